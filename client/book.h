@@ -1,0 +1,77 @@
+#ifndef BINFLEET_CLIENT_BOOK_H_
+#define BINFLEET_CLIENT_BOOK_H_
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/histogram.h"
+#include "client/task.h"
+#include "core/book_ref.h"
+#include "core/layout.h"
+#include "core/task_key.h"
+
+namespace binfleet {
+
+class Connection;
+struct BookDescription;
+
+// What to read of one histogram.
+struct Selection {
+  std::string histogram;
+  // The positions of the axes to keep (see Layout::FindAxis). The others are summed on the workers,
+  // flow bins included. Unset keeps them all.
+  std::optional<std::vector<size_t>> project;
+};
+
+// Takes a read as it arrives, so that no result has to fit in memory. An error ends the read.
+class ReadSink {
+ public:
+  virtual ~ReadSink() = default;
+
+  // Starts a result. Its axes are in the histogram's order, and growing ones list all their labels.
+  virtual absl::Status OnHistogram(const std::string& name,
+                                   std::shared_ptr<const Layout> layout) = 0;
+  // Adds blocks to the result, numbered on from those before. They come before their cells. If no
+  // axis grows, there is one, with no labels.
+  virtual absl::Status OnBlocks(std::span<const BlockLabels> blocks) = 0;
+  // Cells of the result. Each comes once, and those that never come are zero.
+  virtual absl::Status OnCells(const Sums& cells) = 0;
+  // A part of the ledger.
+  virtual absl::Status OnTasks(std::span<const TaskKey> /*keys*/) { return absl::OkStatus(); }
+};
+
+// One generation of a book. Thread-safe and cheap to copy. A Fleet makes it.
+class Book {
+ public:
+  Book(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> description)
+      : connection_(std::move(connection)), description_(std::move(description)) {}
+
+  const BookRef& ref() const;
+  const std::vector<Booking>& histograms() const;
+  absl::StatusOr<std::shared_ptr<const Layout>> FindLayout(const std::string& histogram) const;
+
+  // Without a key, a task counts every time that it is run, and stays out of the ledger.
+  Task NewTask(std::optional<TaskKey> key = std::nullopt) const;
+
+  absl::StatusOr<bool> IsCounted(const TaskKey& key) const;
+  absl::StatusOr<std::vector<TaskKey>> ListTasks() const;
+
+  // Reads into memory, with the axes in the order of `selection.project`.
+  absl::StatusOr<Histogram> Read(const Selection& selection) const;
+
+  // Streams one cut across the book. No selections means every histogram, whole.
+  absl::Status Read(const std::vector<Selection>& selections, bool with_tasks,
+                    ReadSink& sink) const;
+
+ private:
+  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<const BookDescription> description_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_BOOK_H_

@@ -1,0 +1,96 @@
+// The C++ client starts here.
+//
+//   BF_ASSIGN_OR_RETURN(Fleet fleet, Fleet::Connect("127.0.0.1:7460"));
+//   Spec spec = {.axes = {Axis::Regular("pt", 50, 0, 200)}, .storage = Storage::kWeight};
+//   BF_ASSIGN_OR_RETURN(Book book, fleet.CreateBook("ttbar", {{"jets", spec}}));
+//   Task task = book.NewTask(TaskKey{"a.root", EntryRange{0, 200000}});
+//   BF_RETURN_IF_ERROR(task.Add("jets", {.coordinates = {pt}, .weight = w}));
+//   BF_ASSIGN_OR_RETURN(Outcome outcome, task.Commit());
+//   BF_ASSIGN_OR_RETURN(Histogram jets, book.Read({"jets"}));
+//
+// Errors have the codes that proto/binfleet/v1/fleet.proto lists.
+#ifndef BINFLEET_CLIENT_FLEET_H_
+#define BINFLEET_CLIENT_FLEET_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/book.h"
+#include "client/options.h"
+#include "core/spec.h"
+
+namespace binfleet {
+
+// These mirror the messages of the same names, where their fields are explained.
+struct BookSummary {
+  struct Histogram {
+    std::string name;
+    Storage storage = Storage::kDouble;
+    Placement placement = Placement::kAuto;
+    uint64_t cells = 0;
+    uint64_t bytes = 0;
+  };
+
+  BookRef ref;
+  std::vector<Histogram> histograms;
+  uint64_t tasks = 0;
+  std::string damage;
+};
+
+struct FleetStatus {
+  struct Worker {
+    uint32_t id = 0;
+    std::string address;
+    std::string device;
+    std::string model;
+    uint64_t memory_budget = 0;
+    uint64_t memory_used = 0;
+    bool away = false;
+  };
+  struct Merges {
+    uint64_t nccl = 0;
+    uint64_t grpc = 0;
+    uint32_t nccl_ranks = 0;
+    std::string nccl_error;
+  };
+
+  std::string version;
+  std::vector<Worker> workers;
+  Merges merges;
+  uint64_t staged_bytes = 0;
+  uint64_t backlog_bytes = 0;
+};
+
+// A connection to a coordinator. Thread-safe and cheap to copy; copies, and the books that they
+// open, share the connection.
+class Fleet {
+ public:
+  // Checks the form of HOST:PORT. The first call makes the connection.
+  static absl::StatusOr<Fleet> Connect(const std::string& address, ClientOptions options = {});
+
+  const std::string& address() const;
+
+  // With `exist_ok`, a book of that name is opened if it has the same histograms.
+  absl::StatusOr<Book> CreateBook(const std::string& name, const std::vector<Booking>& histograms,
+                                  bool exist_ok = false) const;
+  absl::StatusOr<Book> OpenBook(const BookRef& ref) const;
+  absl::StatusOr<std::vector<BookSummary>> ListBooks() const;
+
+  // Returns the new generation. Handles and open tasks of the old one fail from now on.
+  absl::StatusOr<Book> ResetBook(const BookRef& ref) const;
+  absl::Status DeleteBook(const BookRef& ref) const;
+
+  absl::StatusOr<FleetStatus> GetStatus() const;
+
+ private:
+  explicit Fleet(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FLEET_H_

@@ -1,0 +1,79 @@
+#ifndef BINFLEET_CLIENT_HISTOGRAM_H_
+#define BINFLEET_CLIENT_HISTOGRAM_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/batch.h"
+#include "core/layout.h"
+#include "core/numbering.h"
+
+namespace binfleet {
+
+// A result in host memory: every cell, in C order over all axes, flow bins included.
+struct Histogram {
+  // The cell with these bins, one for each axis. Underflow, where there is one, is bin 0.
+  const Word* Cell(std::span<const uint64_t> bins) const;
+
+  size_t cells() const { return words.size() / CellWords(spec.storage); }
+  CellSummary Summary(size_t cell) const {
+    return Summarize(spec.storage, &words[cell * CellWords(spec.storage)]);
+  }
+
+  Spec spec;  // Growing axes list all their labels.
+  std::vector<Word> words;
+};
+
+// Finds the cells of a result, which come block by block, their places in C order over all axes.
+class DenseOrder {
+ public:
+  // Axis order[i] of the layout becomes axis i. An empty order keeps them as they are. Fails if the
+  // axes span more cells than 64 bits can number.
+  static absl::StatusOr<DenseOrder> Create(std::shared_ptr<const Layout> layout,
+                                           std::span<const size_t> order = {});
+
+  const Spec& spec() const { return spec_; }  // With the axes in their new order.
+  uint64_t cells() const { return cells_; }
+
+  absl::Status AddBlocks(std::span<const BlockLabels> blocks);
+
+  // Where a cell of the blocks so far belongs, and how many of the cells from there on follow it
+  // without a gap.
+  Run Place(uint64_t cell) const;
+
+ private:
+  DenseOrder() = default;
+
+  std::shared_ptr<const Layout> layout_;
+  Spec spec_;
+  uint64_t cells_ = 1;
+  std::vector<uint64_t> strides_;  // For each axis of the layout.
+  uint64_t contiguous_ = 1;        // Cells of the last fixed axes that keep their order.
+  std::vector<Numbering<Label>> labels_;
+  std::vector<uint64_t> bases_;
+};
+
+// Puts a Histogram together from blocks and cells.
+class HistogramBuilder {
+ public:
+  // Refuses, with RESOURCE_EXHAUSTED, a result that the host has no memory for.
+  static absl::StatusOr<HistogramBuilder> Create(std::shared_ptr<const Layout> layout,
+                                                 std::span<const size_t> order = {});
+
+  absl::Status AddBlocks(std::span<const BlockLabels> blocks) { return order_.AddBlocks(blocks); }
+  void SetCells(const Sums& cells);
+  Histogram Finish() && { return {order_.spec(), std::move(words_)}; }
+
+ private:
+  explicit HistogramBuilder(DenseOrder order);
+
+  DenseOrder order_;
+  std::vector<Word> words_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_HISTOGRAM_H_

@@ -1,0 +1,52 @@
+#ifndef BINFLEET_CLIENT_LOCAL_FLEET_H_
+#define BINFLEET_CLIENT_LOCAL_FLEET_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/process.h"
+
+namespace binfleet {
+
+struct LocalFleetOptions {
+  int workers = 2;
+  // "auto", "cpu", "cuda" (the host's GPUs in turn) or "cuda:N".
+  std::string device = "auto";
+  std::string listen = "127.0.0.1:0";
+  // For each worker. 0 shares `memory_share` of each device among the workers on it.
+  uint64_t memory_bytes = 0;
+  double memory_share = 0.8;
+  std::string log_level = "info";
+  // The path of binfleetd. Empty means beside this program.
+  std::string daemon;
+};
+
+// A coordinator and its workers as child processes. They end with this object, or with this
+// process however it ends.
+class LocalFleet {
+ public:
+  // Returns once every worker has registered.
+  static absl::StatusOr<std::unique_ptr<LocalFleet>> Start(const LocalFleetOptions& options);
+
+  const std::string& address() const { return address_; }
+
+  // Fails once the coordinator, or the last of the workers, has ended.
+  absl::Status CheckRunning();
+
+  Process& coordinator() { return *coordinator_; }
+  Process& worker(size_t i) { return *workers_[i]; }
+
+ private:
+  LocalFleet() = default;
+
+  std::string address_;
+  std::unique_ptr<Process> coordinator_;
+  std::vector<std::unique_ptr<Process>> workers_;  // Last, so that they stop first.
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_LOCAL_FLEET_H_

@@ -1,0 +1,42 @@
+#ifndef BINFLEET_CLIENT_PROCESS_H_
+#define BINFLEET_CLIENT_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace binfleet {
+
+// A daemon that this process started. Destroying the object stops it.
+class Process {
+ public:
+  // `environment` holds NAME=VALUE pairs to add, for names that are not set already.
+  static absl::StatusOr<std::unique_ptr<Process>> Start(std::vector<std::string> command,
+                                                        std::vector<std::string> environment = {});
+
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  // Waits for the line "ready HOST:PORT", and returns the address.
+  absl::StatusOr<std::string> AwaitReady();
+
+  bool Running();
+  void Signal(int signal);
+
+ private:
+  Process(pid_t pid, int output);
+
+  const pid_t parent_;
+  const pid_t pid_;
+  const int output_;
+  bool reaped_ = false;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_PROCESS_H_

@@ -1,0 +1,52 @@
+#ifndef BINFLEET_CLIENT_TASK_H_
+#define BINFLEET_CLIENT_TASK_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/fill.h"
+#include "core/task_key.h"
+
+namespace binfleet {
+
+class Backend;
+class Connection;
+struct BookDescription;
+
+enum class Outcome : uint8_t {
+  kCounted,
+  kDuplicate,  // The key was in the ledger already, and nothing has changed.
+};
+
+// Fills to the histograms of one book that count together, once, or not at all. Destroying a task
+// before Commit abandons it. One thread at a time may use it. Book::NewTask makes it.
+class Task {
+ public:
+  Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
+       const std::optional<TaskKey>& key);
+  Task(Task&&) noexcept;
+  Task& operator=(Task&&) noexcept;
+  ~Task();
+
+  // Bins the rows here, and sends them in their smallest form, now or later. A fill that is wrong
+  // changes nothing, and the task goes on; after any other error the task can only fail.
+  // Columns on a GPU need that GPU's `backend`, which must outlive the task.
+  absl::Status Add(const std::string& histogram, const Fill& fill, Backend* backend = nullptr);
+
+  // Ends the task. OK means that it counts, in every read that begins from now on.
+  absl::StatusOr<Outcome> Commit();
+
+  // The size of the messages so far, without repeats.
+  uint64_t bytes_sent() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_TASK_H_

@@ -1,0 +1,14 @@
+add_library(binfleet_core
+  axis.cc
+  batch.cc
+  bytes.cc
+  label.cc
+  layout.cc
+  projection.cc
+  resolve.cc
+  storage.cc
+  tile_set.cc)
+target_include_directories(binfleet_core PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(binfleet_core
+  PUBLIC absl::flat_hash_map absl::status absl::statusor absl::str_format absl::strings absl::time
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,230 @@
+#include "core/axis.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "core/limits.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+Axis Named(AxisKind kind, std::string name) {
+  Axis axis;
+  axis.kind = kind;
+  axis.name = std::move(name);
+  return axis;
+}
+
+template <typename T>
+Axis Category(AxisKind kind, std::string name, const std::vector<T>& labels, bool growth) {
+  Axis axis = Named(kind, std::move(name));
+  axis.labels.assign(labels.begin(), labels.end());
+  axis.growth = growth;
+  axis.underflow = false;
+  axis.overflow = !growth;
+  return axis;
+}
+
+double Forward(const Axis& axis, double x) {
+  if (axis.transform == Transform::kLog) return std::log(x);
+  if (axis.transform == Transform::kSqrt) return std::sqrt(x);
+  return axis.transform == Transform::kPow ? std::pow(x, axis.power) : x;
+}
+
+double Inverse(const Axis& axis, double y) {
+  if (axis.transform == Transform::kLog) return std::exp(y);
+  if (axis.transform == Transform::kSqrt) return y * y;
+  return axis.transform == Transform::kPow ? std::pow(y, 1.0 / axis.power) : y;
+}
+
+// Appends the steps in (low.from, high.from], over which the index must be monotonic.
+template <typename StepAt>
+void Bisect(const StepAt& step_at, Step low, Step high, std::vector<Step>& steps) {
+  if (low.index == high.index) return;
+  if (low.from + 1 == high.from) {
+    steps.push_back(high);
+    return;
+  }
+  const Step middle = step_at(std::midpoint(low.from, high.from));
+  Bisect(step_at, low, middle, steps);
+  Bisect(step_at, middle, high, steps);
+}
+
+std::vector<Step> FindThresholds(const Axis& axis) {
+  const double min = Forward(axis, axis.start);
+  const Binner binner = {
+      .overflow = true, .bins = axis.bins, .min = min, .delta = Forward(axis, axis.stop) - min};
+  const auto step_at = [&](int64_t key) {
+    return Step{key, binner.RegularIndex(Forward(axis, FromOrderedKey(key)))};
+  };
+  // Every transform is monotonic, or NaN throughout, between these points.
+  using Limits = std::numeric_limits<double>;
+  Step last = step_at(OrderedKey(-Limits::infinity()));
+  std::vector<Step> steps = {last};
+  for (const double x : {-Limits::max(), -Limits::denorm_min(), -0.0, 0.0, Limits::infinity()}) {
+    const Step next = step_at(OrderedKey(x));
+    Bisect(step_at, last, next, steps);
+    last = next;
+  }
+  return steps;
+}
+
+absl::Status CheckBins(int64_t bins, int64_t limit) {
+  if (bins < 1) return Invalid("needs at least one bin");
+  if (bins > limit) return Invalid("has ", bins, " bins; the limit for its kind is ", limit);
+  return absl::OkStatus();
+}
+
+absl::Status SettleRegular(Axis& axis) {
+  const bool transformed = axis.transform != Transform::kNone;
+  BF_RETURN_IF_ERROR(CheckBins(axis.bins, transformed ? kMaxListedBins : kMaxCellsPerBlock));
+  if (axis.transform != Transform::kPow) axis.power = 0;
+  const double min = Forward(axis, axis.start);
+  const double delta = Forward(axis, axis.stop) - min;
+  if (!std::isfinite(min) || !std::isfinite(delta) || delta == 0) {
+    return Invalid("start (", axis.start, ") and stop (", axis.stop, ") must be finite and differ",
+                   transformed ? " after the transform" : "");
+  }
+  if (!transformed) {
+    axis.thresholds.clear();
+    return absl::OkStatus();
+  }
+  if (axis.circular || !axis.underflow || !axis.overflow) {
+    return Invalid("a transformed axis has both flow bins and is not circular");
+  }
+  if (axis.thresholds.empty()) axis.thresholds = FindThresholds(axis);
+  const auto stray = [&](const Step& step) { return step.index < -1 || step.index > axis.bins; };
+  if (std::ranges::any_of(axis.thresholds, stray)) return Invalid("a threshold names no bin");
+  return absl::OkStatus();
+}
+
+absl::Status CheckEdges(const Axis& axis) {
+  BF_RETURN_IF_ERROR(CheckBins(axis.size(), kMaxListedBins));
+  for (size_t i = 1; i < axis.edges.size(); ++i) {
+    if (!(axis.edges[i - 1] < axis.edges[i])) {
+      return Invalid("edges must be strictly ascending, but ", axis.edges[i - 1],
+                     " is followed by ", axis.edges[i]);
+    }
+  }
+  if (axis.circular && !std::isfinite(axis.edges.back() - axis.edges.front())) {
+    return Invalid("the edges of a circular axis must be finite");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckIntegerRange(const Axis& axis) {
+  int64_t bins = 0;
+  if (axis.integer_stop <= axis.integer_start) return Invalid("stop must be above start");
+  if (__builtin_sub_overflow(axis.integer_stop, axis.integer_start, &bins)) bins = INT64_MAX;
+  return CheckBins(bins, kMaxCellsPerBlock);
+}
+
+absl::Status CheckLabels(const Axis& axis) {
+  if (axis.size() > 0 || !(axis.growth || axis.overflow)) {
+    BF_RETURN_IF_ERROR(CheckBins(axis.size(), axis.growth ? kMaxBlocks : kMaxListedBins));
+  }
+  for (const Label& label : axis.labels) {
+    const auto* text = std::get_if<std::string>(&label);
+    if ((text != nullptr) != (axis.kind == AxisKind::kStrCategory)) {
+      return Invalid("label '", LabelText(label), "' is of the wrong type");
+    }
+    if (text != nullptr) BF_RETURN_IF_ERROR(CheckText("a label", *text));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Axis Axis::Regular(std::string name, int64_t bins, double start, double stop) {
+  Axis axis = Named(AxisKind::kRegular, std::move(name));
+  axis.bins = bins;
+  axis.start = start;
+  axis.stop = stop;
+  return axis;
+}
+
+Axis Axis::Variable(std::string name, std::vector<double> edges) {
+  Axis axis = Named(AxisKind::kVariable, std::move(name));
+  axis.edges = std::move(edges);
+  return axis;
+}
+
+Axis Axis::Integer(std::string name, int64_t start, int64_t stop) {
+  Axis axis = Named(AxisKind::kInteger, std::move(name));
+  axis.integer_start = start;
+  axis.integer_stop = stop;
+  return axis;
+}
+
+Axis Axis::Boolean(std::string name) {
+  Axis axis = Named(AxisKind::kBoolean, std::move(name));
+  axis.underflow = axis.overflow = false;
+  return axis;
+}
+
+Axis Axis::IntCategory(std::string name, const std::vector<int64_t>& labels, bool growth) {
+  return Category(AxisKind::kIntCategory, std::move(name), labels, growth);
+}
+
+Axis Axis::StrCategory(std::string name, const std::vector<std::string>& labels, bool growth) {
+  return Category(AxisKind::kStrCategory, std::move(name), labels, growth);
+}
+
+absl::Status Axis::Settle() {
+  BF_RETURN_IF_ERROR(CheckText("the name", name));
+  if (growth && !is_category()) {
+    return Invalid("only category axes grow; book a wide range, since empty tiles cost nothing");
+  }
+  if (nanflow && !is_continuous()) return Invalid("nanflow needs a regular or variable axis");
+  if (circular && kind >= AxisKind::kBoolean) return Invalid("this kind cannot be circular");
+  if (circular || kind >= AxisKind::kBoolean) underflow = false;
+  if (circular) overflow = is_continuous();
+  if (growth || kind == AxisKind::kBoolean) overflow = false;
+  switch (kind) {
+    case AxisKind::kRegular:
+      return SettleRegular(*this);
+    case AxisKind::kVariable:
+      return CheckEdges(*this);
+    case AxisKind::kInteger:
+      return CheckIntegerRange(*this);
+    case AxisKind::kBoolean:
+      return absl::OkStatus();
+    default:
+      return CheckLabels(*this);
+  }
+}
+
+int64_t Axis::size() const {
+  switch (kind) {
+    case AxisKind::kRegular:
+      return bins;
+    case AxisKind::kVariable:
+      return std::ssize(edges) - 1;
+    case AxisKind::kInteger:
+      return integer_stop - integer_start;
+    case AxisKind::kBoolean:
+      return 2;
+    default:
+      return std::ssize(labels);
+  }
+}
+
+uint64_t Axis::extent() const {
+  return Binner{.underflow = underflow, .overflow = overflow, .nanflow = nanflow, .bins = size()}
+      .extent();
+}
+
+double Axis::Edge(int64_t i) const {
+  if (kind == AxisKind::kVariable) return edges[i];
+  if (kind != AxisKind::kRegular) return static_cast<double>(integer_start + i);
+  const double min = Forward(*this, start);
+  const double delta = Forward(*this, stop) - min;
+  const double t = static_cast<double>(i) / static_cast<double>(bins);
+  return Inverse(*this, (1 - t) * min + t * (min + delta));
+}
+
+}  // namespace binfleet

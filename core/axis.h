@@ -1,0 +1,90 @@
+#ifndef BINFLEET_CORE_AXIS_H_
+#define BINFLEET_CORE_AXIS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "core/binner.h"
+#include "core/label.h"
+
+namespace binfleet {
+
+// Flat, as UHI has it. binfleet carries it and never looks inside.
+using Metadata = std::map<std::string, std::variant<bool, int64_t, double, std::string>>;
+
+enum class AxisKind : uint8_t {
+  kRegular,
+  kVariable,
+  kInteger,
+  kBoolean,
+  kIntCategory,
+  kStrCategory
+};
+
+// The numbers are those of binfleet.v1.RegularAxis.Transform.
+enum class Transform : uint8_t { kNone = 0, kLog = 1, kSqrt = 2, kPow = 3 };
+
+// The description of an axis. Make one with a factory, then set the options that differ.
+struct Axis {
+  static Axis Regular(std::string name, int64_t bins, double start, double stop);
+  static Axis Variable(std::string name, std::vector<double> edges);
+  static Axis Integer(std::string name, int64_t start, int64_t stop);
+  static Axis Boolean(std::string name);
+  static Axis IntCategory(std::string name, const std::vector<int64_t>& labels,
+                          bool growth = false);
+  static Axis StrCategory(std::string name, const std::vector<std::string>& labels,
+                          bool growth = false);
+
+  // Checks the axis, sets the flow bins that its kind dictates (a circular axis has overflow
+  // alone, and so on) and finds the thresholds that it lacks. Layout::Create calls this.
+  absl::Status Settle();
+
+  bool is_category() const { return kind >= AxisKind::kIntCategory; }
+  bool is_continuous() const { return kind <= AxisKind::kVariable; }
+  int64_t size() const;     // Inner bins.
+  uint64_t extent() const;  // All bins: underflow, the inner ones, overflow, NaN.
+
+  // The lower edge of inner bin i, for i up to size(), as boost-histogram reports it.
+  double Edge(int64_t i) const;
+
+  bool operator==(const Axis&) const = default;
+
+  AxisKind kind = AxisKind::kRegular;
+  std::string name;  // Unique within a histogram, or empty.
+  std::string label;
+  Metadata metadata;
+
+  bool underflow = true;
+  bool overflow = true;
+  bool circular = false;
+  bool growth = false;   // Category axes alone.
+  bool nanflow = false;  // NaN gets a bin of its own. Regular and variable axes alone.
+
+  // kRegular
+  int64_t bins = 0;
+  double start = 0;
+  double stop = 0;
+  Transform transform = Transform::kNone;
+  double power = 0;
+  // Where the index of a transformed axis changes. Maths libraries differ in the last bit, so
+  // these are found once, at booking, and every client and device bins by them.
+  std::vector<Step> thresholds;
+
+  // kVariable
+  std::vector<double> edges;
+
+  // kInteger
+  int64_t integer_start = 0;
+  int64_t integer_stop = 0;
+
+  // kIntCategory, kStrCategory
+  std::vector<Label> labels;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_AXIS_H_

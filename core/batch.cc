@@ -1,0 +1,61 @@
+#include "core/batch.h"
+
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+absl::Status Overflow() {
+  return absl::OutOfRangeError("the total of the integer weights could pass 2^63");
+}
+
+absl::StatusOr<uint64_t> MagnitudeAt(const Column& weight, size_t row) {
+  if (weight.is_float()) {
+    const auto value = weight.At<double>(row);
+    if (!std::isfinite(value) || value != std::trunc(value)) {
+      return Invalid("int64 storage takes whole weights, not ", absl::StrFormat("%.17g", value));
+    }
+    if (std::abs(value) >= 0x1p63) return Overflow();
+    return static_cast<uint64_t>(std::abs(value));
+  }
+  const auto value = weight.At<uint64_t>(row);
+  return weight.type != ColumnType::kUint64 && value > INT64_MAX ? -value : value;
+}
+
+}  // namespace
+
+Events Events::Slice(size_t first, size_t count) const {
+  Events part = *this;
+  part.rows = count;
+  for (Column& column : part.coordinates) column = column.Slice(first, count);
+  part.group = group.Slice(first, count);
+  part.weight = weight.Slice(first * width, count * width);
+  part.sample = sample.Slice(first, count);
+  return part;
+}
+
+absl::StatusOr<uint64_t> AddMagnitudes(uint64_t a, uint64_t b) {
+  if (a > kMaxMagnitude || b > kMaxMagnitude - a) return Overflow();
+  return a + b;
+}
+
+absl::StatusOr<uint64_t> WeightMagnitude(const Column& weight, size_t count) {
+  if (!weight.present() || count == 0) return count;
+  if (weight.scalar) {
+    BF_ASSIGN_OR_RETURN(const uint64_t each, MagnitudeAt(weight, 0));
+    if (each > kMaxMagnitude / count) return Overflow();
+    return each * count;
+  }
+  uint64_t total = 0;
+  for (size_t row = 0; row < count; ++row) {
+    BF_ASSIGN_OR_RETURN(const uint64_t magnitude, MagnitudeAt(weight, row));
+    if (magnitude > kMaxMagnitude - total) return Overflow();
+    total += magnitude;
+  }
+  return total;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,67 @@
+// The three forms in which data reaches cells. All are views, and all have been checked.
+#ifndef BINFLEET_CORE_BATCH_H_
+#define BINFLEET_CORE_BATCH_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/column.h"
+#include "core/storage.h"
+
+namespace binfleet {
+
+// Rows that are yet to be binned, with their labels already turned into numbers. A row has `width`
+// weights, and weight k goes to
+//
+//   cell = bases[group[row] * width + k] + offset(row)
+//
+// unless the base or the offset is kDropped. The offset is the sum of bin * stride over the
+// coordinates that are present.
+struct Events {
+  // Rows [first, first + count).
+  Events Slice(size_t first, size_t count) const;
+
+  size_t rows = 0;
+  size_t width = 1;
+  std::vector<Column> coordinates;  // One for each fixed axis; absent where weights are spread.
+  Column group;                     // uint32 on the host. Absent means 0.
+  std::span<const uint64_t> bases;  // On the host.
+  Column weight;                    // rows * width values in C order. Absent means 1.
+  Column sample;                    // For means alone.
+  // Keeps device columns alive. A backend holds a copy until it has finished with them.
+  std::shared_ptr<const void> owner;
+};
+
+// Rows that have been binned. All columns are on the host.
+struct Entries {
+  Column cells;   // An array of uint32 or uint64.
+  Column weight;  // Absent means 1.
+  Column sample;  // For means alone.
+};
+
+struct Run {
+  uint64_t first;
+  uint64_t count;
+};
+
+// Cells that have been summed already: runs of them, which may overlap, one after another.
+struct Sums {
+  std::span<const Run> runs;
+  std::span<const Word> words;
+};
+
+// Int64 cells cannot overflow while the magnitudes of all their weights add up to no more.
+inline constexpr uint64_t kMaxMagnitude = INT64_MAX;
+
+// Adds two magnitudes, or says that Int64 cells could overflow.
+absl::StatusOr<uint64_t> AddMagnitudes(uint64_t a, uint64_t b);
+
+// Checks that `count` weights on the host are whole numbers, and adds up their magnitudes.
+absl::StatusOr<uint64_t> WeightMagnitude(const Column& weight, size_t count);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_BATCH_H_

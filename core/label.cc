@@ -1,0 +1,37 @@
+#include "core/label.h"
+
+#include "absl/hash/hash.h"
+#include "core/limits.h"
+#include "core/status.h"
+#include "nlohmann/json.hpp"
+
+namespace binfleet {
+
+size_t LabelHash::operator()(const Label& label) const {
+  return std::visit([](const auto& value) { return absl::HashOf(value); }, label);
+}
+
+size_t LabelHash::operator()(const BlockLabels& labels) const {
+  size_t hash = 0;
+  for (const Label& label : labels) hash = absl::HashOf(hash, (*this)(label));
+  return hash;
+}
+
+std::string LabelText(const Label& label) {
+  return std::visit([](const auto& value) { return absl::StrCat(value); }, label);
+}
+
+absl::Status CheckText(absl::string_view what, absl::string_view text) {
+  if (text.size() > kMaxNameBytes) {
+    return Invalid(what, " has ", text.size(), " bytes; the limit is ", kMaxNameBytes);
+  }
+  try {
+    // Of the libraries at hand, only this one checks UTF-8 through a public call.
+    (void)nlohmann::json(std::string(text)).dump();
+  } catch (const nlohmann::json::type_error&) {
+    return Invalid(what, " is not UTF-8");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace binfleet

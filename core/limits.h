@@ -1,0 +1,23 @@
+// The limits that docs/limits.md states. Input past one is refused before any work is done.
+#ifndef BINFLEET_CORE_LIMITS_H_
+#define BINFLEET_CORE_LIMITS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace binfleet {
+
+inline constexpr size_t kMaxAxes = 32;
+inline constexpr uint64_t kMaxCellsPerBlock = uint64_t{1} << 50;
+inline constexpr uint64_t kMaxCells = uint64_t{1} << 62;
+inline constexpr uint64_t kMaxBlocks = uint64_t{1} << 24;
+// For axes that keep a table: variable, transformed and category axes.
+inline constexpr int64_t kMaxListedBins = int64_t{1} << 20;
+// For names of books, histograms, axes and tasks, and for labels.
+inline constexpr size_t kMaxNameBytes = 4096;
+inline constexpr uint64_t kMaxProjectedCells = uint64_t{1} << 32;
+inline constexpr int kMaxMessageBytes = 64 << 20;
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_LIMITS_H_

@@ -1,0 +1,344 @@
+#include "core/resolve.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/limits.h"
+#include "core/numbering.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+// The number of values, or nothing for a scalar.
+std::optional<size_t> LengthOf(const Coordinate& coordinate) {
+  if (coordinate.values.is_array()) return coordinate.values.size;
+  if (coordinate.values.scalar || !coordinate.strings) return std::nullopt;
+  return coordinate.strings->size();
+}
+
+// The distinct labels of a coordinate, and for each value its position among them.
+struct Factors {
+  std::vector<Label> labels;
+  std::vector<uint32_t> codes;
+};
+
+absl::Status TooManyBlocks(uint64_t limit) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the fill has more label combinations than the limit of ", limit));
+}
+
+}  // namespace
+
+class ResolvedFill::Resolver {
+ public:
+  Resolver(const Layout& layout, const Fill& fill, const FetchColumn& fetch, ResolvedFill& out)
+      : layout_(layout), fill_(fill), fetch_(fetch), out_(out), events_(out.events_) {}
+
+  absl::Status Resolve() {
+    BF_RETURN_IF_ERROR(MatchAxes());
+    BF_RETURN_IF_ERROR(CountRows());
+    for (size_t axis = 0; axis < by_axis_.size(); ++axis) BF_RETURN_IF_ERROR(CheckType(axis));
+    BF_RETURN_IF_ERROR(TakeWeights());
+    if (events_.rows == 0 || events_.width == 0) {
+      events_ = {};
+      events_.coordinates.resize(layout_.fixed_axes().size());
+      return absl::OkStatus();
+    }
+    BF_RETURN_IF_ERROR(TakeFixedAxes());
+    BF_RETURN_IF_ERROR(GroupRows());
+    return MakeBases();
+  }
+
+ private:
+  absl::Status MatchAxes() {
+    const size_t rank = layout_.axes().size();
+    by_axis_.assign(rank, nullptr);
+    for (size_t i = 0; i < fill_.coordinates.size(); ++i) {
+      const Coordinate& coordinate = fill_.coordinates[i];
+      size_t axis = i;
+      if (!coordinate.axis.empty()) {
+        BF_ASSIGN_OR_RETURN(axis, layout_.FindAxis(coordinate.axis));
+      }
+      if (axis >= rank) return Invalid(fill_.coordinates.size(), " columns for ", rank, " axes");
+      if (by_axis_[axis] != nullptr) return Invalid(layout_.DescribeAxis(axis), " is given twice");
+      if (coordinate.each && spread_axis_) return Invalid("weights spread along one axis at most");
+      if (coordinate.each) spread_axis_ = axis;
+      by_axis_[axis] = &coordinate;
+    }
+    for (size_t axis = 0; axis < rank; ++axis) {
+      if (by_axis_[axis] == nullptr || (!HasValues(axis) && axis != spread_axis_)) {
+        return Invalid("no values for ", layout_.DescribeAxis(axis));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  bool HasValues(size_t axis) const {
+    return by_axis_[axis]->values.present() || by_axis_[axis]->strings.has_value();
+  }
+
+  absl::Status CountWeightsPerRow() {
+    if (!spread_axis_) return absl::OkStatus();
+    const Axis& axis = layout_.axes()[*spread_axis_];
+    if (HasValues(*spread_axis_)) {
+      events_.width = LengthOf(*by_axis_[*spread_axis_]).value_or(1);
+    } else if (axis.growth) {
+      return Invalid(layout_.DescribeAxis(*spread_axis_), " grows, so each() needs labels");
+    } else {
+      events_.width = axis.size();
+    }
+    if (!fill_.weight.is_array()) return Invalid("each() needs a weight matrix");
+    if (events_.width > static_cast<size_t>(kMaxListedBins)) {
+      return Invalid(events_.width, " weights a row; the limit is ", kMaxListedBins);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CountRows() {
+    BF_RETURN_IF_ERROR(CountWeightsPerRow());
+    std::optional<size_t> rows;
+    for (size_t axis = 0; axis < by_axis_.size(); ++axis) {
+      const std::optional<size_t> length = LengthOf(*by_axis_[axis]);
+      if (!length || axis == spread_axis_) continue;
+      if (rows && length != rows) return WrongLength(layout_.DescribeAxis(axis), *length, *rows);
+      rows = length;
+    }
+    if (fill_.sample.is_array()) {
+      if (rows && fill_.sample.size != rows) return WrongLength("sample", fill_.sample.size, *rows);
+      rows = fill_.sample.size;
+    }
+    if (fill_.weight.is_array()) {
+      if (!rows) rows = fill_.weight.size / std::max<size_t>(events_.width, 1);
+      if (fill_.weight.size != *rows * events_.width) {
+        return WrongLength("weight", fill_.weight.size, *rows * events_.width);
+      }
+    }
+    events_.rows = rows.value_or(1);
+    return absl::OkStatus();
+  }
+
+  static absl::Status WrongLength(const std::string& what, size_t length, size_t expected) {
+    return Invalid(what, " has length ", length, ", but the other columns call for ", expected);
+  }
+
+  absl::Status CheckType(size_t position) const {
+    const Axis& axis = layout_.axes()[position];
+    const Coordinate& coordinate = *by_axis_[position];
+    // An empty list has no type to speak of.
+    if (!HasValues(position) || LengthOf(coordinate) == 0) return absl::OkStatus();
+    const char* wanted = nullptr;
+    if (axis.kind == AxisKind::kStrCategory) {
+      if (!coordinate.strings) wanted = "strings, not numbers";
+      if (coordinate.strings && coordinate.values.is_float()) wanted = "integer dictionary codes";
+    } else if (coordinate.strings) {
+      wanted = axis.is_continuous() ? "numbers, not strings" : "integers, not strings";
+    } else if (coordinate.values.is_float() && !axis.is_continuous()) {
+      wanted = "integers, not floats";
+    }
+    return wanted == nullptr ? absl::OkStatus()
+                             : Invalid(layout_.DescribeAxis(position), " takes ", wanted);
+  }
+
+  absl::Status TakeWeights() {
+    if (fill_.sample.present() != IsMean(layout_.storage())) {
+      return Invalid(StorageName(layout_.storage()), " storage ",
+                     fill_.sample.present() ? "takes no sample" : "needs a sample");
+    }
+    events_.weight = fill_.weight;
+    events_.sample = fill_.sample;
+    events_.owner = fill_.owner;
+    if (layout_.storage() == Storage::kInt64) {
+      BF_ASSIGN_OR_RETURN(const Column weight, OnHost(fill_.weight));
+      BF_ASSIGN_OR_RETURN(out_.magnitude_, WeightMagnitude(weight, events_.rows * events_.width));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status TakeFixedAxes() {
+    spread_offsets_.assign(events_.width, 0);
+    for (size_t i = 0; i < layout_.fixed_axes().size(); ++i) {
+      const size_t axis = layout_.fixed_axes()[i];
+      Column column = by_axis_[axis]->values;
+      if (by_axis_[axis]->strings) {
+        BF_ASSIGN_OR_RETURN(column, LabelIndices(axis));
+      }
+      if (axis == spread_axis_) {
+        BF_RETURN_IF_ERROR(Spread(layout_.binners()[i], std::exchange(column, {})));
+      }
+      events_.coordinates.push_back(column);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Spread(const Binner& binner, const Column& labels) {
+    BF_ASSIGN_OR_RETURN(const Column values, OnHost(labels));
+    for (size_t k = 0; k < events_.width; ++k) {
+      const uint64_t bin =
+          values.present() ? binner.Bin(values, k) : binner.BinOfIndex(static_cast<int64_t>(k));
+      spread_offsets_[k] = bin == kDropped ? kDropped : bin * binner.stride;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Column> LabelIndices(size_t axis) {
+    BF_ASSIGN_OR_RETURN(Factors factors, Factorize(axis));
+    std::vector<uint32_t> indices;
+    for (const Label& label : factors.labels) {
+      indices.push_back(layout_.LabelIndex(axis, std::get<std::string>(label)));
+    }
+    if (!LengthOf(*by_axis_[axis])) return Column(indices[0]);
+    for (uint32_t& code : factors.codes) code = indices[code];
+    return Keep(factors.codes);
+  }
+
+  absl::StatusOr<Factors> Factorize(size_t axis) {
+    const Coordinate& coordinate = *by_axis_[axis];
+    BF_ASSIGN_OR_RETURN(const Column values, OnHost(coordinate.values));
+    Factors factors;
+    factors.codes.resize(LengthOf(coordinate).value_or(1));
+    Numbering<Label> labels;
+    absl::flat_hash_map<int64_t, uint32_t> codes;
+    for (size_t row = 0; row < factors.codes.size(); ++row) {
+      const int64_t key = values.present() ? values.At<int64_t>(row) : static_cast<int64_t>(row);
+      const auto [entry, added] = codes.try_emplace(key);
+      if (added) {
+        BF_ASSIGN_OR_RETURN(const Label label, LabelOf(axis, key));
+        entry->second = labels.Number(label);
+        if (labels.size() > kMaxBlocks) return TooManyBlocks(kMaxBlocks);
+      }
+      factors.codes[row] = entry->second;
+    }
+    factors.labels = labels.keys();
+    for (const Label& label : factors.labels) {
+      if (!coordinate.strings || !layout_.axes()[axis].growth) break;
+      BF_RETURN_IF_ERROR(CheckText("a label", std::get<std::string>(label)));
+    }
+    return factors;
+  }
+
+  absl::StatusOr<Label> LabelOf(size_t axis, int64_t key) const {
+    const Coordinate& coordinate = *by_axis_[axis];
+    if (coordinate.strings) {
+      if (key >= 0 && key < std::ssize(*coordinate.strings)) return (*coordinate.strings)[key];
+      return Invalid(layout_.DescribeAxis(axis), ": code ", key, " is outside its dictionary of ",
+                     coordinate.strings->size(), " labels");
+    }
+    if (key >= 0 || coordinate.values.type != ColumnType::kUint64) return key;
+    return Invalid(layout_.DescribeAxis(axis), ": label ", static_cast<uint64_t>(key),
+                   " does not fit in a signed 64-bit integer");
+  }
+
+  // Splits the rows into groups that agree on every growing axis, one axis after another.
+  absl::Status GroupRows() {
+    groups_ = {{}};
+    std::vector<uint32_t> group_of_row;
+    for (const size_t axis : layout_.growing_axes()) {
+      BF_ASSIGN_OR_RETURN(Factors factors, Factorize(axis));
+      if (axis == spread_axis_ || factors.labels.size() == 1) {
+        for (BlockLabels& group : groups_) group.push_back(factors.labels[0]);
+        if (axis == spread_axis_) spread_labels_ = std::move(factors);
+      } else {
+        group_of_row.resize(events_.rows);
+        BF_RETURN_IF_ERROR(SplitGroups(factors, group_of_row));
+      }
+    }
+    if (groups_.size() > 1) events_.group = Keep(group_of_row);
+    return absl::OkStatus();
+  }
+
+  absl::Status SplitGroups(const Factors& factors, std::vector<uint32_t>& group_of_row) {
+    std::vector<BlockLabels> split;
+    absl::flat_hash_map<uint64_t, uint32_t> numbers;
+    for (size_t row = 0; row < events_.rows; ++row) {
+      const uint64_t pair = uint64_t{group_of_row[row]} << 32 | factors.codes[row];
+      const auto [entry, added] = numbers.try_emplace(pair, split.size());
+      if (added) {
+        if (split.size() == layout_.max_blocks()) return TooManyBlocks(layout_.max_blocks());
+        split.push_back(groups_[group_of_row[row]]);
+        split.back().push_back(factors.labels[factors.codes[row]]);
+      }
+      group_of_row[row] = entry->second;
+    }
+    groups_ = std::move(split);
+    return absl::OkStatus();
+  }
+
+  absl::Status MakeBases() {
+    const size_t blocks_per_group = spread_labels_ ? spread_labels_->labels.size() : 1;
+    if (groups_.size() * blocks_per_group > layout_.max_blocks()) {
+      return TooManyBlocks(layout_.max_blocks());
+    }
+    for (BlockLabels& group : groups_) {
+      for (size_t k = 0; k < events_.width; ++k) {
+        const uint64_t block =
+            out_.blocks_.size() + (spread_labels_ ? spread_labels_->codes[k] : 0);
+        const uint64_t offset = spread_offsets_[k];
+        out_.bases_.push_back(offset == kDropped ? kDropped
+                                                 : block * layout_.cells_per_block() + offset);
+      }
+      for (size_t i = 0; i < blocks_per_group; ++i) {
+        if (spread_labels_) group[SpreadPosition()] = spread_labels_->labels[i];
+        out_.blocks_.push_back(group);
+      }
+    }
+    events_.bases = out_.bases_;
+    return absl::OkStatus();
+  }
+
+  size_t SpreadPosition() const {
+    const std::vector<size_t>& growing = layout_.growing_axes();
+    return std::ranges::find(growing, *spread_axis_) - growing.begin();
+  }
+
+  void* Allocate(size_t bytes) {
+    return out_.arrays_.emplace_back((bytes + sizeof(Word) - 1) / sizeof(Word)).data();
+  }
+
+  Column Keep(const std::vector<uint32_t>& values) {
+    auto* kept = static_cast<uint32_t*>(Allocate(values.size() * sizeof(uint32_t)));
+    memcpy(kept, values.data(), values.size() * sizeof(uint32_t));
+    return std::span(kept, values.size());
+  }
+
+  absl::StatusOr<Column> OnHost(const Column& column) {
+    if (!column.on_device) return column;
+    if (!fetch_) return Invalid("a column is on a GPU, but the fill has no device");
+    void* host = Allocate(column.bytes());
+    BF_RETURN_IF_ERROR(fetch_(column, host));
+    return Column(column.type, host, column.size);
+  }
+
+  const Layout& layout_;
+  const Fill& fill_;
+  const FetchColumn& fetch_;
+  ResolvedFill& out_;
+  Events& events_;
+
+  std::vector<const Coordinate*> by_axis_;
+  std::optional<size_t> spread_axis_;
+  std::vector<uint64_t> spread_offsets_;  // Within a block, for each of a row's weights.
+  std::optional<Factors> spread_labels_;  // Where the spread axis grows.
+  std::vector<BlockLabels> groups_;
+};
+
+absl::StatusOr<ResolvedFill> ResolvedFill::Create(const Layout& layout, const Fill& fill,
+                                                  const FetchColumn& fetch) {
+  ResolvedFill resolved;
+  resolved.cells_per_block_ = layout.cells_per_block();
+  BF_RETURN_IF_ERROR(Resolver(layout, fill, fetch, resolved).Resolve());
+  return resolved;
+}
+
+void ResolvedFill::Renumber(std::span<const uint64_t> numbers) {
+  for (uint64_t& base : bases_) {
+    if (base == kDropped) continue;
+    base = numbers[base / cells_per_block_] * cells_per_block_ + base % cells_per_block_;
+  }
+}
+
+}  // namespace binfleet

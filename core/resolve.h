@@ -1,0 +1,57 @@
+#ifndef BINFLEET_CORE_RESOLVE_H_
+#define BINFLEET_CORE_RESOLVE_H_
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/batch.h"
+#include "core/fill.h"
+#include "core/layout.h"
+
+namespace binfleet {
+
+// Copies a device array to host memory of its size.
+using FetchColumn = std::function<absl::Status(const Column& column, void* host)>;
+
+// A fill that has passed every check, in the form that backends take. Resolving changes nothing
+// else, so a bad fill leaves no trace. It views the arrays of the fill.
+class ResolvedFill {
+ public:
+  // Device columns that the host has to see (labels, weights for Int64) go through `fetch`.
+  static absl::StatusOr<ResolvedFill> Create(const Layout& layout, const Fill& fill,
+                                             const FetchColumn& fetch = nullptr);
+
+  ResolvedFill(ResolvedFill&&) = default;
+  ResolvedFill& operator=(ResolvedFill&&) = default;
+
+  const Events& events() const { return events_; }
+
+  // The blocks that the fill touches, in the order of first sight; none if it has no rows. Until
+  // Renumber is called, a block's number is its position here.
+  const std::vector<BlockLabels>& blocks() const { return blocks_; }
+
+  // Gives blocks()[i] the number numbers[i]. Call it once at most.
+  void Renumber(std::span<const uint64_t> numbers);
+
+  // For Int64 storage, the sum of the weights' magnitudes; otherwise 0.
+  uint64_t magnitude() const { return magnitude_; }
+
+ private:
+  class Resolver;
+
+  ResolvedFill() = default;
+
+  Events events_;
+  std::vector<BlockLabels> blocks_;
+  std::vector<uint64_t> bases_;
+  std::vector<std::vector<Word>> arrays_;  // Columns that resolving made.
+  uint64_t cells_per_block_ = 1;
+  uint64_t magnitude_ = 0;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_RESOLVE_H_

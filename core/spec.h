@@ -1,0 +1,38 @@
+#ifndef BINFLEET_CORE_SPEC_H_
+#define BINFLEET_CORE_SPEC_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/axis.h"
+#include "core/storage.h"
+
+namespace binfleet {
+
+// The description of a histogram. It holds no cells.
+struct Spec {
+  std::vector<Axis> axes;
+  Storage storage = Storage::kDouble;
+  Metadata metadata;
+
+  bool operator==(const Spec&) const = default;
+};
+
+// The numbers are those of binfleet.v1.Placement.
+enum class Placement : uint8_t {
+  kAuto = 0,        // Replicated when small and not growing, sharded otherwise.
+  kSharded = 1,     // Each worker owns bin ranges.
+  kReplicated = 2,  // Each worker holds a partial copy.
+};
+
+// What a book is made of.
+struct Booking {
+  std::string name;
+  Spec spec;
+  Placement placement = Placement::kAuto;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_SPEC_H_

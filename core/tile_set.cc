@@ -1,0 +1,30 @@
+#include "core/tile_set.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace binfleet {
+
+void TileSet::InsertCells(Run cells, int tile_shift) {
+  if (cells.count == 0) return;
+  const uint64_t last = (cells.first + cells.count - 1) >> tile_shift;
+  for (uint64_t tile = cells.first >> tile_shift; tile <= last; ++tile) Insert(tile);
+}
+
+void TileSet::Merge(const TileSet& other) {
+  for (const auto& [word, bits] : other.words_) words_[word] |= bits;
+}
+
+std::vector<uint64_t> TileSet::Without(const TileSet& other) const {
+  std::vector<uint64_t> tiles;
+  for (auto [word, bits] : words_) {
+    if (const auto found = other.words_.find(word); found != other.words_.end()) {
+      bits &= ~found->second;
+    }
+    for (; bits != 0; bits &= bits - 1) tiles.push_back(word * 64 + std::countr_zero(bits));
+  }
+  std::ranges::sort(tiles);
+  return tiles;
+}
+
+}  // namespace binfleet

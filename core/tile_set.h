@@ -1,0 +1,34 @@
+#ifndef BINFLEET_CORE_TILE_SET_H_
+#define BINFLEET_CORE_TILE_SET_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/batch.h"
+
+namespace binfleet {
+
+// A set of tile numbers, as a sparse bitmap: about two bits a tile where they lie close together.
+class TileSet {
+ public:
+  void Insert(uint64_t tile) { words_[tile / 64] |= uint64_t{1} << (tile % 64); }
+
+  // Inserts every tile that holds one of `cells`.
+  void InsertCells(Run cells, int tile_shift);
+
+  void Merge(const TileSet& other);
+
+  // The tiles that `other` lacks, ascending.
+  std::vector<uint64_t> Without(const TileSet& other) const;
+
+  std::vector<uint64_t> Sorted() const { return Without({}); }
+  bool empty() const { return words_.empty(); }
+
+ private:
+  absl::flat_hash_map<uint64_t, uint64_t> words_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_TILE_SET_H_

@@ -1,0 +1,109 @@
+// What a device does for binfleet: bin, scatter and reduce. cpu/ and cuda/ implement it.
+#ifndef BINFLEET_KERNELS_BACKEND_H_
+#define BINFLEET_KERNELS_BACKEND_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/batch.h"
+#include "core/layout.h"
+#include "core/projection.h"
+
+namespace binfleet {
+
+// Cells in device memory, apart from any histogram. They are complete when the scratch is returned.
+class Scratch {
+ public:
+  virtual ~Scratch() = default;
+
+  virtual Word* data() = 0;
+  virtual size_t words() const = 0;
+
+  // Copies words [first, first + out.size()) to the host.
+  virtual absl::Status Read(size_t first, std::span<Word> out) = 0;
+};
+
+// The tiles of one histogram on one device. One thread at a time may use it.
+//
+// Fill, Scatter and Add may return before the device has finished, but have then done with their
+// host memory. Every cell that they touch must be in a reserved tile. One that is not writes
+// nothing, and makes that call or the store's next Gather or Project fail with INTERNAL.
+class CellStore {
+ public:
+  virtual ~CellStore() = default;
+
+  // Allocates, as zeros, those of the ascending `tiles` that it lacks: all of them or, with
+  // RESOURCE_EXHAUSTED, none. Filling is fastest if the first call reserves 0..n-1 and is the last.
+  virtual absl::Status Reserve(std::span<const uint64_t> tiles) = 0;
+
+  virtual absl::Status Fill(const Events& events) = 0;
+  virtual absl::Status Scatter(const Entries& entries) = 0;
+  virtual absl::Status Add(const Sums& sums) = 0;
+
+  // Copies tiles, one after another. Those that were never reserved are zeros.
+  virtual absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) = 0;
+
+  // The cells `window` of the projection's result.
+  virtual absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection,
+                                                           Run window) = 0;
+};
+
+// Polled during a wait. Any error ends the wait, and is returned from it.
+using KeepWaiting = std::function<absl::Status()>;
+
+// One rank among devices that sum their scratch together. One thread at a time may use it, while
+// others go on filling. After an error it has been aborted, and all ranks must join a new one.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  // Replaces every rank's scratch by the sum. Not for means, whose words do not simply add.
+  virtual absl::Status AllReduce(Storage storage, Scratch& scratch, const KeepWaiting& wait) = 0;
+};
+
+// One device. Thread-safe: its stores may be used at once. It must outlive what it hands out.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // The name of the processor, for people.
+  virtual std::string model() const = 0;
+
+  // How many bytes of tiles its stores can hold together.
+  virtual uint64_t memory_budget() const = 0;
+
+  virtual absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
+      std::shared_ptr<const Layout> layout) = 0;
+
+  // Writes each row's offset within its block, or kDropped, to `offsets` on the host. Of the events
+  // it reads only `rows` and `coordinates`.
+  virtual absl::Status Bin(const Layout& layout, const Events& events,
+                           std::span<uint64_t> offsets) = 0;
+
+  // Copies an array, wherever it is, to host memory of its size.
+  virtual absl::Status Fetch(const Column& column, void* host) = 0;
+
+  // Waits until all work has finished, and reports what went wrong in it.
+  virtual absl::Status Synchronize() { return absl::OkStatus(); }
+
+  // The cudaStream_t on which device columns are read, or 0 for a CPU.
+  virtual uintptr_t stream() const { return 0; }
+
+  // One rank makes the id, and all ranks then join at the same time.
+  virtual absl::StatusOr<std::string> NewCommunicatorId() { return NoCommunicator(); }
+  virtual absl::StatusOr<std::unique_ptr<Communicator>> JoinCommunicator(
+      const std::string& /*id*/, int /*rank*/, int /*ranks*/, const KeepWaiting& /*wait*/) {
+    return NoCommunicator();
+  }
+
+ private:
+  static absl::Status NoCommunicator() { return absl::UnimplementedError("NCCL needs a GPU"); }
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_KERNELS_BACKEND_H_
