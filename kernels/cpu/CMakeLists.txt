@@ -1,0 +1,15 @@
+target_sources(binfleet_kernels PRIVATE
+  chunk_reader.cc
+  cpu_backend.cc
+  fill.cc
+  memory.cc
+  project.cc
+  scatter.cc
+  simd.cc
+  thread_pool.cc
+  tile_table.cc)
+target_link_libraries(binfleet_kernels PRIVATE absl::synchronization hwy::hwy Threads::Threads)
+
+# The inner loops rely on the compiler to vectorise them and to hoist their branches.
+set_source_files_properties(project.cc scatter.cc simd.cc TARGET_DIRECTORY binfleet_kernels
+  PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")

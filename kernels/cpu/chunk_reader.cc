@@ -1,0 +1,117 @@
+#include "kernels/cpu/chunk_reader.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/simd.h"
+#include "kernels/cpu/tuning.h"
+
+namespace binfleet::cpu {
+namespace {
+
+// Buffers grow on first use, so that a small fill allocates little.
+template <typename T>
+T* Room(std::vector<T>& buffer, size_t count) {
+  if (buffer.size() < count) buffer.resize(count);
+  return buffer.data();
+}
+
+}  // namespace
+
+bool Source::HasRuns() const {
+  if (events.width < kMinRunWidth || !events.weight.present()) return false;
+  for (size_t i = 0; i < events.bases.size(); ++i) {
+    if (events.bases[i] == kDropped) return false;
+    if (i % events.width != 0 && events.bases[i] != events.bases[i - 1] + 1) return false;
+  }
+  return true;
+}
+
+ChunkReader::ChunkReader(const Source& source, bool as_runs)
+    : source_(source),
+      events_(source.events),
+      spreads_(events_.width > 1 && !as_runs),
+      max_rows_(std::min(events_.rows, std::max<size_t>(kChunkEntries / events_.width, 1))) {
+  if (source.cells.present()) return;
+  for (size_t axis = 0; axis < events_.coordinates.size(); ++axis) {
+    if (!events_.coordinates[axis].scalar) continue;
+    const Binner& binner = source.layout.binners()[axis];
+    scalar_offset_ =
+        CellAt(scalar_offset_, OffsetOfBin(binner, binner.Bin(events_.coordinates[axis], 0)));
+  }
+  starts_.assign(max_rows_, spreads_ ? scalar_offset_ : CellAt(*BasesOf(0), scalar_offset_));
+}
+
+Chunk ChunkReader::Read(size_t first, size_t count) {
+  Chunk chunk;
+  if (source_.cells.present()) {
+    auto* buffer = reinterpret_cast<int64_t*>(Room(cells_, count));
+    chunk.cells = {reinterpret_cast<const uint64_t*>(Widen(source_.cells, first, count, buffer)),
+                   count};
+  } else if (spreads_) {
+    chunk.cells = {SpreadCells(first, count, BinRows(first, count)), count * events_.width};
+  } else {
+    chunk = {.cells = {BinRows(first, count), count}, .width = events_.width};
+  }
+  chunk.weights = ReadWeights(first * events_.width, count * events_.width);
+  chunk.samples = ReadSamples(first, count);
+  return chunk;
+}
+
+const uint64_t* ChunkReader::BasesOf(size_t row) const {
+  const size_t group = events_.group.present() ? events_.group.At<uint32_t>(row) : 0;
+  return &events_.bases[group * events_.width];
+}
+
+// Each row's first cell or, if it is to be spread, its offset.
+const uint64_t* ChunkReader::BinRows(size_t first, size_t count) {
+  if (events_.group.is_array() && !spreads_) {
+    const uint32_t* groups = static_cast<const uint32_t*>(events_.group.data) + first;
+    for (size_t i = 0; i < count; ++i) {
+      starts_[i] = CellAt(events_.bases[groups[i] * events_.width], scalar_offset_);
+    }
+  }
+  const uint64_t* cells = starts_.data();
+  for (size_t axis = 0; axis < events_.coordinates.size(); ++axis) {
+    const Column& column = events_.coordinates[axis];
+    if (!column.is_array()) continue;
+    const Binner& binner = source_.layout.binners()[axis];
+    Column values = binner.takes_floats()
+                        ? Column(std::span(Widen(column, first, count, Room(reals_, count)), count))
+                        : std::span(Widen(column, first, count, Room(integers_, count)), count);
+    if (!values.is_float() && column.type == ColumnType::kUint64) values.type = column.type;
+    AddBins(binner, values, cells, Room(cells_, max_rows_));
+    cells = cells_.data();
+  }
+  return cells;
+}
+
+const uint64_t* ChunkReader::SpreadCells(size_t first, size_t count, const uint64_t* offsets) {
+  const size_t width = events_.width;
+  uint64_t* cells = Room(spread_cells_, count * width);
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t* bases = BasesOf(first + i);
+    const uint64_t offset = offsets[i];
+    for (size_t k = 0; k < width; ++k) cells[i * width + k] = CellAt(bases[k], offset);
+  }
+  return cells;
+}
+
+const void* ChunkReader::ReadWeights(size_t first, size_t count) {
+  if (!events_.weight.present()) return nullptr;
+  if (source_.layout.storage() == Storage::kInt64) {
+    return Widen(events_.weight, first, count, Room(integers_, count));
+  }
+  return Widen(events_.weight, first, count, Room(reals_, count));
+}
+
+const double* ChunkReader::ReadSamples(size_t first, size_t count) {
+  if (!events_.sample.present()) return nullptr;
+  if (!spreads_) return Widen(events_.sample, first, count, Room(samples_, count));
+  double* samples = Room(samples_, count * events_.width);
+  for (size_t i = 0; i < count; ++i) {
+    std::fill_n(samples + i * events_.width, events_.width, events_.sample.At<double>(first + i));
+  }
+  return samples;
+}
+
+}  // namespace binfleet::cpu

@@ -1,0 +1,176 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <string>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "core/status.h"
+#include "kernels/cpu/fill.h"
+#include "kernels/cpu/memory.h"
+#include "kernels/cpu/project.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/tile_table.h"
+
+namespace binfleet::cpu {
+namespace {
+
+absl::Status CheckOnHost(std::span<const Column> columns) {
+  if (std::ranges::none_of(columns, &Column::on_device)) return absl::OkStatus();
+  return Invalid("a column is on a GPU, but the device is the CPU; copy it to the host first");
+}
+
+absl::Status CheckReserved(bool complete) {
+  return complete ? absl::OkStatus() : absl::InternalError("a cell's tile was not reserved");
+}
+
+class CpuScratch : public Scratch {
+ public:
+  static absl::StatusOr<std::unique_ptr<Scratch>> Allocate(size_t words) {
+    BF_ASSIGN_OR_RETURN(ZeroedWords memory, ZeroedWords::Allocate(words));
+    return std::make_unique<CpuScratch>(std::move(memory));
+  }
+
+  explicit CpuScratch(ZeroedWords memory) : memory_(std::move(memory)) {}
+
+  Word* data() override { return memory_.words().data(); }
+  size_t words() const override { return memory_.words().size(); }
+
+  absl::Status Read(size_t first, std::span<Word> out) override {
+    if (first > words() || out.size() > words() - first) {
+      return absl::InternalError("a read passes the end of the scratch");
+    }
+    std::copy_n(data() + first, out.size(), out.begin());
+    return absl::OkStatus();
+  }
+
+ private:
+  ZeroedWords memory_;
+};
+
+class CpuStore : public CellStore {
+ public:
+  CpuStore(std::shared_ptr<const Layout> layout, Budget& budget, ThreadPool& pool)
+      : layout_(std::move(layout)), table_(*layout_, budget), pool_(pool) {}
+
+  absl::Status Reserve(std::span<const uint64_t> tiles) override { return table_.Reserve(tiles); }
+
+  absl::Status Fill(const Events& events) override {
+    return FillFrom({.layout = *layout_, .events = events});
+  }
+
+  absl::Status Scatter(const Entries& entries) override {
+    const Events events = {
+        .rows = entries.cells.size, .weight = entries.weight, .sample = entries.sample};
+    return FillFrom({.layout = *layout_, .events = events, .cells = entries.cells});
+  }
+
+  absl::Status Add(const Sums& sums) override {
+    const CellMap& map = table_.map();
+    std::span<const Word> rest = sums.words;
+    bool complete = true;
+    for (const Run& run : sums.runs) {
+      map.ForEachPiece(run, [&](Run piece) {
+        const size_t words = piece.count * map.cell_words;
+        Word* cells = map.Find(piece.first);
+        if (cells != nullptr) AddCells(map.storage, {cells, words}, rest.first(words));
+        complete &= cells != nullptr;
+        rest = rest.subspan(words);
+      });
+    }
+    return CheckReserved(complete);
+  }
+
+  absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) override {
+    const size_t words = layout_->tile_words();
+    BF_ASSIGN_OR_RETURN(auto scratch, CpuScratch::Allocate(tiles.size() * words));
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      const Word* tile = table_.map().Find(tiles[i] << layout_->tile_shift());
+      if (tile != nullptr) std::copy_n(tile, words, scratch->data() + i * words);
+    }
+    return scratch;
+  }
+
+  absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection,
+                                                   Run window) override {
+    BF_ASSIGN_OR_RETURN(auto scratch, CpuScratch::Allocate(window.count * layout_->cell_words()));
+    ProjectTiles(table_, projection, window, {scratch->data(), scratch->words()}, pool_);
+    return scratch;
+  }
+
+ private:
+  absl::Status FillFrom(const Source& source) {
+    const Events& events = source.events;
+    BF_RETURN_IF_ERROR(CheckOnHost(events.coordinates));
+    BF_RETURN_IF_ERROR(CheckOnHost({{source.cells, events.group, events.weight, events.sample}}));
+    return CheckReserved(FillCells(source, table_.map(), pool_));
+  }
+
+  const std::shared_ptr<const Layout> layout_;
+  TileTable table_;
+  ThreadPool& pool_;
+};
+
+class CpuBackend : public Backend {
+ public:
+  CpuBackend(uint64_t memory_bytes, size_t threads) : budget_(memory_bytes), pool_(threads) {}
+
+  std::string model() const override {
+    std::ifstream info("/proc/cpuinfo");
+    for (std::string line; std::getline(info, line);) {
+      if (!line.starts_with("model name")) continue;
+      return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+    }
+    return "CPU";  // Arm processors give no name.
+  }
+
+  uint64_t memory_budget() const override { return budget_.limit(); }
+
+  absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
+      std::shared_ptr<const Layout> layout) override {
+    return std::make_unique<CpuStore>(std::move(layout), budget_, pool_);
+  }
+
+  absl::Status Bin(const Layout& layout, const Events& events,
+                   std::span<uint64_t> offsets) override {
+    BF_RETURN_IF_ERROR(CheckOnHost(events.coordinates));
+    BinRows(layout, events, offsets, pool_);
+    return absl::OkStatus();
+  }
+
+  absl::Status Fetch(const Column& column, void* host) override {
+    BF_RETURN_IF_ERROR(CheckOnHost({&column, 1}));
+    if (column.bytes() > 0) memcpy(host, column.data, column.bytes());
+    return absl::OkStatus();
+  }
+
+ private:
+  Budget budget_;
+  ThreadPool pool_;
+};
+
+uint64_t ShareOfHostMemory(double share) {
+  const auto bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return static_cast<uint64_t>(share * bytes);
+}
+
+// A batch system confines a job to some of a host's cores.
+int CountUsableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> OpenBackend(const BackendOptions& options) {
+  return std::make_unique<CpuBackend>(
+      options.memory_bytes > 0 ? options.memory_bytes : ShareOfHostMemory(options.memory_share),
+      options.threads > 0 ? options.threads : CountUsableCores());
+}
+
+}  // namespace binfleet::cpu

@@ -1,0 +1,126 @@
+#include "kernels/cpu/fill.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <vector>
+
+#include "kernels/cpu/private_copies.h"
+#include "kernels/cpu/scatter.h"
+#include "kernels/cpu/tuning.h"
+
+namespace binfleet::cpu {
+namespace {
+
+class Filler {
+ public:
+  Filler(const Source& source, const CellMap& map, ThreadPool& pool)
+      : source_(source),
+        map_(map),
+        pool_(pool),
+        rows_{0, source.events.rows},
+        entries_(rows_.count * source.events.width),
+        threads_(pool.ThreadsFor(entries_)),
+        has_runs_(source.HasRuns()) {}
+
+  bool Fill() {
+    const std::span flat(map_.flat, map_.flat_cells * map_.cell_words);
+    if (threads_ == 1) {
+      FillAlone(map_, rows_);
+    } else if (map_.is_flat() && SuitsPrivateCopies(map_.storage, flat, entries_, threads_)) {
+      FillPrivateCopies(flat);
+    } else if (has_runs_) {
+      // Every thread bins every row, which costs little beside adding its weights.
+      pool_.ForEach(threads_, [&](size_t thread) { FillRuns(map_, rows_, thread, threads_); });
+    } else {
+      FillByOwner();
+    }
+    return complete_;
+  }
+
+ private:
+  void FillAlone(const CellMap& map, Run rows) {
+    if (has_runs_) {
+      FillRuns(map, rows, 0, 1);
+      return;
+    }
+    std::array<Bucket, 1> bucket;
+    ChunkReader(source_, /*as_runs=*/false).ForEachChunk(rows, [&](const Chunk& chunk) {
+      if (map.is_flat()) {
+        Note(ScatterFlat(map, chunk));
+      } else {
+        Note(Locate(map, chunk, bucket));
+        Drain(map.storage, bucket[0]);
+      }
+    });
+  }
+
+  void FillRuns(const CellMap& map, Run rows, size_t owner, size_t owners) {
+    ChunkReader(source_, /*as_runs=*/true).ForEachChunk(rows, [&](const Chunk& chunk) {
+      Note(ScatterRuns(map, chunk, owner, owners));
+    });
+  }
+
+  void FillPrivateCopies(std::span<Word> flat) {
+    SumPrivateCopies(pool_, threads_, map_.storage, flat, [&](size_t thread, std::span<Word> copy) {
+      CellMap map = map_;
+      map.flat = copy.data();
+      FillAlone(map, PartOf(rows_, thread, threads_));
+    });
+  }
+
+  // In rounds: each thread sorts some rows' entries by owner, and each then adds those it owns.
+  void FillByOwner() {
+    std::vector<std::vector<Bucket>> buckets(threads_);  // By reader, then by owner.
+    const size_t round_rows = threads_ * std::max<size_t>(kRoundEntries / source_.events.width, 1);
+    for (size_t first = 0; first < rows_.count; first += round_rows) {
+      const Run round = {first, std::min<size_t>(round_rows, rows_.count - first)};
+      pool_.ForEach(threads_, [&](size_t thread) {
+        buckets[thread].resize(threads_);
+        ChunkReader(source_, /*as_runs=*/false)
+            .ForEachChunk(PartOf(round, thread, threads_),
+                          [&](const Chunk& chunk) { Note(Locate(map_, chunk, buckets[thread])); });
+      });
+      pool_.ForEach(threads_, [&](size_t owner) {
+        for (std::vector<Bucket>& by_owner : buckets) Drain(map_.storage, by_owner[owner]);
+      });
+    }
+  }
+
+  void Note(bool complete) {
+    if (!complete) complete_ = false;
+  }
+
+  const Source& source_;
+  const CellMap& map_;
+  ThreadPool& pool_;
+  const Run rows_;
+  const size_t entries_;
+  const size_t threads_;
+  const bool has_runs_;
+  std::atomic<bool> complete_ = true;
+};
+
+}  // namespace
+
+bool FillCells(const Source& source, const CellMap& map, ThreadPool& pool) {
+  return source.events.rows == 0 || source.events.width == 0 || Filler(source, map, pool).Fill();
+}
+
+void BinRows(const Layout& layout, const Events& events, std::span<uint64_t> offsets,
+             ThreadPool& pool) {
+  static constexpr std::array<uint64_t, 1> kFirstBlock = {0};
+  const Events bare = {
+      .rows = events.rows, .coordinates = events.coordinates, .bases = kFirstBlock};
+  const Source source = {.layout = layout, .events = bare};
+  const size_t threads = pool.ThreadsFor(events.rows);
+  pool.ForEach(threads, [&](size_t thread) {
+    const Run rows = PartOf({0, events.rows}, thread, threads);
+    uint64_t* next = offsets.data() + rows.first;
+    ChunkReader(source, /*as_runs=*/false).ForEachChunk(rows, [&](const Chunk& chunk) {
+      next = std::ranges::copy(chunk.cells, next).out;
+    });
+  });
+}
+
+}  // namespace binfleet::cpu

@@ -1,0 +1,23 @@
+// Shares a batch among threads, so that no two write to the same cell.
+#ifndef BINFLEET_KERNELS_CPU_FILL_H_
+#define BINFLEET_KERNELS_CPU_FILL_H_
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/cpu/chunk_reader.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/tile_table.h"
+
+namespace binfleet::cpu {
+
+// Returns false if it passed over a cell whose tile is not reserved.
+bool FillCells(const Source& source, const CellMap& map, ThreadPool& pool);
+
+// As Backend::Bin.
+void BinRows(const Layout& layout, const Events& events, std::span<uint64_t> offsets,
+             ThreadPool& pool);
+
+}  // namespace binfleet::cpu
+
+#endif  // BINFLEET_KERNELS_CPU_FILL_H_

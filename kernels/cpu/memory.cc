@@ -1,0 +1,50 @@
+#include "kernels/cpu/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "core/bytes.h"
+#include "kernels/cpu/tuning.h"
+
+namespace binfleet::cpu {
+namespace {
+
+bool IsMapped(size_t words) { return words >= kMinMappedBytes / sizeof(Word); }
+
+}  // namespace
+
+absl::StatusOr<ZeroedWords> ZeroedWords::Allocate(size_t count) {
+  const uint64_t bytes = count * sizeof(Word);
+  // calloc would write zeros over a large block that it recycles.
+  void* data = IsMapped(count) ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+                               : calloc(std::max<size_t>(count, 1), sizeof(Word));
+  if (data == nullptr || data == MAP_FAILED) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the system refused ", FormatBytes(bytes), " of memory"));
+  }
+  return ZeroedWords(data, count);
+}
+
+void ZeroedWords::Release::operator()(Word* data) const {
+  if (IsMapped(count)) {
+    munmap(data, count * sizeof(Word));
+  } else {
+    free(data);
+  }
+}
+
+absl::Status Budget::Take(uint64_t bytes) {
+  uint64_t used = used_;
+  while (bytes <= limit_ - used) {
+    if (used_.compare_exchange_weak(used, used + bytes)) return absl::OkStatus();
+  }
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the tiles need ", FormatBytes(bytes), ", but ", FormatBytes(limit_ - used),
+                   " of the memory budget of ", FormatBytes(limit_), " is free"));
+}
+
+}  // namespace binfleet::cpu

@@ -1,0 +1,50 @@
+#ifndef BINFLEET_KERNELS_CPU_MEMORY_H_
+#define BINFLEET_KERNELS_CPU_MEMORY_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "core/storage.h"
+
+namespace binfleet::cpu {
+
+// Words that start as zeros. The pages of a large array take memory only once they are written.
+class ZeroedWords {
+ public:
+  static absl::StatusOr<ZeroedWords> Allocate(size_t count);
+
+  std::span<Word> words() const { return {data_.get(), data_.get_deleter().count}; }
+
+ private:
+  struct Release {
+    void operator()(Word* data) const;
+    size_t count;
+  };
+
+  ZeroedWords(void* data, size_t count) : data_(static_cast<Word*>(data), Release{count}) {}
+
+  std::unique_ptr<Word, Release> data_;
+};
+
+// The bytes of tiles that a backend's stores may hold together. Thread-safe.
+class Budget {
+ public:
+  explicit Budget(uint64_t limit) : limit_(limit) {}
+
+  absl::Status Take(uint64_t bytes);
+  void GiveBack(uint64_t bytes) { used_ -= bytes; }
+
+  uint64_t limit() const { return limit_; }
+
+ private:
+  const uint64_t limit_;
+  std::atomic<uint64_t> used_ = 0;
+};
+
+}  // namespace binfleet::cpu
+
+#endif  // BINFLEET_KERNELS_CPU_MEMORY_H_

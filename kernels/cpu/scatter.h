@@ -1,0 +1,38 @@
+// One thread's work of adding chunks to cells. A function that returns a bool returns false if it
+// passed over a cell whose tile is not reserved.
+#ifndef BINFLEET_KERNELS_CPU_SCATTER_H_
+#define BINFLEET_KERNELS_CPU_SCATTER_H_
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/chunk_reader.h"
+#include "kernels/cpu/tile_table.h"
+
+namespace binfleet::cpu {
+
+// An entry whose cell has been found.
+struct Located {
+  Word* cell;
+  Word weight;  // The bits of the storage's WeightOf.
+  double sample;
+};
+
+using Bucket = std::vector<Located>;
+
+// For a flat map and a chunk of width 1.
+bool ScatterFlat(const CellMap& map, const Chunk& chunk);
+
+// Appends each entry of a chunk of width 1 to a bucket. A cell always goes to the same one.
+bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets);
+
+// Adds a bucket's entries to their cells, and empties it.
+void Drain(Storage storage, Bucket& bucket);
+
+// Adds a chunk's runs, as far as they lie in the tiles of this one of `owners`.
+bool ScatterRuns(const CellMap& map, const Chunk& chunk, size_t owner, size_t owners);
+
+}  // namespace binfleet::cpu
+
+#endif  // BINFLEET_KERNELS_CPU_SCATTER_H_

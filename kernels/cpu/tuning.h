@@ -1,0 +1,39 @@
+// The CPU backend's tuning constants. They change speed and scratch memory, and no bin.
+#ifndef BINFLEET_KERNELS_CPU_TUNING_H_
+#define BINFLEET_KERNELS_CPU_TUNING_H_
+
+#include <cstddef>
+
+namespace binfleet::cpu {
+
+// Entries that are indexed before they are scattered. Their buffers stay in the first-level cache.
+inline constexpr size_t kChunkEntries = 1024;
+
+// How many entries ahead a scatter asks for its cell.
+inline constexpr size_t kPrefetchDistance = 32;
+// Cells up to this size stay in cache, so that prefetching them only costs time.
+inline constexpr size_t kCachedBytes = size_t{256} << 10;
+
+// A weight vector of at least this length is added as a run, where its cells are consecutive.
+inline constexpr size_t kMinRunWidth = 8;
+
+// Less work than this, in entries or cells, does not pay for waking a thread.
+inline constexpr size_t kMinWorkPerThread = size_t{32} << 10;
+
+// Each thread gets its own copy of cells up to this size, given this much work for each cell.
+inline constexpr size_t kMaxPrivateBytes = size_t{1} << 20;
+inline constexpr size_t kMinWorkPerPrivateCell = 2;
+
+// Entries that a thread sorts by owner before the owners scatter them.
+inline constexpr size_t kRoundEntries = size_t{32} << 10;
+// An owner takes stripes of 2^this bytes: few cache lines are shared, and a peak is still spread.
+inline constexpr int kStripeShift = 10;
+
+// Less memory than this comes from the heap, where a tiny histogram does not cost a page.
+inline constexpr size_t kMinMappedBytes = size_t{64} << 10;
+// A store's slabs double up to this size, so that many small reservations make few mappings.
+inline constexpr size_t kMaxSlabBytes = size_t{64} << 20;
+
+}  // namespace binfleet::cpu
+
+#endif  // BINFLEET_KERNELS_CPU_TUNING_H_
