@@ -1,2 +1,28 @@
-target_sources(binfleet_kernels PRIVATE cuda_backend.cc)
-target_link_libraries(binfleet_kernels PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+target_sources(binfleet_kernels PRIVATE
+  context.cc
+  cuda_backend.cc
+  cuda_store.cc
+  fill.cu
+  partition.cc
+  project.cc
+  reduce.cu
+  rows.cc
+  runtime.cc
+  sort.cu
+  staging.cc
+  strategy.cc
+  tile_table.cc
+  tiles.cu)
+target_link_libraries(binfleet_kernels PRIVATE
+  CUDA::cudart_static absl::cleanup absl::flat_hash_set absl::function_ref absl::inlined_vector
+  absl::synchronization ${CMAKE_DL_LIBS})
+
+# Only NCCL's header is needed here. The library is loaded at run time.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NCCL_INCLUDE_DIR)
+  target_sources(binfleet_kernels PRIVATE nccl.cc)
+  target_include_directories(binfleet_kernels SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+else()
+  message(STATUS "nccl.h was not found, so this build cannot merge by NCCL")
+  target_sources(binfleet_kernels PRIVATE no_nccl.cc)
+endif()

@@ -1,17 +1,95 @@
 #include "kernels/cuda/cuda_backend.h"
 
-#include <cuda_runtime_api.h>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "kernels/cuda/communicator.h"
+#include "kernels/cuda/context.h"
+#include "kernels/cuda/cuda_store.h"
+#include "kernels/cuda/rows.h"
+#include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(std::unique_ptr<Context> context) : context_(std::move(context)) {}
+
+  std::string model() const override { return context_->model(); }
+  uint64_t memory_budget() const override { return context_->budget(); }
+  uintptr_t stream() const override { return reinterpret_cast<uintptr_t>(context_->gpu().stream); }
+
+  absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
+      std::shared_ptr<const Layout> layout) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    return NewCudaStore(*context_, *layout);
+  }
+
+  absl::Status Bin(const Layout& layout, const Events& events,
+                   std::span<uint64_t> offsets) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    BF_ASSIGN_OR_RETURN(const DeviceAxes axes, DeviceAxes::Upload(*context_, layout));
+    const auto bin = [&](const RowsView& chunk, size_t first_row) -> absl::Status {
+      BF_ASSIGN_OR_RETURN(const auto binned, BinChunk(*context_, chunk));
+      return context_->Download(&offsets[first_row], binned.get(), chunk.end * sizeof(uint64_t));
+    };
+    return ForEachChunk(*context_, axes.View(events.coordinates), events.rows,
+                        tuning::kMaxBinnedRows, bin);
+  }
+
+  absl::Status Fetch(const Column& column, void* host) override {
+    if (column.bytes() == 0) return absl::OkStatus();
+    if (!column.on_device) {
+      std::memcpy(host, column.data, column.bytes());
+      return absl::OkStatus();
+    }
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    return context_->Download(host, column.data, column.bytes());
+  }
+
+  absl::Status Synchronize() override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    return context_->Synchronize();
+  }
+
+  absl::StatusOr<std::string> NewCommunicatorId() override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    return NewNcclId();
+  }
+
+  absl::StatusOr<std::unique_ptr<Communicator>> JoinCommunicator(const std::string& id, int rank,
+                                                                 int ranks,
+                                                                 const KeepWaiting& wait) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    return JoinNccl(context_->ordinal(), id, rank, ranks, wait);
+  }
+
+ private:
+  std::unique_ptr<Context> context_;
+};
+
+}  // namespace
 
 int CountDevices() {
   int count = 0;
-  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+  return BF_CUDA_STATUS(cudaGetDeviceCount(&count)).ok() ? count : 0;
 }
 
-absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(int /*ordinal*/,
-                                                     const BackendOptions& /*options*/) {
-  return absl::UnimplementedError("the CUDA backend has no host side yet");
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(int ordinal, const BackendOptions& options) {
+  int count = 0;
+  const absl::Status counted = BF_CUDA_STATUS(cudaGetDeviceCount(&count));
+  if (!counted.ok()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "cuda:", ordinal, " needs an NVIDIA GPU and its driver (", counted.message(), ")"));
+  }
+  if (ordinal >= count) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("there is no cuda:", ordinal, "; the last GPU is cuda:", count - 1));
+  }
+  BF_ASSIGN_OR_RETURN(auto context, Context::Open(ordinal, options));
+  return std::make_unique<CudaBackend>(std::move(context));
 }
 
 }  // namespace binfleet::cuda

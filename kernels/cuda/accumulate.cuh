@@ -1,0 +1,122 @@
+// Adds a view's entries to cells, directly or through private copies. A view has `begin` and `end`,
+// and an overload of
+//
+//   Produce(view, items, targets, values)
+//
+// that gives each item its cell number, or kDropped, and the Cell to add there.
+#ifndef BINFLEET_KERNELS_CUDA_ACCUMULATE_CUH_
+#define BINFLEET_KERNELS_CUDA_ACCUMULATE_CUH_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/cuda/cell.cuh"
+#include "kernels/cuda/items.cuh"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/tuning.h"
+
+namespace binfleet::cuda {
+
+template <Storage S>
+inline constexpr int kItems = IsMean(S) ? tuning::kMeanItems : tuning::kSumItems;
+
+template <Storage S, typename View>
+__global__ void __launch_bounds__(tuning::kThreads)
+    AddGlobally(const __grid_constant__ View view, const __grid_constant__ CellMap map) {
+  ForEachItems<kItems<S>>(view.begin, view.end, [&](Items items) {
+    uint64_t targets[kItems<S>];
+    Cell<S> values[kItems<S>];
+    Produce(view, items, targets, values);
+    Combine(targets, values);
+#pragma unroll
+    for (int i = 0; i < kItems<S>; ++i) WarpAtomicAdd(map.Expect(targets[i]), values[i]);
+  });
+}
+
+// The block's shared memory, cleared. Copies are interleaved, so that lanes keep to their own
+// banks: word w of cell c in copy k is at (c * words + w) * copies + k.
+template <typename T>
+__device__ T* ClearCopies(const PrivateCopies& copies) {
+  extern __shared__ Word shared[];
+  T* words = reinterpret_cast<T*>(shared);
+  for (uint32_t i = threadIdx.x; i < copies.bytes / sizeof(T); i += blockDim.x) words[i] = 0;
+  __syncthreads();
+  return words;
+}
+
+// Whether the copies hold `target`. They hold every reserved cell that the batch can reach.
+__device__ inline bool Holds(const PrivateCopies& copies, const CellMap& map, uint64_t target) {
+  if (target - copies.first < copies.cells) return true;
+  if (target != kDropped) map.ReportMiss();
+  return false;
+}
+
+template <Storage S, typename View>
+__global__ void __launch_bounds__(tuning::kPrivateThreads)
+    AddPrivately(const __grid_constant__ View view, const __grid_constant__ CellMap map,
+                 const __grid_constant__ PrivateCopies copies) {
+  Word* words = ClearCopies<Word>(copies);
+  const uint32_t cell_stride = Cell<S>::kWords * copies.copies;
+  Word* own = words + (Lane() & (copies.copies - 1));
+  ForEachItems<kItems<S>>(view.begin, view.end, [&](Items items) {
+    uint64_t targets[kItems<S>];
+    Cell<S> values[kItems<S>];
+    Produce(view, items, targets, values);
+    // With a copy for each lane, only a bin that every item hits is worth combining.
+    const bool hot = __all_sync(kAllLanes, targets[0] == targets[1]);
+    if (copies.copies < kWarpSize || hot) Combine(targets, values);
+#pragma unroll
+    for (int i = 0; i < kItems<S>; ++i) {
+      if (!Holds(copies, map, targets[i])) continue;
+      const auto cell = static_cast<uint32_t>(targets[i] - copies.first);
+      AtomicAdd(own + cell * cell_stride, values[i], copies.copies);
+    }
+  });
+  __syncthreads();
+  for (uint32_t cell = threadIdx.x; cell < copies.cells; cell += blockDim.x) {
+    Cell<S> sum = {};
+#pragma unroll 1
+    for (uint32_t k = 0; k < copies.copies; ++k) {
+      const uint32_t copy = (k + cell) & (copies.copies - 1);
+      sum.Add(Cell<S>::Read(words + cell * cell_stride + copy, copies.copies));
+    }
+    if (sum.empty()) continue;
+    if (Word* into = map.Expect(copies.first + cell)) AtomicAdd(into, sum);
+  }
+}
+
+template <typename View>
+cudaError_t LaunchPrivately(void (*kernel)(View, CellMap, PrivateCopies), int items, const Gpu& gpu,
+                            const View& view, const CellMap& map, const PrivateCopies& copies) {
+  const cudaError_t error = cudaFuncSetAttribute(
+      kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(gpu.shared_bytes));
+  if (error != cudaSuccess) return error;
+  const unsigned blocks = std::min<unsigned>(
+      BlocksFor(view.end - view.begin, tuning::kPrivateThreads * items), gpu.multiprocessors);
+  kernel<<<blocks, tuning::kPrivateThreads, copies.bytes, gpu.stream>>>(view, map, copies);
+  return cudaGetLastError();
+}
+
+template <typename View>
+cudaError_t AccumulateGlobally(const Gpu& gpu, const View& view, const CellMap& map) {
+  return VisitStorage(map.storage, [&](auto storage) {
+    constexpr Storage kStorage = decltype(storage)::value;
+    const unsigned blocks = BlocksFor(view.end - view.begin, tuning::kThreads * kItems<kStorage>);
+    AddGlobally<kStorage><<<blocks, tuning::kThreads, 0, gpu.stream>>>(view, map);
+    return cudaGetLastError();
+  });
+}
+
+template <typename View>
+cudaError_t Accumulate(const Gpu& gpu, const View& view, const CellMap& map,
+                       const PrivateCopies& copies) {
+  if (copies.copies == 0) return AccumulateGlobally(gpu, view, map);
+  return VisitStorage(map.storage, [&](auto storage) {
+    constexpr Storage kStorage = decltype(storage)::value;
+    return LaunchPrivately(AddPrivately<kStorage, View>, kItems<kStorage>, gpu, view, map, copies);
+  });
+}
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_ACCUMULATE_CUH_

@@ -1,0 +1,140 @@
+// A cell in registers, and how it is added to those of other lanes and to one in memory.
+#ifndef BINFLEET_KERNELS_CUDA_CELL_CUH_
+#define BINFLEET_KERNELS_CUDA_CELL_CUH_
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/storage.h"
+#include "kernels/cuda/items.cuh"
+
+namespace binfleet::cuda {
+
+template <Storage S>
+struct Cell {
+  static constexpr int kWords = CellWords(S);
+
+  // Words lie `stride` apart, here and in AtomicAdd.
+  __device__ static Cell Read(const Word* from, uint32_t stride = 1) {
+    Cell cell;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) cell.words[i] = from[i * stride];
+    return cell;
+  }
+
+  __device__ bool empty() const { return IsEmpty(words, kWords); }
+  __device__ void Add(const Cell& other) { AddCell(S, words, other.words); }
+
+  __device__ Cell OfLane(int lane) const {
+    Cell cell;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) cell.words[i] = __shfl_sync(kAllLanes, words[i], lane);
+    return cell;
+  }
+
+  Word words[kWords];
+};
+
+// Calls `visit` with the storage as a constant.
+template <typename Visitor>
+auto VisitStorage(Storage storage, const Visitor& visit) {
+  switch (storage) {
+    case Storage::kDouble:
+      return visit(std::integral_constant<Storage, Storage::kDouble>{});
+    case Storage::kInt64:
+      return visit(std::integral_constant<Storage, Storage::kInt64>{});
+    case Storage::kWeight:
+      return visit(std::integral_constant<Storage, Storage::kWeight>{});
+    case Storage::kMean:
+      return visit(std::integral_constant<Storage, Storage::kMean>{});
+    default:
+      return visit(std::integral_constant<Storage, Storage::kWeightedMean>{});
+  }
+}
+
+using AtomicWord = unsigned long long;  // The one 64-bit integer that CUDA's atomics take.
+
+__device__ inline void AtomicAddReal(Word* word, double value) {
+  atomicAdd(reinterpret_cast<double*>(word), value);
+}
+
+template <Storage S>
+__device__ void AtomicAdd(Word* into, const Cell<S>& cell, uint32_t stride = 1) {
+  if constexpr (S == Storage::kInt64) {
+    atomicAdd(reinterpret_cast<AtomicWord*>(into), cell.words[0]);
+  } else if constexpr (!IsMean(S)) {
+#pragma unroll
+    for (int i = 0; i < cell.kWords; ++i) AtomicAddReal(into + i * stride, AsDouble(cell.words[i]));
+  } else if (!cell.empty()) {
+    // The first to arrive sets the shift, which then never changes.
+    const Word offered = ShiftFor(AsDouble(cell.words[kShift]));
+    const Word found = atomicCAS(reinterpret_cast<AtomicWord*>(into + kShift * stride), 0, offered);
+    const MeanSums sums = SumsAbout(cell.words, AsDouble(found == 0 ? offered : found));
+    AtomicAddReal(into + kSumW * stride, AsDouble(cell.words[kSumW]));
+    AtomicAddReal(into + kSumWD * stride, sums.wd);
+    AtomicAddReal(into + kSumWD2 * stride, sums.wd2);
+    if constexpr (S == Storage::kWeightedMean) {
+      AtomicAddReal(into + kSumW2 * stride, AsDouble(cell.words[kSumW2]));
+    }
+  }
+}
+
+// Adds each lane's cell to global memory, unless `into` is null. The whole warp must call it.
+template <Storage S>
+__device__ void WarpAtomicAdd(Word* into, const Cell<S>& cell) {
+  if constexpr (S == Storage::kWeight) {
+    // Two neighbouring lanes add one cell's w and w^2, which then travel as a single request.
+    const bool odd = Lane() % 2 != 0;
+    auto* partner =
+        reinterpret_cast<Word*>(__shfl_xor_sync(kAllLanes, reinterpret_cast<uintptr_t>(into), 1));
+    const Word given = __shfl_xor_sync(kAllLanes, odd ? cell.words[0] : cell.words[1], 1);
+    if (Word* even_cell = odd ? partner : into) {
+      AtomicAddReal(even_cell + odd, AsDouble(odd ? given : cell.words[0]));
+    }
+    if (Word* odd_cell = odd ? into : partner) {
+      AtomicAddReal(odd_cell + odd, AsDouble(odd ? cell.words[1] : given));
+    }
+  } else if (into != nullptr) {
+    AtomicAdd(into, cell);
+  }
+}
+
+// Of the lanes that share a target, leaves the sum in the first and drops the others. Matching all
+// lanes is slow, so that happens only when two neighbours show that some bin is hot.
+template <Storage S>
+__device__ void CombineLanes(uint64_t& target, Cell<S>& value) {
+  const unsigned above = ~1U << Lane();
+  const bool live = target != kDropped;
+  const int neighbour = __ffs(__ballot_sync(kAllLanes, live) & above) - 1;
+  const auto low_bits = static_cast<uint32_t>(target);
+  const bool repeats = __shfl_sync(kAllLanes, low_bits, neighbour) == low_bits;
+  if (!__any_sync(kAllLanes, live && neighbour >= 0 && repeats)) return;
+
+  const unsigned peers = __match_any_sync(kAllLanes, target);
+  unsigned rank = __popc(peers & ~above) - 1;
+  if (rank != 0) target = kDropped;
+  // A tree: in each round, peers of even rank take in the next, and those of odd rank leave.
+  for (unsigned later = live ? peers & above : 0; __any_sync(kAllLanes, later != 0); rank /= 2) {
+    const Cell<S> next = value.OfLane(__ffs(later) - 1);
+    if (later != 0) value.Add(next);
+    later &= ~__ballot_sync(kAllLanes, rank % 2 != 0);
+  }
+}
+
+// Sums what goes to a hot bin, within the thread and then within the warp, which must all call it.
+template <Storage S, int N>
+__device__ void Combine(uint64_t (&targets)[N], Cell<S> (&values)[N]) {
+#pragma unroll
+  for (int i = 1; i < N; ++i) {
+    if (targets[i] == targets[0]) {
+      values[0].Add(values[i]);
+      targets[i] = kDropped;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < N; ++i) CombineLanes(targets[i], values[i]);
+}
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_CELL_CUH_

@@ -1,0 +1,125 @@
+// The kernels that read rows.
+#include "kernels/cuda/accumulate.cuh"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/locate.cuh"
+
+namespace binfleet::cuda {
+
+static_assert(sizeof(RowsView) + sizeof(CellMap) + sizeof(PartitionKeys) <= 4096,
+              "the most that every GPU takes as the arguments of a kernel");
+
+// Weights are loaded first, so that they arrive while the rows are binned.
+template <Storage S, int N>
+__device__ void Produce(const RowsView& rows, Items items, uint64_t (&targets)[N],
+                        Cell<S> (&values)[N]) {
+  constexpr bool kWhole = S == Storage::kInt64;
+  std::conditional_t<kWhole, int64_t, double> weights[N];
+  Load<std::conditional_t<kWhole, int32_t, float>>(rows.weight, items, weights);
+  Locate(rows, items, targets);
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    if constexpr (IsMean(S)) {
+      values[i] = {};
+      if (targets[i] == kDropped) continue;
+      const uint32_t row = static_cast<uint32_t>(items.entry(i)) / rows.width;
+      AddSample(S, values[i].words, weights[i], ValueAt<double>(rows.sample, row));
+    } else {
+      values[i].words[0] = BitCast<Word>(weights[i]);
+      if constexpr (S == Storage::kWeight) values[i].words[1] = AsWord(weights[i] * weights[i]);
+    }
+  }
+}
+
+namespace {
+
+// Shared memory adds 32-bit integers in one step, and anything else in a compare-and-swap loop.
+__global__ void __launch_bounds__(tuning::kPrivateThreads)
+    CountPrivately(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
+                   const __grid_constant__ PrivateCopies copies) {
+  uint32_t* counts = ClearCopies<uint32_t>(copies);
+  uint32_t* own = counts + (Lane() & (copies.copies - 1));
+  ForEachItems<tuning::kCountItems>(rows.begin, rows.end, [&](Items items) {
+    uint64_t targets[tuning::kCountItems];
+    Locate(rows, items, targets);
+#pragma unroll
+    for (const uint64_t target : targets) {
+      if (!Holds(copies, map, target)) continue;
+      atomicAdd(own + static_cast<uint32_t>(target - copies.first) * copies.copies, 1);
+    }
+  });
+  __syncthreads();
+  for (uint32_t cell = threadIdx.x; cell < copies.cells; cell += blockDim.x) {
+    uint32_t count = 0;
+    for (uint32_t k = 0; k < copies.copies; ++k) {
+      count += counts[cell * copies.copies + ((k + cell) & (copies.copies - 1))];
+    }
+    Word* into = count == 0 ? nullptr : map.Expect(copies.first + cell);
+    if (into == nullptr) continue;
+    if (map.storage == Storage::kInt64) {
+      AtomicAdd(into, Cell<Storage::kInt64>{count});
+    } else {
+      for (uint32_t i = 0; i < map.cell_words; ++i) AtomicAddReal(into + i, count);
+    }
+  }
+}
+
+// Calls visit(position, cell) for each of the thread's entries.
+template <typename Visitor>
+__device__ void ForEachCell(const RowsView& rows, const Visitor& visit) {
+  ForEachItems<tuning::kCountItems>(rows.begin, rows.end, [&](Items items) {
+    uint64_t cells[tuning::kCountItems];
+    Locate(rows, items, cells);
+#pragma unroll
+    for (int i = 0; i < tuning::kCountItems; ++i) {
+      if (items.has(i)) visit(items.entry(i) - rows.begin, cells[i]);
+    }
+  });
+}
+
+__global__ void __launch_bounds__(tuning::kThreads)
+    BinRows(const __grid_constant__ RowsView rows, uint64_t* cells) {
+  ForEachCell(rows, [&](uint64_t position, uint64_t cell) { cells[position] = cell; });
+}
+
+__global__ void __launch_bounds__(tuning::kThreads, 4)
+    MakeKeys(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
+             const __grid_constant__ PartitionKeys out) {
+  ForEachCell(rows, [&](uint64_t position, uint64_t cell) {
+    const Word* words = map.Expect(cell);
+    // Cells that are partitioned have one word or two.
+    const uint64_t key = words == nullptr ? out.none : (words - out.origin) >> (map.cell_words - 1);
+    if (out.key_bytes == sizeof(uint32_t)) {
+      static_cast<uint32_t*>(out.keys)[position] = key;
+    } else {
+      static_cast<uint64_t*>(out.keys)[position] = key;
+    }
+    if (out.weights != nullptr) {
+      out.weights[position] = ValueAt<double>(rows.weight, rows.begin + position);
+    }
+  });
+}
+
+unsigned BlocksToLocate(const RowsView& rows) {
+  return BlocksFor(rows.end - rows.begin, tuning::kThreads * tuning::kCountItems);
+}
+
+}  // namespace
+
+cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                       const PrivateCopies& copies) {
+  if (!copies.counts) return Accumulate(gpu, rows, map, copies);
+  return LaunchPrivately(CountPrivately, tuning::kCountItems, gpu, rows, map, copies);
+}
+
+cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells) {
+  BinRows<<<BlocksToLocate(rows), tuning::kThreads, 0, gpu.stream>>>(rows, cells);
+  return cudaGetLastError();
+}
+
+cudaError_t LaunchMakeKeys(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                           const PartitionKeys& out) {
+  MakeKeys<<<BlocksToLocate(rows), tuning::kThreads, 0, gpu.stream>>>(rows, map, out);
+  return cudaGetLastError();
+}
+
+}  // namespace binfleet::cuda

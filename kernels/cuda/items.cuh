@@ -1,0 +1,78 @@
+// How entries are dealt to threads, and how a thread loads its share of a column.
+#ifndef BINFLEET_KERNELS_CUDA_ITEMS_CUH_
+#define BINFLEET_KERNELS_CUDA_ITEMS_CUH_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/column.h"
+
+namespace binfleet::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = ~0U;
+
+__device__ inline unsigned Lane() { return threadIdx.x % kWarpSize; }
+
+// The entries of one thread. They lie a warp apart, so that a warp's loads coalesce.
+struct Items {
+  __device__ bool has(int item) const { return item * kWarpSize < left; }
+  __device__ uint64_t entry(int item) const { return first + item * kWarpSize; }
+
+  uint64_t first;
+  int left;
+};
+
+// Deals out [begin, end), up to N entries at a time. The lanes of a warp make each call together.
+template <int N, typename Visitor>
+__device__ void ForEachItems(uint64_t begin, uint64_t end, const Visitor& visit) {
+  constexpr uint64_t kPerWarp = kWarpSize * N;
+  const uint64_t warp = (uint64_t{blockIdx.x} * blockDim.x + threadIdx.x) / kWarpSize;
+  const uint64_t step = uint64_t{gridDim.x} * blockDim.x * N;
+  for (uint64_t start = begin + warp * kPerWarp; start < end; start += step) {
+    const int count = static_cast<int>(end - start < kPerWarp ? end - start : kPerWarp);
+    visit(Items{start + Lane(), count - static_cast<int>(Lane())});
+  }
+}
+
+// Blocks that cover `count` entries, as far as a grid reaches.
+inline unsigned BlocksFor(uint64_t count, uint64_t per_block) {
+  return std::min<uint64_t>((count + per_block - 1) / per_block, INT32_MAX);
+}
+
+// Out of line, since a switch over all types for every item would swell each kernel.
+template <typename T>
+__device__ __noinline__ T ValueAt(const Column& column, uint64_t row) {
+  return column.At<T>(row);
+}
+
+// Input is read once, so it is marked to leave the cache before the cells do.
+template <typename From, typename T, int N>
+__device__ void LoadAs(const Column& column, Items items, T (&values)[N]) {
+  const From* data = static_cast<const From*>(column.data) + items.first;
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = items.has(i) ? __ldcs(data + i * kWarpSize) : From{};
+}
+
+// Loads any column. Arrays of T and of Narrow have all their loads in flight at once.
+template <typename Narrow, typename T, int N>
+__device__ void Load(const Column& column, Items items, T (&values)[N]) {
+  constexpr ColumnType kWide = TypeOf<T>();
+  constexpr ColumnType kNarrow = TypeOf<Narrow>();
+  if (column.scalar) {
+    const T value = column.At<T>(0);
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = value;
+  } else if (column.type == kWide) {
+    LoadAs<T>(column, items, values);
+  } else if (column.type == kNarrow) {
+    LoadAs<Narrow>(column, items, values);
+  } else {
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = items.has(i) ? ValueAt<T>(column, items.entry(i)) : 0;
+  }
+}
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_ITEMS_CUH_

@@ -1,0 +1,53 @@
+// The kernels, as host code calls them. Each is queued on the GPU's stream, and needs work to do.
+#ifndef BINFLEET_KERNELS_CUDA_LAUNCH_H_
+#define BINFLEET_KERNELS_CUDA_LAUNCH_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cuda/views.h"
+
+namespace binfleet::cuda {
+
+struct Gpu {
+  cudaStream_t stream = nullptr;
+  int multiprocessors = 0;
+  size_t shared_bytes = 0;  // The most that one block can have.
+  size_t cache_bytes = 0;   // L2
+};
+
+// Each of these adds to `map`, through `copies` if there are any.
+cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                       const PrivateCopies& copies);
+cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& projection, const CellMap& map,
+                          const PrivateCopies& copies);
+cudaError_t LaunchAdd(const Gpu& gpu, const SumsView& sums, const CellMap& map);
+
+// Writes the cell of each entry, or kDropped.
+cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells);
+
+// What a partition sorts. An entry's key is the place of its cell in memory, counted in cells from
+// `origin`, or `none` if it has no cell.
+struct PartitionKeys {
+  const Word* origin = nullptr;
+  uint64_t none = 0;
+  size_t key_bytes = 4;  // Or 8.
+  void* keys = nullptr;
+  double* weights = nullptr;  // If not null, it gets the weights.
+};
+
+cudaError_t LaunchMakeKeys(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                           const PartitionKeys& out);
+
+// Puts the slots that are in use into the map's table, which must lack them and have room.
+cudaError_t LaunchInsert(const Gpu& gpu, const TileSlot* slots, size_t count, const CellMap& map);
+
+// Copies the tiles that the map has, and leaves the places of the others as they are.
+cudaError_t LaunchGather(const Gpu& gpu, const CellMap& map, const uint64_t* tiles, size_t count,
+                         Word* out);
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_LAUNCH_H_

@@ -1,0 +1,156 @@
+#include <dlfcn.h>
+#include <nccl.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "kernels/cuda/communicator.h"
+#include "kernels/cuda/runtime.h"
+
+namespace binfleet::cuda {
+namespace {
+
+constexpr char kLibrary[] = "libnccl.so.2";
+constexpr int kStreamPriority = -1;  // Above fills, since other GPUs wait for this one.
+constexpr absl::Duration kFirstPause = absl::Microseconds(20);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(1);
+
+// The library is loaded when it is first needed, and stays, since it starts threads.
+struct Nccl {
+  absl::Status Check(ncclResult_t result, const char* what) const {
+    if (result == ncclSuccess || result == ncclInProgress) return absl::OkStatus();
+    return absl::UnavailableError(
+        absl::StrCat("NCCL cannot ", what, ": ", error_string(result), "; ", last_error(nullptr)));
+  }
+
+  decltype(&ncclGetUniqueId) get_unique_id;
+  decltype(&ncclCommInitRankConfig) init_rank;
+  decltype(&ncclCommGetAsyncError) async_error;
+  decltype(&ncclCommAbort) abort;
+  decltype(&ncclAllReduce) all_reduce;
+  decltype(&ncclGetErrorString) error_string;
+  decltype(&ncclGetLastError) last_error;
+};
+
+absl::StatusOr<Nccl> Load() {
+  void* library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+  const auto find = [library]<typename Function>(const char* name, Function& function) {
+    function = reinterpret_cast<Function>(dlsym(library, name));
+    return function != nullptr;
+  };
+  Nccl nccl = {};
+  if (library != nullptr && find("ncclGetUniqueId", nccl.get_unique_id) &&
+      find("ncclCommInitRankConfig", nccl.init_rank) &&
+      find("ncclCommGetAsyncError", nccl.async_error) && find("ncclCommAbort", nccl.abort) &&
+      find("ncclAllReduce", nccl.all_reduce) && find("ncclGetErrorString", nccl.error_string) &&
+      find("ncclGetLastError", nccl.last_error)) {
+    return nccl;
+  }
+  return absl::FailedPreconditionError(absl::StrCat("cannot load NCCL (", dlerror(),
+                                                    "); install it, or put the folder of ",
+                                                    kLibrary, " in LD_LIBRARY_PATH"));
+}
+
+absl::StatusOr<const Nccl*> Library() {
+  static const auto& nccl = *new absl::StatusOr<Nccl>(Load());
+  BF_RETURN_IF_ERROR(nccl.status());
+  return &*nccl;
+}
+
+// Non-blocking, so that a rank which has died or never comes cannot hang the others.
+class NcclCommunicator final : public Communicator {
+ public:
+  NcclCommunicator(const Nccl& nccl, int ordinal, Stream stream)
+      : nccl_(nccl), ordinal_(ordinal), stream_(std::move(stream)) {}
+
+  // An orderly shutdown would wait for the other ranks.
+  ~NcclCommunicator() override {
+    const auto scope = DeviceScope::Enter(ordinal_);
+    Abort().IgnoreError();
+    stream_.reset();
+  }
+
+  absl::Status Join(const ncclUniqueId& id, int rank, int ranks, const KeepWaiting& wait) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    BF_RETURN_IF_ERROR(nccl_.Check(nccl_.init_rank(&comm_, ranks, id, rank, &config), "join"));
+    return Poll("join", wait);
+  }
+
+  absl::Status AllReduce(Storage storage, Scratch& scratch, const KeepWaiting& wait) override {
+    if (comm_ == nullptr) return absl::FailedPreconditionError("the communicator was aborted");
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, DeviceScope::Enter(ordinal_));
+    absl::Status status = Sum(storage, scratch, wait);
+    if (!status.ok()) status.Update(Abort());
+    return status;
+  }
+
+ private:
+  absl::Status Sum(Storage storage, Scratch& scratch, const KeepWaiting& wait) {
+    if (IsMean(storage)) return Invalid("an all-reduce cannot sum means");
+    const ncclDataType_t type = storage == Storage::kInt64 ? ncclInt64 : ncclFloat64;
+    BF_RETURN_IF_ERROR(nccl_.Check(nccl_.all_reduce(scratch.data(), scratch.data(), scratch.words(),
+                                                    type, ncclSum, comm_, stream_.get()),
+                                   "all-reduce"));
+    return Poll("all-reduce", wait);
+  }
+
+  // Waits until NCCL has queued what was asked of it, and the stream has run it.
+  absl::Status Poll(const char* what, const KeepWaiting& wait) {
+    for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+      BF_ASSIGN_OR_RETURN(const bool queued, IsQueued(what));
+      BF_ASSIGN_OR_RETURN(const bool done, IsDone(stream_.get()));
+      // A kernel also ends when its peer fails, so NCCL has the last word.
+      if (queued && done) return IsQueued(what).status();
+      if (wait != nullptr) BF_RETURN_IF_ERROR(wait());
+      absl::SleepFor(pause);
+    }
+  }
+
+  absl::StatusOr<bool> IsQueued(const char* what) {
+    ncclResult_t state = ncclSuccess;
+    BF_RETURN_IF_ERROR(nccl_.Check(nccl_.async_error(comm_, &state), what));
+    BF_RETURN_IF_ERROR(nccl_.Check(state, what));
+    return state == ncclSuccess;
+  }
+
+  // Once it returns, no kernel uses the scratch.
+  absl::Status Abort() {
+    if (comm_ == nullptr) return absl::OkStatus();
+    BF_RETURN_IF_ERROR(nccl_.Check(nccl_.abort(std::exchange(comm_, nullptr)), "abort"));
+    return BF_CUDA_STATUS(cudaStreamSynchronize(stream_.get()));
+  }
+
+  const Nccl& nccl_;
+  int ordinal_;
+  Stream stream_;
+  ncclComm_t comm_ = nullptr;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> NewNcclId() {
+  BF_ASSIGN_OR_RETURN(const Nccl* nccl, Library());
+  ncclUniqueId id;
+  BF_RETURN_IF_ERROR(nccl->Check(nccl->get_unique_id(&id), "make an id"));
+  return std::string(id.internal, sizeof(id.internal));
+}
+
+absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(int ordinal, const std::string& id, int rank,
+                                                       int ranks, const KeepWaiting& wait) {
+  ncclUniqueId unique_id;
+  if (id.size() != sizeof(unique_id.internal)) {
+    return Invalid("an NCCL id has ", sizeof(unique_id.internal), " bytes, not ", id.size());
+  }
+  if (rank < 0 || rank >= ranks) return Invalid("there is no rank ", rank, " among ", ranks);
+  std::memcpy(unique_id.internal, id.data(), id.size());
+  BF_ASSIGN_OR_RETURN(const Nccl* nccl, Library());
+  BF_ASSIGN_OR_RETURN(Stream stream, NewStream(cudaStreamNonBlocking, kStreamPriority));
+  auto communicator = std::make_unique<NcclCommunicator>(*nccl, ordinal, std::move(stream));
+  BF_RETURN_IF_ERROR(communicator->Join(unique_id, rank, ranks, wait));
+  return communicator;
+}
+
+}  // namespace binfleet::cuda

@@ -1,0 +1,15 @@
+#include "kernels/cuda/communicator.h"
+
+namespace binfleet::cuda {
+
+absl::StatusOr<std::string> NewNcclId() {
+  return absl::UnimplementedError("this build has no NCCL; install nccl.h and build again");
+}
+
+absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(int /*ordinal*/, const std::string& /*id*/,
+                                                       int /*rank*/, int /*ranks*/,
+                                                       const KeepWaiting& /*wait*/) {
+  return NewNcclId().status();
+}
+
+}  // namespace binfleet::cuda

@@ -1,0 +1,17 @@
+#ifndef BINFLEET_KERNELS_CUDA_PARTITION_H_
+#define BINFLEET_KERNELS_CUDA_PARTITION_H_
+
+#include "absl/status/status.h"
+#include "kernels/cuda/context.h"
+#include "kernels/cuda/tile_table.h"
+#include "kernels/cuda/views.h"
+
+namespace binfleet::cuda {
+
+// Sorts the entries into ranges of memory that fit the cache, and then adds them, so that each part
+// of the cells is fetched once. If the device has no room for that, it adds them as they come.
+absl::Status FillPartitioned(Context& context, const TileTable& table, RowsView rows);
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_PARTITION_H_

@@ -1,0 +1,44 @@
+#ifndef BINFLEET_KERNELS_CUDA_SCRATCH_H_
+#define BINFLEET_KERNELS_CUDA_SCRATCH_H_
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "kernels/backend.h"
+#include "kernels/cuda/context.h"
+
+namespace binfleet::cuda {
+
+class DeviceScratch final : public Scratch {
+ public:
+  static absl::StatusOr<std::unique_ptr<Scratch>> Zeros(Context& context, size_t words) {
+    BF_ASSIGN_OR_RETURN(auto data,
+                        context.working().AllocateZeros<Word>(std::max<size_t>(words, 1)));
+    return std::make_unique<DeviceScratch>(context, std::move(data), words);
+  }
+
+  DeviceScratch(Context& context, DeviceArray<Word> data, size_t words)
+      : context_(context), data_(std::move(data)), words_(words) {}
+
+  Word* data() override { return data_.get(); }
+  size_t words() const override { return words_; }
+
+  absl::Status Read(size_t first, std::span<Word> out) override {
+    if (first > words_ || out.size() > words_ - first) {
+      return absl::OutOfRangeError("a read passes the end of the scratch");
+    }
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
+    return context_.DownloadNow(out.data(), data_.get() + first, out.size_bytes());
+  }
+
+ private:
+  Context& context_;
+  DeviceArray<Word> data_;
+  size_t words_;
+};
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_SCRATCH_H_

@@ -1,0 +1,116 @@
+#include "kernels/cuda/staging.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "core/limits.h"
+#include "kernels/cuda/tuning.h"
+
+namespace binfleet::cuda {
+namespace {
+
+constexpr size_t kAlignment = 256;
+// The most that aligning can add: for the coordinates, the group, the weight and the sample.
+constexpr size_t kMaxPadding = (kMaxAxes + 3) * kAlignment;
+
+size_t Aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+absl::StatusOr<bool> CanCopyDirectly(const Staging::Array& array) {
+  if (array.bytes < tuning::kMinDirectCopyBytes) return false;
+  const char* first = static_cast<const char*>(*array.data);
+  for (const char* byte : {first, first + array.bytes - 1}) {
+    cudaPointerAttributes attributes;
+    BF_RETURN_IF_CUDA_ERROR(cudaPointerGetAttributes(&attributes, byte));
+    if (attributes.type != cudaMemoryTypeHost) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+size_t Staging::RowsPerChunk(size_t row_bytes) {
+  if (row_bytes == 0) return SIZE_MAX;
+  return std::max<size_t>((tuning::kStagingBytes - kMaxPadding) / row_bytes, 1);
+}
+
+absl::Status Staging::Send(std::span<const Array> arrays, absl::FunctionRef<absl::Status()> use) {
+  size_t bytes = 0;
+  for (const Array& array : arrays) bytes += Aligned(array.bytes);
+  if (bytes == 0) return use();
+
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Slot> slot, Acquire());
+  const absl::Cleanup release = [&] {
+    const absl::MutexLock lock(&mutex_);
+    idle_.push_back(std::move(slot));
+  };
+  BF_RETURN_IF_ERROR(Prepare(*slot, bytes));
+  absl::Status status = Copy(*slot, arrays);
+  if (status.ok()) status = use();
+  status.Update(BF_CUDA_STATUS(cudaEventRecord(slot->used.get(), kernel_stream_)));
+  return status;
+}
+
+bool Staging::HasSlot() const { return !idle_.empty() || slots_ < tuning::kStagingSlots; }
+
+absl::StatusOr<std::unique_ptr<Staging::Slot>> Staging::Acquire() {
+  const absl::MutexLock lock(&mutex_, absl::Condition(this, &Staging::HasSlot));
+  bool reuse = slots_ == tuning::kStagingSlots;
+  if (!reuse && !idle_.empty()) {
+    BF_ASSIGN_OR_RETURN(reuse, IsDone(idle_.front()->used.get()));
+  }
+  if (reuse) {
+    std::unique_ptr<Slot> slot = std::move(idle_.front());
+    idle_.pop_front();
+    return slot;
+  }
+  auto slot = std::make_unique<Slot>();
+  BF_ASSIGN_OR_RETURN(slot->copied, NewEvent());
+  BF_ASSIGN_OR_RETURN(slot->used, NewEvent());
+  ++slots_;
+  return slot;
+}
+
+// Waiting for the slot's last kernels is what holds back a host that is faster than the device.
+absl::Status Staging::Prepare(Slot& slot, size_t bytes) const {
+  BF_RETURN_IF_CUDA_ERROR(cudaEventSynchronize(slot.used.get()));
+  if (bytes <= slot.bytes) return absl::OkStatus();
+  bytes = std::max(bytes, tuning::kStagingBytes);
+  BF_ASSIGN_OR_RETURN(slot.pinned, NewPinnedBuffer(bytes));
+  BF_ASSIGN_OR_RETURN(slot.device, pool_.Allocate<char>(bytes));
+  slot.bytes = bytes;
+  // The memory was allocated in the order of the other stream.
+  BF_RETURN_IF_CUDA_ERROR(cudaEventRecord(slot.used.get(), kernel_stream_));
+  return BF_CUDA_STATUS(cudaStreamWaitEvent(copy_stream_.get(), slot.used.get()));
+}
+
+absl::Status Staging::Copy(Slot& slot, std::span<const Array> arrays) const {
+  const auto copy = [&](size_t at, const void* from, size_t bytes) {
+    if (bytes == 0) return absl::OkStatus();
+    return BF_CUDA_STATUS(cudaMemcpyAsync(slot.device.get() + at, from, bytes,
+                                          cudaMemcpyHostToDevice, copy_stream_.get()));
+  };
+  // Arrays are packed from the front, to travel in one copy. Pinned ones go straight to the back.
+  size_t front = 0;
+  size_t back = slot.bytes;
+  for (const Array& array : arrays) {
+    BF_ASSIGN_OR_RETURN(const bool direct, CanCopyDirectly(array));
+    if (direct) {
+      back -= Aligned(array.bytes);
+      BF_RETURN_IF_ERROR(copy(back, *array.data, array.bytes));
+      *array.data = slot.device.get() + back;
+    } else {
+      std::memcpy(slot.pinned.get() + front, *array.data, array.bytes);
+      *array.data = slot.device.get() + front;
+      front += Aligned(array.bytes);
+    }
+  }
+  BF_RETURN_IF_ERROR(copy(0, slot.pinned.get(), front));
+  BF_RETURN_IF_CUDA_ERROR(cudaEventRecord(slot.copied.get(), copy_stream_.get()));
+  BF_RETURN_IF_CUDA_ERROR(cudaStreamWaitEvent(kernel_stream_, slot.copied.get()));
+  if (back == slot.bytes) return absl::OkStatus();
+  return BF_CUDA_STATUS(cudaEventSynchronize(slot.copied.get()));  // The caller's memory is in use.
+}
+
+}  // namespace binfleet::cuda

@@ -1,0 +1,36 @@
+#include "kernels/cuda/strategy.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "kernels/cuda/tuning.h"
+
+namespace binfleet::cuda {
+
+PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
+  constexpr size_t kLanes = 32;
+  const bool counts = work.counts && !IsMean(work.storage);
+  const size_t cell_bytes = counts ? sizeof(uint32_t) : CellWords(work.storage) * sizeof(Word);
+  const uint64_t cells = work.cells.count;
+  if (cells == 0 || cells > gpu.shared_bytes / cell_bytes ||
+      work.entries < cells * tuning::kMinEntriesPerPrivateCell) {
+    return {};
+  }
+  const size_t fit = std::min(gpu.shared_bytes, tuning::kMaxCopiesBytes) / (cells * cell_bytes);
+  const size_t copies = std::bit_floor(std::clamp<size_t>(fit, 1, kLanes));
+  return {.first = work.cells.first,
+          .cells = static_cast<uint32_t>(cells),
+          .copies = static_cast<uint32_t>(copies),
+          .counts = counts,
+          .bytes = copies * cells * cell_bytes};
+}
+
+bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes) {
+  // The sort carries one value with each key, and a mean needs two.
+  if (IsMean(work.storage) || work.entries < tuning::kMinPartitionEntries) return false;
+  const size_t cell_bytes = CellWords(work.storage) * sizeof(Word);
+  const uint64_t cells = std::min(work.cells.count, resident_bytes / cell_bytes);
+  return cells * cell_bytes > tuning::kMinPartitionCaches * gpu.cache_bytes;
+}
+
+}  // namespace binfleet::cuda

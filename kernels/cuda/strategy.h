@@ -1,0 +1,27 @@
+// Which way a batch takes to its cells: private copies, a partition, or else global atomics.
+#ifndef BINFLEET_KERNELS_CUDA_STRATEGY_H_
+#define BINFLEET_KERNELS_CUDA_STRATEGY_H_
+
+#include <cstdint>
+
+#include "core/batch.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/views.h"
+
+namespace binfleet::cuda {
+
+struct Workload {
+  Storage storage = Storage::kDouble;
+  Run cells = {};  // The entries go to no reserved cell outside these.
+  uint64_t entries = 0;
+  bool counts = false;  // Every weight is 1.
+};
+
+// None, if the cells do not fit in shared memory or the entries are too few.
+PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work);
+
+bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes);
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_STRATEGY_H_

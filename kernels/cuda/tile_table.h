@@ -1,0 +1,66 @@
+#ifndef BINFLEET_KERNELS_CUDA_TILE_TABLE_H_
+#define BINFLEET_KERNELS_CUDA_TILE_TABLE_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/batch.h"
+#include "core/layout.h"
+#include "kernels/cuda/context.h"
+#include "kernels/cuda/views.h"
+
+namespace binfleet::cuda {
+
+// A map of `cells` that lie one after another at `words`. A cell outside it is no fault.
+CellMap FlatMap(Storage storage, Word* words, Run cells);
+
+// The memory of one histogram's tiles. Those of the first Reserve form the map's flat run, if they
+// are consecutive. The others are entered in a hash table on the device.
+class TileTable {
+ public:
+  // Kernels set `missed`, which starts as zero, when they find no tile for a cell.
+  TileTable(Context& context, const Layout& layout, DeviceArray<uint32_t> missed);
+  TileTable(const TileTable&) = delete;
+  TileTable& operator=(const TileTable&) = delete;
+  ~TileTable() { context_.Refund(bytes()); }
+
+  // As CellStore::Reserve.
+  absl::Status Reserve(std::span<const uint64_t> tiles);
+
+  // Waits for the work that is queued, and fails if it missed a tile since the last check.
+  absl::Status CheckMisses();
+
+  const CellMap& map() const { return map_; }
+  uint64_t bytes() const { return tiles_.size() * tile_words() * sizeof(Word); }
+  std::span<const uint64_t> SortedTiles();
+
+  // The shortest run that holds every reserved cell.
+  Run cells() const;
+
+  // The shortest stretch of addresses that holds every tile.
+  std::span<Word> memory() const { return memory_; }
+
+ private:
+  size_t tile_words() const { return size_t{map_.cell_words} << map_.tile_shift; }
+  bool Has(uint64_t tile) const;
+  absl::Status Enter(std::span<const uint64_t> tiles, Word* words);
+  absl::Status GrowSlots(size_t tiles);
+
+  Context& context_;
+  CellMap map_;
+  DeviceArray<TileSlot> slots_;
+  DeviceArray<uint32_t> missed_;
+  std::vector<DeviceArray<Word>> allocations_;
+  std::span<Word> memory_;
+  absl::flat_hash_set<uint64_t> hashed_;
+  std::vector<uint64_t> tiles_;
+  size_t sorted_ = 0;  // How many of tiles_ are in order.
+  uint64_t lowest_ = UINT64_MAX;
+  uint64_t highest_ = 0;
+};
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_TILE_TABLE_H_

@@ -1,0 +1,48 @@
+// The constants that choose and shape the kernels. docs/performance.md has the measurements.
+#ifndef BINFLEET_KERNELS_CUDA_TUNING_H_
+#define BINFLEET_KERNELS_CUDA_TUNING_H_
+
+#include <cstddef>
+#include <cstdint>
+
+namespace binfleet::cuda::tuning {
+
+// Threads in a block. Private copies take a whole multiprocessor's shared memory.
+inline constexpr int kThreads = 256;
+inline constexpr int kPrivateThreads = 1024;
+
+// Entries that a thread loads before it uses any: enough to hide the latency of memory, and few
+// enough to stay in registers.
+inline constexpr int kCountItems = 8;
+inline constexpr int kSumItems = 4;
+inline constexpr int kMeanItems = 2;
+
+// Private copies pay once they save this many global atomics for each cell.
+inline constexpr uint64_t kMinEntriesPerPrivateCell = 32;
+// More copies than fit in this would take the L1 cache that loads in flight need.
+inline constexpr size_t kMaxCopiesBytes = 128 << 10;
+
+// A partition pays when the cells are this many times the L2 cache, and the batch is large.
+inline constexpr uint64_t kMinPartitionCaches = 2;
+inline constexpr uint64_t kMinPartitionEntries = 1 << 20;
+// One pass of the sort makes 2^8 ranges. If those would be larger than this, there are two.
+inline constexpr int kPartitionPassBits = 8;
+inline constexpr uint64_t kMaxRangeBytes = 32 << 20;
+// The working memory of a partition is this share of the budget, within these bounds.
+inline constexpr uint64_t kBudgetPerPartitionByte = 16;
+inline constexpr uint64_t kMinPartitionBytes = 64 << 20;
+inline constexpr uint64_t kMaxPartitionBytes = uint64_t{4} << 30;
+// What the pool of working memory keeps between calls, besides a partition's.
+inline constexpr uint64_t kKeptWorkingBytes = 256 << 20;
+
+// Host input travels through this many pairs of pinned and device buffers.
+inline constexpr size_t kStagingSlots = 4;
+inline constexpr size_t kStagingBytes = 16 << 20;
+// Smaller arrays are copied to a pinned buffer without asking whether they are pinned already.
+inline constexpr size_t kMinDirectCopyBytes = 1 << 20;
+// Rows whose offsets are held in working memory at once.
+inline constexpr size_t kMaxBinnedRows = 1 << 22;
+
+}  // namespace binfleet::cuda::tuning
+
+#endif  // BINFLEET_KERNELS_CUDA_TUNING_H_

@@ -1,0 +1,132 @@
+// What kernels are given. Every pointer is to device memory.
+#ifndef BINFLEET_KERNELS_CUDA_VIEWS_H_
+#define BINFLEET_KERNELS_CUDA_VIEWS_H_
+
+#include <cstdint>
+
+#include "core/binner.h"
+#include "core/column.h"
+#include "core/limits.h"
+#include "core/storage.h"
+
+namespace binfleet {
+struct AxisMap;
+}  // namespace binfleet
+
+namespace binfleet::cuda {
+
+// An entry of the hash table from tiles to memory. It is free while `words` is null.
+struct alignas(16) TileSlot {
+  uint64_t tile;
+  Word* words;
+};
+
+// Where cells lie: one flat run, and a hash table with linear probing for the other tiles.
+struct CellMap {
+  BF_HOST_DEVICE uint64_t FirstSlot(uint64_t tile) const {
+    return (tile * 0x9e3779b97f4a7c15) >> (64 - slot_bits);
+  }
+  BF_HOST_DEVICE uint64_t NextSlot(uint64_t slot) const {
+    return (slot + 1) & ((uint64_t{1} << slot_bits) - 1);
+  }
+
+  // Null if the cell's tile was never reserved.
+  BF_HOST_DEVICE Word* Find(uint64_t cell) const {
+    if (cell - flat_first < flat_cells) return flat + (cell - flat_first) * cell_words;
+    if (slots == nullptr) return nullptr;
+    const uint64_t tile = cell >> tile_shift;
+    for (uint64_t i = FirstSlot(tile);; i = NextSlot(i)) {
+      const TileSlot slot = slots[i];
+      if (slot.words == nullptr) return nullptr;
+      if (slot.tile == tile) return slot.words + (cell - (tile << tile_shift)) * cell_words;
+    }
+  }
+
+  // As Find, for a cell that should be there unless it is kDropped.
+  BF_HOST_DEVICE Word* Expect(uint64_t cell) const {
+    if (cell == kDropped) return nullptr;
+    Word* words = Find(cell);
+    if (words == nullptr) ReportMiss();
+    return words;
+  }
+
+  BF_HOST_DEVICE void ReportMiss() const {
+    if (missed != nullptr) *missed = 1;
+  }
+
+  Storage storage = Storage::kDouble;
+  uint32_t cell_words = 1;
+  int tile_shift = 0;
+  int slot_bits = 0;
+  Word* flat = nullptr;
+  uint64_t flat_first = 0;
+  uint64_t flat_cells = 0;
+  TileSlot* slots = nullptr;
+  uint32_t* missed = nullptr;  // Null if misses are no fault.
+};
+
+struct Coordinate {
+  Binner binner;
+  Column column;
+  double scale = 0;  // Bins for each unit of a plain regular axis; otherwise 0.
+};
+
+// Entries [begin, end) of Events or Entries. Entry e is weight e % width of row e / width.
+struct RowsView {
+  static constexpr uint64_t kMaxEntries = uint64_t{1} << 31;
+
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint32_t width = 1;
+  uint32_t rank = 0;
+  Column offsets;  // Of each row, if it has been binned. Needed where width > 1.
+  Column group;
+  const uint64_t* bases = nullptr;  // If null, every entry has `base`.
+  uint64_t base = 0;
+  Column weight = 1;
+  Column sample;
+  Coordinate coordinates[kMaxAxes];
+};
+
+// A run of Sums: the cell that it starts at, and how many cells of the batch come before it.
+struct RunStart {
+  uint64_t cell;
+  uint64_t position;
+};
+
+// Cells [begin, end) of Sums.
+struct SumsView {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  const RunStart* runs = nullptr;
+  uint64_t run_count = 0;
+  const Word* words = nullptr;  // From cell `begin` on.
+};
+
+// The cells of `tiles`, on their way to the cells [first, first + count) of a projection.
+struct ProjectionView {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  CellMap source;
+  const uint64_t* tiles = nullptr;
+  const AxisMap* axes = nullptr;
+  uint64_t rank = 0;
+  const uint64_t* bases = nullptr;
+  uint64_t blocks = 0;
+  uint64_t cells_per_block = 1;
+  uint64_t first = 0;
+  uint64_t count = 0;
+};
+
+// Copies of the cells [first, first + cells) in each block's shared memory. None if `copies` is 0.
+struct PrivateCopies {
+  uint64_t first = 0;
+  uint32_t cells = 0;
+  uint32_t copies = 0;  // A power of two, up to one for each lane.
+  bool counts = false;  // A cell is a 32-bit count of entries.
+  size_t bytes = 0;
+};
+
+}  // namespace binfleet::cuda
+
+#endif  // BINFLEET_KERNELS_CUDA_VIEWS_H_
