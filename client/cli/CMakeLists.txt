@@ -1,0 +1,15 @@
+add_executable(binfleet
+  book_commands.cc
+  chart.cc
+  demo.cc
+  inline_spec.cc
+  listings.cc
+  main.cc
+  plot.cc
+  progress_bar.cc
+  stop_signal.cc
+  text.cc
+  up.cc)
+target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11)
+# `up` and `demo` start it.
+add_dependencies(binfleet binfleetd)

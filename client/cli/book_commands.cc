@@ -1,0 +1,133 @@
+// The commands that make, fill, read and remove a book.
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/commands.h"
+#include "client/cli/inline_spec.h"
+#include "client/cli/plot.h"
+#include "client/cli/progress_bar.h"
+#include "client/cli/stop_signal.h"
+#include "client/cli/text.h"
+#include "client/formats/snapshot.h"
+#include "client/formats/uhi_reader.h"
+#include "client/formats/uhi_writer.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+template <typename... Parts>
+absl::Status Report(const Parts&... parts) {
+  return Print(Printable(absl::StrCat(parts...)) + "\n");
+}
+
+absl::StatusOr<CsvFillResult> FillFile(const Book& book, const std::string& path,
+                                       const std::string& name, CsvFillOptions options) {
+  BF_ASSIGN_OR_RETURN(File file, path == "-" ? File::StandardInput() : File::Open(path));
+  ProgressBar bar;
+  options.progress = std::bind_front(&ProgressBar::Update, &bar);
+  return FillFromCsv(book, std::move(file), name, options);
+}
+
+// A name comes first; a position serves for an axis that has none.
+absl::StatusOr<size_t> FindAxis(const Layout& layout, const std::string& text) {
+  absl::StatusOr<size_t> named = layout.FindAxis(text);
+  size_t position = 0;
+  if (named.ok() || !absl::SimpleAtoi(text, &position) || position >= layout.axes().size()) {
+    return named;
+  }
+  return position;
+}
+
+absl::StatusOr<Selection> Select(const Book& book, std::string histogram,
+                                 const ShowArguments& arguments) {
+  if (histogram.empty() && book.histograms().size() > 1) {
+    std::vector<std::string> names;
+    for (const Booking& booking : book.histograms()) names.push_back(booking.name);
+    return Invalid("name a histogram, as in ", book.ref().name, "/", names[0], "; the book has ",
+                   absl::StrJoin(names, ", "));
+  }
+  Selection selection = {histogram.empty() ? book.histograms()[0].name : std::move(histogram)};
+  BF_ASSIGN_OR_RETURN(const auto layout, book.FindLayout(selection.histogram));
+  for (const std::string& axis : arguments.project) {
+    if (!selection.project) selection.project.emplace();
+    BF_ASSIGN_OR_RETURN(selection.project->emplace_back(), FindAxis(*layout, axis));
+  }
+  const size_t rank = selection.project ? selection.project->size() : layout->axes().size();
+  if (arguments.json || rank <= kMaxPlotAxes) return selection;
+  std::vector<std::string> names;
+  for (const Axis& axis : layout->axes()) {
+    names.push_back(axis.name.empty() ? absl::StrCat(names.size()) : axis.name);
+  }
+  return Invalid("a plot has one or two axes, not ", rank, "; choose them with --project, from ",
+                 absl::StrJoin(names, ", "));
+}
+
+}  // namespace
+
+absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments) {
+  std::vector<Booking> bookings;
+  if (arguments.spec_file) {
+    BF_ASSIGN_OR_RETURN(bookings, ReadUhiTemplates(*arguments.spec_file));
+  }
+  for (const std::string& text : arguments.inline_specs) {
+    BF_ASSIGN_OR_RETURN(bookings.emplace_back(), ParseInlineSpec(text));
+    bookings.back().spec.storage = arguments.storage;
+  }
+  if (bookings.empty()) {
+    return Invalid("a book needs --spec FILE.json, or histograms such as mass=M:120:60:120");
+  }
+  for (Booking& booking : bookings) booking.placement = arguments.placement;
+  BF_RETURN_IF_ERROR(fleet.CreateBook(arguments.book, bookings, arguments.exist_ok).status());
+  return Report("booked ", arguments.book, " with ", FormatCount(bookings.size(), "histogram"));
+}
+
+absl::Status RunFill(const Fleet& fleet, const FillArguments& arguments) {
+  if (arguments.options.key && arguments.files.size() > 1) {
+    return Invalid("--key names one task, so it takes one file");
+  }
+  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({arguments.book}));
+  for (const std::string& path : arguments.files) {
+    const std::string name = path == "-" ? "stdin" : path;
+    BF_ASSIGN_OR_RETURN(const CsvFillResult result, FillFile(book, path, name, arguments.options));
+    const std::string outcome = result.outcome == Outcome::kCounted
+                                    ? "counted " + FormatCount(result.rows, "row")
+                                    : "skipped, already counted";
+    BF_RETURN_IF_ERROR(Report(name, ": ", outcome, " as task ", result.key.name));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments) {
+  const std::pair<std::string, std::string> path =
+      absl::StrSplit(arguments.path, absl::MaxSplits('/', 1));
+  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({path.first}));
+  BF_ASSIGN_OR_RETURN(const Selection selection, Select(book, path.second, arguments));
+  BF_ASSIGN_OR_RETURN(Histogram histogram, book.Read(selection));
+  if (arguments.json) {
+    return PrintJson([&](JsonWriter& json) { WriteUhi(std::move(histogram), json); });
+  }
+  return Print(Plot(path.first + "/" + selection.histogram, histogram, TerminalWidth()));
+}
+
+absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output) {
+  BF_ASSIGN_OR_RETURN(const Book opened, fleet.OpenBook({book}));
+  CatchStopSignals();
+  BF_RETURN_IF_ERROR(WriteSnapshot(opened, output, StopRequested));
+  return Report("wrote ", FormatCount(opened.histograms().size(), "histogram"), " to ", output);
+}
+
+absl::Status RunReset(const Fleet& fleet, const std::string& book) {
+  BF_RETURN_IF_ERROR(fleet.ResetBook({book}).status());
+  return Report("reset ", book);
+}
+
+absl::Status RunDelete(const Fleet& fleet, const std::string& book) {
+  BF_RETURN_IF_ERROR(fleet.DeleteBook({book}));
+  return Report("deleted ", book);
+}
+
+}  // namespace binfleet

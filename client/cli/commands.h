@@ -1,0 +1,53 @@
+// One function for each command. Results go to stdout; main reports the errors.
+#ifndef BINFLEET_CLIENT_CLI_COMMANDS_H_
+#define BINFLEET_CLIENT_CLI_COMMANDS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/fleet.h"
+#include "client/formats/csv_fill.h"
+#include "client/local_fleet.h"
+
+namespace binfleet {
+
+absl::Status RunUp(const LocalFleetOptions& options);
+absl::Status RunDemo(LocalFleetOptions options);
+
+struct BookArguments {
+  std::string book;
+  std::optional<std::string> spec_file;
+  std::vector<std::string> inline_specs;
+  Storage storage = Storage::kDouble;  // For the inline specs.
+  Placement placement = Placement::kAuto;
+  bool exist_ok = false;
+};
+absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments);
+
+struct FillArguments {
+  std::string book;
+  std::vector<std::string> files = {"-"};
+  CsvFillOptions options;
+};
+absl::Status RunFill(const Fleet& fleet, const FillArguments& arguments);
+
+struct ShowArguments {
+  std::string path;  // BOOK/HIST, or BOOK if it has one histogram.
+  std::vector<std::string> project;
+  bool json = false;
+};
+absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments);
+
+absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output);
+absl::Status RunReset(const Fleet& fleet, const std::string& book);
+absl::Status RunDelete(const Fleet& fleet, const std::string& book);
+
+absl::Status RunStatus(const Fleet& fleet, bool json);
+absl::Status RunLs(const Fleet& fleet, bool json);
+absl::Status RunTasks(const Fleet& fleet, const std::string& book, bool json);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_CLI_COMMANDS_H_

@@ -1,0 +1,212 @@
+// The `binfleet` program. This file alone knows CLI11, which is slow to compile.
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/str_format.h"
+#include "client/cli/commands.h"
+#include "client/cli/inline_spec.h"
+#include "client/cli/stop_signal.h"
+#include "client/cli/text.h"
+#include "client/formats/placement_name.h"
+#include "core/status.h"
+#include "core/version.h"
+
+namespace binfleet {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+// A person at a terminal would rather hear of a wrong address than wait for it.
+constexpr absl::Duration kPatience = absl::Seconds(3);
+
+template <typename T>
+CLI::Option* AddChoice(CLI::App& command, const std::string& flag, T& value,
+                       const std::map<std::string, T>& choices, const std::string& help) {
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& [name, choice] : choices) names.push_back(name);
+  const auto choose = [&value, choices](const std::string& name) { value = choices.at(name); };
+  return command.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(names));
+}
+
+CLI::Option* AddOptional(CLI::App& command, const std::string& flag,
+                         std::optional<std::string>& value, const std::string& help) {
+  return command.add_option_function<std::string>(
+      flag, [&value](const std::string& text) { value = text; }, help);
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", absl::StrCat("binfleet ", kVersion));
+    app_.require_subcommand(0, 1);
+    AddLocalCommands();
+    AddBook();
+    AddFill();
+    AddReads();
+    AddListings();
+    AddRemovals();
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+      if (app_.get_subcommands().empty()) throw CLI::CallForHelp();
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      absl::FPrintF(stderr, "binfleet: %s; see --help\n", Printable(error.what()));
+      return kBadUsage;
+    }
+    const absl::Status status = actions_.at(app_.get_subcommands()[0])();
+    if (status.ok()) return 0;
+    absl::FPrintF(stderr, "binfleet: %s\n", Printable(status.message()));
+    return kFailure;
+  }
+
+ private:
+  CLI::App& AddCommand(const char* name, const char* help, std::function<absl::Status()> action) {
+    CLI::App* command = app_.add_subcommand(name, help);
+    actions_[command] = std::move(action);
+    return *command;
+  }
+
+  // For a command that talks to a running fleet.
+  CLI::App& AddClient(const char* name, const char* help,
+                      const std::function<absl::Status(const Fleet&)>& action) {
+    CLI::App& command = AddCommand(name, help, [this, action]() -> absl::Status {
+      BF_ASSIGN_OR_RETURN(
+          const Fleet fleet,
+          Fleet::Connect(address_, {.patience = kPatience, .interrupted = StopRequested}));
+      return action(fleet);
+    });
+    command.add_option("--address", address_, "The fleet's coordinator")
+        ->type_name("HOST:PORT")
+        ->envname("BINFLEET_ADDRESS")
+        ->capture_default_str();
+    return command;
+  }
+
+  static void AddWorkerOptions(CLI::App& command, LocalFleetOptions& options) {
+    command.add_option("--workers", options.workers, "Worker processes")
+        ->check(CLI::Range(1, 1024))
+        ->capture_default_str();
+    command.add_option("--device", options.device, "auto, cpu, cuda (each GPU in turn) or cuda:N")
+        ->capture_default_str();
+  }
+
+  void AddLocalCommands() {
+    AddWorkerOptions(AddCommand("demo", "Start a fleet, fill it from several clients and plot",
+                                [this] { return RunDemo(demo_); }),
+                     demo_);
+    CLI::App& up = AddCommand("up", "Run a coordinator and workers on this host, until stopped",
+                              [this] { return RunUp(up_); });
+    AddWorkerOptions(up, up_);
+    up.add_option("--listen", up_.listen, "Port 0 picks a free one")
+        ->type_name("HOST:PORT")
+        ->capture_default_str();
+    up.add_option("--memory", up_.memory_bytes, "For each worker's cells, such as 2GiB")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("SIZE");
+  }
+
+  void AddBook() {
+    CLI::App& book = AddClient("book", "Make a book of empty histograms",
+                               [this](const Fleet& fleet) { return RunBook(fleet, book_); });
+    book.add_option("BOOK", book_.book)->required();
+    CLI::Option* histograms = book.add_option("HISTOGRAM", book_.inline_specs, "See below");
+    AddOptional(book, "--spec", book_.spec_file, "UHI JSON: {name: histogram}")
+        ->type_name("FILE")
+        ->excludes(histograms);
+    std::map<std::string, Storage> storages;
+    for (const Storage storage : {Storage::kDouble, Storage::kInt64, Storage::kWeight,
+                                  Storage::kMean, Storage::kWeightedMean}) {
+      storages[StorageName(storage)] = storage;
+    }
+    AddChoice(book, "--storage", book_.storage, storages, "Default: double")->needs(histograms);
+    std::map<std::string, Placement> placements;
+    for (const Placement one : {Placement::kAuto, Placement::kSharded, Placement::kReplicated}) {
+      placements[PlacementName(one)] = one;
+    }
+    AddChoice(book, "--placement", book_.placement, placements, "Default: auto");
+    book.add_flag("--exist-ok", book_.exist_ok, "Accept a book that has the same histograms");
+    book.footer(kInlineSpecHelp);
+  }
+
+  void AddFill() {
+    CLI::App& fill = AddClient("fill", "Fill a book from CSV files; each counts once",
+                               [this](const Fleet& fleet) { return RunFill(fleet, fill_); });
+    CsvFillOptions& options = fill_.options;
+    fill.add_option("BOOK", fill_.book)->required();
+    fill.add_option("FILE", fill_.files, "With columns named after the axes; - or none is stdin");
+    AddOptional(fill, "--weight", options.columns.weight, "The weights")->type_name("COLUMN");
+    AddOptional(fill, "--sample", options.columns.sample, "What means average")
+        ->type_name("COLUMN");
+    fill.add_option("--hist", options.columns.histograms, "Fill only this histogram; may repeat")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    AddOptional(fill, "--key", options.key, "The task's key. Default: from content and options")
+        ->type_name("NAME");
+    AddChoice(fill, "--separator", options.dialect.separator,
+              {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"pipe", '|'}},
+              "Default: as the header has it");
+    AddChoice(fill, "--decimal", options.dialect.decimal, {{"point", '.'}, {"comma", ','}},
+              "Default: as the numbers have it");
+  }
+
+  void AddReads() {
+    CLI::App& show = AddClient("show", "Plot a histogram, or print it as UHI JSON",
+                               [this](const Fleet& fleet) { return RunShow(fleet, show_); });
+    show.add_option("HISTOGRAM", show_.path)->type_name("BOOK/HIST")->required();
+    show.add_option("--project", show_.project, "Keep these axes, and sum over the others")
+        ->type_name("AXIS");
+    show.add_flag("--json", show_.json, "Print one dense UHI histogram");
+
+    CLI::App& snapshot =
+        AddClient("snapshot", "Save a book and its ledger as UHI JSON",
+                  [this](const Fleet& fleet) { return RunSnapshot(fleet, name_, output_); });
+    snapshot.add_option("BOOK", name_)->required();
+    snapshot.add_option("-o,--output", output_)->type_name("FILE.json")->required();
+  }
+
+  void AddListings() {
+    CLI::App& status = AddClient("status", "Describe the workers and how they merge",
+                                 [this](const Fleet& fleet) { return RunStatus(fleet, json_); });
+    CLI::App& ls = AddClient("ls", "List the books and their histograms",
+                             [this](const Fleet& fleet) { return RunLs(fleet, json_); });
+    CLI::App& tasks = AddClient("tasks", "List a book's ledger", [this](const Fleet& fleet) {
+      return RunTasks(fleet, name_, json_);
+    });
+    tasks.add_option("BOOK", name_)->required();
+    for (CLI::App* command : {&status, &ls, &tasks}) command->add_flag("--json", json_, "As JSON");
+  }
+
+  void AddRemovals() {
+    CLI::App& reset = AddClient("reset", "Empty a book and its ledger",
+                                [this](const Fleet& fleet) { return RunReset(fleet, name_); });
+    CLI::App& remove = AddClient("delete", "Remove a book",
+                                 [this](const Fleet& fleet) { return RunDelete(fleet, name_); });
+    for (CLI::App* command : {&reset, &remove}) command->add_option("BOOK", name_)->required();
+  }
+
+  CLI::App app_{"Histograms in a fleet of GPU or CPU workers.", "binfleet"};
+  std::map<const CLI::App*, std::function<absl::Status()>> actions_;
+
+  std::string address_ = kDefaultAddress;
+  LocalFleetOptions demo_;
+  LocalFleetOptions up_ = {.listen = kDefaultAddress};
+  BookArguments book_;
+  FillArguments fill_;
+  ShowArguments show_;
+  std::string name_;
+  std::string output_;
+  bool json_ = false;
+};
+
+}  // namespace
+}  // namespace binfleet
+
+int main(int argc, char** argv) { return binfleet::CommandLine().Run(argc, argv); }

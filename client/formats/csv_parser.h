@@ -1,0 +1,63 @@
+#ifndef BINFLEET_CLIENT_FORMATS_CSV_PARSER_H_
+#define BINFLEET_CLIENT_FORMATS_CSV_PARSER_H_
+
+#include <csv.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+
+namespace binfleet {
+
+struct CsvRow {
+  bool empty() const;  // True for a row of separators alone, too.
+
+  uint64_t line = 0;  // Where it starts, counting from 1.
+  std::vector<absl::string_view> fields;
+};
+
+// A field for an error message: in quotes, and cut short if it is long.
+std::string QuoteField(absl::string_view field);
+
+// Splits bytes into rows, with libcsv. Quoting is strict, since a lenient parser takes the rows
+// after a stray quote for one field. Errors start with "NAME:LINE: ".
+class CsvParser {
+ public:
+  using RowSink = std::function<absl::Status(const CsvRow&)>;
+
+  CsvParser(std::string name, char separator, uint64_t first_line, RowSink sink);
+  CsvParser(const CsvParser&) = delete;
+  CsvParser& operator=(const CsvParser&) = delete;
+  ~CsvParser() { csv_free(&parser_); }
+
+  absl::Status Feed(absl::string_view bytes);
+  absl::Status Finish();
+
+ private:
+  static void OnField(void* bytes, size_t size, void* self);
+  static void OnLineEnd(int terminator, void* self);
+  void EndRow(int terminator);
+  void Fail(const absl::Status& error);
+
+  const std::string name_;
+  const RowSink sink_;
+  csv_parser parser_ = {};
+  absl::Status status_;
+
+  CsvRow row_;
+  std::string text_;          // The fields of the open row, one after another.
+  std::vector<size_t> ends_;  // Where each of them ends.
+  size_t row_bytes_ = 0;      // Fed since a row last ended.
+  bool after_cr_ = false;
+};
+
+// The length of the first line, with its LF, CR or CRLF; npos if the line has no end.
+size_t LineLength(absl::string_view text);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_CSV_PARSER_H_

@@ -1,0 +1,74 @@
+#ifndef BINFLEET_CLIENT_FORMATS_FILE_H_
+#define BINFLEET_CLIENT_FORMATS_FILE_H_
+
+#include <cstdint>
+#include <cstdio>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace binfleet {
+
+// Takes a stream of bytes piece by piece. An error ends the stream.
+using ByteSink = std::function<absl::Status(absl::string_view)>;
+
+// A buffered file whose errors name it.
+class File {
+ public:
+  static absl::StatusOr<File> Open(const std::string& path);
+  static absl::StatusOr<File> StandardInput();
+  // A file with no name, which is gone once it is closed.
+  static absl::StatusOr<File> Scratch(const std::string& folder);
+
+  // Nothing for a pipe or a terminal, which can be read only once.
+  std::optional<uint64_t> Size() const;
+
+  // Returns fewer than `size` bytes only at the end of the file.
+  absl::StatusOr<std::string> Read(size_t size);
+  // Passes on everything from here to the end.
+  absl::Status ReadAll(const ByteSink& sink);
+  absl::Status Write(absl::string_view bytes);
+  // Counts from where the file stood when it was opened.
+  absl::Status Seek(uint64_t offset);
+
+ private:
+  friend class PendingFile;
+  struct Close {
+    void operator()(FILE* stream) const { fclose(stream); }
+  };
+
+  // Takes the result of a call such as open(), failed or not.
+  static absl::StatusOr<File> Adopt(int descriptor, const char* mode, const std::string& name);
+  File() = default;
+
+  std::unique_ptr<FILE, Close> stream_;
+  std::string name_;
+  int64_t origin_ = 0;
+};
+
+// An output that takes its name only when it is whole. Until then, `path` stays as it was.
+class PendingFile {
+ public:
+  static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& path);
+
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  absl::Status Write(absl::string_view bytes) { return file_.Write(bytes); }
+  absl::Status Commit();
+
+ private:
+  PendingFile(File file, std::string draft) : file_(std::move(file)), draft_(std::move(draft)) {}
+
+  File file_;
+  std::string draft_;  // Empty once renamed.
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_FILE_H_
