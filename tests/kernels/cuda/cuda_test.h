@@ -1,0 +1,37 @@
+#ifndef BINFLEET_TESTS_KERNELS_CUDA_CUDA_TEST_H_
+#define BINFLEET_TESTS_KERNELS_CUDA_CUDA_TEST_H_
+
+#include <memory>
+#include <vector>
+
+#include "kernels/cuda/runtime.h"
+#include "tests/kernels/backend_test.h"
+
+namespace binfleet {
+
+class CudaTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (CountGpus() == 0) GTEST_SKIP() << "there is no GPU";
+    // So small a budget gives a partition little working memory, and large fills go in pieces.
+    ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.cuda = true}, {.memory_bytes = 1 << 30}));
+  }
+
+  // A copy on the device, which lasts as long as the test. Anything but an array stays as it is.
+  Column OnDevice(const Column& column) {
+    if (!column.is_array()) return column;
+    void* data = nullptr;
+    EXPECT_EQ(cudaMalloc(&data, column.bytes()), cudaSuccess);
+    arrays_.emplace_back(static_cast<char*>(data));
+    EXPECT_EQ(cudaMemcpy(data, column.data, column.bytes(), cudaMemcpyDefault), cudaSuccess);
+    return {column.type, data, column.size, /*on_device=*/true};
+  }
+
+  std::vector<cuda::Owner<char*, cudaFree>> arrays_;
+  std::unique_ptr<Backend> backend_;
+  RandomInput input_{1};
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_TESTS_KERNELS_CUDA_CUDA_TEST_H_

@@ -1,0 +1,97 @@
+// One rank of nccl_test.cc. It prints a line for each step, and rank 0 first prints the id.
+//
+//   nccl_rank RANK RANKS SECONDS sum|idle|die [ID]
+#include <unistd.h>
+
+#include <iostream>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "core/status.h"
+#include "kernels/device.h"
+
+namespace binfleet {
+namespace {
+
+constexpr int64_t kCells = 1 << 20;
+
+class Rank {
+ public:
+  explicit Rank(const std::vector<std::string>& arguments)
+      : rank_(std::stoi(arguments.at(1))),
+        ranks_(std::stoi(arguments.at(2))),
+        patience_(absl::Seconds(std::stoi(arguments.at(3)))),
+        role_(arguments.at(4)),
+        id_(rank_ == 0 ? "" : absl::HexStringToBytes(arguments.at(5))) {}
+
+  absl::Status Run() {
+    BF_ASSIGN_OR_RETURN(backend_, OpenBackend({.cuda = true}, {.memory_bytes = 1 << 26}));
+    if (rank_ == 0) {
+      BF_ASSIGN_OR_RETURN(id_, backend_->NewCommunicatorId());
+      std::cout << absl::BytesToHexString(id_) << '\n' << std::flush;
+    }
+    auto joined = backend_->JoinCommunicator(id_, rank_, ranks_, Wait());
+    std::cout << "join " << absl::StatusCodeToString(joined.status().code()) << '\n' << std::flush;
+    if (!joined.ok()) return Sum(nullptr, Storage::kDouble, 0.5);
+    if (role_ != "sum") {
+      absl::SleepFor(role_ == "idle" ? patience_ + absl::Seconds(2) : absl::Seconds(1));
+      _exit(0);
+    }
+    BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kDouble, 0.5));
+    BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kInt64, (int64_t{1} << 60) + 1));
+    absl::SleepFor(absl::Seconds(1));  // Leaving aborts, and the others may not have finished.
+    return absl::OkStatus();
+  }
+
+ private:
+  KeepWaiting Wait() const { return WaitAtMost(patience_, absl::DeadlineExceededError("late")); }
+
+  // Puts the weight in the rank's own cell and in the last, and prints the cells of the sum.
+  absl::Status Sum(Communicator* communicator, Storage storage, const Column& weight) {
+    BF_ASSIGN_OR_RETURN(const auto layout,
+                        Layout::Create({{Axis::Integer("", 2, kCells)}, storage}));
+    BF_ASSIGN_OR_RETURN(const auto store, backend_->NewStore(layout));
+    std::vector<uint64_t> tiles(kCells / layout->tile_cells());
+    std::iota(tiles.begin(), tiles.end(), 0);
+    BF_RETURN_IF_ERROR(store->Reserve(tiles));
+    const std::vector<uint64_t> cells = {static_cast<uint64_t>(rank_), kCells - 1};
+    BF_RETURN_IF_ERROR(store->Scatter({cells, weight}));
+    BF_ASSIGN_OR_RETURN(const auto scratch, store->Gather(tiles));
+    if (communicator != nullptr) {
+      if (const absl::Status status = communicator->AllReduce(storage, *scratch, Wait());
+          !status.ok()) {
+        std::cout << "failed " << absl::StatusCodeToString(status.code()) << '\n';
+        return absl::OkStatus();
+      }
+    }
+    std::vector<Word> words(kCells);
+    BF_RETURN_IF_ERROR(scratch->Read(0, words));
+    std::cout << "cells";
+    for (size_t i = 0; i < words.size(); ++i) {
+      if (words[i] == 0) continue;
+      std::cout << ' ' << i << '='
+                << (storage == Storage::kInt64 ? absl::StrCat(words[i])
+                                               : absl::StrCat(AsDouble(words[i])));
+    }
+    std::cout << '\n';
+    return absl::OkStatus();
+  }
+
+  int rank_;
+  int ranks_;
+  absl::Duration patience_;
+  std::string role_;
+  std::string id_;
+  std::unique_ptr<Backend> backend_;
+};
+
+}  // namespace
+}  // namespace binfleet
+
+int main(int argc, char** argv) {
+  const absl::Status status = binfleet::Rank({argv, argv + argc}).Run();
+  if (!status.ok()) std::cout << status << '\n';
+  return status.ok() ? 0 : 1;
+}
