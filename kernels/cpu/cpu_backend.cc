@@ -108,6 +108,7 @@ class CpuStore : public CellStore {
     const Events& events = source.events;
     BF_RETURN_IF_ERROR(CheckOnHost(events.coordinates));
     BF_RETURN_IF_ERROR(CheckOnHost({{source.cells, events.group, events.weight, events.sample}}));
+    table_.PrepareFor(events.rows * events.width);
     return CheckReserved(FillCells(source, table_.map(), pool_));
   }
 

@@ -29,6 +29,11 @@ absl::StatusOr<ZeroedWords> ZeroedWords::Allocate(size_t count) {
   return ZeroedWords(data, count);
 }
 
+void ZeroedWords::PreferHugePages() {
+  // A system without them refuses, and loses only speed.
+  if (IsMapped(words().size())) madvise(data_.get(), words().size_bytes(), MADV_HUGEPAGE);
+}
+
 void ZeroedWords::Release::operator()(Word* data) const {
   if (IsMapped(count)) {
     munmap(data, count * sizeof(Word));

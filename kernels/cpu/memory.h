@@ -19,6 +19,9 @@ class ZeroedWords {
 
   std::span<Word> words() const { return {data_.get(), data_.get_deleter().count}; }
 
+  // Asks for huge pages, which spare a scatter most of its address translation.
+  void PreferHugePages();
+
  private:
   struct Release {
     void operator()(Word* data) const;

@@ -50,6 +50,11 @@ absl::StatusOr<Word*> TileTable::Allocate(size_t words) {
   return std::exchange(spare_, spare_.subspan(words)).data();
 }
 
+void TileTable::PrepareFor(size_t entries) {
+  if (entries * kHugePageBytesPerEntry < reserved_words_ * sizeof(Word)) return;
+  for (; huge_slabs_ < slabs_.size(); ++huge_slabs_) slabs_[huge_slabs_].PreferHugePages();
+}
+
 std::vector<uint64_t> TileTable::Tiles() const {
   const auto flat_tiles = static_cast<ptrdiff_t>(map_.flat_cells >> map_.tile_shift);
   std::vector<uint64_t> tiles(flat_tiles);

@@ -57,6 +57,9 @@ class TileTable {
   // As CellStore::Reserve.
   absl::Status Reserve(std::span<const uint64_t> tiles);
 
+  // Readies the memory for a batch of this size.
+  void PrepareFor(size_t entries);
+
   // The reserved tiles, ascending.
   std::vector<uint64_t> Tiles() const;
 
@@ -71,6 +74,7 @@ class TileTable {
   std::vector<ZeroedWords> slabs_;
   std::span<Word> spare_;  // What is left of the last slab.
   size_t reserved_words_ = 0;
+  size_t huge_slabs_ = 0;  // How many have been asked for huge pages.
 };
 
 }  // namespace binfleet::cpu

@@ -33,6 +33,9 @@ inline constexpr int kStripeShift = 10;
 inline constexpr size_t kMinMappedBytes = size_t{64} << 10;
 // A store's slabs double up to this size, so that many small reservations make few mappings.
 inline constexpr size_t kMaxSlabBytes = size_t{64} << 20;
+// A store gets huge pages from a batch with an entry for each so many of its bytes. That batch
+// could touch all of its small pages too, so memory still follows the input.
+inline constexpr size_t kHugePageBytesPerEntry = 4096;
 
 }  // namespace binfleet::cpu
 
