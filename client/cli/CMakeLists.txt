@@ -11,5 +11,3 @@ add_executable(binfleet
   text.cc
   up.cc)
 target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11)
-# `up` and `demo` start it.
-add_dependencies(binfleet binfleetd)

@@ -97,7 +97,7 @@ absl::StatusOr<Histogram> ReadChecked(const Book& book, const Selection& selecti
 
 absl::Status RunDemo(LocalFleetOptions options) {
   options.memory_bytes = kWorkerMemory;
-  options.log_level = "warn";
+  options.log_level = "warning";
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<LocalFleet> local, LocalFleet::Start(options));
   BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(local->address()));
   BF_RETURN_IF_ERROR(

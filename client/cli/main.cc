@@ -91,9 +91,7 @@ class CommandLine {
   }
 
   static void AddWorkerOptions(CLI::App& command, LocalFleetOptions& options) {
-    command.add_option("--workers", options.workers, "Worker processes")
-        ->check(CLI::Range(1, 1024))
-        ->capture_default_str();
+    command.add_option("--workers", options.workers, "Worker processes")->capture_default_str();
     command.add_option("--device", options.device, "auto, cpu, cuda (each GPU in turn) or cuda:N")
         ->capture_default_str();
   }

@@ -15,7 +15,7 @@ absl::Status RunUp(const LocalFleetOptions& options) {
     absl::SleepFor(absl::Milliseconds(100));
     status = (*fleet)->CheckRunning();
   }
-  // Ctrl-C may reach the daemons too, and their end is then no failure.
+  // A batch system signals the daemons too, and their end is then no failure.
   return StopRequested() ? absl::OkStatus() : status;
 }
 
