@@ -1,1 +1,17 @@
+add_library(binfleet_client
+  book.cc
+  connection.cc
+  encoder.cc
+  fleet.cc
+  histogram.cc
+  local_fleet.cc
+  process.cc
+  row_packer.cc
+  tally.cc
+  task.cc
+  upload.cc)
+add_library(binfleet::client ALIAS binfleet_client)
+target_link_libraries(binfleet_client PUBLIC binfleet_kernels PRIVATE binfleet_proto absl::cleanup)
+
+add_subdirectory(formats)
 add_subdirectory(cli)

@@ -55,7 +55,7 @@ class Book {
   absl::StatusOr<std::shared_ptr<const Layout>> FindLayout(const std::string& histogram) const;
 
   // Without a key, a task counts every time that it is run, and stays out of the ledger.
-  Task NewTask(std::optional<TaskKey> key = std::nullopt) const;
+  Task NewTask(const std::optional<TaskKey>& key = std::nullopt) const;
 
   absl::StatusOr<bool> IsCounted(const TaskKey& key) const;
   absl::StatusOr<std::vector<TaskKey>> ListTasks() const;

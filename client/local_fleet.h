@@ -22,6 +22,8 @@ struct LocalFleetOptions {
   std::string log_level = "info";
   // The path of binfleetd. Empty means beside this program.
   std::string daemon;
+  // More flags for `binfleetd coordinator`.
+  std::vector<std::string> coordinator_flags;
 };
 
 // A coordinator and its workers as child processes. They end with this object, or with this
@@ -30,6 +32,8 @@ class LocalFleet {
  public:
   // Returns once every worker has registered.
   static absl::StatusOr<std::unique_ptr<LocalFleet>> Start(const LocalFleetOptions& options);
+
+  ~LocalFleet();
 
   const std::string& address() const { return address_; }
 
@@ -44,7 +48,7 @@ class LocalFleet {
 
   std::string address_;
   std::unique_ptr<Process> coordinator_;
-  std::vector<std::unique_ptr<Process>> workers_;  // Last, so that they stop first.
+  std::vector<std::unique_ptr<Process>> workers_;
 };
 
 }  // namespace binfleet

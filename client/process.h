@@ -31,7 +31,6 @@ class Process {
  private:
   Process(pid_t pid, int output);
 
-  const pid_t parent_;
   const pid_t pid_;
   const int output_;
   bool reaped_ = false;

@@ -37,6 +37,25 @@ Events Events::Slice(size_t first, size_t count) const {
   return part;
 }
 
+void Events::ToCells(std::vector<uint64_t>& offsets) const {
+  offsets.resize(rows * width);
+  // Backwards, so that no offset is overwritten before it is read.
+  for (size_t row = rows; row-- > 0;) {
+    const uint64_t offset = offsets[row];
+    const uint64_t* base = &bases[group.present() ? group.At<size_t>(row) * width : 0];
+    for (size_t k = 0; k < width; ++k) {
+      offsets[row * width + k] =
+          offset == kDropped || base[k] == kDropped ? kDropped : base[k] + offset;
+    }
+  }
+}
+
+absl::Status CheckSample(Storage storage, const Column& sample) {
+  if (sample.present() == IsMean(storage)) return absl::OkStatus();
+  return Invalid(StorageName(storage), " storage ",
+                 sample.present() ? "takes no sample" : "needs a sample");
+}
+
 absl::StatusOr<uint64_t> AddMagnitudes(uint64_t a, uint64_t b) {
   if (a > kMaxMagnitude || b > kMaxMagnitude - a) return Overflow();
   return a + b;

@@ -24,6 +24,9 @@ struct Events {
   // Rows [first, first + count).
   Events Slice(size_t first, size_t count) const;
 
+  // Turns the rows' offsets into the cell, or kDropped, of each of their weights.
+  void ToCells(std::vector<uint64_t>& offsets) const;
+
   size_t rows = 0;
   size_t width = 1;
   std::vector<Column> coordinates;  // One for each fixed axis; absent where weights are spread.
@@ -52,6 +55,9 @@ struct Sums {
   std::span<const Run> runs;
   std::span<const Word> words;
 };
+
+// Means need a sample, and the other storages take none.
+absl::Status CheckSample(Storage storage, const Column& sample);
 
 // Int64 cells cannot overflow while the magnitudes of all their weights add up to no more.
 inline constexpr uint64_t kMaxMagnitude = INT64_MAX;

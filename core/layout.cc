@@ -126,6 +126,16 @@ absl::StatusOr<size_t> Layout::FindAxis(const std::string& name) const {
   return Invalid("unknown axis '", name, "'; the axes are ", absl::StrJoin(axes(), ", ", quote));
 }
 
+absl::Status Layout::CheckAxes(std::span<const size_t> positions) const {
+  std::vector<bool> seen(axes().size());
+  for (const size_t axis : positions) {
+    if (axis >= seen.size()) return Invalid("no axis ", axis, " among ", seen.size());
+    if (seen[axis]) return Invalid(DescribeAxis(axis), " is given twice");
+    seen[axis] = true;
+  }
+  return absl::OkStatus();
+}
+
 std::string Layout::DescribeAxis(size_t axis) const {
   const std::string& name = axes()[axis].name;
   if (name.empty() || !CheckText("", name).ok()) return absl::StrCat("axis ", axis);

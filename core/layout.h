@@ -53,6 +53,9 @@ class Layout {
   // The position of the axis with this name.
   absl::StatusOr<size_t> FindAxis(const std::string& name) const;
 
+  // Checks that each position is that of an axis, and that none comes twice.
+  absl::Status CheckAxes(std::span<const size_t> positions) const;
+
   // "axis 'pt'", or "axis 2" where it has no name.
   std::string DescribeAxis(size_t axis) const;
 

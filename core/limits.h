@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/time/time.h"
+
 namespace binfleet {
 
 inline constexpr size_t kMaxAxes = 32;
@@ -17,6 +19,8 @@ inline constexpr int64_t kMaxListedBins = int64_t{1} << 20;
 inline constexpr size_t kMaxNameBytes = 4096;
 inline constexpr uint64_t kMaxProjectedCells = uint64_t{1} << 32;
 inline constexpr int kMaxMessageBytes = 64 << 20;
+// How long the fleet recognises a task that is sent again after its answer was lost.
+inline constexpr absl::Duration kNonceLifetime = absl::Hours(1);
 
 }  // namespace binfleet
 

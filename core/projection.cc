@@ -54,12 +54,9 @@ Run Projection::Bounds(Run cells) const {
 
 absl::StatusOr<ProjectionPlan> PlanProjection(const Shape& source, std::span<const size_t> keep) {
   const Layout& layout = *source.layout;
+  BF_RETURN_IF_ERROR(layout.CheckAxes(keep));
   std::vector<bool> kept(layout.axes().size());
-  for (const size_t axis : keep) {
-    if (axis >= kept.size()) return Invalid("no axis ", axis, " among ", kept.size());
-    if (kept[axis]) return Invalid(layout.DescribeAxis(axis), " is given twice");
-    kept[axis] = true;
-  }
+  for (const size_t axis : keep) kept[axis] = true;
   Spec spec = {.storage = layout.storage(), .metadata = layout.spec().metadata};
   for (size_t axis = 0; axis < kept.size(); ++axis) {
     if (kept[axis]) spec.axes.push_back(layout.axes()[axis]);

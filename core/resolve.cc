@@ -145,10 +145,7 @@ class ResolvedFill::Resolver {
   }
 
   absl::Status TakeWeights() {
-    if (fill_.sample.present() != IsMean(layout_.storage())) {
-      return Invalid(StorageName(layout_.storage()), " storage ",
-                     fill_.sample.present() ? "takes no sample" : "needs a sample");
-    }
+    BF_RETURN_IF_ERROR(CheckSample(layout_.storage(), fill_.sample));
     events_.weight = fill_.weight;
     events_.sample = fill_.sample;
     events_.owner = fill_.owner;
@@ -332,6 +329,21 @@ absl::StatusOr<ResolvedFill> ResolvedFill::Create(const Layout& layout, const Fi
   resolved.cells_per_block_ = layout.cells_per_block();
   BF_RETURN_IF_ERROR(Resolver(layout, fill, fetch, resolved).Resolve());
   return resolved;
+}
+
+absl::Status CheckRoomForBlocks(const Layout& layout, const Numbering<BlockLabels>& present,
+                                const ResolvedFill& fill) {
+  const auto is_new = [&present](const BlockLabels& labels) { return !present.Find(labels); };
+  const uint64_t blocks = present.size() + std::ranges::count_if(fill.blocks(), is_new);
+  return blocks <= layout.max_blocks() ? absl::OkStatus() : TooManyBlocks(layout.max_blocks());
+}
+
+std::vector<uint64_t> ResolvedFill::Renumber(Numbering<BlockLabels>& numbering) {
+  std::vector<uint64_t> numbers;
+  numbers.reserve(blocks_.size());
+  for (const BlockLabels& labels : blocks_) numbers.push_back(numbering.Number(labels));
+  Renumber(numbers);
+  return numbers;
 }
 
 void ResolvedFill::Renumber(std::span<const uint64_t> numbers) {

@@ -10,6 +10,7 @@
 #include "core/batch.h"
 #include "core/fill.h"
 #include "core/layout.h"
+#include "core/numbering.h"
 
 namespace binfleet {
 
@@ -36,6 +37,9 @@ class ResolvedFill {
   // Gives blocks()[i] the number numbers[i]. Call it once at most.
   void Renumber(std::span<const uint64_t> numbers);
 
+  // The same with the numbers from `numbering`, which takes in the new blocks. Returns them.
+  std::vector<uint64_t> Renumber(Numbering<BlockLabels>& numbering);
+
   // For Int64 storage, the sum of the weights' magnitudes; otherwise 0.
   uint64_t magnitude() const { return magnitude_; }
 
@@ -51,6 +55,10 @@ class ResolvedFill {
   uint64_t cells_per_block_ = 1;
   uint64_t magnitude_ = 0;
 };
+
+// Checks that the layout can number the fill's blocks beside those that are there.
+absl::Status CheckRoomForBlocks(const Layout& layout, const Numbering<BlockLabels>& present,
+                                const ResolvedFill& fill);
 
 }  // namespace binfleet
 

@@ -3,7 +3,6 @@
 #define BINFLEET_KERNELS_BACKEND_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,6 +11,8 @@
 #include "core/batch.h"
 #include "core/layout.h"
 #include "core/projection.h"
+#include "core/resolve.h"
+#include "core/waiting.h"
 
 namespace binfleet {
 
@@ -52,9 +53,6 @@ class CellStore {
                                                            Run window) = 0;
 };
 
-// Polled during a wait. Any error ends the wait, and is returned from it.
-using KeepWaiting = std::function<absl::Status()>;
-
 // One rank among devices that sum their scratch together. One thread at a time may use it, while
 // others go on filling. After an error it has been aborted, and all ranks must join a new one.
 class Communicator {
@@ -86,6 +84,12 @@ class Backend {
 
   // Copies an array, wherever it is, to host memory of its size.
   virtual absl::Status Fetch(const Column& column, void* host) = 0;
+
+  // Checks a fill whose columns may be on this device.
+  absl::StatusOr<ResolvedFill> Resolve(const Layout& layout, const Fill& fill) {
+    return ResolvedFill::Create(
+        layout, fill, [this](const Column& column, void* host) { return Fetch(column, host); });
+  }
 
   // Waits until all work has finished, and reports what went wrong in it.
   virtual absl::Status Synchronize() { return absl::OkStatus(); }

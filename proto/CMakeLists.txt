@@ -21,6 +21,7 @@ binfleet_generate(binfleet/v1/fleet SERVICE)
 binfleet_generate(binfleet/worker/v1/worker SERVICE)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
-add_library(binfleet_proto ${generated})
+add_library(binfleet_proto cell_encoder.cc channel.cc column_codec.cc spec_codec.cc ${generated})
 target_include_directories(binfleet_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(binfleet_proto PUBLIC binfleet_core gRPC::grpc++ protobuf::libprotobuf)
+target_link_libraries(binfleet_proto
+  PUBLIC binfleet_core absl::synchronization gRPC::grpc++ protobuf::libprotobuf)

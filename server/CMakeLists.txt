@@ -1,0 +1,28 @@
+add_library(binfleet_server
+  change_codec.cc
+  lifetime.cc
+  serving.cc
+  coordinator/block_directory.cc
+  coordinator/catalog.cc
+  coordinator/feeder.cc
+  coordinator/intake.cc
+  coordinator/journal.cc
+  coordinator/kept_book.cc
+  coordinator/ledger.cc
+  coordinator/merger.cc
+  coordinator/placer.cc
+  coordinator/reader.cc
+  coordinator/registry.cc
+  coordinator/roster.cc
+  coordinator/router.cc
+  coordinator/run_coordinator.cc
+  coordinator/staging.cc
+  worker/run_worker.cc
+  worker/shelf.cc
+  worker/stay.cc)
+target_link_libraries(binfleet_server
+  PUBLIC binfleet_kernels binfleet_proto spdlog::spdlog
+  PRIVATE gRPC::grpc++_reflection)
+
+add_executable(binfleetd main.cc)
+target_link_libraries(binfleetd PRIVATE binfleet_server CLI11::CLI11)

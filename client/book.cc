@@ -1,0 +1,191 @@
+#include "client/book.h"
+
+#include <utility>
+
+#include "client/book_description.h"
+#include "client/connection.h"
+#include "core/status.h"
+#include "proto/column_codec.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+namespace {
+
+std::vector<TaskKey> KeysOf(const v1::TaskKeys& message) {
+  std::vector<TaskKey> keys;
+  for (const v1::TaskKey& key : message.keys()) keys.push_back(FromProto(key));
+  return keys;
+}
+
+// Checks the messages of a read, and passes them on.
+class ReadDecoder {
+ public:
+  explicit ReadDecoder(ReadSink& sink) : sink_(sink) {}
+
+  absl::Status Decode(const v1::ReadResponse& message) {
+    if (message.has_header()) return Begin(message.header());
+    if (message.has_tasks()) return sink_.OnTasks(KeysOf(message.tasks()));
+    if (layout_ == nullptr) return Malformed();
+    const v1::Batch& batch = message.batch();
+    std::vector<BlockLabels> blocks;
+    for (const v1::Block& block : batch.new_blocks()) {
+      BF_ASSIGN_OR_RETURN(blocks.emplace_back(), FromProto(block, *layout_));
+    }
+    if (!blocks.empty()) BF_RETURN_IF_ERROR(AddBlocks(blocks));
+    if (batch.has_dense()) {
+      const std::string& cells = batch.dense().cells();
+      return AddCells({{batch.dense().first(), cells.size() / layout_->cell_bytes()}}, cells);
+    }
+    if (!batch.has_sparse()) return absl::OkStatus();
+    std::vector<Run> runs;
+    for (const uint64_t index : ViewAs<uint64_t>(batch.sparse().indices().data())) {
+      runs.push_back({index, 1});
+    }
+    return AddCells(runs, batch.sparse().cells());
+  }
+
+ private:
+  static absl::Status Malformed() { return absl::InternalError("the fleet's answer is malformed"); }
+
+  absl::Status Begin(const v1::ReadResponse::Header& header) {
+    BF_ASSIGN_OR_RETURN(layout_, LayoutFromProto(header.spec()));
+    cells_ = 0;
+    BF_RETURN_IF_ERROR(sink_.OnHistogram(header.histogram(), layout_));
+    return layout_->grows() ? absl::OkStatus() : AddBlocks({BlockLabels()});
+  }
+
+  absl::Status AddBlocks(const std::vector<BlockLabels>& blocks) {
+    cells_ += blocks.size() * layout_->cells_per_block();
+    return sink_.OnBlocks(blocks);
+  }
+
+  absl::Status AddCells(const std::vector<Run>& runs, const std::string& bytes) {
+    uint64_t count = 0;
+    for (const Run& run : runs) {
+      if (run.first > cells_ || run.count > cells_ - run.first) return Malformed();
+      count += run.count;
+    }
+    if (count * layout_->cell_bytes() != bytes.size()) return Malformed();
+    return sink_.OnCells({runs, ViewAs<Word>(bytes)});
+  }
+
+  ReadSink& sink_;
+  std::shared_ptr<const Layout> layout_;
+  uint64_t cells_ = 0;
+};
+
+// Makes one attempt. Sets `began` once the sink has had anything.
+absl::Status ReadOnce(const Connection& connection, const v1::ReadRequest& request, ReadSink& sink,
+                      bool& began) {
+  Call call = connection.channel().Send("Read", request, connection.wait());
+  ReadDecoder decoder(sink);
+  for (v1::ReadResponse message; call.Read(message);) {
+    began = true;
+    BF_RETURN_IF_ERROR(decoder.Decode(message));
+  }
+  return call.Finish();
+}
+
+absl::StatusOr<v1::ReadRequest> RequestFor(const BookDescription& book,
+                                           const std::vector<Selection>& selections) {
+  v1::ReadRequest request;
+  *request.mutable_book() = ToProto(book.ref);
+  for (const Selection& selection : selections) {
+    BF_ASSIGN_OR_RETURN(const auto layout, book.FindLayout(selection.histogram));
+    v1::Selection& message = *request.add_selections();
+    message.set_histogram(selection.histogram);
+    if (!selection.project) continue;
+    BF_RETURN_IF_ERROR(layout->CheckAxes(*selection.project));
+    message.mutable_project()->mutable_axes()->Add(selection.project->begin(),
+                                                   selection.project->end());
+  }
+  return request;
+}
+
+// Keeps the latest result, so a read into it can start again.
+class Collector : public ReadSink {
+ public:
+  explicit Collector(std::vector<size_t> order) : order_(std::move(order)) {}
+
+  absl::Status OnHistogram(const std::string& /*name*/,
+                           std::shared_ptr<const Layout> layout) override {
+    builder_ = absl::UnknownError("");  // Frees an earlier attempt's cells first.
+    builder_ = HistogramBuilder::Create(std::move(layout), order_);
+    return builder_.status();
+  }
+  absl::Status OnBlocks(std::span<const BlockLabels> blocks) override {
+    return builder_->AddBlocks(blocks);
+  }
+  absl::Status OnCells(const Sums& cells) override {
+    builder_->SetCells(cells);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Histogram> Finish() {
+    BF_RETURN_IF_ERROR(builder_.status());
+    return std::move(*builder_).Finish();
+  }
+
+ private:
+  const std::vector<size_t> order_;
+  absl::StatusOr<HistogramBuilder> builder_ = absl::InternalError("the fleet sent no result");
+};
+
+}  // namespace
+
+const BookRef& Book::ref() const { return description_->ref; }
+
+const std::vector<Booking>& Book::histograms() const { return description_->histograms; }
+
+absl::StatusOr<std::shared_ptr<const Layout>> Book::FindLayout(const std::string& histogram) const {
+  return description_->FindLayout(histogram);
+}
+
+Task Book::NewTask(const std::optional<TaskKey>& key) const {
+  return {connection_, description_, key};
+}
+
+absl::StatusOr<bool> Book::IsCounted(const TaskKey& key) const {
+  BF_RETURN_IF_ERROR(CheckText("a task's name", key.name));
+  v1::FindTaskRequest request;
+  *request.mutable_book() = ToProto(ref());
+  *request.mutable_key() = ToProto(key);
+  v1::FindTaskResponse answer;
+  BF_RETURN_IF_ERROR(connection_->Unary("FindTask", request, answer));
+  return answer.counted();
+}
+
+absl::StatusOr<std::vector<TaskKey>> Book::ListTasks() const {
+  v1::ListTasksRequest request;
+  *request.mutable_book() = ToProto(ref());
+  std::vector<TaskKey> keys;
+  BF_RETURN_IF_ERROR(connection_->Retry([&] {
+    keys.clear();
+    Call call = connection_->channel().Send("ListTasks", request, connection_->wait());
+    for (v1::TaskKeys message; call.Read(message);) {
+      for (const v1::TaskKey& key : message.keys()) keys.push_back(FromProto(key));
+    }
+    return call.Finish();
+  }));
+  return keys;
+}
+
+absl::StatusOr<Histogram> Book::Read(const Selection& selection) const {
+  BF_ASSIGN_OR_RETURN(const v1::ReadRequest request, RequestFor(*description_, {selection}));
+  Collector collector(OrderOfKept(selection.project.value_or(std::vector<size_t>())));
+  bool began = false;
+  BF_RETURN_IF_ERROR(
+      connection_->Retry([&] { return ReadOnce(*connection_, request, collector, began); }));
+  return collector.Finish();
+}
+
+absl::Status Book::Read(const std::vector<Selection>& selections, bool with_tasks,
+                        ReadSink& sink) const {
+  BF_ASSIGN_OR_RETURN(v1::ReadRequest request, RequestFor(*description_, selections));
+  request.set_with_tasks(with_tasks);
+  bool began = false;
+  return connection_->Retry([&] { return ReadOnce(*connection_, request, sink, began); },
+                            [&] { return !began; });
+}
+
+}  // namespace binfleet

@@ -1,0 +1,62 @@
+#include "client/encoder.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "core/status.h"
+
+namespace binfleet {
+
+Encoder::Encoder(std::shared_ptr<const Layout> layout, BatchSink sink)
+    : layout_(std::move(layout)), sink_(std::move(sink)), rows_(*layout_, sink_) {}
+
+absl::Status Encoder::Admit(const ResolvedFill& fill) const {
+  BF_RETURN_IF_ERROR(AddMagnitudes(magnitude_, fill.magnitude()).status());
+  return CheckRoomForBlocks(*layout_, blocks_, fill);
+}
+
+absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_bytes) {
+  if (fill.events().rows == 0) return absl::OkStatus();
+  magnitude_ += fill.magnitude();
+  const size_t declared = blocks_.size();
+  const std::vector<uint64_t> blocks = fill.Renumber(blocks_);
+  if (layout_->grows()) {
+    BF_RETURN_IF_ERROR(SendBlocks(std::span(blocks_.keys()).subspan(declared), sink_));
+  }
+
+  const Events& events = fill.events();
+  Tally& tally = tallies_.try_emplace(&backend, layout_, backend).first->second;
+  const uint64_t fill_bytes = events.rows * RowPacker::RowBytes(events, cells());
+  const uint64_t affordable = fill_bytes + std::min(row_bytes_, spare_bytes);
+  const uint64_t new_cells = tally.CountMissing(blocks) * layout_->cells_per_block();
+  if (new_cells <= affordable / layout_->cell_bytes()) {
+    if (new_cells > 0) row_bytes_ = 0;
+    return tally.Add(events, blocks);
+  }
+  row_bytes_ += fill_bytes;
+  return rows_.Add(events, cells(), backend);
+}
+
+absl::Status Encoder::Flush() {
+  for (const auto& [backend, tally] : tallies_) BF_RETURN_IF_ERROR(SendCells(tally));
+  tallies_.clear();
+  return rows_.Flush();
+}
+
+absl::Status Encoder::SendCells(const Tally& tally) {
+  CellEncoder encoder(layout_->storage(), sink_);
+  BF_RETURN_IF_ERROR(tally.Read([&](uint64_t first, std::span<const Word> words) {
+    const uint64_t count = std::min(layout_->tile_cells(), cells() - first);
+    return encoder.Add(first, words.first(count * layout_->cell_words()));
+  }));
+  return encoder.Flush();
+}
+
+uint64_t Encoder::held_bytes() const {
+  uint64_t bytes = rows_.held_bytes();
+  for (const auto& [backend, tally] : tallies_) bytes += tally.bytes();
+  return bytes;
+}
+
+}  // namespace binfleet

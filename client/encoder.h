@@ -1,0 +1,50 @@
+#ifndef BINFLEET_CLIENT_ENCODER_H_
+#define BINFLEET_CLIENT_ENCODER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "client/row_packer.h"
+#include "client/tally.h"
+#include "core/numbering.h"
+#include "core/resolve.h"
+
+namespace binfleet {
+
+// Turns one task's fills of one histogram into few bytes. Rows are summed here once their blocks
+// take less room than they do, and otherwise travel as indices and weights.
+class Encoder {
+ public:
+  Encoder(std::shared_ptr<const Layout> layout, BatchSink sink);
+
+  // Refuses a fill that would pass a limit, before anything has changed.
+  absl::Status Admit(const ResolvedFill& fill) const;
+
+  // `spare_bytes` is how much more it may hold than the fill itself takes.
+  absl::Status Add(ResolvedFill& fill, Backend& backend, uint64_t spare_bytes);
+
+  // Sends all that it holds.
+  absl::Status Flush();
+
+  uint64_t held_bytes() const;
+
+ private:
+  absl::Status SendCells(const Tally& tally);
+  uint64_t cells() const { return blocks_.size() * layout_->cells_per_block(); }
+
+  const std::shared_ptr<const Layout> layout_;
+  const BatchSink sink_;
+  Numbering<BlockLabels> blocks_;
+  RowPacker rows_;
+  std::map<Backend*, Tally> tallies_;
+  uint64_t magnitude_ = 0;
+  // Bytes of rows since a block was last taken into a tally. Small fills count together through
+  // this, so a task never sends much more than twice the better of the two forms.
+  uint64_t row_bytes_ = 0;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_ENCODER_H_

@@ -1,0 +1,120 @@
+#include "client/fleet.h"
+
+#include <utility>
+
+#include "client/book_description.h"
+#include "client/connection.h"
+#include "core/status.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+namespace {
+
+absl::StatusOr<Book> AskForBook(const std::shared_ptr<Connection>& connection, const char* method,
+                                const google::protobuf::MessageLite& request) {
+  v1::Book answer;
+  BF_RETURN_IF_ERROR(connection->Unary(method, request, answer));
+  auto book = std::make_shared<BookDescription>();
+  book->ref = FromProto(answer.ref());
+  for (const v1::Booking& message : answer.histograms()) {
+    BF_ASSIGN_OR_RETURN(Booking booking, FromProto(message));
+    BF_ASSIGN_OR_RETURN(book->layouts[booking.name], Layout::Create(booking.spec));
+    book->histograms.push_back(std::move(booking));
+  }
+  return Book(connection, std::move(book));
+}
+
+// A call that destroys must name one generation, or repeating it could destroy the next as well.
+absl::StatusOr<v1::BookRef> Pin(const Fleet& fleet, const BookRef& ref) {
+  if (ref.id != 0 && ref.generation != 0) return ToProto(ref);
+  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook(ref));
+  return ToProto(book.ref());
+}
+
+BookSummary FromProto(const v1::BookSummary& message) {
+  BookSummary book = {.ref = binfleet::FromProto(message.ref()),
+                      .tasks = message.tasks(),
+                      .damage = message.damage()};
+  for (const v1::BookSummary::Histogram& histogram : message.histograms()) {
+    book.histograms.push_back({histogram.name(), static_cast<Storage>(histogram.storage()),
+                               static_cast<Placement>(histogram.placement()), histogram.cells(),
+                               histogram.bytes()});
+  }
+  return book;
+}
+
+}  // namespace
+
+absl::StatusOr<Fleet> Fleet::Connect(const std::string& address, ClientOptions options) {
+  BF_RETURN_IF_ERROR(HostPort::Parse(address).status());
+  return Fleet(std::make_shared<Connection>(address, std::move(options)));
+}
+
+const std::string& Fleet::address() const { return connection_->channel().address(); }
+
+absl::StatusOr<Book> Fleet::CreateBook(const std::string& name,
+                                       const std::vector<Booking>& histograms,
+                                       bool exist_ok) const {
+  BF_RETURN_IF_ERROR(CheckText("the book's name", name));
+  v1::CreateBookRequest request;
+  request.set_name(name);
+  request.set_exist_ok(exist_ok);
+  for (const Booking& booking : histograms) {
+    BF_RETURN_IF_ERROR(CheckText("a histogram's name", booking.name));
+    // Only a checked spec can be put into a message.
+    const auto layout = Layout::Create(booking.spec);
+    BF_RETURN_IF_ERROR(Annotate(layout.status(), "histogram '", booking.name, "'"));
+    *request.add_histograms() = ToProto(booking);
+  }
+  return AskForBook(connection_, "CreateBook", request);
+}
+
+absl::StatusOr<Book> Fleet::OpenBook(const BookRef& ref) const {
+  BF_RETURN_IF_ERROR(CheckText("the book's name", ref.name));
+  v1::GetBookRequest request;
+  *request.mutable_book() = ToProto(ref);
+  return AskForBook(connection_, "GetBook", request);
+}
+
+absl::StatusOr<std::vector<BookSummary>> Fleet::ListBooks() const {
+  std::vector<BookSummary> books;
+  BF_RETURN_IF_ERROR(connection_->Retry([&] {
+    books.clear();
+    Call call =
+        connection_->channel().Send("ListBooks", v1::ListBooksRequest(), connection_->wait());
+    for (v1::BookSummary message; call.Read(message);) books.push_back(FromProto(message));
+    return call.Finish();
+  }));
+  return books;
+}
+
+absl::StatusOr<Book> Fleet::ResetBook(const BookRef& ref) const {
+  v1::ResetBookRequest request;
+  BF_ASSIGN_OR_RETURN(*request.mutable_book(), Pin(*this, ref));
+  return AskForBook(connection_, "ResetBook", request);
+}
+
+absl::Status Fleet::DeleteBook(const BookRef& ref) const {
+  v1::DeleteBookRequest request;
+  BF_ASSIGN_OR_RETURN(*request.mutable_book(), Pin(*this, ref));
+  v1::DeleteBookResponse answer;
+  return connection_->Unary("DeleteBook", request, answer);
+}
+
+absl::StatusOr<FleetStatus> Fleet::GetStatus() const {
+  v1::FleetStatus answer;
+  BF_RETURN_IF_ERROR(connection_->Unary("GetStatus", v1::GetStatusRequest(), answer));
+  const v1::FleetStatus::Merges& merges = answer.merges();
+  FleetStatus status = {
+      .version = answer.version(),
+      .merges = {merges.nccl(), merges.grpc(), merges.nccl_ranks(), merges.nccl_error()},
+      .staged_bytes = answer.staged_bytes(),
+      .backlog_bytes = answer.backlog_bytes()};
+  for (const v1::FleetStatus::Worker& worker : answer.workers()) {
+    status.workers.push_back({worker.id(), worker.address(), worker.device(), worker.model(),
+                              worker.memory_budget(), worker.memory_used(), worker.away()});
+  }
+  return status;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,119 @@
+#include "client/histogram.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <new>
+#include <numeric>
+#include <utility>
+
+#include "core/bytes.h"
+#include "core/status.h"
+
+namespace binfleet {
+
+const Word* Histogram::Cell(std::span<const uint64_t> bins) const {
+  uint64_t cell = 0;
+  for (size_t i = 0; i < bins.size(); ++i) cell = cell * spec.axes[i].extent() + bins[i];
+  return &words[cell * CellWords(spec.storage)];
+}
+
+std::vector<size_t> OrderOfKept(std::span<const size_t> kept) {
+  std::vector<size_t> order;
+  for (const size_t axis : kept) {
+    order.push_back(std::ranges::count_if(kept, [axis](size_t other) { return other < axis; }));
+  }
+  return order;
+}
+
+absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layout,
+                                              std::span<const size_t> order) {
+  const std::vector<Axis>& axes = layout->axes();
+  std::vector<size_t> positions(order.begin(), order.end());
+  if (positions.empty()) {
+    positions.resize(axes.size());
+    std::iota(positions.begin(), positions.end(), 0);
+  }
+  BF_RETURN_IF_ERROR(layout->CheckAxes(positions));
+  if (positions.size() != axes.size()) return Invalid("an order must list every axis");
+
+  DenseOrder dense;
+  dense.spec_ = {.storage = layout->storage(), .metadata = layout->spec().metadata};
+  for (const size_t position : positions) dense.spec_.axes.push_back(axes[position]);
+  dense.strides_.resize(axes.size());
+  for (auto position = positions.rbegin(); position != positions.rend(); ++position) {
+    dense.strides_[*position] = dense.cells_;
+    if (__builtin_mul_overflow(dense.cells_, axes[*position].extent(), &dense.cells_)) {
+      return absl::ResourceExhaustedError("the axes span more than 2^64 cells; select fewer");
+    }
+  }
+  const std::vector<size_t>& fixed = layout->fixed_axes();
+  for (auto axis = fixed.rbegin();
+       axis != fixed.rend() && dense.strides_[*axis] == dense.contiguous_; ++axis) {
+    dense.contiguous_ *= axes[*axis].extent();
+  }
+  for (const size_t axis : layout->growing_axes()) dense.labels_.emplace_back(axes[axis].labels);
+  dense.layout_ = std::move(layout);
+  return dense;
+}
+
+absl::Status DenseOrder::AddBlocks(std::span<const BlockLabels> blocks) {
+  for (const BlockLabels& block : blocks) {
+    uint64_t base = 0;
+    for (size_t i = 0; i < labels_.size(); ++i) {
+      const std::optional<uint64_t> bin = labels_[i].Find(block[i]);
+      if (!bin) return Invalid("label '", LabelText(block[i]), "' is not on its axis");
+      base += *bin * strides_[layout_->growing_axes()[i]];
+    }
+    bases_.push_back(base);
+  }
+  return absl::OkStatus();
+}
+
+Run DenseOrder::Place(uint64_t cell) const {
+  uint64_t offset = cell % layout_->cells_per_block();
+  Run run = {bases_[cell / layout_->cells_per_block()], contiguous_ - offset % contiguous_};
+  for (size_t i = 0; i < layout_->fixed_axes().size(); ++i) {
+    const uint64_t stride = layout_->binners()[i].stride;
+    run.first += offset / stride * strides_[layout_->fixed_axes()[i]];
+    offset %= stride;
+  }
+  return run;
+}
+
+absl::StatusOr<HistogramBuilder> HistogramBuilder::Create(std::shared_ptr<const Layout> layout,
+                                                          std::span<const size_t> order) {
+  const auto cell_bytes = static_cast<double>(layout->cell_bytes());
+  BF_ASSIGN_OR_RETURN(DenseOrder dense, DenseOrder::Create(std::move(layout), order));
+  const double bytes = static_cast<double>(dense.cells()) * cell_bytes;
+  const absl::Status too_large = absl::ResourceExhaustedError(
+      absl::StrCat("the result has ", dense.cells(), " cells and would take ", FormatBytes(bytes),
+                   " of memory; select or project a part of it, or write a snapshot"));
+  // Half, since whoever asks will want to do something with the cells.
+  const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (bytes > memory / 2) return too_large;
+  try {
+    return HistogramBuilder(std::move(dense));
+  } catch (const std::bad_alloc&) {
+    return too_large;
+  }
+}
+
+HistogramBuilder::HistogramBuilder(DenseOrder order)
+    : order_(std::move(order)), words_(order_.cells() * CellWords(order_.spec().storage)) {}
+
+void HistogramBuilder::SetCells(const Sums& cells) {
+  const size_t cell_words = CellWords(order_.spec().storage);
+  const Word* from = cells.words.data();
+  for (const Run& run : cells.runs) {
+    for (uint64_t done = 0; done < run.count;) {
+      const Run place = order_.Place(run.first + done);
+      const uint64_t count = std::min(place.count, run.count - done);
+      std::copy_n(from, count * cell_words, &words_[place.first * cell_words]);
+      from += count * cell_words;
+      done += count;
+    }
+  }
+}
+
+}  // namespace binfleet

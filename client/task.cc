@@ -1,0 +1,92 @@
+#include "client/task.h"
+
+#include <map>
+#include <utility>
+
+#include "client/book_description.h"
+#include "client/encoder.h"
+#include "client/upload.h"
+#include "kernels/cpu/cpu_backend.h"
+
+namespace binfleet {
+
+class Task::Impl {
+ public:
+  Impl(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
+       const std::optional<TaskKey>& key)
+      : connection_(std::move(connection)),
+        book_(std::move(book)),
+        upload_(*connection_, book_->ref, key),
+        health_(key ? CheckText("a task's name", key->name) : absl::OkStatus()) {}
+
+  absl::Status Add(const std::string& histogram, const Fill& fill, Backend* given) {
+    BF_RETURN_IF_ERROR(health_);
+    BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book_->FindLayout(histogram));
+    Backend& backend = given != nullptr ? *given : *cpu_;
+    BF_ASSIGN_OR_RETURN(ResolvedFill resolved, backend.Resolve(*layout, fill));
+    Encoder& encoder = EncoderOf(histogram, layout);
+    BF_RETURN_IF_ERROR(encoder.Admit(resolved));
+    // A part of the fill may be on its way, so from here on an error ends the task.
+    if (!upload_.answered()) health_ = Encode(encoder, resolved, backend);
+    return health_;
+  }
+
+  absl::StatusOr<Outcome> Commit() {
+    BF_RETURN_IF_ERROR(std::exchange(health_, absl::FailedPreconditionError("the task has ended")));
+    BF_RETURN_IF_ERROR(Flush());
+    return upload_.Commit();
+  }
+
+  uint64_t bytes_sent() const { return upload_.bytes(); }
+
+ private:
+  Encoder& EncoderOf(const std::string& histogram, const std::shared_ptr<const Layout>& layout) {
+    if (const auto found = encoders_.find(histogram); found != encoders_.end())
+      return found->second;
+    const auto send = [this, histogram](v1::Batch batch) {
+      batch.set_histogram(histogram);
+      return upload_.Add(std::move(batch));
+    };
+    return encoders_.try_emplace(histogram, layout, send).first->second;
+  }
+
+  absl::Status Encode(Encoder& encoder, ResolvedFill& fill, Backend& backend) {
+    const uint64_t limit = connection_->options().coalesce_bytes;
+    const uint64_t others = held_bytes_ - encoder.held_bytes();
+    BF_RETURN_IF_ERROR(encoder.Add(fill, backend, limit - held_bytes_));
+    held_bytes_ = others + encoder.held_bytes();
+    return held_bytes_ <= limit ? absl::OkStatus() : Flush();
+  }
+
+  absl::Status Flush() {
+    for (auto& [histogram, encoder] : encoders_) BF_RETURN_IF_ERROR(encoder.Flush());
+    held_bytes_ = 0;
+    return absl::OkStatus();
+  }
+
+  const std::shared_ptr<Connection> connection_;
+  const std::shared_ptr<const BookDescription> book_;
+  // One thread, since a job has been given one core and its neighbours have the others.
+  const std::unique_ptr<Backend> cpu_ = cpu::OpenBackend({.threads = 1});
+  Upload upload_;
+  std::map<std::string, Encoder> encoders_;
+  uint64_t held_bytes_ = 0;
+  absl::Status health_;
+};
+
+Task::Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
+           const std::optional<TaskKey>& key)
+    : impl_(std::make_unique<Impl>(std::move(connection), std::move(book), key)) {}
+Task::Task(Task&&) noexcept = default;
+Task& Task::operator=(Task&&) noexcept = default;
+Task::~Task() = default;
+
+absl::Status Task::Add(const std::string& histogram, const Fill& fill, Backend* backend) {
+  return impl_->Add(histogram, fill, backend);
+}
+
+absl::StatusOr<Outcome> Task::Commit() { return impl_->Commit(); }
+
+uint64_t Task::bytes_sent() const { return impl_->bytes_sent(); }
+
+}  // namespace binfleet

@@ -1,0 +1,85 @@
+#include "client/upload.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <random>
+#include <utility>
+
+#include "core/limits.h"
+#include "core/status.h"
+#include "proto/column_codec.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+
+Upload::Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key)
+    : connection_(connection), has_key_(key.has_value()) {
+  v1::Task& task = *request_.mutable_task();
+  *task.mutable_book() = ToProto(book);
+  if (key) *task.mutable_key() = ToProto(*key);
+  // From the system each time: a generator's state would be shared with forked children.
+  std::random_device random;
+  std::array<uint32_t, 4> nonce{};
+  std::ranges::generate(nonce, std::ref(random));
+  AppendBytes(std::span<const uint32_t>(nonce), *task.mutable_nonce());
+}
+
+absl::Status Upload::Add(v1::Batch batch) {
+  if (answered()) return absl::OkStatus();
+  request_bytes_ += batch.ByteSizeLong();
+  *request_.add_batches() = std::move(batch);
+  return request_bytes_ < kBatchBytes / 2 ? absl::OkStatus() : Send();
+}
+
+absl::StatusOr<Outcome> Upload::Commit() {
+  if (!answered()) {
+    request_.set_commit(true);
+    commit_time_ = absl::Now();
+    const absl::Status status = Send();
+    if (absl::IsUnavailable(status) && !has_key_) {
+      return Annotate(status, "the task may or may not have counted, and has no key to tell by");
+    }
+    BF_RETURN_IF_ERROR(status);
+  }
+  return *outcome_;
+}
+
+absl::Status Upload::Send() {
+  bytes_ += packets_.emplace_back(Pack(std::exchange(request_, {})))->size();
+  request_bytes_ = 0;
+  BF_RETURN_IF_ERROR(
+      connection_.Retry([this] { return Attempt(); }, [this] { return MayRepeat(); }));
+  if (bytes_ > connection_.options().replay_bytes) {
+    forgetful_ = true;
+    packets_.clear();
+    written_ = 0;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Upload::Attempt() {
+  if (!call_) {
+    call_ = connection_.channel().Start("Fill", connection_.wait());
+    written_ = 0;
+  }
+  bool open = true;
+  for (; open && written_ < packets_.size(); ++written_) {
+    const bool last = commit_time_ && written_ + 1 == packets_.size();
+    open = call_->Write(packets_[written_], last) && !last;
+  }
+  if (open) return absl::OkStatus();
+  v1::FillResponse answer;
+  BF_RETURN_IF_ERROR(std::exchange(call_, std::nullopt)->FinishWith(answer));
+  outcome_ = answer.duplicate() ? Outcome::kDuplicate : Outcome::kCounted;
+  return absl::OkStatus();
+}
+
+bool Upload::MayRepeat() const {
+  // Without a key, only the nonce keeps a task whose answer was lost from counting twice.
+  const bool recognised =
+      has_key_ || !commit_time_ || absl::Now() - *commit_time_ < kNonceLifetime / 2;
+  return recognised && !forgetful_;
+}
+
+}  // namespace binfleet

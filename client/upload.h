@@ -1,0 +1,49 @@
+#ifndef BINFLEET_CLIENT_UPLOAD_H_
+#define BINFLEET_CLIENT_UPLOAD_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "binfleet/v1/fleet.pb.h"
+#include "client/connection.h"
+#include "client/task.h"
+#include "core/book_ref.h"
+
+namespace binfleet {
+
+// Carries one task's batches to the fleet, and all of them again if the connection breaks. Nothing
+// is sent until a message is full, so a small task is a single round trip.
+class Upload {
+ public:
+  Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key);
+
+  absl::Status Add(v1::Batch batch);
+  absl::StatusOr<Outcome> Commit();
+
+  // The fleet has answered early, because the key has counted. More batches would be wasted.
+  bool answered() const { return outcome_.has_value(); }
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  absl::Status Send();
+  absl::Status Attempt();
+  bool MayRepeat() const;
+
+  const Connection& connection_;
+  const bool has_key_;
+  v1::FillRequest request_;
+  size_t request_bytes_ = 0;
+  uint64_t bytes_ = 0;
+
+  std::optional<Call> call_;
+  std::vector<Packet> packets_;  // The whole task so far, unless `forgetful_`.
+  size_t written_ = 0;           // Of those, to the present call.
+  bool forgetful_ = false;
+  std::optional<absl::Time> commit_time_;
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_UPLOAD_H_

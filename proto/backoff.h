@@ -1,0 +1,32 @@
+#ifndef BINFLEET_PROTO_BACKOFF_H_
+#define BINFLEET_PROTO_BACKOFF_H_
+
+#include <algorithm>
+#include <random>
+
+#include "core/status.h"
+#include "core/waiting.h"
+
+namespace binfleet {
+
+// Pauses between attempts, longer each time, and by chance so that a thousand jobs spread out.
+class Backoff {
+ public:
+  absl::Status Pause(const KeepWaiting& wait) {
+    std::random_device random;
+    const absl::Time end = absl::Now() + delay_ * std::uniform_real_distribution(0.5, 1.0)(random);
+    delay_ = std::min(2 * delay_, absl::Seconds(2));
+    while (absl::Now() < end) {
+      absl::SleepFor(std::min(kPollInterval, end - absl::Now()));
+      BF_RETURN_IF_ERROR(wait());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Duration delay_ = absl::Milliseconds(50);
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_PROTO_BACKOFF_H_

@@ -1,0 +1,83 @@
+// The calling side of gRPC, for clients and servers alike. Every wait here can be interrupted,
+// which the blocking stubs do not allow, and no gRPC header is needed to use it.
+#ifndef BINFLEET_PROTO_CHANNEL_H_
+#define BINFLEET_PROTO_CHANNEL_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/waiting.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace binfleet {
+
+// A serialised message. Sending it, however often, does not copy it.
+using Packet = std::shared_ptr<const std::string>;
+
+Packet Pack(const google::protobuf::MessageLite& message);
+
+struct HostPort {
+  static absl::StatusOr<HostPort> Parse(const std::string& address);
+  std::string text() const;
+
+  std::string host;
+  int port = 0;
+};
+
+// One call of any kind. Destroying it before it has ended cancels it.
+class Call {
+ public:
+  Call(Call&&) noexcept;
+  Call& operator=(Call&&) noexcept;
+  ~Call();
+
+  // Both return false once the call has ended, or has no more answers; Finish then says why.
+  bool Write(const Packet& packet, bool last);
+  bool Read(google::protobuf::MessageLite& message);
+
+  absl::Status Finish();
+
+  // Reads the only answer, and finishes.
+  absl::Status FinishWith(google::protobuf::MessageLite& answer);
+
+ private:
+  friend class Channel;
+  class Impl;
+
+  explicit Call(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+// A connection of its own to one service, made when first needed. Thread-safe.
+class Channel {
+ public:
+  // `service` is a full name, such as "binfleet.v1.Fleet".
+  Channel(std::string address, std::string service);
+  ~Channel();
+
+  const std::string& address() const;
+
+  Call Start(const char* method, KeepWaiting wait) const;
+
+  // Starts a call that has one request.
+  Call Send(const char* method, const google::protobuf::MessageLite& request,
+            KeepWaiting wait) const;
+
+  absl::Status Unary(const char* method, const google::protobuf::MessageLite& request,
+                     google::protobuf::MessageLite& answer, KeepWaiting wait) const {
+    return Send(method, request, std::move(wait)).FinishWith(answer);
+  }
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_PROTO_CHANNEL_H_

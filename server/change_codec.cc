@@ -1,0 +1,91 @@
+#include "server/change_codec.h"
+
+#include "core/status.h"
+#include "proto/column_codec.h"
+
+namespace binfleet {
+namespace {
+
+absl::Status Malformed() { return Invalid("a change's parts do not agree in length"); }
+
+absl::StatusOr<Column> ViewRows(const v1::Column& message, size_t rows) {
+  BF_ASSIGN_OR_RETURN(const Column column, ViewNumbers(message));
+  if (column.is_array() && column.size != rows) return Malformed();
+  return column;
+}
+
+absl::StatusOr<Column> ViewSample(const v1::Column& message, size_t rows, const Layout& layout) {
+  BF_ASSIGN_OR_RETURN(const Column sample, ViewRows(message, rows));
+  if (sample.present() != IsMean(layout.storage())) return Malformed();
+  return sample;
+}
+
+}  // namespace
+
+wire::Events ToProto(const Events& events) {
+  wire::Events message;
+  message.set_rows(events.rows);
+  message.set_width(events.width);
+  for (const Column& column : events.coordinates) SetColumn(column, *message.add_coordinates());
+  SetColumn(events.group, *message.mutable_group());
+  message.mutable_bases()->Add(events.bases.begin(), events.bases.end());
+  SetColumn(events.weight, *message.mutable_weight());
+  SetColumn(events.sample, *message.mutable_sample());
+  return message;
+}
+
+wire::Window ToProto(const Projection& projection) {
+  wire::Window message;
+  for (const AxisMap& axis : projection.axes) {
+    message.add_extents(axis.extent);
+    message.add_strides(axis.stride);
+  }
+  message.mutable_bases()->Add(projection.bases.begin(), projection.bases.end());
+  return message;
+}
+
+absl::StatusOr<Events> ViewEvents(const wire::Events& message, const Layout& layout) {
+  Events events = {.rows = message.rows(), .width = message.width()};
+  for (const v1::Column& column : message.coordinates()) {
+    BF_ASSIGN_OR_RETURN(events.coordinates.emplace_back(), ViewRows(column, events.rows));
+  }
+  events.bases = std::span(message.bases().data(), message.bases().size());
+  if (events.coordinates.size() != layout.fixed_axes().size() || events.width == 0 ||
+      events.bases.size() < events.width) {
+    return Malformed();
+  }
+  BF_ASSIGN_OR_RETURN(events.group, ViewRows(message.group(), events.rows));
+  BF_ASSIGN_OR_RETURN(events.weight, ViewRows(message.weight(), events.rows * events.width));
+  BF_ASSIGN_OR_RETURN(events.sample, ViewSample(message.sample(), events.rows, layout));
+  return events;
+}
+
+absl::StatusOr<Entries> ViewEntries(const wire::Entries& message, const Layout& layout) {
+  Entries entries;
+  BF_ASSIGN_OR_RETURN(entries.cells, ViewArray(message.cells()));
+  BF_ASSIGN_OR_RETURN(entries.weight, ViewRows(message.weight(), entries.cells.size));
+  BF_ASSIGN_OR_RETURN(entries.sample, ViewSample(message.sample(), entries.cells.size, layout));
+  return entries;
+}
+
+absl::StatusOr<Sums> ViewSums(const wire::Sums& message, const Layout& layout) {
+  const Sums sums = {ViewAs<Run>(message.runs()), ViewAs<Word>(message.words())};
+  uint64_t cells = 0;
+  for (const Run& run : sums.runs) cells += run.count;
+  if (cells * layout.cell_words() != sums.words.size()) return Malformed();
+  return sums;
+}
+
+absl::StatusOr<Projection> FromProto(const wire::Window& message, const Layout& layout) {
+  if (message.extents_size() != std::ssize(layout.binners()) ||
+      message.strides_size() != message.extents_size()) {
+    return Malformed();
+  }
+  Projection projection = {.bases = {message.bases().begin(), message.bases().end()}};
+  for (int i = 0; i < message.extents_size(); ++i) {
+    projection.axes.push_back({message.extents(i), message.strides(i)});
+  }
+  return projection;
+}
+
+}  // namespace binfleet

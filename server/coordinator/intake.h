@@ -1,0 +1,65 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_INTAKE_H_
+#define BINFLEET_SERVER_COORDINATOR_INTAKE_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "binfleet/v1/batch.pb.h"
+#include "core/numbering.h"
+#include "kernels/backend.h"
+#include "server/coordinator/kept_histogram.h"
+#include "server/coordinator/router.h"
+
+namespace binfleet {
+
+// Takes one task's batches for one histogram: checks them, turns the client's labels and indices
+// into the fleet's cell numbers, and has them routed. Whatever is wrong with a batch is found here.
+class Intake {
+ public:
+  // `binner` bins events for a sharded histogram.
+  Intake(KeptHistogram& histogram, Backend& binner);
+  ~Intake();
+
+  // After an error the task must be abandoned.
+  absl::Status Add(const v1::Batch& batch);
+
+  const KeptHistogram& histogram() const { return histogram_; }
+  Router& router() { return router_; }
+
+  // For Int64 storage, the sum of the weights' magnitudes.
+  uint64_t magnitude() const { return magnitude_; }
+
+  // Makes its labels and the owners of its ranges final.
+  void Commit();
+
+ private:
+  absl::StatusOr<uint64_t> NumberOf(const BlockLabels& labels);
+  absl::Status Count(const absl::StatusOr<uint64_t>& magnitude);
+
+  absl::Status AddEvents(const v1::Events& message);
+  absl::Status AddRows(const v1::Sparse& message, const Column& indices);
+  absl::Status AddCells(const v1::Sparse& message, const Column& indices);
+  absl::Status AddDense(const v1::Dense& message);
+  absl::Status AddSums(const Sums& sums);
+
+  // Indices, each moved by every one of `spread`, as the fleet's cell numbers.
+  absl::Status Translate(const Column& indices, std::span<const int64_t> spread,
+                         std::vector<uint64_t>& cells) const;
+  uint64_t CellOf(uint64_t index) const;
+  absl::Status Outside(const std::string& index) const;
+
+  KeptHistogram& histogram_;
+  const Layout& layout_;
+  Backend& binner_;
+  Router router_;
+  uint64_t magnitude_ = 0;
+
+  Numbering<BlockLabels> seen_;     // In the order in which their labels will appear.
+  std::vector<uint64_t> claimed_;   // The fleet's number for each of those.
+  std::vector<uint64_t> declared_;  // The fleet's number for each of the client's blocks.
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_INTAKE_H_

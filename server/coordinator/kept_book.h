@@ -1,0 +1,120 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_KEPT_BOOK_H_
+#define BINFLEET_SERVER_COORDINATOR_KEPT_BOOK_H_
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
+#include "binfleet/v1/fleet.pb.h"
+#include "core/book_ref.h"
+#include "server/coordinator/intake.h"
+#include "server/coordinator/journal.h"
+#include "server/coordinator/kept_histogram.h"
+#include "server/coordinator/ledger.h"
+
+namespace binfleet {
+
+// A book at one position of the journal, where it is held for as long as this lives.
+struct Cut {
+  struct Holder {
+    MemberPtr member;
+    TileSet tiles;
+  };
+  struct Histogram {
+    BlockDirectory::Committed blocks;
+    std::vector<Holder> holders;  // The workers that have tiles of it, by id.
+    // The GPU workers that all-reduce it, holders or not. None if NCCL has nothing to do.
+    std::vector<MemberPtr> ranks;
+  };
+
+  std::unique_ptr<Journal::Hold> hold;
+  std::map<uint32_t, Histogram> histograms;
+  size_t ledger_size = 0;
+};
+
+// One generation of a book, and the one place where its tasks commit. Thread-safe.
+class KeptBook {
+ public:
+  KeptBook(BookRef ref, BookNumber number, const std::vector<Booked>& histograms, Roster& roster,
+           Journal& journal);
+
+  const BookRef& ref() const { return ref_; }
+  BookNumber number() const { return number_; }
+  std::vector<Booked> bookings() const { return {histograms_.begin(), histograms_.end()}; }
+  size_t size() const { return histograms_.size(); }
+  KeptHistogram& histogram(size_t index) { return histograms_[index]; }
+  absl::StatusOr<KeptHistogram*> Find(const std::string& histogram);
+
+  v1::Book Describe() const;
+  v1::BookSummary Summarize() const;
+
+  // Fails once the book has been damaged or closed, as everything below then does.
+  absl::Status Check() const;
+
+  absl::StatusOr<Ledger::Standing> StandingOf(const Attempt& attempt) const;
+  absl::StatusOr<size_t> LedgerSize() const;
+  // As many of keys [first, last) as make a good message, and one at least.
+  v1::TaskKeys ListKeys(size_t first, size_t last) const;
+
+  // Returns how the attempt stood. If that is kNew, it has now counted; otherwise, and on any
+  // error, nothing has changed.
+  absl::StatusOr<Ledger::Standing> Commit(const Attempt& attempt, std::span<Intake* const> intakes);
+
+  absl::StatusOr<Cut> TakeCut(const std::set<uint32_t>& histograms);
+
+  // Call it after the worker has left the roster, and before it leaves the journal.
+  void LoseWorker(const Member& member, const std::string& how);
+  void Damage(const std::string& cause);
+
+  // Frees the book's memory. `how` is "reset" or "deleted".
+  void Close(const char* how);
+
+ private:
+  // A worker has a share once the histogram is open there.
+  struct Share {
+    TileSet tiles;
+    uint64_t bytes = 0;
+  };
+  struct Usage {
+    std::map<WorkerId, Share> shares;
+    uint64_t magnitude = 0;
+  };
+  struct Delivery {
+    uint32_t histogram;
+    Parcel* parcel;
+    std::vector<uint64_t> new_tiles;
+  };
+
+  absl::StatusOr<std::vector<Delivery>> Reserve(std::span<Intake* const> intakes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Deliver(const Delivery& delivery, Changes& changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Share& Open(uint32_t histogram, WorkerId worker, Changes& changes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status FindHolders(uint32_t histogram, const std::vector<Roster::Entry>& workers,
+                           Cut::Histogram& cut) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  void DamageLocked(const std::string& cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const BookRef ref_;
+  const BookNumber number_;
+  Roster& roster_;
+  Journal& journal_;
+  std::deque<KeptHistogram> histograms_;
+  absl::flat_hash_map<std::string, uint32_t> indices_;
+
+  // Taken before the roster's and the journal's locks.
+  mutable absl::Mutex mutex_;
+  absl::Status health_ ABSL_GUARDED_BY(mutex_);
+  Ledger ledger_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Usage> usage_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_KEPT_BOOK_H_

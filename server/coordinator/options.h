@@ -1,0 +1,23 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_OPTIONS_H_
+#define BINFLEET_SERVER_COORDINATOR_OPTIONS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "core/version.h"
+
+namespace binfleet {
+
+// server/main.cc explains each, as a flag.
+struct CoordinatorOptions {
+  std::string listen = kDefaultAddress;
+  uint64_t staging_limit = uint64_t{8} << 30;
+  uint64_t backlog_limit = uint64_t{2} << 30;
+  double worker_timeout_seconds = 20;
+  double task_timeout_seconds = 3600;
+  double read_timeout_seconds = 60;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_OPTIONS_H_

@@ -1,0 +1,23 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_READER_H_
+#define BINFLEET_SERVER_COORDINATOR_READER_H_
+
+#include <functional>
+
+#include "server/coordinator/kept_book.h"
+#include "server/coordinator/merger.h"
+
+namespace binfleet {
+
+template <typename Message>
+using Sink = std::function<absl::Status(const Message&)>;
+
+// Streams one cut across the book, piece by piece, so that its memory does not follow the result.
+absl::Status ReadBook(KeptBook& book, const v1::ReadRequest& request, Merger& merger,
+                      const Sink<v1::ReadResponse>& sink, const KeepWaiting& wait);
+
+// Streams the first `size` keys of the ledger.
+absl::Status ReadLedger(const KeptBook& book, size_t size, const Sink<v1::TaskKeys>& sink);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_READER_H_

@@ -1,0 +1,77 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_ROUTER_H_
+#define BINFLEET_SERVER_COORDINATOR_ROUTER_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/batch.h"
+#include "core/tile_set.h"
+#include "server/coordinator/journal.h"
+#include "server/coordinator/kept_histogram.h"
+
+namespace binfleet {
+
+// What one task has for one histogram on one worker.
+struct Parcel {
+  WorkerId worker = 0;
+  TileSet tiles;  // That the changes touch.
+  std::vector<wire::Change> changes;
+};
+
+// Rows that have been binned, with `width` weights each.
+struct BinnedRows {
+  std::span<const uint64_t> cells;  // For each weight; kDropped for none.
+  size_t width = 1;
+  Column weight;
+  Column sample;  // For each row.
+};
+
+// Sorts one task's data for one histogram into parcels: by bin range if it is sharded, and batch by
+// batch if it is replicated. Cell numbers are the fleet's.
+class Router {
+ public:
+  explicit Router(KeptHistogram& histogram);
+  Router(const Router&) = delete;
+  Router& operator=(const Router&) = delete;
+  ~Router();
+
+  // Comes before each batch.
+  absl::Status StartBatch();
+
+  // For a replicated histogram alone. `blocks` are those that the events touch.
+  absl::Status Route(const Events& events, std::span<const uint64_t> blocks);
+  absl::Status Route(const BinnedRows& rows);
+  absl::Status Route(const Sums& sums);
+
+  std::vector<Parcel>& parcels() { return parcels_; }
+  uint64_t bytes() const { return bytes_; }
+
+  // Makes the owners of its ranges final.
+  void Commit() { histogram_.placer.Commit(claimed_); }
+
+ private:
+  using Slot = uint32_t;  // A position in parcels_.
+  static constexpr Slot kNowhere = ~Slot{0};
+
+  Slot SlotOfWorker(WorkerId worker);
+  absl::StatusOr<Slot> ClaimRange(uint64_t range);
+  // Notes the tile in the parcel that it belongs to.
+  absl::Status Touch(uint64_t tile, Slot& slot);
+  void Add(Slot slot, wire::Change change);
+
+  KeptHistogram& histogram_;
+  const Layout& layout_;
+  std::vector<Parcel> parcels_;
+  uint64_t bytes_ = 0;
+  std::optional<Roster::Entry> replica_;  // That takes the present batch.
+  Slot replica_slot_ = kNowhere;
+  absl::flat_hash_map<uint64_t, Slot> slot_of_range_;
+  std::vector<uint64_t> claimed_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_ROUTER_H_

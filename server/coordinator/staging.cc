@@ -1,0 +1,110 @@
+#include "server/coordinator/staging.h"
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "core/bytes.h"
+#include "core/status.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "proto/column_codec.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+namespace {
+
+absl::StatusOr<Attempt> AttemptOf(const v1::Task& message) {
+  Attempt attempt;
+  if (message.has_key()) attempt.key = FromProto(message.key());
+  if (message.nonce().empty()) return attempt;
+  if (message.nonce().size() != sizeof(Nonce)) {
+    return Invalid("a nonce has ", sizeof(Nonce), " bytes, not ", message.nonce().size());
+  }
+  const std::span<const uint64_t> halves = ViewAs<uint64_t>(message.nonce());
+  attempt.nonce = {halves[0], halves[1]};
+  return attempt;
+}
+
+v1::FillResponse AnswerFor(Ledger::Standing standing) {
+  v1::FillResponse answer;
+  answer.set_duplicate(standing == Ledger::Standing::kDuplicate);
+  return answer;
+}
+
+absl::Status NoCommit() {
+  return Invalid("the task ended without a commit, or with a malformed message; nothing counted");
+}
+
+}  // namespace
+
+class Staging::Task {
+ public:
+  Task(Staging& staging, KeptBook& book) : staging_(staging), book_(book) {}
+  ~Task() { staging_.bytes_ -= bytes_; }
+
+  absl::Status Add(const v1::Batch& batch) {
+    BF_ASSIGN_OR_RETURN(KeptHistogram * histogram, book_.Find(batch.histogram()));
+    Intake& intake =
+        intakes_.try_emplace(histogram->index, *histogram, *staging_.binner_).first->second;
+    const uint64_t before = intake.router().bytes();
+    BF_RETURN_IF_ERROR(Annotate(intake.Add(batch), "histogram '", histogram->name, "'"));
+    return Charge(intake.router().bytes() - before);
+  }
+
+  absl::StatusOr<Ledger::Standing> Commit(const Attempt& attempt) {
+    std::vector<Intake*> intakes;
+    intakes.reserve(intakes_.size());
+    for (auto& [index, intake] : intakes_) intakes.push_back(&intake);
+    return book_.Commit(attempt, intakes);
+  }
+
+ private:
+  absl::Status Charge(uint64_t bytes) {
+    bytes_ += bytes;
+    if ((staging_.bytes_ += bytes) <= staging_.byte_limit_) return absl::OkStatus();
+    const std::string limit =
+        absl::StrCat("the coordinator's --staging-limit of ", FormatBytes(staging_.byte_limit_));
+    if (bytes_ <= staging_.byte_limit_) return absl::UnavailableError("open tasks fill " + limit);
+    return absl::ResourceExhaustedError("the task is larger than " + limit + "; split it");
+  }
+
+  Staging& staging_;
+  KeptBook& book_;
+  std::map<uint32_t, Intake> intakes_;
+  uint64_t bytes_ = 0;
+};
+
+Staging::Staging(const Catalog& catalog, const Journal& journal, uint64_t byte_limit)
+    : catalog_(catalog),
+      journal_(journal),
+      byte_limit_(byte_limit),
+      binner_(cpu::OpenBackend({.threads = 1})) {}
+
+absl::StatusOr<v1::FillResponse> Staging::RunTask(const Source& source, const KeepWaiting& wait) {
+  v1::FillRequest request;
+  if (!source(request)) return NoCommit();
+  if (!request.has_task()) return Invalid("the first message of a fill needs its task");
+  BF_ASSIGN_OR_RETURN(const Attempt attempt, AttemptOf(request.task()));
+  BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.task().book()));
+  // This only saves the work. The commit looks again, for attempts that run at once.
+  BF_ASSIGN_OR_RETURN(Ledger::Standing standing, book->StandingOf(attempt));
+  if (standing != Ledger::Standing::kNew) return AnswerFor(standing);
+
+  Task task(*this, *book);
+  const KeepWaiting while_open = [&]() -> absl::Status {
+    BF_RETURN_IF_ERROR(book->Check());
+    return wait();
+  };
+  while (true) {
+    // Not reading on is what slows the client down.
+    BF_RETURN_IF_ERROR(journal_.AwaitRoom(while_open));
+    for (const v1::Batch& batch : request.batches()) BF_RETURN_IF_ERROR(task.Add(batch));
+    if (request.commit()) break;
+    if (!source(request)) return NoCommit();
+    if (request.has_task()) return Invalid("only the first message of a fill has its task");
+  }
+  BF_ASSIGN_OR_RETURN(standing, task.Commit(attempt));
+  return AnswerFor(standing);
+}
+
+}  // namespace binfleet

@@ -1,0 +1,33 @@
+#ifndef BINFLEET_SERVER_LIFETIME_H_
+#define BINFLEET_SERVER_LIFETIME_H_
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <string>
+
+#include "absl/time/time.h"
+
+namespace binfleet {
+
+// Tells a daemon's main thread when to stop: on SIGINT or SIGTERM, or once `parent` has ended.
+// Make it before any thread, so that they all leave these signals to it.
+class Lifetime {
+ public:
+  // A `parent` of 0 is not watched.
+  explicit Lifetime(pid_t parent);
+
+  // Sleeps, and returns false as soon as it is time to stop.
+  bool Sleep(absl::Duration duration);
+
+ private:
+  const pid_t parent_;
+  sigset_t signals_{};
+};
+
+// Prints the line that scripts wait for.
+void AnnounceReady(const std::string& address);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_LIFETIME_H_
