@@ -218,7 +218,7 @@ void KeptBook::DamageLocked(const std::string& cause) {
   if (!health_.ok()) return;
   health_ = absl::DataLossError(
       absl::StrCat("book '", ref_.name, "' has lost cells: ", cause, "; reset or delete the book"));
-  spdlog::error("{}", absl::Utf8SafeCHexEscape(health_.message()));
+  spdlog::error("book '{}' has lost cells: {}", absl::Utf8SafeCHexEscape(ref_.name), cause);
 }
 
 void KeptBook::Close(const char* how) {

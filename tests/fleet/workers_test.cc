@@ -1,0 +1,143 @@
+// Workers that are full, late, slow or gone. There is never a silent partial answer.
+#include <csignal>
+#include <future>
+
+#include "tests/fleet/fleet_fixture.h"
+
+namespace binfleet {
+namespace {
+
+using absl::StatusCode;
+
+class WorkersTest : public FleetTest {};
+INSTANTIATE_FOR_EACH_DEVICE(WorkersTest);
+
+constexpr int64_t kTileCells = 4096;
+constexpr uint64_t kTileBytes = kTileCells * sizeof(double);
+constexpr int64_t kTiles = 256;  // Each is a range of its own.
+
+Spec Tiled() { return {{Cells("x", kTiles * kTileCells)}}; }
+
+// A row in each of these tiles.
+std::vector<int64_t> InTiles(int64_t first, int64_t count) {
+  std::vector<int64_t> x;
+  for (int64_t tile = first; tile < first + count; ++tile) x.push_back(tile * kTileCells);
+  return x;
+}
+
+TEST_P(WorkersTest, RangesAreSpreadAndALateWorkerTakesNewOnes) {
+  Start({.workers = 2});
+  const Book book = MakeBook(Tiled(), Placement::kSharded);
+  ASSERT_OK(FillOnce(book, {{InTiles(0, 20)}}));
+  const auto late = StartWorker(GetParam(), "1GiB");
+  ASSERT_OK(FillOnce(book, {{InTiles(0, 30)}}));
+  for (const auto& worker : Status().workers) EXPECT_EQ(worker.memory_used, 10 * kTileBytes);
+  EXPECT_EQ(Total(book).value(), 50);
+}
+
+TEST_P(WorkersTest, ATaskThatDoesNotFitIsRefusedWholeUntilThereIsRoom) {
+  Start({.workers = 2, .memory_bytes = 10 * kTileBytes});
+  const Book book = MakeBook(Tiled());
+  const auto full = FailsWith(StatusCode::kResourceExhausted, "does not fit");
+  EXPECT_THAT(Connect().CreateBook("copies", {{"h", Tiled(), Placement::kReplicated}}), full);
+  ASSERT_OK(FillOnce(book, {{InTiles(0, 20)}}));
+  EXPECT_THAT(FillOnce(book, {{InTiles(0, 25)}}, TaskKey{"a"}), full);
+  EXPECT_EQ(Total(book).value(), 20);
+
+  const auto late = StartWorker("cpu", "1MiB");
+  EXPECT_EQ(FillOnce(book, {{InTiles(0, 25)}}, TaskKey{"a"}).value(), Outcome::kCounted);
+  EXPECT_EQ(Total(book).value(), 45);
+}
+
+TEST_P(WorkersTest, DeletedMemoryCanBeTakenAgainAtOnce) {
+  Start({.workers = 2, .memory_bytes = 10 * kTileBytes});
+  for (int i = 0; i < 20; ++i) {
+    const Book book = MakeBook(Tiled());
+    ASSERT_OK(FillOnce(book, {{InTiles(i, 20)}}));
+    if (i % 2 == 1) {
+      EXPECT_EQ(Total(book).value(), 20);
+    }
+    ASSERT_OK(Connect().DeleteBook(book.ref()));
+  }
+}
+
+TEST_P(WorkersTest, ATaskPastTheStagingLimitIsRefused) {
+  Start({.workers = 1, .coordinator_flags = {"--staging-limit", "1MiB"}});
+  const Book book = MakeBook({{Cells("x", 1'000'000'000)}});
+  EXPECT_THAT(FillOnce(book, {{std::vector<int>(1'000'000)}}),
+              FailsWith(StatusCode::kResourceExhausted, "--staging-limit"));
+  EXPECT_EQ(Total(book).value(), 0);
+}
+
+TEST_P(WorkersTest, FillsGoOnWhileAWorkerIsFrozenUntilTheBacklogIsFull) {
+  Start({.workers = 2, .coordinator_flags = {"--backlog-limit", "100KiB"}});
+  const Book book = MakeBook(Tiled(), Placement::kSharded);
+  ASSERT_OK(FillOnce(book, {{InTiles(0, kTiles)}}));
+  ASSERT_EQ(Total(book).value(), kTiles);
+  processes().worker(0).Signal(SIGSTOP);
+  int tasks = 1;
+  for (; Status().backlog_bytes < 100 << 10; ++tasks)
+    ASSERT_OK(FillOnce(book, {{InTiles(0, kTiles)}}));
+  auto total = std::async([&] { return Total(book).value(); });
+  EXPECT_EQ(total.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
+  processes().worker(0).Signal(SIGCONT);
+  EXPECT_EQ(total.get(), tasks * kTiles);
+}
+
+TEST_P(WorkersTest, AKilledWorkerDamagesItsBooksUntilTheyAreReset) {
+  Start({.workers = 3, .coordinator_flags = {"--worker-timeout", "3"}});
+  const Book spared = MakeBook(Tiled(), Placement::kSharded, "spared");
+  ASSERT_OK(FillOnce(spared, {{0}}));  // On the first worker alone.
+  const Book book = MakeBook(Tiled(), Placement::kSharded);
+  ASSERT_OK(FillOnce(book, {{InTiles(0, kTiles)}}));
+  ASSERT_EQ(Total(book).value(), kTiles);
+
+  processes().worker(2).Signal(SIGKILL);
+  const auto lost = FailsWith(StatusCode::kDataLoss, "worker 3");
+  EXPECT_THAT(Total(book), lost);
+  EXPECT_THAT(FillOnce(book, {{0}}), lost);
+  EXPECT_THAT(book.ListTasks(), lost);
+  EXPECT_THAT(book.IsCounted({"a"}), lost);
+  EXPECT_EQ(Total(spared).value(), 1);
+
+  ASSERT_OK_AND_ASSIGN(const Book again, Connect().ResetBook(book.ref()));
+  ASSERT_OK(FillOnce(again, {{InTiles(0, kTiles)}}));
+  EXPECT_EQ(Total(again).value(), kTiles);
+}
+
+TEST_P(WorkersTest, AWorkerThatWasGivenUpReturnsEmpty) {
+  Start({.workers = 1, .coordinator_flags = {"--worker-timeout", "2"}});
+  const Book book = MakeBook(Tiled());
+  ASSERT_OK(FillOnce(book, {{0}}));
+  processes().worker(0).Signal(SIGSTOP);
+  ASSERT_TRUE(Eventually([&] { return Status().workers.empty(); }));
+  processes().worker(0).Signal(SIGCONT);
+  const Book fresh = MakeBook(Tiled(), Placement::kAuto, "fresh");
+  ASSERT_OK(FillOnce(fresh, {{0}}));  // Retries until the worker is back.
+  EXPECT_EQ(Total(fresh).value(), 1);
+  EXPECT_THAT(Total(book), FailsWith(StatusCode::kDataLoss, "out of reach"));
+}
+
+TEST_P(WorkersTest, AnOpenTaskIsRoutedAgainWhenItsWorkerLeaves) {
+  Start({.workers = 2});
+  const Book book = MakeBook({{Cells("x", 10'000'000)}});
+  std::vector<int> x(500'000);
+  for (int i = 0; i < std::ssize(x); ++i) x[i] = 20 * i;
+  Task task = book.NewTask();
+  ASSERT_OK(task.Add("h", {{x}}));
+  ASSERT_TRUE(Eventually([&] { return Status().staged_bytes > 0; }));
+  processes().worker(0).Signal(SIGTERM);
+  ASSERT_TRUE(Eventually([&] { return Status().workers.size() == 1; }));
+  ASSERT_OK(task.Commit());
+  EXPECT_EQ(Total(book).value(), x.size());
+}
+
+TEST_P(WorkersTest, AWaitCanBeInterrupted) {
+  Start({.workers = 1});
+  processes().coordinator().Signal(SIGSTOP);
+  EXPECT_THAT(Connect({.interrupted = [] { return true; }}).GetStatus(),
+              FailsWith(StatusCode::kCancelled, "interrupted"));
+}
+
+}  // namespace
+}  // namespace binfleet
