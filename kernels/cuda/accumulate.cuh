@@ -34,10 +34,10 @@ __global__ void __launch_bounds__(tuning::kThreads)
 }
 
 // The block's shared memory, cleared. Copies are interleaved, so that lanes keep to their own
-// banks: word w of cell c in copy k is at (c * words + w) * copies + k.
+// banks: cell c of copy k is number c * copies + k.
 template <typename T>
 __device__ T* ClearCopies(const PrivateCopies& copies) {
-  extern __shared__ Word shared[];
+  extern __shared__ ulonglong2 shared[];
   T* words = reinterpret_cast<T*>(shared);
   for (uint32_t i = threadIdx.x; i < copies.bytes / sizeof(T); i += blockDim.x) words[i] = 0;
   __syncthreads();
@@ -45,10 +45,10 @@ __device__ T* ClearCopies(const PrivateCopies& copies) {
 }
 
 // Whether the copies hold `target`. They hold every reserved cell that the batch can reach.
-__device__ inline bool Holds(const PrivateCopies& copies, const CellMap& map, uint64_t target) {
-  if (target - copies.first < copies.cells) return true;
-  if (target != kDropped) map.ReportMiss();
-  return false;
+__device__ inline bool Holds(const PrivateCopies& copies, uint64_t target, bool& missed) {
+  const bool held = target - copies.first < copies.cells;
+  missed |= !held & (target != kDropped);
+  return held;
 }
 
 template <Storage S, typename View>
@@ -57,7 +57,8 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
                  const __grid_constant__ PrivateCopies copies) {
   Word* words = ClearCopies<Word>(copies);
   const uint32_t cell_stride = Cell<S>::kWords * copies.copies;
-  Word* own = words + (Lane() & (copies.copies - 1));
+  Word* own = words + (Lane() & (copies.copies - 1)) * Cell<S>::kWords;
+  bool missed = false;
   ForEachItems<kItems<S>>(view.begin, view.end, [&](Items items) {
     uint64_t targets[kItems<S>];
     Cell<S> values[kItems<S>];
@@ -67,21 +68,22 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     if (copies.copies < kWarpSize || hot) Combine(targets, values);
 #pragma unroll
     for (int i = 0; i < kItems<S>; ++i) {
-      if (!Holds(copies, map, targets[i])) continue;
+      if (!Holds(copies, targets[i], missed)) continue;
       const auto cell = static_cast<uint32_t>(targets[i] - copies.first);
-      AtomicAdd(own + cell * cell_stride, values[i], copies.copies);
+      SharedAtomicAdd(own + cell * cell_stride, values[i]);
     }
   });
+  if (missed) map.ReportMiss();
   __syncthreads();
   for (uint32_t cell = threadIdx.x; cell < copies.cells; cell += blockDim.x) {
     Cell<S> sum = {};
 #pragma unroll 1
     for (uint32_t k = 0; k < copies.copies; ++k) {
       const uint32_t copy = (k + cell) & (copies.copies - 1);
-      sum.Add(Cell<S>::Read(words + cell * cell_stride + copy, copies.copies));
+      sum.Add(Cell<S>::Read(words + cell * cell_stride + copy * Cell<S>::kWords));
     }
     if (sum.empty()) continue;
-    if (Word* into = map.Expect(copies.first + cell)) AtomicAdd(into, sum);
+    if (Word* into = map.Expect(copies.first + cell)) AtomicAdd(InGlobalMemory(into), sum);
   }
 }
 

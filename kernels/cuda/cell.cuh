@@ -14,11 +14,10 @@ template <Storage S>
 struct Cell {
   static constexpr int kWords = CellWords(S);
 
-  // Words lie `stride` apart, here and in AtomicAdd.
-  __device__ static Cell Read(const Word* from, uint32_t stride = 1) {
+  __device__ static Cell Read(const Word* from) {
     Cell cell;
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) cell.words[i] = from[i * stride];
+    for (int i = 0; i < kWords; ++i) cell.words[i] = from[i];
     return cell;
   }
 
@@ -59,24 +58,49 @@ __device__ inline void AtomicAddReal(Word* word, double value) {
 }
 
 template <Storage S>
-__device__ void AtomicAdd(Word* into, const Cell<S>& cell, uint32_t stride = 1) {
+__device__ void AtomicAdd(Word* into, const Cell<S>& cell) {
   if constexpr (S == Storage::kInt64) {
     atomicAdd(reinterpret_cast<AtomicWord*>(into), cell.words[0]);
   } else if constexpr (!IsMean(S)) {
 #pragma unroll
-    for (int i = 0; i < cell.kWords; ++i) AtomicAddReal(into + i * stride, AsDouble(cell.words[i]));
+    for (int i = 0; i < cell.kWords; ++i) AtomicAddReal(into + i, AsDouble(cell.words[i]));
   } else if (!cell.empty()) {
     // The first to arrive sets the shift, which then never changes.
     const Word offered = ShiftFor(AsDouble(cell.words[kShift]));
-    const Word found = atomicCAS(reinterpret_cast<AtomicWord*>(into + kShift * stride), 0, offered);
+    const Word found = atomicCAS(reinterpret_cast<AtomicWord*>(into + kShift), 0, offered);
     const MeanSums sums = SumsAbout(cell.words, AsDouble(found == 0 ? offered : found));
-    AtomicAddReal(into + kSumW * stride, AsDouble(cell.words[kSumW]));
-    AtomicAddReal(into + kSumWD * stride, sums.wd);
-    AtomicAddReal(into + kSumWD2 * stride, sums.wd2);
+    AtomicAddReal(into + kSumW, AsDouble(cell.words[kSumW]));
+    AtomicAddReal(into + kSumWD, sums.wd);
+    AtomicAddReal(into + kSumWD2, sums.wd2);
     if constexpr (S == Storage::kWeightedMean) {
-      AtomicAddReal(into + kSumW2 * stride, AsDouble(cell.words[kSumW2]));
+      AtomicAddReal(into + kSumW2, AsDouble(cell.words[kSumW2]));
     }
   }
+}
+
+// A pointer that a kernel found in memory could point anywhere, and an atomic through it would wait
+// for an answer. One that is known to be global sends its request and goes on.
+__device__ inline Word* InGlobalMemory(Word* words) {
+  __builtin_assume(__isGlobal(words));
+  return words;
+}
+
+// Shared memory adds doubles in a compare-and-swap loop. Hopper swaps both words of a cell at once.
+template <Storage S>
+__device__ void SharedAtomicAdd(Word* into, const Cell<S>& cell) {
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12040
+  if constexpr (S == Storage::kWeight) {
+    auto* pair = reinterpret_cast<ulonglong2*>(into);
+    for (ulonglong2 seen = *pair;;) {
+      Cell<S> sum = {seen.x, seen.y};
+      sum.Add(cell);
+      const ulonglong2 found = atomicCAS(pair, seen, ulonglong2{sum.words[0], sum.words[1]});
+      if (found.x == seen.x && found.y == seen.y) return;
+      seen = found;
+    }
+  }
+#endif
+  AtomicAdd(into, cell);
 }
 
 // Adds each lane's cell to global memory, unless `into` is null. The whole warp must call it.
@@ -89,13 +113,13 @@ __device__ void WarpAtomicAdd(Word* into, const Cell<S>& cell) {
         reinterpret_cast<Word*>(__shfl_xor_sync(kAllLanes, reinterpret_cast<uintptr_t>(into), 1));
     const Word given = __shfl_xor_sync(kAllLanes, odd ? cell.words[0] : cell.words[1], 1);
     if (Word* even_cell = odd ? partner : into) {
-      AtomicAddReal(even_cell + odd, AsDouble(odd ? given : cell.words[0]));
+      AtomicAddReal(InGlobalMemory(even_cell) + odd, AsDouble(odd ? given : cell.words[0]));
     }
     if (Word* odd_cell = odd ? into : partner) {
-      AtomicAddReal(odd_cell + odd, AsDouble(odd ? cell.words[1] : given));
+      AtomicAddReal(InGlobalMemory(odd_cell) + odd, AsDouble(odd ? cell.words[1] : given));
     }
   } else if (into != nullptr) {
-    AtomicAdd(into, cell);
+    AtomicAdd(InGlobalMemory(into), cell);
   }
 }
 

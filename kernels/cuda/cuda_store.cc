@@ -117,7 +117,7 @@ class CudaStore final : public CellStore {
     rows.sample = events.sample;
     if (events.weight.present()) rows.weight = events.weight;
     DeviceArray<uint64_t> bases;
-    if (events.bases.size() == 1) {
+    if (events.bases.size() == 1 && events.bases[0] != kDropped) {
       rows.base = events.bases[0];
     } else {
       BF_ASSIGN_OR_RETURN(bases, context_.Upload(events.bases));
@@ -136,7 +136,7 @@ class CudaStore final : public CellStore {
   absl::Status Spread(RowsView rows, Run reach) {
     BF_ASSIGN_OR_RETURN(const auto offsets, BinChunk(context_, rows));
     rows.offsets = {ColumnType::kUint64, offsets.get(), rows.end / rows.width, true};
-    rows.rank = 0;
+
     return AddRows(rows, reach);
   }
 

@@ -37,16 +37,18 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     CountPrivately(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
                    const __grid_constant__ PrivateCopies copies) {
   uint32_t* counts = ClearCopies<uint32_t>(copies);
-  uint32_t* own = counts + (Lane() & (copies.copies - 1));
+  const uint32_t own = Lane() & (copies.copies - 1);
+  bool missed = false;
   ForEachItems<tuning::kCountItems>(rows.begin, rows.end, [&](Items items) {
     uint64_t targets[tuning::kCountItems];
     Locate(rows, items, targets);
 #pragma unroll
     for (const uint64_t target : targets) {
-      if (!Holds(copies, map, target)) continue;
-      atomicAdd(own + static_cast<uint32_t>(target - copies.first) * copies.copies, 1);
+      const uint32_t place = static_cast<uint32_t>(target - copies.first) * copies.copies + own;
+      if (Holds(copies, target, missed)) atomicAdd(&counts[place], 1);
     }
   });
+  if (missed) map.ReportMiss();
   __syncthreads();
   for (uint32_t cell = threadIdx.x; cell < copies.cells; cell += blockDim.x) {
     uint32_t count = 0;
@@ -55,6 +57,7 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     }
     Word* into = count == 0 ? nullptr : map.Expect(copies.first + cell);
     if (into == nullptr) continue;
+    into = InGlobalMemory(into);
     if (map.storage == Storage::kInt64) {
       AtomicAdd(into, Cell<Storage::kInt64>{count});
     } else {

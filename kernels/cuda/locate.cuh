@@ -2,6 +2,7 @@
 #ifndef BINFLEET_KERNELS_CUDA_LOCATE_CUH_
 #define BINFLEET_KERNELS_CUDA_LOCATE_CUH_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/cuda/items.cuh"
@@ -9,81 +10,81 @@
 
 namespace binfleet::cuda {
 
-static __device__ __noinline__ uint64_t BinExactly(const Coordinate& coordinate, uint64_t row) {
-  return coordinate.binner.Bin(coordinate.column, row);
+// The cell of any entry, or kDropped, by the exact rules.
+static __device__ __noinline__ uint64_t ExactCell(const RowsView& rows, uint32_t entry) {
+  const uint32_t row = rows.width == 1 ? entry : entry / rows.width;
+  uint64_t cell = rows.base;
+  if (rows.bases != nullptr) {
+    const uint64_t group = rows.group.present() ? ValueAt<uint64_t>(rows.group, row) : 0;
+    cell = rows.bases[group * rows.width + (entry - row * rows.width)];
+    if (cell == kDropped) return kDropped;
+  }
+  if (rows.offsets.present()) {
+    const auto offset = ValueAt<uint64_t>(rows.offsets, row);
+    return offset == kDropped ? kDropped : cell + offset;
+  }
+#pragma unroll 1
+  for (uint32_t axis = 0; axis < rows.rank; ++axis) {
+    const Coordinate& coordinate = rows.coordinates[axis];
+    const uint64_t bin = coordinate.binner.Bin(coordinate.column, row);
+    if (bin == kDropped) return kDropped;
+    cell += bin * coordinate.binner.stride;
+  }
+  return cell;
 }
 
-// Finds the index on a regular axis without a division, or returns false. Below 2^30 bins,
-// `position` is within 2^-20 of the rule's, so they agree wherever it is clear of an edge.
-__device__ inline bool GuessIndex(const Coordinate& coordinate, double x, int& index) {
-  constexpr double kRounder = 0x1.8p52;  // A sum with it has the nearest integer in its low bits.
-  const double position = (x - coordinate.binner.min) * coordinate.scale;
-  const double rounded = position + kRounder;
-  const double past_edge = position - (rounded - kRounder);
-  index = __double2loint(rounded) - (past_edge < 0 ? 1 : 0);
-  return fabs(past_edge) > 0x1p-16 && fabs(position) < 0x1p30;
+// Finds the index on a regular axis without a division, and sets `unsure` if it may be wrong.
+// Adding 1.5 * 2^32 leaves the position in the mantissa, with 20 bits of fraction. While it fits,
+// it is within two of those units of the rule's, so they agree wherever it is clear of an edge.
+__device__ inline int GuessIndex(double x, double min, double scale, bool& unsure) {
+  constexpr uint32_t kExponent = 1023 + 32;
+  constexpr uint32_t kMargin = 4 << 12;
+  const double sum = fma(x - min, scale, 0x1.8p32);
+  const uint32_t high = __double2hiint(sum);
+  const uint32_t low = __double2loint(sum);
+  unsure |= (high >> 20 != kExponent) | ((low << 12) + kMargin <= 2 * kMargin);
+  return static_cast<int>(__funnelshift_r(low, high, 20) ^ 0x80000000);
 }
 
-__device__ inline uint64_t Advance(uint64_t cell, uint64_t bin, uint64_t stride) {
-  return cell == kDropped || bin == kDropped ? kDropped : cell + bin * stride;
-}
-
+// Adds the offsets along plain regular axes, without a branch. Returns false if it is unsure.
 template <int N>
-__device__ void AdvanceAlong(const Coordinate& coordinate, Items items, uint64_t (&cells)[N]) {
-  const Binner& binner = coordinate.binner;
-  unsigned unsure = ~0U;  // A bit for each item.
-  if (coordinate.scale != 0) {
+__device__ bool GuessOffsets(const RowsView& rows, Items items, uint64_t (&cells)[N]) {
+  constexpr uint64_t kDroppedBit = uint64_t{1} << 63;  // No sum of offsets disturbs it.
+  bool unsure = false;
+#pragma unroll 1
+  for (uint32_t axis = 0; axis < rows.rank; ++axis) {
+    const Coordinate& coordinate = rows.coordinates[axis];
+    const Binner& binner = coordinate.binner;
     double x[N];
     Load<float>(coordinate.column, items, x);
-    const int bins = binner.bins < INT32_MAX ? static_cast<int>(binner.bins) : INT32_MAX;
-    unsure = 0;
+    const double start = binner.min;
+    const double scale = coordinate.scale;
+    const uint64_t stride = binner.stride;
+    const int bins = std::min<int64_t>(binner.bins, INT32_MAX);
+    const uint32_t first = binner.underflow;
+    const uint32_t extent = std::min<uint64_t>(first + binner.bins + binner.overflow, UINT32_MAX);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      int index;
-      if (GuessIndex(coordinate, x[i], index)) {
-        cells[i] = Advance(cells[i], binner.BinOfIndex(min(index, bins)), binner.stride);
-      } else {
-        unsure |= 1U << i;
-      }
+      const uint32_t bin = first + max(min(GuessIndex(x[i], start, scale, unsure), bins), -1);
+      cells[i] = bin < extent ? cells[i] + bin * stride : kDroppedBit;
     }
   }
-  if (unsure == 0) return;
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-    if ((unsure >> i & 1) != 0 && items.has(i)) {
-      cells[i] = Advance(cells[i], BinExactly(coordinate, items.entry(i)), binner.stride);
-    }
-  }
-}
-
-// For an entry of rows with groups or weight vectors: its base, plus its offset if that is known.
-static __device__ __noinline__ uint64_t SpreadCell(const RowsView& rows, uint32_t entry) {
-  const uint32_t row = entry / rows.width;
-  const uint64_t group = rows.group.present() ? rows.group.At<uint64_t>(row) : 0;
-  const uint64_t base = rows.bases[group * rows.width + (entry - row * rows.width)];
-  return rows.offsets.present() ? Advance(base, rows.offsets.At<uint64_t>(row), 1) : base;
+  for (int i = 0; i < N; ++i) cells[i] = cells[i] >= kDroppedBit ? kDropped : cells[i];
+  return !unsure;
 }
 
 // The cell of each item, or kDropped.
 template <int N>
 __device__ void Locate(const RowsView& rows, Items items, uint64_t (&cells)[N]) {
-  if (rows.bases != nullptr) {
+  if (rows.bases == nullptr && items.has(N - 1)) {
+    if (rows.offsets.present()) return Load<uint32_t>(rows.offsets, items, cells);
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      cells[i] = items.has(i) ? SpreadCell(rows, items.entry(i)) : kDropped;
-    }
-  } else if (rows.offsets.present()) {
-    Load<uint32_t>(rows.offsets, items, cells);
-#pragma unroll
-    for (int i = 0; i < N; ++i) cells[i] = items.has(i) ? rows.base + cells[i] : kDropped;
-  } else {
-#pragma unroll
-    for (int i = 0; i < N; ++i) cells[i] = items.has(i) ? rows.base : kDropped;
+    for (int i = 0; i < N; ++i) cells[i] = rows.base;
+    if (rows.regular && GuessOffsets(rows, items, cells)) return;
   }
-#pragma unroll 1
-  for (uint32_t axis = 0; axis < rows.rank; ++axis) {
-    AdvanceAlong(rows.coordinates[axis], items, cells);
-  }
+#pragma unroll
+  for (int i = 0; i < N; ++i) cells[i] = items.has(i) ? ExactCell(rows, items.entry(i)) : kDropped;
 }
 
 }  // namespace binfleet::cuda

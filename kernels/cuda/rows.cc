@@ -46,7 +46,9 @@ RowsView DeviceAxes::View(std::span<const Column> coordinates) const {
   RowsView rows;
   for (size_t axis = 0; axis < coordinates.size(); ++axis) {
     if (!coordinates[axis].present()) continue;
-    rows.coordinates[rows.rank++] = {binners_[axis], coordinates[axis], ScaleOf(binners_[axis])};
+    const double scale = ScaleOf(binners_[axis]);
+    rows.coordinates[rows.rank++] = {binners_[axis], coordinates[axis], scale};
+    rows.regular = rows.regular && scale != 0;
   }
   return rows;
 }

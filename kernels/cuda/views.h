@@ -79,10 +79,11 @@ struct RowsView {
   uint64_t end = 0;
   uint32_t width = 1;
   uint32_t rank = 0;
-  Column offsets;  // Of each row, if it has been binned. Needed where width > 1.
+  bool regular = true;  // Every coordinate has a scale.
+  Column offsets;       // Of each row, if it has been binned. They replace the coordinates.
   Column group;
   const uint64_t* bases = nullptr;  // If null, every entry has `base`.
-  uint64_t base = 0;
+  uint64_t base = 0;                // 0 where there are offsets.
   Column weight = 1;
   Column sample;
   Coordinate coordinates[kMaxAxes];

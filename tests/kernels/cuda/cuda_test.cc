@@ -89,6 +89,32 @@ TEST_F(CudaTest, BinsAndFetchesADeviceColumn) {
   EXPECT_EQ(copy, x);
 }
 
+// A thread that is unsure of one row bins all of its rows exactly, so neighbours are alike here.
+TEST_F(CudaTest, BinsByTheRuleAtEveryDistanceFromAnEdge) {
+  for (const int64_t bins : {int64_t{100}, int64_t{2'000'000'011}, int64_t{3'000'000'019}}) {
+    for (const bool flow : {true, false}) {
+      Axis axis = Axis::Regular("", bins, 0.7, flow ? 13.1 : -2.9);
+      axis.underflow = axis.overflow = flow;
+      const auto layout = MakeLayout({axis}, Storage::kDouble);
+      const double width = (axis.stop - axis.start) / static_cast<double>(bins);
+      std::vector<double> x;
+      for (int step = -24; step <= 24; ++step) {
+        for (const int64_t edge : {int64_t{0}, bins / 3, int64_t{INT32_MAX}, bins}) {
+          for (int64_t i = edge - 512; i < edge + 512; ++i) {
+            x.push_back(axis.Edge(i) + width * (step == 24 ? 0.5 : step * 0x1p-21));
+          }
+        }
+      }
+      const Events events = {.rows = x.size(), .coordinates = {x}};
+      Numbers offsets(x.size());
+      ASSERT_OK(backend_->Bin(*layout, events, offsets));
+      for (size_t row = 0; row < x.size(); ++row) {
+        ASSERT_EQ(offsets[row], ExpectedOffset(*layout, events, row)) << bins << " bins, " << row;
+      }
+    }
+  }
+}
+
 TEST_F(CudaTest, FillsBehindTheDefaultStreamWithoutWaitingAndHoldsTheOwner) {
   CheckedStore cells(*backend_, {Bins(10)}, Storage::kInt64);
   ASSERT_OK(cells.ReserveBlocks());
