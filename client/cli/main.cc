@@ -1,5 +1,6 @@
 // The `binfleet` program. This file alone knows CLI11, which is slow to compile.
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <string>
@@ -21,6 +22,12 @@ constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 // A person at a terminal would rather hear of a wrong address than wait for it.
 constexpr absl::Duration kPatience = absl::Seconds(3);
+
+// Not CLI11's envname, with which the commands that are not run would overwrite --address.
+std::string DefaultAddress() {
+  const char* address = std::getenv("BINFLEET_ADDRESS");
+  return address == nullptr || *address == '\0' ? kDefaultAddress : address;
+}
 
 template <typename T>
 CLI::Option* AddChoice(CLI::App& command, const std::string& flag, T& value,
@@ -83,9 +90,8 @@ class CommandLine {
           Fleet::Connect(address_, {.patience = kPatience, .interrupted = StopRequested}));
       return action(fleet);
     });
-    command.add_option("--address", address_, "The fleet's coordinator")
+    command.add_option("--address", address_, "The coordinator. Default: BINFLEET_ADDRESS")
         ->type_name("HOST:PORT")
-        ->envname("BINFLEET_ADDRESS")
         ->capture_default_str();
     return command;
   }
@@ -193,7 +199,7 @@ class CommandLine {
   CLI::App app_{"Histograms in a fleet of GPU or CPU workers.", "binfleet"};
   std::map<const CLI::App*, std::function<absl::Status()>> actions_;
 
-  std::string address_ = kDefaultAddress;
+  std::string address_ = DefaultAddress();
   LocalFleetOptions demo_;
   LocalFleetOptions up_ = {.listen = kDefaultAddress};
   BookArguments book_;
