@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
                  const __grid_constant__ PrivateCopies copies) {
   Word* words = ClearCopies<Word>(copies);
   const uint32_t cell_stride = Cell<S>::kWords * copies.copies;
-  Word* own = words + (Lane() & (copies.copies - 1)) * Cell<S>::kWords;
+  Word* own = words + (threadIdx.x & (copies.copies - 1)) * Cell<S>::kWords;
   bool missed = false;
   ForEachItems<kItems<S>>(view.begin, view.end, [&](Items items) {
     uint64_t targets[kItems<S>];
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     for (int i = 0; i < kItems<S>; ++i) {
       if (!Holds(copies, targets[i], missed)) continue;
       const auto cell = static_cast<uint32_t>(targets[i] - copies.first);
-      SharedAtomicAdd(own + cell * cell_stride, values[i]);
+      SharedAtomicAdd(own + cell * cell_stride, values[i], copies.copies);
     }
   });
   if (missed) map.ReportMiss();

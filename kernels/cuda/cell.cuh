@@ -85,22 +85,29 @@ __device__ inline Word* InGlobalMemory(Word* words) {
   return words;
 }
 
-// Shared memory adds doubles in a compare-and-swap loop. Hopper swaps both words of a cell at once.
+// Shared memory adds doubles in a compare-and-swap loop, so each form saves trips to its banks.
 template <Storage S>
-__device__ void SharedAtomicAdd(Word* into, const Cell<S>& cell) {
-#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12040
+__device__ void SharedAtomicAdd(Word* into, const Cell<S>& cell, uint32_t copies) {
   if constexpr (S == Storage::kWeight) {
-    auto* pair = reinterpret_cast<ulonglong2*>(into);
-    for (ulonglong2 seen = *pair;;) {
-      Cell<S> sum = {seen.x, seen.y};
-      sum.Add(cell);
-      const ulonglong2 found = atomicCAS(pair, seen, ulonglong2{sum.words[0], sum.words[1]});
-      if (found.x == seen.x && found.y == seen.y) return;
-      seen = found;
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12040
+    if (copies == 1) {  // Lanes meet in banks at random, so both words are swapped at once.
+      auto* pair = reinterpret_cast<ulonglong2*>(into);
+      for (ulonglong2 seen = *pair;;) {
+        Cell<S> sum = {seen.x, seen.y};
+        sum.Add(cell);
+        const ulonglong2 found = atomicCAS(pair, seen, ulonglong2{sum.words[0], sum.words[1]});
+        if (found.x == seen.x && found.y == seen.y) return;
+        seen = found;
+      }
     }
-  }
 #endif
-  AtomicAdd(into, cell);
+    // Eight cells span all banks, so the next eight lanes take the words in the other order.
+    const bool swapped = Lane() / 8 % 2 != 0;
+    AtomicAddReal(into + swapped, AsDouble(swapped ? cell.words[1] : cell.words[0]));
+    AtomicAddReal(into + !swapped, AsDouble(swapped ? cell.words[0] : cell.words[1]));
+  } else {
+    AtomicAdd(into, cell);
+  }
 }
 
 // Adds each lane's cell to global memory, unless `into` is null. The whole warp must call it.

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     CountPrivately(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
                    const __grid_constant__ PrivateCopies copies) {
   uint32_t* counts = ClearCopies<uint32_t>(copies);
-  const uint32_t own = Lane() & (copies.copies - 1);
+  const uint32_t own = threadIdx.x & (copies.copies - 1);
   bool missed = false;
   ForEachItems<tuning::kCountItems>(rows.begin, rows.end, [&](Items items) {
     uint64_t targets[tuning::kCountItems];

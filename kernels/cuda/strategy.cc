@@ -8,7 +8,6 @@
 namespace binfleet::cuda {
 
 PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
-  constexpr size_t kLanes = 32;
   const bool counts = work.counts && !IsMean(work.storage);
   const size_t cell_bytes = counts ? sizeof(uint32_t) : CellWords(work.storage) * sizeof(Word);
   const uint64_t cells = work.cells.count;
@@ -17,7 +16,7 @@ PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
     return {};
   }
   const size_t fit = std::min(gpu.shared_bytes, tuning::kMaxCopiesBytes) / (cells * cell_bytes);
-  const size_t copies = std::bit_floor(std::clamp<size_t>(fit, 1, kLanes));
+  const size_t copies = std::bit_floor(std::clamp<size_t>(fit, 1, tuning::kMaxCopies));
   return {.first = work.cells.first,
           .cells = static_cast<uint32_t>(cells),
           .copies = static_cast<uint32_t>(copies),

@@ -19,6 +19,8 @@ inline constexpr int kMeanItems = 2;
 
 // Private copies pay once they save this many global atomics for each cell.
 inline constexpr uint64_t kMinEntriesPerPrivateCell = 32;
+// With a copy for each lane, no two threads of a warp meet. With two, half as many warps do.
+inline constexpr size_t kMaxCopies = 64;
 // More copies than fit in this would take the L1 cache that loads in flight need.
 inline constexpr size_t kMaxCopiesBytes = 128 << 10;
 
@@ -29,7 +31,7 @@ inline constexpr uint64_t kMinPartitionEntries = 1 << 20;
 inline constexpr int kPartitionPassBits = 8;
 inline constexpr uint64_t kMaxRangeBytes = 32 << 20;
 // The working memory of a partition is this share of the budget, within these bounds.
-inline constexpr uint64_t kBudgetPerPartitionByte = 16;
+inline constexpr uint64_t kBudgetPerPartitionByte = 8;
 inline constexpr uint64_t kMinPartitionBytes = 64 << 20;
 inline constexpr uint64_t kMaxPartitionBytes = uint64_t{4} << 30;
 // What the pool of working memory keeps between calls, besides a partition's.

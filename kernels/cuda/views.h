@@ -123,7 +123,7 @@ struct ProjectionView {
 struct PrivateCopies {
   uint64_t first = 0;
   uint32_t cells = 0;
-  uint32_t copies = 0;  // A power of two, up to one for each lane.
+  uint32_t copies = 0;  // A power of two.
   bool counts = false;  // A cell is a 32-bit count of entries.
   size_t bytes = 0;
 };

@@ -39,7 +39,7 @@ TEST(CudaStrategyTest, FollowsTheCellsAndTheBatch) {
   const auto work = [](uint64_t cells, uint64_t entries, bool counts = false) {
     return cuda::Workload{Storage::kWeight, {0, cells}, entries, counts};
   };
-  EXPECT_EQ(PlanCopies(gpu, work(102, kLargeBatch)).copies, 32);
+  EXPECT_EQ(PlanCopies(gpu, work(102, kLargeBatch)).copies, 64);
   EXPECT_EQ(PlanCopies(gpu, work(102, 100)).copies, 0);
   EXPECT_EQ(PlanCopies(gpu, work(10'002, kLargeBatch)).copies, 1);
   EXPECT_EQ(PlanCopies(gpu, work(30'000, kLargeBatch)).copies, 0);
@@ -208,7 +208,7 @@ TEST_F(CudaTest, PartitionsFillsAndEntries) {
     ASSERT_OK(store->Reserve(FirstTiles(*layout, kManyBins + 1)));
     Reference reference(*layout);
     // Few bins, to keep the reference small, in many ranges. Some rows are dropped.
-    constexpr size_t kRows = 3 * kLargeBatch;
+    constexpr size_t kRows = 6 * kLargeBatch;
     const Column x = input_.Uniform(ColumnType::kFloat64, kRows, -1e6, kManyBins, 1 << 18);
     for (const Column& weight : {Column(), Column(3), input_.Weights(storage, kRows),
                                  input_.Weights(storage, kRows, ColumnType::kFloat32)}) {

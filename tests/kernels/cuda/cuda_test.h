@@ -14,7 +14,7 @@ class CudaTest : public testing::Test {
   void SetUp() override {
     if (CountGpus() == 0) GTEST_SKIP() << "there is no GPU";
     // So small a budget gives a partition little working memory, and large fills go in pieces.
-    ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.cuda = true}, {.memory_bytes = 1 << 30}));
+    ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.cuda = true}, {.memory_bytes = 700 << 20}));
   }
 
   // A copy on the device, which lasts as long as the test. Anything but an array stays as it is.
