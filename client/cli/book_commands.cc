@@ -42,7 +42,7 @@ absl::StatusOr<size_t> FindAxis(const Layout& layout, const std::string& text) {
   return position;
 }
 
-absl::StatusOr<Selection> Select(const Book& book, std::string histogram,
+absl::StatusOr<Selection> Select(const Book& book, const std::string& histogram,
                                  const ShowArguments& arguments) {
   if (histogram.empty() && book.histograms().size() > 1) {
     std::vector<std::string> names;
@@ -50,7 +50,7 @@ absl::StatusOr<Selection> Select(const Book& book, std::string histogram,
     return Invalid("name a histogram, as in ", book.ref().name, "/", names[0], "; the book has ",
                    absl::StrJoin(names, ", "));
   }
-  Selection selection = {histogram.empty() ? book.histograms()[0].name : std::move(histogram)};
+  Selection selection = {histogram.empty() ? book.histograms()[0].name : histogram};
   BF_ASSIGN_OR_RETURN(const auto layout, book.FindLayout(selection.histogram));
   for (const std::string& axis : arguments.project) {
     if (!selection.project) selection.project.emplace();

@@ -65,7 +65,7 @@ std::string DrawRuler(const Ruler& ruler) {
     const std::string mark = Shorten(ruler.marks[i], kChartMargin - 2);
     const size_t start = kChartMargin + i - Width(mark) / 2;
     const bool shown = !mark.empty() && start > Width(numbers) + 1;
-    if (shown) numbers = PadRight(numbers, start) + mark;
+    if (shown) numbers = absl::StrCat(PadRight(numbers, start), mark);
     rule += shown ? "┬" : "─";
   }
   const size_t middle = kChartMargin + (ruler.marks.size() + Width(ruler.title)) / 2;

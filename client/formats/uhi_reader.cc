@@ -132,10 +132,10 @@ class Fields {
   }
 
   const Json& Array(const char* key) {
-    static const Json kEmpty = Json::array();
+    static const Json empty = Json::array();
     if (At(key).is_array()) return At(key);
     Fail("'", key, "' must be a list");
-    return kEmpty;
+    return empty;
   }
 
   template <typename T>
@@ -151,8 +151,8 @@ class Fields {
 
   // An object that is missing reads as an empty one.
   Fields Object(const char* key) {
-    static const Json kEmpty = Json::object();
-    return {Has(key) ? At(key) : kEmpty, status_};
+    static const Json empty = Json::object();
+    return {Has(key) ? At(key) : empty, status_};
   }
 
   Metadata GetMetadata() {
@@ -185,11 +185,11 @@ class Fields {
 
  private:
   const Json& At(const char* key) {
-    static const Json kNull;
+    static const Json missing;
     taken_.insert(key);
     if (Has(key)) return object_.at(key);
     Fail("'", key, "' is missing");
-    return kNull;
+    return missing;
   }
 
   const Json& object_;
