@@ -19,6 +19,7 @@ binfleet_generate(binfleet/v1/histogram)
 binfleet_generate(binfleet/v1/batch)
 binfleet_generate(binfleet/v1/fleet SERVICE)
 binfleet_generate(binfleet/worker/v1/worker SERVICE)
+binfleet_generate(grpc/health/v1/health)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
 add_library(binfleet_proto cell_encoder.cc channel.cc column_codec.cc spec_codec.cc ${generated})

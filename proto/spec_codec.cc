@@ -154,6 +154,8 @@ absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
   Spec spec = {.storage = static_cast<Storage>(message.storage())};
   for (const v1::Axis& axis_message : message.axes()) {
     absl::StatusOr<Axis> axis = Decode(axis_message);
+    const std::string& name = axis_message.name();
+    if (!axis.ok() && !name.empty()) return Annotate(axis.status(), "axis '", name, "'");
     if (!axis.ok()) return Annotate(axis.status(), "axis ", spec.axes.size());
     spec.axes.push_back(*std::move(axis));
   }

@@ -11,3 +11,4 @@ add_executable(binfleet
   text.cc
   up.cc)
 target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11)
+add_dependencies(binfleet binfleetd)

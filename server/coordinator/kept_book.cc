@@ -180,7 +180,7 @@ absl::StatusOr<Cut> KeptBook::TakeCut(const std::set<uint32_t>& histograms) {
 absl::Status KeptBook::FindHolders(uint32_t histogram, const std::vector<Roster::Entry>& workers,
                                    Cut::Histogram& cut) const {
   const std::map<WorkerId, Share>& shares = usage_[histogram].shares;
-  size_t gpu_holders = 0;
+  bool on_gpu = false;
   for (const Roster::Entry& worker : workers) {
     const auto share = shares.find(worker.member->id());
     const bool holds = share != shares.end() && !share->second.tiles.empty();
@@ -188,9 +188,11 @@ absl::Status KeptBook::FindHolders(uint32_t histogram, const std::vector<Roster:
     if (!worker.member->has_gpu()) continue;
     // All GPU workers are ranks, so that one communicator serves every histogram.
     if (holds || !worker.away()) cut.ranks.push_back(worker.member);
-    gpu_holders += holds ? 1 : 0;
+    on_gpu = on_gpu || holds;
   }
-  if (gpu_holders < 2 || IsMean(histograms_[histogram].layout->storage())) cut.ranks.clear();
+  if (!on_gpu || cut.ranks.size() < 2 || IsMean(histograms_[histogram].layout->storage())) {
+    cut.ranks.clear();
+  }
   const auto has_tiles = [](const auto& share) { return !share.second.tiles.empty(); };
   if (std::ssize(cut.holders) != std::ranges::count_if(shares, has_tiles)) {
     return absl::UnavailableError("a worker that holds cells of the book is leaving");

@@ -48,15 +48,20 @@ def check_reads(cli, book, placement, expected):
     assert_same(projection, expected["kinematics"].project("Run", "M"))
 
 
-def test_z_peak(cli, book, placement, events, expected):
+def test_z_peak(cli, book, placement, events, expected, device):
     assert "counted 10,851 rows" in cli("fill", book, events)
     assert "skipped" in cli("fill", book, events)
     assert len(cli.json("tasks", book)) == 1
+    before = cli.json("status")["merges"]
     check_reads(cli, book, placement, expected)
+    if device.startswith("cuda"):
+        after = cli.json("status")["merges"]
+        assert after["nccl"] > before["nccl"]
+        assert (after["grpc"], after["nccl_ranks"]) == (before["grpc"], 4)
 
 
 def test_workers_merge_their_parts(cli, book, placement, events, expected, device):
-    # The whole file is one batch, which would leave three replicas empty and nothing to merge.
+    # The whole file is one batch, which leaves three of the replicas empty.
     header, *rows = events.read_text().splitlines(keepends=True)
     parts = [header + "".join(part) for part in np.array_split(rows, 4)]
     cli("fill", book, *(cli.write(f"{i}.csv", part) for i, part in enumerate(parts)))
