@@ -1,13 +1,20 @@
 #include "proto/channel.h"
 
+#include <pthread.h>
+
+#include <atomic>
 #include <chrono>
+#include <map>
+#include <mutex>
 #include <optional>
+#include <tuple>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
-#include "absl/synchronization/mutex.h"
 #include "core/status.h"
 #include "google/protobuf/message_lite.h"
+#include "grpc/grpc.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
@@ -33,6 +40,76 @@ std::shared_ptr<grpc::Channel> Open(const std::string& address) {
   return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
                                    arguments);
 }
+
+// This process's use of gRPC. A child hangs if it is forked while gRPC runs, and gRPC stops only
+// with its last channel. So all channels close before a fork, and open again when next needed.
+class Runtime {
+ public:
+  // Counts a call for as long as any of its gRPC objects live.
+  struct EndCall {
+    void operator()(Runtime* runtime) const { --runtime->calls_; }
+  };
+  struct Lease {
+    std::unique_ptr<Runtime, EndCall> call;
+    std::shared_ptr<grpc::Channel> channel;
+  };
+
+  static Runtime& Get() {
+    static auto* const runtime = new Runtime;
+    return *runtime;
+  }
+
+  // The process was forked while gRPC ran. It must not touch gRPC, not even to free anything.
+  bool broken() const { return broken_; }
+
+  Lease BeginCall(const Channel* owner) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<grpc::Channel>& channel = channels_[owner];
+    if (channel == nullptr) channel = Open(owner->address());
+    ++calls_;
+    return {std::unique_ptr<Runtime, EndCall>(this), channel};
+  }
+
+  void Close(const Channel* owner) {
+    const std::lock_guard lock(mutex_);
+    if (!broken_) channels_.erase(owner);
+  }
+
+ private:
+  static constexpr absl::Duration kCallsGrace = absl::Milliseconds(250);
+  static constexpr absl::Duration kStopGrace = absl::Seconds(5);
+
+  Runtime() {
+    pthread_atfork([] { Get().BeforeFork(); }, [] { Get().AfterFork(false); },
+                   [] { Get().AfterFork(true); });
+  }
+
+  static bool Within(absl::Duration limit, absl::FunctionRef<bool()> done) {
+    const absl::Time deadline = absl::Now() + limit;
+    while (!done() && absl::Now() < deadline) absl::SleepFor(absl::Milliseconds(1));
+    return done();
+  }
+
+  void BeforeFork() {
+    mutex_.lock();
+    stopped_ = !broken_ && Within(kCallsGrace, [this] { return calls_ == 0; });
+    if (!stopped_) return;
+    channels_.clear();
+    stopped_ = Within(kStopGrace, [] { return grpc_is_initialized() == 0; });
+  }
+
+  void AfterFork(bool in_child) {
+    if (in_child) broken_ = !stopped_;
+    mutex_.unlock();
+  }
+
+  // Guards the next two. In a child, an absl::Mutex would still queue the parent's threads.
+  std::mutex mutex_;
+  std::map<const Channel*, std::shared_ptr<grpc::Channel>> channels_;
+  bool stopped_ = false;
+  std::atomic<int> calls_ = 0;
+  std::atomic<bool> broken_ = false;
+};
 
 grpc::ByteBuffer Borrow(const Packet& packet) {
   const grpc::Slice slice(
@@ -62,8 +139,11 @@ std::string HostPort::text() const { return absl::StrCat(host, ":", port); }
 // Runs one operation at a time on a queue of its own.
 class Call::Impl {
  public:
-  Impl(std::shared_ptr<grpc::Channel> channel, std::string method, KeepWaiting wait)
-      : method_(std::move(method)), wait_(std::move(wait)), stub_(std::move(channel)) {
+  Impl(Runtime::Lease lease, std::string method, KeepWaiting wait)
+      : lease_(std::move(lease)),
+        method_(std::move(method)),
+        wait_(std::move(wait)),
+        stub_(lease_.channel) {
     // The metadata then travels with the first message, and starting has no event of its own.
     context_.set_initial_metadata_corked(true);
     stream_ = stub_.PrepareCall(&context_, method_, &queue_);
@@ -135,6 +215,7 @@ class Call::Impl {
     }
   }
 
+  const Runtime::Lease lease_;  // First, so that it ends last.
   const std::string method_;
   const KeepWaiting wait_;
   grpc::GenericStub stub_;
@@ -148,12 +229,30 @@ class Call::Impl {
 
 Call::Call(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Call::Call(Call&&) noexcept = default;
-Call& Call::operator=(Call&&) noexcept = default;
-Call::~Call() = default;
 
-bool Call::Write(const Packet& packet, bool last) { return impl_->Write(packet, last); }
-bool Call::Read(google::protobuf::MessageLite& message) { return impl_->Read(message); }
-absl::Status Call::Finish() { return impl_->Finish(); }
+Call& Call::operator=(Call&& other) noexcept {
+  const Call ended(std::exchange(impl_, std::move(other.impl_)));
+  return *this;
+}
+
+Call::~Call() {
+  if (Runtime::Get().broken()) std::ignore = impl_.release();
+}
+
+bool Call::Write(const Packet& packet, bool last) {
+  return !Runtime::Get().broken() && impl_->Write(packet, last);
+}
+
+bool Call::Read(google::protobuf::MessageLite& message) {
+  return !Runtime::Get().broken() && impl_->Read(message);
+}
+
+absl::Status Call::Finish() {
+  if (!Runtime::Get().broken()) return impl_->Finish();
+  return absl::FailedPreconditionError(
+      "this process was forked during a call to the fleet or a large task, so it cannot connect; "
+      "fork between tasks, or start processes with the 'spawn' method");
+}
 
 absl::Status Call::FinishWith(google::protobuf::MessageLite& answer) {
   const bool answered = Read(answer);
@@ -163,33 +262,22 @@ absl::Status Call::FinishWith(google::protobuf::MessageLite& answer) {
 
 class Channel::Impl {
  public:
-  Impl(std::string address, std::string service)
-      : address(std::move(address)), service(std::move(service)) {}
-
-  std::shared_ptr<grpc::Channel> Get() ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(&mutex_);
-    if (channel_ == nullptr) channel_ = Open(address);
-    return channel_;
-  }
-
-  const std::string address;
-  const std::string service;
-
- private:
-  absl::Mutex mutex_;
-  std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mutex_);
+  std::string address;
+  std::string service;
 };
 
 Channel::Channel(std::string address, std::string service)
-    : impl_(std::make_unique<Impl>(std::move(address), std::move(service))) {}
+    : impl_(new Impl{std::move(address), std::move(service)}) {}
 
-Channel::~Channel() = default;
+Channel::~Channel() { Runtime::Get().Close(this); }
 
 const std::string& Channel::address() const { return impl_->address; }
 
 Call Channel::Start(const char* method, KeepWaiting wait) const {
-  return Call(std::make_unique<Call::Impl>(
-      impl_->Get(), absl::StrCat("/", impl_->service, "/", method), std::move(wait)));
+  if (Runtime::Get().broken()) return Call(nullptr);
+  return Call(std::make_unique<Call::Impl>(Runtime::Get().BeginCall(this),
+                                           absl::StrCat("/", impl_->service, "/", method),
+                                           std::move(wait)));
 }
 
 Call Channel::Send(const char* method, const google::protobuf::MessageLite& request,
