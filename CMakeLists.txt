@@ -9,6 +9,7 @@ if(CMAKE_CUDA_COMPILER)
   set(has_nvcc ON)
 endif()
 option(BINFLEET_CUDA "Build the CUDA backend" ${has_nvcc})
+option(BINFLEET_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(BINFLEET_TESTS "Build the tests" ON)
 option(BINFLEET_BENCHMARKS "Build the benchmarks" ON)
 

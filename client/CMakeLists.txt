@@ -5,6 +5,7 @@ add_library(binfleet_client
   fleet.cc
   histogram.cc
   local_fleet.cc
+  local_histogram.cc
   process.cc
   row_packer.cc
   tally.cc
@@ -15,3 +16,6 @@ target_link_libraries(binfleet_client PUBLIC binfleet_kernels PRIVATE binfleet_p
 
 add_subdirectory(formats)
 add_subdirectory(cli)
+if(BINFLEET_PYTHON)
+  add_subdirectory(python)
+endif()

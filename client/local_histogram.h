@@ -1,0 +1,56 @@
+#ifndef BINFLEET_CLIENT_LOCAL_HISTOGRAM_H_
+#define BINFLEET_CLIENT_LOCAL_HISTOGRAM_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/histogram.h"
+#include "core/numbering.h"
+#include "core/tile_set.h"
+#include "kernels/backend.h"
+
+namespace binfleet {
+
+// A histogram in this process, on one device. One thread at a time may use it.
+class LocalHistogram {
+ public:
+  // `backend` must outlive it. `cells`, if any, are what it starts with: a block for each
+  // combination of the labels that the growing axes list, in C order.
+  static absl::StatusOr<LocalHistogram> Create(Spec spec, Backend& backend,
+                                               std::span<const Word> cells = {});
+
+  // May return before a GPU has finished. A fill that is wrong or too large changes nothing.
+  absl::Status Add(const Fill& fill);
+
+  // Copies to the host: all of it, or the axes `project` in that order, summed on the device.
+  absl::StatusOr<Histogram> Read(const std::optional<std::vector<size_t>>& project) const;
+
+  // Growing axes list their present labels.
+  Spec spec() const;
+
+ private:
+  LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
+                 std::unique_ptr<CellStore> store);
+
+  absl::Status Load(std::span<const Word> cells);
+  absl::StatusOr<TileSet> TouchedTiles(const Events& events, uint64_t new_blocks) const;
+  absl::Status Reserve(const TileSet& tiles);
+  absl::Status CopyTiles(HistogramBuilder& builder) const;
+  absl::Status CopyProjection(const ProjectionPlan& plan, HistogramBuilder& builder) const;
+
+  std::shared_ptr<const Layout> layout_;
+  Backend* backend_;
+  std::unique_ptr<CellStore> store_;
+  Numbering<BlockLabels> blocks_;
+  TileSet tiles_;
+  uint64_t magnitude_ = 0;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_LOCAL_HISTOGRAM_H_

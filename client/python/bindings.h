@@ -1,0 +1,52 @@
+// What the parts of the extension module binfleet._core share. binfleet/_core.pyi describes it.
+#ifndef BINFLEET_CLIENT_PYTHON_BINDINGS_H_
+#define BINFLEET_CLIENT_PYTHON_BINDINGS_H_
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "client/histogram.h"
+#include "core/fill.h"
+#include "nanobind/nanobind.h"
+#include "nanobind/ndarray.h"
+
+namespace binfleet::python {
+
+namespace nb = nanobind;
+
+void BindSpecs(nb::module_& module);
+void BindCells(nb::module_& module);
+void BindFills(nb::module_& module);
+void BindFleet(nb::module_& module);
+
+// Runs `call` without the GIL. Raises what a signal handler raised meanwhile, or else its error.
+void Invoke(absl::FunctionRef<absl::Status()> call);
+
+template <typename Call>
+auto ValueOf(const Call& call) {
+  decltype(call()) result;
+  Invoke([&] {
+    result = call();
+    return result.status();
+  });
+  return *std::move(result);
+}
+
+// For ClientOptions::interrupted, within Invoke. Runs Python's signal handlers.
+bool Interrupted();
+
+// A spec, and its cells as an array of words.
+nb::tuple ToPython(Histogram histogram);
+
+// A fill, and the arrays that it views.
+struct HeldFill {
+  Fill fill;
+  std::vector<nb::ndarray<nb::ro>> host_arrays;
+};
+
+}  // namespace binfleet::python
+
+#endif  // BINFLEET_CLIENT_PYTHON_BINDINGS_H_

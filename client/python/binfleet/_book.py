@@ -1,0 +1,139 @@
+"""Handles on a book and its histograms."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from binfleet import _cells, _core, _ledger
+from binfleet._connection import Connection, OpenBook, Ref
+from binfleet._fill import Fillable, Rows
+from binfleet._ledger import TaskKey
+from binfleet._read import Readable
+from binfleet._spec import Spec
+from binfleet._task import Task
+
+
+class Book(Mapping[str, "Histogram"]):
+    """Named histograms that are filled together, with one ledger. A Fleet makes it.
+
+    It is a handle on one generation of the book. It pickles small, and threads may share it.
+    """
+
+    __slots__ = ("_connection", "_ref")
+
+    def __init__(self, connection: Connection, ref: Ref) -> None:
+        self._connection, self._ref = connection, ref
+
+    def _open(self) -> OpenBook:
+        return self._connection.open(self._ref)
+
+    @property
+    def name(self) -> str:
+        return self._ref[0]
+
+    def __getitem__(self, histogram: str) -> Histogram:
+        self._open().spec(histogram)
+        return Histogram(self, histogram)
+
+    def __contains__(self, histogram: object) -> bool:
+        return histogram in self._open().names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._open().names)
+
+    def __len__(self) -> int:
+        return len(self._open().names)
+
+    def task(
+        self, name: str | None = None, start: int | None = None, stop: int | None = None
+    ) -> Task:
+        """Begins a task for entries [start, stop) of the input `name`, or for all of it.
+
+        A key counts once, however often its task is run. A task with no name counts every time.
+        """
+        if name is None and (start is not None or stop is not None):
+            raise ValueError("a task with an entry range needs a name")
+        key = None if name is None else _ledger.make_key(name, start, stop)
+        return Task(self._open(), key)
+
+    def tasks(self) -> list[TaskKey]:
+        """The ledger, in the order of commit."""
+        return [TaskKey(*key) for key in self._open().core.tasks()]
+
+    def missing(self, keys: Iterable[str | tuple[str, int | None, int | None]]) -> list[TaskKey]:
+        """Those of the expected names, or (name, start, stop), that have not counted in full."""
+        if isinstance(keys, str):
+            raise TypeError("missing() takes a list of keys, not one name")
+        expected = [
+            _ledger.make_key(*key) if isinstance(key, tuple | list) else _ledger.make_key(key)
+            for key in keys
+        ]
+        return _ledger.uncovered(expected, self.tasks())
+
+    def snapshot(self, path: str | os.PathLike[str]) -> None:
+        """Writes one cut across the book, with its ledger, as UHI JSON."""
+        if not Path(path).parent.is_dir():
+            raise FileNotFoundError(f"there is no folder to hold {os.fspath(path)!r}")
+        if "\0" in os.fspath(path):
+            raise ValueError("the path holds a NUL character")
+        self._open().core.snapshot(os.fsencode(path))
+
+    def reset(self) -> None:
+        """Empties the book and its ledger. Other handles, and open tasks, fail from now on."""
+        self._ref = self._connection.remember(self._connection.core.reset_book(self._ref)).core.ref
+
+    def delete(self) -> None:
+        """Removes the book and frees its memory."""
+        self._connection.core.delete_book(self._ref)
+
+    def __eq__(self, other: object) -> bool:
+        return self._ref == other._ref if isinstance(other, Book) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._ref[:2])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Book, (self._connection, self._ref)
+
+    def __repr__(self) -> str:
+        return f"<binfleet.Book {self.name!r} at {self._connection.address}>"
+
+
+class Histogram(Fillable, Readable):
+    """A handle on a histogram in the fleet. Each of its fills is a task of its own, with no key."""
+
+    __slots__ = ("_book", "_name")
+
+    def __init__(self, book: Book, name: str) -> None:
+        self._book, self._name = book, name
+
+    @property
+    def book(self) -> Book:
+        return self._book
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def spec(self) -> Spec:
+        """As it was booked: without the labels that fills have added."""
+        return self._book._open().spec(self._name)
+
+    def _fill_spec(self) -> Spec:
+        return self.spec
+
+    def _add(self, rows: Rows) -> None:
+        with self._book.task() as task:
+            task._add(self._name, rows)
+
+    def _read(self, project: Sequence[int] | None) -> tuple[_core.Spec, _cells.Words]:
+        return self._book._open().core.read(self._name, project)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Histogram, (self._book, self._name)
+
+    def __repr__(self) -> str:
+        return f"<binfleet.Histogram {self._name!r} of book {self._book.name!r}>"

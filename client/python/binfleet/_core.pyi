@@ -1,0 +1,150 @@
+"""The C++ client. Calls that wait or compute release the GIL."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Metadata: TypeAlias = dict[str, bool | int | float | str]
+_Words: TypeAlias = NDArray[np.uint64]
+_Ref: TypeAlias = tuple[str, int, int]  # Name, id, generation.
+_Key: TypeAlias = tuple[str, int | None, int | None]  # Name, start, stop.
+
+VERSION: str
+DEFAULT_ADDRESS: str
+
+class AxisKind(Enum):
+    Regular = 0
+    Variable = 1
+    Integer = 2
+    Boolean = 3
+    IntCategory = 4
+    StrCategory = 5
+
+class Transform(Enum):
+    none = 0
+    log = 1
+    sqrt = 2
+    pow = 3
+
+class Storage(Enum):
+    Double = 0
+    Int64 = 1
+    Weight = 2
+    Mean = 3
+    WeightedMean = 4
+
+class Placement(Enum):
+    auto = 0
+    sharded = 1
+    replicated = 2
+
+class Axis:
+    kind: AxisKind
+    name: str
+    label: str
+    metadata: _Metadata
+    underflow: bool
+    overflow: bool
+    circular: bool
+    growth: bool
+    nanflow: bool
+    bins: int
+    start: float
+    stop: float
+    transform: Transform
+    power: float
+    edges: list[float]
+    integer_start: int
+    integer_stop: int
+    labels: list[int | str]
+    @property
+    def size(self) -> int: ...
+    @property
+    def extent(self) -> int: ...
+
+class Spec:
+    def __init__(self, axes: Sequence[Axis], storage: Storage, metadata: _Metadata, /) -> None: ...
+    def copy_axes(self) -> list[Axis]: ...
+    def equals(self, other: Spec, /) -> bool: ...
+    @property
+    def storage(self) -> Storage: ...
+    @property
+    def metadata(self) -> _Metadata: ...
+
+def cell_words(storage: Storage, /) -> int: ...
+def to_accumulators(storage: Storage, words: _Words, /) -> None: ...
+def from_accumulators(storage: Storage, words: _Words, /) -> None: ...
+def add_cells(storage: Storage, into: _Words, words: _Words, /) -> None: ...
+
+class Fill:
+    """Values are None, a number, a contiguous array or a DLPack capsule.
+
+    A coordinate is (axis name, values, strings, whether it spreads the weights).
+    """
+
+    def __init__(
+        self,
+        coordinates: list[tuple[str, object, list[str] | None, bool]],
+        weight: object,
+        sample: object,
+        /,
+    ) -> None: ...
+
+class Backend:
+    @property
+    def stream(self) -> int: ...
+    def synchronize(self) -> None: ...
+
+def device_name(name: str, /) -> str: ...
+def open_backend(name: str, /) -> Backend: ...
+
+class LocalHistogram:
+    def __init__(self, spec: Spec, backend: Backend, words: _Words, /) -> None: ...
+    def add(self, fill: Fill, /) -> None: ...
+    def read(self, project: Sequence[int] | None, /) -> tuple[Spec, _Words]: ...
+    def spec(self) -> Spec: ...
+
+class Task:
+    def add(self, histogram: str, fill: Fill, backend: Backend | None, /) -> None: ...
+    def commit(self) -> bool:
+        """Returns whether the task was a duplicate."""
+    @property
+    def bytes_sent(self) -> int: ...
+
+class Book:
+    @property
+    def ref(self) -> _Ref: ...
+    def names(self) -> list[str]: ...
+    def spec(self, histogram: str, /) -> Spec: ...
+    def new_task(self, key: _Key | None, /) -> Task: ...
+    def is_counted(self, key: _Key, /) -> bool: ...
+    def tasks(self) -> list[_Key]: ...
+    def read(self, histogram: str, project: Sequence[int] | None, /) -> tuple[Spec, _Words]: ...
+    def snapshot(self, path: bytes, /) -> None: ...
+
+class Fleet:
+    def create_book(
+        self, name: str, histograms: Sequence[tuple[str, Spec, Placement]], exist_ok: bool, /
+    ) -> Book: ...
+    def open_book(self, ref: _Ref, /) -> Book: ...
+    def reset_book(self, ref: _Ref, /) -> Book: ...
+    def delete_book(self, ref: _Ref, /) -> None: ...
+    def books(self) -> list[tuple[str, list[tuple[str, str, Placement, int, int]], int, str]]: ...
+    def status(
+        self,
+    ) -> tuple[
+        str, list[tuple[int, str, str, str, int, int, bool]], tuple[int, int, int, str], int, int
+    ]: ...
+
+def connect(address: str, patience: float, /) -> Fleet: ...
+
+class LocalFleet:
+    @property
+    def address(self) -> str: ...
+
+def start_fleet(
+    daemon: str, workers: int, device: str, listen: str, memory: int, log_level: str, /
+) -> LocalFleet: ...

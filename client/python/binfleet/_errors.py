@@ -1,0 +1,52 @@
+"""What binfleet raises, beside ValueError, TypeError and KeyError for wrong input."""
+
+
+class Error(Exception):
+    """Trouble in the fleet or on a device."""
+
+
+class UnavailableError(Error):
+    """The fleet did not answer in time. A task with a key can safely be run again."""
+
+
+class DataLossError(Error):
+    """A worker that held cells of the book is gone. Reset or delete the book."""
+
+
+class CapacityError(Error):
+    """Memory or a quota is too small for what was asked."""
+
+
+class StateError(Error):
+    """The book was reset or replaced, the task has ended, or the device or process is unfit."""
+
+
+class NotFoundError(Error, KeyError):
+    """There is no such book or histogram."""
+
+    __str__ = Error.__str__  # KeyError would quote the message.
+
+
+class ExistsError(Error, ValueError):
+    """The name of a book is taken."""
+
+
+class UnkeyedFillWarning(UserWarning):
+    """A fill has no key, and would count twice if Dask ran its task again."""
+
+
+_BY_CODE: dict[str, type[Exception]] = {
+    "ALREADY_EXISTS": ExistsError,
+    "DATA_LOSS": DataLossError,
+    "FAILED_PRECONDITION": StateError,
+    "INVALID_ARGUMENT": ValueError,
+    "NOT_FOUND": NotFoundError,
+    "OUT_OF_RANGE": ValueError,
+    "RESOURCE_EXHAUSTED": CapacityError,
+    "UNAVAILABLE": UnavailableError,
+}
+
+
+def from_status(code: str, message: bytes) -> Exception:
+    """The extension calls this for every error of the C++ library."""
+    return _BY_CODE.get(code, Error)(message.decode(errors="backslashreplace"))

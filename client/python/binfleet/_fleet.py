@@ -1,0 +1,173 @@
+"""Connecting to a fleet, or starting one."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, Self
+
+from binfleet import _cells, _connection, _core, _programs
+from binfleet._book import Book
+from binfleet._errors import NotFoundError
+from binfleet._spec import Spec, axis_names, check_named, is_hist
+from binfleet._status import BookSummary, FleetStatus, HistogramSummary, Merges, Worker
+
+_PATIENCE = 30.0
+
+
+class Fleet:
+    """A handle on a fleet, from connect() or local(). It pickles small; threads may share it."""
+
+    def __init__(self, connection: _connection.Connection) -> None:
+        self._connection = connection
+
+    @property
+    def address(self) -> str:
+        return self._connection.address
+
+    def book(
+        self,
+        name: str,
+        histograms: Mapping[str, Any],
+        *,
+        exist_ok: bool = False,
+        placement: Literal["auto", "sharded", "replicated"] = "auto",
+        nanflow: Iterable[str] = (),
+    ) -> Book:
+        """Makes a book from templates by name: each a Spec or an empty hist.Hist.
+
+        With `exist_ok`, a book of that name is opened if it has the same histograms. Axes that
+        `nanflow` names get a bin of their own for NaN.
+        """
+        if placement not in _core.Placement.__members__:
+            raise ValueError(f"the placement is auto, sharded or replicated, not {placement!r}")
+        if not isinstance(histograms, Mapping):
+            raise TypeError("a book is made of a dict of templates, such as {'pt': template}")
+        specs = {_name(key): _template(key, source) for key, source in histograms.items()}
+        names = axis_names(nanflow)
+        check_named(names, {axis.name for spec in specs.values() for axis in spec._axes})
+        bookings = [
+            (key, spec._with_nanflow(names)._core, _core.Placement[placement])
+            for key, spec in specs.items()
+        ]
+        return self._handle(
+            self._connection.core.create_book(_name(name), bookings, bool(exist_ok))
+        )
+
+    def _handle(self, core: _core.Book) -> Book:
+        self._connection.remember(core)
+        return Book(self._connection, core.ref)
+
+    def __getitem__(self, name: str) -> Book:
+        return self._handle(self._connection.core.open_book((_name(name), 0, 0)))
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self[name]
+        except NotFoundError:
+            return False
+        return True
+
+    def __iter__(self) -> Iterator[str]:
+        return (book.name for book in self.books())
+
+    def books(self) -> list[BookSummary]:
+        """All books, by name, with their sizes."""
+        return [
+            BookSummary(
+                name,
+                [HistogramSummary(h[0], h[1], h[2].name, h[3], h[4]) for h in histograms],
+                tasks,
+                damage,
+            )
+            for name, histograms, tasks, damage in self._connection.core.books()
+        ]
+
+    def status(self) -> FleetStatus:
+        """The workers and their memory."""
+        version, workers, merges, staged, backlog = self._connection.core.status()
+        return FleetStatus(version, [Worker(*w) for w in workers], Merges(*merges), staged, backlog)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """A fleet that this object did not start goes on running."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Fleet, (self._connection,)
+
+    def __repr__(self) -> str:
+        return f"<binfleet.{type(self).__name__} at {self.address}>"
+
+
+class LocalFleet(Fleet):
+    """A fleet of child processes. They end with close() or `with`, or else with this process."""
+
+    def __init__(self, processes: _core.LocalFleet) -> None:
+        super().__init__(_connection.shared(processes.address, _PATIENCE))
+        # Not with this object, since handles on its books may be in use anywhere.
+        self._close = weakref.finalize(self._connection, list.clear, [processes])
+
+    def close(self) -> None:
+        """Stops the fleet. Its books are lost."""
+        if self._close.alive:
+            self._connection.close()
+            self._close()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(address: str | None = None, *, patience: float = _PATIENCE) -> Fleet:
+    """A handle on the fleet at HOST:PORT: by default $BINFLEET_ADDRESS, or else 127.0.0.1:7460.
+
+    The first call makes the connection. While the fleet is unavailable, a call goes on trying for
+    `patience` seconds.
+    """
+    if address is None:
+        address = os.environ.get("BINFLEET_ADDRESS") or _core.DEFAULT_ADDRESS
+    if not patience >= 0:
+        raise ValueError(f"patience is a number of seconds, not {patience}")
+    return Fleet(_connection.shared(_name(address), float(patience)))
+
+
+def local(
+    workers: int = 2,
+    device: str = "auto",
+    *,
+    memory: int | None = None,
+    listen: str = "127.0.0.1:0",
+    log_level: str = "warning",
+) -> LocalFleet:
+    """Starts a fleet on this host. `device` is "auto", "cpu", "cuda" or "cuda:N".
+
+    `memory` is each worker's budget in bytes. By default they share 80% of each device.
+    """
+    if memory is not None and not 0 < memory < 2**63:
+        raise ValueError(f"memory is a positive number of bytes, not {memory}")
+    daemon = str(_programs.path("binfleetd"))
+    return LocalFleet(
+        _core.start_fleet(daemon, workers, device, listen, int(memory or 0), log_level)
+    )
+
+
+def _name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a name is a string, not {type(name).__name__}")
+    name.encode()  # Raises a ValueError for a file name that is not UTF-8.
+    return name
+
+
+def _template(name: str, source: Any) -> Spec:
+    if isinstance(source, Spec):
+        return source
+    if not is_hist(source):
+        raise TypeError(f"template {name!r} is a {type(source).__name__}, not a Spec or hist.Hist")
+    if not _cells.is_empty(source):
+        raise ValueError(
+            f"template {name!r} is filled, and booking would drop its contents; "
+            "book h.copy().reset() in its place"
+        )
+    return Spec._of_hist(source)

@@ -1,0 +1,54 @@
+"""The keys of tasks."""
+
+import bisect
+import operator
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class TaskKey(NamedTuple):
+    """Entries [start, stop) of the input `name`; all of it, if both are None."""
+
+    name: str
+    start: int | None = None
+    stop: int | None = None
+
+
+def make_key(name: str, start: int | None = None, stop: int | None = None) -> TaskKey:
+    if not isinstance(name, str):
+        raise TypeError(f"the name of a task is a string, not {type(name).__name__}")
+    name.encode()  # Raises a ValueError for a file name that is not UTF-8.
+    if not name:
+        raise ValueError("the name of a task is empty")
+    if start is None and stop is None:
+        return TaskKey(name)
+    if start is None or stop is None:
+        raise ValueError(f"task {name!r} needs both start and stop, or neither")
+    start, stop = operator.index(start), operator.index(stop)
+    if not 0 <= start <= stop < 2**64:
+        raise ValueError(f"task {name!r} needs 0 <= start <= stop, not {start} and {stop}")
+    return TaskKey(name, start, stop)
+
+
+def uncovered(keys: Iterable[TaskKey], ledger: list[TaskKey]) -> list[TaskKey]:
+    """The keys with entries that the ledger lacks, however it has split the inputs."""
+    counted = set(ledger)
+    # For each name, where the runs of counted entries start and stop, in turn.
+    bounds: defaultdict[str, list[int]] = defaultdict(list)
+    ranges = [(n, a, b) for n, a, b in ledger if a is not None and b is not None and a < b]
+    for name, start, stop in sorted(ranges):
+        if bounds[name][-1:] == [start]:
+            bounds[name][-1] = stop
+        else:
+            bounds[name] += start, stop
+
+    def covered(key: TaskKey) -> bool:
+        if key in counted or TaskKey(key.name) in counted:
+            return True
+        if key.start is None or key.stop is None:
+            return False
+        after = bisect.bisect_right(bounds[key.name], key.start)
+        return after % 2 == 1 and key.stop <= bounds[key.name][after]
+
+    return [key for key in keys if not covered(key)]

@@ -1,0 +1,47 @@
+"""Attributes of hist's objects as UHI's flat metadata, and back."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Metadata: TypeAlias = dict[str, bool | int | float | str]
+
+# Ends the key of a value that is not flat, and is kept as the text of a Python literal.
+_LITERAL = ":python"
+_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
+
+
+def flatten(attributes: Mapping[str, Any]) -> Metadata:
+    flat: Metadata = {}
+    for key, value in attributes.items():
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or key == "_variance_known":
+            continue
+        if isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63):
+            flat[key] = value
+            continue
+        flat[key + _LITERAL] = text = repr(value)
+        try:
+            ast.literal_eval(text)
+        except _NOT_A_LITERAL:
+            raise TypeError(
+                f"metadata {key!r} must be made of strings, numbers, lists, tuples and dicts, "
+                f"but is {text:.80}"
+            ) from None
+    return flat
+
+
+def unflatten(flat: Metadata) -> dict[str, Any]:
+    return dict(_parse(key, value) for key, value in flat.items())
+
+
+def _parse(key: str, value: object) -> tuple[str, object]:
+    if key.endswith(_LITERAL) and isinstance(value, str):
+        try:
+            return key.removesuffix(_LITERAL), ast.literal_eval(value)
+        except _NOT_A_LITERAL:
+            pass  # Another client wrote it.
+    return key, value

@@ -1,0 +1,25 @@
+"""The two programs that the package holds."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from binfleet import _core
+
+
+def path(name: str) -> Path:
+    return Path(_core.__file__).parent / "bin" / name
+
+
+def _run(name: str) -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would pass that on.
+    os.execv(path(name), [name, *sys.argv[1:]])
+
+
+def binfleet() -> None:
+    _run("binfleet")
+
+
+def binfleetd() -> None:
+    _run("binfleetd")

@@ -1,0 +1,133 @@
+"""The description of a histogram."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from binfleet import _axes, _core, _metadata
+
+# Unlimited shows its counts as doubles.
+_STORAGES = {storage.name: storage for storage in _core.Storage} | {
+    "AtomicInt64": _core.Storage.Int64,
+    "Unlimited": _core.Storage.Double,
+}
+
+
+class Spec:
+    """Axes, a storage and metadata, given as to hist.Hist. It allocates no cells.
+
+    The axes that `nanflow` names get a bin of their own for NaN.
+    """
+
+    __slots__ = ("_axes", "_core")
+
+    def __init__(
+        self,
+        *axes: Any,
+        storage: Any = None,
+        name: str | None = None,
+        label: str | None = None,
+        metadata: Any = None,
+        nanflow: Iterable[str] = (),
+    ) -> None:
+        attributes = {"name": name, "label": label, "metadata": metadata}
+        self._describe(axes, storage, attributes, nanflow)
+
+    def _describe(
+        self, axes: Iterable[Any], storage: Any, attributes: dict[str, Any], nanflow: Iterable[str]
+    ) -> None:
+        made = [_axes.from_hist(axis, position) for position, axis in enumerate(axes)]
+        names = axis_names(nanflow)
+        check_named(names, {axis.name for axis in made})
+        for axis in made:
+            axis.nanflow = axis.name in names
+        self._core = _core.Spec(made, _storage(storage), _metadata.flatten(attributes))
+        self._axes = self._core.copy_axes()
+
+    @classmethod
+    def _wrap(cls, core: _core.Spec) -> Self:
+        spec = cls.__new__(cls)
+        spec._core, spec._axes = core, core.copy_axes()
+        return spec
+
+    @classmethod
+    def _of_hist(cls, source: Any) -> Self:
+        spec = cls.__new__(cls)
+        spec._describe(source.axes, source.storage_type, source.__dict__, ())
+        return spec
+
+    def _with_nanflow(self, names: set[str]) -> Self:
+        """Names that no axis has are passed over."""
+        if not names:
+            return self
+        axes = self._core.copy_axes()
+        for axis in axes:
+            axis.nanflow |= axis.name in names
+        return self._wrap(_core.Spec(axes, self._core.storage, self._core.metadata))
+
+    def _position(self, axis: str | int) -> int:
+        names = [axis.name for axis in self._axes]
+        if isinstance(axis, str):
+            if axis and axis in names:
+                return names.index(axis)
+        elif -len(names) <= axis < len(names):
+            return range(len(names))[axis]
+        raise ValueError(f"unknown axis {axis!r}; the axes are {names}")
+
+    @property
+    def axes(self) -> Any:
+        """hist's axes, by position or name."""
+        import hist
+
+        return hist.axis.NamedAxesTuple(map(_axes.to_hist, self._axes))
+
+    @property
+    def storage_type(self) -> Any:
+        import hist
+
+        return getattr(hist.storage, self._core.storage.name)
+
+    @property
+    def nanflow(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self._axes if axis.nanflow)
+
+    def __eq__(self, other: object) -> bool:
+        return self._core.equals(other._core) if isinstance(other, Spec) else NotImplemented
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        attributes = _metadata.unflatten(self._core.metadata)
+        return tuple(self.axes), self._core.storage.name, attributes, self.nanflow
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._describe(*state)
+
+    def __repr__(self) -> str:
+        parts = [*map(repr, self.axes), f"storage={self._core.storage.name}()"]
+        if self.nanflow:
+            parts.append(f"nanflow={self.nanflow}")
+        return f"Spec({', '.join(parts)})"
+
+
+def _storage(storage: Any) -> _core.Storage:
+    if storage is None:
+        return _core.Storage.Double
+    kind = storage if isinstance(storage, type) else type(storage)
+    wanted = storage if isinstance(storage, str) else kind.__name__
+    for name, known in _STORAGES.items():
+        if name.lower() == wanted.lower():
+            return known
+    raise TypeError(f"the storage is one of {', '.join(_STORAGES)}, not {wanted}")
+
+
+def axis_names(names: Iterable[str]) -> set[str]:
+    return {names} if isinstance(names, str) else set(names)
+
+
+def check_named(nanflow: set[str], names: set[str]) -> None:
+    if unknown := nanflow - (names - {""}):
+        raise ValueError(f"nanflow names {unknown.pop()!r}, but the axes are {sorted(names)}")
+
+
+def is_hist(source: object) -> bool:
+    import boost_histogram as bh
+
+    return isinstance(source, bh.Histogram)

@@ -1,0 +1,69 @@
+// Cells as NumPy arrays of words, and their conversion to and from boost-histogram's accumulators.
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <span>
+
+#include "client/python/bindings.h"
+
+namespace binfleet::python {
+namespace {
+
+using Words = nb::ndarray<Word, nb::c_contig, nb::device::cpu>;
+
+std::span<Word> Span(const Words& words) { return {words.data(), words.size()}; }
+
+// Rewrites each mean so that its first words are the fields of boost-histogram's accumulator.
+void ToAccumulators(Storage storage, const Words& words) {
+  if (!IsMean(storage)) return;
+  for (size_t i = 0; i < words.size(); i += CellWords(storage)) {
+    Word* field = words.data() + i;
+    const CellSummary mean = Summarize(storage, field);
+    *field++ = AsWord(mean.sum_of_weights);
+    if (storage == Storage::kWeightedMean) *field++ = AsWord(mean.sum_of_weights_squared);
+    *field++ = AsWord(mean.value);
+    *field = AsWord(mean.sum_of_deltas_squared);
+  }
+}
+
+void FromAccumulators(Storage storage, const Words& words) {
+  if (!IsMean(storage)) return;
+  for (size_t i = 0; i < words.size(); i += CellWords(storage)) {
+    const Word* field = words.data() + i;
+    if (IsEmpty(field, CellWords(storage))) continue;
+    std::array<Word, kMaxCellWords> cell{};
+    cell[kSumW] = *field++;
+    if (storage == Storage::kWeightedMean) cell[kSumW2] = *field++;
+    const double mean = AsDouble(*field++);
+    cell[kShift] = ShiftFor(mean);
+    cell[kSumWD] = AsWord(AsDouble(cell[kSumW]) * (mean - AsDouble(cell[kShift])));
+    cell[kSumWD2] = *field;
+    std::copy_n(cell.begin(), CellWords(storage), words.data() + i);
+  }
+}
+
+}  // namespace
+
+nb::tuple ToPython(Histogram histogram) {
+  using Vector = std::vector<Word>;
+  auto* words = new Vector(std::move(histogram.words));
+  const nb::capsule owner(words, [](void* kept) noexcept { delete static_cast<Vector*>(kept); });
+  words->reserve(1);  // An array with no cells needs an address too.
+  return nb::make_tuple(std::move(histogram.spec),
+                        nb::ndarray<nb::numpy, Word>(words->data(), {words->size()}, owner));
+}
+
+void BindCells(nb::module_& module) {
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  module.def("cell_words", &CellWords);
+  module.def("to_accumulators", &ToAccumulators, nb::arg(), nb::arg().noconvert(), Unlocked());
+  module.def("from_accumulators", &FromAccumulators, nb::arg(), nb::arg().noconvert(), Unlocked());
+  module.def(
+      "add_cells",
+      [](Storage storage, const Words& into, const Words& from) {
+        AddCells(storage, Span(into), Span(from));
+      },
+      nb::arg(), nb::arg().noconvert(), nb::arg().noconvert());
+}
+
+}  // namespace binfleet::python

@@ -1,0 +1,121 @@
+// Fills, the devices that bin them, and the histogram in this process.
+#include <memory>
+#include <span>
+#include <string>
+#include <tuple>
+
+#include "client/local_histogram.h"
+#include "client/python/bindings.h"
+#include "kernels/device.h"
+#include "nanobind/stl/optional.h"
+#include "nanobind/stl/string.h"
+#include "nanobind/stl/unique_ptr.h"
+#include "nanobind/stl/vector.h"
+
+namespace binfleet::python {
+namespace {
+
+using Array = nb::ndarray<nb::ro>;
+
+ColumnType TypeOfArray(const Array& array) {
+  if (array.dtype() == nb::dtype<bool>()) return ColumnType::kUint8;
+  for (auto i = static_cast<int>(ColumnType::kUint8); i > 0; --i) {
+    const auto type = static_cast<ColumnType>(i);
+    const auto dtype = VisitType(type, [](auto zero) { return nb::dtype<decltype(zero)>(); });
+    if (array.dtype() == dtype) return type;
+  }
+  throw nb::type_error("a column holds booleans, integers, float32 or float64");
+}
+
+class FillBuilder {
+ public:
+  HeldFill Build(const nb::list& coordinates, nb::handle weight, nb::handle sample) && {
+    for (const nb::handle item : coordinates) {
+      Coordinate& coordinate = held_.fill.coordinates.emplace_back();
+      coordinate.axis = nb::cast<std::string>(item[0]);
+      coordinate.values = View(item[1]);
+      coordinate.strings = nb::cast<decltype(coordinate.strings)>(item[2]);
+      coordinate.each = nb::cast<bool>(item[3]);
+    }
+    held_.fill.weight = View(weight);
+    held_.fill.sample = View(sample);
+    if (!device_arrays_.empty()) {
+      held_.fill.owner = std::make_shared<std::vector<Array>>(std::move(device_arrays_));
+    }
+    return std::move(held_);
+  }
+
+ private:
+  Column View(nb::handle values) {
+    if (values.is_none()) return {};
+    if (nb::isinstance<nb::float_>(values)) return nb::cast<double>(values);
+    if (nb::isinstance<nb::int_>(values)) {
+      int64_t value = 0;
+      return nb::try_cast(values, value) ? Column(value) : Column(nb::cast<uint64_t>(values));
+    }
+    nb::ndarray<nb::ro, nb::c_contig> contiguous;
+    if (!nb::try_cast(values, contiguous, /*convert=*/false)) {
+      throw nb::value_error("a GPU array must be contiguous");
+    }
+    const Array array(contiguous);
+    const bool on_device = array.device_type() != nb::device::cpu::value;
+    (on_device ? device_arrays_ : held_.host_arrays).push_back(array);
+    return {TypeOfArray(array), array.data(), array.size(), on_device};
+  }
+
+  HeldFill held_;
+  std::vector<Array> device_arrays_;
+};
+
+void BindDevices(nb::module_& module) {
+  module.def("device_name", [](const std::string& name) {
+    return ValueOf([&] { return Device::Parse(name); }).name();
+  });
+  module.def("open_backend", [](const std::string& name) {
+    const Device device = ValueOf([&] { return Device::Parse(name); });
+    // One thread, as in hist: a job's neighbours have the other cores, and a fork copies no
+    // threads.
+    return ValueOf([&] { return OpenBackend(device, {.threads = 1}); });
+  });
+  nb::class_<Backend>(module, "Backend")
+      .def_prop_ro("stream", &Backend::stream)
+      .def("synchronize", [](Backend& self) { Invoke([&] { return self.Synchronize(); }); });
+}
+
+void BindLocalHistogram(nb::module_& module) {
+  using Words = nb::ndarray<const Word, nb::c_contig, nb::device::cpu>;
+  nb::class_<LocalHistogram>(module, "LocalHistogram")
+      .def(
+          "__init__",
+          [](LocalHistogram* self, const Spec& spec, Backend& backend, const Words& words) {
+            const std::span cells(words.data(), words.size());
+            new (self) LocalHistogram(
+                ValueOf([&] { return LocalHistogram::Create(spec, backend, cells); }));
+          },
+          nb::keep_alive<1, 3>())
+      .def("add", [](LocalHistogram& self,
+                     const HeldFill& held) { Invoke([&] { return self.Add(held.fill); }); })
+      .def(
+          "read",
+          [](const LocalHistogram& self, const std::optional<std::vector<size_t>>& project) {
+            return ToPython(ValueOf([&] { return self.Read(project); }));
+          },
+          nb::arg().none())
+      .def("spec", &LocalHistogram::spec);
+}
+
+}  // namespace
+
+void BindFills(nb::module_& module) {
+  nb::class_<HeldFill>(module, "Fill")
+      .def(
+          "__init__",
+          [](HeldFill* self, const nb::list& coordinates, nb::handle weight, nb::handle sample) {
+            new (self) HeldFill(FillBuilder().Build(coordinates, weight, sample));
+          },
+          nb::arg(), nb::arg().none(), nb::arg().none());
+  BindDevices(module);
+  BindLocalHistogram(module);
+}
+
+}  // namespace binfleet::python

@@ -1,0 +1,171 @@
+#include "client/fleet.h"
+
+#include <memory>
+#include <string>
+#include <tuple>
+
+#include "client/formats/snapshot.h"
+#include "client/local_fleet.h"
+#include "client/python/bindings.h"
+#include "kernels/backend.h"
+#include "nanobind/stl/optional.h"
+#include "nanobind/stl/string.h"
+#include "nanobind/stl/tuple.h"
+#include "nanobind/stl/unique_ptr.h"
+#include "nanobind/stl/vector.h"
+
+namespace binfleet::python {
+namespace {
+
+using RefTuple = std::tuple<std::string, uint64_t, uint64_t>;
+using KeyTuple = std::tuple<std::string, std::optional<uint64_t>, std::optional<uint64_t>>;
+using BookingTuple = std::tuple<std::string, Spec, Placement>;
+
+BookRef ToRef(const RefTuple& ref) {
+  const auto& [name, id, generation] = ref;
+  return {name, id, generation};
+}
+
+TaskKey ToKey(const KeyTuple& key) {
+  const auto& [name, start, stop] = key;
+  return {name, start && stop ? std::optional(EntryRange{*start, *stop}) : std::nullopt};
+}
+
+nb::list ListBooks(const Fleet& fleet) {
+  nb::list books;
+  for (const BookSummary& book : ValueOf([&] { return fleet.ListBooks(); })) {
+    nb::list histograms;
+    for (const auto& [name, storage, placement, cells, bytes] : book.histograms) {
+      histograms.append(nb::make_tuple(name, StorageName(storage), placement, cells, bytes));
+    }
+    books.append(nb::make_tuple(book.ref.name, histograms, book.tasks, book.damage));
+  }
+  return books;
+}
+
+nb::tuple GetStatus(const Fleet& fleet) {
+  const FleetStatus status = ValueOf([&] { return fleet.GetStatus(); });
+  nb::list workers;
+  for (const auto& [id, address, device, model, budget, used, away] : status.workers) {
+    workers.append(nb::make_tuple(id, address, device, model, budget, used, away));
+  }
+  const auto& [nccl, grpc, ranks, error] = status.merges;
+  return nb::make_tuple(status.version, workers, nb::make_tuple(nccl, grpc, ranks, error),
+                        status.staged_bytes, status.backlog_bytes);
+}
+
+nb::list ListTasks(const Book& book) {
+  nb::list keys;
+  for (const auto& [name, range] : ValueOf([&] { return book.ListTasks(); })) {
+    keys.append(range ? nb::make_tuple(name, range->start, range->stop)
+                      : nb::make_tuple(name, nb::none(), nb::none()));
+  }
+  return keys;
+}
+
+void BindTask(nb::module_& module) {
+  nb::class_<Task>(module, "Task")
+      .def(
+          "add",
+          [](Task& self, const std::string& histogram, const HeldFill& held, Backend* backend) {
+            Invoke([&] { return self.Add(histogram, held.fill, backend); });
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
+      .def("commit",
+           [](Task& self) { return ValueOf([&] { return self.Commit(); }) == Outcome::kDuplicate; })
+      .def_prop_ro("bytes_sent", &Task::bytes_sent);
+}
+
+void BindBook(nb::module_& module) {
+  nb::class_<Book>(module, "Book")
+      .def_prop_ro("ref",
+                   [](const Book& self) {
+                     return RefTuple(self.ref().name, self.ref().id, self.ref().generation);
+                   })
+      .def("names",
+           [](const Book& self) {
+             std::vector<std::string> names;
+             for (const Booking& booking : self.histograms()) names.push_back(booking.name);
+             return names;
+           })
+      .def("spec",
+           [](const Book& self, const std::string& histogram) {
+             return ValueOf([&] { return self.FindLayout(histogram); })->spec();
+           })
+      .def(
+          "new_task",
+          [](const Book& self, const std::optional<KeyTuple>& key) {
+            return self.NewTask(key ? std::optional(ToKey(*key)) : std::nullopt);
+          },
+          nb::arg().none())
+      .def("is_counted",
+           [](const Book& self, const KeyTuple& key) {
+             return ValueOf([&] { return self.IsCounted(ToKey(key)); });
+           })
+      .def("tasks", &ListTasks)
+      .def(
+          "read",
+          [](const Book& self, const std::string& histogram,
+             const std::optional<std::vector<size_t>>& project) {
+            return ToPython(ValueOf([&] { return self.Read({histogram, project}); }));
+          },
+          nb::arg(), nb::arg().none())
+      .def("snapshot", [](const Book& self, const nb::bytes& path) {
+        const std::string text(path.c_str(), path.size());
+        Invoke([&] { return WriteSnapshot(self, text, Interrupted); });
+      });
+}
+
+void BindConnection(nb::module_& module) {
+  module.def("connect", [](const std::string& address, double patience) {
+    const ClientOptions options = {.patience = absl::Seconds(patience), .interrupted = Interrupted};
+    return ValueOf([&] { return Fleet::Connect(address, options); });
+  });
+  nb::class_<Fleet>(module, "Fleet")
+      .def("create_book",
+           [](const Fleet& self, const std::string& name, std::vector<BookingTuple> histograms,
+              bool exist_ok) {
+             std::vector<Booking> bookings;
+             bookings.reserve(histograms.size());
+             for (auto& [histogram, spec, placement] : histograms) {
+               bookings.push_back({histogram, std::move(spec), placement});
+             }
+             return ValueOf([&] { return self.CreateBook(name, bookings, exist_ok); });
+           })
+      .def("open_book",
+           [](const Fleet& self, const RefTuple& ref) {
+             return ValueOf([&] { return self.OpenBook(ToRef(ref)); });
+           })
+      .def("reset_book",
+           [](const Fleet& self, const RefTuple& ref) {
+             return ValueOf([&] { return self.ResetBook(ToRef(ref)); });
+           })
+      .def("delete_book",
+           [](const Fleet& self, const RefTuple& ref) {
+             Invoke([&] { return self.DeleteBook(ToRef(ref)); });
+           })
+      .def("books", &ListBooks)
+      .def("status", &GetStatus);
+}
+
+}  // namespace
+
+void BindFleet(nb::module_& module) {
+  BindTask(module);
+  BindBook(module);
+  BindConnection(module);
+  module.def("start_fleet",
+             [](const std::string& daemon, int workers, const std::string& device,
+                const std::string& listen, uint64_t memory, const std::string& log_level) {
+               const LocalFleetOptions options = {.workers = workers,
+                                                  .device = device,
+                                                  .listen = listen,
+                                                  .memory_bytes = memory,
+                                                  .log_level = log_level,
+                                                  .daemon = daemon};
+               return ValueOf([&] { return LocalFleet::Start(options); });
+             });
+  nb::class_<LocalFleet>(module, "LocalFleet").def_prop_ro("address", &LocalFleet::address);
+}
+
+}  // namespace binfleet::python

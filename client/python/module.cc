@@ -1,0 +1,63 @@
+#include <unistd.h>
+
+#include <new>
+#include <string>
+
+#include "client/python/bindings.h"
+#include "core/version.h"
+
+namespace binfleet::python {
+namespace {
+
+void TakeGil(PyThreadState* thread) {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (...) {
+    // Before 3.14, a Python that is exiting unwinds its daemon threads here, which would abort.
+    while (true) pause();
+  }
+}
+
+[[noreturn]] void Raise(const absl::Status& status) {
+  const nb::object error =
+      nb::module_::import_("binfleet._errors")
+          .attr("from_status")(absl::StatusCodeToString(status.code()).c_str(),
+                               nb::bytes(status.message().data(), status.message().size()));
+  PyErr_SetObject(error.type().ptr(), error.ptr());
+  throw nb::python_error();
+}
+
+}  // namespace
+
+void Invoke(absl::FunctionRef<absl::Status()> call) {
+  PyThreadState* thread = PyEval_SaveThread();
+  absl::Status status;
+  try {
+    status = call();
+  } catch (const std::exception&) {
+    TakeGil(thread);
+    throw;
+  }
+  TakeGil(thread);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  if (!status.ok()) Raise(status);
+}
+
+bool Interrupted() {
+  if (gettid() != getpid()) return false;  // Python runs its handlers in the main thread alone.
+  const nb::gil_scoped_acquire gil;
+  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+}
+
+}  // namespace binfleet::python
+
+NB_MODULE(_core, module) {
+  // Connections and GPUs are kept until the process ends.
+  nanobind::set_leak_warnings(false);
+  module.attr("VERSION") = binfleet::kVersion;
+  module.attr("DEFAULT_ADDRESS") = binfleet::kDefaultAddress;
+  binfleet::python::BindSpecs(module);
+  binfleet::python::BindCells(module);
+  binfleet::python::BindFills(module);
+  binfleet::python::BindFleet(module);
+}

@@ -1,0 +1,78 @@
+#include "client/python/bindings.h"
+#include "core/layout.h"
+#include "nanobind/stl/map.h"
+#include "nanobind/stl/string.h"
+#include "nanobind/stl/variant.h"
+#include "nanobind/stl/vector.h"
+
+namespace binfleet::python {
+namespace {
+
+void BindEnums(nb::module_& module) {
+  nb::enum_<AxisKind>(module, "AxisKind")
+      .value("Regular", AxisKind::kRegular)
+      .value("Variable", AxisKind::kVariable)
+      .value("Integer", AxisKind::kInteger)
+      .value("Boolean", AxisKind::kBoolean)
+      .value("IntCategory", AxisKind::kIntCategory)
+      .value("StrCategory", AxisKind::kStrCategory);
+  nb::enum_<Transform>(module, "Transform")
+      .value("none", Transform::kNone)
+      .value("log", Transform::kLog)
+      .value("sqrt", Transform::kSqrt)
+      .value("pow", Transform::kPow);
+  nb::enum_<Storage>(module, "Storage")
+      .value("Double", Storage::kDouble)
+      .value("Int64", Storage::kInt64)
+      .value("Weight", Storage::kWeight)
+      .value("Mean", Storage::kMean)
+      .value("WeightedMean", Storage::kWeightedMean);
+  nb::enum_<Placement>(module, "Placement")
+      .value("auto", Placement::kAuto)
+      .value("sharded", Placement::kSharded)
+      .value("replicated", Placement::kReplicated);
+}
+
+void BindAxis(nb::module_& module) {
+  nb::class_<Axis>(module, "Axis")
+      .def(nb::init<>())
+      .def_rw("kind", &Axis::kind)
+      .def_rw("name", &Axis::name)
+      .def_rw("label", &Axis::label)
+      .def_rw("metadata", &Axis::metadata)
+      .def_rw("underflow", &Axis::underflow)
+      .def_rw("overflow", &Axis::overflow)
+      .def_rw("circular", &Axis::circular)
+      .def_rw("growth", &Axis::growth)
+      .def_rw("nanflow", &Axis::nanflow)
+      .def_rw("bins", &Axis::bins)
+      .def_rw("start", &Axis::start)
+      .def_rw("stop", &Axis::stop)
+      .def_rw("transform", &Axis::transform)
+      .def_rw("power", &Axis::power)
+      .def_rw("edges", &Axis::edges)
+      .def_rw("integer_start", &Axis::integer_start)
+      .def_rw("integer_stop", &Axis::integer_stop)
+      .def_rw("labels", &Axis::labels)
+      .def_prop_ro("size", &Axis::size)
+      .def_prop_ro("extent", &Axis::extent);
+}
+
+}  // namespace
+
+void BindSpecs(nb::module_& module) {
+  BindEnums(module);
+  BindAxis(module);
+  nb::class_<Spec>(module, "Spec")
+      .def("__init__",
+           [](Spec* self, std::vector<Axis> axes, Storage storage, Metadata metadata) {
+             Spec spec = {std::move(axes), storage, std::move(metadata)};
+             new (self) Spec(ValueOf([&] { return Layout::Create(std::move(spec)); })->spec());
+           })
+      .def("copy_axes", [](const Spec& self) { return self.axes; })
+      .def("equals", [](const Spec& self, const Spec& other) { return self == other; })
+      .def_ro("storage", &Spec::storage)
+      .def_ro("metadata", &Spec::metadata);
+}
+
+}  // namespace binfleet::python
