@@ -4,6 +4,7 @@ add_library(binfleet_server
   serving.cc
   coordinator/block_directory.cc
   coordinator/catalog.cc
+  coordinator/coalesce.cc
   coordinator/feeder.cc
   coordinator/intake.cc
   coordinator/journal.cc

@@ -4,6 +4,7 @@
 
 #include "core/status.h"
 #include "proto/backoff.h"
+#include "server/coordinator/coalesce.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
@@ -28,6 +29,7 @@ absl::Duration Feeder::Outage() const {
 void Feeder::Run() {
   while (std::optional<wire::ApplyRequest> request = journal_.Take(member_->id())) {
     *request->mutable_membership() = member_->membership;
+    Coalesce(*request);
     const absl::StatusOr<wire::ApplyResponse> answer = Deliver(*request);
     if (!answer.ok()) return;
     // Before the acknowledgement, which lets reads go ahead.

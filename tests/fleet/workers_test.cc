@@ -84,6 +84,34 @@ TEST_P(WorkersTest, FillsGoOnWhileAWorkerIsFrozenUntilTheBacklogIsFull) {
   EXPECT_EQ(total.get(), tasks * kTiles);
 }
 
+TEST_P(WorkersTest, SmallTasksOfEveryFormThatQueueUpAreAllApplied) {
+  Start({.workers = 1});
+  const Book small = MakeBook({{Cells("x", 1)}, Storage::kMean}, Placement::kSharded, "small");
+  const Book book = MakeBook({Tiled().axes, Storage::kMean});
+  ASSERT_OK(FillOnce(book, {{0}, 1, 0}));
+  processes().worker(0).Signal(SIGSTOP);
+  double w = 1;
+  double wx = 0;
+  for (int i = 0; i < 48; ++i) {
+    const std::vector<float> floats(40, static_cast<float>(i));
+    const std::vector<int16_t> shorts(40, static_cast<int16_t>(i + 1));
+    const std::vector<Column> forms = {floats, shorts, 2, 3.5};
+    const Column& weight = forms[i % 4];
+    const Column& sample = forms[i / 4 % 3];
+    ASSERT_OK(FillOnce(book, {{InTiles(i, 40)}, weight, sample}));         // As rows.
+    ASSERT_OK(FillOnce(small, {{std::vector<int>(40)}, weight, sample}));  // As a cell.
+    w += 40 * weight.At<double>(0);
+    wx += 40 * weight.At<double>(0) * sample.At<double>(0);
+  }
+  processes().worker(0).Signal(SIGCONT);
+  const CellSummary rows = book.Read({"h", std::vector<size_t>()})->Summary(0);
+  EXPECT_EQ(rows.sum_of_weights, w);
+  EXPECT_NEAR(rows.value, wx / w, 1e-12);
+  const CellSummary cell = small.Read({"h"})->Summary(0);
+  EXPECT_EQ(cell.sum_of_weights, w - 1);
+  EXPECT_NEAR(cell.value, wx / (w - 1), 1e-12);
+}
+
 TEST_P(WorkersTest, AKilledWorkerDamagesItsBooksUntilTheyAreReset) {
   Start({.workers = 3, .coordinator_flags = {"--worker-timeout", "3"}});
   const Book spared = MakeBook(Tiled(), Placement::kSharded, "spared");
