@@ -12,20 +12,13 @@
 #include "client/task.h"
 #include "core/book_ref.h"
 #include "core/layout.h"
+#include "core/selection.h"
 #include "core/task_key.h"
 
 namespace binfleet {
 
 class Connection;
 struct BookDescription;
-
-// What to read of one histogram.
-struct Selection {
-  std::string histogram;
-  // The positions of the axes to keep (see Layout::FindAxis). The others are summed on the workers,
-  // flow bins included. Unset keeps them all.
-  std::optional<std::vector<size_t>> project;
-};
 
 // Takes a read as it arrives, so that no result has to fit in memory. An error ends the read.
 class ReadSink {
@@ -57,11 +50,23 @@ class Book {
   // Without a key, a task counts every time that it is run, and stays out of the ledger.
   Task NewTask(const std::optional<TaskKey>& key = std::nullopt) const;
 
+  // For a book that Fleet::BeginRestore made, which takes no other tasks until the `last` of these
+  // has committed.
+  Task NewRestoreTask(bool last) const;
+
   absl::StatusOr<bool> IsCounted(const TaskKey& key) const;
   absl::StatusOr<std::vector<TaskKey>> ListTasks() const;
 
   // Reads into memory, with the axes in the order of `selection.project`.
   absl::StatusOr<Histogram> Read(const Selection& selection) const;
+
+  // Reads a sum of this book's selections, with the axes in the order of the first.
+  absl::StatusOr<Histogram> ReadSum(const Terms& terms) const;
+
+  // The sum over bins of -log Poisson(observed | expected), on one cut. Only the number crosses
+  // the wire. Flow bins count if `flow` is set.
+  absl::StatusOr<double> PoissonNll(const Terms& observed, const Terms& expected,
+                                    bool flow = false) const;
 
   // Streams one cut across the book. No selections means every histogram, whole.
   absl::Status Read(const std::vector<Selection>& selections, bool with_tasks,

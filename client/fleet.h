@@ -76,6 +76,11 @@ class Fleet {
   // With `exist_ok`, a book of that name is opened if it has the same histograms.
   absl::StatusOr<Book> CreateBook(const std::string& name, const std::vector<Booking>& histograms,
                                   bool exist_ok = false) const;
+  // Makes a book that Book::NewRestoreTask fills, in as many tasks as its size calls for. Until the
+  // last, it refuses reads and other fills, so a restore that is cut short is never taken for
+  // whole. The thresholds of its transformed axes are kept, if it has them.
+  absl::StatusOr<Book> BeginRestore(const std::string& name,
+                                    const std::vector<Booking>& histograms) const;
   absl::StatusOr<Book> OpenBook(const BookRef& ref) const;
   absl::StatusOr<std::vector<BookSummary>> ListBooks() const;
 

@@ -4,10 +4,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/batch.h"
 #include "core/fill.h"
+#include "core/label.h"
 #include "core/task_key.h"
 
 namespace binfleet {
@@ -35,6 +39,17 @@ class Task {
   // changes nothing, and the task goes on; after any other error the task can only fail.
   // Columns on a GPU need that GPU's `backend`, which must outlive the task.
   absl::Status Add(const std::string& histogram, const Fill& fill, Backend* backend = nullptr);
+
+  // These three add what was summed elsewhere, such as in a snapshot.
+  //
+  // Creates the labels of blocks, in this order, and returns the blocks' numbers in this task.
+  absl::StatusOr<std::vector<uint64_t>> AddBlocks(const std::string& histogram,
+                                                  std::span<const BlockLabels> blocks);
+  // Cells are numbered by those, or from block 0 if no axis grows. Empty ones are not sent.
+  absl::Status AddCells(const std::string& histogram, const Sums& cells);
+  // Puts the keys of the tasks that made the cells into the ledger. If one of them is there
+  // already, or overlaps one that is, the commit is refused with INVALID_ARGUMENT and names it.
+  absl::Status AddKeys(std::span<const TaskKey> keys);
 
   // Ends the task. OK means that it counts, in every read that begins from now on.
   absl::StatusOr<Outcome> Commit();

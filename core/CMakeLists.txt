@@ -1,9 +1,12 @@
 add_library(binfleet_core
   axis.cc
   batch.cc
+  bin_map.cc
   bytes.cc
+  compensated.cc
   label.cc
   layout.cc
+  likelihood.cc
   projection.cc
   resolve.cc
   storage.cc

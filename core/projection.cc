@@ -1,16 +1,13 @@
 #include "core/projection.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
-
-#include "core/limits.h"
-#include "core/numbering.h"
-#include "core/status.h"
 
 namespace binfleet {
 namespace {
 
-// The lowest and the highest target of the offsets from `first` to `last`.
+// The lowest and the highest target of the offsets from `first` to `last`, as MapBounds has them.
 std::pair<uint64_t, uint64_t> OffsetBounds(std::span<const AxisMap> axes, uint64_t cells,
                                            uint64_t first, uint64_t last) {
   uint64_t low = 0;
@@ -20,8 +17,10 @@ std::pair<uint64_t, uint64_t> OffsetBounds(std::span<const AxisMap> axes, uint64
     cells /= axis.extent;
     const uint64_t from = wraps ? 0 : first / cells % axis.extent;
     const uint64_t to = wraps ? axis.extent - 1 : last / cells % axis.extent;
-    low += from * axis.stride;
-    high += to * axis.stride;
+    const auto [lowest, highest] = MapBounds(axis.bins, from, to);
+    if (lowest == kDropped) return {kDropped, 0};
+    low += lowest * axis.stride;
+    high += highest * axis.stride;
     wraps = wraps || from != to;
   }
   return {low, high};
@@ -35,8 +34,17 @@ uint64_t Projection::cells_per_block() const {
   return cells;
 }
 
+bool Projection::keeps_offsets() const {
+  uint64_t stride = cells_per_block();
+  return std::ranges::all_of(axes, [&stride](const AxisMap& axis) {
+    stride /= axis.extent;
+    return axis.stride == stride && axis.keeps_every_bin();
+  });
+}
+
 Run Projection::Bounds(Run cells) const {
   const uint64_t block_cells = cells_per_block();
+  const bool copies = keeps_offsets();
   const uint64_t end = cells.first + cells.count;
   uint64_t low = kDropped;
   uint64_t high = 0;
@@ -44,47 +52,15 @@ Run Projection::Bounds(Run cells) const {
        block < bases.size() && block * block_cells < end; ++block) {
     if (bases[block] == kDropped) continue;
     const uint64_t start = block * block_cells;
-    const auto [from, to] = OffsetBounds(axes, block_cells, std::max(cells.first, start) - start,
-                                         std::min(end - start, block_cells) - 1);
+    const uint64_t first = std::max(cells.first, start) - start;
+    const uint64_t last = std::min(end - start, block_cells) - 1;
+    const auto [from, to] =
+        copies ? std::pair(first, last) : OffsetBounds(axes, block_cells, first, last);
+    if (from == kDropped) continue;
     low = std::min(low, bases[block] + from);
     high = std::max(high, bases[block] + to);
   }
   return low == kDropped ? Run{0, 0} : Run{low, high - low + 1};
-}
-
-absl::StatusOr<ProjectionPlan> PlanProjection(const Shape& source, std::span<const size_t> keep) {
-  const Layout& layout = *source.layout;
-  BF_RETURN_IF_ERROR(layout.CheckAxes(keep));
-  std::vector<bool> kept(layout.axes().size());
-  for (const size_t axis : keep) kept[axis] = true;
-  Spec spec = {.storage = layout.storage(), .metadata = layout.spec().metadata};
-  for (size_t axis = 0; axis < kept.size(); ++axis) {
-    if (kept[axis]) spec.axes.push_back(layout.axes()[axis]);
-  }
-  ProjectionPlan plan;
-  BF_ASSIGN_OR_RETURN(plan.result.layout, Layout::Create(std::move(spec)));
-  const Layout& result = *plan.result.layout;
-
-  size_t next = 0;
-  for (const size_t axis : layout.fixed_axes()) {
-    plan.projection.axes.push_back(
-        {layout.axes()[axis].extent(), kept[axis] ? result.binners()[next++].stride : 0});
-  }
-  Numbering<BlockLabels> blocks;
-  if (!result.grows()) blocks.Number({});
-  for (const BlockLabels& labels : source.blocks) {
-    BlockLabels remaining;
-    for (size_t i = 0; i < labels.size(); ++i) {
-      if (kept[layout.growing_axes()[i]]) remaining.push_back(labels[i]);
-    }
-    plan.projection.bases.push_back(blocks.Number(remaining) * result.cells_per_block());
-  }
-  plan.result.blocks = blocks.keys();
-  if (blocks.size() * result.cells_per_block() > kMaxProjectedCells) {
-    return Invalid("the projection has ", blocks.size() * result.cells_per_block(),
-                   " cells; the limit is ", kMaxProjectedCells);
-  }
-  return plan;
 }
 
 }  // namespace binfleet

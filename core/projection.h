@@ -1,61 +1,40 @@
-// Summing a histogram over some of its axes.
+// How a selection moves cells: the form in which backends take it.
 #ifndef BINFLEET_CORE_PROJECTION_H_
 #define BINFLEET_CORE_PROJECTION_H_
 
 #include <cstdint>
-#include <memory>
-#include <span>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "core/batch.h"
-#include "core/layout.h"
+#include "core/bin_map.h"
 
 namespace binfleet {
 
-// What becomes of one fixed axis.
+// What becomes of one fixed axis. A bin adds MapBin(bin) * stride to its cell's target.
 struct AxisMap {
+  bool keeps_every_bin() const { return bins.size() == 1 && bins[0] == Segment{0, 0, 1}; }
+  bool sums_every_bin() const { return bins.size() == 1 && bins[0] == Segment{0, 0, kAllBins}; }
+
   uint64_t extent;  // In the source.
-  uint64_t stride;  // In the result; 0 if the axis is summed away.
+  uint64_t stride;  // In the result; 0 if the result lacks the axis.
+  BinMap bins = {{0, 0, stride == 0 ? kAllBins : 1}};
 };
 
-// The offset in the result's block of an offset in the source's.
-BF_HOST_DEVICE inline uint64_t ProjectOffset(const AxisMap* axes, size_t rank, uint64_t offset) {
-  uint64_t target = 0;
-  while (rank-- > 0) {
-    target += offset % axes[rank].extent * axes[rank].stride;
-    offset /= axes[rank].extent;
-  }
-  return target;
-}
-
-// Sends cell `block * cells_per_block + offset` to `bases[block] + ProjectOffset(offset)`. Blocks
-// whose base is kDropped, or that have none, are left out.
+// Sends cell `block * cells_per_block + offset` to `bases[block]` plus what each axis adds. A cell
+// is left out if one of its bins is dropped, or if its block's base is kDropped or missing.
 struct Projection {
-  // A run of the result that holds the target of every cell in `cells`, so that work on one piece
-  // of a large result can pass over most tiles.
-  Run Bounds(Run cells) const;
-
   uint64_t cells_per_block() const;
+
+  // Whether every offset stays as it is.
+  bool keeps_offsets() const;
+
+  // A run of the result that holds the target of every cell in `cells`; empty if it is plain that
+  // none has one. So work on one piece of a result can pass over most tiles.
+  Run Bounds(Run cells) const;
 
   std::vector<AxisMap> axes;
   std::vector<uint64_t> bases;
 };
-
-// The cells of a histogram at one moment, as far as labels go.
-struct Shape {
-  std::shared_ptr<const Layout> layout;  // Its growing axes list their present labels.
-  std::vector<BlockLabels> blocks;       // One with no labels if no axis grows.
-};
-
-struct ProjectionPlan {
-  Shape result;
-  Projection projection;  // With a base for each of the source's blocks.
-};
-
-// Plans to keep the axes at positions `keep`, and to sum the others, flow bins included. The kept
-// axes stay in the source's order, which is what makes Bounds tight.
-absl::StatusOr<ProjectionPlan> PlanProjection(const Shape& source, std::span<const size_t> keep);
 
 }  // namespace binfleet
 

@@ -4,12 +4,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "core/batch.h"
+#include "core/compensated.h"
 #include "core/layout.h"
+#include "core/likelihood.h"
 #include "core/projection.h"
 #include "core/resolve.h"
 #include "core/waiting.h"
@@ -23,6 +26,7 @@ class Scratch {
 
   virtual Word* data() = 0;
   virtual size_t words() const = 0;
+  virtual CellFormat format() const = 0;
 
   // Copies words [first, first + out.size()) to the host.
   virtual absl::Status Read(size_t first, std::span<Word> out) = 0;
@@ -45,12 +49,16 @@ class CellStore {
   virtual absl::Status Scatter(const Entries& entries) = 0;
   virtual absl::Status Add(const Sums& sums) = 0;
 
-  // Copies tiles, one after another. Those that were never reserved are zeros.
+  // Like Add, but overwrites the cells. The runs do not overlap.
+  virtual absl::Status Set(const Sums& sums) = 0;
+
+  // Copies tiles, one after another, as Plain cells. Those that were never reserved are zeros.
   virtual absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) = 0;
 
-  // The cells `window` of the projection's result.
-  virtual absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection,
-                                                           Run window) = 0;
+  // The cells `window` of the projection's result, as Reduced cells. If the caller knows which
+  // reserved tiles can reach the window, it gives them, ascending, and no others are looked at.
+  virtual absl::StatusOr<std::unique_ptr<Scratch>> Project(
+      const Projection& projection, Run window, std::optional<std::span<const uint64_t>> tiles) = 0;
 };
 
 // One rank among devices that sum their scratch together. One thread at a time may use it, while
@@ -59,8 +67,9 @@ class Communicator {
  public:
   virtual ~Communicator() = default;
 
-  // Replaces every rank's scratch by the sum. Not for means, whose words do not simply add.
-  virtual absl::Status AllReduce(Storage storage, Scratch& scratch, const KeepWaiting& wait) = 0;
+  // Replaces every rank's scratch by the sum, which stays compensated if the cells are, even where
+  // the ranks cancel. Not for means, whose words do not simply add.
+  virtual absl::Status AllReduce(Scratch& scratch, const KeepWaiting& wait) = 0;
 };
 
 // One device. Thread-safe: its stores may be used at once. It must outlive what it hands out.
@@ -81,6 +90,16 @@ class Backend {
   // it reads only `rows` and `coordinates`.
   virtual absl::Status Bin(const Layout& layout, const Events& events,
                            std::span<uint64_t> offsets) = 0;
+
+  // Reduced cells, all zero.
+  virtual absl::StatusOr<std::unique_ptr<Scratch>> NewScratch(Storage storage, uint64_t cells) = 0;
+
+  // AddMultiple, cell by cell. Both hold as many Reduced cells. It is complete when this returns.
+  virtual absl::Status AddMultiple(Scratch& into, Scratch& from, Factors factors) = 0;
+
+  // The sum of CellNll. Both hold as many Reduced cells: those of a result from `first` on.
+  virtual absl::StatusOr<Compensated> SumNll(Scratch& observed, Scratch& expected,
+                                             std::span<const CountedBins> axes, uint64_t first) = 0;
 
   // Copies an array, wherever it is, to host memory of its size.
   virtual absl::Status Fetch(const Column& column, void* host) = 0;

@@ -1,0 +1,58 @@
+#include "core/bin_map.h"
+
+#include <algorithm>
+
+namespace binfleet {
+namespace {
+
+uint64_t Target(const Segment& segment, uint64_t bin) { return MapBin(&segment, 1, bin); }
+
+// Calls visit(segment, first bin, last bin) for the parts of the segments in bins `low` to `high`.
+template <typename Visitor>
+void ForEachPart(const BinMap& map, uint64_t low, uint64_t high, const Visitor& visit) {
+  for (auto segment = std::ranges::upper_bound(map, low, {}, &Segment::from) - 1;
+       segment != map.end() && segment->from <= high; ++segment) {
+    const uint64_t end = segment + 1 == map.end() ? kAllBins : (segment + 1)->from;
+    visit(*segment, std::max(low, segment->from), std::min(high, end - 1));
+  }
+}
+
+// Appends the segment, unless the last one already covers it.
+void Append(Segment segment, BinMap& map) {
+  if (segment.to == kDropped) segment.merge = kAllBins;
+  const bool simple = segment.merge == 1 || segment.merge == kAllBins;
+  if (map.empty() || !simple || map.back().merge != segment.merge ||
+      Target(map.back(), segment.from) != segment.to) {
+    map.push_back(segment);
+  }
+}
+
+}  // namespace
+
+BinMap Compose(const BinMap& first, uint64_t extent, const BinMap& second) {
+  BinMap both;
+  if (extent == 0) return {{0, kDropped, kAllBins}};
+  ForEachPart(first, 0, extent - 1, [&](const Segment& inner, uint64_t low, uint64_t high) {
+    if (inner.to == kDropped) return Append(inner, both);
+    ForEachPart(second, Target(inner, low), Target(inner, high),
+                [&](const Segment& outer, uint64_t bin, uint64_t /*last*/) {
+                  const bool whole = inner.merge >= kAllBins / outer.merge;
+                  Append({inner.from + (bin - inner.to) * inner.merge, Target(outer, bin),
+                          whole ? kAllBins : inner.merge * outer.merge},
+                         both);
+                });
+  });
+  return both;
+}
+
+std::pair<uint64_t, uint64_t> MapBounds(const BinMap& map, uint64_t low, uint64_t high) {
+  std::pair<uint64_t, uint64_t> bounds = {kDropped, 0};
+  ForEachPart(map, low, high, [&bounds](const Segment& segment, uint64_t first, uint64_t last) {
+    if (segment.to == kDropped) return;
+    bounds = {std::min(bounds.first, Target(segment, first)),
+              std::max(bounds.second, Target(segment, last))};
+  });
+  return bounds;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,60 @@
+// Turns selections into the axes of their result, and the projections that fill it.
+//
+// A bin that is not there is OUT_OF_RANGE, a label that is not there NOT_FOUND, and anything else
+// that is wrong INVALID_ARGUMENT.
+#ifndef BINFLEET_CORE_PLAN_H_
+#define BINFLEET_CORE_PLAN_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/compensated.h"
+#include "core/layout.h"
+#include "core/likelihood.h"
+#include "core/projection.h"
+#include "core/selection.h"
+
+namespace binfleet {
+
+// The cells of a histogram at one moment, as far as labels go.
+struct Shape {
+  uint64_t cells() const { return blocks.size() * layout->cells_per_block(); }
+
+  std::shared_ptr<const Layout> layout;  // Its growing axes list their present labels.
+  std::vector<BlockLabels> blocks;       // One with no labels if no axis grows.
+};
+
+struct PlannedTerm {
+  Projection projection;  // With a base for each of the source's blocks.
+  Factors factors;
+};
+
+// The result keeps its axes in the source's order, which is what makes Projection::Bounds tight.
+struct Plan {
+  Shape result;
+  std::vector<PlannedTerm> terms;
+};
+
+// sources[i] is the histogram of terms[i].
+absl::StatusOr<Plan> PlanSum(std::span<const Term> terms, std::span<const Shape* const> sources);
+
+// Both sums number their cells alike, though their storages may differ.
+struct LikelihoodPlan {
+  Plan observed;
+  Plan expected;
+  std::vector<CountedBins> counted;  // Empty if all bins count.
+};
+
+// `sources` has the histograms of the observed terms, then those of the expected ones.
+absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
+                                              std::span<const Term> expected,
+                                              std::span<const Shape* const> sources, bool flow);
+
+// The order, for DenseOrder, that puts the axes of a selection's result as its `project` has them.
+std::vector<size_t> ResultOrder(const Selection& selection);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_PLAN_H_

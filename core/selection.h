@@ -1,0 +1,88 @@
+// What to read, as users say it. The rules are UHI's, and for flow bins boost-histogram's.
+#ifndef BINFLEET_CORE_SELECTION_H_
+#define BINFLEET_CORE_SELECTION_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace binfleet {
+
+// Names a bin. It is resolved when the read is made, so it can name a label that is yet to come.
+struct Locator {
+  enum class Kind : uint8_t {
+    kIndex,  // Inner bin `offset`; a negative one counts from the end.
+    kValue,  // The bin of `value`, moved by `offset`.
+    kUnderflow,
+    kOverflow,  // As the end of a slice, the end of the inner bins.
+    kNan,
+  };
+  using Value = std::variant<int64_t, double, std::string>;
+
+  static Locator Index(int64_t index) { return {.offset = index}; }
+  static Locator At(Value value, int64_t offset = 0) {
+    return {Kind::kValue, std::move(value), offset};
+  }
+
+  Kind kind = Kind::kIndex;
+  Value value;
+  int64_t offset = 0;
+};
+
+// Keeps bins [start, stop), `rebin` at a time. The others go to the flow bins, if there are any.
+struct Slice {
+  std::optional<Locator> start;
+  std::optional<Locator> stop;
+  uint64_t rebin = 1;
+};
+
+// Sums bins [start, stop) and removes the axis. An open end takes in the flow bins on its side.
+struct Sum {
+  std::optional<Locator> start;
+  std::optional<Locator> stop;
+};
+
+// Keeps one bin and removes the axis.
+struct Pick {
+  Locator bin;
+};
+
+// Keeps these bins of a category axis, in this order, and its overflow bin.
+struct Choose {
+  std::vector<Locator> bins;
+};
+
+// One step on one axis.
+struct Index {
+  size_t axis = 0;  // Its position in the histogram as booked, whatever earlier steps removed.
+  std::variant<Slice, Sum, Pick, Choose> action;
+};
+
+struct Selection {
+  std::string histogram;
+  // The axes to keep, by their positions as booked (see Layout::FindAxis). The others are summed,
+  // flow bins included. Unset keeps all that `indices` leave.
+  std::optional<std::vector<size_t>> project;
+  // Applied in order, before `project`. Bins are those that the earlier steps have left.
+  std::vector<Index> indices;
+};
+
+// One of the selections in a sum. Their results must have the same axes and storage, except that
+// the labels of growing axes are united.
+struct Term {
+  Selection selection;
+  // Values are multiplied by this, and variances by its square. Int64 cells become Double unless
+  // every factor is whole. Means can only be added.
+  double factor = 1;
+  // Takes the term out of a total that holds it: values and variances are both subtracted. To
+  // subtract an independent histogram, whose variances add, make the factor negative instead.
+  bool remove = false;
+};
+
+using Terms = std::vector<Term>;
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_SELECTION_H_
