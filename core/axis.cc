@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "core/limits.h"
@@ -216,6 +217,15 @@ int64_t Axis::size() const {
 uint64_t Axis::extent() const {
   return Binner{.underflow = underflow, .overflow = overflow, .nanflow = nanflow, .bins = size()}
       .extent();
+}
+
+bool Axis::BinsLike(const Axis& other) const {
+  const auto binning = [](const Axis& a) {
+    return std::tie(a.kind, a.name, a.underflow, a.overflow, a.circular, a.growth, a.nanflow,
+                    a.bins, a.start, a.stop, a.transform, a.power, a.edges, a.integer_start,
+                    a.integer_stop);
+  };
+  return binning(*this) == binning(other) && (growth || labels == other.labels);
 }
 
 double Axis::Edge(int64_t i) const {

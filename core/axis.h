@@ -51,6 +51,10 @@ struct Axis {
   // The lower edge of inner bin i, for i up to size(), as boost-histogram reports it.
   double Edge(int64_t i) const;
 
+  // Whether cells on the two can be added: names and bins agree, apart from the labels that a
+  // growing axis has taken in.
+  bool BinsLike(const Axis& other) const;
+
   bool operator==(const Axis&) const = default;
 
   AxisKind kind = AxisKind::kRegular;

@@ -17,6 +17,9 @@ inline constexpr uint64_t kMaxBlocks = uint64_t{1} << 24;
 inline constexpr int64_t kMaxListedBins = int64_t{1} << 20;
 // For names of books, histograms, axes and tasks, and for labels.
 inline constexpr size_t kMaxNameBytes = 4096;
+inline constexpr size_t kMaxTerms = 4096;
+inline constexpr int kMaxIndices = 1024;  // In one selection.
+// How many more cells of a result its tiles may reach than they hold.
 inline constexpr uint64_t kMaxProjectedCells = uint64_t{1} << 32;
 inline constexpr int kMaxMessageBytes = 64 << 20;
 // How long the fleet recognises a task that is sent again after its answer was lost.

@@ -70,7 +70,7 @@ struct Selection {
 };
 
 // One of the selections in a sum. Their results must have the same axes and storage, except that
-// the labels of growing axes are united.
+// the labels of growing axes are united, and Int64 beside Double gives Double.
 struct Term {
   Selection selection;
   // Values are multiplied by this, and variances by its square. Int64 cells become Double unless

@@ -17,12 +17,19 @@ endfunction()
 
 binfleet_generate(binfleet/v1/histogram)
 binfleet_generate(binfleet/v1/batch)
+binfleet_generate(binfleet/v1/selection)
 binfleet_generate(binfleet/v1/fleet SERVICE)
 binfleet_generate(binfleet/worker/v1/worker SERVICE)
 binfleet_generate(grpc/health/v1/health)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
-add_library(binfleet_proto cell_encoder.cc channel.cc column_codec.cc spec_codec.cc ${generated})
+add_library(binfleet_proto
+  cell_encoder.cc
+  channel.cc
+  column_codec.cc
+  selection_codec.cc
+  spec_codec.cc
+  ${generated})
 target_include_directories(binfleet_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(binfleet_proto
   PUBLIC binfleet_core absl::synchronization gRPC::grpc++ protobuf::libprotobuf)

@@ -9,7 +9,6 @@ add_library(binfleet_server
   coordinator/intake.cc
   coordinator/journal.cc
   coordinator/kept_book.cc
-  coordinator/ledger.cc
   coordinator/merger.cc
   coordinator/placer.cc
   coordinator/reader.cc

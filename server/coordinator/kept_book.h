@@ -17,7 +17,7 @@
 #include "server/coordinator/intake.h"
 #include "server/coordinator/journal.h"
 #include "server/coordinator/kept_histogram.h"
-#include "server/coordinator/ledger.h"
+#include "core/ledger.h"
 
 namespace binfleet {
 

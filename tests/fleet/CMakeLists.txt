@@ -2,9 +2,8 @@ binfleet_test(fleet_test
   SOURCES
     cutting_proxy.cc
     fleet_fixture.cc
-    ledger_test.cc
     numbers_test.cc
     tasks_test.cc
     workers_test.cc
-  LIBRARIES binfleet_client binfleet_server)
+  LIBRARIES binfleet_client binfleet_proto)
 add_dependencies(fleet_test binfleetd)

@@ -1,4 +1,4 @@
-#include "server/coordinator/ledger.h"
+#include "core/ledger.h"
 
 #include <iterator>
 
@@ -25,6 +25,19 @@ absl::StatusOr<Ledger::Standing> Ledger::Check(const Attempt& attempt) const {
   if (!attempt.key) return Standing::kNew;
   BF_ASSIGN_OR_RETURN(const bool counted, Contains(*attempt.key));
   return counted ? Standing::kDuplicate : Standing::kNew;
+}
+
+absl::Status Ledger::CheckAllNew(std::span<const TaskKey> keys) const {
+  Ledger earlier;
+  for (const TaskKey& key : keys) {
+    for (const Ledger* ledger : {this, &std::as_const(earlier)}) {
+      BF_ASSIGN_OR_RETURN(const bool counted, ledger->Contains(key));
+      if (counted)
+        return Invalid("task '", key.name, "' (", Describe(key.range), ") would count twice");
+    }
+    earlier.Record({key}, absl::InfinitePast());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> Ledger::Contains(const TaskKey& key) const {

@@ -1,11 +1,12 @@
-#ifndef BINFLEET_SERVER_COORDINATOR_LEDGER_H_
-#define BINFLEET_SERVER_COORDINATOR_LEDGER_H_
+#ifndef BINFLEET_CORE_LEDGER_H_
+#define BINFLEET_CORE_LEDGER_H_
 
 #include <cstdint>
 #include <deque>
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -37,6 +38,10 @@ class Ledger {
   // Refuses a malformed key, and one that overlaps another without being equal to it.
   absl::StatusOr<Standing> Check(const Attempt& attempt) const;
 
+  // Refuses keys that come with cells summed elsewhere, if the ledger or they themselves hold one
+  // of them already, in whole or in part.
+  absl::Status CheckAllNew(std::span<const TaskKey> keys) const;
+
   // The attempt must be new.
   void Record(const Attempt& attempt, absl::Time now);
 
@@ -62,4 +67,4 @@ class Ledger {
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_SERVER_COORDINATOR_LEDGER_H_
+#endif  // BINFLEET_CORE_LEDGER_H_

@@ -1,4 +1,4 @@
-#include "server/coordinator/ledger.h"
+#include "core/ledger.h"
 
 #include <algorithm>
 #include <random>

@@ -1,0 +1,51 @@
+#ifndef BINFLEET_CORE_AXIS_VIEW_H_
+#define BINFLEET_CORE_AXIS_VIEW_H_
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "core/axis.h"
+#include "core/bin_map.h"
+#include "core/selection.h"
+
+namespace binfleet {
+
+// One axis under a chain of indices: what is left of it, and where its bins have gone.
+class AxisView {
+ public:
+  explicit AxisView(Axis axis) : axis_(std::move(axis)), source_extent_(axis_.extent()) {}
+
+  // core/plan.h gives the error codes.
+  absl::Status Apply(const Slice& slice);
+  absl::Status Apply(const Sum& sum);
+  absl::Status Apply(const Pick& pick);
+  absl::Status Apply(const Choose& choose);
+
+  bool removed() const { return removed_; }
+  const Axis& axis() const { return axis_; }
+  const BinMap& bins() const { return bins_; }
+
+ private:
+  // These give indices: -1 is underflow and size() overflow. They may lie further out.
+  absl::StatusOr<int64_t> IndexOf(const Locator& locator) const;
+  absl::StatusOr<int64_t> IndexOf(const Locator::Value& value) const;
+  absl::StatusOr<int64_t> Bound(const std::optional<Locator>& locator, int64_t open) const;
+  absl::StatusOr<std::pair<int64_t, int64_t>> Range(const std::optional<Locator>& start,
+                                                    const std::optional<Locator>& stop) const;
+
+  uint64_t BinOf(int64_t index) const { return index + (axis_.underflow ? 1 : 0); }
+  uint64_t EndOfOverflow() const;
+  absl::Status Shrink(int64_t begin, int64_t end, int64_t rebin);
+  void Remove(uint64_t begin, uint64_t end);
+
+  Axis axis_;
+  uint64_t source_extent_;
+  BinMap bins_ = {{0, 0, 1}};
+  bool removed_ = false;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_AXIS_VIEW_H_

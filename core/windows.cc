@@ -1,0 +1,63 @@
+#include "core/windows.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/limits.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+// Returns how many cells it adds to the window.
+uint64_t Widen(Run& window, uint64_t first, uint64_t end) {
+  const uint64_t before = window.count;
+  if (before > 0) {
+    end = std::max(end, window.first + window.count);
+    first = std::min(first, window.first);
+  }
+  window = {first, end - first};
+  return window.count - before;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Window>> CutWindows(std::span<const TileSource> sources, uint64_t cells,
+                                               uint64_t step) {
+  std::vector<Window> windows;
+  if (cells <= step) {
+    // Looking at every tile here would take longer than the read.
+    Window whole = {{0, cells}};
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (!sources[i].tiles->empty()) whole.sources[i];
+    }
+    if (cells > 0 && !whole.sources.empty()) windows.push_back(std::move(whole));
+    return windows;
+  }
+
+  std::map<uint64_t, Window> reached;
+  uint64_t reached_cells = 0;
+  uint64_t allowed_cells = kMaxProjectedCells;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const uint64_t tile_cells = uint64_t{1} << sources[i].tile_shift;
+    for (const uint64_t tile : sources[i].tiles->Sorted()) {
+      allowed_cells += tile_cells;
+      const Run bounds = sources[i].projection->Bounds({tile * tile_cells, tile_cells});
+      const uint64_t end = bounds.first + bounds.count;
+      for (uint64_t first = bounds.first; first < end; first = (first / step + 1) * step) {
+        Window& window = reached[first / step];
+        reached_cells += Widen(window.cells, first, std::min(end, (first / step + 1) * step));
+        if (reached_cells > allowed_cells) {
+          return Invalid("the result is spread over more than ", kMaxProjectedCells,
+                         " cells beyond those that are filled; select less");
+        }
+        window.sources.try_emplace(i, std::in_place).first->second->push_back(tile);
+      }
+    }
+  }
+  windows.reserve(reached.size());
+  for (auto& [number, window] : reached) windows.push_back(std::move(window));
+  return windows;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,40 @@
+// Cutting a result into pieces, so that its size does not decide a read's memory.
+#ifndef BINFLEET_CORE_WINDOWS_H_
+#define BINFLEET_CORE_WINDOWS_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/projection.h"
+#include "core/tile_set.h"
+
+namespace binfleet {
+
+// A window of Weight cells then takes 64 MiB of scratch.
+inline constexpr uint64_t kWindowCells = uint64_t{1} << 21;
+
+// The tiles of one term on one device.
+struct TileSource {
+  const Projection* projection;
+  int tile_shift;
+  const TileSet* tiles;
+};
+
+struct Window {
+  Run cells;
+  // The sources that reach it, by position, and with which of their tiles. Unset means any.
+  std::map<size_t, std::optional<std::vector<uint64_t>>> sources;
+};
+
+// The parts of a result of `cells` that the sources can reach, ascending. None crosses a multiple
+// of `step`. The rest of the result is zero.
+absl::StatusOr<std::vector<Window>> CutWindows(std::span<const TileSource> sources, uint64_t cells,
+                                               uint64_t step = kWindowCells);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_WINDOWS_H_

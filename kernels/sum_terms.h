@@ -1,0 +1,46 @@
+#ifndef BINFLEET_KERNELS_SUM_TERMS_H_
+#define BINFLEET_KERNELS_SUM_TERMS_H_
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "core/status.h"
+#include "kernels/backend.h"
+
+namespace binfleet {
+
+// One term of a sum, as far as one device holds it.
+struct StoredTerm {
+  CellStore* store;
+  const Projection* projection;
+  std::optional<std::span<const uint64_t>> tiles;  // As CellStore::Project takes them.
+  Factors factors;
+};
+
+// A window of the sum, as Reduced cells of `storage`.
+inline absl::StatusOr<std::unique_ptr<Scratch>> SumTerms(Backend& backend, Storage storage,
+                                                         std::span<const StoredTerm> terms,
+                                                         Run window) {
+  std::unique_ptr<Scratch> sum;
+  for (const StoredTerm& term : terms) {
+    BF_ASSIGN_OR_RETURN(auto part, term.store->Project(*term.projection, window, term.tiles));
+    const bool as_it_is =
+        part->format().storage == storage && term.factors.value == 1 && term.factors.variance == 1;
+    if (sum == nullptr && as_it_is) {
+      sum = std::move(part);
+      continue;
+    }
+    if (sum == nullptr) {
+      BF_ASSIGN_OR_RETURN(sum, backend.NewScratch(storage, window.count));
+    }
+    BF_RETURN_IF_ERROR(backend.AddMultiple(*sum, *part, term.factors));
+  }
+  if (sum == nullptr) return backend.NewScratch(storage, window.count);
+  return sum;
+}
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_KERNELS_SUM_TERMS_H_
