@@ -116,7 +116,7 @@ absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments) {
 absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output) {
   BF_ASSIGN_OR_RETURN(const Book opened, fleet.OpenBook({book}));
   CatchStopSignals();
-  BF_RETURN_IF_ERROR(WriteSnapshot(opened, output, StopRequested));
+  BF_RETURN_IF_ERROR(WriteSnapshot(opened, output, {StopRequested}));
   return Report("wrote ", FormatCount(opened.histograms().size(), "histogram"), " to ", output);
 }
 

@@ -2,7 +2,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/text.h"
 #include "client/formats/placement_name.h"
-#include "client/formats/snapshot.h"
+#include "client/formats/uhi_writer.h"
 #include "core/bytes.h"
 #include "core/status.h"
 

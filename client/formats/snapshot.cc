@@ -15,6 +15,7 @@ namespace binfleet {
 namespace {
 
 // boost-histogram reads dense storage alone, so whatever is small stays dense.
+constexpr int kSnapshotVersion = 1;
 constexpr double kMaxDenseCells = 1 << 20;
 // Base64 pieces join only at multiples of three bytes.
 constexpr size_t kBase64Bytes = size_t{3} << 12;
@@ -106,7 +107,8 @@ void WriteLedger(std::span<const TaskKey> tasks, JsonWriter& json) {
 }
 
 absl::Status WriteSnapshot(const Book& book, const std::string& path,
-                           const std::function<bool()>& interrupted) {
+                           const Watcher& watcher) {
+  const auto& interrupted = watcher.interrupted;
   if (!absl::EndsWithIgnoreCase(path, ".json")) {
     return Invalid("the name of a snapshot must end in .json, and '", path, "' does not");
   }

@@ -8,6 +8,7 @@
 
 #include "client/formats/json_writer.h"
 #include "client/histogram.h"
+#include "core/task_key.h"
 
 namespace binfleet {
 
@@ -27,6 +28,9 @@ absl::Status WriteSparseStorage(const Spec& spec, const CellSource& cells, JsonW
 
 // Writes a whole dense histogram.
 void WriteUhi(Histogram histogram, JsonWriter& json);
+
+// Writes a ledger as a list of {"name"} or {"name", "start", "stop"}.
+void WriteLedger(std::span<const TaskKey> tasks, JsonWriter& json);
 
 }  // namespace binfleet
 
