@@ -34,13 +34,20 @@ BinMap Compose(const BinMap& first, uint64_t extent, const BinMap& second) {
   if (extent == 0) return {{0, kDropped, kAllBins}};
   ForEachPart(first, 0, extent - 1, [&](const Segment& inner, uint64_t low, uint64_t high) {
     if (inner.to == kDropped) return Append(inner, both);
-    ForEachPart(second, Target(inner, low), Target(inner, high),
-                [&](const Segment& outer, uint64_t bin, uint64_t /*last*/) {
-                  const bool whole = inner.merge >= kAllBins / outer.merge;
-                  Append({inner.from + (bin - inner.to) * inner.merge, Target(outer, bin),
-                          whole ? kAllBins : inner.merge * outer.merge},
-                         both);
-                });
+    const auto append = [&](const Segment& outer, uint64_t bin, uint64_t last) {
+      const auto source = [&inner](uint64_t of) {
+        return inner.from + (of - inner.to) * inner.merge;
+      };
+      if (const uint64_t done = (bin - outer.from) % outer.merge; done != 0) {
+        // An earlier segment has begun this target.
+        Append({source(bin), Target(outer, bin), kAllBins}, both);
+        bin += outer.merge - done;
+        if (bin > last) return;
+      }
+      const bool whole = inner.merge >= kAllBins / outer.merge;
+      Append({source(bin), Target(outer, bin), whole ? kAllBins : inner.merge * outer.merge}, both);
+    };
+    ForEachPart(second, Target(inner, low), Target(inner, high), append);
   });
   return both;
 }

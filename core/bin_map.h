@@ -35,8 +35,7 @@ BF_HOST_DEVICE inline uint64_t MapBin(const Segment* segments, size_t count, uin
   return segments->to + (bin - segments->from) / segments->merge;
 }
 
-// `first`, on an axis of `extent` bins, and then `second`. A segment of `second` that merges must
-// not begin before the segment of `first` that feeds it, which holds for slices of slices.
+// `first`, on an axis of `extent` bins, and then `second`.
 BinMap Compose(const BinMap& first, uint64_t extent, const BinMap& second);
 
 // The lowest and highest target of bins `low` to `high`. The lowest is kDropped if there is none.

@@ -4,8 +4,10 @@ namespace binfleet {
 
 void AddCells(CellFormat format, std::span<Word> into, std::span<const Word> from) {
   if (!format.compensated) return AddCells(format.storage, into, from);
-  for (size_t i = 0; i < from.size(); i += 2) {
-    AddMultiple(Storage::kDouble, &into[i], Storage::kDouble, &from[i], {});
+  for (size_t i = 0; i < from.size() / 2; ++i) {
+    Compensated total = NumberOf(format.storage, into.data(), i);
+    total.Add(NumberOf(format.storage, from.data(), i));
+    SetNumber(into.data(), i, total);
   }
 }
 

@@ -31,8 +31,8 @@ struct Compensated {
     const double product = sum * factor;
     return {product, std::fma(sum, factor, -product) + residual * factor};
   }
-  // The residual of a sum that is not finite means nothing.
-  BF_HOST_DEVICE double Rounded() const { return std::isfinite(sum) ? sum + residual : sum; }
+  // A sum that is not finite has a residual of NaN, which must not hide an infinity.
+  BF_HOST_DEVICE double Rounded() const { return std::isfinite(residual) ? sum + residual : sum; }
 
   double sum = 0;
   double residual = 0;
@@ -41,9 +41,9 @@ struct Compensated {
 // How cells lie in scratch memory, and travel from there to the coordinator.
 struct CellFormat {
   // As in a tile.
-  BF_HOST_DEVICE static CellFormat Plain(Storage storage) { return {storage, false}; }
+  BF_HOST_DEVICE static constexpr CellFormat Plain(Storage storage) { return {storage, false}; }
   // As reductions leave them. Integers are exact as they are, and means are shifted instead.
-  BF_HOST_DEVICE static CellFormat Reduced(Storage storage) {
+  BF_HOST_DEVICE static constexpr CellFormat Reduced(Storage storage) {
     return {storage, storage == Storage::kDouble || storage == Storage::kWeight};
   }
 
@@ -68,6 +68,12 @@ BF_HOST_DEVICE inline Compensated NumberOf(Storage storage, const Word* cell, si
   return number;
 }
 
+// Sets number i of compensated cells.
+BF_HOST_DEVICE inline void SetNumber(Word* cells, size_t i, Compensated number) {
+  cells[2 * i] = AsWord(number.sum);
+  cells[2 * i + 1] = AsWord(number.residual);
+}
+
 // Adds a multiple of one Reduced cell to another. The storages are the same, except that Int64 may
 // go into Double. Into Int64 the factor is a whole number, and into a mean it is 1.
 BF_HOST_DEVICE inline void AddMultiple(Storage into_storage, Word* into, Storage from_storage,
@@ -80,8 +86,7 @@ BF_HOST_DEVICE inline void AddMultiple(Storage into_storage, Word* into, Storage
     for (size_t i = 0; i < CellWords(into_storage); ++i) {
       Compensated total = NumberOf(into_storage, into, i);
       total.Add(NumberOf(from_storage, from, i).Times(i == 0 ? factors.value : factors.variance));
-      into[2 * i] = AsWord(total.sum);
-      into[2 * i + 1] = AsWord(total.residual);
+      SetNumber(into, i, total);
     }
   }
 }

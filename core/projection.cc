@@ -43,6 +43,7 @@ bool Projection::keeps_offsets() const {
 }
 
 Run Projection::Bounds(Run cells) const {
+  if (cells.count == 0) return {0, 0};
   const uint64_t block_cells = cells_per_block();
   const bool copies = keeps_offsets();
   const uint64_t end = cells.first + cells.count;

@@ -1,8 +1,8 @@
-add_library(binfleet_kernels device.cc)
+add_library(binfleet_kernels device.cc projecting.cc)
 target_link_libraries(binfleet_kernels PUBLIC binfleet_core)
 
 add_subdirectory(cpu)
 if(BINFLEET_CUDA)
-  set_source_files_properties(device.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_WITH_CUDA)
+  set_source_files_properties(device.cc projecting.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_WITH_CUDA)
   add_subdirectory(cuda)
 endif()

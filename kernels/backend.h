@@ -27,10 +27,20 @@ class Scratch {
   virtual Word* data() = 0;
   virtual size_t words() const = 0;
   virtual CellFormat format() const = 0;
+  size_t cells() const { return words() / format().words(); }
 
   // Copies words [first, first + out.size()) to the host.
   virtual absl::Status Read(size_t first, std::span<Word> out) = 0;
 };
+
+// Checks the operands of Backend::AddMultiple and Backend::SumNll.
+inline absl::Status CheckOperands(const Scratch& a, const Scratch& b) {
+  const auto reduced = [](CellFormat format) {
+    return format.compensated == CellFormat::Reduced(format.storage).compensated;
+  };
+  if (reduced(a.format()) && reduced(b.format()) && a.cells() == b.cells()) return absl::OkStatus();
+  return absl::InternalError("two operands do not hold as many reduced cells");
+}
 
 // The tiles of one histogram on one device. One thread at a time may use it.
 //

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "core/status.h"
@@ -16,6 +17,7 @@
 #include "kernels/cpu/project.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cpu/tile_table.h"
+#include "kernels/projecting.h"
 
 namespace binfleet::cpu {
 namespace {
@@ -31,15 +33,16 @@ absl::Status CheckReserved(bool complete) {
 
 class CpuScratch : public Scratch {
  public:
-  static absl::StatusOr<std::unique_ptr<Scratch>> Allocate(size_t words) {
-    BF_ASSIGN_OR_RETURN(ZeroedWords memory, ZeroedWords::Allocate(words));
-    return std::make_unique<CpuScratch>(std::move(memory));
+  static absl::StatusOr<std::unique_ptr<Scratch>> Allocate(CellFormat format, size_t cells) {
+    BF_ASSIGN_OR_RETURN(ZeroedWords memory, ZeroedWords::Allocate(cells * format.words()));
+    return std::make_unique<CpuScratch>(format, std::move(memory));
   }
 
-  explicit CpuScratch(ZeroedWords memory) : memory_(std::move(memory)) {}
+  CpuScratch(CellFormat format, ZeroedWords memory) : format_(format), memory_(std::move(memory)) {}
 
   Word* data() override { return memory_.words().data(); }
   size_t words() const override { return memory_.words().size(); }
+  CellFormat format() const override { return format_; }
 
   absl::Status Read(size_t first, std::span<Word> out) override {
     if (first > words() || out.size() > words() - first) {
@@ -50,8 +53,14 @@ class CpuScratch : public Scratch {
   }
 
  private:
+  CellFormat format_;
   ZeroedWords memory_;
 };
+
+std::span<Word> CellsOf(Scratch& scratch, Run cells) {
+  const size_t words = scratch.format().words();
+  return {scratch.data() + cells.first * words, cells.count * words};
+}
 
 class CpuStore : public CellStore {
  public:
@@ -71,24 +80,20 @@ class CpuStore : public CellStore {
   }
 
   absl::Status Add(const Sums& sums) override {
-    const CellMap& map = table_.map();
-    std::span<const Word> rest = sums.words;
-    bool complete = true;
-    for (const Run& run : sums.runs) {
-      map.ForEachPiece(run, [&](Run piece) {
-        const size_t words = piece.count * map.cell_words;
-        Word* cells = map.Find(piece.first);
-        if (cells != nullptr) AddCells(map.storage, {cells, words}, rest.first(words));
-        complete &= cells != nullptr;
-        rest = rest.subspan(words);
-      });
-    }
-    return CheckReserved(complete);
+    return ForEachPiece(sums, [&](Word* cells, std::span<const Word> words) {
+      AddCells(layout_->storage(), {cells, words.size()}, words);
+    });
+  }
+
+  absl::Status Set(const Sums& sums) override {
+    return ForEachPiece(
+        sums, [](Word* cells, std::span<const Word> words) { std::ranges::copy(words, cells); });
   }
 
   absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) override {
     const size_t words = layout_->tile_words();
-    BF_ASSIGN_OR_RETURN(auto scratch, CpuScratch::Allocate(tiles.size() * words));
+    BF_ASSIGN_OR_RETURN(auto scratch, CpuScratch::Allocate(CellFormat::Plain(layout_->storage()),
+                                                           tiles.size() * layout_->tile_cells()));
     for (size_t i = 0; i < tiles.size(); ++i) {
       const Word* tile = table_.map().Find(tiles[i] << layout_->tile_shift());
       if (tile != nullptr) std::copy_n(tile, words, scratch->data() + i * words);
@@ -96,14 +101,37 @@ class CpuStore : public CellStore {
     return scratch;
   }
 
-  absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection,
-                                                   Run window) override {
-    BF_ASSIGN_OR_RETURN(auto scratch, CpuScratch::Allocate(window.count * layout_->cell_words()));
-    ProjectTiles(table_, projection, window, {scratch->data(), scratch->words()}, pool_);
+  absl::StatusOr<std::unique_ptr<Scratch>> Project(
+      const Projection& projection, Run window,
+      std::optional<std::span<const uint64_t>> tiles) override {
+    BF_ASSIGN_OR_RETURN(
+        auto scratch, CpuScratch::Allocate(CellFormat::Reduced(layout_->storage()), window.count));
+    std::vector<uint64_t> selected;
+    if (!tiles) selected = SelectTiles(projection, window, {table_.Tiles(), layout_->tile_shift()});
+    BF_RETURN_IF_ERROR(ProjectTiles(table_.map(), tiles.value_or(selected), projection, window,
+                                    scratch->data(), pool_));
     return scratch;
   }
 
  private:
+  // Calls `visit` with the stored cells, and the words for them, of each piece that is in one tile.
+  template <typename Visitor>
+  absl::Status ForEachPiece(const Sums& sums, const Visitor& visit) {
+    const CellMap& map = table_.map();
+    std::span<const Word> rest = sums.words;
+    bool complete = true;
+    for (const Run& run : sums.runs) {
+      map.ForEachPiece(run, [&](Run piece) {
+        const size_t words = piece.count * map.cell_words;
+        Word* cells = map.Find(piece.first);
+        if (cells != nullptr) visit(cells, rest.first(words));
+        complete &= cells != nullptr;
+        rest = rest.subspan(words);
+      });
+    }
+    return CheckReserved(complete);
+  }
+
   absl::Status FillFrom(const Source& source) {
     const Events& events = source.events;
     BF_RETURN_IF_ERROR(CheckOnHost(events.coordinates));
@@ -142,6 +170,39 @@ class CpuBackend : public Backend {
     BF_RETURN_IF_ERROR(CheckOnHost(events.coordinates));
     BinRows(layout, events, offsets, pool_);
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Scratch>> NewScratch(Storage storage, uint64_t cells) override {
+    return CpuScratch::Allocate(CellFormat::Reduced(storage), cells);
+  }
+
+  absl::Status AddMultiple(Scratch& into, Scratch& from, Factors factors) override {
+    BF_RETURN_IF_ERROR(CheckOperands(into, from));
+    const CellFormat into_format = into.format();
+    const CellFormat from_format = from.format();
+    pool_.ShareOut(into.cells(), [&](Run part, size_t /*thread*/) {
+      Word* sums = CellsOf(into, part).data();
+      const Word* terms = CellsOf(from, part).data();
+      for (size_t i = 0; i < part.count; ++i) {
+        binfleet::AddMultiple(into_format.storage, sums + i * into_format.words(),
+                              from_format.storage, terms + i * from_format.words(), factors);
+      }
+    });
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Compensated> SumNll(Scratch& observed, Scratch& expected,
+                                     std::span<const CountedBins> axes, uint64_t first) override {
+    BF_RETURN_IF_ERROR(CheckOperands(observed, expected));
+    std::vector<Compensated> sums(pool_.ThreadsFor(observed.cells()));
+    pool_.ShareOut(observed.cells(), [&](Run part, size_t thread) {
+      sums[thread] = binfleet::SumNll(observed.format().storage, CellsOf(observed, part),
+                                      expected.format().storage, CellsOf(expected, part), axes,
+                                      first + part.first);
+    });
+    Compensated total;
+    for (const Compensated& sum : sums) total.Add(sum);
+    return total;
   }
 
   absl::Status Fetch(const Column& column, void* host) override {

@@ -27,7 +27,8 @@ class Filler {
     const std::span flat(map_.flat, map_.flat_cells * map_.cell_words);
     if (threads_ == 1) {
       FillAlone(map_, rows_);
-    } else if (map_.is_flat() && SuitsPrivateCopies(map_.storage, flat, entries_, threads_)) {
+    } else if (map_.is_flat() &&
+               SuitsPrivateCopies(map_.flat_cells, map_.cell_words, entries_, threads_)) {
       FillPrivateCopies(flat);
     } else if (has_runs_) {
       // Every thread bins every row, which costs little beside adding its weights.

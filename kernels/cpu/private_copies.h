@@ -13,10 +13,9 @@
 namespace binfleet::cpu {
 
 // Whether `cells` are few enough, beside the work, for each thread to sum into a copy of its own.
-inline bool SuitsPrivateCopies(Storage storage, std::span<const Word> cells, size_t work,
-                               size_t threads) {
-  return cells.size_bytes() <= kMaxPrivateBytes &&
-         work / threads >= cells.size() / CellWords(storage) * kMinWorkPerPrivateCell;
+inline bool SuitsPrivateCopies(size_t cells, size_t cell_words, size_t work, size_t threads) {
+  return cells * cell_words * sizeof(Word) <= kMaxPrivateBytes &&
+         work / threads >= cells * kMinWorkPerPrivateCell;
 }
 
 // Runs `add` on each thread: the first adds to `cells`, and the others to empty copies, which are

@@ -5,130 +5,173 @@
 #include <vector>
 
 #include "core/limits.h"
+#include "core/status.h"
 #include "kernels/cpu/accumulate.h"
 #include "kernels/cpu/private_copies.h"
+#include "kernels/projecting.h"
+#include "kernels/total.h"
 
 namespace binfleet::cpu {
 namespace {
 
-struct Tile {
-  Run cells;
-  Run targets;  // Holds the target of each of its cells.
-};
-
-// Cells of the result, and the memory for them.
-struct Window {
-  Run cells;
-  Word* words;
-};
-
-bool Overlap(Run a, Run b) {
-  return std::max(a.first, b.first) < std::min(a.first + a.count, b.first + b.count);
-}
-
-// Joins neighbours that move as one axis, for longer inner loops. Leaves at least one.
-std::vector<AxisMap> JoinAxes(std::span<const AxisMap> axes) {
-  std::vector<AxisMap> joined = {{.extent = 1, .stride = 0}};
-  for (const AxisMap& axis : axes) {
-    AxisMap& last = joined.back();
-    if (last.extent == 1 || last.stride == axis.extent * axis.stride) {
-      last = {.extent = last.extent * axis.extent, .stride = axis.stride};
-    } else if (axis.extent > 1) {
-      joined.push_back(axis);
-    }
-  }
-  return joined;
-}
-
-// Adds `count` cells to those of target, target + stride, ... that are in the window.
+// Adds tiles to the totals of the cells `window` of a result.
 template <Storage kStorage>
-void AddLine(const Word* from, uint64_t count, uint64_t target, uint64_t stride, Window window) {
-  constexpr size_t kWords = CellWords(kStorage);
-  uint64_t place = target - window.cells.first;  // Wraps round below the window.
-  if (stride == 0) {
-    if (place >= window.cells.count) return;
-    std::array<Word, kWords> sum = {};
-    for (uint64_t i = 0; i < count; ++i) AddCell(kStorage, sum.data(), from + i * kWords);
-    AddCell(kStorage, window.words + place * kWords, sum.data());
-    return;
-  }
-  for (uint64_t i = 0; i < count; ++i, place += stride) {
-    if (place >= window.cells.count) continue;
-    AddCell(kStorage, window.words + place * kWords, from + i * kWords);
-  }
-}
-
 class Projector {
  public:
-  Projector(const CellMap& map, const Projection& projection)
-      : map_(map), bases_(projection.bases), axes_(JoinAxes(projection.axes)) {}
+  Projector(std::span<const AxisMap> axes, std::span<const uint64_t> bases, Run window,
+            Total<kStorage>* totals)
+      : outer_(axes.first(axes.size() - 1)),
+        inner_(axes.back()),
+        bases_(bases),
+        window_(window),
+        totals_(totals) {}
 
-  void AddTiles(std::span<const Tile> tiles, Window window) const {
-    VisitStorage(map_.storage, [&]<Storage kStorage>() {
-      for (const Tile& tile : tiles) {
-        if (Overlap(tile.targets, window.cells)) AddTile<kStorage>(tile.cells, window);
-      }
-    });
+  void AddTiles(const CellMap& map, Tiles tiles) {
+    for (const uint64_t tile : tiles.numbers) {
+      const Run cells = tiles.CellsOf(tile);
+      if (const Word* from = map.Find(cells.first)) AddTile(from, cells);
+    }
   }
 
  private:
+  static constexpr size_t kWords = CellWords(kStorage);
+
   // Divides to find the first cell's bins, and counts on from there, line by line.
-  template <Storage kStorage>
-  void AddTile(Run cells, Window window) const {
+  void AddTile(const Word* from, Run cells) {
     std::array<uint64_t, kMaxAxes> bins = {};
-    uint64_t block = cells.first;
-    for (size_t axis = axes_.size(); axis-- > 0;) {
-      bins[axis] = block % axes_[axis].extent;
-      block /= axes_[axis].extent;
+    uint64_t first = cells.first % inner_.extent;
+    uint64_t block = cells.first / inner_.extent;
+    for (size_t axis = outer_.size(); axis-- > 0;) {
+      bins[axis] = block % outer_[axis].extent;
+      block /= outer_[axis].extent;
     }
-    const size_t inner = axes_.size() - 1;
-    const Word* from = map_.Find(cells.first);
-    for (uint64_t left = cells.count; left > 0 && block < bases_.size();) {
-      const uint64_t count = std::min(left, axes_[inner].extent - bins[inner]);
-      if (bases_[block] != kDropped) {
-        uint64_t target = bases_[block];
-        for (size_t axis = 0; axis <= inner; ++axis) target += bins[axis] * axes_[axis].stride;
-        AddLine<kStorage>(from, count, target, axes_[inner].stride, window);
+    std::array<uint64_t, kMaxAxes> targets = {};  // What the block and the axes before each give.
+    size_t axis = 0;                              // The first whose bin has changed.
+    for (uint64_t left = cells.count; left > 0 && block < bases_.size(); first = 0) {
+      targets[0] = bases_[block];
+      for (; axis < outer_.size(); ++axis) {
+        const AxisMap& map = outer_[axis];
+        const uint64_t bin = MapBin(map.bins.data(), map.bins.size(), bins[axis]);
+        const bool dropped = bin == kDropped || targets[axis] == kDropped;
+        targets[axis + 1] = dropped ? kDropped : targets[axis] + bin * map.stride;
       }
-      from += count * CellWords(kStorage);
+      const uint64_t count = std::min(left, inner_.extent - first);
+      if (targets[axis] != kDropped) AddLine(from, first, first + count, targets[axis]);
+      from += count * kWords;
       left -= count;
-      bins[inner] = 0;
-      size_t axis = inner;
-      while (axis > 0 && ++bins[axis - 1] == axes_[axis - 1].extent) bins[--axis] = 0;
-      if (axis == 0) ++block;
+      while (axis > 0 && ++bins[axis - 1] == outer_[axis - 1].extent) bins[--axis] = 0;
+      if (axis == 0) {
+        ++block;
+      } else {
+        --axis;
+      }
     }
   }
 
-  const CellMap& map_;
+  // Adds the bins [bin, end) of the last axis.
+  void AddLine(const Word* from, uint64_t bin, uint64_t end, uint64_t target) {
+    const BinMap& map = inner_.bins;
+    for (auto next = std::ranges::upper_bound(map, bin, {}, &Segment::from); bin < end; ++next) {
+      const Segment& segment = next[-1];
+      const uint64_t count = (next == map.end() ? end : std::min(end, next->from)) - bin;
+      if (segment.to != kDropped) {
+        // It wraps round below the window.
+        const uint64_t place = target + MapBin(&segment, 1, bin) * inner_.stride - window_.first;
+        if (segment.merge == 1) {
+          AddEach(from, count, place);
+        } else {
+          AddMerged(from, count, place, segment.merge, (bin - segment.from) % segment.merge);
+        }
+      }
+      if (next == map.end()) return;
+      from += count * kWords;
+      bin += count;
+    }
+  }
+
+  void AddEach(const Word* from, uint64_t count, uint64_t place) {
+    for (uint64_t i = 0; i < count; ++i, place += inner_.stride) {
+      if (place < window_.count) totals_[place].AddPlain(from + i * kWords);
+    }
+  }
+
+  // The first target has had `done` of its `merge` bins.
+  void AddMerged(const Word* from, uint64_t count, uint64_t place, uint64_t merge, uint64_t done) {
+    for (; count > 0; place += inner_.stride, done = 0) {
+      const uint64_t together = std::min(count, merge - done);
+      if (place < window_.count) {
+        Total<kStorage> total = totals_[place];
+        for (uint64_t i = 0; i < together; ++i) total.AddPlain(from + i * kWords);
+        totals_[place] = total;
+      }
+      from += together * kWords;
+      count -= together;
+    }
+  }
+
+  const std::span<const AxisMap> outer_;
+  const AxisMap& inner_;
   const std::span<const uint64_t> bases_;
-  const std::vector<AxisMap> axes_;
+  const Run window_;
+  Total<kStorage>* const totals_;
 };
+
+template <Storage kStorage>
+absl::Status SumTiles(const CellMap& map, Tiles tiles, const Projection& projection, Run window,
+                      Word* result, ThreadPool& pool) {
+  const std::vector<AxisMap> axes = JoinAxes(projection.axes);
+  const size_t work = tiles.numbers.size() << tiles.shift;
+  const size_t threads = pool.ThreadsFor(work);
+  // Threads share out the tiles if the window is small, and otherwise the window.
+  const size_t copies =
+      SuitsPrivateCopies(window.count, TotalWords(kStorage), work, threads) ? threads : 1;
+  BF_ASSIGN_OR_RETURN(const ZeroedWords memory,
+                      ZeroedWords::Allocate(copies * window.count * TotalWords(kStorage)));
+  auto* totals = reinterpret_cast<Total<kStorage>*>(memory.words().data());
+  pool.ForEach(threads, [&](size_t thread) {
+    if (copies == threads) {
+      const Run part = PartOf({0, tiles.numbers.size()}, thread, threads);
+      Projector(axes, projection.bases, window, totals + thread * window.count)
+          .AddTiles(map, {tiles.numbers.subspan(part.first, part.count), tiles.shift});
+    } else {
+      const Run part = PartOf(window, thread, threads);
+      Projector(axes, projection.bases, part, totals + (part.first - window.first))
+          .AddTiles(map, {SelectTiles(projection, part, tiles), tiles.shift});
+    }
+  });
+  pool.ShareOut(window.count, [&](Run part, size_t /*thread*/) {
+    for (uint64_t i = part.first; i < part.first + part.count; ++i) {
+      for (size_t copy = 1; copy < copies; ++copy) totals[i].Add(totals[copy * window.count + i]);
+      totals[i].Write(result, i);
+    }
+  });
+  return absl::OkStatus();
+}
+
+void MoveCells(const CellMap& map, const Move& move, Word* result) {
+  const Word* from = map.Find(move.cells.first);
+  if (from == nullptr) return;
+  const size_t step = CellFormat::Reduced(map.storage).words() / map.cell_words;
+  Word* into = result + move.place * map.cell_words * step;
+  for (size_t i = 0; i < move.cells.count * map.cell_words; ++i) into[i * step] = from[i];
+}
 
 }  // namespace
 
-void ProjectTiles(const TileTable& table, const Projection& projection, Run window,
-                  std::span<Word> result, ThreadPool& pool) {
-  const CellMap& map = table.map();
-  std::vector<Tile> tiles;
-  for (const uint64_t tile : table.Tiles()) {
-    const Run cells = {tile << map.tile_shift, uint64_t{1} << map.tile_shift};
-    const Run targets = projection.Bounds(cells);
-    if (Overlap(targets, window)) tiles.push_back({cells, targets});
-  }
-  const Projector projector(map, projection);
-  const size_t work = tiles.size() << map.tile_shift;
-  const size_t threads = pool.ThreadsFor(work);
-  // Threads share out the tiles if the window is small, and otherwise the window.
-  if (SuitsPrivateCopies(map.storage, result, work, threads)) {
-    SumPrivateCopies(pool, threads, map.storage, result, [&](size_t thread, std::span<Word> copy) {
-      const Run part = PartOf({0, tiles.size()}, thread, threads);
-      projector.AddTiles(std::span(tiles).subspan(part.first, part.count), {window, copy.data()});
+absl::Status ProjectTiles(const CellMap& map, std::span<const uint64_t> tiles,
+                          const Projection& projection, Run window, Word* result,
+                          ThreadPool& pool) {
+  if (tiles.empty() || window.count == 0) return absl::OkStatus();
+  if (const auto moves = PlanMoves(projection, window, {tiles, map.tile_shift})) {
+    const size_t threads = pool.ThreadsFor(window.count);
+    pool.ForEach(threads, [&](size_t thread) {
+      const Run part = PartOf({0, moves->size()}, thread, threads);
+      for (size_t i = 0; i < part.count; ++i) MoveCells(map, (*moves)[part.first + i], result);
     });
-    return;
+    return absl::OkStatus();
   }
-  pool.ForEach(threads, [&](size_t thread) {
-    const Run part = PartOf(window, thread, threads);
-    projector.AddTiles(tiles, {part, result.data() + (part.first - window.first) * map.cell_words});
+  return VisitStorage(map.storage, [&]<Storage kStorage>() {
+    return SumTiles<kStorage>(map, {tiles, map.tile_shift}, projection, window, result, pool);
   });
 }
 

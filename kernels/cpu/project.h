@@ -3,15 +3,17 @@
 
 #include <span>
 
+#include "absl/status/status.h"
 #include "core/projection.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cpu/tile_table.h"
 
 namespace binfleet::cpu {
 
-// Adds the cells `window` of the projection's result to `result`.
-void ProjectTiles(const TileTable& table, const Projection& projection, Run window,
-                  std::span<Word> result, ThreadPool& pool);
+// Writes what `tiles` give to the cells `window` of the projection's result to `result`, whose
+// Reduced cells start as zeros.
+absl::Status ProjectTiles(const CellMap& map, std::span<const uint64_t> tiles,
+                          const Projection& projection, Run window, Word* result, ThreadPool& pool);
 
 }  // namespace binfleet::cpu
 

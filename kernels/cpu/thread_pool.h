@@ -27,6 +27,10 @@ class ThreadPool {
   // never holds it up.
   void ForEach(size_t parts, absl::FunctionRef<void(size_t part)> run) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // Cuts 0..count-1 into ThreadsFor(count) parts, and calls `run` with each and its number.
+  void ShareOut(size_t count, absl::FunctionRef<void(Run part, size_t thread)> run)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
  private:
   struct Job {
     absl::FunctionRef<void(size_t)> run;

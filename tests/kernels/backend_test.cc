@@ -53,6 +53,7 @@ absl::StatusOr<std::vector<Word>> ReadAll(const absl::StatusOr<std::unique_ptr<S
   BF_RETURN_IF_ERROR(scratch.status());
   std::vector<Word> words((*scratch)->words());
   BF_RETURN_IF_ERROR((*scratch)->Read(0, words));
+  words.resize(RoundCells((*scratch)->format(), words).size());
   return words;
 }
 
@@ -84,6 +85,12 @@ absl::Status CheckedStore::Add(const Sums& sums) {
   return store_->Add(sums);
 }
 
+absl::Status CheckedStore::Set(const Sums& sums) {
+  reference_.Set(sums);
+  BF_RETURN_IF_ERROR(store_->Reserve(reference_.Tiles()));
+  return store_->Set(sums);
+}
+
 absl::Status CheckedStore::CheckTiles() {
   constexpr size_t kTilesAtOnce = 256;
   std::vector<uint64_t> tiles;
@@ -105,9 +112,12 @@ absl::Status CheckedStore::CheckTiles() {
 absl::Status CheckedStore::CheckProjection(const Projection& projection,
                                            std::span<const Run> windows) {
   Reference expected = reference_.Project(projection);
+  const std::vector<uint64_t> tiles = reference_.Tiles();
   for (const Run& window : windows) {
+    std::optional<std::span<const uint64_t>> listed;
+    if (++projections_ % 2 == 0) listed = tiles;
     BF_ASSIGN_OR_RETURN(const std::vector<Word> words,
-                        ReadAll(store_->Project(projection, window)));
+                        ReadAll(store_->Project(projection, window, listed)));
     if (words.size() != window.count * layout_->cell_words()) {
       return absl::UnknownError(absl::StrCat(words.size(), " words for ", window.count, " cells"));
     }

@@ -42,6 +42,7 @@ std::shared_ptr<const Layout> MakeLayout(std::vector<Axis> axes, Storage storage
 // The tiles that hold cells 0..cells-1.
 std::vector<uint64_t> FirstTiles(const Layout& layout, uint64_t cells);
 
+// As Plain cells.
 absl::StatusOr<std::vector<Word>> ReadAll(const absl::StatusOr<std::unique_ptr<Scratch>>& scratch);
 
 // A store and its reference, which take the same input. Tiles are reserved as they are needed.
@@ -55,6 +56,7 @@ class CheckedStore {
   absl::Status Fill(const Events& events);
   absl::Status Scatter(const Entries& entries);
   absl::Status Add(const Sums& sums);
+  absl::Status Set(const Sums& sums);
 
   // Each says where the two differ.
   absl::Status CheckTiles();
@@ -68,6 +70,7 @@ class CheckedStore {
   std::unique_ptr<CellStore> store_;
   Reference reference_;
   std::vector<uint64_t> flat_tiles_;
+  int projections_ = 0;  // Every other one is given a list of tiles.
 };
 
 }  // namespace binfleet

@@ -136,16 +136,29 @@ void Reference::Add(const Sums& sums) {
   }
 }
 
+void Reference::Set(const Sums& sums) {
+  for (const Run& run : sums.runs) {
+    for (uint64_t i = 0; i < run.count; ++i) Touch(run.first + i) = {};
+  }
+  Add(sums);
+}
+
 Reference Reference::Project(const Projection& projection) const {
   Reference result(layout_);
   for (const auto& [cell, moments] : cells_) {
     uint64_t rest = cell;
     uint64_t target = 0;
+    bool dropped = false;
     for (size_t axis = projection.axes.size(); axis-- > 0;) {
-      target += rest % projection.axes[axis].extent * projection.axes[axis].stride;
-      rest /= projection.axes[axis].extent;
+      const AxisMap& map = projection.axes[axis];
+      const uint64_t bin = rest % map.extent;
+      rest /= map.extent;
+      const Segment* segment = &map.bins.back();
+      while (segment->from > bin) --segment;
+      dropped |= segment->to == kDropped;
+      target += (segment->to + (bin - segment->from) / segment->merge) * map.stride;
     }
-    if (rest >= projection.bases.size() || projection.bases[rest] == kDropped) continue;
+    if (dropped || rest >= projection.bases.size() || projection.bases[rest] == kDropped) continue;
     result.Touch(projection.bases[rest] + target) += moments;
   }
   return result;

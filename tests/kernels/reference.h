@@ -27,6 +27,7 @@ class Reference {
   void Fill(const Events& events);
   void Scatter(const Entries& entries);
   void Add(const Sums& sums);
+  void Set(const Sums& sums);
 
   Reference Project(const Projection& projection) const;
 
