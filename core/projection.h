@@ -15,8 +15,8 @@ struct AxisMap {
   bool keeps_every_bin() const { return bins.size() == 1 && bins[0] == Segment{0, 0, 1}; }
   bool sums_every_bin() const { return bins.size() == 1 && bins[0] == Segment{0, 0, kAllBins}; }
 
-  uint64_t extent;  // In the source.
-  uint64_t stride;  // In the result; 0 if the result lacks the axis.
+  uint64_t extent = 1;  // In the source.
+  uint64_t stride = 0;  // In the result; 0 if the result lacks the axis.
   BinMap bins = {{0, 0, stride == 0 ? kAllBins : 1}};
 };
 

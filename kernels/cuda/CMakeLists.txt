@@ -5,6 +5,7 @@ target_sources(binfleet_kernels PRIVATE
   fill.cu
   partition.cc
   project.cc
+  project.cu
   reduce.cu
   rows.cc
   runtime.cc

@@ -87,15 +87,16 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
   }
 }
 
-template <typename View>
-cudaError_t LaunchPrivately(void (*kernel)(View, CellMap, PrivateCopies), int items, const Gpu& gpu,
-                            const View& view, const CellMap& map, const PrivateCopies& copies) {
+// Launches up to `wanted` blocks, one for each multiprocessor at most.
+template <typename View, typename Target>
+cudaError_t LaunchPrivately(void (*kernel)(View, Target, PrivateCopies), unsigned wanted,
+                            const Gpu& gpu, const View& view, const Target& target,
+                            const PrivateCopies& copies) {
   const cudaError_t error = cudaFuncSetAttribute(
       kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(gpu.shared_bytes));
   if (error != cudaSuccess) return error;
-  const unsigned blocks = std::min<unsigned>(
-      BlocksFor(view.end - view.begin, tuning::kPrivateThreads * items), gpu.multiprocessors);
-  kernel<<<blocks, tuning::kPrivateThreads, copies.bytes, gpu.stream>>>(view, map, copies);
+  const unsigned blocks = std::min<unsigned>(wanted, gpu.multiprocessors);
+  kernel<<<blocks, tuning::kPrivateThreads, copies.bytes, gpu.stream>>>(view, target, copies);
   return cudaGetLastError();
 }
 
@@ -115,7 +116,9 @@ cudaError_t Accumulate(const Gpu& gpu, const View& view, const CellMap& map,
   if (copies.copies == 0) return AccumulateGlobally(gpu, view, map);
   return VisitStorage(map.storage, [&](auto storage) {
     constexpr Storage kStorage = decltype(storage)::value;
-    return LaunchPrivately(AddPrivately<kStorage, View>, kItems<kStorage>, gpu, view, map, copies);
+    const unsigned blocks =
+        BlocksFor(view.end - view.begin, tuning::kPrivateThreads * kItems<kStorage>);
+    return LaunchPrivately(AddPrivately<kStorage, View>, blocks, gpu, view, map, copies);
   });
 }
 

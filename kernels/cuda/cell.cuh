@@ -24,15 +24,19 @@ struct Cell {
   __device__ bool empty() const { return IsEmpty(words, kWords); }
   __device__ void Add(const Cell& other) { AddCell(S, words, other.words); }
 
-  __device__ Cell OfLane(int lane) const {
-    Cell cell;
-#pragma unroll
-    for (int i = 0; i < kWords; ++i) cell.words[i] = __shfl_sync(kAllLanes, words[i], lane);
-    return cell;
-  }
-
   Word words[kWords];
 };
+
+// Another lane's copy of a value that is made of words.
+template <typename Value>
+__device__ Value OfLane(Value value, int lane) {
+  Word words[sizeof(Value) / sizeof(Word)];
+  memcpy(words, &value, sizeof(value));
+#pragma unroll
+  for (Word& word : words) word = __shfl_sync(kAllLanes, word, lane);
+  memcpy(&value, words, sizeof(value));
+  return value;
+}
 
 // Calls `visit` with the storage as a constant.
 template <typename Visitor>
@@ -132,8 +136,8 @@ __device__ void WarpAtomicAdd(Word* into, const Cell<S>& cell) {
 
 // Of the lanes that share a target, leaves the sum in the first and drops the others. Matching all
 // lanes is slow, so that happens only when two neighbours show that some bin is hot.
-template <Storage S>
-__device__ void CombineLanes(uint64_t& target, Cell<S>& value) {
+template <typename Value>
+__device__ void CombineLanes(uint64_t& target, Value& value) {
   const unsigned above = ~1U << Lane();
   const bool live = target != kDropped;
   const int neighbour = __ffs(__ballot_sync(kAllLanes, live) & above) - 1;
@@ -146,7 +150,7 @@ __device__ void CombineLanes(uint64_t& target, Cell<S>& value) {
   if (rank != 0) target = kDropped;
   // A tree: in each round, peers of even rank take in the next, and those of odd rank leave.
   for (unsigned later = live ? peers & above : 0; __any_sync(kAllLanes, later != 0); rank /= 2) {
-    const Cell<S> next = value.OfLane(__ffs(later) - 1);
+    const Value next = OfLane(value, __ffs(later) - 1);
     if (later != 0) value.Add(next);
     later &= ~__ballot_sync(kAllLanes, rank % 2 != 0);
   }

@@ -6,13 +6,15 @@
 #include <string>
 
 #include "kernels/backend.h"
+#include "kernels/cuda/context.h"
 
 namespace binfleet::cuda {
 
 // Both are called with the device current.
 absl::StatusOr<std::string> NewNcclId();
-absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(int ordinal, const std::string& id, int rank,
-                                                       int ranks, const KeepWaiting& wait);
+absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(const Context& context,
+                                                       const std::string& id, int rank, int ranks,
+                                                       const KeepWaiting& wait);
 
 }  // namespace binfleet::cuda
 

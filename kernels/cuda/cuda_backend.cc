@@ -8,10 +8,15 @@
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cuda_store.h"
 #include "kernels/cuda/rows.h"
+#include "kernels/cuda/scratch.h"
 #include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
 namespace {
+
+ReducedCells CellsOf(Scratch& scratch) {
+  return {scratch.format().storage, scratch.data(), scratch.cells()};
+}
 
 class CudaBackend final : public Backend {
  public:
@@ -39,6 +44,37 @@ class CudaBackend final : public Backend {
                         tuning::kMaxBinnedRows, bin);
   }
 
+  absl::StatusOr<std::unique_ptr<Scratch>> NewScratch(Storage storage, uint64_t cells) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    BF_ASSIGN_OR_RETURN(auto scratch,
+                        DeviceScratch::Zeros(*context_, CellFormat::Reduced(storage), cells));
+    BF_RETURN_IF_ERROR(context_->Synchronize());
+    return scratch;
+  }
+
+  absl::Status AddMultiple(Scratch& into, Scratch& from, Factors factors) override {
+    BF_RETURN_IF_ERROR(CheckOperands(into, from));
+    if (into.cells() == 0) return absl::OkStatus();
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    BF_RETURN_IF_CUDA_ERROR(
+        LaunchAddMultiple(context_->gpu(), CellsOf(into), CellsOf(from), factors));
+    return context_->Synchronize();
+  }
+
+  absl::StatusOr<Compensated> SumNll(Scratch& observed, Scratch& expected,
+                                     std::span<const CountedBins> axes, uint64_t first) override {
+    BF_RETURN_IF_ERROR(CheckOperands(observed, expected));
+    if (observed.cells() == 0) return Compensated();
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    BF_ASSIGN_OR_RETURN(const auto uploaded, context_->Upload(axes));
+    BF_ASSIGN_OR_RETURN(const auto total, context_->working().AllocateZeros<LongSum>(1));
+    const NllView view = {CellsOf(observed), CellsOf(expected), uploaded.get(), axes.size(), first};
+    BF_RETURN_IF_CUDA_ERROR(LaunchNll(context_->gpu(), view, total.get()));
+    LongSum sum;
+    BF_RETURN_IF_ERROR(context_->Download(&sum, total.get(), sizeof(sum)));
+    return sum.Folded();
+  }
+
   absl::Status Fetch(const Column& column, void* host) override {
     if (column.bytes() == 0) return absl::OkStatus();
     if (!column.on_device) {
@@ -63,7 +99,7 @@ class CudaBackend final : public Backend {
                                                                  int ranks,
                                                                  const KeepWaiting& wait) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
-    return JoinNccl(context_->ordinal(), id, rank, ranks, wait);
+    return JoinNccl(*context_, id, rank, ranks, wait);
   }
 
  private:

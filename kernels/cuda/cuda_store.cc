@@ -12,6 +12,7 @@
 #include "kernels/cuda/strategy.h"
 #include "kernels/cuda/tile_table.h"
 #include "kernels/cuda/tuning.h"
+#include "kernels/projecting.h"
 
 namespace binfleet::cuda {
 namespace {
@@ -65,32 +66,14 @@ class CudaStore final : public CellStore {
                         });
   }
 
-  absl::Status Add(const Sums& sums) override {
-    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
-    std::vector<RunStart> starts;
-    uint64_t cells = 0;
-    for (const Run& run : sums.runs) {
-      if (run.count != 0) starts.push_back({run.first, cells});
-      cells += run.count;
-    }
-    // A chunk has at most as many runs as cells, and those that it needs travel with it.
-    const size_t words = table_.map().cell_words;
-    const size_t per_chunk = Staging::RowsPerChunk(words * sizeof(Word) + sizeof(RunStart));
-    for (uint64_t begin = 0; begin < cells; begin += per_chunk) {
-      const uint64_t end = std::min(begin + per_chunk, cells);
-      const auto first = std::ranges::upper_bound(starts, begin, {}, &RunStart::position) - 1;
-      const auto last = std::ranges::lower_bound(starts, end, {}, &RunStart::position);
-      BF_RETURN_IF_ERROR(
-          AddSums(begin, {first, last}, sums.words.subspan(begin * words, (end - begin) * words)));
-    }
-    return absl::OkStatus();
-  }
+  absl::Status Add(const Sums& sums) override { return SendSums(sums, LaunchAdd); }
+  absl::Status Set(const Sums& sums) override { return SendSums(sums, LaunchSet); }
 
   absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
     const CellMap& map = table_.map();
-    const size_t words = (tiles.size() << map.tile_shift) * map.cell_words;
-    BF_ASSIGN_OR_RETURN(auto scratch, DeviceScratch::Zeros(context_, words));
+    BF_ASSIGN_OR_RETURN(auto scratch, DeviceScratch::Zeros(context_, CellFormat::Plain(map.storage),
+                                                           tiles.size() << map.tile_shift));
     if (!tiles.empty()) {
       BF_ASSIGN_OR_RETURN(const auto uploaded, context_.Upload(tiles));
       BF_RETURN_IF_CUDA_ERROR(
@@ -100,17 +83,25 @@ class CudaStore final : public CellStore {
     return scratch;
   }
 
-  absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection,
-                                                   Run window) override {
+  absl::StatusOr<std::unique_ptr<Scratch>> Project(
+      const Projection& projection, Run window,
+      std::optional<std::span<const uint64_t>> tiles) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
-    BF_ASSIGN_OR_RETURN(auto scratch,
-                        DeviceScratch::Zeros(context_, window.count * table_.map().cell_words));
-    BF_RETURN_IF_ERROR(ProjectTiles(context_, table_, projection, window, scratch->data()));
+    const CellMap& map = table_.map();
+    BF_ASSIGN_OR_RETURN(
+        auto scratch,
+        DeviceScratch::Zeros(context_, CellFormat::Reduced(map.storage), window.count));
+    std::vector<uint64_t> selected;
+    if (!tiles) selected = SelectTiles(projection, window, {table_.SortedTiles(), map.tile_shift});
+    BF_RETURN_IF_ERROR(
+        ProjectTiles(context_, map, tiles.value_or(selected), projection, window, scratch->data()));
     BF_RETURN_IF_ERROR(table_.CheckMisses());
     return scratch;
   }
 
  private:
+  using SumsLauncher = decltype(&LaunchAdd);
+
   absl::Status QueueFill(const Events& events) {
     RowsView rows = axes_.View(events.coordinates);
     rows.width = events.width;
@@ -150,8 +141,29 @@ class CudaStore final : public CellStore {
     return BF_CUDA_STATUS(LaunchFill(gpu, rows, table_.map(), PlanCopies(gpu, work)));
   }
 
-  absl::Status AddSums(uint64_t begin, std::span<const RunStart> runs,
-                       std::span<const Word> words) {
+  absl::Status SendSums(const Sums& sums, SumsLauncher launch) {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
+    std::vector<RunStart> starts;
+    uint64_t cells = 0;
+    for (const Run& run : sums.runs) {
+      if (run.count != 0) starts.push_back({run.first, cells});
+      cells += run.count;
+    }
+    // A chunk has at most as many runs as cells, and those that it needs travel with it.
+    const size_t words = table_.map().cell_words;
+    const size_t per_chunk = Staging::RowsPerChunk(words * sizeof(Word) + sizeof(RunStart));
+    for (uint64_t begin = 0; begin < cells; begin += per_chunk) {
+      const uint64_t end = std::min(begin + per_chunk, cells);
+      const auto first = std::ranges::upper_bound(starts, begin, {}, &RunStart::position) - 1;
+      const auto last = std::ranges::lower_bound(starts, end, {}, &RunStart::position);
+      BF_RETURN_IF_ERROR(SendChunk(
+          begin, {first, last}, sums.words.subspan(begin * words, (end - begin) * words), launch));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status SendChunk(uint64_t begin, std::span<const RunStart> runs,
+                         std::span<const Word> words, SumsLauncher launch) {
     const void* run_data = runs.data();
     const void* word_data = words.data();
     const Staging::Array arrays[] = {{&run_data, runs.size_bytes()},
@@ -162,7 +174,7 @@ class CudaStore final : public CellStore {
                              .runs = static_cast<const RunStart*>(run_data),
                              .run_count = runs.size(),
                              .words = static_cast<const Word*>(word_data)};
-      return BF_CUDA_STATUS(LaunchAdd(context_.gpu(), view, table_.map()));
+      return BF_CUDA_STATUS(launch(context_.gpu(), view, table_.map()));
     });
   }
 

@@ -111,7 +111,9 @@ unsigned BlocksToLocate(const RowsView& rows) {
 cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                        const PrivateCopies& copies) {
   if (!copies.counts) return Accumulate(gpu, rows, map, copies);
-  return LaunchPrivately(CountPrivately, tuning::kCountItems, gpu, rows, map, copies);
+  const unsigned blocks =
+      BlocksFor(rows.end - rows.begin, tuning::kPrivateThreads * tuning::kCountItems);
+  return LaunchPrivately(CountPrivately, blocks, gpu, rows, map, copies);
 }
 
 cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells) {

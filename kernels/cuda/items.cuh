@@ -6,6 +6,8 @@
 #include <cstdint>
 
 #include "core/column.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
 
@@ -35,9 +37,26 @@ __device__ void ForEachItems(uint64_t begin, uint64_t end, const Visitor& visit)
   }
 }
 
+template <typename Visitor>
+__device__ void ForEachIndex(uint64_t count, const Visitor& visit) {
+  ForEachItems<1>(0, count, [&](Items items) {
+    if (items.has(0)) visit(items.first);
+  });
+}
+
 // Blocks that cover `count` entries, as far as a grid reaches.
 inline unsigned BlocksFor(uint64_t count, uint64_t per_block) {
   return std::min<uint64_t>((count + per_block - 1) / per_block, INT32_MAX);
+}
+
+// Launches a kernel that goes through `count` things with ForEachIndex.
+template <typename Kernel, typename... Arguments>
+cudaError_t LaunchOver(const Gpu& gpu, uint64_t count, Kernel kernel,
+                       const Arguments&... arguments) {
+  const unsigned blocks = std::min<unsigned>(BlocksFor(count, tuning::kThreads),
+                                             gpu.multiprocessors * tuning::kResidentBlocks);
+  kernel<<<blocks, tuning::kThreads, 0, gpu.stream>>>(arguments...);
+  return cudaGetLastError();
 }
 
 // Out of line, since a switch over all types for every item would swell each kernel.

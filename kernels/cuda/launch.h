@@ -9,6 +9,10 @@
 
 #include "kernels/cuda/views.h"
 
+namespace binfleet {
+struct Move;
+}  // namespace binfleet
+
 namespace binfleet::cuda {
 
 struct Gpu {
@@ -21,9 +25,27 @@ struct Gpu {
 // Each of these adds to `map`, through `copies` if there are any.
 cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                        const PrivateCopies& copies);
-cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& projection, const CellMap& map,
-                          const PrivateCopies& copies);
 cudaError_t LaunchAdd(const Gpu& gpu, const SumsView& sums, const CellMap& map);
+
+cudaError_t LaunchSet(const Gpu& gpu, const SumsView& sums, const CellMap& map);
+
+// Each of these writes Reduced cells to `out`. It starts as zeros, and so do the window's `totals`.
+cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& view, const PrivateCopies& copies,
+                          Word* totals, Word* out);
+cudaError_t LaunchMove(const Gpu& gpu, const CellMap& map, const Move* moves, size_t count,
+                       Word* out);
+
+cudaError_t LaunchAddMultiple(const Gpu& gpu, ReducedCells into, ReducedCells from,
+                              Factors factors);
+
+// Adds to `total`.
+cudaError_t LaunchNll(const Gpu& gpu, const NllView& view, LongSum* total);
+
+// The steps of a compensated all-reduce. The ranks take the largest of their exponents after the
+// first, and the sum of their parts after the second.
+cudaError_t LaunchFindExponents(const Gpu& gpu, const SplitView& view);
+cudaError_t LaunchSplit(const Gpu& gpu, const SplitView& view, int ranks);
+cudaError_t LaunchJoin(const Gpu& gpu, const SplitView& view);
 
 // Writes the cell of each entry, or kDropped.
 cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells);

@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "kernels/cuda/communicator.h"
 #include "kernels/cuda/runtime.h"
+#include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
 namespace {
@@ -62,39 +63,73 @@ absl::StatusOr<const Nccl*> Library() {
 // Non-blocking, so that a rank which has died or never comes cannot hang the others.
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(const Nccl& nccl, int ordinal, Stream stream)
-      : nccl_(nccl), ordinal_(ordinal), stream_(std::move(stream)) {}
+  NcclCommunicator(const Nccl& nccl, const Context& context, Stream stream, Pool pool)
+      : nccl_(nccl),
+        ordinal_(context.ordinal()),
+        gpu_(context.gpu()),
+        stream_(std::move(stream)),
+        pool_(std::move(pool)) {
+    gpu_.stream = stream_.get();
+  }
 
   // An orderly shutdown would wait for the other ranks.
   ~NcclCommunicator() override {
     const auto scope = DeviceScope::Enter(ordinal_);
     Abort().IgnoreError();
+    pool_ = {};
     stream_.reset();
   }
 
   absl::Status Join(const ncclUniqueId& id, int rank, int ranks, const KeepWaiting& wait) {
+    ranks_ = ranks;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     BF_RETURN_IF_ERROR(nccl_.Check(nccl_.init_rank(&comm_, ranks, id, rank, &config), "join"));
     return Poll("join", wait);
   }
 
-  absl::Status AllReduce(Storage storage, Scratch& scratch, const KeepWaiting& wait) override {
+  absl::Status AllReduce(Scratch& scratch, const KeepWaiting& wait) override {
     if (comm_ == nullptr) return absl::FailedPreconditionError("the communicator was aborted");
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, DeviceScope::Enter(ordinal_));
-    absl::Status status = Sum(storage, scratch, wait);
+    absl::Status status = Sum(scratch, wait);
     if (!status.ok()) status.Update(Abort());
     return status;
   }
 
  private:
-  absl::Status Sum(Storage storage, Scratch& scratch, const KeepWaiting& wait) {
-    if (IsMean(storage)) return Invalid("an all-reduce cannot sum means");
-    const ncclDataType_t type = storage == Storage::kInt64 ? ncclInt64 : ncclFloat64;
-    BF_RETURN_IF_ERROR(nccl_.Check(nccl_.all_reduce(scratch.data(), scratch.data(), scratch.words(),
-                                                    type, ncclSum, comm_, stream_.get()),
-                                   "all-reduce"));
-    return Poll("all-reduce", wait);
+  absl::Status Sum(Scratch& scratch, const KeepWaiting& wait) {
+    const CellFormat format = scratch.format();
+    if (IsMean(format.storage)) return Invalid("an all-reduce cannot sum means");
+    if (scratch.words() == 0) return absl::OkStatus();
+    if (format.compensated) return SumCompensated(scratch, wait);
+    const ncclDataType_t type = format.storage == Storage::kInt64 ? ncclInt64 : ncclFloat64;
+    return Reduce(scratch.data(), scratch.words(), type, ncclSum, wait);
+  }
+
+  // NCCL rounds as it adds. So the ranks agree on the size of each number, and split it on common
+  // grids into three parts, of which the upper two add exactly in any order.
+  absl::Status SumCompensated(Scratch& scratch, const KeepWaiting& wait) {
+    const size_t count = scratch.words() / 2;
+    BF_ASSIGN_OR_RETURN(const auto exponents, pool_.Allocate<int32_t>(count));
+    BF_ASSIGN_OR_RETURN(const auto parts, pool_.Allocate<LongSum>(count));
+    const SplitView view = {scratch.data(), count, exponents.get(), parts.get()};
+    BF_RETURN_IF_CUDA_ERROR(LaunchFindExponents(gpu_, view));
+    BF_RETURN_IF_ERROR(Reduce(view.exponents, count, ncclInt32, ncclMax, wait));
+    BF_RETURN_IF_CUDA_ERROR(LaunchSplit(gpu_, view, ranks_));
+    BF_RETURN_IF_ERROR(
+        Reduce(view.parts, count * sizeof(LongSum) / sizeof(double), ncclFloat64, ncclSum, wait));
+    BF_RETURN_IF_CUDA_ERROR(LaunchJoin(gpu_, view));
+    return BF_CUDA_STATUS(cudaStreamSynchronize(gpu_.stream));
+  }
+
+  // It aborts at once if it fails, since NCCL may yet use the data, which the caller will free.
+  absl::Status Reduce(void* data, size_t count, ncclDataType_t type, ncclRedOp_t operation,
+                      const KeepWaiting& wait) {
+    absl::Status status = nccl_.Check(
+        nccl_.all_reduce(data, data, count, type, operation, comm_, gpu_.stream), "all-reduce");
+    if (status.ok()) status = Poll("all-reduce", wait);
+    if (!status.ok()) status.Update(Abort());
+    return status;
   }
 
   // Waits until NCCL has queued what was asked of it, and the stream has run it.
@@ -125,7 +160,10 @@ class NcclCommunicator final : public Communicator {
 
   const Nccl& nccl_;
   int ordinal_;
+  Gpu gpu_;
   Stream stream_;
+  Pool pool_;
+  int ranks_ = 0;
   ncclComm_t comm_ = nullptr;
 };
 
@@ -138,8 +176,9 @@ absl::StatusOr<std::string> NewNcclId() {
   return std::string(id.internal, sizeof(id.internal));
 }
 
-absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(int ordinal, const std::string& id, int rank,
-                                                       int ranks, const KeepWaiting& wait) {
+absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(const Context& context,
+                                                       const std::string& id, int rank, int ranks,
+                                                       const KeepWaiting& wait) {
   ncclUniqueId unique_id;
   if (id.size() != sizeof(unique_id.internal)) {
     return Invalid("an NCCL id has ", sizeof(unique_id.internal), " bytes, not ", id.size());
@@ -148,7 +187,10 @@ absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(int ordinal, const std::s
   std::memcpy(unique_id.internal, id.data(), id.size());
   BF_ASSIGN_OR_RETURN(const Nccl* nccl, Library());
   BF_ASSIGN_OR_RETURN(Stream stream, NewStream(cudaStreamNonBlocking, kStreamPriority));
-  auto communicator = std::make_unique<NcclCommunicator>(*nccl, ordinal, std::move(stream));
+  BF_ASSIGN_OR_RETURN(Pool pool,
+                      Pool::Create(context.ordinal(), stream.get(), tuning::kKeptWorkingBytes));
+  auto communicator =
+      std::make_unique<NcclCommunicator>(*nccl, context, std::move(stream), std::move(pool));
   BF_RETURN_IF_ERROR(communicator->Join(unique_id, rank, ranks, wait));
   return communicator;
 }

@@ -6,9 +6,9 @@ absl::StatusOr<std::string> NewNcclId() {
   return absl::UnimplementedError("this build has no NCCL; install nccl.h and build again");
 }
 
-absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(int /*ordinal*/, const std::string& /*id*/,
-                                                       int /*rank*/, int /*ranks*/,
-                                                       const KeepWaiting& /*wait*/) {
+absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(const Context& /*context*/,
+                                                       const std::string& /*id*/, int /*rank*/,
+                                                       int /*ranks*/, const KeepWaiting& /*wait*/) {
   return NewNcclId().status();
 }
 

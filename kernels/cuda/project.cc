@@ -1,70 +1,75 @@
 #include "kernels/cuda/project.h"
 
-#include <span>
+#include <algorithm>
 #include <vector>
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/strategy.h"
+#include "kernels/projecting.h"
 
 namespace binfleet::cuda {
 namespace {
 
-// Each axis costs a division for each cell, so neighbours that move as one become one.
-std::vector<AxisMap> MergeAxes(std::span<const AxisMap> axes) {
-  std::vector<AxisMap> merged;
+// Describes the axes to the view, and returns the segments that it then points to.
+absl::StatusOr<DeviceArray<Segment>> UploadAxes(Context& context, std::span<const AxisMap> axes,
+                                                ProjectionView& view) {
+  std::vector<Segment> segments;
   for (const AxisMap& axis : axes) {
-    if (!merged.empty() && merged.back().stride == axis.stride * axis.extent) {
-      merged.back() = {merged.back().extent * axis.extent, axis.stride};
-    } else {
-      merged.push_back(axis);
-    }
+    const bool plain = axis.keeps_every_bin() || axis.sums_every_bin();
+    view.axes[view.rank++] = {.extent = axis.extent,
+                              .inverse = UINT64_MAX / axis.extent,
+                              .stride = axis.sums_every_bin() ? 0 : axis.stride,
+                              .segment_count = plain ? 0 : axis.bins.size()};
+    if (!plain) segments.insert(segments.end(), axis.bins.begin(), axis.bins.end());
   }
-  return merged;
+  BF_ASSIGN_OR_RETURN(auto uploaded, context.Upload<Segment>(segments));
+  const Segment* next = uploaded.get();
+  for (AxisView& axis : std::span(view.axes, view.rank)) {
+    axis.segments = next;
+    next += axis.segment_count;
+  }
+  return uploaded;
 }
 
-// Appends those of the ascending `tiles` that may reach the window, settling many at a time.
-void SelectTiles(const Projection& projection, Run window, int tile_shift,
-                 std::span<const uint64_t> tiles, std::vector<uint64_t>& selected) {
-  if (tiles.empty()) return;
-  const Run bounds = projection.Bounds(
-      {tiles.front() << tile_shift, (tiles.back() - tiles.front() + 1) << tile_shift});
-  const uint64_t end = bounds.first + bounds.count;
-  const uint64_t window_end = window.first + window.count;
-  if (end <= window.first || bounds.first >= window_end) return;
-  if (tiles.size() == 1 || (bounds.first >= window.first && end <= window_end)) {
-    selected.insert(selected.end(), tiles.begin(), tiles.end());
-    return;
-  }
-  SelectTiles(projection, window, tile_shift, tiles.first(tiles.size() / 2), selected);
-  SelectTiles(projection, window, tile_shift, tiles.subspan(tiles.size() / 2), selected);
+absl::Status SumTiles(Context& context, const CellMap& source, Tiles tiles,
+                      const Projection& projection, Run window, Word* out) {
+  const Run hull = tiles.Hull();
+  const uint64_t block_cells = projection.cells_per_block();
+  const uint64_t first_block = hull.first / block_cells;
+  const uint64_t end_block =
+      std::min<uint64_t>((hull.first + hull.count - 1) / block_cells + 1, projection.bases.size());
+  if (first_block >= end_block) return absl::OkStatus();
+  const auto reached = std::span(projection.bases).subspan(first_block, end_block - first_block);
+
+  BF_ASSIGN_OR_RETURN(const auto numbers, context.Upload(tiles.numbers));
+  BF_ASSIGN_OR_RETURN(const auto bases, context.Upload(reached));
+  ProjectionView view = {.source = source,
+                         .tiles = numbers.get(),
+                         .cells = tiles.numbers.size() << tiles.shift,
+                         .bases = bases.get(),
+                         .first_block = first_block,
+                         .blocks = reached.size(),
+                         .first = window.first,
+                         .count = window.count};
+  BF_ASSIGN_OR_RETURN(const auto segments, UploadAxes(context, JoinAxes(projection.axes), view));
+  BF_ASSIGN_OR_RETURN(const auto totals, context.working().AllocateZeros<Word>(
+                                             window.count * TotalWords(source.storage)));
+  const PrivateCopies copies = PlanCopies(
+      context.gpu(),
+      {.storage = source.storage, .cells = window, .entries = view.cells, .totals = true});
+  return BF_CUDA_STATUS(LaunchProject(context.gpu(), view, copies, totals.get(), out));
 }
 
 }  // namespace
 
-absl::Status ProjectTiles(Context& context, TileTable& table, const Projection& projection,
-                          Run window, Word* out) {
-  const CellMap& source = table.map();
-  std::vector<uint64_t> selected;
-  SelectTiles(projection, window, source.tile_shift, table.SortedTiles(), selected);
-  if (selected.empty()) return absl::OkStatus();
-
-  const std::vector<AxisMap> merged = MergeAxes(projection.axes);
-  BF_ASSIGN_OR_RETURN(const auto tiles, context.Upload<uint64_t>(selected));
-  BF_ASSIGN_OR_RETURN(const auto axes, context.Upload<AxisMap>(merged));
-  BF_ASSIGN_OR_RETURN(const auto bases, context.Upload<uint64_t>(projection.bases));
-  const ProjectionView view = {.end = selected.size() << source.tile_shift,
-                               .source = source,
-                               .tiles = tiles.get(),
-                               .axes = axes.get(),
-                               .rank = merged.size(),
-                               .bases = bases.get(),
-                               .blocks = projection.bases.size(),
-                               .cells_per_block = projection.cells_per_block(),
-                               .first = window.first,
-                               .count = window.count};
-  const PrivateCopies copies = PlanCopies(context.gpu(), {source.storage, window, view.end});
-  return BF_CUDA_STATUS(
-      LaunchProject(context.gpu(), view, FlatMap(source.storage, out, window), copies));
+absl::Status ProjectTiles(Context& context, const CellMap& source, std::span<const uint64_t> tiles,
+                          const Projection& projection, Run window, Word* out) {
+  if (tiles.empty() || window.count == 0) return absl::OkStatus();
+  const auto moves = PlanMoves(projection, window, {tiles, source.tile_shift});
+  if (!moves) return SumTiles(context, source, {tiles, source.tile_shift}, projection, window, out);
+  if (moves->empty()) return absl::OkStatus();
+  BF_ASSIGN_OR_RETURN(const auto uploaded, context.Upload<Move>(*moves));
+  return BF_CUDA_STATUS(LaunchMove(context.gpu(), source, uploaded.get(), moves->size(), out));
 }
 
 }  // namespace binfleet::cuda

@@ -1,16 +1,19 @@
 #ifndef BINFLEET_KERNELS_CUDA_PROJECT_H_
 #define BINFLEET_KERNELS_CUDA_PROJECT_H_
 
+#include <span>
+
 #include "absl/status/status.h"
 #include "core/projection.h"
 #include "kernels/cuda/context.h"
-#include "kernels/cuda/tile_table.h"
+#include "kernels/cuda/views.h"
 
 namespace binfleet::cuda {
 
-// Queues the work that adds the cells `window` of the projection's result to `out`.
-absl::Status ProjectTiles(Context& context, TileTable& table, const Projection& projection,
-                          Run window, Word* out);
+// Queues the work that writes what `tiles` give to the cells `window` of the projection's result to
+// `out`, whose Reduced cells start as zeros.
+absl::Status ProjectTiles(Context& context, const CellMap& source, std::span<const uint64_t> tiles,
+                          const Projection& projection, Run window, Word* out);
 
 }  // namespace binfleet::cuda
 

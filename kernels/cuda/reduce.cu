@@ -1,7 +1,10 @@
-// The kernels that add whole cells: those of Sums, and those of a projection's source.
-#include "core/projection.h"
+// The kernels that work on whole cells: those of Sums, and those in scratch.
+#include <bit>
+#include <cfloat>
+
 #include "kernels/cuda/accumulate.cuh"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/total.cuh"
 
 namespace binfleet::cuda {
 namespace {
@@ -14,12 +17,68 @@ __device__ uint64_t CellAt(const SumsView& sums, uint64_t position) {
   return sums.runs[run].cell + (position - sums.runs[run].position);
 }
 
-__device__ __noinline__ uint64_t TargetOf(const ProjectionView& view, uint64_t cell) {
-  const uint64_t block = cell < view.cells_per_block ? 0 : cell / view.cells_per_block;
-  if (block >= view.blocks || view.bases[block] == kDropped) return kDropped;
-  const uint64_t offset = cell - block * view.cells_per_block;
-  const uint64_t target = view.bases[block] + ProjectOffset(view.axes, view.rank, offset);
-  return target - view.first < view.count ? target : kDropped;
+__global__ void SetCells(SumsView sums, CellMap map) {
+  ForEachIndex(sums.end - sums.begin, [&](uint64_t i) {
+    Word* into = map.Expect(CellAt(sums, sums.begin + i));
+    if (into == nullptr) return;
+    for (uint32_t k = 0; k < map.cell_words; ++k) into[k] = sums.words[i * map.cell_words + k];
+  });
+}
+
+__global__ void AddMultiples(ReducedCells into, ReducedCells from, Factors factors) {
+  ForEachIndex(into.count, [&](uint64_t i) {
+    AddMultiple(into.storage, into.cell(i), from.storage, from.cell(i), factors);
+  });
+}
+
+__global__ void AddNll(NllView view, LongSum* total) {
+  LongSum sum;
+  ForEachIndex(view.observed.count, [&](uint64_t i) {
+    sum.Add(CellNll(view.observed.storage, view.observed.cell(i), view.expected.storage,
+                    view.expected.cell(i), view.axes, view.rank, view.first + i));
+  });
+  uint64_t place = 0;
+  CombineLanes(place, sum);
+  if (place != kDropped) AtomicAdd(total, sum);
+}
+
+__device__ Compensated NumberAt(const Word* numbers, uint64_t i) {
+  const Compensated number = NumberOf(Storage::kDouble, numbers, i);
+  return std::isfinite(number.residual) ? number : Compensated{number.sum, 0};
+}
+
+__global__ void FindExponents(SplitView view) {
+  ForEachIndex(view.count, [&](uint64_t i) {
+    const Compensated number = NumberAt(view.numbers, i);
+    const double size = fmax(fabs(number.sum), fabs(number.residual));
+    view.exponents[i] = ilogb(fmin(fmax(size, DBL_MIN), DBL_MAX)) + 1;
+  });
+}
+
+// Takes the whole multiples of 2^grid out of x.
+__device__ double TakeMultiples(double& x, int grid) {
+  const double taken = scalbn(trunc(scalbn(x, -grid)), grid);
+  x -= taken;
+  return taken;
+}
+
+// Each grid is `bits` finer than the last, which leaves a double room for every rank's multiples.
+__global__ void Split(SplitView view, int bits) {
+  ForEachIndex(view.count, [&](uint64_t i) {
+    auto [sum, residual] = NumberAt(view.numbers, i);
+    LongSum parts = {sum};
+    if (std::isfinite(sum)) {
+      const int grid = view.exponents[i] - bits;
+      parts.sum = TakeMultiples(sum, grid) + TakeMultiples(residual, grid);
+      parts.errors.sum = TakeMultiples(sum, grid - bits) + TakeMultiples(residual, grid - bits);
+      parts.errors.residual = sum + residual;
+    }
+    view.parts[i] = parts;
+  });
+}
+
+__global__ void Join(SplitView view) {
+  ForEachIndex(view.count, [&](uint64_t i) { SetNumber(view.numbers, i, view.parts[i].Folded()); });
 }
 
 }  // namespace
@@ -36,38 +95,34 @@ __device__ void Produce(const SumsView& sums, Items items, uint64_t (&targets)[N
   }
 }
 
-template <Storage S, int N>
-__device__ void Produce(const ProjectionView& view, Items items, uint64_t (&targets)[N],
-                        Cell<S> (&values)[N]) {
-  const int shift = view.source.tile_shift;
-  const Word* words = nullptr;
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    values[i] = {};
-    if (!items.has(i)) continue;
-    const uint64_t within = items.entry(i) & ((uint64_t{1} << shift) - 1);
-    if (i == 0 || within < kWarpSize) {  // Otherwise the item is in the tile of the last.
-      targets[i] = (view.tiles[items.entry(i) >> shift] << shift) + within;
-      words = view.source.Find(targets[i]);
-    } else {
-      targets[i] = targets[i - 1] + kWarpSize;
-      words += kWarpSize * CellWords(S);
-    }
-    values[i] = Cell<S>::Read(words);
-  }
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    targets[i] = values[i].empty() ? kDropped : TargetOf(view, targets[i]);
-  }
-}
-
 cudaError_t LaunchAdd(const Gpu& gpu, const SumsView& sums, const CellMap& map) {
   return AccumulateGlobally(gpu, sums, map);
 }
 
-cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& projection, const CellMap& map,
-                          const PrivateCopies& copies) {
-  return Accumulate(gpu, projection, map, copies);
+cudaError_t LaunchSet(const Gpu& gpu, const SumsView& sums, const CellMap& map) {
+  return LaunchOver(gpu, sums.end - sums.begin, SetCells, sums, map);
+}
+
+cudaError_t LaunchAddMultiple(const Gpu& gpu, ReducedCells into, ReducedCells from,
+                              Factors factors) {
+  return LaunchOver(gpu, into.count, AddMultiples, into, from, factors);
+}
+
+cudaError_t LaunchNll(const Gpu& gpu, const NllView& view, LongSum* total) {
+  return LaunchOver(gpu, view.observed.count, AddNll, view, total);
+}
+
+cudaError_t LaunchFindExponents(const Gpu& gpu, const SplitView& view) {
+  return LaunchOver(gpu, view.count, FindExponents, view);
+}
+
+cudaError_t LaunchSplit(const Gpu& gpu, const SplitView& view, int ranks) {
+  const int headroom = static_cast<int>(std::bit_width(2U * ranks - 1));
+  return LaunchOver(gpu, view.count, Split, view, DBL_MANT_DIG - headroom);
+}
+
+cudaError_t LaunchJoin(const Gpu& gpu, const SplitView& view) {
+  return LaunchOver(gpu, view.count, Join, view);
 }
 
 }  // namespace binfleet::cuda

@@ -13,17 +13,20 @@ namespace binfleet::cuda {
 
 class DeviceScratch final : public Scratch {
  public:
-  static absl::StatusOr<std::unique_ptr<Scratch>> Zeros(Context& context, size_t words) {
+  static absl::StatusOr<std::unique_ptr<Scratch>> Zeros(Context& context, CellFormat format,
+                                                        size_t cells) {
+    const size_t words = cells * format.words();
     BF_ASSIGN_OR_RETURN(auto data,
                         context.working().AllocateZeros<Word>(std::max<size_t>(words, 1)));
-    return std::make_unique<DeviceScratch>(context, std::move(data), words);
+    return std::make_unique<DeviceScratch>(context, format, std::move(data), words);
   }
 
-  DeviceScratch(Context& context, DeviceArray<Word> data, size_t words)
-      : context_(context), data_(std::move(data)), words_(words) {}
+  DeviceScratch(Context& context, CellFormat format, DeviceArray<Word> data, size_t words)
+      : context_(context), format_(format), data_(std::move(data)), words_(words) {}
 
   Word* data() override { return data_.get(); }
   size_t words() const override { return words_; }
+  CellFormat format() const override { return format_; }
 
   absl::Status Read(size_t first, std::span<Word> out) override {
     if (first > words_ || out.size() > words_ - first) {
@@ -35,6 +38,7 @@ class DeviceScratch final : public Scratch {
 
  private:
   Context& context_;
+  CellFormat format_;
   DeviceArray<Word> data_;
   size_t words_;
 };

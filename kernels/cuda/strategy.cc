@@ -9,7 +9,8 @@ namespace binfleet::cuda {
 
 PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
   const bool counts = work.counts && !IsMean(work.storage);
-  const size_t cell_bytes = counts ? sizeof(uint32_t) : CellWords(work.storage) * sizeof(Word);
+  const size_t words = work.totals ? TotalWords(work.storage) : CellWords(work.storage);
+  const size_t cell_bytes = counts ? sizeof(uint32_t) : words * sizeof(Word);
   const uint64_t cells = work.cells.count;
   if (cells == 0 || cells > gpu.shared_bytes / cell_bytes ||
       work.entries < cells * tuning::kMinEntriesPerPrivateCell) {

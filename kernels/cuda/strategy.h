@@ -15,6 +15,7 @@ struct Workload {
   Run cells = {};  // The entries go to no reserved cell outside these.
   uint64_t entries = 0;
   bool counts = false;  // Every weight is 1.
+  bool totals = false;  // The cells are Totals.
 };
 
 // None, if the cells do not fit in shared memory or the entries are too few.

@@ -7,9 +7,8 @@ namespace binfleet::cuda {
 namespace {
 
 __global__ void Insert(const TileSlot* slots, size_t count, CellMap map) {
-  ForEachItems<1>(0, count, [&](Items items) {
-    if (!items.has(0)) return;
-    const TileSlot slot = slots[items.first];
+  ForEachIndex(count, [&](uint64_t index) {
+    const TileSlot slot = slots[index];
     if (slot.words == nullptr) return;
     uint64_t i = map.FirstSlot(slot.tile);
     while (atomicCAS(reinterpret_cast<AtomicWord*>(&map.slots[i].words), 0,
@@ -34,9 +33,7 @@ __global__ void Gather(CellMap map, const uint64_t* tiles, size_t count, Word* o
 }  // namespace
 
 cudaError_t LaunchInsert(const Gpu& gpu, const TileSlot* slots, size_t count, const CellMap& map) {
-  Insert<<<BlocksFor(count, tuning::kThreads), tuning::kThreads, 0, gpu.stream>>>(slots, count,
-                                                                                  map);
-  return cudaGetLastError();
+  return LaunchOver(gpu, count, Insert, slots, count, map);
 }
 
 cudaError_t LaunchGather(const Gpu& gpu, const CellMap& map, const uint64_t* tiles, size_t count,

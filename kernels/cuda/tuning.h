@@ -17,6 +17,11 @@ inline constexpr int kCountItems = 8;
 inline constexpr int kSumItems = 4;
 inline constexpr int kMeanItems = 2;
 
+// A projection's warp takes this many cells in a row, which tend to have few targets.
+inline constexpr uint64_t kStretchCells = 2048;
+// Blocks for each multiprocessor, in a kernel that takes one cell at a time.
+inline constexpr int kResidentBlocks = 8;
+
 // Private copies pay once they save this many global atomics for each cell.
 inline constexpr uint64_t kMinEntriesPerPrivateCell = 32;
 // With a copy for each lane, no two threads of a warp meet. With two, half as many warps do.

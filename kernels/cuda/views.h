@@ -4,14 +4,13 @@
 
 #include <cstdint>
 
+#include "core/bin_map.h"
 #include "core/binner.h"
 #include "core/column.h"
+#include "core/likelihood.h"
 #include "core/limits.h"
 #include "core/storage.h"
-
-namespace binfleet {
-struct AxisMap;
-}  // namespace binfleet
+#include "kernels/total.h"
 
 namespace binfleet::cuda {
 
@@ -104,19 +103,54 @@ struct SumsView {
   const Word* words = nullptr;  // From cell `begin` on.
 };
 
+// An AxisMap.
+struct AxisView {
+  uint64_t extent = 1;
+  uint64_t inverse = 0;  // 2^64 / extent, rounded down, since a GPU is slow to divide.
+  uint64_t stride = 0;
+  const Segment* segments = nullptr;
+  uint64_t segment_count = 0;  // With none, every bin stays as it is.
+};
+
 // The cells of `tiles`, on their way to the cells [first, first + count) of a projection.
 struct ProjectionView {
-  uint64_t begin = 0;
-  uint64_t end = 0;
   CellMap source;
   const uint64_t* tiles = nullptr;
-  const AxisMap* axes = nullptr;
-  uint64_t rank = 0;
-  const uint64_t* bases = nullptr;
+  uint64_t cells = 0;
+  const uint64_t* bases = nullptr;  // Of the blocks [first_block, first_block + blocks).
+  uint64_t first_block = 0;
   uint64_t blocks = 0;
-  uint64_t cells_per_block = 1;
   uint64_t first = 0;
   uint64_t count = 0;
+  int rank = 0;
+  AxisView axes[kMaxAxes];
+};
+
+struct ReducedCells {
+  BF_HOST_DEVICE Word* cell(uint64_t i) const {
+    return words + i * CellFormat::Reduced(storage).words();
+  }
+
+  Storage storage = Storage::kDouble;
+  Word* words = nullptr;
+  uint64_t count = 0;
+};
+
+// The arguments of Backend::SumNll.
+struct NllView {
+  ReducedCells observed;
+  ReducedCells expected;
+  const CountedBins* axes = nullptr;
+  uint64_t rank = 0;
+  uint64_t first = 0;
+};
+
+// Compensated numbers, and room to split each into parts that an all-reduce can add exactly.
+struct SplitView {
+  Word* numbers = nullptr;
+  uint64_t count = 0;
+  int32_t* exponents = nullptr;  // A finite number is smaller than two to this power.
+  LongSum* parts = nullptr;
 };
 
 // Copies of the cells [first, first + cells) in each block's shared memory. None if `copies` is 0.
