@@ -60,12 +60,28 @@ __global__ void FillKernel(const __grid_constant__ Input input, uint64_t first, 
   }
 }
 
-__global__ void CompareKernel(const double* values, const double* expected, size_t count,
-                              int repeats, uint32_t* wrong) {
+__global__ void CubeKernel(uint64_t side, double large, uint64_t first, size_t count,
+                           uint64_t* cells, double* values) {
+  const size_t i = ThreadNumber();
+  if (i >= count) return;
+  cells[i] = first + i;
+  bool on_lattice = true;
+  uint64_t sum = 0;
+  for (uint64_t axis = 0, rest = first + i; axis < 3; ++axis, rest /= side) {
+    const uint64_t bin = rest % side;
+    on_lattice &= bin % 5 == 0;
+    if (bin >= side / 2) large = -large;
+    sum += bin;
+  }
+  values[i] = on_lattice ? large : sum % 2 == 0 ? 1 : 1e-3;
+}
+
+__global__ void CompareKernel(const double* values, size_t step, const double* expected,
+                              size_t count, int repeats, uint32_t* wrong) {
   const size_t i = ThreadNumber();
   if (i >= count) return;
   const double sum = repeats * expected[i];
-  if (!(fabs(values[i] - sum) <= 1e-10 * sum)) atomicAdd(wrong, 1);
+  if (!(fabs(values[i * step] - sum) <= 1e-10 * sum)) atomicAdd(wrong, 1);
 }
 
 template <typename T>
@@ -88,9 +104,15 @@ cudaError_t FillPlainly(const Input& input, uint64_t first, uint64_t count, doub
   return cudaGetLastError();
 }
 
-cudaError_t CountWrong(const double* values, const double* expected, size_t count, int repeats,
-                       uint32_t* wrong) {
-  CompareKernel<<<Blocks(count), kThreads>>>(values, expected, count, repeats, wrong);
+cudaError_t MakeCube(uint64_t side, double large, uint64_t first, size_t count, uint64_t* cells,
+                     double* values) {
+  CubeKernel<<<Blocks(count), kThreads>>>(side, large, first, count, cells, values);
+  return cudaGetLastError();
+}
+
+cudaError_t CountWrong(const double* values, size_t step, const double* expected, size_t count,
+                       int repeats, uint32_t* wrong) {
+  CompareKernel<<<Blocks(count), kThreads>>>(values, step, expected, count, repeats, wrong);
   return cudaGetLastError();
 }
 

@@ -3,8 +3,8 @@
 //   kernel_bench ROWS CASE...
 //
 // A case is KIND,BINS,RANK,DISTRIBUTION,TYPE, such as "weighted,100,1,gaussian,float64". KIND is
-// counts, weighted, pinned, pageable or project. It prints "CASE<tab>WHO<tab>SECONDS" for each
-// time.
+// counts, weighted, pinned, pageable, project, cancel or likelihood. It prints
+// "CASE<tab>WHO<tab>SECONDS" for each time.
 #include <algorithm>
 #include <cmath>
 #include <iostream>
@@ -27,6 +27,13 @@ namespace {
 constexpr int kRuns = 6;  // The first warms up, and the median of the others counts.
 constexpr int64_t kMaxCubBins = 1'000'000;  // It keeps a copy of the bins for every block.
 constexpr size_t kCheckedTiles = 1 << 14;   // At a time.
+constexpr size_t kWindowTiles = 512;        // Of a likelihood.
+
+absl::Status CheckExact(double found, long double exact) {
+  if (std::abs(found - exact) <= 1e-14 * exact) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat("a sum is off by ", static_cast<double>(found / exact - 1)));
+}
 
 class Case {
  public:
@@ -36,8 +43,10 @@ class Case {
     BF_RETURN_IF_ERROR(Parse());
     BF_ASSIGN_OR_RETURN(backend_, OpenBackend({.cuda = true}));
     BF_ASSIGN_OR_RETURN(pool_, cuda::Pool::Create(0, nullptr, 0));
-    BF_RETURN_IF_ERROR(MakeInput());
     BF_RETURN_IF_ERROR(MakeStore());
+    if (kind_ == "cancel") return TimeCancellation();
+    if (kind_ == "likelihood") return TimeLikelihood();
+    BF_RETURN_IF_ERROR(MakeInput());
     if (kind_ == "project") return TimeProjections();
     if (kind_ == "pinned" || kind_ == "pageable") return TimeHostFill();
     BF_RETURN_IF_ERROR(TimeFill());
@@ -85,13 +94,14 @@ class Case {
 
   absl::Status MakeStore() {
     const std::vector<Axis> axes(input_.rank, Axis::Regular("", input_.bins, -kLimit, kLimit));
-    const Storage storage = kind_ == "counts" ? Storage::kDouble : Storage::kWeight;
+    const bool cube = kind_ == "cancel" || kind_ == "likelihood";
+    const Storage storage = kind_ == "counts" || cube ? Storage::kDouble : Storage::kWeight;
     BF_ASSIGN_OR_RETURN(layout_, Layout::Create({.axes = axes, .storage = storage}));
     BF_ASSIGN_OR_RETURN(store_, backend_->NewStore(layout_));
     tiles_.resize((layout_->cells_per_block() - 1) / layout_->tile_cells() + 1);
     std::iota(tiles_.begin(), tiles_.end(), 0);
     // A worker's share of a large histogram comes in many parts, and so lies in the hash table.
-    if (kind_ == "project") BF_RETURN_IF_ERROR(store_->Reserve({tiles_.data(), 1}));
+    if (kind_ == "project" || cube) BF_RETURN_IF_ERROR(store_->Reserve({tiles_.data(), 1}));
     return store_->Reserve(tiles_);
   }
 
@@ -111,13 +121,13 @@ class Case {
 
   // Compares the scratch, which holds the cells from `first` on, with a plain fill.
   absl::Status Check(Scratch& scratch, const Input& input, uint64_t first, int repeats) const {
-    const size_t words = scratch.words();
+    const size_t words = scratch.cells() * layout_->cell_words();
     BF_ASSIGN_OR_RETURN(const auto expected, pool_.AllocateZeros<double>(words));
     BF_ASSIGN_OR_RETURN(const auto counter, pool_.AllocateZeros<uint32_t>(1));
-    BF_RETURN_IF_CUDA_ERROR(
-        FillPlainly(input, first, words / layout_->cell_words(), expected.get()));
+    BF_RETURN_IF_CUDA_ERROR(FillPlainly(input, first, scratch.cells(), expected.get()));
     BF_RETURN_IF_CUDA_ERROR(CountWrong(reinterpret_cast<const double*>(scratch.data()),
-                                       expected.get(), words, repeats, counter.get()));
+                                       scratch.words() / words, expected.get(), words, repeats,
+                                       counter.get()));
     uint32_t wrong = 0;
     BF_RETURN_IF_CUDA_ERROR(cudaMemcpy(&wrong, counter.get(), sizeof(wrong), cudaMemcpyDefault));
     return wrong == 0 ? absl::OkStatus() : absl::DataLossError(absl::StrCat(wrong, " wrong sums"));
@@ -161,23 +171,90 @@ class Case {
     return TimeFill();
   }
 
+  uint64_t side() const { return input_.bins + 2; }
+
+  // Onto one axis. Past the last, it sums every cell.
+  absl::StatusOr<std::unique_ptr<Scratch>> TimeProjection(int axis) {
+    Projection projection = {.bases = {0}};
+    for (int i = 0; i < input_.rank; ++i) projection.axes.push_back({side(), i == axis ? 1U : 0U});
+    const bool total = axis == input_.rank;
+    std::unique_ptr<Scratch> scratch;
+    BF_RETURN_IF_ERROR(Time(total ? "the sum" : absl::StrCat("axis ", axis), [&] {
+      BF_ASSIGN_OR_RETURN(scratch,
+                          store_->Project(projection, {0, total ? 1 : side()}, std::nullopt));
+      return absl::OkStatus();
+    }));
+    return scratch;
+  }
+
   absl::Status TimeProjections() {
     BF_RETURN_IF_ERROR(store_->Fill(events_));
-    for (size_t axis = 0; axis < layout_->axes().size(); ++axis) {
-      BF_ASSIGN_OR_RETURN(const ProjectionPlan plan,
-                          PlanProjection({layout_, {BlockLabels()}}, {&axis, 1}));
-      std::unique_ptr<Scratch> scratch;
-      BF_RETURN_IF_ERROR(Time(absl::StrCat("axis ", axis), [&] {
-        BF_ASSIGN_OR_RETURN(
-            scratch, store_->Project(plan.projection, {0, plan.result.layout->cells_per_block()}));
-        return absl::OkStatus();
-      }));
+    for (int axis = 0; axis < input_.rank; ++axis) {
+      BF_ASSIGN_OR_RETURN(const auto scratch, TimeProjection(axis));
       Input kept = input_;
       kept.rank = 1;
       kept.coordinates[0] = input_.coordinates[axis];
       BF_RETURN_IF_ERROR(Check(*scratch, kept, 0, 1));
     }
     return absl::OkStatus();
+  }
+
+  absl::Status FillCube(double large) {
+    if (input_.rank != 3 || side() % 10 != 0) return Invalid("a cube has 3 axes of 10 n - 2 bins");
+    const uint64_t plane = side() * side();
+    BF_ASSIGN_OR_RETURN(const auto cells, pool_.Allocate<uint64_t>(plane));
+    BF_ASSIGN_OR_RETURN(const auto values, pool_.Allocate<double>(plane));
+    for (uint64_t first = 0; first < layout_->cells_per_block(); first += plane) {
+      BF_RETURN_IF_CUDA_ERROR(MakeCube(side(), large, first, plane, cells.get(), values.get()));
+      BF_RETURN_IF_ERROR(store_->Scatter({{ColumnType::kUint64, cells.get(), plane, true},
+                                          {ColumnType::kFloat64, values.get(), plane, true}}));
+    }
+    return backend_->Synchronize();
+  }
+
+  // How many ones, and as many 1e-3s, a cube or a plane through its lattice holds.
+  long double PairsOffLattice(int rank) const {
+    return (std::pow(side(), rank) - std::pow(side() / 5, rank)) / 2;
+  }
+
+  absl::Status TimeCancellation() {
+    BF_RETURN_IF_ERROR(FillCube(1e16));
+    for (int axis = 0; axis <= input_.rank; ++axis) {
+      BF_ASSIGN_OR_RETURN(const auto scratch, TimeProjection(axis));
+      std::vector<Word> words(scratch->words());
+      BF_RETURN_IF_ERROR(scratch->Read(0, words));
+      const std::span<const Word> sums = RoundCells(scratch->format(), words);
+      for (size_t bin = 0; bin < sums.size(); ++bin) {
+        const long double pairs =
+            bin % 5 == 0 ? PairsOffLattice(axis == input_.rank ? 3 : 2) : std::pow(side(), 2) / 2;
+        BF_RETURN_IF_ERROR(CheckExact(AsDouble(sums[bin]), pairs * (1.0L + 1e-3)));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Of the cube against itself, window by window.
+  absl::Status TimeLikelihood() {
+    BF_RETURN_IF_ERROR(FillCube(0));
+    const Projection copy = {{{layout_->cells_per_block(), 1}}, {0}};
+    Compensated total;
+    BF_RETURN_IF_ERROR(Time("the likelihood", [&] {
+      total = {};
+      for (size_t first = 0; first < tiles_.size(); first += kWindowTiles) {
+        const auto tiles =
+            std::span(tiles_).subspan(first, std::min(kWindowTiles, tiles_.size() - first));
+        const binfleet::Run window = {first * layout_->tile_cells(),
+                                      tiles.size() * layout_->tile_cells()};
+        BF_ASSIGN_OR_RETURN(const auto observed, store_->Project(copy, window, tiles));
+        BF_ASSIGN_OR_RETURN(const auto expected, store_->Project(copy, window, tiles));
+        BF_ASSIGN_OR_RETURN(const Compensated part,
+                            backend_->SumNll(*observed, *expected, {}, window.first));
+        total.Add(part);
+      }
+      return absl::OkStatus();
+    }));
+    const auto term = [](long double n) { return n - n * std::log(n) + std::lgamma(n + 1); };
+    return CheckExact(total.Rounded(), PairsOffLattice(3) * (term(1) + term(1e-3)));
   }
 
   absl::Status TimeCub() const {

@@ -47,11 +47,21 @@ FILLS = [
     Case("pinned", 10**6, ratio=0.8, distributions=("gaussian",)),
     Case("pageable", 10**6, distributions=("gaussian",)),
 ]
-PROJECTION = Case("project", 998, rank=3, distributions=("uniform",))
+READS = {
+    "1,000^3 Weight (16 GB), a quarter filled": Case(
+        "project", 998, rank=3, distributions=("uniform",)
+    ),
+    "2,000^3 Double (64 GB), built to cancel": Case(
+        "cancel", 1998, rank=3, distributions=("uniform",)
+    ),
+    "2,000^3 Double (64 GB), against itself": Case(
+        "likelihood", 1998, rank=3, distributions=("uniform",)
+    ),
+}
 
 
 def run_program(program: Path, rows: int) -> dict[str, Times]:
-    keys = [case.key(name) for case in [*FILLS, PROJECTION] for name in case.distributions]
+    keys = [case.key(name) for case in [*FILLS, *READS.values()] for name in case.distributions]
     done = subprocess.run([program, str(rows), *keys], stdout=subprocess.PIPE, text=True)
     if done.returncode != 0:
         raise SystemExit(f"{program} failed")
@@ -103,9 +113,10 @@ def main() -> None:
         for name in case.distributions:
             measured = times[case.key(name)] | run_peers(case, name, args.rows)
             print(table_row(case, name, args.rows, measured), flush=True)
-    print("\n| Projection of 1,000^3 Weight cells (16 GB) onto | Milliseconds |\n|---|--:|")
-    for axis, seconds in times[PROJECTION.key("uniform")].items():
-        print(f"| {axis} | {seconds * 1e3:.1f} |")
+    print("\n| Cells | Reduced to | Milliseconds |\n|---|---|--:|")
+    for cells, case in READS.items():
+        for result, seconds in times[case.key("uniform")].items():
+            print(f"| {cells} | {result} | {seconds * 1e3:.1f} |")
 
 
 if __name__ == "__main__":

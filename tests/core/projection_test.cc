@@ -1,8 +1,8 @@
 #include "core/projection.h"
 
 #include <random>
-#include <vector>
 
+#include "tests/projections.h"
 #include "tests/status_matchers.h"
 
 namespace binfleet {
@@ -11,64 +11,50 @@ namespace {
 using testing::ElementsAre;
 using testing::FieldsAre;
 
-// Blocks of 4 x 5 x 2 cells.
-Shape Source() {
-  const Spec spec = {
-      .axes = {Axis::Regular("x", 2, 0, 1), Axis::StrCategory("s", {"a", "b"}, /*growth=*/true),
-               Axis::Integer("n", 0, 3), Axis::IntCategory("year", {17, 18}, /*growth=*/true),
-               Axis::Boolean("flag")}};
-  return {Layout::Create(spec).value(), {{"a", 17}, {"b", 18}, {"a", 18}}};
+TEST(BinMapTest, ComposesAnyTwoMaps) {
+  std::mt19937_64 engine(1);
+  for (int round = 0; round < 2000; ++round) {
+    const uint64_t extent = 1 + engine() % 60;
+    uint64_t targets = 0;
+    const BinMap first = RandomBinMap(engine, extent, targets);
+    const BinMap second = RandomBinMap(engine, targets, targets);
+    const BinMap both = Compose(first, extent, second);
+    ASSERT_EQ(both.front().from, 0);
+    for (uint64_t bin = 0; bin < extent; ++bin) {
+      const uint64_t middle = ExpectedBin(first, bin);
+      ASSERT_EQ(MapBin(both.data(), both.size(), bin),
+                middle == kDropped ? kDropped : ExpectedBin(second, middle))
+          << "round " << round << ", bin " << bin;
+    }
+  }
 }
 
-absl::StatusOr<ProjectionPlan> Plan(const std::vector<size_t>& keep) {
-  return PlanProjection(Source(), keep);
-}
-
-TEST(ProjectionTest, KeepsAxesInTheOrderOfTheSource) {
-  ASSERT_OK_AND_ASSIGN(const ProjectionPlan plan, Plan({4, 1, 0}));
-  EXPECT_EQ(plan.result.layout->FindAxis("flag").value(), 2);
-  EXPECT_TRUE(plan.result.blocks == (std::vector<BlockLabels>{{"a"}, {"b"}}));
-  EXPECT_THAT(plan.projection.axes, ElementsAre(FieldsAre(4, 2), FieldsAre(5, 0), FieldsAre(2, 1)));
-  EXPECT_THAT(plan.projection.bases, ElementsAre(0, 8, 0));
-}
-
-TEST(ProjectionTest, SumsEverythingIntoOneCell) {
-  ASSERT_OK_AND_ASSIGN(const ProjectionPlan plan, Plan({}));
-  EXPECT_EQ(plan.result.blocks.size(), 1);
-  EXPECT_THAT(plan.projection.Bounds({0, 120}), FieldsAre(0, 1));
-}
-
-TEST(ProjectionTest, RefusesBadChoices) {
-  EXPECT_THAT(Plan({5}), IsInvalid("no axis 5"));
-  EXPECT_THAT(Plan({2, 2}), IsInvalid("axis 'n' is given twice"));
-  const Shape huge = {Layout::Create({.axes = {Axis::Integer("", 0, int64_t{1} << 40)}}).value(),
-                      {BlockLabels()}};
-  EXPECT_THAT(PlanProjection(huge, std::vector<size_t>{0}), IsInvalid("limit"));
+TEST(BinMapTest, ComposesSlicesOfATrillionBinsIntoAFewSegments) {
+  const BinMap slice = {{0, kDropped, kAllBins}, {100, 0, 10}};
+  EXPECT_THAT(Compose(slice, 1'000'000'000'000, slice),
+              ElementsAre(Segment{0, kDropped, kAllBins}, Segment{1100, 0, 100}));
 }
 
 TEST(ProjectionTest, BoundsHoldEveryTarget) {
-  std::mt19937 engine(1);
-  for (int round = 0; round < 500; ++round) {
-    std::vector<size_t> keep;
-    for (size_t axis = 0; axis < 5; ++axis) {
-      if (engine() % 2 == 0) keep.push_back(axis);
-    }
-    Projection projection = Plan(keep).value().projection;
-    if (round % 3 == 0) projection.bases[engine() % 3] = kDropped;
+  std::mt19937_64 engine(1);
+  for (int round = 0; round < 2000; ++round) {
+    uint64_t size = 0;
+    const Projection projection = RandomProjection(engine, {4, 5, 2}, 3, size);
     const binfleet::Run cells = {engine() % 130, 1 + engine() % 60};
     const binfleet::Run bounds = projection.Bounds(cells);
-    for (uint64_t cell = cells.first; cell < cells.first + cells.count && cell < 120; ++cell) {
-      const uint64_t base = projection.bases[cell / 40];
-      if (base == kDropped) continue;
-      const uint64_t target = base + ProjectOffset(projection.axes.data(), 3, cell % 40);
+    ASSERT_LE(bounds.first + bounds.count, size);
+    for (uint64_t cell = cells.first; cell < cells.first + cells.count; ++cell) {
+      const uint64_t target = ExpectedTarget(projection, cell);
+      if (target == kDropped) continue;
       ASSERT_LT(target - bounds.first, bounds.count) << "round " << round << ", cell " << cell;
     }
   }
 }
 
 TEST(ProjectionTest, BoundsAreTightAlongTheLeadingAxis) {
-  Projection projection = Plan({0, 1}).value().projection;
+  Projection projection = {{{4, 1}, {5, 0}, {2, 0}}, {0, 4, 0}};
   EXPECT_THAT(projection.Bounds({50, 20}), FieldsAre(5, 2));
+  EXPECT_EQ(projection.Bounds({50, 0}).count, 0);
   EXPECT_EQ(projection.Bounds({120, 32}).count, 0);
   projection.bases[1] = kDropped;
   EXPECT_EQ(projection.Bounds({50, 20}).count, 0);

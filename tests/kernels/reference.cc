@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "tests/projections.h"
 
 namespace binfleet {
 namespace {
@@ -146,20 +147,8 @@ void Reference::Set(const Sums& sums) {
 Reference Reference::Project(const Projection& projection) const {
   Reference result(layout_);
   for (const auto& [cell, moments] : cells_) {
-    uint64_t rest = cell;
-    uint64_t target = 0;
-    bool dropped = false;
-    for (size_t axis = projection.axes.size(); axis-- > 0;) {
-      const AxisMap& map = projection.axes[axis];
-      const uint64_t bin = rest % map.extent;
-      rest /= map.extent;
-      const Segment* segment = &map.bins.back();
-      while (segment->from > bin) --segment;
-      dropped |= segment->to == kDropped;
-      target += (segment->to + (bin - segment->from) / segment->merge) * map.stride;
-    }
-    if (dropped || rest >= projection.bases.size() || projection.bases[rest] == kDropped) continue;
-    result.Touch(projection.bases[rest] + target) += moments;
+    const uint64_t target = ExpectedTarget(projection, cell);
+    if (target != kDropped) result.Touch(target) += moments;
   }
   return result;
 }

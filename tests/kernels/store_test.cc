@@ -27,6 +27,17 @@ TEST_P(BackendTest, GathersZerosForTilesThatWereNeverReserved) {
   EXPECT_THAT(words, Each(0));
 }
 
+TEST_P(BackendTest, OverwritesCells) {
+  for (const Storage storage : kStorages) {
+    CheckedStore cells(*backend_, {Bins(50'000)}, storage);
+    ASSERT_OK(cells.Fill(input_.MakeEvents(cells.layout(), 20'000)));
+    const std::vector<binfleet::Run> runs = {{30'000, 9000}, {5, 0}, {7, 1}};
+    ASSERT_OK(cells.Set({runs, input_.Cells(storage, 9001)}));
+    ASSERT_OK(cells.Fill(input_.MakeEvents(cells.layout(), 1000)));
+    EXPECT_OK(cells.CheckTiles()) << StorageName(storage);
+  }
+}
+
 TEST_P(BackendTest, KeepsCellsWhenAFlatStoreGrows) {
   CheckedStore cells(*backend_, {Axis::IntCategory("", {}, /*growth=*/true), Bins(1000)},
                      Storage::kWeight);

@@ -1,14 +1,16 @@
 // One rank of nccl_test.cc. It prints a line for each step, and rank 0 first prints the id.
 //
-//   nccl_rank RANK RANKS SECONDS sum|idle|die [ID]
+//   nccl_rank RANK RANKS SECONDS sum|cancel|idle|die [ID]
 #include <unistd.h>
 
+#include <cmath>
 #include <iostream>
 #include <numeric>
 #include <string>
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
 #include "core/status.h"
 #include "kernels/device.h"
 
@@ -35,12 +37,15 @@ class Rank {
     auto joined = backend_->JoinCommunicator(id_, rank_, ranks_, Wait());
     std::cout << "join " << absl::StatusCodeToString(joined.status().code()) << '\n' << std::flush;
     if (!joined.ok()) return Sum(nullptr, Storage::kDouble, 0.5);
-    if (role_ != "sum") {
+    if (role_ == "sum") {
+      BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kDouble, 0.5));
+      BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kInt64, (int64_t{1} << 60) + 1));
+    } else if (role_ == "cancel") {
+      BF_RETURN_IF_ERROR(Cancel(**joined));
+    } else {
       absl::SleepFor(role_ == "idle" ? patience_ + absl::Seconds(2) : absl::Seconds(1));
       _exit(0);
     }
-    BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kDouble, 0.5));
-    BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kInt64, (int64_t{1} << 60) + 1));
     absl::SleepFor(absl::Seconds(1));  // Leaving aborts, and the others may not have finished.
     return absl::OkStatus();
   }
@@ -60,8 +65,7 @@ class Rank {
     BF_RETURN_IF_ERROR(store->Scatter({cells, weight}));
     BF_ASSIGN_OR_RETURN(const auto scratch, store->Gather(tiles));
     if (communicator != nullptr) {
-      if (const absl::Status status = communicator->AllReduce(storage, *scratch, Wait());
-          !status.ok()) {
+      if (const absl::Status status = communicator->AllReduce(*scratch, Wait()); !status.ok()) {
         std::cout << "failed " << absl::StatusCodeToString(status.code()) << '\n';
         return absl::OkStatus();
       }
@@ -76,6 +80,35 @@ class Rank {
                                                : absl::StrCat(AsDouble(words[i])));
     }
     std::cout << '\n';
+    return absl::OkStatus();
+  }
+
+  // Sums pairs of cells, and then those sums over four ranks, and prints them.
+  absl::Status Cancel(Communicator& communicator) {
+    constexpr double kPairs[][4][2] = {{{1e16, 1e-3}, {1}, {-1e16, 1}, {0.25}},
+                                       {{1e30, 1}, {1e14, 0.5}, {-1e30, 1e-3}, {-1e14}},
+                                       {{1e16}, {HUGE_VAL, 1}, {1e-3}, {}},
+                                       {{HUGE_VAL}, {1}, {-HUGE_VAL}, {}},
+                                       {{}, {}, {}, {}},
+                                       {{0x1p-1074}, {0x1p-1074}, {}, {0x1p-1073}},
+                                       {{1.5e308, 1e290}, {-1.5e308}, {}, {}}};
+    std::vector<Word> words;
+    for (const auto& pairs : kPairs) {
+      for (const double value : pairs[rank_]) words.push_back(AsWord(value));
+    }
+    const binfleet::Run cells = {0, words.size()};
+    BF_ASSIGN_OR_RETURN(const auto layout, Layout::Create({{Axis::Integer("", 0, 100)}}));
+    BF_ASSIGN_OR_RETURN(const auto store, backend_->NewStore(layout));
+    BF_RETURN_IF_ERROR(store->Reserve(std::vector<uint64_t>{0}));
+    BF_RETURN_IF_ERROR(store->Set({{&cells, 1}, words}));
+    BF_ASSIGN_OR_RETURN(const auto scratch, store->Project({{{cells.count, 1, {{0, 0, 2}}}}, {0}},
+                                                           {0, std::size(kPairs)}, std::nullopt));
+    BF_RETURN_IF_ERROR(communicator.AllReduce(*scratch, Wait()));
+    BF_RETURN_IF_ERROR(scratch->Read(0, words));
+    for (const Word word : RoundCells(scratch->format(), words)) {
+      const double sum = AsDouble(word);
+      std::cout << (std::isnan(sum) ? "nan" : absl::StrFormat("%.15g", sum)) << '\n';
+    }
     return absl::OkStatus();
   }
 

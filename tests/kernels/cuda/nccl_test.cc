@@ -73,6 +73,12 @@ TEST_F(NcclTest, SumsOverFourProcesses) {
   EXPECT_THAT(RunRanks(4, 60, Lines(4, "sum")), Each(expected));
 }
 
+TEST_F(NcclTest, KeepsWhatIsLeftWhenFourProcessesCancel) {
+  const Lines expected = {"join OK", "2.251", "1.501", "inf", "nan", "0", "1.97626258336499e-323",
+                          "1e+290"};
+  EXPECT_THAT(RunRanks(4, 60, Lines(4, "cancel")), Each(expected));
+}
+
 TEST_F(NcclTest, GivesUpOnARankThatNeverJoinsAndGoesOnFilling) {
   EXPECT_THAT(RunRanks(3, 3, {"sum", "sum"}),
               ElementsAre(Lines{"join DEADLINE_EXCEEDED", "cells 0=0.5 1048575=0.5"},
