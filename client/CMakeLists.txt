@@ -6,6 +6,7 @@ add_library(binfleet_client
   histogram.cc
   local_fleet.cc
   local_histogram.cc
+  local_histogram_read.cc
   process.cc
   row_packer.cc
   tally.cc

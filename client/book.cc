@@ -4,8 +4,10 @@
 
 #include "client/book_description.h"
 #include "client/connection.h"
+#include "core/plan.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
+#include "proto/selection_codec.h"
 #include "proto/spec_codec.h"
 
 namespace binfleet {
@@ -86,22 +88,6 @@ absl::Status ReadOnce(const Connection& connection, const v1::ReadRequest& reque
   return call.Finish();
 }
 
-absl::StatusOr<v1::ReadRequest> RequestFor(const BookDescription& book,
-                                           const std::vector<Selection>& selections) {
-  v1::ReadRequest request;
-  *request.mutable_book() = ToProto(book.ref);
-  for (const Selection& selection : selections) {
-    BF_ASSIGN_OR_RETURN(const auto layout, book.FindLayout(selection.histogram));
-    v1::Selection& message = *request.add_selections();
-    message.set_histogram(selection.histogram);
-    if (!selection.project) continue;
-    BF_RETURN_IF_ERROR(layout->CheckAxes(*selection.project));
-    message.mutable_project()->mutable_axes()->Add(selection.project->begin(),
-                                                   selection.project->end());
-  }
-  return request;
-}
-
 // Keeps the latest result, so a read into it can start again.
 class Collector : public ReadSink {
  public:
@@ -145,6 +131,10 @@ Task Book::NewTask(const std::optional<TaskKey>& key) const {
   return {connection_, description_, key};
 }
 
+Task Book::NewRestoreTask(bool last) const {
+  return {connection_, description_, std::nullopt, last ? Restore::kLast : Restore::kPart};
+}
+
 absl::StatusOr<bool> Book::IsCounted(const TaskKey& key) const {
   BF_RETURN_IF_ERROR(CheckText("a task's name", key.name));
   v1::FindTaskRequest request;
@@ -171,17 +161,39 @@ absl::StatusOr<std::vector<TaskKey>> Book::ListTasks() const {
 }
 
 absl::StatusOr<Histogram> Book::Read(const Selection& selection) const {
-  BF_ASSIGN_OR_RETURN(const v1::ReadRequest request, RequestFor(*description_, {selection}));
-  Collector collector(OrderOfKept(selection.project.value_or(std::vector<size_t>())));
+  return ReadSum({{selection}});
+}
+
+absl::StatusOr<Histogram> Book::ReadSum(const Terms& terms) const {
+  v1::ReadRequest request;
+  *request.mutable_book() = ToProto(ref());
+  BF_ASSIGN_OR_RETURN(*request.add_sums(), ToProto(terms));
+  Collector collector(terms.empty() ? std::vector<size_t>() : ResultOrder(terms[0].selection));
   bool began = false;
   BF_RETURN_IF_ERROR(
       connection_->Retry([&] { return ReadOnce(*connection_, request, collector, began); }));
   return collector.Finish();
 }
 
+absl::StatusOr<double> Book::PoissonNll(const Terms& observed, const Terms& expected,
+                                        bool flow) const {
+  v1::PoissonNllRequest request;
+  *request.mutable_book() = ToProto(ref());
+  BF_ASSIGN_OR_RETURN(*request.mutable_observed(), ToProto(observed));
+  BF_ASSIGN_OR_RETURN(*request.mutable_expected(), ToProto(expected));
+  request.set_flow(flow);
+  v1::PoissonNllResponse answer;
+  BF_RETURN_IF_ERROR(connection_->Unary("PoissonNll", request, answer));
+  return answer.value();
+}
+
 absl::Status Book::Read(const std::vector<Selection>& selections, bool with_tasks,
                         ReadSink& sink) const {
-  BF_ASSIGN_OR_RETURN(v1::ReadRequest request, RequestFor(*description_, selections));
+  v1::ReadRequest request;
+  *request.mutable_book() = ToProto(ref());
+  for (const Selection& selection : selections) {
+    BF_ASSIGN_OR_RETURN(*request.add_selections(), ToProto(selection));
+  }
   request.set_with_tasks(with_tasks);
   bool began = false;
   return connection_->Retry([&] { return ReadOnce(*connection_, request, sink, began); },

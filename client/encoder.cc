@@ -9,7 +9,10 @@
 namespace binfleet {
 
 Encoder::Encoder(std::shared_ptr<const Layout> layout, BatchSink sink)
-    : layout_(std::move(layout)), sink_(std::move(sink)), rows_(*layout_, sink_) {}
+    : layout_(std::move(layout)),
+      sink_(std::move(sink)),
+      rows_(*layout_, sink_),
+      cells_(layout_->storage(), sink_) {}
 
 absl::Status Encoder::Admit(const ResolvedFill& fill) const {
   BF_RETURN_IF_ERROR(AddMagnitudes(magnitude_, fill.magnitude()).status());
@@ -19,11 +22,8 @@ absl::Status Encoder::Admit(const ResolvedFill& fill) const {
 absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_bytes) {
   if (fill.events().rows == 0) return absl::OkStatus();
   magnitude_ += fill.magnitude();
-  const size_t declared = blocks_.size();
-  const std::vector<uint64_t> blocks = fill.Renumber(blocks_);
-  if (layout_->grows()) {
-    BF_RETURN_IF_ERROR(SendBlocks(std::span(blocks_.keys()).subspan(declared), sink_));
-  }
+  BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> blocks, AddBlocks(fill.blocks()));
+  fill.Renumber(blocks);
 
   const Events& events = fill.events();
   Tally& tally = tallies_.try_emplace(&backend, layout_, backend).first->second;
@@ -38,23 +38,39 @@ absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_b
   return rows_.Add(events, cells(), backend);
 }
 
+absl::StatusOr<std::vector<uint64_t>> Encoder::AddBlocks(std::span<const BlockLabels> blocks) {
+  const size_t declared = blocks_.size();
+  std::vector<uint64_t> numbers;
+  numbers.reserve(blocks.size());
+  for (const BlockLabels& labels : blocks) numbers.push_back(blocks_.Number(labels));
+  if (layout_->grows()) {
+    BF_RETURN_IF_ERROR(SendBlocks(std::span(blocks_.keys()).subspan(declared), sink_));
+  }
+  return numbers;
+}
+
+absl::Status Encoder::AddCells(const Sums& sums) {
+  std::span<const Word> rest = sums.words;
+  for (const Run& run : sums.runs) {
+    BF_RETURN_IF_ERROR(cells_.Add(run.first, rest.first(run.count * layout_->cell_words())));
+    rest = rest.subspan(run.count * layout_->cell_words());
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Encoder::Flush() {
-  for (const auto& [backend, tally] : tallies_) BF_RETURN_IF_ERROR(SendCells(tally));
+  const auto add = [this](uint64_t first, std::span<const Word> words) {
+    const uint64_t count = std::min(layout_->tile_cells(), cells() - first);
+    return cells_.Add(first, words.first(count * layout_->cell_words()));
+  };
+  for (const auto& [backend, tally] : tallies_) BF_RETURN_IF_ERROR(tally.Read(add));
   tallies_.clear();
+  BF_RETURN_IF_ERROR(cells_.Flush());
   return rows_.Flush();
 }
 
-absl::Status Encoder::SendCells(const Tally& tally) {
-  CellEncoder encoder(layout_->storage(), sink_);
-  BF_RETURN_IF_ERROR(tally.Read([&](uint64_t first, std::span<const Word> words) {
-    const uint64_t count = std::min(layout_->tile_cells(), cells() - first);
-    return encoder.Add(first, words.first(count * layout_->cell_words()));
-  }));
-  return encoder.Flush();
-}
-
 uint64_t Encoder::held_bytes() const {
-  uint64_t bytes = rows_.held_bytes();
+  uint64_t bytes = rows_.held_bytes() + cells_.held_bytes();
   for (const auto& [backend, tally] : tallies_) bytes += tally.bytes();
   return bytes;
 }

@@ -25,19 +25,23 @@ class Encoder {
   // `spare_bytes` is how much more it may hold than the fill itself takes.
   absl::Status Add(ResolvedFill& fill, Backend& backend, uint64_t spare_bytes);
 
+  // As Task has them.
+  absl::StatusOr<std::vector<uint64_t>> AddBlocks(std::span<const BlockLabels> blocks);
+  absl::Status AddCells(const Sums& sums);
+
   // Sends all that it holds.
   absl::Status Flush();
 
   uint64_t held_bytes() const;
 
  private:
-  absl::Status SendCells(const Tally& tally);
   uint64_t cells() const { return blocks_.size() * layout_->cells_per_block(); }
 
   const std::shared_ptr<const Layout> layout_;
   const BatchSink sink_;
   Numbering<BlockLabels> blocks_;
   RowPacker rows_;
+  CellEncoder cells_;
   std::map<Backend*, Tally> tallies_;
   uint64_t magnitude_ = 0;
   // Bytes of rows since a block was last taken into a tally. Small fills count together through

@@ -24,6 +24,21 @@ absl::StatusOr<Book> AskForBook(const std::shared_ptr<Connection>& connection, c
   return Book(connection, std::move(book));
 }
 
+absl::StatusOr<v1::CreateBookRequest> RequestFor(const std::string& name,
+                                                 const std::vector<Booking>& histograms) {
+  BF_RETURN_IF_ERROR(CheckText("the book's name", name));
+  v1::CreateBookRequest request;
+  request.set_name(name);
+  for (const Booking& booking : histograms) {
+    BF_RETURN_IF_ERROR(CheckText("a histogram's name", booking.name));
+    // Only a checked spec can be put into a message.
+    const auto layout = Layout::Create(booking.spec);
+    BF_RETURN_IF_ERROR(Annotate(layout.status(), "histogram '", booking.name, "'"));
+    *request.add_histograms() = ToProto(booking);
+  }
+  return request;
+}
+
 // A call that destroys must name one generation, or repeating it could destroy the next as well.
 absl::StatusOr<v1::BookRef> Pin(const Fleet& fleet, const BookRef& ref) {
   if (ref.id != 0 && ref.generation != 0) return ToProto(ref);
@@ -55,17 +70,15 @@ const std::string& Fleet::address() const { return connection_->channel().addres
 absl::StatusOr<Book> Fleet::CreateBook(const std::string& name,
                                        const std::vector<Booking>& histograms,
                                        bool exist_ok) const {
-  BF_RETURN_IF_ERROR(CheckText("the book's name", name));
-  v1::CreateBookRequest request;
-  request.set_name(name);
+  BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
   request.set_exist_ok(exist_ok);
-  for (const Booking& booking : histograms) {
-    BF_RETURN_IF_ERROR(CheckText("a histogram's name", booking.name));
-    // Only a checked spec can be put into a message.
-    const auto layout = Layout::Create(booking.spec);
-    BF_RETURN_IF_ERROR(Annotate(layout.status(), "histogram '", booking.name, "'"));
-    *request.add_histograms() = ToProto(booking);
-  }
+  return AskForBook(connection_, "CreateBook", request);
+}
+
+absl::StatusOr<Book> Fleet::BeginRestore(const std::string& name,
+                                         const std::vector<Booking>& histograms) const {
+  BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
+  request.set_restore(true);
   return AskForBook(connection_, "CreateBook", request);
 }
 

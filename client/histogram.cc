@@ -18,14 +18,6 @@ const Word* Histogram::Cell(std::span<const uint64_t> bins) const {
   return &words[cell * CellWords(spec.storage)];
 }
 
-std::vector<size_t> OrderOfKept(std::span<const size_t> kept) {
-  std::vector<size_t> order;
-  for (const size_t axis : kept) {
-    order.push_back(std::ranges::count_if(kept, [axis](size_t other) { return other < axis; }));
-  }
-  return order;
-}
-
 absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layout,
                                               std::span<const size_t> order) {
   const std::vector<Axis>& axes = layout->axes();

@@ -27,10 +27,6 @@ struct Histogram {
   std::vector<Word> words;
 };
 
-// A projection keeps its axes in the histogram's order. This is the order, for DenseOrder, that
-// puts them as `kept` lists them.
-std::vector<size_t> OrderOfKept(std::span<const size_t> kept);
-
 // Finds the cells of a result, which come block by block, their places in C order over all axes.
 class DenseOrder {
  public:

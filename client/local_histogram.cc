@@ -7,7 +7,6 @@
 namespace binfleet {
 namespace {
 
-constexpr size_t kReadBytes = size_t{16} << 20;
 constexpr size_t kBinnedWeights = size_t{1} << 20;
 constexpr uint64_t kMaxWholeGrowingBlockBytes = uint64_t{64} << 20;
 
@@ -123,59 +122,6 @@ Spec LocalHistogram::spec() const {
     axis.labels = labels.keys();
   }
   return spec;
-}
-
-absl::StatusOr<Histogram> LocalHistogram::Read(
-    const std::optional<std::vector<size_t>>& project) const {
-  Shape shape = {.blocks = blocks_.keys()};
-  BF_ASSIGN_OR_RETURN(shape.layout, Layout::Create(spec()));
-  std::optional<ProjectionPlan> plan;
-  if (project) {
-    BF_ASSIGN_OR_RETURN(plan, PlanProjection(shape, *project));
-  }
-  const Shape& result = plan ? plan->result : shape;
-  const std::vector<size_t> order = OrderOfKept(project.value_or(std::vector<size_t>()));
-  BF_ASSIGN_OR_RETURN(auto builder, HistogramBuilder::Create(result.layout, order));
-  BF_RETURN_IF_ERROR(builder.AddBlocks(result.blocks));
-  if (!tiles_.empty()) {
-    BF_RETURN_IF_ERROR(plan ? CopyProjection(*plan, builder) : CopyTiles(builder));
-  }
-  return std::move(builder).Finish();
-}
-
-absl::Status LocalHistogram::CopyTiles(HistogramBuilder& builder) const {
-  const std::vector<uint64_t> tiles = tiles_.Sorted();
-  const uint64_t end = blocks_.size() * layout_->cells_per_block();
-  const size_t step = kReadBytes / layout_->tile_bytes();
-  std::vector<Word> words;
-  for (size_t first = 0; first < tiles.size(); first += step) {
-    const auto some = std::span(tiles).subspan(first, std::min(step, tiles.size() - first));
-    BF_ASSIGN_OR_RETURN(const auto scratch, store_->Gather(some));
-    words.resize(scratch->words());
-    BF_RETURN_IF_ERROR(scratch->Read(0, words));
-    std::vector<Run> runs;
-    for (const uint64_t tile : some) {
-      const uint64_t cell = tile << layout_->tile_shift();
-      runs.push_back({cell, std::min(layout_->tile_cells(), end - cell)});
-    }
-    builder.SetCells({runs, words});
-  }
-  return absl::OkStatus();
-}
-
-absl::Status LocalHistogram::CopyProjection(const ProjectionPlan& plan,
-                                            HistogramBuilder& builder) const {
-  const uint64_t end = plan.result.blocks.size() * plan.result.layout->cells_per_block();
-  const uint64_t step = kReadBytes / layout_->cell_bytes();
-  std::vector<Word> words;
-  for (uint64_t first = 0; first < end; first += step) {
-    const Run window = {first, std::min(step, end - first)};
-    BF_ASSIGN_OR_RETURN(const auto scratch, store_->Project(plan.projection, window));
-    words.resize(scratch->words());
-    BF_RETURN_IF_ERROR(scratch->Read(0, words));
-    builder.SetCells({{&window, 1}, words});
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace binfleet

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "client/histogram.h"
 #include "core/numbering.h"
+#include "core/selection.h"
 #include "core/tile_set.h"
 #include "kernels/backend.h"
 
@@ -27,21 +28,30 @@ class LocalHistogram {
   // May return before a GPU has finished. A fill that is wrong or too large changes nothing.
   absl::Status Add(const Fill& fill);
 
-  // Copies to the host: all of it, or the axes `project` in that order, summed on the device.
-  absl::StatusOr<Histogram> Read(const std::optional<std::vector<size_t>>& project) const;
+  // A term of a sum, of this histogram. The selection's name is not looked at.
+  struct Operand {
+    const LocalHistogram* histogram;
+    Term term;
+  };
+
+  // These are worked out on the device, which all operands must share. Book has the same.
+  static absl::StatusOr<Histogram> ReadSum(std::span<const Operand> operands);
+  static absl::StatusOr<double> PoissonNll(std::span<const Operand> observed,
+                                           std::span<const Operand> expected, bool flow = false);
+  absl::StatusOr<Histogram> Read(const Selection& selection = {}) const;
 
   // Growing axes list their present labels.
   Spec spec() const;
 
  private:
+  class Reading;
+
   LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
                  std::unique_ptr<CellStore> store);
 
   absl::Status Load(std::span<const Word> cells);
   absl::StatusOr<TileSet> TouchedTiles(const Events& events, uint64_t new_blocks) const;
   absl::Status Reserve(const TileSet& tiles);
-  absl::Status CopyTiles(HistogramBuilder& builder) const;
-  absl::Status CopyProjection(const ProjectionPlan& plan, HistogramBuilder& builder) const;
 
   std::shared_ptr<const Layout> layout_;
   Backend* backend_;

@@ -13,10 +13,10 @@ namespace binfleet {
 class Task::Impl {
  public:
   Impl(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-       const std::optional<TaskKey>& key)
+       const std::optional<TaskKey>& key, Restore restore)
       : connection_(std::move(connection)),
         book_(std::move(book)),
-        upload_(*connection_, book_->ref, key),
+        upload_(*connection_, book_->ref, key, restore),
         health_(key ? CheckText("a task's name", key->name) : absl::OkStatus()) {}
 
   absl::Status Add(const std::string& histogram, const Fill& fill, Backend* given) {
@@ -27,8 +27,37 @@ class Task::Impl {
     Encoder& encoder = EncoderOf(histogram, layout);
     BF_RETURN_IF_ERROR(encoder.Admit(resolved));
     // A part of the fill may be on its way, so from here on an error ends the task.
-    if (!upload_.answered()) health_ = Encode(encoder, resolved, backend);
-    return health_;
+    if (upload_.answered()) return absl::OkStatus();
+    const uint64_t spare_bytes = connection_->options().coalesce_bytes - held_bytes_;
+    return health_ = Encode(encoder, [&] { return encoder.Add(resolved, backend, spare_bytes); });
+  }
+
+  absl::StatusOr<std::vector<uint64_t>> AddBlocks(const std::string& histogram,
+                                                  std::span<const BlockLabels> blocks) {
+    BF_RETURN_IF_ERROR(health_);
+    BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book_->FindLayout(histogram));
+    for (const BlockLabels& labels : blocks) BF_RETURN_IF_ERROR(layout->CheckBlock(labels));
+    absl::StatusOr<std::vector<uint64_t>> numbers = EncoderOf(histogram, layout).AddBlocks(blocks);
+    health_ = numbers.status();
+    return numbers;
+  }
+
+  absl::Status AddCells(const std::string& histogram, const Sums& cells) {
+    BF_RETURN_IF_ERROR(health_);
+    BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book_->FindLayout(histogram));
+    uint64_t count = 0;
+    for (const Run& run : cells.runs) count += run.count;
+    if (count * layout->cell_words() != cells.words.size()) {
+      return Invalid("the runs and the cells differ in length");
+    }
+    Encoder& encoder = EncoderOf(histogram, layout);
+    return health_ = Encode(encoder, [&] { return encoder.AddCells(cells); });
+  }
+
+  absl::Status AddKeys(std::span<const TaskKey> keys) {
+    BF_RETURN_IF_ERROR(health_);
+    for (const TaskKey& key : keys) BF_RETURN_IF_ERROR(CheckText("a task's name", key.name));
+    return health_ = upload_.AddKeys(keys);
   }
 
   absl::StatusOr<Outcome> Commit() {
@@ -50,12 +79,13 @@ class Task::Impl {
     return encoders_.try_emplace(histogram, layout, send).first->second;
   }
 
-  absl::Status Encode(Encoder& encoder, ResolvedFill& fill, Backend& backend) {
-    const uint64_t limit = connection_->options().coalesce_bytes;
+  // Runs `add`, and keeps what all encoders hold within the limit.
+  template <typename Add>
+  absl::Status Encode(const Encoder& encoder, const Add& add) {
     const uint64_t others = held_bytes_ - encoder.held_bytes();
-    BF_RETURN_IF_ERROR(encoder.Add(fill, backend, limit - held_bytes_));
+    BF_RETURN_IF_ERROR(add());
     held_bytes_ = others + encoder.held_bytes();
-    return held_bytes_ <= limit ? absl::OkStatus() : Flush();
+    return held_bytes_ <= connection_->options().coalesce_bytes ? absl::OkStatus() : Flush();
   }
 
   absl::Status Flush() {
@@ -75,8 +105,8 @@ class Task::Impl {
 };
 
 Task::Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-           const std::optional<TaskKey>& key)
-    : impl_(std::make_unique<Impl>(std::move(connection), std::move(book), key)) {}
+           const std::optional<TaskKey>& key, Restore restore)
+    : impl_(std::make_unique<Impl>(std::move(connection), std::move(book), key, restore)) {}
 Task::Task(Task&&) noexcept = default;
 Task& Task::operator=(Task&&) noexcept = default;
 Task::~Task() = default;
@@ -84,6 +114,17 @@ Task::~Task() = default;
 absl::Status Task::Add(const std::string& histogram, const Fill& fill, Backend* backend) {
   return impl_->Add(histogram, fill, backend);
 }
+
+absl::StatusOr<std::vector<uint64_t>> Task::AddBlocks(const std::string& histogram,
+                                                      std::span<const BlockLabels> blocks) {
+  return impl_->AddBlocks(histogram, blocks);
+}
+
+absl::Status Task::AddCells(const std::string& histogram, const Sums& cells) {
+  return impl_->AddCells(histogram, cells);
+}
+
+absl::Status Task::AddKeys(std::span<const TaskKey> keys) { return impl_->AddKeys(keys); }
 
 absl::StatusOr<Outcome> Task::Commit() { return impl_->Commit(); }
 

@@ -25,12 +25,15 @@ enum class Outcome : uint8_t {
   kDuplicate,  // The key was in the ledger already, and nothing has changed.
 };
 
+// The numbers are those of binfleet.v1.Task.Restore.
+enum class Restore : uint8_t { kNone = 0, kPart = 1, kLast = 2 };
+
 // Fills to the histograms of one book that count together, once, or not at all. Destroying a task
 // before Commit abandons it. One thread at a time may use it. Book::NewTask makes it.
 class Task {
  public:
   Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-       const std::optional<TaskKey>& key);
+       const std::optional<TaskKey>& key, Restore restore = Restore::kNone);
   Task(Task&&) noexcept;
   Task& operator=(Task&&) noexcept;
   ~Task();

@@ -13,11 +13,13 @@
 
 namespace binfleet {
 
-Upload::Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key)
+Upload::Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key,
+               Restore restore)
     : connection_(connection), has_key_(key.has_value()) {
   v1::Task& task = *request_.mutable_task();
   *task.mutable_book() = ToProto(book);
   if (key) *task.mutable_key() = ToProto(*key);
+  task.set_restore(static_cast<v1::Task::Restore>(restore));
   // From the system each time: a generator's state would be shared with forked children.
   std::random_device random;
   std::array<uint32_t, 4> nonce{};
@@ -27,8 +29,18 @@ Upload::Upload(const Connection& connection, const BookRef& book, const std::opt
 
 absl::Status Upload::Add(v1::Batch batch) {
   if (answered()) return absl::OkStatus();
-  request_bytes_ += batch.ByteSizeLong();
-  *request_.add_batches() = std::move(batch);
+  return SendIfFull((*request_.add_batches() = std::move(batch)).ByteSizeLong());
+}
+
+absl::Status Upload::AddKeys(std::span<const TaskKey> keys) {
+  for (size_t i = 0; i < keys.size() && !answered(); ++i) {
+    BF_RETURN_IF_ERROR(SendIfFull((*request_.add_keys() = ToProto(keys[i])).ByteSizeLong()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Upload::SendIfFull(size_t added_bytes) {
+  request_bytes_ += added_bytes;
   return request_bytes_ < kBatchBytes / 2 ? absl::OkStatus() : Send();
 }
 

@@ -16,9 +16,11 @@ namespace binfleet {
 // is sent until a message is full, so a small task is a single round trip.
 class Upload {
  public:
-  Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key);
+  Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key,
+         Restore restore);
 
   absl::Status Add(v1::Batch batch);
+  absl::Status AddKeys(std::span<const TaskKey> keys);
   absl::StatusOr<Outcome> Commit();
 
   // The fleet has answered early, because the key has counted. More batches would be wasted.
@@ -26,6 +28,7 @@ class Upload {
   uint64_t bytes() const { return bytes_; }
 
  private:
+  absl::Status SendIfFull(size_t added_bytes);
   absl::Status Send();
   absl::Status Attempt();
   bool MayRepeat() const;

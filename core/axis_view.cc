@@ -111,17 +111,17 @@ absl::Status AxisView::Apply(const Slice& slice) {
   Begin({BinOf(begin), BinOf(0), slice.rebin}, map);
   Begin(AllTo(BinOf(end), overflow), map);
   const uint64_t old_extent = axis_.extent();
-  BF_RETURN_IF_ERROR(Shrink(begin, end, rebin));
+  Shrink(begin, end, rebin);
   if (axis_.nanflow) Begin(AllTo(old_extent - 1, axis_.extent() - 1), map);
   bins_ = Compose(bins_, source_extent_, map);
   return absl::OkStatus();
 }
 
-absl::Status AxisView::Shrink(int64_t begin, int64_t end, int64_t rebin) {
+void AxisView::Shrink(int64_t begin, int64_t end, int64_t rebin) {
   if (axis_.kind == AxisKind::kRegular) {
     std::tie(axis_.start, axis_.stop) = std::pair(axis_.Edge(begin), axis_.Edge(end));
     axis_.bins = (end - begin) / rebin;
-    axis_.thresholds.clear();
+    axis_.thresholds.clear();  // Layout::Create finds those of the last slice.
   } else if (axis_.kind == AxisKind::kVariable) {
     std::vector<double> edges;
     for (int64_t i = begin; i <= end; i += rebin) edges.push_back(axis_.edges[i]);
@@ -133,7 +133,6 @@ absl::Status AxisView::Shrink(int64_t begin, int64_t end, int64_t rebin) {
     axis_.integer_stop = axis_.integer_start + end;
     axis_.integer_start += begin;
   }
-  return axis_.Settle();
 }
 
 absl::Status AxisView::Apply(const Sum& sum) {

@@ -37,7 +37,7 @@ class AxisView {
 
   uint64_t BinOf(int64_t index) const { return index + (axis_.underflow ? 1 : 0); }
   uint64_t EndOfOverflow() const;
-  absl::Status Shrink(int64_t begin, int64_t end, int64_t rebin);
+  void Shrink(int64_t begin, int64_t end, int64_t rebin);
   void Remove(uint64_t begin, uint64_t end);
 
   Axis axis_;

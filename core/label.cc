@@ -1,6 +1,7 @@
 #include "core/label.h"
 
 #include "absl/hash/hash.h"
+#include "core/bytes.h"
 #include "core/limits.h"
 #include "core/status.h"
 #include "nlohmann/json.hpp"
@@ -15,6 +16,22 @@ size_t LabelHash::operator()(const BlockLabels& labels) const {
   size_t hash = 0;
   for (const Label& label : labels) hash = absl::HashOf(hash, (*this)(label));
   return hash;
+}
+
+uint64_t Footprint(const BlockLabels& labels) {
+  uint64_t bytes = 64;
+  for (const Label& label : labels) {
+    const auto* text = std::get_if<std::string>(&label);
+    bytes += sizeof(label) + (text == nullptr ? 0 : text->size());
+  }
+  return bytes;
+}
+
+absl::Status CheckLabelBytes(uint64_t footprints) {
+  if (footprints <= kMaxLabelBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the label combinations would take more than the limit of ", FormatBytes(kMaxLabelBytes),
+      "; put identifiers on an integer axis, where empty bins cost nothing"));
 }
 
 std::string LabelText(const Label& label) {

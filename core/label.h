@@ -22,6 +22,12 @@ struct LabelHash {
   size_t operator()(const BlockLabels& labels) const;
 };
 
+// About the memory that one copy of a block's labels takes, with its entry in a table.
+uint64_t Footprint(const BlockLabels& labels);
+
+// Refuses blocks whose footprints add up to more than a histogram may have.
+absl::Status CheckLabelBytes(uint64_t footprints);
+
 std::string LabelText(const Label& label);
 
 // Checks that a name or a label is UTF-8 within kMaxNameBytes. `what` starts the error message.

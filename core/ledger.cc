@@ -21,10 +21,12 @@ absl::Status Overlap(const TaskKey& key, const std::optional<EntryRange>& counte
 }  // namespace
 
 absl::StatusOr<Ledger::Standing> Ledger::Check(const Attempt& attempt) const {
-  if (attempt.nonce && nonces_.contains(*attempt.nonce)) return Standing::kCommitted;
-  if (!attempt.key) return Standing::kNew;
+  const bool sent_before = attempt.nonce && nonces_.contains(*attempt.nonce);
+  if (!attempt.key) return sent_before ? Standing::kCommitted : Standing::kNew;
+  // The key decides, so that jobs whose generators share a seed lose nothing.
   BF_ASSIGN_OR_RETURN(const bool counted, Contains(*attempt.key));
-  return counted ? Standing::kDuplicate : Standing::kNew;
+  if (!counted) return Standing::kNew;
+  return sent_before ? Standing::kCommitted : Standing::kDuplicate;
 }
 
 absl::Status Ledger::CheckAllNew(std::span<const TaskKey> keys) const {
@@ -66,7 +68,6 @@ absl::StatusOr<bool> Ledger::Contains(const TaskKey& key) const {
 }
 
 void Ledger::Record(const Attempt& attempt, absl::Time now) {
-  ++tasks_;
   while (!nonces_by_age_.empty() && now - nonces_by_age_.front().first > kNonceLifetime) {
     nonces_.erase(nonces_by_age_.front().second);
     nonces_by_age_.pop_front();

@@ -47,7 +47,6 @@ class Ledger {
 
   // In the order of commit, so that the ledger of an earlier moment is a prefix.
   const std::deque<TaskKey>& keys() const { return keys_; }
-  uint64_t tasks() const { return tasks_; }
 
  private:
   struct Entries {
@@ -58,7 +57,6 @@ class Ledger {
 
   absl::StatusOr<bool> Contains(const TaskKey& key) const;
 
-  uint64_t tasks_ = 0;
   std::deque<TaskKey> keys_;
   absl::flat_hash_map<std::string, Entries> names_;
   absl::flat_hash_set<Nonce> nonces_;

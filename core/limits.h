@@ -13,6 +13,10 @@ inline constexpr size_t kMaxAxes = 32;
 inline constexpr uint64_t kMaxCellsPerBlock = uint64_t{1} << 50;
 inline constexpr uint64_t kMaxCells = uint64_t{1} << 62;
 inline constexpr uint64_t kMaxBlocks = uint64_t{1} << 24;
+// For the label combinations of one histogram, as Footprint counts them.
+inline constexpr uint64_t kMaxLabelBytes = uint64_t{128} << 20;
+// In all transformed axes of a book, whose thresholds take about a microsecond a bin to find.
+inline constexpr int64_t kMaxTransformedBins = int64_t{1} << 21;
 // For axes that keep a table: variable, transformed and category axes.
 inline constexpr int64_t kMaxListedBins = int64_t{1} << 20;
 // For names of books, histograms, axes and tasks, and for labels.

@@ -237,7 +237,11 @@ class ResolvedFill::Resolver {
     for (const size_t axis : layout_.growing_axes()) {
       BF_ASSIGN_OR_RETURN(Factors factors, Factorize(axis));
       if (axis == spread_axis_ || factors.labels.size() == 1) {
-        for (BlockLabels& group : groups_) group.push_back(factors.labels[0]);
+        uint64_t bytes = 0;
+        for (BlockLabels& group : groups_) {
+          group.push_back(factors.labels[0]);
+          BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
+        }
         if (axis == spread_axis_) spread_labels_ = std::move(factors);
       } else {
         group_of_row.resize(events_.rows);
@@ -250,6 +254,7 @@ class ResolvedFill::Resolver {
 
   absl::Status SplitGroups(const Factors& factors, std::vector<uint32_t>& group_of_row) {
     std::vector<BlockLabels> split;
+    uint64_t bytes = 0;
     absl::flat_hash_map<uint64_t, uint32_t> numbers;
     for (size_t row = 0; row < events_.rows; ++row) {
       const uint64_t pair = uint64_t{group_of_row[row]} << 32 | factors.codes[row];
@@ -258,6 +263,7 @@ class ResolvedFill::Resolver {
         if (split.size() == layout_.max_blocks()) return TooManyBlocks(layout_.max_blocks());
         split.push_back(groups_[group_of_row[row]]);
         split.back().push_back(factors.labels[factors.codes[row]]);
+        BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(split.back())));
       }
       group_of_row[row] = entry->second;
     }
@@ -270,6 +276,7 @@ class ResolvedFill::Resolver {
     if (groups_.size() * blocks_per_group > layout_.max_blocks()) {
       return TooManyBlocks(layout_.max_blocks());
     }
+    uint64_t bytes = 0;
     for (BlockLabels& group : groups_) {
       for (size_t k = 0; k < events_.width; ++k) {
         const uint64_t block =
@@ -280,6 +287,7 @@ class ResolvedFill::Resolver {
       }
       for (size_t i = 0; i < blocks_per_group; ++i) {
         if (spread_labels_) group[SpreadPosition()] = spread_labels_->labels[i];
+        BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
         out_.blocks_.push_back(group);
       }
     }
@@ -336,14 +344,6 @@ absl::Status CheckRoomForBlocks(const Layout& layout, const Numbering<BlockLabel
   const auto is_new = [&present](const BlockLabels& labels) { return !present.Find(labels); };
   const uint64_t blocks = present.size() + std::ranges::count_if(fill.blocks(), is_new);
   return blocks <= layout.max_blocks() ? absl::OkStatus() : TooManyBlocks(layout.max_blocks());
-}
-
-std::vector<uint64_t> ResolvedFill::Renumber(Numbering<BlockLabels>& numbering) {
-  std::vector<uint64_t> numbers;
-  numbers.reserve(blocks_.size());
-  for (const BlockLabels& labels : blocks_) numbers.push_back(numbering.Number(labels));
-  Renumber(numbers);
-  return numbers;
 }
 
 void ResolvedFill::Renumber(std::span<const uint64_t> numbers) {

@@ -37,9 +37,6 @@ class ResolvedFill {
   // Gives blocks()[i] the number numbers[i]. Call it once at most.
   void Renumber(std::span<const uint64_t> numbers);
 
-  // The same with the numbers from `numbering`, which takes in the new blocks. Returns them.
-  std::vector<uint64_t> Renumber(Numbering<BlockLabels>& numbering);
-
   // For Int64 storage, the sum of the weights' magnitudes; otherwise 0.
   uint64_t magnitude() const { return magnitude_; }
 

@@ -28,6 +28,8 @@ class CellEncoder {
   absl::Status Add(uint64_t first, std::span<const Word> words);
   absl::Status Flush();
 
+  size_t held_bytes() const { return dense_.ByteSizeLong() + sparse_.ByteSizeLong(); }
+
  private:
   absl::Status AddSegment(uint64_t first, std::span<const Word> words);
   absl::Status Send(v1::Batch& batch);

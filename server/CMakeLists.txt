@@ -9,9 +9,11 @@ add_library(binfleet_server
   coordinator/intake.cc
   coordinator/journal.cc
   coordinator/kept_book.cc
+  coordinator/likelihood_reader.cc
   coordinator/merger.cc
   coordinator/placer.cc
   coordinator/reader.cc
+  coordinator/reading.cc
   coordinator/registry.cc
   coordinator/roster.cc
   coordinator/router.cc

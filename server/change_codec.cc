@@ -34,13 +34,17 @@ wire::Events ToProto(const Events& events) {
   return message;
 }
 
-wire::Window ToProto(const Projection& projection) {
-  wire::Window message;
-  for (const AxisMap& axis : projection.axes) {
-    message.add_extents(axis.extent);
-    message.add_strides(axis.stride);
+wire::Term ToProto(const PlannedTerm& term) {
+  wire::Term message;
+  for (const AxisMap& axis : term.projection.axes) {
+    wire::AxisMap& out = *message.add_axes();
+    out.set_extent(axis.extent);
+    out.set_stride(axis.stride);
+    AppendBytes(std::span(axis.bins), *out.mutable_bins());
   }
-  message.mutable_bases()->Add(projection.bases.begin(), projection.bases.end());
+  message.mutable_bases()->Add(term.projection.bases.begin(), term.projection.bases.end());
+  message.set_value_factor(term.factors.value);
+  message.set_variance_factor(term.factors.variance);
   return message;
 }
 
@@ -76,14 +80,13 @@ absl::StatusOr<Sums> ViewSums(const wire::Sums& message, const Layout& layout) {
   return sums;
 }
 
-absl::StatusOr<Projection> FromProto(const wire::Window& message, const Layout& layout) {
-  if (message.extents_size() != std::ssize(layout.binners()) ||
-      message.strides_size() != message.extents_size()) {
-    return Malformed();
-  }
+absl::StatusOr<Projection> FromProto(const wire::Term& message, const Layout& layout) {
+  if (message.axes_size() != std::ssize(layout.binners())) return Malformed();
   Projection projection = {.bases = {message.bases().begin(), message.bases().end()}};
-  for (int i = 0; i < message.extents_size(); ++i) {
-    projection.axes.push_back({message.extents(i), message.strides(i)});
+  for (const wire::AxisMap& axis : message.axes()) {
+    const std::span<const Segment> bins = ViewAs<Segment>(axis.bins());
+    if (bins.empty()) return Malformed();
+    projection.axes.push_back({axis.extent(), axis.stride(), {bins.begin(), bins.end()}});
   }
   return projection;
 }

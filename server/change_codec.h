@@ -5,20 +5,20 @@
 #include "absl/status/statusor.h"
 #include "binfleet/worker/v1/worker.pb.h"
 #include "core/batch.h"
-#include "core/projection.h"
+#include "core/plan.h"
 
 namespace binfleet {
 
 namespace wire = worker::v1;
 
 wire::Events ToProto(const Events& events);
-wire::Window ToProto(const Projection& projection);
+wire::Term ToProto(const PlannedTerm& term);
 
 // The coordinator has checked the values. These check only that the lengths agree.
 absl::StatusOr<Events> ViewEvents(const wire::Events& message, const Layout& layout);
 absl::StatusOr<Entries> ViewEntries(const wire::Entries& message, const Layout& layout);
 absl::StatusOr<Sums> ViewSums(const wire::Sums& message, const Layout& layout);
-absl::StatusOr<Projection> FromProto(const wire::Window& message, const Layout& layout);
+absl::StatusOr<Projection> FromProto(const wire::Term& message, const Layout& layout);
 
 }  // namespace binfleet
 

@@ -98,7 +98,7 @@ void BindLocalHistogram(nb::module_& module) {
       .def(
           "read",
           [](const LocalHistogram& self, const std::optional<std::vector<size_t>>& project) {
-            return ToPython(ValueOf([&] { return self.Read(project); }));
+            return ToPython(ValueOf([&] { return self.Read({.project = project}); }));
           },
           nb::arg().none())
       .def("spec", &LocalHistogram::spec);

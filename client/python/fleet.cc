@@ -107,7 +107,7 @@ void BindBook(nb::module_& module) {
           "read",
           [](const Book& self, const std::string& histogram,
              const std::optional<std::vector<size_t>>& project) {
-            return ToPython(ValueOf([&] { return self.Read({histogram, project}); }));
+            return ToPython(ValueOf([&] { return self.Read(Selection{histogram, project}); }));
           },
           nb::arg(), nb::arg().none())
       .def("snapshot", [](const Book& self, const nb::bytes& path) {

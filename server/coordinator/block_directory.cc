@@ -30,6 +30,8 @@ absl::StatusOr<uint64_t> BlockDirectory::Claim(const BlockLabels& labels) {
       return absl::ResourceExhaustedError(
           absl::StrCat("more label combinations than the limit of ", limit_));
     }
+    BF_RETURN_IF_ERROR(CheckLabelBytes(label_bytes_ + Footprint(labels)));
+    label_bytes_ += Footprint(labels);
     if (unused_.empty()) {
       unused_.push_back(blocks_.size());
       blocks_.emplace_back();
@@ -57,6 +59,7 @@ void BlockDirectory::Release(std::span<const uint64_t> numbers) {
   for (const uint64_t number : numbers) {
     Block& block = blocks_[number];
     if (--block.claims > 0 || block.committed) continue;
+    label_bytes_ -= Footprint(block.labels);
     numbers_.erase(std::exchange(block.labels, {}));
     unused_.push_back(number);
   }

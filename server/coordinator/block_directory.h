@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "core/numbering.h"
-#include "core/projection.h"
+#include "core/plan.h"
 
 namespace binfleet {
 
@@ -48,6 +48,7 @@ class BlockDirectory {
   std::vector<Block> blocks_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<BlockLabels, uint64_t, LabelHash> numbers_ ABSL_GUARDED_BY(mutex_);
   std::vector<uint64_t> unused_ ABSL_GUARDED_BY(mutex_);
+  uint64_t label_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t committed_count_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<Numbering<Label>> labels_ ABSL_GUARDED_BY(mutex_);  // For each growing axis.
 };

@@ -28,7 +28,7 @@ class Catalog {
  private:
   absl::StatusOr<BookPtr> FindLocked(const v1::BookRef& ref) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  BookPtr Insert(const BookRef& ref, const std::vector<Booked>& histograms)
+  BookPtr Insert(const BookRef& ref, const std::vector<Booked>& histograms, bool restoring)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Roster& roster_;

@@ -8,6 +8,12 @@
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
+namespace {
+
+// Far above the slowest change, which reserves a whole device.
+constexpr absl::Duration kApplyTimeout = absl::Minutes(5);
+
+}  // namespace
 
 Feeder::Feeder(MemberPtr member, Journal& journal, OnFailure on_failure)
     : member_(std::move(member)), journal_(journal), on_failure_(std::move(on_failure)) {
@@ -45,7 +51,9 @@ absl::StatusOr<wire::ApplyResponse> Feeder::Deliver(const wire::ApplyRequest& re
   Backoff backoff;
   while (true) {
     wire::ApplyResponse answer;
-    const absl::Status status = member_->channel.Unary("Apply", request, answer, wait);
+    const absl::Status status = member_->channel.Unary(
+        "Apply", request, answer,
+        WaitAtMost(kApplyTimeout, absl::DeadlineExceededError("its device hangs"), wait));
     if (status.ok()) {
       failing_since_ = 0;
       return answer;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/limits.h"
 #include "core/resolve.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
@@ -62,6 +63,7 @@ absl::StatusOr<uint64_t> Intake::NumberOf(const BlockLabels& labels) {
   if (const std::optional<uint64_t> seen = seen_.Find(labels)) return claimed_[*seen];
   BF_ASSIGN_OR_RETURN(const uint64_t number, histogram_.blocks.Claim(labels));
   seen_.Number(labels);
+  label_bytes_ += 4 * Footprint(labels);  // Twice here, and twice in the directory.
   return claimed_.emplace_back(number);
 }
 
@@ -102,6 +104,9 @@ absl::Status Intake::AddRows(const v1::Sparse& message, const Column& indices) {
   BF_ASSIGN_OR_RETURN(const Column weight, ViewNumbers(message.weight()));
   BF_ASSIGN_OR_RETURN(const Column sample, ViewNumbers(message.sample()));
   if (!spread.empty() && !weight.is_array()) return Invalid("a spread needs a weight matrix");
+  if (std::ssize(spread) > kMaxListedBins) {
+    return Invalid(spread.size(), " weights a row; the limit is ", kMaxListedBins);
+  }
   if (spread.empty()) spread = kNoSpread;
   const size_t width = spread.size();
   BF_RETURN_IF_ERROR(CheckLength("weight", weight, indices.size * width));

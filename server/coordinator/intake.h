@@ -27,6 +27,9 @@ class Intake {
   const KeptHistogram& histogram() const { return histogram_; }
   Router& router() { return router_; }
 
+  // The memory that it holds.
+  uint64_t bytes() const { return router_.bytes() + label_bytes_; }
+
   // For Int64 storage, the sum of the weights' magnitudes.
   uint64_t magnitude() const { return magnitude_; }
 
@@ -54,6 +57,7 @@ class Intake {
   Backend& binner_;
   Router router_;
   uint64_t magnitude_ = 0;
+  uint64_t label_bytes_ = 0;
 
   Numbering<BlockLabels> seen_;     // In the order in which their labels will appear.
   std::vector<uint64_t> claimed_;   // The fleet's number for each of those.

@@ -51,7 +51,7 @@ bool Journal::HasApplied(WorkerId worker, BookNumber book, uint64_t position) co
   if (found == queues_.end()) return true;
   const Queue& queue = *found->second;
   if (const auto taken = queue.taken.find(book); taken != queue.taken.end()) {
-    return taken->second > position;
+    return taken->second.first_position > position;
   }
   const auto lane = queue.lanes.find(book);
   return lane == queue.lanes.end() || lane->second.front().position() > position;
@@ -66,14 +66,27 @@ void Journal::RemoveWorker(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   const auto removed = queues_.extract(worker);
   if (removed.empty()) return;
-  Shrink(*removed.mapped(), removed.mapped()->bytes);
+  for (const auto& [book, lane] : removed.mapped()->lanes) Forget(lane);
+  for (const auto& [book, taken] : removed.mapped()->taken) Shrink(book, taken.bytes);
   removed.mapped()->offered.Signal();
 }
 
-absl::Status Journal::AwaitRoom(const KeepWaiting& wait) const {
-  const auto has_room = [this] {
+bool Journal::HasRoom(BookNumber book) const {
+  uint64_t flowing = backlog_bytes_;
+  for (auto hold = holds_.begin(); hold != holds_.end();
+       hold = holds_.lower_bound({hold->first + 1, 0})) {
+    const auto held = book_bytes_.find(hold->first);
+    const uint64_t bytes = held == book_bytes_.end() ? 0 : held->second;
+    if (hold->first == book) return bytes < backlog_limit_;
+    flowing -= bytes;
+  }
+  return flowing < backlog_limit_;
+}
+
+absl::Status Journal::AwaitRoom(BookNumber book, const KeepWaiting& wait) const {
+  const auto has_room = [this, book] {
     mutex_.AssertHeld();
-    return backlog_bytes_ < backlog_limit_;
+    return HasRoom(book);
   };
   return AwaitProgress(has_room, wait);
 }
@@ -95,7 +108,7 @@ void Journal::AppendLocked(BookNumber book, Changes changes) {
       change.set_position(position_);
       change.set_part(part++);
       const uint64_t bytes = Footprint(change);
-      queue.bytes += bytes;
+      book_bytes_[book] += bytes;
       backlog_bytes_ += bytes;
       queue.lanes[book].push_back(std::move(change));
     }
@@ -107,8 +120,7 @@ void Journal::Drop(BookNumber book, const std::set<WorkerId>& workers) {
   const absl::MutexLock lock(&mutex_);
   for (const auto& [worker, queue] : queues_) {
     const auto lane = queue->lanes.extract(book);
-    if (lane.empty()) continue;
-    for (const wire::Change& change : lane.mapped()) Shrink(*queue, Footprint(change));
+    if (!lane.empty()) Forget(lane.mapped());
   }
   Changes changes;
   for (const WorkerId worker : workers) changes[worker].emplace_back().mutable_drop();
@@ -139,12 +151,14 @@ std::optional<wire::ApplyRequest> Journal::Take(WorkerId worker) {
   wire::ApplyRequest request;
   while (queues_.contains(worker)) {
     const std::shared_ptr<Queue> queue = queues_[worker];
-    while (queue->taken_bytes < kBatchBytes) {
+    for (uint64_t total = 0; total < kBatchBytes;) {
       const auto lane = OldestLane(*queue);
       if (lane == queue->lanes.end()) break;
       wire::Change& change = lane->second.front();
-      queue->taken.try_emplace(change.book(), change.position());
-      queue->taken_bytes += Footprint(change);
+      const uint64_t bytes = Footprint(change);
+      queue->taken.try_emplace(change.book(), Taken{change.position()}).first->second.bytes +=
+          bytes;
+      total += bytes;
       *request.add_changes() = std::move(change);
       lane->second.pop_front();
       if (lane->second.empty()) queue->lanes.erase(lane);
@@ -159,13 +173,16 @@ void Journal::Acknowledge(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   const auto found = queues_.find(worker);
   if (found == queues_.end()) return;
-  Queue& queue = *found->second;
-  queue.taken.clear();
-  Shrink(queue, std::exchange(queue.taken_bytes, 0));
+  for (const auto& [book, taken] : std::exchange(found->second->taken, {}))
+    Shrink(book, taken.bytes);
 }
 
-void Journal::Shrink(Queue& queue, uint64_t bytes) {
-  queue.bytes -= bytes;
+void Journal::Forget(const std::deque<wire::Change>& lane) {
+  for (const wire::Change& change : lane) Shrink(change.book(), Footprint(change));
+}
+
+void Journal::Shrink(BookNumber book, uint64_t bytes) {
+  if ((book_bytes_[book] -= bytes) == 0) book_bytes_.erase(book);
   backlog_bytes_ -= bytes;
   progress_.SignalAll();
 }

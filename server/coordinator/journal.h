@@ -50,8 +50,9 @@ class Journal {
   void AddWorker(WorkerId worker);
   void RemoveWorker(WorkerId worker);  // Forgets its changes.
 
-  // Slows commits down to the workers' pace once the backlog has reached its limit.
-  absl::Status AwaitRoom(const KeepWaiting& wait) const;
+  // Slows fills down to the workers' pace once the backlog has reached its limit. A book that is
+  // being read has a backlog of its own, so that a slow reader stops no other.
+  absl::Status AwaitRoom(BookNumber book, const KeepWaiting& wait) const;
 
   // Gives the changes the next position.
   void Append(BookNumber book, Changes changes);
@@ -70,11 +71,14 @@ class Journal {
  private:
   using Lanes = std::map<BookNumber, std::deque<wire::Change>>;  // None is empty.
 
+  struct Taken {
+    uint64_t first_position;
+    uint64_t bytes = 0;
+  };
+
   struct Queue {
     Lanes lanes;
-    uint64_t bytes = 0;                    // With those that were taken.
-    std::map<BookNumber, uint64_t> taken;  // The first position of each book, until acknowledged.
-    uint64_t taken_bytes = 0;
+    std::map<BookNumber, Taken> taken;  // Until acknowledged.
     absl::CondVar offered;
   };
 
@@ -83,7 +87,9 @@ class Journal {
   Lanes::iterator OldestLane(Queue& queue) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   bool HasApplied(WorkerId worker, BookNumber book, uint64_t position) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  void Shrink(Queue& queue, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasRoom(BookNumber book) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  void Shrink(BookNumber book, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Forget(const std::deque<wire::Change>& lane) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Polls `wait`, without the lock, until `done` holds.
   template <typename Predicate>
@@ -95,6 +101,7 @@ class Journal {
   mutable absl::CondVar progress_;
   uint64_t position_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t backlog_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<BookNumber, uint64_t> book_bytes_ ABSL_GUARDED_BY(mutex_);  // None is 0.
   std::map<WorkerId, std::shared_ptr<Queue>> queues_ ABSL_GUARDED_BY(mutex_);
   std::multiset<std::pair<BookNumber, uint64_t>> holds_ ABSL_GUARDED_BY(mutex_);
 };

@@ -13,15 +13,17 @@
 namespace binfleet {
 
 KeptBook::KeptBook(BookRef ref, BookNumber number, const std::vector<Booked>& histograms,
-                   Roster& roster, Journal& journal)
+                   bool restoring, Roster& roster, Journal& journal)
     : ref_(std::move(ref)),
       number_(number),
       roster_(roster),
       journal_(journal),
+      restoring_(restoring),
       usage_(histograms.size()) {
   for (const Booked& booked : histograms) {
     indices_[booked.name] = histograms_.size();
-    histograms_.emplace_back(booked, histograms_.size(), roster);
+    histograms_.emplace_back(booked, histograms_.size(), roster,
+                             affinities_[booked.layout->cells_per_block()]);
   }
 }
 
@@ -46,8 +48,8 @@ v1::BookSummary KeptBook::Summarize() const {
   const absl::MutexLock lock(&mutex_);
   v1::BookSummary summary;
   *summary.mutable_ref() = ToProto(ref_);
-  summary.set_tasks(ledger_.tasks());
-  if (absl::IsDataLoss(health_)) summary.set_damage(std::string(health_.message()));
+  summary.set_tasks(tasks_);
+  summary.set_damage(std::string(CheckWhole().message()));
   for (const KeptHistogram& histogram : histograms_) {
     v1::BookSummary::Histogram& out = *summary.add_histograms();
     out.set_name(histogram.name);
@@ -66,15 +68,33 @@ absl::Status KeptBook::Check() const {
   return health_;
 }
 
-absl::StatusOr<Ledger::Standing> KeptBook::StandingOf(const Attempt& attempt) const {
-  const absl::MutexLock lock(&mutex_);
+absl::Status KeptBook::CheckWhole() const {
   BF_RETURN_IF_ERROR(health_);
-  return ledger_.Check(attempt);
+  if (!restoring_) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("book '", ref_.name,
+                   "' is being restored; if that was cut short, delete it and start again"));
+}
+
+absl::StatusOr<Ledger::Standing> KeptBook::StandingOf(const Opening& opening) const {
+  const absl::MutexLock lock(&mutex_);
+  return StandingLocked(opening);
+}
+
+absl::StatusOr<Ledger::Standing> KeptBook::StandingLocked(const Opening& opening) const {
+  const bool restores = opening.restore != v1::Task::RESTORE_NONE;
+  BF_RETURN_IF_ERROR(restores ? health_ : CheckWhole());
+  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, ledger_.Check(opening.attempt));
+  if (restores && !restoring_ && standing == Ledger::Standing::kNew) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("book '", ref_.name, "' is not being restored"));
+  }
+  return standing;
 }
 
 absl::StatusOr<size_t> KeptBook::LedgerSize() const {
   const absl::MutexLock lock(&mutex_);
-  BF_RETURN_IF_ERROR(health_);
+  BF_RETURN_IF_ERROR(CheckWhole());
   return ledger_.keys().size();
 }
 
@@ -89,12 +109,17 @@ v1::TaskKeys KeptBook::ListKeys(size_t first, size_t last) const {
   return keys;
 }
 
-absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Attempt& attempt,
-                                                  std::span<Intake* const> intakes) {
+absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Opening& opening,
+                                                  std::span<Intake* const> intakes,
+                                                  std::span<const TaskKey> more_keys) {
   const absl::MutexLock lock(&mutex_);
-  BF_RETURN_IF_ERROR(health_);
-  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, ledger_.Check(attempt));
+  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, StandingLocked(opening));
   if (standing != Ledger::Standing::kNew) return standing;
+  if (!more_keys.empty()) {
+    std::vector<TaskKey> keys(more_keys.begin(), more_keys.end());
+    if (opening.attempt.key) keys.push_back(*opening.attempt.key);
+    BF_RETURN_IF_ERROR(ledger_.CheckAllNew(keys));
+  }
   for (const Intake* intake : intakes) {
     const KeptHistogram& histogram = intake->histogram();
     const auto total = AddMagnitudes(usage_[histogram.index].magnitude, intake->magnitude());
@@ -103,7 +128,13 @@ absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Attempt& attempt,
   BF_ASSIGN_OR_RETURN(const std::vector<Delivery> deliveries, Reserve(intakes));
 
   // Nothing fails from here on.
-  ledger_.Record(attempt, absl::Now());
+  const absl::Time now = absl::Now();
+  for (const TaskKey& key : more_keys) ledger_.Record({key}, now);
+  ledger_.Record(opening.attempt, now);
+  // A task that brings others, or a part of a snapshot, is not one more that users ran.
+  const bool carrier = !more_keys.empty() || opening.restore != v1::Task::RESTORE_NONE;
+  tasks_ += more_keys.size() + (carrier && !opening.attempt.key ? 0 : 1);
+  if (opening.restore == v1::Task::RESTORE_LAST) restoring_ = false;
   for (Intake* intake : intakes) {
     usage_[intake->histogram().index].magnitude += intake->magnitude();
     intake->Commit();
@@ -136,11 +167,18 @@ absl::StatusOr<std::vector<KeptBook::Delivery>> KeptBook::Reserve(
 
 void KeptBook::Deliver(const Delivery& delivery, Changes& changes) {
   Parcel& parcel = *delivery.parcel;
-  Share& share = Open(delivery.histogram, parcel.worker, changes);
+  const Layout& layout = *histograms_[delivery.histogram].layout;
   std::vector<wire::Change>& parts = changes[parcel.worker];
+  const auto [entry, added] = usage_[delivery.histogram].shares.try_emplace(parcel.worker);
+  Share& share = entry->second;
+  if (added) {
+    wire::Change& open = parts.emplace_back();
+    open.set_histogram(delivery.histogram);
+    *open.mutable_open() = ToProto(layout.spec());
+  }
   if (const std::vector<uint64_t>& tiles = delivery.new_tiles; !tiles.empty()) {
     share.tiles.Merge(parcel.tiles);
-    share.bytes += tiles.size() * histograms_[delivery.histogram].layout->tile_bytes();
+    share.bytes += tiles.size() * layout.tile_bytes();
     wire::Change& reserve = parts.emplace_back();
     reserve.set_histogram(delivery.histogram);
     reserve.mutable_reserve()->mutable_tiles()->Add(tiles.begin(), tiles.end());
@@ -148,64 +186,45 @@ void KeptBook::Deliver(const Delivery& delivery, Changes& changes) {
   std::ranges::move(parcel.changes, std::back_inserter(parts));
 }
 
-KeptBook::Share& KeptBook::Open(uint32_t histogram, WorkerId worker, Changes& changes) {
-  const auto [share, added] = usage_[histogram].shares.try_emplace(worker);
-  if (added) {
-    wire::Change& open = changes[worker].emplace_back();
-    open.set_histogram(histogram);
-    *open.mutable_open() = ToProto(histograms_[histogram].layout->spec());
-  }
-  return share->second;
-}
-
 absl::StatusOr<Cut> KeptBook::TakeCut(const std::set<uint32_t>& histograms) {
   const absl::MutexLock lock(&mutex_);
-  BF_RETURN_IF_ERROR(health_);
+  BF_RETURN_IF_ERROR(CheckWhole());
   const std::vector<Roster::Entry> workers = roster_.List();
   Cut cut = {.ledger_size = ledger_.keys().size()};
+  std::set<WorkerId> holders;
   for (const uint32_t index : histograms) {
-    BF_ASSIGN_OR_RETURN(cut.histograms[index].blocks, histograms_[index].blocks.ListCommitted());
-    BF_RETURN_IF_ERROR(FindHolders(index, workers, cut.histograms[index]));
+    BF_ASSIGN_OR_RETURN(cut.histograms[index], CutHistogram(index, workers));
+    for (const Cut::Holder& holder : cut.histograms[index].holders)
+      holders.insert(holder.member->id());
   }
-  // A rank with no tiles still has to bring its zeros to the all-reduce.
-  Changes changes;
-  for (const auto& [index, histogram] : cut.histograms) {
-    for (const MemberPtr& rank : histogram.ranks) Open(index, rank->id(), changes);
+  for (const Roster::Entry& worker : workers) {
+    if (worker.member->has_gpu() && (!worker.away() || holders.contains(worker.member->id()))) {
+      cut.ranks.push_back(worker.member);
+    }
   }
-  journal_.Append(number_, std::move(changes));
   cut.hold = std::make_unique<Journal::Hold>(journal_, number_);
   return cut;
 }
 
-absl::Status KeptBook::FindHolders(uint32_t histogram, const std::vector<Roster::Entry>& workers,
-                                   Cut::Histogram& cut) const {
-  const std::map<WorkerId, Share>& shares = usage_[histogram].shares;
-  bool on_gpu = false;
-  for (const Roster::Entry& worker : workers) {
-    const auto share = shares.find(worker.member->id());
-    const bool holds = share != shares.end() && !share->second.tiles.empty();
-    if (holds) cut.holders.push_back({worker.member, share->second.tiles});
-    if (!worker.member->has_gpu()) continue;
-    // All GPU workers are ranks, so that one communicator serves every histogram.
-    if (holds || !worker.away()) cut.ranks.push_back(worker.member);
-    on_gpu = on_gpu || holds;
+absl::StatusOr<Cut::Histogram> KeptBook::CutHistogram(
+    uint32_t histogram, const std::vector<Roster::Entry>& workers) const {
+  Cut::Histogram cut;
+  BF_ASSIGN_OR_RETURN(cut.blocks, histograms_[histogram].blocks.ListCommitted());
+  cut.blocks.shape.magnitude = usage_[histogram].magnitude;
+  for (const auto& [id, share] : usage_[histogram].shares) {
+    const auto worker = std::ranges::find(
+        workers, id, [](const Roster::Entry& entry) { return entry.member->id(); });
+    if (worker == workers.end()) return absl::UnavailableError("a worker with cells is leaving");
+    cut.holders.push_back({worker->member, share.tiles});
   }
-  if (!on_gpu || cut.ranks.size() < 2 || IsMean(histograms_[histogram].layout->storage())) {
-    cut.ranks.clear();
-  }
-  const auto has_tiles = [](const auto& share) { return !share.second.tiles.empty(); };
-  if (std::ssize(cut.holders) != std::ranges::count_if(shares, has_tiles)) {
-    return absl::UnavailableError("a worker that holds cells of the book is leaving");
-  }
-  return absl::OkStatus();
+  return cut;
 }
 
 void KeptBook::LoseWorker(const Member& member, const std::string& how) {
   const absl::MutexLock lock(&mutex_);
   for (KeptHistogram& histogram : histograms_) {
     histogram.placer.Forget(member.id());
-    const auto share = usage_[histogram.index].shares.extract(member.id());
-    if (!share.empty() && !share.mapped().tiles.empty()) {
+    if (usage_[histogram.index].shares.erase(member.id()) > 0) {
       DamageLocked(absl::StrCat(member.Describe(), " ", how));
     }
   }

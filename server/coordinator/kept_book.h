@@ -14,10 +14,10 @@
 #include "absl/synchronization/mutex.h"
 #include "binfleet/v1/fleet.pb.h"
 #include "core/book_ref.h"
+#include "core/ledger.h"
 #include "server/coordinator/intake.h"
 #include "server/coordinator/journal.h"
 #include "server/coordinator/kept_histogram.h"
-#include "core/ledger.h"
 
 namespace binfleet {
 
@@ -30,20 +30,26 @@ struct Cut {
   struct Histogram {
     BlockDirectory::Committed blocks;
     std::vector<Holder> holders;  // The workers that have tiles of it, by id.
-    // The GPU workers that all-reduce it, holders or not. None if NCCL has nothing to do.
-    std::vector<MemberPtr> ranks;
   };
 
   std::unique_ptr<Journal::Hold> hold;
   std::map<uint32_t, Histogram> histograms;
+  // The GPU workers that all-reduce, holders or not, so that one communicator serves every read.
+  std::vector<MemberPtr> ranks;
   size_t ledger_size = 0;
+};
+
+// What the first message of a task says.
+struct Opening {
+  Attempt attempt;
+  v1::Task::Restore restore = v1::Task::RESTORE_NONE;
 };
 
 // One generation of a book, and the one place where its tasks commit. Thread-safe.
 class KeptBook {
  public:
-  KeptBook(BookRef ref, BookNumber number, const std::vector<Booked>& histograms, Roster& roster,
-           Journal& journal);
+  KeptBook(BookRef ref, BookNumber number, const std::vector<Booked>& histograms, bool restoring,
+           Roster& roster, Journal& journal);
 
   const BookRef& ref() const { return ref_; }
   BookNumber number() const { return number_; }
@@ -58,14 +64,15 @@ class KeptBook {
   // Fails once the book has been damaged or closed, as everything below then does.
   absl::Status Check() const;
 
-  absl::StatusOr<Ledger::Standing> StandingOf(const Attempt& attempt) const;
+  absl::StatusOr<Ledger::Standing> StandingOf(const Opening& opening) const;
   absl::StatusOr<size_t> LedgerSize() const;
   // As many of keys [first, last) as make a good message, and one at least.
   v1::TaskKeys ListKeys(size_t first, size_t last) const;
 
   // Returns how the attempt stood. If that is kNew, it has now counted; otherwise, and on any
   // error, nothing has changed.
-  absl::StatusOr<Ledger::Standing> Commit(const Attempt& attempt, std::span<Intake* const> intakes);
+  absl::StatusOr<Ledger::Standing> Commit(const Opening& opening, std::span<Intake* const> intakes,
+                                          std::span<const TaskKey> more_keys);
 
   absl::StatusOr<Cut> TakeCut(const std::set<uint32_t>& histograms);
 
@@ -77,7 +84,7 @@ class KeptBook {
   void Close(const char* how);
 
  private:
-  // A worker has a share once the histogram is open there.
+  // A worker has a share once it has tiles.
   struct Share {
     TileSet tiles;
     uint64_t bytes = 0;
@@ -95,23 +102,28 @@ class KeptBook {
   absl::StatusOr<std::vector<Delivery>> Reserve(std::span<Intake* const> intakes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Deliver(const Delivery& delivery, Changes& changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Share& Open(uint32_t histogram, WorkerId worker, Changes& changes)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status FindHolders(uint32_t histogram, const std::vector<Roster::Entry>& workers,
-                           Cut::Histogram& cut) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckWhole() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Ledger::Standing> StandingLocked(const Opening& opening) const
+      ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Cut::Histogram> CutHistogram(uint32_t histogram,
+                                              const std::vector<Roster::Entry>& workers) const
+      ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   void DamageLocked(const std::string& cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const BookRef ref_;
   const BookNumber number_;
   Roster& roster_;
   Journal& journal_;
+  std::map<uint64_t, Affinity> affinities_;  // By cells in a block.
   std::deque<KeptHistogram> histograms_;
   absl::flat_hash_map<std::string, uint32_t> indices_;
 
   // Taken before the roster's and the journal's locks.
   mutable absl::Mutex mutex_;
   absl::Status health_ ABSL_GUARDED_BY(mutex_);
+  bool restoring_ ABSL_GUARDED_BY(mutex_);
   Ledger ledger_ ABSL_GUARDED_BY(mutex_);
+  uint64_t tasks_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<Usage> usage_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -21,8 +21,11 @@ struct Booked {
 
 // What staging needs of one histogram of a book. It takes no lock of the book's.
 struct KeptHistogram : Booked {
-  KeptHistogram(Booked booked, uint32_t index, const Roster& roster)
-      : Booked(std::move(booked)), index(index), blocks(layout), placer(*layout, roster) {}
+  KeptHistogram(Booked booked, uint32_t index, Roster& roster, Affinity& affinity)
+      : Booked(std::move(booked)),
+        index(index),
+        blocks(layout),
+        placer(*layout, index, roster, affinity) {}
 
   const uint32_t index;  // Its place in the book.
   BlockDirectory blocks;

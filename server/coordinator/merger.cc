@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <string>
+#include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "spdlog/spdlog.h"
@@ -13,46 +15,64 @@ namespace {
 // After a failure, the same ranks merge over gRPC for this long before they try NCCL again.
 constexpr absl::Duration kNcclRetryAfter = absl::Minutes(5);
 
-absl::Status Receive(Call& call, Storage storage, std::span<Word> sum) {
+Call Ask(const Merger::Job& job, const Member& worker, uint64_t communicator, KeepWaiting wait) {
+  wire::CollectRequest request = job.request(worker.id());
+  *request.mutable_membership() = worker.membership;
+  request.set_communicator(communicator);
+  return worker.channel.Send("Collect", request, std::move(wait));
+}
+
+absl::Status Receive(Call call, CellFormat format, std::span<Word> sum) {
   wire::Piece piece;
   while (call.Read(piece)) {
     const std::span<const Word> words = ViewAs<Word>(piece.words());
     if (piece.first_word() > sum.size() || words.size() > sum.size() - piece.first_word() ||
-        words.size() % CellWords(storage) != 0) {
+        words.size() % format.words() != 0) {
       return absl::InternalError("it sent cells outside the piece");
     }
-    AddCells(storage, sum.subspan(piece.first_word(), words.size()), words);
+    AddCells(format, sum.subspan(piece.first_word(), words.size()), words);
   }
   return call.Finish();
 }
 
-// Asks all workers at once, and adds their answers to `sum` in order. An error cancels the rest.
-absl::Status Collect(wire::CollectRequest request, Storage storage,
-                     const std::vector<MemberPtr>& workers, std::span<Word> sum,
-                     const KeepWaiting& wait) {
-  std::vector<Call> calls;
-  for (const MemberPtr& worker : workers) {
-    *request.mutable_membership() = worker->membership;
-    calls.push_back(worker->channel.Send("Collect", request, wait));
+// Ranks wait for each other, so all are called at once, and the first to fail ends the others.
+absl::Status OnAllRanks(const std::vector<MemberPtr>& ranks, const KeepWaiting& wait,
+                        const std::function<absl::Status(size_t, const KeepWaiting&)>& call) {
+  absl::Mutex mutex;
+  absl::Status first_error;
+  const KeepWaiting while_all_well = [&]() -> absl::Status {
+    BF_RETURN_IF_ERROR(wait());
+    const absl::MutexLock lock(&mutex);
+    return first_error;
+  };
+  std::vector<std::jthread> threads;
+  threads.reserve(ranks.size());
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    threads.emplace_back([&, rank] {
+      const absl::Status status = Annotate(call(rank, while_all_well), ranks[rank]->Describe());
+      const absl::MutexLock lock(&mutex);
+      first_error.Update(status);
+    });
   }
-  for (size_t i = 0; i < calls.size(); ++i) {
-    BF_RETURN_IF_ERROR(Annotate(Receive(calls[i], storage, sum), workers[i]->Describe()));
-  }
-  return absl::OkStatus();
+  threads.clear();
+  return first_error;
 }
 
 }  // namespace
 
 absl::Status Merger::Sum(const Job& job, std::span<Word> sum, const KeepWaiting& wait) {
-  std::ranges::fill(sum, 0);
+  BF_ASSIGN_OR_RETURN(const bool all_reduced, AllReduce(job, sum, wait));
   std::vector<MemberPtr> senders = job.holders;
-  bool all_reduced = false;
-  if (!job.ranks.empty()) {
-    BF_ASSIGN_OR_RETURN(all_reduced, AllReduce(job, sum, wait));
-  }
   if (all_reduced)
     std::erase_if(senders, [](const MemberPtr& worker) { return worker->has_gpu(); });
-  BF_RETURN_IF_ERROR(Collect(job.request, job.storage, senders, sum, wait));
+  // They work at once, while their answers are added in order.
+  std::vector<Call> calls;
+  calls.reserve(senders.size());
+  for (const MemberPtr& worker : senders) calls.push_back(Ask(job, *worker, 0, wait));
+  for (size_t i = 0; i < calls.size(); ++i) {
+    BF_RETURN_IF_ERROR(
+        Annotate(Receive(std::move(calls[i]), job.format, sum), senders[i]->Describe()));
+  }
   if (senders.size() + (all_reduced ? 1 : 0) > 1) {
     const absl::MutexLock lock(&mutex_);
     merges_.set_grpc(merges_.grpc() + 1);
@@ -60,23 +80,40 @@ absl::Status Merger::Sum(const Job& job, std::span<Word> sum, const KeepWaiting&
   return absl::OkStatus();
 }
 
+absl::Status Merger::AwaitTurn(const KeepWaiting& wait) {
+  while (true) {
+    BF_RETURN_IF_ERROR(wait());
+    const absl::MutexLock lock(&mutex_);
+    if (mutex_.AwaitWithTimeout(absl::Condition(&idle_), kPollInterval)) {
+      idle_ = false;
+      return absl::OkStatus();
+    }
+  }
+}
+
 absl::StatusOr<bool> Merger::AllReduce(const Job& job, std::span<Word> sum,
                                        const KeepWaiting& wait) {
-  const absl::MutexLock collective_lock(&collective_mutex_);
-  BF_RETURN_IF_ERROR(wait());
-  const bool same_ranks = job.ranks == ranks_;
-  if (same_ranks && absl::Now() < retry_at_) return false;
-  absl::Status status = same_ranks && joined_ ? absl::OkStatus() : Join(job.ranks, wait);
+  std::ranges::fill(sum, 0);
+  if (job.ranks.empty()) return false;
+  BF_RETURN_IF_ERROR(AwaitTurn(wait));
+  const absl::Cleanup end_turn = [this] {
+    const absl::MutexLock lock(&mutex_);
+    idle_ = true;
+  };
+  const bool same_ranks = job.ranks == collective_.ranks;
+  if (same_ranks && absl::Now() < collective_.retry_at) return false;
+  absl::Status status = same_ranks && collective_.joined ? absl::OkStatus() : Join(job.ranks, wait);
   if (status.ok()) {
-    wire::CollectRequest request = job.request;
-    request.set_communicator(communicator_);
-    status = Collect(std::move(request), job.storage, job.ranks, sum, wait);
+    status = OnAllRanks(job.ranks, wait, [&](size_t rank, const KeepWaiting& while_all_well) {
+      return Receive(Ask(job, *job.ranks[rank], collective_.number, while_all_well), job.format,
+                     rank == 0 ? sum : std::span<Word>());
+    });
   }
-  joined_ = status.ok();
+  collective_.joined = status.ok();
   const absl::Status go_on = status.ok() ? status : wait();
 
   const absl::MutexLock lock(&mutex_);
-  merges_.set_nccl_ranks(joined_ ? ranks_.size() : 0);
+  merges_.set_nccl_ranks(status.ok() ? job.ranks.size() : 0);
   BF_RETURN_IF_ERROR(go_on);  // The read has ended, which is no fault of NCCL's.
   merges_.set_nccl_error(std::string(status.message()));
   if (status.ok()) {
@@ -84,33 +121,27 @@ absl::StatusOr<bool> Merger::AllReduce(const Job& job, std::span<Word> sum,
     return true;
   }
   spdlog::warn("NCCL failed, so GPU workers merge over gRPC for now: {}", status.ToString());
-  retry_at_ = absl::Now() + kNcclRetryAfter;
+  collective_.retry_at = absl::Now() + kNcclRetryAfter;
   std::ranges::fill(sum, 0);
   return false;
 }
 
 absl::Status Merger::Join(const std::vector<MemberPtr>& ranks, const KeepWaiting& wait) {
-  ranks_ = ranks;
-  retry_at_ = absl::InfinitePast();
+  collective_ = {.ranks = ranks, .number = collective_.number + 1};
   const Member& root = *ranks.front();
   wire::CommunicatorId id;
   BF_RETURN_IF_ERROR(
       Annotate(root.channel.Unary("NewCommunicator", root.membership, id, wait), root.Describe()));
-  wire::JoinRequest request;
-  request.set_communicator(++communicator_);
-  request.set_id(id.id());
-  request.set_ranks(ranks.size());
-  std::vector<Call> calls;
-  for (const MemberPtr& rank : ranks) {
-    *request.mutable_membership() = rank->membership;
-    request.set_rank(calls.size());
-    calls.push_back(rank->channel.Send("JoinCommunicator", request, wait));
-  }
-  for (size_t i = 0; i < calls.size(); ++i) {
+  return OnAllRanks(ranks, wait, [&](size_t rank, const KeepWaiting& while_all_well) {
+    wire::JoinRequest request;
+    *request.mutable_membership() = ranks[rank]->membership;
+    request.set_communicator(collective_.number);
+    request.set_id(id.id());
+    request.set_rank(rank);
+    request.set_ranks(ranks.size());
     wire::Done done;
-    BF_RETURN_IF_ERROR(Annotate(calls[i].FinishWith(done), ranks[i]->Describe()));
-  }
-  return absl::OkStatus();
+    return ranks[rank]->channel.Unary("JoinCommunicator", request, done, while_all_well);
+  });
 }
 
 v1::FleetStatus::Merges Merger::Describe() const {

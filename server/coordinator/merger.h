@@ -2,12 +2,13 @@
 #define BINFLEET_SERVER_COORDINATOR_MERGER_H_
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "binfleet/v1/fleet.pb.h"
-#include "core/storage.h"
+#include "core/compensated.h"
 #include "server/coordinator/roster.h"
 
 namespace binfleet {
@@ -18,8 +19,8 @@ namespace binfleet {
 class Merger {
  public:
   struct Job {
-    wire::CollectRequest request;
-    Storage storage = Storage::kDouble;
+    std::function<wire::CollectRequest(WorkerId)> request;
+    CellFormat format;
     std::vector<MemberPtr> holders;
     std::vector<MemberPtr> ranks;  // None, or all GPU holders and perhaps more.
   };
@@ -27,23 +28,29 @@ class Merger {
   // Overwrites `sum`, which has the size of the piece.
   absl::Status Sum(const Job& job, std::span<Word> sum, const KeepWaiting& wait);
 
+  // The same for the ranks alone. Returns false, with `sum` zeroed, if NCCL does not serve.
+  absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum, const KeepWaiting& wait)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
   v1::FleetStatus::Merges Describe() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  // Returns false, with `sum` zeroed, if the ranks have to merge over gRPC after all.
-  absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum, const KeepWaiting& wait)
-      ABSL_LOCKS_EXCLUDED(collective_mutex_);
-  absl::Status Join(const std::vector<MemberPtr>& ranks, const KeepWaiting& wait)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(collective_mutex_);
+  // Only the thread whose turn it is may use this.
+  struct Collective {
+    std::vector<MemberPtr> ranks;
+    uint64_t number = 0;
+    bool joined = false;
+    absl::Time retry_at = absl::InfinitePast();
+  };
 
   // All ranks must see collectives in one order, so there is one at a time.
-  absl::Mutex collective_mutex_;
-  std::vector<MemberPtr> ranks_ ABSL_GUARDED_BY(collective_mutex_);
-  bool joined_ ABSL_GUARDED_BY(collective_mutex_) = false;
-  uint64_t communicator_ ABSL_GUARDED_BY(collective_mutex_) = 0;
-  absl::Time retry_at_ ABSL_GUARDED_BY(collective_mutex_) = absl::InfinitePast();
+  absl::Status AwaitTurn(const KeepWaiting& wait) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Join(const std::vector<MemberPtr>& ranks, const KeepWaiting& wait);
 
-  mutable absl::Mutex mutex_ ABSL_ACQUIRED_AFTER(collective_mutex_);
+  Collective collective_;
+
+  mutable absl::Mutex mutex_;
+  bool idle_ ABSL_GUARDED_BY(mutex_) = true;
   v1::FleetStatus::Merges merges_ ABSL_GUARDED_BY(mutex_);
 };
 

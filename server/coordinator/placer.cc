@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <vector>
+#include <utility>
 
 #include "core/bytes.h"
 #include "core/status.h"
@@ -16,6 +16,8 @@ constexpr uint64_t kMaxAutoReplicatedBytes = 1 << 20;
 // a range would pass 2^24 cells, so that none is a large part of a worker's memory.
 constexpr int kRangesPerBlockShift = 8;
 constexpr int kMaxRangeShift = 24;
+// Smaller histograms have too few ranges to fill the workers evenly if they all agreed.
+constexpr uint64_t kMinAffinityCells = 1 << 20;
 
 uint64_t BlockBytes(const Layout& layout) {
   return (layout.cells_per_block() + layout.tile_cells() - 1) / layout.tile_cells() *
@@ -47,8 +49,14 @@ absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout
   return Placement::kReplicated;
 }
 
-Placer::Placer(const Layout& layout, const Roster& roster)
-    : roster_(roster), range_shift_(RangeShift(layout)), block_bytes_(BlockBytes(layout)) {}
+Placer::Placer(const Layout& layout, uint64_t first_turn, Roster& roster, Affinity& affinity)
+    : roster_(roster),
+      affinity_(!layout.grows() && layout.cells_per_block() >= kMinAffinityCells ? &affinity
+                                                                                 : nullptr),
+      range_shift_(RangeShift(layout)),
+      range_bytes_(layout.cell_bytes() << range_shift_),
+      block_bytes_(BlockBytes(layout)),
+      turn_(first_turn) {}
 
 absl::StatusOr<std::vector<Roster::Entry>> Placer::PresentWorkers() const {
   std::vector<Roster::Entry> workers = roster_.List();
@@ -57,69 +65,92 @@ absl::StatusOr<std::vector<Roster::Entry>> Placer::PresentWorkers() const {
   return workers;
 }
 
-// Shares this histogram's ranges out in proportion to free memory. A late worker owns none, and so
-// takes the next ones.
-absl::StatusOr<WorkerId> Placer::ChooseOwner() {
+// Shares ranges out in proportion to free memory. A late worker owns none, and so takes the next.
+absl::StatusOr<WorkerId> Placer::ChooseOwner(uint64_t range) {
   BF_ASSIGN_OR_RETURN(const std::vector<Roster::Entry> workers, PresentWorkers());
-  WorkerId best = 0;
+  const Roster::Entry* best = nullptr;
   double most_room = -1;
   for (const Roster::Entry& worker : workers) {
-    const WorkerId id = worker.member->id();
-    const double room = static_cast<double>(worker.free()) / static_cast<double>(owned_[id] + 1);
+    const uint64_t load = (owned_[worker.member->id()] + 1) * range_bytes_ + worker.claimed;
+    const double room = static_cast<double>(worker.free()) / static_cast<double>(load);
     if (room <= most_room) continue;
     most_room = room;
-    best = id;
+    best = &worker;
   }
-  ++owned_[best];
-  return best;
+  if (affinity_ == nullptr) return best->member->id();
+  const WorkerId usual = affinity_->Propose(range, best->member->id());
+  const auto serves = [&](const Roster::Entry& worker) {
+    return worker.member->id() == usual && worker.free() >= best->free() / 2;
+  };
+  return std::ranges::any_of(workers, serves) ? usual : best->member->id();
 }
 
-absl::StatusOr<WorkerId> Placer::Claim(uint64_t range) {
+void Placer::Claim(uint64_t number, WorkerId owner, uint64_t bytes) {
+  Place& place = places_[number];
+  ++place.claims;
+  if (place.owner != 0) return;
+  place.owner = owner;
+  place.claimed_bytes = static_cast<int64_t>(bytes);
+  roster_.AddClaim(owner, place.claimed_bytes);
+  ++owned_[owner];
+}
+
+absl::StatusOr<WorkerId> Placer::ClaimRange(uint64_t range) {
   const absl::MutexLock lock(&mutex_);
-  auto found = ranges_.find(range);
-  if (found == ranges_.end() || found->second.owner == 0) {
-    BF_ASSIGN_OR_RETURN(const WorkerId owner, ChooseOwner());
-    found = ranges_.try_emplace(range).first;
-    found->second.owner = owner;
+  const auto found = places_.find(range);
+  WorkerId owner = found == places_.end() ? 0 : found->second.owner;
+  if (owner == 0) {
+    BF_ASSIGN_OR_RETURN(owner, ChooseOwner(range));
   }
-  ++found->second.claims;
-  return found->second.owner;
+  Claim(range, owner, range_bytes_);
+  return owner;
 }
 
-void Placer::Commit(std::span<const uint64_t> ranges) {
-  const absl::MutexLock lock(&mutex_);
-  for (const uint64_t range : ranges) ranges_[range].committed = true;
-}
-
-void Placer::Release(std::span<const uint64_t> ranges) {
-  const absl::MutexLock lock(&mutex_);
-  for (const uint64_t number : ranges) {
-    Range& range = ranges_[number];
-    if (--range.claims > 0 || range.committed) continue;
-    if (range.owner != 0) --owned_[range.owner];
-    ranges_.erase(number);
-  }
-}
-
-absl::StatusOr<Roster::Entry> Placer::NextReplica() {
+absl::StatusOr<Roster::Entry> Placer::ClaimReplica() {
   const absl::MutexLock lock(&mutex_);
   BF_ASSIGN_OR_RETURN(const std::vector<Roster::Entry> workers, PresentWorkers());
   // Passes over workers with no room for a copy. If that is all of them, the commit will say so.
+  const Roster::Entry* chosen = &*std::ranges::max_element(workers, {}, &Roster::Entry::free);
   for (size_t tries = 0; tries < workers.size(); ++tries) {
     const Roster::Entry& worker = workers[turn_++ % workers.size()];
-    if (worker.free() >= block_bytes_) replicas_.insert(worker.member->id());
-    if (replicas_.contains(worker.member->id())) return worker;
+    const auto place = places_.find(worker.member->id());
+    if ((place != places_.end() && place->second.committed) ||
+        worker.free() >= block_bytes_ + worker.claimed) {
+      chosen = &worker;
+      break;
+    }
   }
-  return workers[turn_++ % workers.size()];
+  Claim(chosen->member->id(), chosen->member->id(), block_bytes_);
+  return *chosen;
+}
+
+void Placer::Commit(std::span<const uint64_t> places) {
+  const absl::MutexLock lock(&mutex_);
+  for (const uint64_t number : places) {
+    Place& place = places_[number];
+    place.committed = true;
+    if (place.claimed_bytes > 0)
+      roster_.AddClaim(place.owner, -std::exchange(place.claimed_bytes, 0));
+  }
+}
+
+void Placer::Release(std::span<const uint64_t> places) {
+  const absl::MutexLock lock(&mutex_);
+  for (const uint64_t number : places) {
+    Place& place = places_[number];
+    if (--place.claims > 0 || place.committed) continue;
+    if (place.owner != 0) --owned_[place.owner];
+    roster_.AddClaim(place.owner, -place.claimed_bytes);
+    places_.erase(number);
+  }
 }
 
 void Placer::Forget(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  for (auto& [number, range] : ranges_) {
-    if (range.owner == worker) range.owner = 0;
+  for (auto& [number, place] : places_) {
+    if (place.owner == worker) place = {.claims = place.claims};
   }
   owned_.erase(worker);
-  replicas_.erase(worker);
 }
 
 }  // namespace binfleet

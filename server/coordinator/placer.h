@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <map>
-#include <set>
 #include <span>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -18,44 +18,68 @@ namespace binfleet {
 absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout,
                                           const Roster& roster);
 
-// Decides which workers get the cells of one histogram. Thread-safe.
+// Shared by the large histograms of one size in a book, so that their ranges lie on the same
+// workers, and a likelihood of one against another moves no cells. Thread-safe.
+class Affinity {
+ public:
+  // The first worker that was proposed for the range.
+  WorkerId Propose(uint64_t range, WorkerId worker) {
+    const absl::MutexLock lock(&mutex_);
+    return owners_.try_emplace(range, worker).first->second;
+  }
+
+ private:
+  absl::Mutex mutex_;
+  absl::flat_hash_map<uint64_t, WorkerId> owners_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Decides which workers get the cells of one histogram. A task claims places while it is staged,
+// and they last if it commits. Each claim is released once, so an abandoned task binds no later
+// one. Thread-safe.
 class Placer {
  public:
-  Placer(const Layout& layout, const Roster& roster);
+  // Replicas are taken in turn from `first_turn` on.
+  Placer(const Layout& layout, uint64_t first_turn, Roster& roster, Affinity& affinity);
 
-  // Sharded. Range r holds cells [r << range_shift(), (r + 1) << range_shift()), which are whole
-  // tiles. It gets its owner when first claimed, and keeps it once a task has committed it. Each
-  // claim is released once, so a task that failed on a full worker is placed anew when it returns.
+  // Range r holds cells [r << range_shift(), (r + 1) << range_shift()), which are whole tiles.
   int range_shift() const { return range_shift_; }
-  absl::StatusOr<WorkerId> Claim(uint64_t range);
-  void Commit(std::span<const uint64_t> ranges);
-  void Release(std::span<const uint64_t> ranges);
 
-  // Replicated. The worker whose turn it is to take a batch.
-  absl::StatusOr<Roster::Entry> NextReplica();
+  // Whether its ranges follow the Affinity.
+  bool has_affinity() const { return affinity_ != nullptr; }
+
+  // For a sharded histogram. The place is the range, and this returns its owner.
+  absl::StatusOr<WorkerId> ClaimRange(uint64_t range);
+  // For a replicated one. The place is the id of the worker whose turn it is to take a batch.
+  absl::StatusOr<Roster::Entry> ClaimReplica();
+
+  void Commit(std::span<const uint64_t> places);
+  void Release(std::span<const uint64_t> places);
 
   // Call it after the worker has left the roster.
   void Forget(WorkerId worker);
 
  private:
-  struct Range {
+  struct Place {
     WorkerId owner = 0;  // 0 once it has been forgotten.
     uint32_t claims = 0;
+    int64_t claimed_bytes = 0;  // In the roster, until it is committed.
     bool committed = false;
   };
 
   absl::StatusOr<std::vector<Roster::Entry>> PresentWorkers() const;
-  absl::StatusOr<WorkerId> ChooseOwner() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<WorkerId> ChooseOwner(uint64_t range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Claim(uint64_t number, WorkerId owner, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const Roster& roster_;
+  Roster& roster_;
+  Affinity* const affinity_;
   const int range_shift_;
+  const uint64_t range_bytes_;
   const uint64_t block_bytes_;
 
   absl::Mutex mutex_;
-  absl::flat_hash_map<uint64_t, Range> ranges_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint64_t, Place> places_ ABSL_GUARDED_BY(mutex_);
   std::map<WorkerId, uint64_t> owned_ ABSL_GUARDED_BY(mutex_);
-  std::set<WorkerId> replicas_ ABSL_GUARDED_BY(mutex_);
-  uint64_t turn_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t turn_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace binfleet

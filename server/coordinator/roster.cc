@@ -67,14 +67,22 @@ absl::Status Roster::Charge(const std::map<WorkerId, uint64_t>& bytes) {
     }
     const Entry& entry = found->second;
     if (needed > entry.free()) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "the task does not fit in memory: it needs ", FormatBytes(needed), " on ",
-          entry.member->Describe(), ", which has ", FormatBytes(entry.free()), " free of ",
-          FormatBytes(entry.budget()), "; add workers, or delete a book"));
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the task does not fit in memory: it needs ", FormatBytes(needed), " on ",
+                       entry.member->Describe(), ", which has ", FormatBytes(entry.free()),
+                       " free of ", FormatBytes(entry.budget()),
+                       "; delete a book, or restore a snapshot of this one into a larger fleet"));
     }
   }
   for (const auto& [worker, needed] : bytes) entries_[worker].used += needed;
   return absl::OkStatus();
+}
+
+void Roster::AddClaim(WorkerId worker, int64_t bytes) {
+  const absl::MutexLock lock(&mutex_);
+  if (const auto found = entries_.find(worker); found != entries_.end()) {
+    found->second.claimed += bytes;
+  }
 }
 
 void Roster::Refund(WorkerId worker, uint64_t bytes) {

@@ -42,6 +42,7 @@ class Roster {
 
     MemberPtr member;
     uint64_t used = 0;
+    uint64_t claimed = 0;  // The most that ranges and replicas of open tasks may come to.
     absl::Time heard;
   };
 
@@ -59,6 +60,9 @@ class Roster {
   // Takes memory on all of these workers, or on none. Fails for one that has gone, even at 0 bytes.
   absl::Status Charge(const std::map<WorkerId, uint64_t>& bytes);
   void Refund(WorkerId worker, uint64_t bytes);
+
+  // Claims bind nobody. They keep the histograms of one task from all choosing the same worker.
+  void AddClaim(WorkerId worker, int64_t bytes);
 
  private:
   mutable absl::Mutex mutex_;

@@ -82,7 +82,8 @@ Router::~Router() { histogram_.placer.Release(claimed_); }
 
 absl::Status Router::StartBatch() {
   if (histogram_.placement == Placement::kReplicated) {
-    BF_ASSIGN_OR_RETURN(replica_, histogram_.placer.NextReplica());
+    BF_ASSIGN_OR_RETURN(replica_, histogram_.placer.ClaimReplica());
+    claimed_.push_back(replica_->member->id());
     replica_slot_ = SlotOfWorker(replica_->member->id());
   }
   return absl::OkStatus();
@@ -96,7 +97,7 @@ Router::Slot Router::SlotOfWorker(WorkerId worker) {
 }
 
 absl::StatusOr<Router::Slot> Router::ClaimRange(uint64_t range) {
-  BF_ASSIGN_OR_RETURN(const WorkerId owner, histogram_.placer.Claim(range));
+  BF_ASSIGN_OR_RETURN(const WorkerId owner, histogram_.placer.ClaimRange(range));
   claimed_.push_back(range);
   return slot_of_range_[range] = SlotOfWorker(owner);
 }

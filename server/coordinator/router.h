@@ -49,7 +49,7 @@ class Router {
   std::vector<Parcel>& parcels() { return parcels_; }
   uint64_t bytes() const { return bytes_; }
 
-  // Makes the owners of its ranges final.
+  // Makes the owners of its ranges, or its replicas, final.
   void Commit() { histogram_.placer.Commit(claimed_); }
 
  private:
@@ -69,7 +69,7 @@ class Router {
   std::optional<Roster::Entry> replica_;  // That takes the present batch.
   Slot replica_slot_ = kNowhere;
   absl::flat_hash_map<uint64_t, Slot> slot_of_range_;
-  std::vector<uint64_t> claimed_;
+  std::vector<uint64_t> claimed_;  // Ranges, or the workers of replicas.
 };
 
 }  // namespace binfleet

@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/coordinator.h"
+#include "server/coordinator/likelihood_reader.h"
 #include "server/coordinator/reader.h"
 #include "server/coordinator/watchdog.h"
 #include "server/serving.h"
@@ -61,7 +62,7 @@ class FleetService final : public v1::Fleet::Service {
   grpc::Status FindTask(Context* /*context*/, const v1::FindTaskRequest* request,
                         v1::FindTaskResponse* answer) override {
     return WithBook(request->book(), [&](const KeptBook& book) -> absl::Status {
-      BF_ASSIGN_OR_RETURN(const auto standing, book.StandingOf({FromProto(request->key())}));
+      BF_ASSIGN_OR_RETURN(const auto standing, book.StandingOf({{FromProto(request->key())}}));
       answer->set_counted(standing != Ledger::Standing::kNew);
       return absl::OkStatus();
     });
@@ -80,6 +81,16 @@ class FleetService final : public v1::Fleet::Service {
     return WithBook(request->book(), [&](KeptBook& book) {
       return ReadBook(book, *request, coordinator_.merger, SinkOf(context, writer),
                       WhileCalled(context));
+    });
+  }
+
+  grpc::Status PoissonNll(Context* context, const v1::PoissonNllRequest* request,
+                          v1::PoissonNllResponse* answer) override {
+    return WithBook(request->book(), [&](KeptBook& book) -> absl::Status {
+      BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(book, *request, coordinator_.merger,
+                                                             WhileCalled(context)));
+      answer->set_value(value);
+      return absl::OkStatus();
     });
   }
 

@@ -13,16 +13,17 @@
 namespace binfleet {
 namespace {
 
-absl::StatusOr<Attempt> AttemptOf(const v1::Task& message) {
-  Attempt attempt;
-  if (message.has_key()) attempt.key = FromProto(message.key());
-  if (message.nonce().empty()) return attempt;
+absl::StatusOr<Opening> OpeningOf(const v1::Task& message) {
+  if (!v1::Task::Restore_IsValid(message.restore())) return Invalid("unknown kind of restore");
+  Opening opening = {.restore = message.restore()};
+  if (message.has_key()) opening.attempt.key = FromProto(message.key());
+  if (message.nonce().empty()) return opening;
   if (message.nonce().size() != sizeof(Nonce)) {
     return Invalid("a nonce has ", sizeof(Nonce), " bytes, not ", message.nonce().size());
   }
   const std::span<const uint64_t> halves = ViewAs<uint64_t>(message.nonce());
-  attempt.nonce = {halves[0], halves[1]};
-  return attempt;
+  opening.attempt.nonce = {halves[0], halves[1]};
+  return opening;
 }
 
 v1::FillResponse AnswerFor(Ledger::Standing standing) {
@@ -46,16 +47,24 @@ class Staging::Task {
     BF_ASSIGN_OR_RETURN(KeptHistogram * histogram, book_.Find(batch.histogram()));
     Intake& intake =
         intakes_.try_emplace(histogram->index, *histogram, *staging_.binner_).first->second;
-    const uint64_t before = intake.router().bytes();
+    const uint64_t before = intake.bytes();
     BF_RETURN_IF_ERROR(Annotate(intake.Add(batch), "histogram '", histogram->name, "'"));
-    return Charge(intake.router().bytes() - before);
+    return Charge(intake.bytes() - before);
   }
 
-  absl::StatusOr<Ledger::Standing> Commit(const Attempt& attempt) {
+  absl::Status Add(const v1::FillRequest& request) {
+    for (const v1::Batch& batch : request.batches()) BF_RETURN_IF_ERROR(Add(batch));
+    for (const v1::TaskKey& key : request.keys()) {
+      BF_RETURN_IF_ERROR(Charge(sizeof(TaskKey) + keys_.emplace_back(FromProto(key)).name.size()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Ledger::Standing> Commit(const Opening& opening) {
     std::vector<Intake*> intakes;
     intakes.reserve(intakes_.size());
     for (auto& [index, intake] : intakes_) intakes.push_back(&intake);
-    return book_.Commit(attempt, intakes);
+    return book_.Commit(opening, intakes, keys_);
   }
 
  private:
@@ -71,6 +80,7 @@ class Staging::Task {
   Staging& staging_;
   KeptBook& book_;
   std::map<uint32_t, Intake> intakes_;
+  std::vector<TaskKey> keys_;
   uint64_t bytes_ = 0;
 };
 
@@ -84,10 +94,10 @@ absl::StatusOr<v1::FillResponse> Staging::RunTask(const Source& source, const Ke
   v1::FillRequest request;
   if (!source(request)) return NoCommit();
   if (!request.has_task()) return Invalid("the first message of a fill needs its task");
-  BF_ASSIGN_OR_RETURN(const Attempt attempt, AttemptOf(request.task()));
+  BF_ASSIGN_OR_RETURN(const Opening opening, OpeningOf(request.task()));
   BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.task().book()));
   // This only saves the work. The commit looks again, for attempts that run at once.
-  BF_ASSIGN_OR_RETURN(Ledger::Standing standing, book->StandingOf(attempt));
+  BF_ASSIGN_OR_RETURN(Ledger::Standing standing, book->StandingOf(opening));
   if (standing != Ledger::Standing::kNew) return AnswerFor(standing);
 
   Task task(*this, *book);
@@ -97,13 +107,15 @@ absl::StatusOr<v1::FillResponse> Staging::RunTask(const Source& source, const Ke
   };
   while (true) {
     // Not reading on is what slows the client down.
-    BF_RETURN_IF_ERROR(journal_.AwaitRoom(while_open));
-    for (const v1::Batch& batch : request.batches()) BF_RETURN_IF_ERROR(task.Add(batch));
+    BF_RETURN_IF_ERROR(journal_.AwaitRoom(book->number(), while_open));
+    BF_RETURN_IF_ERROR(task.Add(request));
     if (request.commit()) break;
     if (!source(request)) return NoCommit();
     if (request.has_task()) return Invalid("only the first message of a fill has its task");
   }
-  BF_ASSIGN_OR_RETURN(standing, task.Commit(attempt));
+  // Otherwise the client would take the answer to cover that message too.
+  if (source(request)) return Invalid("a message follows the commit; nothing counted");
+  BF_ASSIGN_OR_RETURN(standing, task.Commit(opening));
   return AnswerFor(standing);
 }
 

@@ -6,6 +6,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "grpcpp/server_context.h"
+#include "spdlog/spdlog.h"
 
 namespace binfleet {
 
@@ -29,7 +30,9 @@ class Watchdog {
   void Sweep() {
     const absl::MutexLock lock(&mutex_);
     for (const auto& [call, deadline] : deadlines_) {
-      if (deadline < absl::Now()) call->TryCancel();
+      if (deadline >= absl::Now()) continue;
+      spdlog::warn("ending a call whose client, {}, has stalled", call->peer());
+      call->TryCancel();
     }
   }
 

@@ -33,6 +33,7 @@ class Registration {
   }
 
   bool registered() const { return membership_.has_value(); }
+  const Stay& stay() const { return *stay_; }
 
   // Registers, or sends a heartbeat.
   void Renew() {
@@ -46,9 +47,9 @@ class Registration {
 
  private:
   void StartAfresh() {
-    auto stay = std::make_shared<Stay>(backend_);
-    request_.set_incarnation(stay->incarnation());
-    service_.SetStay(std::move(stay));
+    stay_ = std::make_shared<Stay>(backend_);
+    request_.set_incarnation(stay_->incarnation());
+    service_.SetStay(stay_);
     membership_.reset();
   }
 
@@ -80,6 +81,7 @@ class Registration {
   wire::RegisterRequest request_;
   Backend& backend_;
   WorkerService& service_;
+  std::shared_ptr<Stay> stay_;
   std::optional<wire::Membership> membership_;
   uint64_t misses_ = 0;
 };
@@ -117,6 +119,8 @@ absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime) {
 
   bool announced = false;
   do {
+    // Staying would damage every book that is filled from now on.
+    if (registration.stay().broken()) return absl::InternalError("the device has failed");
     registration.Renew();
     if (registration.registered() && !std::exchange(announced, true)) {
       AnnounceReady(server->address());

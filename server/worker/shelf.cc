@@ -1,8 +1,11 @@
 #include "server/worker/shelf.h"
 
+#include <deque>
 #include <span>
+#include <vector>
 
 #include "core/status.h"
+#include "kernels/sum_terms.h"
 #include "proto/spec_codec.h"
 
 namespace binfleet {
@@ -75,20 +78,34 @@ absl::Status Shelf::Change(Share& share, const wire::Change& change) {
   return ChangeCells(change, *store->layout, *store->cells);
 }
 
-absl::StatusOr<Shelf::Collected> Shelf::Collect(const wire::CollectRequest& request) {
-  Share& share = ShareOf(request.book());
+absl::StatusOr<std::unique_ptr<Scratch>> Shelf::Noted(
+    Share& share, absl::StatusOr<std::unique_ptr<Scratch>> read) {
+  if (absl::IsInternal(read.status())) share.health = read.status();
+  return read;
+}
+
+absl::StatusOr<std::unique_ptr<Scratch>> Shelf::Gather(uint64_t book, const wire::TileList& tiles) {
+  Share& share = ShareOf(book);
   const absl::MutexLock lock(&share.mutex);
-  BF_ASSIGN_OR_RETURN(const Store* store, Find(share, request.histogram()));
-  Collected collected = {store->layout->storage()};
-  if (request.has_window()) {
-    const wire::Window& window = request.window();
-    BF_ASSIGN_OR_RETURN(const Projection projection, FromProto(window, *store->layout));
-    BF_ASSIGN_OR_RETURN(collected.scratch,
-                        store->cells->Project(projection, {window.first(), window.count()}));
-  } else {
-    BF_ASSIGN_OR_RETURN(collected.scratch, store->cells->Gather(ViewTiles(request.tiles())));
+  BF_ASSIGN_OR_RETURN(const Store* store, Find(share, tiles.histogram()));
+  return Noted(share, store->cells->Gather(ViewTiles(tiles.tiles())));
+}
+
+absl::StatusOr<std::unique_ptr<Scratch>> Shelf::Sum(uint64_t book, const wire::Window& window) {
+  Share& share = ShareOf(book);
+  const absl::MutexLock lock(&share.mutex);
+  std::deque<Projection> projections;
+  std::vector<StoredTerm> terms;
+  for (const wire::Term& term : window.terms()) {
+    BF_ASSIGN_OR_RETURN(const Store* store, Find(share, term.histogram()));
+    BF_ASSIGN_OR_RETURN(projections.emplace_back(), FromProto(term, *store->layout));
+    terms.push_back({store->cells.get(),
+                     &projections.back(),
+                     term.has_tiles() ? std::optional(ViewTiles(term.tiles())) : std::nullopt,
+                     {term.value_factor(), term.variance_factor()}});
   }
-  return collected;
+  return Noted(share, SumTerms(backend_, static_cast<Storage>(window.storage()), terms,
+                               {window.first(), window.count()}));
 }
 
 }  // namespace binfleet

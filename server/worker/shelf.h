@@ -16,18 +16,15 @@ namespace binfleet {
 // A worker's share of every book. Thread-safe: one book is read while another is filled.
 class Shelf {
  public:
-  struct Collected {
-    Storage storage;
-    std::unique_ptr<Scratch> scratch;
-  };
-
   explicit Shelf(Backend& backend) : backend_(backend) {}
 
   // Skips a change that it has applied before. Once one has failed, so does every later change and
   // read of that book, for its cells are no longer whole.
   absl::Status Apply(const wire::Change& change) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  absl::StatusOr<Collected> Collect(const wire::CollectRequest& request)
+  absl::StatusOr<std::unique_ptr<Scratch>> Gather(uint64_t book, const wire::TileList& tiles)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<std::unique_ptr<Scratch>> Sum(uint64_t book, const wire::Window& window)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
@@ -49,6 +46,11 @@ class Shelf {
   absl::Status Change(Share& share, const wire::Change& change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(share.mutex);
   static absl::StatusOr<Store*> Find(Share& share, uint32_t histogram)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(share.mutex);
+
+  // A store may find only at a read that an earlier change went wrong.
+  static absl::StatusOr<std::unique_ptr<Scratch>> Noted(
+      Share& share, absl::StatusOr<std::unique_ptr<Scratch>> read)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(share.mutex);
 
   Backend& backend_;

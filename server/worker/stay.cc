@@ -18,16 +18,16 @@ KeepWaiting WaitForRanks(const KeepWaiting& wait) {
                     absl::DeadlineExceededError("the other NCCL ranks did not arrive"), wait);
 }
 
-absl::Status SendCells(Shelf::Collected& collected, const Stay::PieceSink& sink) {
-  const size_t cell_words = CellWords(collected.storage);
+absl::Status SendCells(Scratch& scratch, const Stay::PieceSink& sink) {
+  const size_t cell_words = scratch.format().words();
   const size_t step = kBatchBytes / sizeof(Word) / cell_words * cell_words;
   wire::Piece piece;
-  for (size_t first = 0; first < collected.scratch->words(); first += step) {
-    const size_t count = std::min(step, collected.scratch->words() - first);
+  for (size_t first = 0; first < scratch.words(); first += step) {
+    const size_t count = std::min(step, scratch.words() - first);
     piece.set_first_word(first);
     piece.mutable_words()->resize(count * sizeof(Word));
     const std::span words(reinterpret_cast<Word*>(piece.mutable_words()->data()), count);
-    BF_RETURN_IF_ERROR(collected.scratch->Read(first, words));
+    BF_RETURN_IF_ERROR(scratch.Read(first, words));
     if (!IsEmpty(words.data(), count)) BF_RETURN_IF_ERROR(sink(piece));
   }
   return absl::OkStatus();
@@ -43,30 +43,53 @@ wire::ApplyResponse Stay::Apply(const wire::ApplyRequest& request) {
     spdlog::error("a change failed: {}", status.ToString());
     (*response.mutable_failures())[change.book()] = std::string(status.message());
   }
+  // The first may report the same failure once more. Only a lasting one survives it.
+  if (!response.failures().empty()) {
+    backend_.Synchronize().IgnoreError();
+    broken_ = !backend_.Synchronize().ok();
+  }
   return response;
 }
 
 absl::Status Stay::Collect(const wire::CollectRequest& request, const PieceSink& sink,
                            const KeepWaiting& wait) {
-  BF_ASSIGN_OR_RETURN(Shelf::Collected collected, shelf_.Collect(request));
-  if (request.communicator() != 0) {
-    BF_ASSIGN_OR_RETURN(const uint32_t rank, AllReduce(request.communicator(), collected, wait));
-    if (rank != 0) return absl::OkStatus();
-  }
-  return SendCells(collected, sink);
+  if (request.has_likelihood()) return SendLikelihood(request, sink, wait);
+  BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells,
+                      request.has_tiles() ? shelf_.Gather(request.book(), request.tiles())
+                                          : SumWindow(request, request.window(), wait));
+  return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
 }
 
-absl::StatusOr<uint32_t> Stay::AllReduce(uint64_t communicator, Shelf::Collected& collected,
-                                         const KeepWaiting& wait) {
+absl::Status Stay::SendLikelihood(const wire::CollectRequest& request, const PieceSink& sink,
+                                  const KeepWaiting& wait) {
+  const wire::Likelihood& likelihood = request.likelihood();
+  BF_ASSIGN_OR_RETURN(const auto observed, SumWindow(request, likelihood.observed(), wait));
+  BF_ASSIGN_OR_RETURN(const auto expected, SumWindow(request, likelihood.expected(), wait));
+  if (observed == nullptr) return absl::OkStatus();
+  BF_ASSIGN_OR_RETURN(
+      const Compensated total,
+      backend_.SumNll(*observed, *expected, ViewAs<CountedBins>(likelihood.counted()),
+                      likelihood.observed().first()));
+  wire::Piece piece;
+  AppendBytes(std::span(&total, 1), *piece.mutable_words());
+  return sink(piece);
+}
+
+absl::StatusOr<std::unique_ptr<Scratch>> Stay::SumWindow(const wire::CollectRequest& request,
+                                                         const wire::Window& window,
+                                                         const KeepWaiting& wait) {
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells, shelf_.Sum(request.book(), window));
+  if (request.communicator() == 0) return cells;
   const absl::MutexLock lock(&mutex_);
-  if (communicator_ == nullptr || communicator != communicator_number_) {
+  if (communicator_ == nullptr || request.communicator() != communicator_number_) {
     return absl::FailedPreconditionError("this worker has not joined the communicator");
   }
-  const absl::Status status =
-      communicator_->AllReduce(collected.storage, *collected.scratch, WaitForRanks(wait));
-  if (status.ok()) return rank_;
-  communicator_.reset();
-  return status;
+  if (absl::Status status = communicator_->AllReduce(*cells, WaitForRanks(wait)); !status.ok()) {
+    communicator_.reset();
+    return status;
+  }
+  if (rank_ != 0) cells.reset();
+  return cells;
 }
 
 absl::StatusOr<wire::CommunicatorId> Stay::NewCommunicator() {

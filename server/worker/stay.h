@@ -1,6 +1,7 @@
 #ifndef BINFLEET_SERVER_WORKER_STAY_H_
 #define BINFLEET_SERVER_WORKER_STAY_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -23,6 +24,9 @@ class Stay {
 
   uint64_t incarnation() const { return incarnation_; }
 
+  // A change has failed, and the device fails everything since.
+  bool broken() const { return broken_; }
+
   // The calls of the Worker service.
   wire::ApplyResponse Apply(const wire::ApplyRequest& request);
   absl::Status Collect(const wire::CollectRequest& request, const PieceSink& sink,
@@ -32,13 +36,18 @@ class Stay {
       ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  // Returns this worker's rank.
-  absl::StatusOr<uint32_t> AllReduce(uint64_t communicator, Shelf::Collected& collected,
-                                     const KeepWaiting& wait) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The window, summed over the ranks if the request says so. Null on all ranks but the first.
+  absl::StatusOr<std::unique_ptr<Scratch>> SumWindow(const wire::CollectRequest& request,
+                                                     const wire::Window& window,
+                                                     const KeepWaiting& wait)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status SendLikelihood(const wire::CollectRequest& request, const PieceSink& sink,
+                              const KeepWaiting& wait);
 
   Backend& backend_;
   const uint64_t incarnation_ = RandomId();
   Shelf shelf_;
+  std::atomic<bool> broken_ = false;
 
   absl::Mutex mutex_;
   std::unique_ptr<Communicator> communicator_ ABSL_GUARDED_BY(mutex_);

@@ -1,0 +1,80 @@
+#include "server/coordinator/likelihood_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "core/status.h"
+#include "proto/column_codec.h"
+#include "proto/selection_codec.h"
+#include "server/coordinator/reading.h"
+
+namespace binfleet {
+namespace {
+
+// Whole histograms of one size have their ranges on the same workers. Windows no larger than a
+// range then each lie on one.
+uint64_t WindowStep(const Reading& reading, const Term& term, const PlannedTerm& planned) {
+  const KeptHistogram& histogram = reading.histogram(term);
+  if (histogram.placement != Placement::kSharded || !histogram.placer.has_affinity() ||
+      !planned.projection.keeps_offsets()) {
+    return kWindowCells;
+  }
+  return std::min(kWindowCells, uint64_t{1} << histogram.placer.range_shift());
+}
+
+// The likelihood is not linear, so both sides of a window must be whole in one place first: on
+// their only worker, on the first rank of an all-reduce, or else here.
+absl::StatusOr<Compensated> SumWindow(const Reading& reading, const Summation& summation,
+                                      const LikelihoodPlan& plan, const Window& window) {
+  Merger::Job job = summation.NewJob(window);
+  job.format = CellFormat::Reduced(Storage::kDouble);
+  job.request = [&](WorkerId worker) {
+    wire::CollectRequest request = reading.NewRequest();
+    wire::Likelihood& likelihood = *request.mutable_likelihood();
+    *likelihood.mutable_observed() = summation.Describe(0, window, worker);
+    *likelihood.mutable_expected() = summation.Describe(1, window, worker);
+    AppendBytes(std::span(plan.counted), *likelihood.mutable_counted());
+    return request;
+  };
+  std::array<Word, 2> total{};
+  bool done = job.holders.size() == 1;
+  if (done) {
+    job.ranks.clear();
+    BF_RETURN_IF_ERROR(reading.Sum(job, total));
+  } else if (std::ranges::all_of(job.holders, &Member::has_gpu)) {
+    BF_ASSIGN_OR_RETURN(done, reading.AllReduce(job, total));
+  }
+  if (done) return NumberOf(Storage::kDouble, total.data(), 0);
+  BF_ASSIGN_OR_RETURN(const std::vector<Word> observed, summation.Fetch(0, window));
+  BF_ASSIGN_OR_RETURN(const std::vector<Word> expected, summation.Fetch(1, window));
+  return SumNll(plan.observed.result.layout->storage(), observed,
+                plan.expected.result.layout->storage(), expected, plan.counted, window.cells.first);
+}
+
+}  // namespace
+
+absl::StatusOr<double> ReadLikelihood(KeptBook& book, const v1::PoissonNllRequest& request,
+                                      Merger& merger, const KeepWaiting& wait) {
+  std::array<Terms, 2> sums;
+  auto& [observed, expected] = sums;
+  BF_ASSIGN_OR_RETURN(observed, FromProto(request.observed()));
+  BF_ASSIGN_OR_RETURN(expected, FromProto(request.expected()));
+  BF_ASSIGN_OR_RETURN(const auto reading, Reading::Open(book, sums, merger, wait));
+  std::vector<const Shape*> shapes = reading->Shapes(observed);
+  for (const Shape* shape : reading->Shapes(expected)) shapes.push_back(shape);
+  BF_ASSIGN_OR_RETURN(LikelihoodPlan plan,
+                      PlanLikelihood(observed, expected, shapes, request.flow()));
+
+  const Summation summation(*reading, sums, std::array{&plan.observed, &plan.expected});
+  BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,
+                      summation.Windows(WindowStep(*reading, observed[0], plan.observed.terms[0])));
+  Compensated total;
+  for (const Window& window : windows) {
+    BF_ASSIGN_OR_RETURN(const Compensated part, SumWindow(*reading, summation, plan, window));
+    total.Add(part);
+  }
+  return total.Rounded();
+}
+
+}  // namespace binfleet
