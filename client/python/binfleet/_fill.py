@@ -72,7 +72,7 @@ class Rows:
             if name in ("weight", "sample") and made.strings is not None:
                 raise TypeError(f"{name} takes numbers, not strings")
             if name == "weight" and width is not None:
-                if made.shape[1:] != (width,) and made.shape != (0,):
+                if made.shape[1:] != (width,) and made.shape[:1] != (0,):
                     raise ValueError(
                         f"each() needs a weight of shape (rows, {width}), not {made.shape}"
                     )

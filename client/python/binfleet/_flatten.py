@@ -47,7 +47,11 @@ def _nested(data: Any) -> Any:
 def _flatten_regular(columns: dict[Any, Column], matrix: str | None) -> dict[Any, Column]:
     shapes = {name: made.shape for name, made in columns.items()}
     if matrix in shapes:
-        shapes[matrix] = shapes[matrix][:-1]
+        # An event's weights go to all its entries, as they do for jagged arrays.
+        *outer, width = shapes.pop(matrix)
+        outer += [1] * (max(map(len, shapes.values()), default=0) - len(outer))
+        columns = columns | {matrix: columns[matrix].map(lambda a: a.reshape(*outer, width))}
+        shapes[matrix] = tuple(outer)
     try:
         shape = np.broadcast_shapes(*shapes.values())
     except ValueError:

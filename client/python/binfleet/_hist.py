@@ -83,7 +83,7 @@ class Hist(Fillable, Readable):
             self._weighted |= rows.weighted
 
     def _read(self, project: Sequence[int] | None) -> tuple[_core.Spec, _cells.Words]:
-        _gpu.backend(self._device)
+        self.synchronize()
         with self._lock:
             return self._core.read(project)
 

@@ -29,6 +29,7 @@ class Task:
         self._pid = os.getpid()
         self._lock = _fork.Lock()
         self._filled = False
+        self._gpus: set[_core.Backend] = set()
         self._duplicate: bool | None = None
         self._bytes_sent = 0
         self._core: _core.Task | None = book.core.new_task(key)
@@ -74,11 +75,15 @@ class Task:
             core = self._running()
             rows.send(lambda fill: core.add(histogram, fill, backend))
             self._filled = True
+            if backend is not None:
+                self._gpus.add(backend)
 
     def commit(self) -> None:
         """Ends the task. Once this returns, it counts in every read."""
         with self._lock:
             core, self._core = self._running(), None
+            for gpu in self._gpus:
+                gpu.synchronize()  # It lets go of the arrays.
             self._duplicate = core.commit()
             self._bytes_sent = core.bytes_sent
 
