@@ -2,8 +2,8 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <tuple>
 
+#include "absl/container/flat_hash_map.h"
 #include "client/local_histogram.h"
 #include "client/python/bindings.h"
 #include "kernels/device.h"
@@ -67,6 +67,22 @@ class FillBuilder {
   std::vector<Array> device_arrays_;
 };
 
+// Gives equal rows of bytes the same code. Returns the first row of each code.
+std::vector<size_t> NumberRows(const nb::ndarray<const uint8_t, nb::ndim<2>, nb::c_contig>& rows,
+                               const nb::ndarray<uint32_t, nb::ndim<1>, nb::c_contig>& codes) {
+  const auto* bytes = reinterpret_cast<const char*>(rows.data());
+  const size_t width = rows.shape(1);
+  absl::flat_hash_map<absl::string_view, uint32_t> numbers;
+  std::vector<size_t> firsts;
+  for (size_t row = 0; row < rows.shape(0); ++row) {
+    const auto [entry, added] =
+        numbers.try_emplace(absl::string_view(bytes + row * width, width), firsts.size());
+    if (added) firsts.push_back(row);
+    codes(row) = entry->second;
+  }
+  return firsts;
+}
+
 void BindDevices(nb::module_& module) {
   module.def("device_name", [](const std::string& name) {
     return ValueOf([&] { return Device::Parse(name); }).name();
@@ -114,6 +130,8 @@ void BindFills(nb::module_& module) {
             new (self) HeldFill(FillBuilder().Build(coordinates, weight, sample));
           },
           nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("number_rows", &NumberRows, nb::arg(), nb::arg().noconvert(),
+             nb::call_guard<nb::gil_scoped_release>());
   BindDevices(module);
   BindLocalHistogram(module);
 }

@@ -123,12 +123,12 @@ void BindConnection(nb::module_& module) {
   });
   nb::class_<Fleet>(module, "Fleet")
       .def("create_book",
-           [](const Fleet& self, const std::string& name, std::vector<BookingTuple> histograms,
-              bool exist_ok) {
+           [](const Fleet& self, const std::string& name,
+              const std::vector<BookingTuple>& histograms, bool exist_ok) {
              std::vector<Booking> bookings;
              bookings.reserve(histograms.size());
-             for (auto& [histogram, spec, placement] : histograms) {
-               bookings.push_back({histogram, std::move(spec), placement});
+             for (const auto& [histogram, spec, placement] : histograms) {
+               bookings.push_back({histogram, spec, placement});
              }
              return ValueOf([&] { return self.CreateBook(name, bookings, exist_ok); });
            })

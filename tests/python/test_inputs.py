@@ -75,6 +75,7 @@ NUMBER_FORMS = {
 }
 LABEL_FORMS = {
     "unicode": np.array,
+    "strided": lambda items: np.repeat(items, 2)[::2],
     "big-endian": lambda items: np.array(items, ">U3"),
     "bytes": lambda items: np.array([item.encode() for item in items]),
     "pandas": pd.Series,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from binfleet import _gpu
+from binfleet import _core, _gpu
 
 _PIECE = 1 << 16
 
@@ -81,20 +81,27 @@ def _from_numpy(array: NDArray[Any]) -> Column:
         return Column(array) if array.ndim else column(float(array) if kind == "f" else int(array))
     if kind not in "OSTU":
         raise TypeError(f"a column holds real numbers or strings, not {array.dtype}")
-    # Numbers each distinct item, a piece at a time, since Python's strings take much more room.
+    codes = np.empty(array.size, np.uint32)
+    items = _number_items(array.ravel(), codes)
+    made = _decode(Column(codes), _from_items(items))
+    if array.ndim:
+        return made.map(lambda rows: rows.reshape(array.shape))
+    return Column(made.values.item(), made.strings, made.missing)
+
+
+def _number_items(flat: NDArray[Any], codes: NDArray[np.uint32]) -> list[Any]:
+    """Returns the distinct items, and writes each item's position among them to `codes`."""
+    if flat.dtype.kind in "SU":
+        rows = flat.view(np.uint8).reshape(flat.size, flat.itemsize)
+        return list(flat[_core.number_rows(rows, codes)].tolist())
     numbers: defaultdict[Any, int] = defaultdict(itertools.count().__next__)
-    flat = array.reshape(-1)
-    codes = np.empty(flat.size, np.uint32)
-    for first in range(0, flat.size, _PIECE):
+    for first in range(0, flat.size, _PIECE):  # Python's objects take much more room than codes.
         items = flat[first : first + _PIECE].tolist()
         try:
             codes[first : first + _PIECE] = list(map(numbers.__getitem__, items))
         except TypeError:
             raise TypeError("a column holds lists or the like; use fill_flattened") from None
-    made = _decode(Column(codes), _from_items(list(numbers)))
-    if array.ndim:
-        return made.map(lambda rows: rows.reshape(array.shape))
-    return Column(made.values.item(), made.strings, made.missing)
+    return list(numbers)
 
 
 def _from_items(items: list[Any]) -> Column:

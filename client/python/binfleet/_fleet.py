@@ -147,6 +147,8 @@ def local(
     """
     if memory is not None and not 0 < memory < 2**63:
         raise ValueError(f"memory is a positive number of bytes, not {memory}")
+    if log_level not in ("debug", "info", "warning", "error"):
+        raise ValueError(f"the log level is debug, info, warning or error, not {log_level!r}")
     daemon = str(_programs.path("binfleetd"))
     return LocalFleet(
         _core.start_fleet(daemon, workers, device, listen, int(memory or 0), log_level)
