@@ -1,0 +1,7 @@
+"""Fills from Dask collections and from lists of files, with a task for each chunk."""
+
+from binfleet.dask._collections import fill
+from binfleet.dask._files import fill_files
+from binfleet.dask._plan import Summary
+
+__all__ = ["Summary", "fill", "fill_files"]

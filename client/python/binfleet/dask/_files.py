@@ -1,0 +1,135 @@
+"""Fills from ROOT and Parquet files."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import fsspec
+from dask.task_spec import Task as DaskTask
+from dask.tokenize import tokenize
+from dask.typing import Key
+
+from binfleet import Book, Task
+from binfleet._task_names import location, root_file_name, task_name
+from binfleet.dask._plan import Chunk, Source, Summary, run
+from binfleet.dask._scheduler import compute
+
+
+class _Piece(NamedTuple):
+    start: int
+    stop: int
+    read: Callable[[], Any]
+
+
+class _File(NamedTuple):
+    name: tuple[str, ...]
+    version: str  # Changes when the file is written anew.
+    pieces: list[_Piece]
+
+
+def _read_root(path: str, tree: str, columns: list[str] | None, start: int, stop: int) -> Any:
+    import uproot
+
+    with uproot.open({path: None}) as file:
+        return file[tree].arrays(filter_name=columns or "*", entry_start=start, entry_stop=stop)
+
+
+def _split_root(path: str, tree: str, columns: list[str] | None, chunk_rows: int) -> _File:
+    import uproot
+
+    with uproot.open({path: None}) as file:
+        rows, uuid = file[tree].num_entries, str(file.file.uuid)
+    pieces = [
+        _Piece(start, stop, partial(_read_root, path, tree, columns, start, stop))
+        for start, stop in pairwise([*range(0, rows, chunk_rows), rows])
+    ]
+    return _File((root_file_name(path, uuid), tree), str(rows), pieces)
+
+
+def _read_parquet(path: str, columns: list[str] | None, groups: range) -> Any:
+    import awkward
+
+    return awkward.from_parquet(path, columns=columns, row_groups=groups)
+
+
+def _split_parquet(path: str, columns: list[str] | None, chunk_rows: int) -> _File:
+    """A chunk is whole row groups, since a part of one costs as much to read as all of it."""
+    import pyarrow.parquet
+
+    with fsspec.open(path) as file:
+        try:
+            metadata = pyarrow.parquet.read_metadata(file)
+        except ValueError as error:
+            raise ValueError(f"{path!r} is not Parquet (ROOT needs tree=): {error}") from error
+        # The footer has the size and the extremes of every column. Eight bytes follow it.
+        file.seek(-metadata.serialized_size - 8, os.SEEK_END)
+        version = tokenize(file.read())
+    counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    pieces = []
+    first = start = stop = 0
+    for end, rows in enumerate(counts, 1):
+        stop += rows
+        if stop > start and (end == len(counts) or stop + counts[end] - start > chunk_rows):
+            read = partial(_read_parquet, path, columns, range(first, end))
+            pieces.append(_Piece(start, stop, read))
+            first, start = end, stop
+    return _File((path,), version, pieces)
+
+
+def _fill_piece(function: Callable[[Task, Any], object], piece: _Piece, task: Task) -> None:
+    function(task, piece.read())
+
+
+def fill_files(
+    book: Book,
+    key: str,
+    files: Iterable[str | os.PathLike[str]],
+    function: Callable[[Task, Any], object],
+    *,
+    tree: str | None = None,
+    columns: Sequence[str] | None = None,
+    chunk_rows: int = 100_000,
+    allow_changes: bool = False,
+    retries: int = 0,
+    progress: bool = True,
+) -> Summary:
+    """Calls `function(task, events)` for each chunk of `files` that has not counted yet.
+
+    `key` names this work in the book's ledger. With `tree` the files are ROOT, and otherwise
+    Parquet. `events` is an awkward array of `columns` (all by default). A file that has counted
+    under `key` with another function or other columns is refused, unless `allow_changes` is set.
+    `retries` applies on a distributed cluster.
+    """
+    task_name(key)  # Refuses a bad key before any file is opened.
+    if isinstance(files, str | os.PathLike) or isinstance(columns, str):
+        raise TypeError("files and columns must be lists, even of one")
+    if chunk_rows < 1:
+        raise ValueError(f"chunk_rows must be at least 1, not {chunk_rows}")
+    paths = [location(os.fspath(file)) for file in files]
+    names = None if columns is None else list(columns)
+    split = _split_parquet if tree is None else partial(_split_root, tree=tree)
+
+    prefix = f"binfleet-split-{uuid4().hex}"
+    graph: dict[Key, Any] = {
+        (prefix, index): DaskTask(
+            (prefix, index), partial(split, path, columns=names, chunk_rows=chunk_rows)
+        )
+        for index, path in enumerate(paths)
+    }
+    found: list[_File] = compute(graph, list(graph), retries=retries, label=None)
+
+    code = tokenize(function, names)
+    sources: dict[str, Source] = {}
+    for path, file in zip(paths, found, strict=True):
+        stem = task_name(key, *file.name)
+        if stem in sources:
+            raise ValueError(f"{path!r} is listed twice, perhaps under another path")
+        chunks = [Chunk(p.start, p.stop, partial(_fill_piece, function, p)) for p in file.pieces]
+        sources[stem] = Source(stem, tokenize(code, file.version), chunks)
+    label = key if progress else None
+    return run(
+        book, list(sources.values()), {}, allow_changes=allow_changes, retries=retries, label=label
+    )

@@ -1,0 +1,84 @@
+"""Real coffea processors."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import awkward as ak
+import pytest
+import uproot
+from coffea import processor
+from coffea.nanoevents import BaseSchema
+from dask_samples import assert_same, rows
+
+from binfleet.coffea import chunk_key
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "coffea" / "ttbar.py"
+X = rows(100).x.to_numpy()
+
+
+@pytest.fixture
+def path(tmp_path):
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.mktree("Events", {"x": "float64"}).extend({"x": X})
+    return str(tmp_path / "a.root")
+
+
+def run(book, name, fileset, chunksize=25, **options):
+    def process(events):
+        with book.task(*chunk_key(events, name)) as task:
+            task[name].fill(events.metadata["dataset"], events.x)
+        return {}
+
+    executor = processor.IterativeExecutor(status=False)
+    runner = processor.Runner(executor, schema=BaseSchema, chunksize=chunksize, **options)
+    runner(fileset, process, treename="Events")
+
+
+def test_the_example_equals_plain_hist(shared_dir):
+    file = shared_dir / "data" / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
+    done = subprocess.run([sys.executable, EXAMPLE, file], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[0] == "5 chunks counted"
+    assert done.stdout.count("equal hist's") == 2
+
+
+def test_datasets_and_processors_that_share_a_file_all_count(book, template, path):
+    for name in ("a", "b", "a"):
+        run(book, name, {"tt": [path], "tt alt": [path]})
+    template.fill("tt", X).fill("tt alt", X)
+    assert_same(book["a"], template)
+    assert_same(book["b"], template)
+    assert len(book.tasks()) == 16
+
+
+def test_a_replica_counts_once_and_a_renamed_copy_again(book, template, path, tmp_path):
+    (tmp_path / "mirror").mkdir()
+    for file in (
+        path,
+        shutil.copy(path, tmp_path / "mirror"),
+        shutil.copy(path, tmp_path / "b.root"),
+    ):
+        run(book, "a", {"tt": [str(file)]})
+    assert_same(book["a"], template.fill("tt", X).fill("tt", X))
+
+
+def test_a_parquet_file_counts_once_however_it_is_spelt(book, template, tmp_path, monkeypatch):
+    ak.to_parquet(ak.Array({"x": X}), tmp_path / "a.parquet", extensionarray=False)
+    monkeypatch.chdir(tmp_path)
+    for file in (str(tmp_path / "a.parquet"), "a.parquet"):
+        run(book, "a", {"tt": [file]}, format="parquet")
+    assert_same(book["a"], template.fill("tt", X))
+
+
+def test_another_chunksize_is_refused(book, template, path):
+    run(book, "a", {"tt": [path]})
+    with pytest.raises(Exception, match="overlap"):
+        run(book, "a", {"tt": [path]}, chunksize=50)
+    assert_same(book["a"], template.fill("tt", X))
+
+
+def test_events_from_elsewhere_are_refused():
+    with pytest.raises(ValueError, match="lacks dataset, filename"):
+        chunk_key(ak.Array({"x": X}), "a")

@@ -1,0 +1,146 @@
+"""binfleet.dask.fill_files against plain hist."""
+
+import shutil
+from functools import partial
+
+import awkward as ak
+import pytest
+import uproot
+from dask_samples import assert_same, rows
+
+from binfleet.dask import Summary, fill_files
+
+ROWS = rows(1000)
+
+
+def fill_a(task, events):
+    task["a"].fill("tt", events.x, weight=events.w)
+
+
+def write(path, table):
+    if path.suffix == ".parquet":
+        table.to_parquet(path, row_group_size=100)
+        return
+    with uproot.recreate(path) as file:
+        file.mktree("Events", {"x": "float64", "w": "float64"})
+        if len(table):
+            file["Events"].extend({name: table[name].to_numpy() for name in ("x", "w")})
+
+
+@pytest.fixture(params=[".root", ".parquet"])
+def files(request, tmp_path):
+    """Three files, of which one is empty."""
+    paths = [tmp_path / f"part {index}{request.param}" for index in range(3)]
+    for path, table in zip(paths, [ROWS[:700], ROWS[:0], ROWS[700:]], strict=True):
+        write(path, table)
+    return paths
+
+
+@pytest.fixture
+def fill(book, files):
+    tree = "Events" if files[0].suffix == ".root" else None
+    return partial(fill_files, book, tree=tree, chunk_rows=200)
+
+
+def test_files_count_once(book, template, files, fill, client):
+    assert fill("mc", files[:1], fill_a) == Summary(counted=4, skipped=0)
+    assert fill("mc", files[::-1], fill_a) == Summary(counted=2, skipped=4)
+    assert_same(book["a"], template.fill("tt", ROWS.x, weight=ROWS.w))
+
+
+def test_a_rerun_reads_no_events(files, fill):
+    fill("mc", files, fill_a)
+    content = bytearray(files[0].read_bytes())
+    if files[0].suffix == ".root":
+        with uproot.open({files[0]: "Events"}) as tree:
+            first_basket = int(tree["x"].member("fBasketSeek")[0])
+    else:
+        first_basket = 4
+    content[first_basket : first_basket + 300] = b"\xff" * 300
+    files[0].write_bytes(content)
+    assert fill("mc", files, fill_a) == Summary(counted=0, skipped=6)
+    with pytest.raises(Exception):  # noqa: B017, PT011 - whatever the reader makes of the damage
+        fill("again", files, fill_a)
+
+
+def test_another_spelling_is_the_same_file(files, fill, monkeypatch):
+    fill("mc", files, fill_a)
+    monkeypatch.chdir(files[0].parent)
+    assert fill("mc", [f"./{files[0].name}"], fill_a) == Summary(counted=0, skipped=4)
+    with pytest.raises(ValueError, match="listed twice"):
+        fill("twice", [files[0], files[0].name], fill_a)
+
+
+def test_a_copy_under_another_name_is_another_file(files, fill):
+    copy = shutil.copy(files[0], files[0].with_stem("copy"))
+    assert fill("mc", [files[0], copy], fill_a) == Summary(counted=8, skipped=0)
+
+
+def test_a_replica_of_a_root_file_is_the_same_file(book, tmp_path):
+    (tmp_path / "mirror").mkdir()
+    write(tmp_path / "a.root", ROWS)
+    replica = shutil.copy(tmp_path / "a.root", tmp_path / "mirror")
+    fill_files(book, "mc", [tmp_path / "a.root"], fill_a, tree="Events")
+    assert fill_files(book, "mc", [replica], fill_a, tree="Events") == Summary(0, 1)
+
+
+def test_a_rewritten_parquet_file_is_refused(book, tmp_path):
+    write(tmp_path / "a.parquet", ROWS)
+    fill_files(book, "mc", [tmp_path / "a.parquet"], fill_a)
+    write(tmp_path / "a.parquet", rows(1000, seed=1))
+    with pytest.raises(ValueError, match="other data or code"):
+        fill_files(book, "mc", [tmp_path / "a.parquet"], fill_a)
+
+
+def test_a_key_is_refused_for_another_function(book, template, files, fill):
+    def filler(name):
+        return lambda task, events: task[name].fill("tt", events.x)
+
+    fill("mc", files, filler("a"))
+    with pytest.raises(ValueError, match="other data or code"):
+        fill("mc", files, filler("b"))
+    assert fill("mc", files, filler("b"), allow_changes=True) == Summary(counted=0, skipped=6)
+    assert fill("mc b", files, filler("b")) == Summary(counted=6, skipped=0)
+    template.fill("tt", ROWS.x)
+    assert_same(book["a"], template)
+    assert_same(book["b"], template)
+
+
+def test_other_chunks_are_refused_before_any_counts(book, files, fill):
+    fill("mc", files[:1], fill_a)
+    with pytest.raises(ValueError, match="other chunks"):
+        fill("mc", files[::-1], fill_a, chunk_rows=300, allow_changes=True)
+    assert len(book.tasks()) == 4
+
+
+def test_only_the_columns_are_read(files, fill):
+    seen = []
+    fill("mc", files, lambda task, events: seen.append(events.fields), columns=["w"])
+    assert seen == [["w"]] * 6
+
+
+def test_jagged_columns(book, template, shared_dir):
+    def muons(task, events):
+        task["a"].fill_flattened(process="zz", x=events.Muon_Px / 50)
+
+    path = shared_dir / "data" / "uproot-HZZ.root"
+    options = {"tree": "events", "columns": ["Muon_*"], "chunk_rows": 1000}
+    assert fill_files(book, "zz", [path], muons, **options).counted == 3
+    with uproot.open({path: "events"}) as tree:
+        assert_same(book["a"], template.fill("zz", ak.flatten(tree["Muon_Px"].array() / 50)))
+
+
+def test_bad_arguments_are_named(book, tmp_path):
+    path = tmp_path / "a.root"
+    write(path, ROWS)
+    for files, options, error, message in [
+        (str(path), {"tree": "Events"}, TypeError, "must be lists"),
+        ([path], {"tree": "Events", "columns": "x"}, TypeError, "must be lists"),
+        ([path], {"tree": "Events", "chunk_rows": 0}, ValueError, "chunk_rows"),
+        ([path], {"tree": "Muons"}, KeyError, "Muons"),
+        ([path], {}, ValueError, "ROOT needs tree="),
+        ([path, tmp_path / "b.root"], {"tree": "Events"}, FileNotFoundError, "b.root"),
+    ]:
+        with pytest.raises(error, match=message):
+            fill_files(book, "mc", files, fill_a, **options)
+    assert book.tasks() == []
