@@ -2,6 +2,7 @@ add_executable(binfleet
   book_commands.cc
   chart.cc
   demo.cc
+  file_commands.cc
   inline_spec.cc
   listings.cc
   main.cc

@@ -9,20 +9,13 @@
 #include "client/cli/inline_spec.h"
 #include "client/cli/plot.h"
 #include "client/cli/progress_bar.h"
-#include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
-#include "client/formats/snapshot.h"
-#include "client/formats/uhi_reader.h"
+#include "client/formats/file_reader.h"
 #include "client/formats/uhi_writer.h"
 #include "core/status.h"
 
 namespace binfleet {
 namespace {
-
-template <typename... Parts>
-absl::Status Report(const Parts&... parts) {
-  return Print(Printable(absl::StrCat(parts...)) + "\n");
-}
 
 absl::StatusOr<CsvFillResult> FillFile(const Book& book, const std::string& path,
                                        const std::string& name, CsvFillOptions options) {
@@ -71,7 +64,7 @@ absl::StatusOr<Selection> Select(const Book& book, const std::string& histogram,
 absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments) {
   std::vector<Booking> bookings;
   if (arguments.spec_file) {
-    BF_ASSIGN_OR_RETURN(bookings, ReadUhiTemplates(*arguments.spec_file));
+    BF_ASSIGN_OR_RETURN(bookings, ReadTemplates(*arguments.spec_file));
   }
   for (const std::string& text : arguments.inline_specs) {
     BF_ASSIGN_OR_RETURN(bookings.emplace_back(), ParseInlineSpec(text));
@@ -111,13 +104,6 @@ absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments) {
     return PrintJson([&](JsonWriter& json) { WriteUhi(std::move(histogram), json); });
   }
   return Print(Plot(path.first + "/" + selection.histogram, histogram, TerminalWidth()));
-}
-
-absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output) {
-  BF_ASSIGN_OR_RETURN(const Book opened, fleet.OpenBook({book}));
-  CatchStopSignals();
-  BF_RETURN_IF_ERROR(WriteSnapshot(opened, output, {StopRequested}));
-  return Report("wrote ", FormatCount(opened.histograms().size(), "histogram"), " to ", output);
 }
 
 absl::Status RunReset(const Fleet& fleet, const std::string& book) {

@@ -41,6 +41,14 @@ struct ShowArguments {
 absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments);
 
 absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output);
+struct RestoreArguments {
+  std::string book;
+  std::string file;
+  bool add = false;
+};
+absl::Status RunRestore(const Fleet& fleet, const RestoreArguments& arguments);
+absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string& output);
+
 absl::Status RunReset(const Fleet& fleet, const std::string& book);
 absl::Status RunDelete(const Fleet& fleet, const std::string& book);
 

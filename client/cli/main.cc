@@ -54,6 +54,7 @@ class CommandLine {
     AddBook();
     AddFill();
     AddReads();
+    AddFiles();
     AddListings();
     AddRemovals();
   }
@@ -168,12 +169,25 @@ class CommandLine {
     show.add_option("--project", show_.project, "Keep these axes, and sum over the others")
         ->type_name("AXIS");
     show.add_flag("--json", show_.json, "Print one dense UHI histogram");
+  }
 
+  void AddFiles() {
     CLI::App& snapshot =
-        AddClient("snapshot", "Save a book and its ledger as UHI JSON",
+        AddClient("snapshot", "Save a book and its ledger as UHI, in HDF5 or JSON",
                   [this](const Fleet& fleet) { return RunSnapshot(fleet, name_, output_); });
     snapshot.add_option("BOOK", name_)->required();
-    snapshot.add_option("-o,--output", output_)->type_name("FILE.json")->required();
+    CLI::App& restore =
+        AddClient("restore", "Make a book of a snapshot or a UHI file",
+                  [this](const Fleet& fleet) { return RunRestore(fleet, restore_); });
+    restore.add_option("BOOK", restore_.book)->required();
+    restore.add_option("FILE", restore_.file)->required();
+    restore.add_flag("--add", restore_.add, "Add the file to a book that exists, as one task");
+    CLI::App& merge = AddCommand("merge", "Add up snapshots or UHI files; needs no fleet",
+                                 [this] { return RunMerge(inputs_, output_); });
+    merge.add_option("FILE", inputs_)->required();
+    for (CLI::App* command : {&snapshot, &merge}) {
+      command->add_option("-o,--output", output_)->type_name("FILE.h5|FILE.json")->required();
+    }
   }
 
   void AddListings() {
@@ -205,6 +219,8 @@ class CommandLine {
   BookArguments book_;
   FillArguments fill_;
   ShowArguments show_;
+  RestoreArguments restore_;
+  std::vector<std::string> inputs_;
   std::string name_;
   std::string output_;
   bool json_ = false;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 
 namespace binfleet {
@@ -40,6 +41,12 @@ size_t TerminalWidth();
 // These write to stdout at once.
 absl::Status Print(absl::string_view text);
 absl::Status PrintJson(const std::function<void(JsonWriter&)>& write);
+
+// One printable line.
+template <typename... Parts>
+absl::Status Report(const Parts&... parts) {
+  return Print(Printable(absl::StrCat(parts...)) + "\n");
+}
 
 }  // namespace binfleet
 

@@ -1,9 +1,14 @@
+find_package(HDF5 REQUIRED COMPONENTS C)
+pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 # libcsv has neither a CMake package nor a pkg-config file.
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 add_library(binfleet_formats
+  alignment.cc
+  array_reader.cc
+  cell_pile.cc
   csv_fill.cc
   csv_header.cc
   csv_parser.cc
@@ -11,13 +16,27 @@ add_library(binfleet_formats
   csv_reader.cc
   decimal_mark.cc
   file.cc
+  file_reader.cc
+  file_writer.cc
+  hdf5.cc
+  hdf5_array.cc
+  hdf5_description.cc
+  hdf5_file_reader.cc
+  hdf5_file_writer.cc
+  json_file_reader.cc
+  json_file_writer.cc
   json_writer.cc
+  merge.cc
   number.cc
+  restore.cc
   snapshot.cc
-  spooled_cut.cc
+  spool.cc
+  strip.cc
+  uhi_cells.cc
   uhi_reader.cc
   uhi_writer.cc)
 target_include_directories(binfleet_formats SYSTEM PUBLIC ${CSV_INCLUDE_DIR})
+# Debian's static HDF5 is not position-independent, so the Python module needs the shared one.
 target_link_libraries(binfleet_formats
-  PUBLIC binfleet_client binfleet_core ${CSV_LIBRARY}
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::xxhash)
+  PUBLIC binfleet_client binfleet_core nlohmann_json::nlohmann_json ${CSV_LIBRARY}
+  PRIVATE hdf5::hdf5 PkgConfig::deflate PkgConfig::xxhash)

@@ -1,12 +1,9 @@
 #include "client/formats/csv_fill.h"
 
-#define XXH_STATIC_LINKING_ONLY  // For a hash state that needs no allocation.
-#include <xxhash.h>
-
-#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "client/formats/content_hash.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -15,29 +12,11 @@ namespace {
 // Rows go to the task after this much text. It bounds the memory of the columns.
 constexpr uint64_t kBytesPerFill = uint64_t{2} << 20;
 
-class ContentHash {
- public:
-  ContentHash() { XXH3_128bits_reset(&state_); }
-
-  void Add(absl::string_view bytes) { XXH3_128bits_update(&state_, bytes.data(), bytes.size()); }
-
-  // As `xxh128sum` prints it.
-  std::string Hex() const {
-    const XXH128_hash_t hash = XXH3_128bits_digest(&state_);
-    return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
-  }
-
- private:
-  XXH3_state_t state_ = {};
-};
-
 // Leaves `file` at its start. A pipe is replaced by a copy that can be read again.
 absl::StatusOr<std::string> HashContent(File& file) {
   std::optional<File> copy;
   if (!file.Size()) {
-    std::error_code error;
-    const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-    if (error) return absl::ErrnoToStatus(error.value(), "the temporary folder (TMPDIR)");
+    BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
     BF_ASSIGN_OR_RETURN(copy, File::Scratch(folder));
   }
   ContentHash hash;

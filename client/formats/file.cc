@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 #include <random>
 
 #include "core/status.h"
@@ -18,6 +19,13 @@ constexpr size_t kPieceBytes = size_t{256} << 10;
 absl::Status LastError(const std::string& name) { return absl::ErrnoToStatus(errno, name); }
 
 }  // namespace
+
+absl::StatusOr<std::string> TemporaryFolder() {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
+  if (error) return absl::ErrnoToStatus(error.value(), "the temporary folder (TMPDIR)");
+  return folder.string();
+}
 
 absl::StatusOr<File> File::Adopt(int descriptor, const char* mode, const std::string& name) {
   if (descriptor < 0) return LastError(name);
@@ -70,9 +78,20 @@ absl::Status File::ReadAll(const ByteSink& sink) {
   return absl::OkStatus();
 }
 
+absl::Status File::ReadAt(uint64_t offset, std::span<std::byte> bytes) const {
+  const ssize_t count = pread(fileno(stream_.get()), bytes.data(), bytes.size(), origin_ + offset);
+  if (count < 0) return LastError(name_);
+  return count == std::ssize(bytes) ? absl::OkStatus()
+                                    : absl::DataLossError(name_ + " is cut short");
+}
+
 absl::Status File::Write(absl::string_view bytes) {
   if (fwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) return LastError(name_);
   return absl::OkStatus();
+}
+
+absl::Status File::Flush() {
+  return fflush(stream_.get()) == 0 ? absl::OkStatus() : LastError(name_);
 }
 
 absl::Status File::Seek(uint64_t offset) {

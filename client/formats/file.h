@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -15,6 +16,9 @@ namespace binfleet {
 
 // Takes a stream of bytes piece by piece. An error ends the stream.
 using ByteSink = std::function<absl::Status(absl::string_view)>;
+
+// TMPDIR, or its default.
+absl::StatusOr<std::string> TemporaryFolder();
 
 // A buffered file whose errors name it.
 class File {
@@ -31,7 +35,10 @@ class File {
   absl::StatusOr<std::string> Read(size_t size);
   // Passes on everything from here to the end.
   absl::Status ReadAll(const ByteSink& sink);
+  // Fills `bytes`, and leaves the position as it is. It sees writes only after a Flush.
+  absl::Status ReadAt(uint64_t offset, std::span<std::byte> bytes) const;
   absl::Status Write(absl::string_view bytes);
+  absl::Status Flush();
   // Counts from where the file stood when it was opened.
   absl::Status Seek(uint64_t offset);
 
@@ -58,6 +65,10 @@ class PendingFile {
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
   ~PendingFile();
+
+  const std::string& path() const { return file_.name_; }
+  // Where a library that opens files by name can write it.
+  const std::string& draft() const { return draft_; }
 
   absl::Status Write(absl::string_view bytes) { return file_.Write(bytes); }
   absl::Status Commit();

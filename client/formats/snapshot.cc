@@ -1,134 +1,127 @@
 #include "client/formats/snapshot.h"
 
 #include <algorithm>
-#include <filesystem>
 
-#include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
-#include "client/formats/placement_name.h"
-#include "client/formats/spooled_cut.h"
-#include "client/formats/uhi_names.h"
-#include "client/formats/uhi_writer.h"
+#include "client/formats/file_reader.h"
+#include "client/formats/file_writer.h"
+#include "core/numbering.h"
 #include "core/status.h"
 
 namespace binfleet {
 namespace {
 
-// boost-histogram reads dense storage alone, so whatever is small stays dense.
-constexpr int kSnapshotVersion = 1;
-constexpr double kMaxDenseCells = 1 << 20;
-// Base64 pieces join only at multiples of three bytes.
-constexpr size_t kBase64Bytes = size_t{3} << 12;
+// Passes a read of a whole book on to a file.
+class CutWriter : public ReadSink {
+ public:
+  CutWriter(const Book& book, FileWriter& file, const Watcher& watcher)
+      : book_(book), file_(file), meter_(watcher, std::nullopt) {}
 
-absl::Status WriteStorage(const Spec& spec, const CellSource& cells, JsonWriter& json) {
-  double count = 1;  // It may be beyond 64 bits.
-  for (const Axis& axis : spec.axes) count *= static_cast<double>(axis.extent());
-  if (count > kMaxDenseCells) return WriteSparseStorage(spec, cells, json);
-  const size_t words = CellWords(spec.storage);
-  Histogram dense = {spec, std::vector<Word>(static_cast<size_t>(count) * words)};
-  BF_RETURN_IF_ERROR(cells([&](std::span<const uint64_t> bins, const Word* cell) {
-    std::copy_n(cell, words, &dense.words[dense.Cell(bins) - dense.words.data()]);
-  }));
-  WriteDenseStorage(std::move(dense), json);
-  return absl::OkStatus();
-}
+  absl::Status OnHistogram(const std::string& name, std::shared_ptr<const Layout> layout) override {
+    const Booking& booking = book_.histograms().at(histograms_++);
+    layout_ = std::move(layout);
+    labels_.clear();
+    block_bins_.clear();
+    bins_.assign(layout_->axes().size(), 0);
+    StoredHistogram stored = {name, layout_, booking.placement, std::vector<int64_t>(bins_.size())};
+    for (const size_t axis : layout_->growing_axes()) {
+      labels_.emplace_back(layout_->axes()[axis].labels);
+      stored.booked_labels[axis] = booking.spec.axes[axis].size();
+    }
+    return file_.AddHistogram(std::move(stored));
+  }
 
-// Writes the cells whose state cannot be worked out from the UHI storage.
-absl::Status WriteExactCells(const Spec& spec, const CellSource& cells, JsonWriter& json) {
-  if (!IsMean(spec.storage) && std::ranges::none_of(spec.axes, &Axis::nanflow)) {
+  absl::Status OnBlocks(std::span<const BlockLabels> blocks) override {
+    for (const BlockLabels& block : blocks) {
+      for (size_t i = 0; i < labels_.size(); ++i) {
+        const std::optional<uint64_t> bin = labels_[i].Find(block[i]);
+        if (!bin) return absl::InternalError("a block has a label that its axis does not list");
+        block_bins_.push_back(*bin);
+      }
+    }
     return absl::OkStatus();
   }
-  json.Key("cells").BeginString();
-  std::string bytes;
-  BF_RETURN_IF_ERROR(cells([&](std::span<const uint64_t> bins, const Word* cell) {
-    if (!IsMean(spec.storage) && !IsFolded(spec, bins)) return;
-    bytes.append(reinterpret_cast<const char*>(bins.data()), bins.size_bytes());
-    bytes.append(reinterpret_cast<const char*>(cell), CellWords(spec.storage) * sizeof(Word));
-    if (bytes.size() < kBase64Bytes) return;
-    json.AppendString(absl::Base64Escape({bytes.data(), kBase64Bytes}));
-    bytes.erase(0, kBase64Bytes);
-  }));
-  json.AppendString(absl::Base64Escape(bytes));
-  json.EndString();
-  return absl::OkStatus();
-}
 
-// UHI allows only flat values in writer_info, so the ledger is JSON within a string.
-absl::Status WriteLedgerAsString(std::span<const TaskKey> tasks, JsonWriter& json) {
-  json.BeginString();
-  JsonWriter inner([&](absl::string_view text) {
-    json.AppendString(text);
-    return json.status();
-  });
-  WriteLedger(tasks, inner);
-  BF_RETURN_IF_ERROR(inner.Flush());
-  json.EndString();
-  return absl::OkStatus();
-}
-
-absl::Status WriteHistogram(const Book& book, SpooledCut& cut, size_t position, JsonWriter& json) {
-  const SpooledCut::Result& result = cut.results()[position];
-  const Spec& spec = result.layout->spec();
-  const CellSource cells = std::bind_front(&SpooledCut::VisitCells, &cut, std::cref(result));
-  json.Key(result.name).BeginObject();
-  WriteUhiAxes(spec, json);
-  BF_RETURN_IF_ERROR(WriteStorage(spec, cells, json));
-  json.Key("writer_info").BeginObject();
-  json.Key(kBinfleetSection).BeginObject();
-  json.Key("snapshot_version").Value(kSnapshotVersion);
-  json.Key("placement").Value(PlacementName(book.histograms()[position].placement));
-  BF_RETURN_IF_ERROR(WriteExactCells(spec, cells, json));
-  // Every top-level key must be a histogram, so the first carries what belongs to the book.
-  if (position == 0) {
-    json.Key("book").Value(book.ref().name);
-    json.Key("histograms").Value(cut.results().size());
-    BF_RETURN_IF_ERROR(WriteLedgerAsString(cut.tasks(), json.Key("ledger")));
+  absl::Status OnCells(const Sums& cells) override {
+    const std::vector<size_t>& fixed = layout_->fixed_axes();
+    const size_t axis = fixed.empty() ? 0 : fixed.back();
+    const uint64_t length = fixed.empty() ? 1 : layout_->binners().back().extent();
+    const Word* next = cells.words.data();
+    for (const Run& run : cells.runs) {
+      for (uint64_t cell = run.first; cell < run.first + run.count;) {
+        const uint64_t count = std::min(run.first + run.count - cell, length - cell % length);
+        FindBins(cell);
+        const std::span<const Word> words(next, count * layout_->cell_words());
+        BF_RETURN_IF_ERROR(file_.AddCells(histograms_ - 1, {bins_, axis, words}));
+        next += words.size();
+        cell += count;
+      }
+    }
+    return meter_.Advance(cells.words.size_bytes());
   }
-  json.EndObject();
-  json.EndObject();
-  json.EndObject();
-  return json.status();
-}
+
+  absl::Status OnTasks(std::span<const TaskKey> keys) override {
+    ledger_.insert(ledger_.end(), keys.begin(), keys.end());
+    return absl::OkStatus();
+  }
+
+  std::vector<TaskKey> TakeLedger() { return std::move(ledger_); }
+
+ private:
+  void FindBins(uint64_t cell) {
+    for (size_t i = layout_->fixed_axes().size(); i-- > 0;) {
+      const uint64_t extent = layout_->binners()[i].extent();
+      bins_[layout_->fixed_axes()[i]] = cell % extent;
+      cell /= extent;
+    }
+    for (size_t i = 0; i < labels_.size(); ++i) {
+      bins_[layout_->growing_axes()[i]] = block_bins_[cell * labels_.size() + i];
+    }
+  }
+
+  const Book& book_;
+  FileWriter& file_;
+  Meter meter_;
+  size_t histograms_ = 0;
+  std::vector<TaskKey> ledger_;
+
+  // For the latest histogram: each growing axis's labels, and each block's bins on those axes.
+  std::shared_ptr<const Layout> layout_;
+  std::vector<Numbering<Label>> labels_;
+  std::vector<uint32_t> block_bins_;
+  std::vector<uint64_t> bins_;
+};
 
 }  // namespace
 
-void WriteLedger(std::span<const TaskKey> tasks, JsonWriter& json) {
-  json.BeginArray();
-  for (const TaskKey& task : tasks) {
-    json.BeginObject();
-    json.Key("name").Value(task.name);
-    if (task.range) {
-      json.Key("start").Value(task.range->start);
-      json.Key("stop").Value(task.range->stop);
-    }
-    json.EndObject();
-  }
-  json.EndArray();
+absl::Status WriteSnapshot(const Book& book, const std::string& path, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::unique_ptr<FileWriter> file, FileWriter::Create(path));
+  CutWriter cut(book, *file, watcher);
+  BF_RETURN_IF_ERROR(book.Read({}, /*with_tasks=*/true, cut));
+  return file->Commit(book.ref().name, cut.TakeLedger(), watcher);
 }
 
-absl::Status WriteSnapshot(const Book& book, const std::string& path,
-                           const Watcher& watcher) {
-  const auto& interrupted = watcher.interrupted;
-  if (!absl::EndsWithIgnoreCase(path, ".json")) {
-    return Invalid("the name of a snapshot must end in .json, and '", path, "' does not");
+absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
+    const std::string& path, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
+  BF_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path, folder, watcher));
+  std::vector<std::pair<std::string, Histogram>> loaded;
+  for (const StoredHistogram& stored : file.contents().histograms) {
+    absl::StatusOr<HistogramBuilder> empty = HistogramBuilder::Create(stored.layout);
+    BF_RETURN_IF_ERROR(file.Blame(empty.status(), loaded.size()));
+    Histogram histogram = std::move(*empty).Finish();
+    const Storage storage = histogram.spec.storage;
+    const CellOrder order(ExtentsOf(histogram.spec));
+    const KeyedSink add = [&](CellKey first, std::span<const Word> words) {
+      const size_t at = static_cast<size_t>(first) * CellWords(storage);
+      AddCells(storage, std::span(histogram.words).subspan(at), words);
+      return absl::OkStatus();
+    };
+    BF_RETURN_IF_ERROR(file.ReadCells(
+        loaded.size(), [&](const Strip& strip) { return order.Place(strip, storage, add); },
+        watcher));
+    loaded.emplace_back(stored.name, std::move(histogram));
   }
-  BF_ASSIGN_OR_RETURN(const std::unique_ptr<PendingFile> file, PendingFile::Create(path));
-  // Beside the output, where there must be room anyway; /tmp is often small, or in memory.
-  BF_ASSIGN_OR_RETURN(File scratch,
-                      File::Scratch(std::filesystem::path(path).replace_filename(".")));
-  SpooledCut cut(std::move(scratch));
-  BF_RETURN_IF_ERROR(book.Read({}, /*with_tasks=*/true, cut));
-  JsonWriter json([&](absl::string_view text) {
-    return interrupted && interrupted() ? absl::CancelledError("interrupted") : file->Write(text);
-  });
-  json.BeginObject();
-  for (size_t i = 0; i < cut.results().size(); ++i) {
-    BF_RETURN_IF_ERROR(WriteHistogram(book, cut, i, json));
-  }
-  json.EndObject();
-  BF_RETURN_IF_ERROR(json.Flush());
-  BF_RETURN_IF_ERROR(file->Write("\n"));
-  return file->Commit();
+  return loaded;
 }
 
 }  // namespace binfleet

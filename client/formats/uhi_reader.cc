@@ -3,77 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <set>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "client/formats/file.h"
+#include "absl/strings/escaping.h"
+#include "client/formats/placement_name.h"
 #include "client/formats/uhi_names.h"
+#include "core/ledger.h"
 #include "core/status.h"
 #include "nlohmann/json.hpp"
 
 namespace binfleet {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-// Python writes three words that JSON lacks. They pass the parser as strings with this prefix.
-constexpr absl::string_view kWordMark("\0", 1);
-constexpr std::array<std::pair<absl::string_view, double>, 3> kWords = {
-    {{"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}}};
-
-std::string QuoteWords(absl::string_view text) {
-  std::string quoted;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto word = std::ranges::find_if(kWords, [&](const auto& entry) {
-      return !in_string && absl::StartsWith(text.substr(i), entry.first);
-    });
-    if (word != kWords.end()) {
-      absl::StrAppend(&quoted, "\"\\u0000", word->first, "\"");
-      i += word->first.size() - 1;
-      continue;
-    }
-    if (text[i] == '"') in_string = !in_string;
-    if (text[i] == '\\' && i + 1 < text.size()) quoted += text[i++];
-    quoted += text[i];
-  }
-  return quoted;
-}
-
-void RestoreWord(Json& value) {
-  if (!value.is_string()) return;
-  for (const auto& [word, number] : kWords) {
-    if (value.get_ref<const std::string&>() == absl::StrCat(kWordMark, word)) {
-      value = number;
-      return;
-    }
-  }
-}
-
-// Watches the parser, and drops the cells as they pass, so that a dense template takes no memory
-// beyond its text.
-struct CellFilter {
-  bool Keep(int depth, Json::parse_event_t event, Json& value) {
-    if (event == Json::parse_event_t::key && depth <= 3) {
-      path[depth - 1] = value.get<std::string>();
-      if (depth == 1 && !names.insert(path[0]).second) repeated = path[0];
-    }
-    if (event == Json::parse_event_t::value) RestoreWord(value);
-    if (depth < 3 || path[1] != "storage" || path[2] == "type") return true;
-    if (event != Json::parse_event_t::value || path[2] == "index") return true;
-    // The variance of an empty mean is NaN.
-    const bool empty = value.is_number() &&
-                       (value == 0 || (path[2] == "variances" && std::isnan(value.get<double>())));
-    if (!empty) filled.insert(path[0]);
-    return false;
-  }
-
-  std::array<std::string, 3> path;  // The latest keys: a name, "storage", "values".
-  std::set<std::string> names;
-  std::set<std::string> filled;
-  std::optional<std::string> repeated;
-};
+using Json = nlohmann::json;
 
 // These return null, or what the value should have been.
 const char* Convert(const Json& value, bool& out) {
@@ -222,7 +166,24 @@ Axis ReadVariable(Fields& uhi, Fields& boost) {
   return axis;
 }
 
-absl::StatusOr<Axis> ReadAxis(const Json& object) {
+std::vector<Step> ReadThresholds(Fields& own) {
+  std::string bytes;
+  std::array<Word, 2> pair;
+  if (!absl::Base64Unescape(own.GetOptional<std::string>("thresholds"), &bytes) ||
+      bytes.size() % sizeof(pair) != 0) {
+    own.Fail("'thresholds' is damaged");
+    return {};
+  }
+  std::vector<Step> steps;
+  for (size_t at = 0; at < bytes.size(); at += sizeof(pair)) {
+    std::memcpy(pair.data(), &bytes[at], sizeof(pair));
+    steps.push_back({OrderedKey(AsDouble(pair[0])), BitCast<int64_t>(pair[1])});
+  }
+  if (!std::ranges::is_sorted(steps, {}, &Step::from)) own.Fail("'thresholds' must ascend");
+  return steps;
+}
+
+absl::StatusOr<Axis> ReadAxis(const Json& object, int64_t& booked_labels) {
   absl::Status status;
   Fields uhi(object, status);
   Fields boost = uhi.Object("writer_info").Object(kBoostSection);
@@ -242,7 +203,13 @@ absl::StatusOr<Axis> ReadAxis(const Json& object) {
              "'; the types are regular, variable, category_int, category_str and boolean");
   }
   axis.growth = boost.GetOptional<bool>("growth");
-  axis.nanflow = uhi.Object("writer_info").Object(kBinfleetSection).GetOptional<bool>("nanflow");
+  Fields own = uhi.Object("writer_info").Object(kBinfleetSection);
+  axis.nanflow = own.GetOptional<bool>("nanflow");
+  axis.thresholds = ReadThresholds(own);
+  booked_labels = own.GetOptional<int64_t>("booked_labels");
+  if (booked_labels < 0 || booked_labels > std::ssize(axis.labels)) {
+    own.Fail("'booked_labels' is ", booked_labels, ", of ", axis.labels.size(), " labels");
+  }
   axis.name = uhi.Object("metadata").GetOptional<std::string>("name");
   axis.label = uhi.Object("metadata").GetOptional<std::string>("label");
   axis.metadata = uhi.GetMetadata();
@@ -253,14 +220,14 @@ absl::StatusOr<Axis> ReadAxis(const Json& object) {
   return axis;
 }
 
-absl::StatusOr<Spec> ReadSpec(const Json& object) {
+absl::StatusOr<Spec> ReadSpec(const Json& object, std::vector<int64_t>& booked_labels) {
   absl::Status status;
   Fields uhi(object, status);
   const auto schema = uhi.Get<int64_t>("uhi_schema");
   if (schema != kUhiSchema) uhi.Fail("'uhi_schema' is ", schema, ", and only 1 is known");
   Spec spec = {.metadata = uhi.GetMetadata()};
   for (const Json& entry : uhi.Array("axes")) {
-    absl::StatusOr<Axis> axis = ReadAxis(entry);
+    absl::StatusOr<Axis> axis = ReadAxis(entry, booked_labels.emplace_back());
     BF_RETURN_IF_ERROR(Annotate(axis.status(), "axis ", spec.axes.size()));
     spec.axes.push_back(*std::move(axis));
   }
@@ -278,44 +245,65 @@ absl::StatusOr<Spec> ReadSpec(const Json& object) {
   return spec;
 }
 
-absl::StatusOr<std::vector<Booking>> ParseTemplates(const std::string& text) {
-  CellFilter filter;
-  Json document;
-  try {
-    document = Json::parse(QuoteWords(text), std::bind_front(&CellFilter::Keep, &filter));
-  } catch (const Json::exception& error) {
-    const absl::string_view message = error.what();  // Starts with "[json.exception...] ".
-    return Invalid("not JSON: ", message.substr(message.find(' ') + 1));
-  }
-  if (!document.is_object() || document.empty() || document.contains("uhi_schema")) {
-    return Invalid("expected histograms by name, as in {\"name\": histogram}");
-  }
-  if (filter.repeated) return Invalid("two histograms are named '", *filter.repeated, "'");
-  std::vector<Booking> bookings;
-  for (const auto& item : document.items()) {
-    absl::StatusOr<Spec> spec = ReadSpec(item.value());
-    BF_RETURN_IF_ERROR(Annotate(spec.status(), "histogram '", item.key(), "'"));
-    if (filter.filled.contains(item.key())) {
-      return Invalid("histogram '", item.key(), "' is filled, and a template must be empty; ",
-                     "keep only the 'type' of its storage");
+absl::StatusOr<std::vector<TaskKey>> ReadLedger(const std::string& text) {
+  std::vector<TaskKey> keys;
+  absl::Status status;
+  // Each entry is dropped once it is read, since a document takes many times the memory of its
+  // text.
+  const auto take = [&](int depth, Json::parse_event_t event, const Json& entry) {
+    if (depth != 1 || event != Json::parse_event_t::object_end) return true;
+    Fields fields(entry, status);
+    keys.push_back({fields.Get<std::string>("name")});
+    if (!fields.Has("start")) return false;
+    if (!entry["start"].is_number_unsigned() || !entry.value("stop", Json()).is_number_unsigned()) {
+      fields.Fail("'start' and 'stop' must be entry numbers");
+    } else {
+      keys.back().range = {entry["start"].get<uint64_t>(), entry["stop"].get<uint64_t>()};
     }
-    bookings.push_back({item.key(), *std::move(spec)});
+    return false;
+  };
+  const Json rest = Json::parse(text, take, /*allow_exceptions=*/false);
+  if (!rest.is_array() || !rest.empty()) return Invalid("it is not a list of tasks");
+  BF_RETURN_IF_ERROR(status);
+  BF_RETURN_IF_ERROR(Ledger().CheckAllNew(keys));
+  return keys;
+}
+
+Placement ReadPlacement(Fields& own) {
+  const auto name = own.Get<std::string>("placement");
+  for (const Placement one : {Placement::kAuto, Placement::kSharded, Placement::kReplicated}) {
+    if (name == PlacementName(one)) return one;
   }
-  return bookings;
+  own.Fail("unknown placement '", name, "'");
+  return Placement::kAuto;
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Booking>> ReadUhiTemplates(const std::string& path) {
-  BF_ASSIGN_OR_RETURN(File file, File::Open(path));
-  std::string text;
-  BF_RETURN_IF_ERROR(file.ReadAll([&](absl::string_view piece) {
-    absl::StrAppend(&text, piece);
-    return absl::OkStatus();
-  }));
-  absl::StatusOr<std::vector<Booking>> bookings = ParseTemplates(text);
-  BF_RETURN_IF_ERROR(Annotate(bookings.status(), path));
-  return bookings;
+absl::StatusOr<Description> ReadDescription(const std::string& name, const Json& object) {
+  Description found = {{name}};
+  absl::Status status;
+  Fields own = Fields(object, status).Object("writer_info").Object(kBinfleetSection);
+  if (own.Has("snapshot_version")) {
+    const auto version = own.Get<int64_t>("snapshot_version");
+    if (version != kSnapshotVersion) {
+      own.Fail("'snapshot_version' is ", version, ", and this binfleet reads ", kSnapshotVersion);
+    }
+    found.histogram.placement = ReadPlacement(own);
+    found.position = own.Get<int64_t>("position");
+    found.histograms = own.Get<int64_t>("histograms");
+    found.book = own.Get<std::string>("book");
+  }
+  BF_RETURN_IF_ERROR(status);
+  if (found.position == 0) {
+    absl::StatusOr<std::vector<TaskKey>> ledger = ReadLedger(own.Get<std::string>("ledger"));
+    BF_RETURN_IF_ERROR(status);
+    BF_RETURN_IF_ERROR(Annotate(ledger.status(), "the ledger"));
+    found.ledger = *std::move(ledger);
+  }
+  BF_ASSIGN_OR_RETURN(Spec spec, ReadSpec(object, found.histogram.booked_labels));
+  BF_ASSIGN_OR_RETURN(found.histogram.layout, Layout::Create(std::move(spec)));
+  return found;
 }
 
 }  // namespace binfleet

@@ -1,17 +1,28 @@
 #ifndef BINFLEET_CLIENT_FORMATS_UHI_READER_H_
 #define BINFLEET_CLIENT_FORMATS_UHI_READER_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/spec.h"
+#include "client/formats/contents.h"
+#include "nlohmann/json_fwd.hpp"
 
 namespace binfleet {
 
-// Reads UHI JSON of the form {name: histogram}, in the file's order. A histogram that has been
-// filled is refused, since booking would drop its contents.
-absl::StatusOr<std::vector<Booking>> ReadUhiTemplates(const std::string& path);
+// One histogram of a file, less its cells.
+struct Description {
+  StoredHistogram histogram;
+
+  // From the binfleet section, which plain UHI lacks.
+  std::optional<int64_t> position;
+  int64_t histograms = 0;
+  std::string book;
+  std::vector<TaskKey> ledger;  // At position 0.
+};
+
+absl::StatusOr<Description> ReadDescription(const std::string& name, const nlohmann::json& object);
 
 }  // namespace binfleet
 

@@ -1,50 +1,47 @@
 #include "client/formats/uhi_writer.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "client/formats/placement_name.h"
+#include "client/formats/uhi_cells.h"
 #include "client/formats/uhi_names.h"
-#include "core/status.h"
+#include "nlohmann/json.hpp"
 
 namespace binfleet {
 namespace {
 
-void WriteObject(const char* key, const Metadata& members, JsonWriter& json) {
-  if (members.empty()) return;
-  json.Key(key).BeginObject();
-  for (const auto& [name, value] : members) json.Key(name).Value(value);
-  json.EndObject();
+using Json = nlohmann::json;
+
+template <typename... Types>
+Json ToJson(const std::variant<Types...>& choice) {
+  return std::visit([](const auto& value) { return Json(value); }, choice);
 }
 
-void WriteBins(const Axis& axis, JsonWriter& json) {
-  if (axis.kind == AxisKind::kBoolean) return json.Key("type").Value("boolean");
+Json DescribeBins(const Axis& axis) {
+  if (axis.kind == AxisKind::kBoolean) return {{"type", "boolean"}};
   if (axis.is_category()) {
-    json.Key("type").Value(axis.kind == AxisKind::kIntCategory ? "category_int" : "category_str");
-    json.Key("categories").BeginArray();
-    for (const Label& label : axis.labels) json.Value(label);
-    json.EndArray();
-    return json.Key("flow").Value(axis.overflow);
+    Json uhi = {{"type", axis.kind == AxisKind::kIntCategory ? "category_int" : "category_str"},
+                {"flow", axis.overflow}};
+    Json& labels = uhi["categories"] = Json::array();
+    for (const Label& label : axis.labels) labels.push_back(ToJson(label));
+    return uhi;
   }
+  Json uhi = {
+      {"underflow", axis.underflow}, {"overflow", axis.overflow}, {"circular", axis.circular}};
   if (axis.kind == AxisKind::kVariable || axis.transform != Transform::kNone) {
-    json.Key("type").Value("variable");
-    json.Key("edges").BeginArray();
-    for (int64_t i = 0; i <= axis.size(); ++i) json.Value(axis.Edge(i));
-    json.EndArray();
-  } else {
-    using Edge = std::variant<int64_t, double>;
-    const bool integer = axis.kind == AxisKind::kInteger;
-    json.Key("type").Value("regular");
-    json.Key("lower").Value(integer ? Edge(axis.integer_start) : Edge(axis.start));
-    json.Key("upper").Value(integer ? Edge(axis.integer_stop) : Edge(axis.stop));
-    json.Key("bins").Value(axis.size());
+    uhi["type"] = "variable";
+    for (int64_t i = 0; i <= axis.size(); ++i) uhi["edges"].push_back(axis.Edge(i));
+    return uhi;
   }
-  json.Key("underflow").Value(axis.underflow);
-  json.Key("overflow").Value(axis.overflow);
-  json.Key("circular").Value(axis.circular);
+  const bool integer = axis.kind == AxisKind::kInteger;
+  uhi["type"] = "regular";
+  uhi["lower"] = integer ? Json(axis.integer_start) : Json(axis.start);
+  uhi["upper"] = integer ? Json(axis.integer_stop) : Json(axis.stop);
+  uhi["bins"] = axis.size();
+  return uhi;
 }
 
 std::string EncodeThresholds(const Axis& axis) {
@@ -57,55 +54,63 @@ std::string EncodeThresholds(const Axis& axis) {
       {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(Word)});
 }
 
-// What UHI cannot say about an axis, in boost-histogram's words where it has any.
-void WriteWriterInfo(const Axis& axis, JsonWriter& json) {
-  Metadata boost;
-  Metadata own;
-  if (axis.kind == AxisKind::kInteger) boost["orig_type"] = std::string("Integer");
-  if (axis.growth) boost["growth"] = true;
-  if (axis.nanflow) own["nanflow"] = true;
+// What UHI cannot say goes into writer_info, in boost-histogram's words where it has any.
+Json DescribeAxis(const Axis& axis) {
+  Json uhi = DescribeBins(axis);
+  for (const auto& [key, value] : axis.metadata) uhi["metadata"][key] = ToJson(value);
+  if (!axis.name.empty()) uhi["metadata"]["name"] = axis.name;
+  if (!axis.label.empty()) uhi["metadata"]["label"] = axis.label;
+  if (axis.kind == AxisKind::kInteger) uhi["writer_info"][kBoostSection]["orig_type"] = "Integer";
+  if (axis.growth) uhi["writer_info"][kBoostSection]["growth"] = true;
+  if (axis.nanflow) uhi["writer_info"][kBinfleetSection]["nanflow"] = true;
   if (axis.transform != Transform::kNone) {
-    boost = {{"transform", std::string(kUhiTransforms[static_cast<size_t>(axis.transform)])},
+    Json& boost = uhi["writer_info"][kBoostSection];
+    boost = {{"transform", kUhiTransforms[static_cast<size_t>(axis.transform)]},
              {"bins", axis.bins},
              {"lower", axis.start},
              {"upper", axis.stop}};
     if (axis.transform == Transform::kPow) boost["power"] = axis.power;
-    own["thresholds"] = EncodeThresholds(axis);
+    uhi["writer_info"][kBinfleetSection]["thresholds"] = EncodeThresholds(axis);
   }
-  if (boost.empty() && own.empty()) return;
-  json.Key("writer_info").BeginObject();
-  WriteObject(kBoostSection, boost, json);
-  WriteObject(kBinfleetSection, own, json);
+  return uhi;
+}
+
+Json DescribeSpec(const Spec& spec) {
+  Json uhi = {{"uhi_schema", kUhiSchema}, {"axes", Json::array()}};
+  for (const auto& [key, value] : spec.metadata) uhi["metadata"][key] = ToJson(value);
+  for (const Axis& axis : spec.axes) uhi["axes"].push_back(DescribeAxis(axis));
+  uhi["storage"]["type"] = kUhiStorages[static_cast<size_t>(spec.storage)];
+  return uhi;
+}
+
+std::string LedgerText(std::span<const TaskKey> tasks) {
+  std::string text;
+  JsonWriter json([&](absl::string_view piece) {
+    absl::StrAppend(&text, piece);
+    return absl::OkStatus();
+  });
+  WriteLedger(tasks, json);
+  json.Flush().IgnoreError();  // The sink cannot fail.
+  return text;
+}
+
+void WriteValue(const Json& value, const MemberWriter& add, JsonWriter& json,
+                absl::string_view key = "") {
+  if (value.is_boolean()) return json.Value(value.get<bool>());
+  if (value.is_number_integer()) return json.Value(value.get<int64_t>());
+  if (value.is_number()) return json.Value(value.get<double>());
+  if (value.is_string()) return json.Value(value.get_ref<const std::string&>());
+  if (value.is_array()) {
+    json.BeginArray();
+    for (const Json& item : value) WriteValue(item, {}, json);
+    return json.EndArray();
+  }
+  json.BeginObject();
+  for (const auto& item : value.items()) {
+    WriteValue(item.value(), add, json.Key(item.key()), item.key());
+  }
+  if (add) add(key);
   json.EndObject();
-}
-
-// One array of a storage.
-struct Field {
-  const char* key;
-  double CellSummary::*member;
-};
-
-std::vector<Field> FieldsOf(Storage storage) {
-  std::vector<Field> fields = {{"values", &CellSummary::value}};
-  if (CellWords(storage) > 1) fields.push_back({"variances", &CellSummary::variance});
-  if (storage == Storage::kMean) fields.push_back({"counts", &CellSummary::sum_of_weights});
-  if (storage == Storage::kWeightedMean) {
-    fields.push_back({"sum_of_weights", &CellSummary::sum_of_weights});
-    fields.push_back({"sum_of_weights_squared", &CellSummary::sum_of_weights_squared});
-  }
-  return fields;
-}
-
-void WriteField(Storage storage, const Field& field, const Word* cell, JsonWriter& json) {
-  if (storage == Storage::kInt64) return json.Value(BitCast<int64_t>(cell[0]));
-  CellSummary summary = Summarize(storage, cell);
-  // One sample has no variance. Readers multiply it by zero to get their state, which NaN spoils.
-  const double w = summary.sum_of_weights;
-  if (IsMean(storage) &&
-      (summary.sum_of_deltas_squared == 0 || w - summary.sum_of_weights_squared / w == 0)) {
-    summary.variance = 0;
-  }
-  json.Value(summary.*field.member);
 }
 
 // Removes the NaN bins, in place.
@@ -139,57 +144,47 @@ void WriteNested(std::span<const Axis> axes, const std::function<void()>& write_
   json.EndArray();
 }
 
-using FoldedCells = std::map<std::vector<uint64_t>, std::array<Word, kMaxCellWords>>;
-
-void AddFolded(const Spec& spec, std::span<const uint64_t> bins, const Word* cell,
-               FoldedCells& folded) {
-  std::vector<uint64_t> key(bins.begin(), bins.end());
-  for (size_t i = 0; i < key.size(); ++i) {
-    if (!spec.axes[i].nanflow || key[i] + 1 != spec.axes[i].extent()) continue;
-    if (!spec.axes[i].overflow) return;
-    --key[i];
-  }
-  AddCell(spec.storage, folded[key].data(), cell);
-}
-
 }  // namespace
 
-bool IsFolded(const Spec& spec, std::span<const uint64_t> bins) {
-  for (size_t i = 0; i < bins.size(); ++i) {
-    const Axis& axis = spec.axes[i];
-    if (axis.nanflow && bins[i] + (axis.overflow ? 2 : 1) >= axis.extent()) return true;
+Json Describe(const Contents& contents, size_t position) {
+  const StoredHistogram& histogram = contents.histograms[position];
+  Json uhi = DescribeSpec(histogram.spec());
+  for (const size_t axis : histogram.layout->growing_axes()) {
+    uhi["axes"][axis]["writer_info"][kBinfleetSection]["booked_labels"] =
+        histogram.booked_labels[axis];
   }
-  return false;
+  Json& own = uhi["writer_info"][kBinfleetSection];
+  own = {{"snapshot_version", kSnapshotVersion},
+         {"placement", PlacementName(histogram.placement)},
+         {"book", contents.book},
+         {"position", position},
+         {"histograms", contents.histograms.size()}};
+  // UHI has no place for what belongs to the book, and allows only flat values here.
+  if (position == 0) own["ledger"] = LedgerText(contents.ledger);
+  return uhi;
 }
 
-void WriteUhiAxes(const Spec& spec, JsonWriter& json) {
-  json.Key("uhi_schema").Value(kUhiSchema);
-  WriteObject("metadata", spec.metadata, json);
-  json.Key("axes").BeginArray();
-  for (const Axis& axis : spec.axes) {
-    json.BeginObject();
-    WriteBins(axis, json);
-    Metadata metadata = axis.metadata;
-    if (!axis.name.empty()) metadata["name"] = axis.name;
-    if (!axis.label.empty()) metadata["label"] = axis.label;
-    WriteObject("metadata", metadata, json);
-    WriteWriterInfo(axis, json);
-    json.EndObject();
-  }
-  json.EndArray();
+void WriteDescription(const Contents& contents, size_t position, const MemberWriter& add,
+                      JsonWriter& json) {
+  WriteValue(Describe(contents, position), add, json);
 }
 
-void WriteDenseStorage(Histogram histogram, JsonWriter& json) {
-  FoldNan(histogram);
+void WriteField(Storage storage, size_t field, std::span<const Word> cell, JsonWriter& json) {
+  Word number = 0;
+  ExtractField(storage, field, cell, {&number, 1});
+  if (storage == Storage::kInt64) return json.Value(BitCast<int64_t>(number));
+  json.Value(AsDouble(number));
+}
+
+void WriteDenseArrays(const Histogram& histogram, JsonWriter& json) {
   const Spec& spec = histogram.spec;
-  json.Key("storage").BeginObject();
-  json.Key("type").Value(kUhiStorages[static_cast<size_t>(spec.storage)]);
-  for (const Field& field : FieldsOf(spec.storage)) {
+  const size_t words = CellWords(spec.storage);
+  for (size_t field = 0; field < FieldsOf(spec.storage).size(); ++field) {
     const Word* next = histogram.words.data();
     const auto write_next_cell = [&] {
-      WriteField(spec.storage, field, std::exchange(next, next + CellWords(spec.storage)), json);
+      WriteField(spec.storage, field, {std::exchange(next, next + words), words}, json);
     };
-    json.Key(field.key);
+    json.Key(FieldsOf(spec.storage)[field].key);
     if (histogram.cells() > 0 && !spec.axes.empty()) {
       WriteNested(spec.axes, write_next_cell, json);
     } else {
@@ -198,49 +193,29 @@ void WriteDenseStorage(Histogram histogram, JsonWriter& json) {
       json.EndArray();
     }
   }
-  json.EndObject();
-}
-
-absl::Status WriteSparseStorage(const Spec& spec, const CellSource& cells, JsonWriter& json) {
-  // An index may not repeat, so the cells that fold are added up first, and listed last.
-  FoldedCells folded;
-  if (std::ranges::any_of(spec.axes, &Axis::nanflow)) {
-    BF_RETURN_IF_ERROR(cells([&](std::span<const uint64_t> bins, const Word* cell) {
-      if (IsFolded(spec, bins)) AddFolded(spec, bins, cell, folded);
-    }));
-  }
-  const auto write_array = [&](const CellVisitor& write) {
-    json.BeginArray();
-    BF_RETURN_IF_ERROR(cells([&](std::span<const uint64_t> bins, const Word* cell) {
-      if (!IsFolded(spec, bins)) write(bins, cell);
-    }));
-    for (const auto& [bins, cell] : folded) write(bins, cell.data());
-    json.EndArray();
-    return absl::Status(json.status());
-  };
-  json.Key("storage").BeginObject();
-  json.Key("type").Value(kUhiStorages[static_cast<size_t>(spec.storage)]);
-  json.Key("index").BeginArray();
-  for (size_t axis = 0; axis < spec.axes.size(); ++axis) {
-    BF_RETURN_IF_ERROR(write_array(
-        [&](std::span<const uint64_t> bins, const Word* /*cell*/) { json.Value(bins[axis]); }));
-  }
-  json.EndArray();
-  for (const Field& field : FieldsOf(spec.storage)) {
-    json.Key(field.key);
-    BF_RETURN_IF_ERROR(write_array([&](std::span<const uint64_t> /*bins*/, const Word* cell) {
-      WriteField(spec.storage, field, cell, json);
-    }));
-  }
-  json.EndObject();
-  return absl::OkStatus();
 }
 
 void WriteUhi(Histogram histogram, JsonWriter& json) {
-  json.BeginObject();
-  WriteUhiAxes(histogram.spec, json);
-  WriteDenseStorage(std::move(histogram), json);
-  json.EndObject();
+  const Json description = DescribeSpec(histogram.spec);
+  FoldNan(histogram);
+  const auto add = [&](absl::string_view object) {
+    if (object == "storage") WriteDenseArrays(histogram, json);
+  };
+  WriteValue(description, add, json);
+}
+
+void WriteLedger(std::span<const TaskKey> tasks, JsonWriter& json) {
+  json.BeginArray();
+  for (const TaskKey& task : tasks) {
+    json.BeginObject();
+    json.Key("name").Value(task.name);
+    if (task.range) {
+      json.Key("start").Value(task.range->start);
+      json.Key("stop").Value(task.range->stop);
+    }
+    json.EndObject();
+  }
+  json.EndArray();
 }
 
 }  // namespace binfleet

@@ -1,32 +1,30 @@
-// Histograms as UHI JSON. UHI has no NaN bin, so that bin is added to overflow, or left out where
-// the axis has no overflow.
+// Describes histograms in UHI's words, and writes those in memory as JSON.
 #ifndef BINFLEET_CLIENT_FORMATS_UHI_WRITER_H_
 #define BINFLEET_CLIENT_FORMATS_UHI_WRITER_H_
 
 #include <functional>
 #include <span>
 
+#include "client/formats/contents.h"
 #include "client/formats/json_writer.h"
 #include "client/histogram.h"
-#include "core/task_key.h"
+#include "nlohmann/json_fwd.hpp"
 
 namespace binfleet {
 
-// Takes a cell, and its bin on each axis.
-using CellVisitor = std::function<void(std::span<const uint64_t> bins, const Word* cell)>;
-// Visits the cells of a histogram that are not empty, each once, and in the same order each time.
-using CellSource = std::function<absl::Status(const CellVisitor&)>;
+// One histogram of a snapshot, less its cells.
+nlohmann::json Describe(const Contents& contents, size_t position);
 
-// Whether a cell with these bins is one of those that UHI adds together or leaves out.
-bool IsFolded(const Spec& spec, std::span<const uint64_t> bins);
+// Writes further members of the object that has this key, such as the arrays of "storage".
+using MemberWriter = std::function<void(absl::string_view object)>;
+void WriteDescription(const Contents& contents, size_t position, const MemberWriter& add,
+                      JsonWriter& json);
 
-// Each of these writes members of a histogram's object: the first "uhi_schema", "metadata" and
-// "axes", and the others "storage".
-void WriteUhiAxes(const Spec& spec, JsonWriter& json);
-void WriteDenseStorage(Histogram histogram, JsonWriter& json);
-absl::Status WriteSparseStorage(const Spec& spec, const CellSource& cells, JsonWriter& json);
+void WriteField(Storage storage, size_t field, std::span<const Word> cell, JsonWriter& json);
+// The members of "storage" that hold cells. The histogram has no NaN bins.
+void WriteDenseArrays(const Histogram& histogram, JsonWriter& json);
 
-// Writes a whole dense histogram.
+// Writes a whole dense histogram, with its NaN bins folded.
 void WriteUhi(Histogram histogram, JsonWriter& json);
 
 // Writes a ledger as a list of {"name"} or {"name", "start", "stop"}.

@@ -5,9 +5,11 @@ import json
 import os
 import subprocess
 
+import h5py
 import hist
 import numpy as np
 import uhi.io
+import uhi.io.hdf5
 import uhi.io.json
 
 TIMEOUT_SECONDS = 120
@@ -58,9 +60,25 @@ class Program:
         self.write("spec.json", json.dumps(templates, default=uhi.io.json.default))
         return self("book", name, "--spec", "spec.json", *args)
 
-    def snapshot(self, book):
-        self("snapshot", book, "-o", "snapshot.json")
-        return json.loads((self.folder / "snapshot.json").read_text())
+    def snapshot(self, book, suffix="json"):
+        self("snapshot", book, "-o", f"snapshot.{suffix}")
+        return self.load(f"snapshot.{suffix}")
+
+    def load(self, name):
+        """A file as {name: UHI}, read without binfleet."""
+        if name.endswith(".json"):
+            return json.loads((self.folder / name).read_text())
+        with h5py.File(self.folder / name) as file:
+            return {key: uhi.io.hdf5.read(group) for key, group in file.items()}
+
+    def save(self, name, histograms):
+        """Writes {name: Hist or UHI} without binfleet."""
+        if name.endswith(".json"):
+            return self.write(name, json.dumps(histograms, default=uhi.io.json.default))
+        with h5py.File(self.folder / name, "w") as file:
+            for key, histogram in histograms.items():
+                uhi.io.hdf5.write(file.create_group(key), histogram)
+        return name
 
     def write(self, name, content):
         (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)

@@ -14,7 +14,7 @@ CELL_WORDS = {"weighted": 2, "mean": 4, "weighted_mean": 5}
 
 
 def exact_cells(histogram):
-    """Decodes the binfleet section as docs/cli.md describes it: {bins: words}."""
+    """Decodes the binfleet section as docs/formats.md describes it: {bins: words}."""
     words = CELL_WORDS[histogram["storage"]["type"]]
     record = np.dtype([("bins", "<u8", (len(histogram["axes"]),)), ("words", "<f8", (words,))])
     records = np.frombuffer(base64.b64decode(histogram["writer_info"]["binfleet"]["cells"]), record)
@@ -83,33 +83,36 @@ def test_huge_histogram_stays_small(cli, book):
     assert "memory" in cli.error("show", book, "--json")
 
 
-def test_ledger_matches_the_cells_during_fills(cli, book):
+@pytest.mark.parametrize("suffix", ["json", "h5"])
+def test_ledger_matches_the_cells_during_fills(cli, book, suffix):
     cli("book", book, "a=x:intcat", "b=x:int:0:20:noflow")
     files = [cli.write(f"{i}.csv", f"x\n{i}\n") for i in range(20)]
     with cli.start("fill", book, *files, stdout=subprocess.DEVNULL) as fill:
-        snapshots = [cli.snapshot(book) for _ in range(5)]
+        snapshots = [cli.snapshot(book, suffix) for _ in range(5)]
     assert fill.returncode == 0
     tasks = cli.json("tasks", book)
-    for snapshot in [*snapshots, cli.snapshot(book)]:
+    for snapshot in [*snapshots, cli.snapshot(book, suffix)]:
         ledger = json.loads(snapshot["a"]["writer_info"]["binfleet"]["ledger"])
         assert ledger == tasks[: len(ledger)]
         assert snapshot["a"]["axes"][0]["categories"] == list(range(len(ledger)))
-        assert snapshot["b"]["storage"]["values"] == [i < len(ledger) for i in range(20)]
+        assert list(snapshot["a"]["storage"]["values"]) == [1] * len(ledger)
+        assert list(snapshot["b"]["storage"]["values"]) == [i < len(ledger) for i in range(20)]
     assert len(ledger) == 20
 
 
-def test_failure_leaves_the_folder_as_it_was(cli, book):
+@pytest.mark.parametrize("old", ["old.json", "old.h5"])
+def test_failure_leaves_the_folder_as_it_was(cli, book, old):
     cli("book", book, "h=x:100000:0:1")
-    cli.write("old.json", "old")
-    assert "must end in .json" in cli.error("snapshot", book, "-o", "out.h5")
+    cli.write(old, "old")
+    assert "must end in .h5, .hdf5 or .json" in cli.error("snapshot", book, "-o", "out.root")
     assert "no/out.json: No such file" in cli.error("snapshot", book, "-o", "no/out.json")
 
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
     options = {"preexec_fn": limit_file_size, "stderr": subprocess.PIPE}
-    with cli.start("snapshot", book, "-o", "old.json", **options) as snapshot:
-        assert b"old.json: File too large" in snapshot.stderr.read()
+    with cli.start("snapshot", book, "-o", old, **options) as snapshot:
+        assert f"{old}: File too large".encode() in snapshot.stderr.read()
     assert snapshot.returncode == 1
-    assert {file.name: file.read_text() for file in cli.folder.iterdir()} == {"old.json": "old"}
+    assert {file.name: file.read_text() for file in cli.folder.iterdir()} == {old: "old"}

@@ -1,0 +1,87 @@
+#ifndef BINFLEET_CLIENT_FORMATS_FILE_WRITER_H_
+#define BINFLEET_CLIENT_FORMATS_FILE_WRITER_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/formats/cell_pile.h"
+#include "client/formats/contents.h"
+#include "client/formats/file.h"
+#include "client/formats/watcher.h"
+
+namespace binfleet {
+
+// Up to this size a histogram is dense in either format, and its cells are in plain C order.
+inline constexpr double kSmallCells = 1 << 20;
+
+// Cells in order, which can be read many times.
+struct SortedCells {
+  // Visits those that are not empty.
+  absl::Status ForEach(const std::function<absl::Status(std::span<const uint64_t> bins,
+                                                        std::span<const Word> cell)>& visit) const;
+
+  Storage storage;
+  CellOrder order;
+  std::function<absl::Status(const KeyedSink&)> read;
+  uint64_t filled = 0;  // No more than these are not empty.
+};
+
+// What a format has to write of one histogram.
+struct HistogramCells {
+  SortedCells uhi;    // With NaN bins folded.
+  SortedCells exact;  // For the binfleet section, if it NeedsExactCells.
+};
+
+// Writes a snapshot file, of cells that come in any order. A cell that comes again is added up.
+// Memory is bounded, but for labels and the ledger; the rest waits in a scratch file.
+class FileWriter {
+ public:
+  // The name chooses the format. The file stays as it was until Commit succeeds.
+  static absl::StatusOr<std::unique_ptr<FileWriter>> Create(const std::string& path);
+
+  // The folder of the file. There must be room there anyway; /tmp is often small, or in memory.
+  const std::string& scratch_folder() const { return folder_; }
+
+  absl::Status AddHistogram(StoredHistogram histogram);
+  // Histograms are numbered as they were added. Refuses int64 cells that could overflow.
+  absl::Status AddCells(size_t histogram, const Strip& strip);
+  // Call this between inputs that hold the same cells, to bound the scratch file.
+  absl::Status Compact(const Watcher& watcher) { return pile_.Compact(watcher); }
+
+  absl::Status Commit(std::string book, std::vector<TaskKey> ledger, const Watcher& watcher);
+
+ private:
+  using Format = absl::Status (*)(const Contents&, std::span<const HistogramCells>, PendingFile&);
+  struct Shelves {
+    size_t uhi;
+    size_t exact;  // The same, unless there is a NaN bin.
+    uint64_t magnitude = 0;
+  };
+
+  FileWriter(Format format, std::unique_ptr<PendingFile> file, const std::string& folder)
+      : format_(format), file_(std::move(file)), folder_(folder), pile_(folder) {}
+
+  absl::Status Shelve(const Strip& strip, size_t shelf, SortedCells& cells);
+
+  const Format format_;
+  const std::unique_ptr<PendingFile> file_;
+  const std::string folder_;
+  CellPile pile_;
+  Contents contents_;
+  std::vector<HistogramCells> cells_;
+  std::vector<Shelves> shelves_;
+};
+
+// The formats behind a FileWriter.
+absl::Status WriteJsonFile(const Contents& contents, std::span<const HistogramCells> cells,
+                           PendingFile& file);
+absl::Status WriteHdf5File(const Contents& contents, std::span<const HistogramCells> cells,
+                           PendingFile& file);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_FILE_WRITER_H_

@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <utility>
+
+#include "client/formats/alignment.h"
+#include "client/formats/content_hash.h"
+#include "client/formats/file.h"
+#include "client/formats/file_reader.h"
+#include "client/formats/snapshot.h"
+#include "core/numbering.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+// Within what a task keeps, to send it again if the connection breaks.
+constexpr uint64_t kRestoreTaskBytes = uint64_t{44} << 20;
+constexpr uint64_t kBatchBytes = uint64_t{2} << 20;
+// About what a key or a label takes on the wire besides its text.
+constexpr uint64_t kEntryBytes = 32;
+
+// Is told how many more bytes a task has got, and may replace it with a new one.
+using AfterBatch = std::function<absl::Status(uint64_t bytes)>;
+
+// Puts the cells of one histogram into a task. `spec` has all the labels that they use.
+class CellSender {
+ public:
+  CellSender(const std::string& name, const Layout& layout, const Spec& spec, Task& task,
+             const AfterBatch& after)
+      : name_(name), layout_(layout), spec_(spec), task_(task), after_(after) {}
+
+  // Creates the labels in their order, whether or not they have cells.
+  absl::Status AddLabels() {
+    std::vector<uint64_t> sizes;
+    for (const size_t axis : layout_.growing_axes()) sizes.push_back(spec_.axes[axis].size());
+    if (sizes.empty() || std::ranges::min(sizes) == 0) return absl::OkStatus();
+    std::vector<uint64_t> bins(spec_.axes.size());
+    for (uint64_t step = 0; step < std::ranges::max(sizes); ++step) {
+      for (size_t i = 0; i < sizes.size(); ++i) {
+        bins[layout_.growing_axes()[i]] = std::min(step, sizes[i] - 1);
+      }
+      NumberBlock(bins);
+      if (bytes_ >= kBatchBytes) BF_RETURN_IF_ERROR(Flush());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(const Strip& strip) {
+    const std::vector<size_t>& fixed = layout_.fixed_axes();
+    if (!fixed.empty() && strip.axis == fixed.back()) return AddRun(strip.bins, strip.words);
+    return ForEachCell(strip, spec_.storage, std::bind_front(&CellSender::AddRun, this));
+  }
+
+  absl::Status Flush() {
+    if (layout_.grows()) {
+      BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> numbers,
+                          task_.AddBlocks(name_, blocks_.keys()));
+      const uint64_t cells = layout_.cells_per_block();
+      for (Run& run : runs_) run.first = numbers[run.first / cells] * cells + run.first % cells;
+    }
+    BF_RETURN_IF_ERROR(task_.AddCells(name_, {runs_, words_}));
+    blocks_ = {};
+    runs_.clear();
+    words_.clear();
+    return after_(std::exchange(bytes_, 0));
+  }
+
+ private:
+  // Within this batch.
+  uint64_t NumberBlock(std::span<const uint64_t> bins) {
+    labels_.resize(layout_.growing_axes().size());
+    for (size_t i = 0; i < labels_.size(); ++i) {
+      const size_t axis = layout_.growing_axes()[i];
+      labels_[i] = spec_.axes[axis].labels[bins[axis]];
+    }
+    if (const std::optional<uint64_t> known = blocks_.Find(labels_)) return *known;
+    for (const Label& label : labels_) bytes_ += kEntryBytes + LabelText(label).size();
+    return blocks_.Number(labels_);
+  }
+
+  absl::Status AddRun(std::span<const uint64_t> bins, std::span<const Word> words) {
+    uint64_t cell = layout_.grows() ? NumberBlock(bins) * layout_.cells_per_block() : 0;
+    for (size_t i = 0; i < layout_.fixed_axes().size(); ++i) {
+      cell += bins[layout_.fixed_axes()[i]] * layout_.binners()[i].stride;
+    }
+    const uint64_t count = words.size() / layout_.cell_words();
+    const bool follows = !runs_.empty() && runs_.back().first + runs_.back().count == cell &&
+                         cell % layout_.cells_per_block() != 0;
+    if (!follows) runs_.push_back({cell, 0});
+    runs_.back().count += count;
+    words_.insert(words_.end(), words.begin(), words.end());
+    bytes_ += words.size_bytes() + count * sizeof(uint64_t);  // At worst each has its index.
+    const bool full = bytes_ >= kBatchBytes || blocks_.size() >= layout_.max_blocks();
+    return full ? Flush() : absl::OkStatus();
+  }
+
+  const std::string& name_;
+  const Layout& layout_;
+  const Spec& spec_;
+  Task& task_;
+  const AfterBatch& after_;
+  BlockLabels labels_;
+  Numbering<BlockLabels> blocks_;
+  std::vector<Run> runs_;
+  std::vector<Word> words_;
+  uint64_t bytes_ = 0;
+};
+
+absl::Status SendHistogram(const FileReader& file, size_t position, const Book& book, Task& task,
+                           const AfterBatch& after, const Watcher& watcher) {
+  const StoredHistogram& stored = file.contents().histograms[position];
+  BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book.FindLayout(stored.name));
+  Spec spec = layout->spec();
+  absl::Status united = Unite(spec, stored.spec());
+  for (const size_t axis : layout->fixed_axes()) {
+    if (spec.axes[axis].size() == layout->axes()[axis].size()) continue;
+    united.Update(Invalid(layout->DescribeAxis(axis), " has other labels, and does not grow"));
+  }
+  BF_RETURN_IF_ERROR(
+      file.Blame(Annotate(united, "compared with book '", book.ref().name, "'"), position));
+  CellSender sender(stored.name, *layout, spec, task, after);
+  BF_RETURN_IF_ERROR(sender.AddLabels());
+  const StripSink sink =
+      AlignLabels(spec, stored.spec(), std::bind_front(&CellSender::Add, &sender));
+  BF_RETURN_IF_ERROR(file.ReadCells(position, sink, watcher));
+  return file.Blame(sender.Flush(), position);
+}
+
+absl::Status SendFile(const FileReader& file, const Book& book, Task& task, const AfterBatch& after,
+                      const Watcher& watcher) {
+  const std::span<const TaskKey> ledger = file.contents().ledger;
+  for (size_t first = 0, end = 0; first < ledger.size(); first = end) {
+    uint64_t bytes = 0;
+    while (end < ledger.size() && bytes < kBatchBytes) {
+      bytes += kEntryBytes + ledger[end++].name.size();
+    }
+    BF_RETURN_IF_ERROR(task.AddKeys(ledger.subspan(first, end - first)));
+    BF_RETURN_IF_ERROR(after(bytes));
+  }
+  for (size_t i = 0; i < file.contents().histograms.size(); ++i) {
+    BF_RETURN_IF_ERROR(SendHistogram(file, i, book, task, after, watcher));
+  }
+  return absl::OkStatus();
+}
+
+// As it was first booked, so that jobs which book it with exist_ok still match.
+Booking BookingOf(const StoredHistogram& stored) {
+  Booking booking = {stored.name, stored.spec(), stored.placement};
+  // Only a block can create labels, and there is none while an axis is empty.
+  if (CountCells(ExtentsOf(booking.spec)) == 0) return booking;
+  for (const size_t axis : stored.layout->growing_axes()) {
+    booking.spec.axes[axis].labels.resize(stored.booked_labels[axis]);
+  }
+  return booking;
+}
+
+absl::Status FillRestored(const FileReader& file, const Book& book, const Watcher& watcher) {
+  Task task = book.NewRestoreTask(/*last=*/false);
+  uint64_t task_bytes = 0;
+  const AfterBatch commit_if_full = [&](uint64_t bytes) {
+    task_bytes += bytes;
+    if (task_bytes < kRestoreTaskBytes) return absl::OkStatus();
+    task_bytes = 0;
+    return std::exchange(task, book.NewRestoreTask(/*last=*/false)).Commit().status();
+  };
+  BF_RETURN_IF_ERROR(SendFile(file, book, task, commit_if_full, watcher));
+  BF_RETURN_IF_ERROR(task.Commit().status());
+  return book.NewRestoreTask(/*last=*/true).Commit().status();
+}
+
+// Ledgers keep these for ever, so their form cannot change.
+absl::StatusOr<TaskKey> ContentKey(const std::string& path, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(File file, File::Open(path));
+  if (!file.Size()) return Invalid(path, " has no ledger, and a pipe cannot be keyed by content");
+  Meter meter(watcher, file.Size());
+  ContentHash hash;
+  BF_RETURN_IF_ERROR(file.ReadAll([&](absl::string_view bytes) {
+    hash.Add(bytes);
+    return meter.Advance(bytes.size());
+  }));
+  return TaskKey{"file:" + hash.Hex()};
+}
+
+}  // namespace
+
+absl::StatusOr<Book> RestoreBook(const Fleet& fleet, const std::string& name,
+                                 const std::string& path, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
+  BF_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path, folder, watcher));
+  std::vector<Booking> bookings(file.contents().histograms.size());
+  std::ranges::transform(file.contents().histograms, bookings.begin(), BookingOf);
+  BF_ASSIGN_OR_RETURN(Book book, fleet.BeginRestore(name, bookings));
+  const absl::Status status = FillRestored(file, book, watcher);
+  if (status.ok()) return book;
+  if (fleet.DeleteBook(book.ref()).ok()) return status;
+  return absl::Status(status.code(),
+                      absl::StrCat(status.message(), "; delete the unfinished book '", name, "'"));
+}
+
+absl::StatusOr<Outcome> AddFileToBook(const Book& book, const std::string& path,
+                                      const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
+  BF_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path, folder, watcher));
+  const absl::StatusOr<std::vector<size_t>> matched =
+      MatchNames(NamesOf(file.contents().histograms), NamesOf(book.histograms()),
+                 absl::StrCat("book '", book.ref().name, "'"));
+  BF_RETURN_IF_ERROR(Annotate(matched.status(), path));
+  std::optional<TaskKey> key;
+  if (file.contents().ledger.empty()) {
+    BF_ASSIGN_OR_RETURN(key, ContentKey(path, watcher));
+  }
+  Task task = book.NewTask(key);
+  const AfterBatch go_on = [](uint64_t /*bytes*/) { return absl::OkStatus(); };
+  BF_RETURN_IF_ERROR(SendFile(file, book, task, go_on, watcher));
+  absl::StatusOr<Outcome> outcome = task.Commit();
+  BF_RETURN_IF_ERROR(Annotate(outcome.status(), path));
+  return outcome;
+}
+
+}  // namespace binfleet
