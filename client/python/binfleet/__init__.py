@@ -16,7 +16,9 @@ from binfleet._fill import each
 from binfleet._fleet import Fleet, LocalFleet, connect, local
 from binfleet._hist import Hist
 from binfleet._ledger import TaskKey
+from binfleet._numpy import histogram, histogramdd
 from binfleet._read import Selection
+from binfleet._root import to_root
 from binfleet._spec import Spec
 from binfleet._status import BookSummary, FleetStatus
 from binfleet._task import Task, TaskHistogram
@@ -46,5 +48,8 @@ __all__ = [
     "UnkeyedFillWarning",
     "connect",
     "each",
+    "histogram",
+    "histogramdd",
     "local",
+    "to_root",
 ]
