@@ -104,7 +104,7 @@ def test_no_axes(cli, book):
     assert cli("show", book) == f"{book}/h: 3 entries\n"
 
 
-@pytest.mark.parametrize("bins", [4, 600], ids=["dense", "sparse"])
+@pytest.mark.parametrize("bins", [4, 800], ids=["dense", "sparse"])
 def test_nan_folds_into_overflow(cli, book, bins):
     cli("book", book, f"h=x:{bins}:0:4:nanflow,y:{bins}:0:4:nanflow,z:2:0:4:noflow:nanflow")
     x, y, z = np.random.default_rng(3).choice([-1, 0.5, 3.5, 9, np.nan], (3, ROWS))
@@ -112,7 +112,8 @@ def test_nan_folds_into_overflow(cli, book, bins):
     axes = [Regular(bins, 0, 4, name=name) for name in "xy"]
     check_reads(cli, book, hist.Hist(*axes, Regular(2, 0, 4, name="z", **NO_FLOW)).fill(x, y, z))
     assert ("index" in cli.snapshot(book)["h"]["storage"]) == (bins > 4)
-    nans = np.count_nonzero(np.isnan(x) & (z != -1) & (z != 9))
+    # A sum over z leaves its NaN bin out, as folding does, since z has no overflow.
+    nans = np.count_nonzero(np.isnan(x) & (z >= 0) & (z < 4))
     assert f"NaN {nans}\n" in cli("show", book, "--project", "x")
 
 

@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -116,3 +117,14 @@ def test_failure_leaves_the_folder_as_it_was(cli, book, old):
         assert f"{old}: File too large".encode() in snapshot.stderr.read()
     assert snapshot.returncode == 1
     assert {file.name: file.read_text() for file in cli.folder.iterdir()} == {old: "old"}
+
+
+def test_progress_shows_on_a_terminal(cli, book):
+    cli("book", book, "h=x:2:0:1")
+    cli("fill", book, stdin=b"x\n0.5\n")
+    screen, terminal = os.openpty()
+    with cli.start("snapshot", book, "-o", "out.h5", stderr=terminal) as snapshot:
+        os.close(terminal)
+        assert b" B" in os.read(screen, 4096)
+    os.close(screen)
+    assert snapshot.returncode == 0
