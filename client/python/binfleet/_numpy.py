@@ -38,7 +38,8 @@ def histogram(
         counts = _count([a], [edges], weights.real, "Double").astype(dtype)
         counts.imag = _count([a], [edges], weights.imag, "Double")
     else:
-        storage = "Int64" if dtype.kind in "biu" else "Double"
+        # Int64 would copy a GPU's weights to the host, to check them.
+        storage = "Int64" if dtype.kind in "biu" and not _gpu.device_of(weights) else "Double"
         counts = _count([a], [edges], weights, storage).astype(dtype, copy=False)
     if density:
         return counts / np.diff(edges).astype(float) / counts.sum(), edges
