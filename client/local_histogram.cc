@@ -17,16 +17,38 @@ bool TakesWholeBlocks(const Layout& layout, const Backend& backend) {
   return layout.cells_per_block() <= limit / layout.cell_bytes();
 }
 
-std::vector<BlockLabels> AllBlocks(const Layout& layout) {
+std::vector<BlockLabels> BlocksOfBox(const Spec& spec, std::span<const Run> bins) {
   std::vector<BlockLabels> blocks = {{}};
-  for (const size_t axis : layout.growing_axes()) {
+  for (size_t axis = 0; axis < bins.size(); ++axis) {
+    if (!spec.axes[axis].growth) continue;
+    const std::span labels = spec.axes[axis].labels;
     for (const BlockLabels& start : std::exchange(blocks, {})) {
-      for (const Label& label : layout.axes()[axis].labels) {
+      for (const Label& label : labels.subspan(bins[axis].first, bins[axis].count)) {
         blocks.emplace_back(start).push_back(label);
       }
     }
   }
   return blocks;
+}
+
+// The cells of a box in these blocks, in C order.
+std::vector<Run> CellsOfBox(const Layout& layout, std::span<const uint64_t> blocks,
+                            std::span<const Run> bins) {
+  std::vector<Run> runs;
+  for (const uint64_t block : blocks) runs.push_back({block, 1});
+  for (const size_t axis : layout.fixed_axes()) {
+    const uint64_t extent = layout.axes()[axis].extent();
+    for (const Run& run : std::exchange(runs, {})) {
+      if (bins[axis].count == extent) {
+        runs.push_back({run.first * extent, run.count * extent});
+        continue;
+      }
+      for (uint64_t row = run.first; row < run.first + run.count; ++row) {
+        runs.push_back({row * extent + bins[axis].first, bins[axis].count});
+      }
+    }
+  }
+  return runs;
 }
 
 }  // namespace
@@ -36,7 +58,10 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backen
   BF_ASSIGN_OR_RETURN(const auto layout, Layout::Create(std::move(spec)));
   BF_ASSIGN_OR_RETURN(auto store, backend.NewStore(layout));
   LocalHistogram histogram(layout, backend, std::move(store));
-  if (!cells.empty()) BF_RETURN_IF_ERROR(histogram.Load(cells));
+  if (cells.empty()) return histogram;
+  std::vector<Run> bins;
+  for (const Axis& axis : layout->axes()) bins.push_back({0, axis.extent()});
+  BF_RETURN_IF_ERROR(histogram.Set(bins, cells));
   return histogram;
 }
 
@@ -44,20 +69,45 @@ LocalHistogram::LocalHistogram(std::shared_ptr<const Layout> layout, Backend& ba
                                std::unique_ptr<CellStore> store)
     : layout_(std::move(layout)), backend_(&backend), store_(std::move(store)) {}
 
-absl::Status LocalHistogram::Load(std::span<const Word> cells) {
-  for (const BlockLabels& labels : AllBlocks(*layout_)) blocks_.Number(labels);
-  const Run all = {0, blocks_.size() * layout_->cells_per_block()};
-  if (cells.size() != all.count * layout_->cell_words()) {
-    return Invalid("the cells do not match the axes, or a growing axis lists a label twice");
+absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word> cells) {
+  const Spec present = spec();
+  const auto fits = [](const Run& run, const Axis& axis) {
+    return run.first <= axis.extent() && run.count <= axis.extent() - run.first;
+  };
+  if (!std::ranges::equal(bins, present.axes, fits)) {
+    return Invalid("the bins do not fit the axes, or a growing axis lists a label twice");
   }
+  long double words = layout_->cell_words();  // It cannot wrap round.
+  for (const Run& run : bins) words *= run.count;
+  if (words != cells.size()) return Invalid("the cells do not match the bins");
+  if (cells.empty()) return absl::OkStatus();
+  uint64_t magnitude = 0;
   if (layout_->storage() == Storage::kInt64) {
     const Column counts(ColumnType::kInt64, cells.data(), cells.size());
-    BF_ASSIGN_OR_RETURN(magnitude_, WeightMagnitude(counts, cells.size()));
+    BF_ASSIGN_OR_RETURN(magnitude, WeightMagnitude(counts, cells.size()));
+    BF_ASSIGN_OR_RETURN(magnitude, AddMagnitudes(magnitude_, magnitude));
   }
+
+  const std::vector<BlockLabels> blocks = BlocksOfBox(present, bins);
+  std::vector<uint64_t> numbers;
+  uint64_t next = blocks_.size();
+  for (const BlockLabels& labels : blocks) {
+    const std::optional<uint64_t> known = blocks_.Find(labels);
+    numbers.push_back(known ? *known : next++);
+  }
+  if (next > layout_->max_blocks()) return Invalid("there are too many label combinations");
+  const std::vector<Run> runs = CellsOfBox(*layout_, numbers, bins);
   TileSet tiles;
-  tiles.InsertCells(all, layout_->tile_shift());
+  for (const Run& run : runs) tiles.InsertCells(run, layout_->tile_shift());
+  if (next > blocks_.size() && TakesWholeBlocks(*layout_, *backend_)) {
+    const uint64_t size = layout_->cells_per_block();
+    tiles.InsertCells({blocks_.size() * size, (next - blocks_.size()) * size},
+                      layout_->tile_shift());
+  }
   BF_RETURN_IF_ERROR(Reserve(tiles));
-  return store_->Add({{&all, 1}, cells});
+  for (const BlockLabels& labels : blocks) blocks_.Number(labels);
+  magnitude_ = magnitude;
+  return store_->Set({runs, cells});
 }
 
 absl::Status LocalHistogram::Add(const Fill& fill) {

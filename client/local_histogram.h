@@ -28,6 +28,10 @@ class LocalHistogram {
   // May return before a GPU has finished. A fill that is wrong or too large changes nothing.
   absl::Status Add(const Fill& fill);
 
+  // Overwrites a box of cells, given as a run of bins for each axis, where underflow is bin 0.
+  // `cells` are in the order that Create takes.
+  absl::Status Set(std::span<const Run> bins, std::span<const Word> cells);
+
   // A term of a sum, of this histogram. The selection's name is not looked at.
   struct Operand {
     const LocalHistogram* histogram;
@@ -49,7 +53,6 @@ class LocalHistogram {
   LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
                  std::unique_ptr<CellStore> store);
 
-  absl::Status Load(std::span<const Word> cells);
   absl::StatusOr<TileSet> TouchedTiles(const Events& events, uint64_t new_blocks) const;
   absl::Status Reserve(const TileSet& tiles);
 

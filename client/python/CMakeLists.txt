@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS cells.cc fills.cc fleet.cc module.cc specs.cc)
+nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS
+  cells.cc fills.cc fleet.cc module.cc selections.cc specs.cc)
 target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_proto)
 
 # Debian's shared gRPC and the one in grpcio crash in one process, so the module hides a copy of its

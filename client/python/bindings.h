@@ -18,6 +18,7 @@ namespace binfleet::python {
 namespace nb = nanobind;
 
 void BindSpecs(nb::module_& module);
+void BindSelections(nb::module_& module);
 void BindCells(nb::module_& module);
 void BindFills(nb::module_& module);
 void BindFleet(nb::module_& module);

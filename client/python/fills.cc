@@ -8,6 +8,7 @@
 #include "client/python/bindings.h"
 #include "kernels/device.h"
 #include "nanobind/stl/optional.h"
+#include "nanobind/stl/pair.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/unique_ptr.h"
 #include "nanobind/stl/vector.h"
@@ -98,6 +99,15 @@ void BindDevices(nb::module_& module) {
       .def("synchronize", [](Backend& self) { Invoke([&] { return self.Synchronize(); }); });
 }
 
+using OperandPairs = std::vector<std::pair<const LocalHistogram*, Term>>;
+
+std::vector<LocalHistogram::Operand> ToOperands(const OperandPairs& pairs) {
+  std::vector<LocalHistogram::Operand> operands;
+  operands.reserve(pairs.size());
+  for (const auto& [histogram, term] : pairs) operands.push_back({histogram, term});
+  return operands;
+}
+
 void BindLocalHistogram(nb::module_& module) {
   using Words = nb::ndarray<const Word, nb::c_contig, nb::device::cpu>;
   nb::class_<LocalHistogram>(module, "LocalHistogram")
@@ -111,12 +121,26 @@ void BindLocalHistogram(nb::module_& module) {
           nb::keep_alive<1, 3>())
       .def("add", [](LocalHistogram& self,
                      const HeldFill& held) { Invoke([&] { return self.Add(held.fill); }); })
-      .def(
+      .def("set",
+           [](LocalHistogram& self, const std::vector<std::pair<uint64_t, uint64_t>>& ranges,
+              const Words& words) {
+             std::vector<Run> bins;
+             bins.reserve(ranges.size());
+             for (const auto& [begin, end] : ranges) bins.push_back({begin, end - begin});
+             Invoke([&] { return self.Set(bins, {words.data(), words.size()}); });
+           })
+      .def_static(
           "read",
-          [](const LocalHistogram& self, const std::optional<std::vector<size_t>>& project) {
-            return ToPython(ValueOf([&] { return self.Read({.project = project}); }));
-          },
-          nb::arg().none())
+          [](const OperandPairs& pairs) {
+            return ToPython(ValueOf([&] { return LocalHistogram::ReadSum(ToOperands(pairs)); }));
+          })
+      .def_static("poisson_nll",
+                  [](const OperandPairs& observed, const OperandPairs& expected, bool flow) {
+                    return ValueOf([&] {
+                      return LocalHistogram::PoissonNll(ToOperands(observed), ToOperands(expected),
+                                                        flow);
+                    });
+                  })
       .def("spec", &LocalHistogram::spec);
 }
 

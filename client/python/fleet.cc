@@ -31,6 +31,8 @@ TaskKey ToKey(const KeyTuple& key) {
   return {name, start && stop ? std::optional(EntryRange{*start, *stop}) : std::nullopt};
 }
 
+std::string ToPath(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
 nb::list ListBooks(const Fleet& fleet) {
   nb::list books;
   for (const BookSummary& book : ValueOf([&] { return fleet.ListBooks(); })) {
@@ -103,17 +105,43 @@ void BindBook(nb::module_& module) {
              return ValueOf([&] { return self.IsCounted(ToKey(key)); });
            })
       .def("tasks", &ListTasks)
-      .def(
-          "read",
-          [](const Book& self, const std::string& histogram,
-             const std::optional<std::vector<size_t>>& project) {
-            return ToPython(ValueOf([&] { return self.Read(Selection{histogram, project}); }));
-          },
-          nb::arg(), nb::arg().none())
-      .def("snapshot", [](const Book& self, const nb::bytes& path) {
-        const std::string text(path.c_str(), path.size());
-        Invoke([&] { return WriteSnapshot(self, text, Interrupted); });
-      });
+      .def("read",
+           [](const Book& self, const Terms& terms) {
+             return ToPython(ValueOf([&] { return self.ReadSum(terms); }));
+           })
+      .def("poisson_nll",
+           [](const Book& self, const Terms& observed, const Terms& expected, bool flow) {
+             return ValueOf([&] { return self.PoissonNll(observed, expected, flow); });
+           });
+}
+
+void BindFiles(nb::module_& module) {
+  module.def("snapshot", [](const Book& book, const nb::bytes& file) {
+    const std::string path = ToPath(file);
+    Invoke([&] { return WriteSnapshot(book, path, {Interrupted}); });
+  });
+  module.def("load", [](const nb::bytes& file) {
+    const std::string path = ToPath(file);
+    nb::dict histograms;
+    for (auto& [name, histogram] : ValueOf([&] { return LoadHistograms(path, {Interrupted}); })) {
+      histograms[nb::cast(name)] = ToPython(std::move(histogram));
+    }
+    return histograms;
+  });
+  module.def("restore", [](const Fleet& fleet, const std::string& name, const nb::bytes& file) {
+    const std::string path = ToPath(file);
+    return ValueOf([&] { return RestoreBook(fleet, name, path, {Interrupted}); });
+  });
+  module.def("add_file", [](const Book& book, const nb::bytes& file) {
+    const std::string path = ToPath(file);
+    Invoke([&] { return AddFileToBook(book, path, {Interrupted}).status(); });
+  });
+  module.def("merge", [](const nb::bytes& output, const nb::list& files) {
+    const std::string path = ToPath(output);
+    std::vector<std::string> inputs;
+    for (const nb::handle file : files) inputs.push_back(ToPath(nb::cast<nb::bytes>(file)));
+    Invoke([&] { return MergeFiles(inputs, path, {Interrupted}); });
+  });
 }
 
 void BindConnection(nb::module_& module) {
@@ -154,6 +182,7 @@ void BindFleet(nb::module_& module) {
   BindTask(module);
   BindBook(module);
   BindConnection(module);
+  BindFiles(module);
   module.def("start_fleet",
              [](const std::string& daemon, int workers, const std::string& device,
                 const std::string& listen, uint64_t memory, const std::string& log_level) {

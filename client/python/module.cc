@@ -57,6 +57,7 @@ NB_MODULE(_core, module) {
   module.attr("VERSION") = binfleet::kVersion;
   module.attr("DEFAULT_ADDRESS") = binfleet::kDefaultAddress;
   binfleet::python::BindSpecs(module);
+  binfleet::python::BindSelections(module);
   binfleet::python::BindCells(module);
   binfleet::python::BindFills(module);
   binfleet::python::BindFleet(module);

@@ -12,6 +12,7 @@ from binfleet._errors import (
     UnavailableError,
     UnkeyedFillWarning,
 )
+from binfleet._files import load, merge
 from binfleet._fill import each
 from binfleet._fleet import Fleet, LocalFleet, connect, local
 from binfleet._hist import Hist
@@ -50,6 +51,8 @@ __all__ = [
     "each",
     "histogram",
     "histogramdd",
+    "load",
     "local",
+    "merge",
     "to_root",
 ]

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from typing import cast
 
-from binfleet import _cells, _core, _ledger
+from binfleet import _cells, _core, _files, _ledger
 from binfleet._connection import Connection, OpenBook, Ref
 from binfleet._fill import Fillable, Rows
 from binfleet._ledger import TaskKey
-from binfleet._read import Readable
+from binfleet._read import Readable, Selection
 from binfleet._spec import Spec
 from binfleet._task import Task
+from binfleet._terms import Term, Terms
 
 
 class Book(Mapping[str, "Histogram"]):
@@ -72,13 +72,9 @@ class Book(Mapping[str, "Histogram"]):
         ]
         return _ledger.uncovered(expected, self.tasks())
 
-    def snapshot(self, path: str | os.PathLike[str]) -> None:
-        """Writes one cut across the book, with its ledger, as UHI JSON."""
-        if not Path(path).parent.is_dir():
-            raise FileNotFoundError(f"there is no folder to hold {os.fspath(path)!r}")
-        if "\0" in os.fspath(path):
-            raise ValueError("the path holds a NUL character")
-        self._open().core.snapshot(os.fsencode(path))
+    def snapshot(self, path: _files.FilePath) -> None:
+        """Writes one cut across the book, with its ledger, as UHI in a .h5 or a .json file."""
+        _core.snapshot(self._open().core, _files.output_path(path))
 
     def reset(self) -> None:
         """Empties the book and its ledger. Other handles, and open tasks, fail from now on."""
@@ -101,7 +97,7 @@ class Book(Mapping[str, "Histogram"]):
         return f"<binfleet.Book {self.name!r} at {self._connection.address}>"
 
 
-class Histogram(Fillable, Readable):
+class Histogram(Fillable, Readable[Selection]):
     """A handle on a histogram in the fleet. Each of its fills is a task of its own, with no key."""
 
     __slots__ = ("_book", "_name")
@@ -129,11 +125,40 @@ class Histogram(Fillable, Readable):
         with self._book.task() as task:
             task._add(self._name, rows)
 
-    def _read(self, project: Sequence[int] | None) -> tuple[_core.Spec, _cells.Words]:
-        return self._book._open().core.read(self._name, project)
+    def _terms(self) -> Terms:
+        return (Term.whole(self),)
+
+    def _result(self, terms: Terms) -> Selection:
+        return Selection(terms)
+
+    @property
+    def _home(self) -> Book:
+        return self._book
+
+    def _present_spec(self) -> _core.Spec:
+        booked = self.spec._core
+        axes = booked.copy_axes()
+        for position, axis in enumerate(axes):
+            if axis.growth:
+                projection, _ = self._read((Term(self, (position,)),))
+                axis.labels = projection.copy_axes()[0].labels
+        return _core.Spec(axes, booked.storage, booked.metadata)
+
+    def _variances_lost(self) -> bool:
+        return False  # The fleet does not record whether fills had weights.
+
+    def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
+        return self._book._open().core.read(_named(terms))
+
+    def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
+        return self._book._open().core.poisson_nll(_named(observed), _named(expected), flow)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Histogram, (self._book, self._name)
 
     def __repr__(self) -> str:
         return f"<binfleet.Histogram {self._name!r} of book {self._book.name!r}>"
+
+
+def _named(terms: Terms) -> list[_core.Term]:
+    return [term.to_core(cast(Histogram, term.source).name) for term in terms]

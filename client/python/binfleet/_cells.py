@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
 
 Words: TypeAlias = NDArray[np.uint64]
 
+MEANS = (Storage.Mean, Storage.WeightedMean)
+
 _PIECE = 1 << 16
 
 
@@ -24,21 +25,15 @@ def shaped(spec: _core.Spec, words: Words) -> Words:
     return words.reshape(*extents, _core.cell_words(spec.storage))
 
 
-def to_hist(spec: _core.Spec, words: Words, nan_bins: Collection[int]) -> hist.Hist[Any]:
-    """Takes the NaN bin of the axes at `nan_bins`, and folds the others' into overflow.
-
-    It overwrites the words.
-    """
+def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
+    """Folds NaN bins into overflow. It overwrites the words."""
     import hist
 
     axes = spec.copy_axes()
     cells = shaped(spec, words)
-    for position, axis in reversed(list(enumerate(axes))):
+    for position, axis in enumerate(axes):
         before: tuple[Any, ...] = (slice(None),) * position
-        if position in nan_bins:
-            cells = cells[*before, -1]
-            del axes[position]
-        elif axis.nanflow:
+        if axis.nanflow:
             if axis.overflow:
                 overflow = cells[*before, -2].copy()
                 _core.add_cells(spec.storage, overflow, cells[*before, -1].copy())
@@ -48,7 +43,7 @@ def to_hist(spec: _core.Spec, words: Words, nan_bins: Collection[int]) -> hist.H
 
     result: Any = hist.Hist(*map(_axes.to_hist, axes), storage=spec.storage.name)
     result.__dict__.update(_metadata.unflatten(spec.metadata))
-    for i, field in enumerate(_fields(result)):
+    for i, field in enumerate(_fields(result.view(flow=True))):
         field[...] = cells[..., i].view(field.dtype)
     if spec.storage in (Storage.Double, Storage.Int64):
         # The sums alone cannot show whether there were weights, unless they are not counts.
@@ -56,8 +51,8 @@ def to_hist(spec: _core.Spec, words: Words, nan_bins: Collection[int]) -> hist.H
     return result  # type: ignore[no-any-return]
 
 
-def from_hist(source: Any, storage: Storage) -> Words:
-    fields = _fields(source)
+def from_view(view: Any, storage: Storage) -> Words:
+    fields = _fields(view)
     cells = np.zeros((*fields[0].shape, _core.cell_words(storage)), np.uint64)
     for i, field in enumerate(fields):
         cells[..., i] = field.view(np.uint64)
@@ -66,11 +61,18 @@ def from_hist(source: Any, storage: Storage) -> Words:
 
 
 def is_empty(source: Any) -> bool:
-    return not any(field.any() for field in _fields(source))
+    return not any(field.any() for field in _fields(source.view(flow=True)))
+
+
+def numbers(spec: _core.Spec, words: Words) -> NDArray[Any]:
+    """What the cells stand for, so that they can be compared. It overwrites the words."""
+    _core.to_accumulators(spec.storage, words)
+    cells = shaped(spec, words).view(np.int64 if spec.storage is Storage.Int64 else np.float64)
+    return cells[..., :-1] if spec.storage in MEANS else cells
 
 
 def _fields(source: Any) -> list[NDArray[Any]]:
-    view = np.asarray(source.view(flow=True))
+    view = np.asarray(source)
     return [view[name] for name in view.dtype.names] if view.dtype.names else [view]
 
 

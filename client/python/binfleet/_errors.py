@@ -22,13 +22,17 @@ class StateError(Error):
 
 
 class NotFoundError(Error, KeyError):
-    """There is no such book or histogram."""
+    """There is no such book, histogram or label."""
 
     __str__ = Error.__str__  # KeyError would quote the message.
 
 
 class ExistsError(Error, ValueError):
     """The name of a book is taken."""
+
+
+class OutOfRangeError(IndexError, ValueError):
+    """An index is outside its axis, or integer weights outgrow their cells."""
 
 
 class UnkeyedFillWarning(UserWarning):
@@ -41,7 +45,7 @@ _BY_CODE: dict[str, type[Exception]] = {
     "FAILED_PRECONDITION": StateError,
     "INVALID_ARGUMENT": ValueError,
     "NOT_FOUND": NotFoundError,
-    "OUT_OF_RANGE": ValueError,
+    "OUT_OF_RANGE": OutOfRangeError,
     "RESOURCE_EXHAUSTED": CapacityError,
     "UNAVAILABLE": UnavailableError,
 }

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
-from binfleet import _cells, _connection, _core, _programs
+from binfleet import _cells, _connection, _core, _files, _programs
 from binfleet._book import Book
 from binfleet._errors import NotFoundError
 from binfleet._spec import Spec, axis_names, check_named, is_hist
@@ -54,6 +54,18 @@ class Fleet:
         return self._handle(
             self._connection.core.create_book(_name(name), bookings, bool(exist_ok))
         )
+
+    def restore(self, name: str, path: _files.FilePath, *, add: bool = False) -> Book:
+        """Makes a book of a snapshot or a plain UHI file, with its ledger.
+
+        With `add`, the file is added to the existing book of that name, as one task.
+        """
+        file = _files.input_path(path)
+        if not add:
+            return self._handle(_core.restore(self._connection.core, _name(name), file))
+        book = self[name]
+        _core.add_file(book._open().core, file)
+        return book
 
     def _handle(self, core: _core.Book) -> Book:
         self._connection.remember(core)

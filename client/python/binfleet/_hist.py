@@ -1,21 +1,26 @@
 """A histogram in this process."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self, cast
 
 import numpy as np
 
-from binfleet import _cells, _core, _fork, _gpu
+from binfleet import _assign, _cells, _core, _fork, _gpu, _terms
 from binfleet._fill import Fillable, Rows
 from binfleet._read import Readable
 from binfleet._spec import Spec, axis_names, check_named, is_hist
+from binfleet._terms import Term, Terms
 
 
-class Hist(Fillable, Readable):
+class Hist(Fillable, Readable["Hist"]):
     """A histogram on one device of this process. Threads may share it.
 
-    It is made of axes and the keywords of a Spec, or from a Spec, or as a copy of a hist.Hist or a
-    binfleet.Hist. On "cuda" or "cuda:N" it fills asynchronously, and only reads copy to the host.
+    It is made of axes and the keywords of a Spec, or from a Spec or a UHI dict, or as a copy of a
+    histogram. On "cuda" or "cuda:N" it fills asynchronously, and only reads copy to the host.
+    Indexing and arithmetic give a new histogram on the same device.
     """
 
     def __init__(
@@ -29,7 +34,11 @@ class Hist(Fillable, Readable):
         device: str = "cpu",
     ) -> None:
         source = axes[0] if len(axes) == 1 else None
-        if not isinstance(source, Spec | Hist) and not is_hist(source):
+        if isinstance(source, Mapping):
+            import hist
+
+            source = hist.Hist(dict(source))
+        if not isinstance(source, Spec | Readable) and not is_hist(source):
             source = Spec(*axes, storage=storage, name=name, label=label, metadata=metadata)
         elif any(option is not None for option in (storage, name, label, metadata)):
             raise TypeError("a template brings its own storage, name, label and metadata")
@@ -39,6 +48,10 @@ class Hist(Fillable, Readable):
         if cells is not None and (added := names - set(spec.nanflow)):
             cells = np.pad(cells, [(0, int(axis.name in added)) for axis in spec._axes] + [(0, 0)])
         self.__setstate__((spec._with_nanflow(names), cells, weighted, device))
+
+    @classmethod
+    def _from_uhi_(cls, data: Mapping[str, Any], /) -> Self:
+        return cls(data)
 
     def __getstate__(self) -> tuple[Any, ...]:
         return *_contents(self), self._device
@@ -82,10 +95,46 @@ class Hist(Fillable, Readable):
             rows.send(self._core.add)
             self._weighted |= rows.weighted
 
-    def _read(self, project: Sequence[int] | None) -> tuple[_core.Spec, _cells.Words]:
-        self.synchronize()
-        with self._lock:
-            return self._core.read(project)
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Sets bins as hist does. A value that is long enough sets the flow bins of open ends."""
+        spec = self.spec
+        box, cells = _assign.box_and_cells(spec, self._steps(index), value)
+        with _holding(self._terms()):
+            self._core.set(box, _in_blocks(spec, cells))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Hist) and not is_hist(other):
+            return NotImplemented
+        (spec, words), (other_spec, other_words) = (
+            one._read(one._terms())
+            for one in (self, other if isinstance(other, Hist) else Hist(other))
+        )
+        return spec.equals(other_spec) and np.array_equal(
+            _cells.numbers(spec, words), _cells.numbers(spec, other_words)
+        )
+
+    def _terms(self) -> Terms:
+        return (Term.whole(self),)
+
+    def _result(self, terms: Terms) -> Hist:
+        result = Hist.__new__(Hist)
+        result.__setstate__((*_read_contents(terms), self._device))
+        return result
+
+    @property
+    def _home(self) -> str:
+        return self._device
+
+    def _present_spec(self) -> _core.Spec:
+        return self.spec._core
+
+    def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
+        with _holding(terms):
+            return _core.LocalHistogram.read(_operands(terms))
+
+    def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
+        with _holding(observed + expected):
+            return _core.LocalHistogram.poisson_nll(_operands(observed), _operands(expected), flow)
 
     def _variances_lost(self) -> bool:
         return self._weighted
@@ -94,15 +143,35 @@ class Hist(Fillable, Readable):
         return f"Hist({self.spec!r}, device={self._device!r})"
 
 
+@contextmanager
+def _holding(terms: Terms) -> Iterator[None]:
+    """Locks the terms' histograms, in an order that all threads share."""
+    sources = {id(term.source): cast(Hist, term.source) for term in terms}
+    cast(Hist, terms[0].source).synchronize()
+    with ExitStack() as locks:
+        for key in sorted(sources):
+            locks.enter_context(sources[key]._lock)
+        yield
+
+
+def _operands(terms: Terms) -> list[tuple[_core.LocalHistogram, _core.Term]]:
+    return [(cast(Hist, term.source)._core, term.to_core()) for term in terms]
+
+
+def _read_contents(terms: Terms) -> tuple[Spec, _cells.Words, bool]:
+    core, words = terms[0].source._read(terms)
+    return Spec._wrap(core), _cells.shaped(core, words), _terms.variances_lost(terms)
+
+
 def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:
     """The spec, the cells if there are any, and whether weights went into them."""
     if isinstance(source, Spec):
         return source, None, False
-    if isinstance(source, Hist):
-        core, words = source._read(None)
-        return Spec._wrap(core), _cells.shaped(core, words), source._weighted
+    if isinstance(source, Readable):
+        return _read_contents(source._terms())
     spec = Spec._of_hist(source)
-    cells = None if _cells.is_empty(source) else _cells.from_hist(source, spec._core.storage)
+    view = source.view(flow=True)
+    cells = None if _cells.is_empty(source) else _cells.from_view(view, spec._core.storage)
     return spec, cells, not source._variance_known
 
 

@@ -3,85 +3,189 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import cache, partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from binfleet import _cells, _core
+from binfleet import _cells, _core, _indices, _terms
+from binfleet._core import Action, LocatorKind
+from binfleet._indices import Locator, Step
 from binfleet._spec import Spec
+from binfleet._terms import Terms
 
 if TYPE_CHECKING:
     import hist
+    from numpy.typing import NDArray
+
+Result = TypeVar("Result")
 
 
-class Readable(ABC):
+class Readable(ABC, Generic[Result]):
     __slots__ = ()
 
-    @property
-    @abstractmethod
-    def spec(self) -> Spec: ...
+    # Python would iterate by indexing, and NumPy would take a product apart.
+    __iter__ = None
+    __array_ufunc__ = None
 
     @abstractmethod
-    def _read(self, project: Sequence[int] | None) -> tuple[_core.Spec, _cells.Words]: ...
+    def _terms(self) -> Terms: ...
 
-    def _variances_lost(self) -> bool:
-        """Whether weights are known to have gone into a storage that keeps no variances."""
-        return False
+    @abstractmethod
+    def _result(self, terms: Terms) -> Result: ...
 
-    def _whole(self) -> Selection:
-        return Selection(self, tuple(range(len(self.spec._axes))))
+    def _booked_axes(self) -> list[_core.Axis]:
+        return self._terms()[0].booked_axes()
 
-    def project(self, *axes: str | int) -> Selection:
+    def _names(self) -> list[str]:
+        return [axis.name for axis in self._booked_axes()]
+
+    def _steps(self, index: Any) -> list[Step]:
+        axes = cache(lambda: self.axes)
+        return [
+            _indices.to_step(item, partial(lambda position: axes()[position], position))
+            for position, item in enumerate(_indices.for_each_axis(index, self._names()))
+        ]
+
+    def __getitem__(self, index: Any) -> Any:
+        """UHI indexing, as in hist. If no axis is left, it gives the number or the accumulator."""
+        terms = _terms.take_steps(self._terms(), self._steps(index))
+        return self._result(terms) if terms[0].kept else _to_hist(terms)[()]
+
+    def project(self, *axes: str | int) -> Result:
         """Keeps these axes, in this order, and sums the others with their flow bins."""
-        return self._whole().project(*axes)
-
-    def nan_bin(self, axis: str | int) -> Selection:
-        """The other axes, for the rows that were NaN on this one. It needs `nanflow`."""
-        return self._whole().nan_bin(axis)
-
-    def to_hist(self) -> hist.Hist[Any]:
-        """Copies every cell into a hist.Hist. Raises CapacityError if memory is too small."""
-        return self._whole().to_hist()
-
-
-@dataclass(frozen=True)
-class Selection:
-    """A part of a histogram. to_hist() works it out where the cells are, anew each time."""
-
-    _source: Readable
-    # Both hold positions in the source.
-    _kept: tuple[int, ...]
-    _nan_bins: tuple[int, ...] = ()
-
-    def _position(self, axis: str | int) -> int:
-        if isinstance(axis, str):
-            if (position := self._source.spec._position(axis)) in self._kept:
-                return position
-        elif -len(self._kept) <= axis < len(self._kept):
-            return self._kept[axis]
-        raise ValueError(f"there is no axis {axis!r} among the {len(self._kept)} that are selected")
-
-    def project(self, *axes: str | int) -> Selection:
-        """Keeps these axes, in this order, and sums the others with their flow bins."""
-        kept = tuple(map(self._position, axes))
-        if len(set(kept)) != len(kept):
+        positions = [_indices.position(self._names(), axis) for axis in axes]
+        if len(set(positions)) != len(positions):
             raise ValueError(f"an axis is given twice in {axes}")
-        return replace(self, _kept=kept)
+        return self._result(
+            tuple(replace(t, kept=tuple(t.kept[i] for i in positions)) for t in self._terms())
+        )
 
-    def nan_bin(self, axis: str | int) -> Selection:
+    def nan_bin(self, axis: str | int) -> Result:
         """The other axes, for the rows that were NaN on this one. It needs `nanflow`."""
-        position = self._position(axis)
-        if not self._source.spec._axes[position].nanflow:
+        position = _indices.position(self._names(), axis)
+        if not self._booked_axes()[position].nanflow:
             raise ValueError(f"axis {axis!r} has no NaN bin; name it in nanflow= when booking")
-        kept = tuple(other for other in self._kept if other != position)
-        return replace(self, _kept=kept, _nan_bins=(*self._nan_bins, position))
+        step = Step(Action.pick, (Locator(LocatorKind.nan),))
+        return self._result(tuple(term.then(position, step) for term in self._terms()))
 
     def to_hist(self) -> hist.Hist[Any]:
-        """Copies the result into a hist.Hist. Raises CapacityError if memory is too small."""
-        project = self._kept + self._nan_bins
-        whole = project == tuple(range(len(self._source.spec._axes)))
-        spec, words = self._source._read(None if whole else project)
-        result = _cells.to_hist(spec, words, range(len(self._kept), len(project)))
-        if self._source._variances_lost():
-            result._variance_known = False
-        return result
+        """Copies the cells into a hist.Hist. Raises CapacityError if memory is too small."""
+        return _to_hist(self._terms())
+
+    def _to_uhi_(self) -> dict[str, Any]:
+        return self.to_hist()._to_uhi_()
+
+    @property
+    def axes(self) -> Any:
+        """hist's axes, by position or name. Growing ones list their present labels."""
+        return Spec._wrap(_terms.result_spec(self._terms())).axes
+
+    @property
+    def ndim(self) -> int:
+        return len(self._terms()[0].kept)
+
+    @property
+    def kind(self) -> Any:
+        """UHI's "COUNT" or "MEAN"."""
+        import boost_histogram as bh
+
+        storage = self._terms()[0].source._fill_spec()._core.storage
+        return bh.Kind.MEAN if storage in _cells.MEANS else bh.Kind.COUNT
+
+    def values(self, flow: bool = False) -> NDArray[Any]:
+        return self.to_hist().values(flow)
+
+    def variances(self, flow: bool = False) -> NDArray[Any] | None:
+        variances: NDArray[Any] | None = self.to_hist().variances(flow)
+        return variances
+
+    def counts(self, flow: bool = False) -> NDArray[Any]:
+        return self.to_hist().counts(flow)
+
+    def density(self) -> NDArray[Any]:
+        """The values over the bins' volumes and the sum of the inner bins."""
+        return self.to_hist().density()
+
+    def sum(self, flow: bool = False) -> Any:
+        """The number or the accumulator of all cells. It is summed where they are."""
+        inner = slice(0, len, sum)
+        return self[tuple(sum if flow or axis.growth else inner for axis in self._booked_axes())]
+
+    def poisson_nll(self, expected: Readable[Any], flow: bool = False) -> float:
+        """The sum over bins of -log Poisson(these values | the expected values)."""
+        terms = self._terms()
+        return terms[0].source._poisson_nll(terms, self._operand(expected), bool(flow))
+
+    def _operand(self, other: object) -> Terms:
+        if not isinstance(other, Readable):
+            raise TypeError(f"expected a histogram of binfleet, not {type(other).__name__}")
+        _terms.check_together(self._terms(), other._terms())
+        return other._terms()
+
+    def subtract(self, other: Readable[Any], *, independent: bool = False) -> Result:
+        """Takes a part out of this total, variances included, as `-` does.
+
+        If `other` is `independent` of this histogram, the variances add instead.
+        """
+        taken = (
+            replace(t, factor=-t.factor) if independent else replace(t, remove=not t.remove)
+            for t in self._operand(other)
+        )
+        return self._result((*self._terms(), *taken))
+
+    def __add__(self, other: Readable[Any]) -> Result:
+        return self._result(self._terms() + self._operand(other))
+
+    def __radd__(self, other: int) -> Result:
+        """For the 0 that sum() starts with."""
+        if not isinstance(other, int) or other != 0:
+            return NotImplemented
+        return self._result(self._terms())
+
+    def __sub__(self, other: Readable[Any]) -> Result:
+        return self.subtract(other)
+
+    def __mul__(self, factor: float) -> Result:
+        scale = _number(factor)
+        return self._result(tuple(replace(t, factor=t.factor * scale) for t in self._terms()))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Result:
+        return self * (1 / _number(divisor))
+
+    def __neg__(self) -> Result:
+        return self * -1
+
+
+class Selection(Readable["Selection"]):
+    """A part of a histogram in the fleet, or a sum of parts. Each read works it out anew."""
+
+    __slots__ = ("_sum",)
+
+    def __init__(self, terms: Terms) -> None:
+        self._sum = terms
+
+    def _terms(self) -> Terms:
+        return self._sum
+
+    def _result(self, terms: Terms) -> Selection:
+        return Selection(terms)
+
+    def __repr__(self) -> str:
+        sources = ", ".join(repr(term.source) for term in self._sum)
+        return f"<binfleet.Selection with axes {self._names()} of {sources}>"
+
+
+def _to_hist(terms: Terms) -> hist.Hist[Any]:
+    result = _cells.to_hist(*terms[0].source._read(terms))
+    if _terms.variances_lost(terms):
+        result._variance_known = False
+    return result
+
+
+def _number(factor: object) -> float:
+    if not isinstance(factor, Real):
+        raise TypeError(f"a histogram is scaled by a number, not by {type(factor).__name__}")
+    return float(factor)

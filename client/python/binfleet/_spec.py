@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
-from binfleet import _axes, _core, _metadata
+from binfleet import _axes, _core, _indices, _metadata
 
 # Unlimited shows its counts as doubles.
 _STORAGES = {storage.name: storage for storage in _core.Storage} | {
@@ -65,13 +65,7 @@ class Spec:
         return self._wrap(_core.Spec(axes, self._core.storage, self._core.metadata))
 
     def _position(self, axis: str | int) -> int:
-        names = [axis.name for axis in self._axes]
-        if isinstance(axis, str):
-            if axis and axis in names:
-                return names.index(axis)
-        elif -len(names) <= axis < len(names):
-            return range(len(names))[axis]
-        raise ValueError(f"unknown axis {axis!r}; the axes are {names}")
+        return _indices.position([known.name for known in self._axes], axis)
 
     @property
     def axes(self) -> Any:

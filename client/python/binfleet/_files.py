@@ -1,0 +1,44 @@
+"""Snapshot files, with no fleet."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from binfleet import _cells, _core
+
+if TYPE_CHECKING:
+    import hist
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def load(path: FilePath) -> dict[str, hist.Hist[Any]]:
+    """The histograms of a snapshot or a plain UHI file, in HDF5 or JSON."""
+    stored = _core.load(input_path(path))
+    return {name: _cells.to_hist(*stored.pop(name)) for name in list(stored)}
+
+
+def merge(output: FilePath, files: Iterable[FilePath]) -> None:
+    """Adds up files with the same histograms, and unites their ledgers."""
+    if isinstance(files, str | os.PathLike):
+        raise TypeError("merge() takes a list of files, not one path")
+    inputs = list(map(input_path, files))
+    if not inputs:
+        raise ValueError("there are no files to merge")
+    _core.merge(output_path(output), inputs)
+
+
+def input_path(path: FilePath) -> bytes:
+    Path(path).stat()  # Raises the OSError that Python's users expect.
+    return os.fsencode(path)
+
+
+def output_path(path: FilePath) -> bytes:
+    if not Path(path).parent.is_dir():
+        raise FileNotFoundError(f"there is no folder to hold {os.fspath(path)!r}")
+    if "\0" in os.fspath(path):
+        raise ValueError("the path holds a NUL character")
+    return os.fsencode(path)

@@ -1,0 +1,147 @@
+"""UHI's indices and hist's shorthands, as steps that the C++ library resolves."""
+
+from __future__ import annotations
+
+import fnmatch
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+from binfleet._core import Action, LocatorKind
+
+_FAR = 2**62  # Beyond every axis.
+
+
+class Locator(NamedTuple):
+    kind: LocatorKind
+    value: int | float | str = 0
+    offset: int = 0
+
+
+class Step(NamedTuple):
+    """What is done to one axis. The bins of a slice or a sum are its start and its stop."""
+
+    action: Action
+    bins: tuple[Locator | None, ...] = (None, None)
+    rebin: int = 1
+
+    @property
+    def removes_axis(self) -> bool:
+        return self.action in (Action.sum, Action.pick)
+
+
+KEEP = Step(Action.slice)
+SUM = Step(Action.sum)
+
+
+def position(names: Sequence[str], axis: str | int) -> int:
+    if isinstance(axis, str):
+        if axis and axis in names:
+            return names.index(axis)
+    elif -len(names) <= axis < len(names):
+        return range(len(names))[axis]
+    raise ValueError(f"unknown axis {axis!r}; the axes are {list(names)}")
+
+
+def for_each_axis(index: Any, names: Sequence[str]) -> list[Any]:
+    """Spells out a dict or an ellipsis."""
+    if isinstance(index, Mapping):
+        if any(not isinstance(key, str) and not -len(names) <= key < len(names) for key in index):
+            raise IndexError(f"the positions in {list(index)} do not fit {len(names)} axes")
+        given = {position(names, key): item for key, item in index.items()}
+        if len(given) != len(index):
+            raise ValueError(f"an axis is given twice in {list(index)}")
+        return [given.get(axis, slice(None)) for axis in range(len(names))]
+    items = list(index) if isinstance(index, tuple) else [index]
+    ellipses = [place for place, item in enumerate(items) if item is ...]
+    if len(ellipses) > 1:
+        raise IndexError("an index has at most one ellipsis")
+    for place in ellipses:
+        items[place : place + 1] = [slice(None)] * (len(names) + 1 - len(items))
+    if len(items) != len(names):
+        raise IndexError(f"there are {len(items)} indices for {len(names)} axes")
+    return items
+
+
+def to_step(item: Any, get_axis: Callable[[], Any]) -> Step:
+    """`get_axis` gives hist's axis. That may cost a read, so only what needs it calls it."""
+    if item is sum or hasattr(item, "factor"):
+        item = slice(None, None, item)
+    if isinstance(item, slice):
+        ends = tuple(
+            None if end is None else _locator(end, get_axis) for end in (item.start, item.stop)
+        )
+        if item.step is sum:
+            return Step(Action.sum, ends)
+        return Step(Action.slice, ends, _factor(item.step))
+    items = item if isinstance(item, list) else [item]
+    if all(isinstance(text, str) for text in items) and set("*?") & set("".join(items)):
+        item = _matches(items, list(map(str, get_axis())))
+    if isinstance(item, list):
+        return Step(Action.choose, tuple(_locator(one, get_axis) for one in item))
+    return Step(Action.pick, (_locator(item, get_axis),))
+
+
+def _matches(patterns: list[str], labels: list[str]) -> list[str]:
+    found = [label for pattern in patterns for label in fnmatch.filter(labels, pattern)]
+    if not found:
+        raise ValueError(f"no label matches {patterns}")
+    return list(dict.fromkeys(found))
+
+
+def _factor(step: Any) -> int:
+    if step is None:
+        return 1
+    if isinstance(step, complex):
+        if step.real or not step.imag.is_integer():
+            raise ValueError(f"a step such as 2j merges a whole number of bins, but it is {step}")
+        factor = int(step.imag)
+    elif not hasattr(step, "factor"):
+        raise IndexError(f"the step of a slice is sum or rebin(n), not {step!r}")
+    elif step.factor is None:
+        raise ValueError("only a factor rebins here; for groups or edges, index to_hist()")
+    else:
+        factor = operator.index(step.factor)
+    if factor < 1:
+        raise ValueError(f"rebin needs a factor of 1 or more, not {factor}")
+    return _offset(factor)
+
+
+def _locator(item: Any, get_axis: Callable[[], Any]) -> Locator:
+    import boost_histogram as bh
+    import uhi.tag
+
+    if isinstance(item, str):
+        return _at(item, 0)
+    if isinstance(item, complex):
+        if not item.real.is_integer():
+            raise ValueError(f"the real part of {item} counts bins, and must be whole")
+        return _at(item.imag, int(item.real))
+    if item is len:
+        return Locator(LocatorKind.overflow)
+    tag: Any = item
+    if type(item) in (bh.tag.loc, uhi.tag.loc):
+        return _at(tag.value, tag.offset)
+    if type(item) in (bh.tag.Underflow, uhi.tag.Underflow):
+        return Locator(LocatorKind.underflow, offset=_offset(tag.offset))
+    if type(item) in (bh.tag.Overflow, uhi.tag.Overflow):
+        return Locator(LocatorKind.overflow, offset=_offset(tag.offset))
+    if callable(item):  # It gives -1 for underflow, and not for the last bin.
+        return Locator(LocatorKind.underflow, offset=_offset(item(get_axis()) + 1))
+    if isinstance(item, SupportsIndex):
+        return Locator(LocatorKind.index, offset=_offset(item))
+    raise TypeError(f"a bin is an integer, a label or a locator such as loc(x), not {item!r}")
+
+
+def _at(value: Any, offset: int) -> Locator:
+    if isinstance(value, SupportsIndex):
+        value = operator.index(value)
+    elif not isinstance(value, str):
+        value = float(value)
+        if value.is_integer() and abs(value) <= 2**53:
+            value = int(value)  # 3j serves on integer axes too.
+    return Locator(LocatorKind.at, value, _offset(offset))
+
+
+def _offset(number: SupportsIndex) -> int:
+    return max(-_FAR, min(operator.index(number), _FAR))
