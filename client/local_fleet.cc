@@ -1,6 +1,5 @@
 #include "client/local_fleet.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,11 +32,6 @@ absl::StatusOr<std::vector<Device>> AssignDevices(const LocalFleetOptions& optio
     for (int i = 0; i < options.workers; ++i) devices[i].ordinal = i % gpus;
   }
   return devices;
-}
-
-int CountCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 std::vector<std::string> Command(const LocalFleetOptions& options, const char* role) {

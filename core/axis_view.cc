@@ -76,9 +76,9 @@ absl::StatusOr<int64_t> AxisView::Bound(const std::optional<Locator>& locator, i
 
 absl::StatusOr<std::pair<int64_t, int64_t>> AxisView::Range(
     const std::optional<Locator>& start, const std::optional<Locator>& stop) const {
-  BF_ASSIGN_OR_RETURN(const int64_t begin, Bound(start, -1));
+  BF_ASSIGN_OR_RETURN(const int64_t begin, Bound(start, axis_.underflow ? -1 : 0));
   // The overflow bin of a category axis lies on neither side, so only a whole sum takes it in.
-  const bool with_overflow = !axis_.is_category() || !start;
+  const bool with_overflow = axis_.overflow && (!axis_.is_category() || !start);
   BF_ASSIGN_OR_RETURN(const int64_t end, Bound(stop, axis_.size() + (with_overflow ? 1 : 0)));
   return std::pair(begin, end);
 }
@@ -138,7 +138,7 @@ void AxisView::Shrink(int64_t begin, int64_t end, int64_t rebin) {
 absl::Status AxisView::Apply(const Sum& sum) {
   BF_ASSIGN_OR_RETURN(const auto range, Range(sum.start, sum.stop));
   const auto [begin, end] = range;
-  if (begin >= end) return NoBins();
+  if (begin >= end && (sum.start || sum.stop)) return NoBins();
   const int64_t lowest = axis_.underflow ? -1 : 0;
   Remove(BinOf(std::clamp(begin, lowest, axis_.size())),
          end > axis_.size() ? EndOfOverflow() : BinOf(std::max(end, lowest)));

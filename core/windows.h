@@ -14,7 +14,7 @@
 
 namespace binfleet {
 
-// A window of Weight cells then takes 64 MiB of scratch.
+// A window of Weight cells then takes 64 MiB, and 180 MiB while a GPU sums it.
 inline constexpr uint64_t kWindowCells = uint64_t{1} << 21;
 
 // The tiles of one term on one device.

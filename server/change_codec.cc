@@ -1,5 +1,7 @@
 #include "server/change_codec.h"
 
+#include <algorithm>
+
 #include "core/status.h"
 #include "proto/column_codec.h"
 
@@ -85,7 +87,10 @@ absl::StatusOr<Projection> FromProto(const wire::Term& message, const Layout& la
   Projection projection = {.bases = {message.bases().begin(), message.bases().end()}};
   for (const wire::AxisMap& axis : message.axes()) {
     const std::span<const Segment> bins = ViewAs<Segment>(axis.bins());
-    if (bins.empty()) return Malformed();
+    if (bins.empty() || bins[0].from != 0 || std::ranges::count(bins, 0U, &Segment::merge) > 0 ||
+        axis.extent() != layout.binners()[projection.axes.size()].extent()) {
+      return Malformed();
+    }
     projection.axes.push_back({axis.extent(), axis.stride(), {bins.begin(), bins.end()}});
   }
   return projection;

@@ -8,6 +8,7 @@ add_executable(binfleet
   main.cc
   plot.cc
   progress_bar.cc
+  show_selection.cc
   stop_signal.cc
   text.cc
   up.cc)

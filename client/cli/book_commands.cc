@@ -3,12 +3,12 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/inline_spec.h"
 #include "client/cli/plot.h"
 #include "client/cli/progress_bar.h"
+#include "client/cli/show_selection.h"
 #include "client/cli/text.h"
 #include "client/formats/file_reader.h"
 #include "client/formats/uhi_writer.h"
@@ -23,40 +23,6 @@ absl::StatusOr<CsvFillResult> FillFile(const Book& book, const std::string& path
   ProgressBar bar;
   options.progress = std::bind_front(&ProgressBar::Update, &bar);
   return FillFromCsv(book, std::move(file), name, options);
-}
-
-// A name comes first; a position serves for an axis that has none.
-absl::StatusOr<size_t> FindAxis(const Layout& layout, const std::string& text) {
-  absl::StatusOr<size_t> named = layout.FindAxis(text);
-  size_t position = 0;
-  if (named.ok() || !absl::SimpleAtoi(text, &position) || position >= layout.axes().size()) {
-    return named;
-  }
-  return position;
-}
-
-absl::StatusOr<Selection> Select(const Book& book, const std::string& histogram,
-                                 const ShowArguments& arguments) {
-  if (histogram.empty() && book.histograms().size() > 1) {
-    std::vector<std::string> names;
-    for (const Booking& booking : book.histograms()) names.push_back(booking.name);
-    return Invalid("name a histogram, as in ", book.ref().name, "/", names[0], "; the book has ",
-                   absl::StrJoin(names, ", "));
-  }
-  Selection selection = {histogram.empty() ? book.histograms()[0].name : histogram};
-  BF_ASSIGN_OR_RETURN(const auto layout, book.FindLayout(selection.histogram));
-  for (const std::string& axis : arguments.project) {
-    if (!selection.project) selection.project.emplace();
-    BF_ASSIGN_OR_RETURN(selection.project->emplace_back(), FindAxis(*layout, axis));
-  }
-  const size_t rank = selection.project ? selection.project->size() : layout->axes().size();
-  if (arguments.json || rank <= kMaxPlotAxes) return selection;
-  std::vector<std::string> names;
-  for (const Axis& axis : layout->axes()) {
-    names.push_back(axis.name.empty() ? absl::StrCat(names.size()) : axis.name);
-  }
-  return Invalid("a plot has one or two axes, not ", rank, "; choose them with --project, from ",
-                 absl::StrJoin(names, ", "));
 }
 
 }  // namespace
@@ -98,7 +64,7 @@ absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments) {
   const std::pair<std::string, std::string> path =
       absl::StrSplit(arguments.path, absl::MaxSplits('/', 1));
   BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({path.first}));
-  BF_ASSIGN_OR_RETURN(const Selection selection, Select(book, path.second, arguments));
+  BF_ASSIGN_OR_RETURN(const Selection selection, SelectForShow(book, path.second, arguments));
   BF_ASSIGN_OR_RETURN(Histogram histogram, book.Read(selection));
   if (arguments.json) {
     return PrintJson([&](JsonWriter& json) { WriteUhi(std::move(histogram), json); });

@@ -35,6 +35,9 @@ absl::Status RunFill(const Fleet& fleet, const FillArguments& arguments);
 
 struct ShowArguments {
   std::string path;  // BOOK/HIST, or BOOK if it has one histogram.
+  std::vector<std::string> select;
+  std::vector<std::string> rebin;
+  std::vector<std::string> sum;
   std::vector<std::string> project;
   bool json = false;
 };

@@ -86,9 +86,10 @@ class CommandLine {
   CLI::App& AddClient(const char* name, const char* help,
                       const std::function<absl::Status(const Fleet&)>& action) {
     CLI::App& command = AddCommand(name, help, [this, action]() -> absl::Status {
-      BF_ASSIGN_OR_RETURN(
-          const Fleet fleet,
-          Fleet::Connect(address_, {.patience = kPatience, .interrupted = StopRequested}));
+      BF_ASSIGN_OR_RETURN(const Fleet probe, Fleet::Connect(address_, {.patience = kPatience}));
+      BF_RETURN_IF_ERROR(probe.GetStatus().status());
+      BF_ASSIGN_OR_RETURN(const Fleet fleet,
+                          Fleet::Connect(address_, {.interrupted = StopRequested}));
       return action(fleet);
     });
     command.add_option("--address", address_, "The coordinator. Default: BINFLEET_ADDRESS")
@@ -166,6 +167,15 @@ class CommandLine {
     CLI::App& show = AddClient("show", "Plot a histogram, or print it as UHI JSON",
                                [this](const Fleet& fleet) { return RunShow(fleet, show_); });
     show.add_option("HISTOGRAM", show_.path)->type_name("BOOK/HIST")->required();
+    show.add_option("--select", show_.select, "Keep the bin of a value or label, or LOW:HIGH")
+        ->type_name("AXIS=VALUE")
+        ->allow_extra_args(false);
+    show.add_option("--rebin", show_.rebin, "Merge N bins into one")
+        ->type_name("AXIS=N")
+        ->allow_extra_args(false);
+    show.add_option("--sum", show_.sum, "Sum a range, and remove the axis")
+        ->type_name("AXIS=LOW:HIGH")
+        ->allow_extra_args(false);
     show.add_option("--project", show_.project, "Keep these axes, and sum over the others")
         ->type_name("AXIS");
     show.add_flag("--json", show_.json, "Print one dense UHI histogram");

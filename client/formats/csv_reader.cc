@@ -47,7 +47,9 @@ void CsvReader::Clear() {
 }
 
 absl::Status CsvReader::AddRow(const CsvRow& row) {
-  if (row.line == header_.line || row.empty()) return absl::OkStatus();
+  // In a file of one column, "" is how a missing value is written, and not an empty row.
+  const bool missing_value = header_.names.size() == 1 && row.fields.size() == 1;
+  if (row.line == header_.line || (row.empty() && !missing_value)) return absl::OkStatus();
   BF_RETURN_IF_ERROR(CheckShape(row));
   for (Buffer& buffer : buffers_) {
     const absl::Status status =

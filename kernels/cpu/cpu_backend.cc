@@ -1,6 +1,5 @@
 #include "kernels/cpu/cpu_backend.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -222,17 +221,12 @@ uint64_t ShareOfHostMemory(double share) {
 }
 
 // A batch system confines a job to some of a host's cores.
-int CountUsableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 }  // namespace
 
 std::unique_ptr<Backend> OpenBackend(const BackendOptions& options) {
   return std::make_unique<CpuBackend>(
       options.memory_bytes > 0 ? options.memory_bytes : ShareOfHostMemory(options.memory_share),
-      options.threads > 0 ? options.threads : CountUsableCores());
+      options.threads > 0 ? options.threads : CountCores());
 }
 
 }  // namespace binfleet::cpu

@@ -71,7 +71,8 @@ absl::StatusOr<WorkerId> Placer::ChooseOwner(uint64_t range) {
   const Roster::Entry* best = nullptr;
   double most_room = -1;
   for (const Roster::Entry& worker : workers) {
-    const uint64_t load = (owned_[worker.member->id()] + 1) * range_bytes_ + worker.claimed;
+    const Holding& own = holdings_[worker.member->id()];
+    const uint64_t load = (own.places + 1) * range_bytes_ + worker.claimed - own.claimed_bytes;
     const double room = static_cast<double>(worker.free()) / static_cast<double>(load);
     if (room <= most_room) continue;
     most_room = room;
@@ -92,7 +93,14 @@ void Placer::Claim(uint64_t number, WorkerId owner, uint64_t bytes) {
   place.owner = owner;
   place.claimed_bytes = static_cast<int64_t>(bytes);
   roster_.AddClaim(owner, place.claimed_bytes);
-  ++owned_[owner];
+  holdings_[owner].claimed_bytes += place.claimed_bytes;
+  ++holdings_[owner].places;
+}
+
+void Placer::Unclaim(Place& place) {
+  if (place.claimed_bytes == 0) return;
+  holdings_[place.owner].claimed_bytes -= place.claimed_bytes;
+  roster_.AddClaim(place.owner, -std::exchange(place.claimed_bytes, 0));
 }
 
 absl::StatusOr<WorkerId> Placer::ClaimRange(uint64_t range) {
@@ -129,8 +137,7 @@ void Placer::Commit(std::span<const uint64_t> places) {
   for (const uint64_t number : places) {
     Place& place = places_[number];
     place.committed = true;
-    if (place.claimed_bytes > 0)
-      roster_.AddClaim(place.owner, -std::exchange(place.claimed_bytes, 0));
+    Unclaim(place);
   }
 }
 
@@ -139,8 +146,8 @@ void Placer::Release(std::span<const uint64_t> places) {
   for (const uint64_t number : places) {
     Place& place = places_[number];
     if (--place.claims > 0 || place.committed) continue;
-    if (place.owner != 0) --owned_[place.owner];
-    roster_.AddClaim(place.owner, -place.claimed_bytes);
+    if (place.owner != 0) --holdings_[place.owner].places;
+    Unclaim(place);
     places_.erase(number);
   }
 }
@@ -150,7 +157,7 @@ void Placer::Forget(WorkerId worker) {
   for (auto& [number, place] : places_) {
     if (place.owner == worker) place = {.claims = place.claims};
   }
-  owned_.erase(worker);
+  holdings_.erase(worker);
 }
 
 }  // namespace binfleet

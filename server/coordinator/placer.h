@@ -66,7 +66,13 @@ class Placer {
     bool committed = false;
   };
 
+  struct Holding {
+    uint64_t places = 0;
+    int64_t claimed_bytes = 0;
+  };
+
   absl::StatusOr<std::vector<Roster::Entry>> PresentWorkers() const;
+  void Unclaim(Place& place) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<WorkerId> ChooseOwner(uint64_t range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Claim(uint64_t number, WorkerId owner, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -78,7 +84,7 @@ class Placer {
 
   absl::Mutex mutex_;
   absl::flat_hash_map<uint64_t, Place> places_ ABSL_GUARDED_BY(mutex_);
-  std::map<WorkerId, uint64_t> owned_ ABSL_GUARDED_BY(mutex_);
+  std::map<WorkerId, Holding> holdings_ ABSL_GUARDED_BY(mutex_);
   uint64_t turn_ ABSL_GUARDED_BY(mutex_);
 };
 

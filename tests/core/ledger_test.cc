@@ -47,6 +47,13 @@ TEST(LedgerTest, RefusesMalformedKeys) {
   EXPECT_THAT(ledger.Check({TaskKey{"a", EntryRange{2, 1}}}), IsInvalid("before it starts"));
 }
 
+TEST(LedgerTest, ANewKeyCountsEvenIfItsNonceWasUsed) {
+  Ledger ledger;
+  ledger.Record({TaskKey{"a"}, Nonce{1, 2}}, absl::UnixEpoch());
+  EXPECT_EQ(ledger.Check({TaskKey{"b"}, Nonce{1, 2}}).value(), Standing::kNew);
+  EXPECT_EQ(ledger.Check({TaskKey{"a"}, Nonce{1, 2}}).value(), Standing::kCommitted);
+}
+
 TEST(LedgerTest, KnowsANonceForItsLifetime) {
   Ledger ledger;
   const Attempt attempt = {.nonce = Nonce{1, 2}};

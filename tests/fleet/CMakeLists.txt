@@ -3,6 +3,7 @@ binfleet_test(fleet_test
     cutting_proxy.cc
     fleet_fixture.cc
     numbers_test.cc
+    reads_test.cc
     tasks_test.cc
     workers_test.cc
   LIBRARIES binfleet_client binfleet_proto)

@@ -208,6 +208,24 @@ TEST_P(TasksTest, AStalledReadStopsNoFillAndExpires) {
   EXPECT_FALSE(book.Read({}, false, stalled).ok());
 }
 
+TEST_P(TasksTest, ASlowReadHoldsUpNoOtherBook) {
+  Start({.workers = 1, .coordinator_flags = {"--backlog-limit", "1MiB"}});
+  const Book book = MakeBook({{Cells("x", 2 * kWide)}, Storage::kInt64});
+  std::vector<int32_t> x(kWide);
+  for (int32_t i = 0; i < kWide; ++i) x[i] = 2 * i;
+  ASSERT_OK(FillOnce(book, {{x}}));
+  const Book same = Connect().OpenBook({"book"}).value();
+  const Book other = MakeBook({{Cells("x", 1)}}, Placement::kAuto, "other");
+  CutTotals slow;
+  slow.on_start = [&] {
+    EXPECT_OK(FillOnce(same, {{ManyRows()}}));
+    EXPECT_GT(Status().backlog_bytes, 1 << 20);
+    EXPECT_OK(FillOnce(other, {{0}}));
+  };
+  ASSERT_OK(book.Read({}, false, slow));
+  EXPECT_THAT(slow.totals, ElementsAre(kWide));
+}
+
 TEST_P(TasksTest, AStalledTaskExpires) {
   Start({.workers = 1, .coordinator_flags = {"--task-timeout", "1"}});
   const Book book = MakeBook({{Cells("x", kWide)}});

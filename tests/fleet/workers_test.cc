@@ -49,6 +49,33 @@ TEST_P(WorkersTest, ATaskThatDoesNotFitIsRefusedWholeUntilThereIsRoom) {
   EXPECT_EQ(Total(book).value(), 45);
 }
 
+TEST_P(WorkersTest, TheSmallHistogramsOfOneTaskAreSpreadOverTheWorkers) {
+  Start({.workers = 3, .memory_bytes = 10 * kTileBytes});
+  for (const Placement placement : {Placement::kSharded, Placement::kReplicated}) {
+    std::vector<Booking> histograms;
+    histograms.reserve(30);
+    for (int i = 0; i < 30; ++i)
+      histograms.push_back({absl::StrCat(i), {{Cells("x", 4000)}}, placement});
+    const Book book = Connect().CreateBook("book", histograms).value();
+    for (int round = 0; round < 3; ++round) {
+      Task task = book.NewTask();
+      for (const Booking& booking : histograms) ASSERT_OK(task.Add(booking.name, {{0}}));
+      ASSERT_OK(task.Commit());
+    }
+    EXPECT_EQ(Values(book.Read({"29"}))[0], 3);
+    ASSERT_OK(Connect().DeleteBook(book.ref()));
+  }
+}
+
+TEST_P(WorkersTest, LabelsPastTheirLimitAreRefused) {
+  const Book book =
+      MakeBook({{Axis::StrCategory("name", {}, true), Axis::IntCategory("id", {}, true)}});
+  std::vector<int> ids(50'000);
+  for (int i = 0; i < std::ssize(ids); ++i) ids[i] = i;
+  EXPECT_THAT(FillOnce(book, {{std::string(4096, 'a'), ids}}),
+              FailsWith(StatusCode::kResourceExhausted, "label combinations"));
+}
+
 TEST_P(WorkersTest, DeletedMemoryCanBeTakenAgainAtOnce) {
   Start({.workers = 2, .memory_bytes = 10 * kTileBytes});
   for (int i = 0; i < 20; ++i) {

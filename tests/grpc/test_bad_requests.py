@@ -133,6 +133,8 @@ def test_streams_out_of_order(book):
         book.send(data, commit)
     with refused("task"):
         book.send(book.opening(KEY), data, book.opening(KEY), commit)
+    with refused("follows the commit"):
+        book.send(book.opening(KEY), data, commit, data)
     with refused("task|commit"):
         book.send()
     assert_unchanged_and_serving(book)

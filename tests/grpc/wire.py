@@ -5,6 +5,7 @@ import numpy as np
 from binfleet_v1 import fleet_pb2 as api
 from binfleet_v1 import histogram_pb2 as specs
 from binfleet_v1.batch_pb2 import Array, Batch, Block, Column, Events, Label, Strings
+from binfleet_v1.selection_pb2 import Selection
 
 TIMEOUT_SECONDS = 60
 STORAGES = {
@@ -121,7 +122,7 @@ class Book:
         return list(self.fleet.Read(request, timeout=TIMEOUT_SECONDS))
 
     def assert_equals(self, expected, histogram="h", project=None):
-        first, *rest = self.read(selections=[api.Selection(histogram=histogram, project=project)])
+        first, *rest = self.read(selections=[Selection(histogram=histogram, project=project)])
         assert first.header.histogram == histogram
         cells = assemble(first.header.spec, [response.batch for response in rest], expected)
         np.testing.assert_array_equal(cells, np.asarray(expected.view(flow=True)))

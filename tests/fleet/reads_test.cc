@@ -1,0 +1,127 @@
+// Selections, sums and likelihoods on the workers. tests/python compares random ones with hist's.
+#include <array>
+#include <cmath>
+
+#include "tests/fleet/fleet_fixture.h"
+
+namespace binfleet {
+namespace {
+
+using absl::StatusCode;
+using testing::ElementsAre;
+
+class ReadsTest : public FleetTest {};
+INSTANTIATE_FOR_EACH_DEVICE(ReadsTest);
+
+Selection OfProcess(const char* process) {
+  return {.histogram = "h", .indices = {{0, Pick{Locator::At(process)}}}};
+}
+
+double PlainNll(double n, double mu) { return mu - n * std::log(mu) + std::lgamma(n + 1); }
+
+TEST_P(ReadsTest, IndicesChainAndSendCutBinsToTheFlowBins) {
+  const Book book = MakeBook({{Axis::Regular("x", 8, 0, 8)}});
+  std::vector<double> x;
+  std::vector<int> weight;
+  for (int bin = 0; bin < 10; ++bin) {
+    x.push_back(bin - 0.5);
+    weight.push_back(1 << bin);
+  }
+  ASSERT_OK(FillOnce(book, {{x}, weight}));
+  Selection selection = {.histogram = "h", .indices = {{0, Slice{Locator::At(1.5), {}, 2}}}};
+  EXPECT_THAT(Values(book.Read(selection)), ElementsAre(3, 12, 48, 192, 768));
+  selection.indices.push_back({0, Slice{{}, Locator::Index(-1)}});
+  EXPECT_THAT(Values(book.Read(selection)), ElementsAre(3, 12, 48, 960));
+  EXPECT_DOUBLE_EQ(book.Read(selection)->spec.axes[0].stop, 5);  // Rounded as boost rounds it.
+  selection.indices.push_back({0, Sum{Locator::Index(1), {}}});
+  EXPECT_THAT(Values(book.Read(selection)), ElementsAre(1008));
+  selection.indices.push_back({0, Sum()});
+  EXPECT_THAT(book.Read(selection), IsInvalid("removed"));
+  selection.indices = {{0, Pick{Locator::Index(8)}}};
+  EXPECT_THAT(book.Read(selection), FailsWith(StatusCode::kOutOfRange, "axis 'x'"));
+  EXPECT_THAT(book.Read({"h", {{1}}}), IsInvalid("no axis 1"));
+}
+
+TEST_P(ReadsTest, ASumStaysExactWhereTheWorkersCancel) {
+  const Book book = MakeBook({{Cells("x", 1 << 20)}}, Placement::kSharded);
+  // Ranges go round the three workers, so each of these is on another.
+  ASSERT_OK(FillOnce(book, {{std::vector{0, 4096, 8192, 1}}, std::vector{1e16, 0.25, -1e16, 0.5}}));
+  EXPECT_EQ(Total(book).value(), 0.75);
+}
+
+TEST_P(ReadsTest, ATotalLessOnePartGivesTheRest) {
+  const Book book =
+      MakeBook({{Axis::StrCategory("process", {}, true), Cells("x", 5000)}, Storage::kWeight});
+  ASSERT_OK(FillOnce(book, {{std::vector<std::string>{"a", "b", "c"}, 7}, std::vector{2, 3, 4}}));
+  const Selection total = {"h", {{1}}};
+  const CellSummary rest = book.ReadSum({{total}, {OfProcess("b"), 1, true}})->Summary(7);
+  EXPECT_THAT((std::array{rest.value, rest.variance}), ElementsAre(6, 20));
+  const CellSummary difference =
+      book.ReadSum({{OfProcess("c")}, {OfProcess("a"), -0.5}})->Summary(7);
+  EXPECT_THAT((std::array{difference.value, difference.variance}), ElementsAre(3, 17));
+  EXPECT_THAT(book.ReadSum({{total}, {{"h"}}}), IsInvalid("axes"));
+  EXPECT_THAT(book.Read(OfProcess("d")), FailsWith(StatusCode::kNotFound, "'d'"));
+}
+
+TEST_P(ReadsTest, TheLikelihoodOfPartsOnDifferentWorkers) {
+  const Book book =
+      MakeBook({{Axis::StrCategory("process", {}, true), Axis::Integer("x", 0, 5000)}});
+  const std::vector<int> x = {-1, 3, 4500};
+  ASSERT_OK(FillOnce(book, {{"data", x}, std::vector{1, 4, 0}}));
+  ASSERT_OK(FillOnce(book, {{"signal", x}, std::vector{1.0, 0.5, 1.0}}));
+  ASSERT_OK(FillOnce(book, {{"background", x}, std::vector{1.0, 2.0, 0.25}}));
+  const Terms data = {{OfProcess("data")}};
+  const Terms model = {{OfProcess("signal"), 1.5}, {OfProcess("background")}};
+  const double inner = PlainNll(4, 2.75) + 1.75;
+  EXPECT_NEAR(book.PoissonNll(data, model).value(), inner, 1e-14);
+  EXPECT_NEAR(book.PoissonNll(data, model, true).value(), inner + PlainNll(1, 2.5), 1e-14);
+  EXPECT_EQ(book.PoissonNll(model, data).value(), INFINITY);
+  EXPECT_THAT(book.PoissonNll(data, {}), IsInvalid("term"));
+}
+
+TEST_P(ReadsTest, TheLikelihoodOfTwoHugeHistogramsMovesNoCells) {
+  Start();
+  const std::vector<Axis> axes = {Cells("x", 1'000'000), Cells("y", 1'000'000)};
+  const Book book = Connect()
+                        .CreateBook("book", {{"data", {axes, Storage::kInt64}},
+                                             {"model", {axes, Storage::kWeight}}})
+                        .value();
+  std::vector<int> x(30);
+  for (int i = 0; i < 30; ++i) x[i] = i * 33'333;
+  Task task = book.NewTask();
+  ASSERT_OK(task.Add("model", {{x, x}, 2.5}));
+  ASSERT_OK(task.Add(
+      "data",
+      {{std::vector(x.rbegin(), x.rend() - 10), std::vector(x.rbegin(), x.rend() - 10)}, 3}));
+  ASSERT_OK(task.Commit());
+  EXPECT_NEAR(book.PoissonNll({{{"data"}}}, {{{"model"}}}).value(), 20 * PlainNll(3, 2.5) + 25,
+              1e-13);
+  EXPECT_EQ(Status().merges.grpc + Status().merges.nccl, 0);
+}
+
+TEST_P(ReadsTest, ABookIsClosedUntilItsRestoreHasEnded) {
+  Start();
+  const Book book =
+      Connect().BeginRestore("book", {{"h", {{Cells("x", 2)}, Storage::kInt64}}}).value();
+  const binfleet::Run both = {0, 2};
+  const std::vector<Word> cells = {3, 4};
+  const std::vector<TaskKey> keys = {{"a", EntryRange{0, 5}}};
+  for (const bool last : {false, true}) {
+    const auto closed = FailsWith(StatusCode::kFailedPrecondition, "being restored");
+    EXPECT_THAT(Total(book), closed);
+    EXPECT_THAT(FillOnce(book, {{0}}), closed);
+    Task part = book.NewRestoreTask(last);
+    ASSERT_OK(part.AddCells("h", {{&both, 1}, cells}));
+    ASSERT_OK(part.AddKeys(std::span(keys).first(last ? 1 : 0)));
+    ASSERT_OK(part.Commit());
+  }
+  EXPECT_EQ(FillOnce(book, {{0}}, keys[0]).value(), Outcome::kDuplicate);
+  Task again = book.NewTask();
+  ASSERT_OK(again.AddCells("h", {{&both, 1}, cells}));
+  ASSERT_OK(again.AddKeys(keys));
+  EXPECT_THAT(again.Commit(), IsInvalid("count twice"));
+  EXPECT_THAT(Values(book.Read({"h"})), ElementsAre(6, 8));
+}
+
+}  // namespace
+}  // namespace binfleet
