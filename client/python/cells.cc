@@ -30,7 +30,11 @@ void FromAccumulators(Storage storage, const Words& words) {
   if (!IsMean(storage)) return;
   for (size_t i = 0; i < words.size(); i += CellWords(storage)) {
     const Word* field = words.data() + i;
-    if (IsEmpty(field, CellWords(storage))) continue;
+    // UHI gives a cell with no weights a variance of NaN, which must not spoil later fills.
+    if (IsEmpty(field, storage == Storage::kWeightedMean ? 2 : 1)) {
+      std::fill_n(words.data() + i, CellWords(storage), 0);
+      continue;
+    }
     std::array<Word, kMaxCellWords> cell{};
     cell[kSumW] = *field++;
     if (storage == Storage::kWeightedMean) cell[kSumW2] = *field++;

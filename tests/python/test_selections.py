@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import re
 import uuid
 
 import hist
@@ -15,6 +16,8 @@ import binfleet
 pytestmark = pytest.mark.filterwarnings("ignore:List indexing selection is experimental")
 
 REFUSALS = (IndexError, KeyError, ValueError, RuntimeError)
+# See test_sums_that_hist_refuses.
+HISTS_LIMITS = re.compile("cannot shrink circular|bins > 0 required")
 
 
 @pytest.fixture(scope="module")
@@ -92,15 +95,26 @@ def follow_chain(rng, actual, expected):
         along = expected.axes[rng.integers(expected.ndim)]
         index = {along.name: random_index(rng, along)}
         try:
-            expected = expected[index]
-        except REFUSALS:
-            with pytest.raises((IndexError, KeyError, ValueError)):
-                read(actual, index)
+            wanted = expected[index]
+            if isinstance(wanted, hist.Hist) and wanted.axes.size.count(
+                0
+            ) > expected.axes.size.count(0):
+                raise IndexError("hist's rebin can leave a variable axis with no bins")
+        except REFUSALS as refusal:
+            if not (
+                getattr(index[along.name], "step", None) is sum
+                and HISTS_LIMITS.search(str(refusal))
+            ):
+                with pytest.raises((IndexError, KeyError, ValueError)):
+                    read(actual, index)
             continue
-        actual = actual[index]
+        actual, expected = actual[index], wanted
         if not isinstance(expected, hist.Hist):
             assert_same_cell(actual, expected)
             return
+        if any(isinstance(one, hist.axis.Boolean) and one.size == 1 for one in expected.axes):
+            np.testing.assert_allclose(actual.values(True), expected.values(True), atol=1e-9)
+            return  # binfleet makes half of a boolean axis an integer axis.
         assert_same(actual.to_hist(), expected)
         if rng.random() < 0.2:
             names = rng.permutation(expected.axes.name).tolist()
@@ -108,6 +122,14 @@ def follow_chain(rng, actual, expected):
     assert list(actual.axes) == list(expected.axes)
     for flow in False, True:
         assert_same_cell(actual.sum(flow=flow), expected.sum(flow=flow))
+
+
+def test_sums_that_hist_refuses(create_all):
+    ring, line = create_all(
+        hist.Hist.new.Reg(4, 0, 4, circular=True).Double(), hist.Hist.new.Reg(4, 0, 4).Double()
+    )
+    assert ring.fill([0.5, 1.5, 2.5, 5.5])[1:3:sum] == 3
+    assert line.fill([-1, -2, 0.5])[:0:sum] == 2
 
 
 def template(storage="Weight"):
@@ -188,6 +210,8 @@ def test_arithmetic(create_all):
             np.testing.assert_array_equal(got.to_hist().view(True), total[index].view(True))
         else:
             assert got == total[index]
+    assert_same((a + b)[:, ["r", "q", "p"]].to_hist(), total[:, ["r", "q", "p"]])
+    assert binfleet.Hist((a + b)[:, "q"]) == total[:, "q"]
     assert_same((a[:, sum] - a[:, "p"]).to_hist(), first[:, "q"])
     apart = a[:, "q"].subtract(b[:, "q"], independent=True)
     assert_same(apart.to_hist(), first[:, "q"] + second[:, "q"] * -1)

@@ -114,7 +114,15 @@ def test_serialization_is_hists(device, storage):
         source.fill(**random_fill(rng, source)[1])
         expected = hist.Hist(source._to_uhi_())
         assert_same(hist.Hist(binfleet.Hist(source, device=device)._to_uhi_()), expected)
-        assert_same(binfleet.Hist(source._to_uhi_(), device=device).to_hist(), expected)
+        taken = binfleet.Hist(source._to_uhi_(), device=device)
+        assert list(taken.axes) == list(expected.axes)
+        for name in "values", "counts":
+            np.testing.assert_allclose(getattr(taken, name)(True), getattr(expected, name)(True))
+        several = expected.counts(True) > 1
+        if storage not in ("Double", "Int64"):
+            np.testing.assert_allclose(
+                taken.variances(True)[several], expected.variances(True)[several]
+            )
 
 
 def test_mplhep_draws_it(create):

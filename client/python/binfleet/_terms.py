@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from itertools import chain
+from typing import Protocol, TypeAlias
 
 from binfleet import _cells, _core
 from binfleet._core import Action, LocatorKind
@@ -101,10 +102,16 @@ def _step_by_label(terms: Terms, position: int, step: Step) -> Terms:
     keeping = _core.Term("", [(0, step._replace(action=action))], None, 1.0, False)
     labels = _core.result_spec([keeping], [united]).copy_axes()[0].labels
 
-    def narrow(term: Term) -> Term:
-        own: set[Any] = set(result_spec((term,)).copy_axes()[position].labels)
-        bins = tuple(Locator(LocatorKind.at, label) for label in labels if label in own)
+    def narrow(term: Term, chosen: Iterable[int | str]) -> Term:
+        bins = tuple(Locator(LocatorKind.at, label) for label in chosen)
         term = term.then(position, Step(Action.choose, bins))
         return term.then(position, SUM) if step.removes_axis else term
 
-    return tuple(map(narrow, terms))
+    owned = [(term, set(result_spec((term,)).copy_axes()[position].labels)) for term in terms]
+    shares = [[label for label in labels if label in own] for _, own in owned]
+    if step.removes_axis or list(dict.fromkeys(chain(*shares))) == labels:
+        return tuple(map(narrow, terms, shares))
+    # Labels are united in the order in which terms bring them. The empty terms keep the other
+    # axes' order, and a term for each label gives this axis the order that was asked for.
+    singles = [narrow(term, [label]) for label in labels for term, own in owned if label in own]
+    return (*(narrow(term, []) for term in terms), *singles)
