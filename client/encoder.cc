@@ -12,7 +12,10 @@ Encoder::Encoder(std::shared_ptr<const Layout> layout, BatchSink sink)
     : layout_(std::move(layout)),
       sink_(std::move(sink)),
       rows_(*layout_, sink_),
-      cells_(layout_->storage(), sink_) {}
+      cells_(layout_->storage(), [this](v1::Batch batch) {
+        batch.set_weighted(weighted_);
+        return sink_(std::move(batch));
+      }) {}
 
 absl::Status Encoder::Admit(const ResolvedFill& fill) const {
   BF_RETURN_IF_ERROR(AddMagnitudes(magnitude_, fill.magnitude()).status());
@@ -22,6 +25,7 @@ absl::Status Encoder::Admit(const ResolvedFill& fill) const {
 absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_bytes) {
   if (fill.events().rows == 0) return absl::OkStatus();
   magnitude_ += fill.magnitude();
+  weighted_ = weighted_ || fill.events().weight.present();
   BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> blocks, AddBlocks(fill.blocks()));
   fill.Renumber(blocks);
 
@@ -49,7 +53,8 @@ absl::StatusOr<std::vector<uint64_t>> Encoder::AddBlocks(std::span<const BlockLa
   return numbers;
 }
 
-absl::Status Encoder::AddCells(const Sums& sums) {
+absl::Status Encoder::AddCells(const Sums& sums, bool weighted) {
+  weighted_ = weighted_ || weighted;
   std::span<const Word> rest = sums.words;
   for (const Run& run : sums.runs) {
     BF_RETURN_IF_ERROR(cells_.Add(run.first, rest.first(run.count * layout_->cell_words())));

@@ -27,7 +27,7 @@ class Encoder {
 
   // As Task has them.
   absl::StatusOr<std::vector<uint64_t>> AddBlocks(std::span<const BlockLabels> blocks);
-  absl::Status AddCells(const Sums& sums);
+  absl::Status AddCells(const Sums& sums, bool weighted);
 
   // Sends all that it holds.
   absl::Status Flush();
@@ -44,6 +44,7 @@ class Encoder {
   CellEncoder cells_;
   std::map<Backend*, Tally> tallies_;
   uint64_t magnitude_ = 0;
+  bool weighted_ = false;
   // Bytes of rows since a block was last taken into a tally. Small fills count together through
   // this, so a task never sends much more than twice the better of the two forms.
   uint64_t row_bytes_ = 0;

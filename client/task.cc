@@ -42,7 +42,7 @@ class Task::Impl {
     return numbers;
   }
 
-  absl::Status AddCells(const std::string& histogram, const Sums& cells) {
+  absl::Status AddCells(const std::string& histogram, const Sums& cells, bool weighted) {
     BF_RETURN_IF_ERROR(health_);
     BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book_->FindLayout(histogram));
     uint64_t count = 0;
@@ -51,7 +51,7 @@ class Task::Impl {
       return Invalid("the runs and the cells differ in length");
     }
     Encoder& encoder = EncoderOf(histogram, layout);
-    return health_ = Encode(encoder, [&] { return encoder.AddCells(cells); });
+    return health_ = Encode(encoder, [&] { return encoder.AddCells(cells, weighted); });
   }
 
   absl::Status AddKeys(std::span<const TaskKey> keys) {
@@ -120,8 +120,8 @@ absl::StatusOr<std::vector<uint64_t>> Task::AddBlocks(const std::string& histogr
   return impl_->AddBlocks(histogram, blocks);
 }
 
-absl::Status Task::AddCells(const std::string& histogram, const Sums& cells) {
-  return impl_->AddCells(histogram, cells);
+absl::Status Task::AddCells(const std::string& histogram, const Sums& cells, bool weighted) {
+  return impl_->AddCells(histogram, cells, weighted);
 }
 
 absl::Status Task::AddKeys(std::span<const TaskKey> keys) { return impl_->AddKeys(keys); }

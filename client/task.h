@@ -49,7 +49,8 @@ class Task {
   absl::StatusOr<std::vector<uint64_t>> AddBlocks(const std::string& histogram,
                                                   std::span<const BlockLabels> blocks);
   // Cells are numbered by those, or from block 0 if no axis grows. Empty ones are not sent.
-  absl::Status AddCells(const std::string& histogram, const Sums& cells);
+  // `weighted` says that they were summed from rows with weights.
+  absl::Status AddCells(const std::string& histogram, const Sums& cells, bool weighted = false);
   // Puts the keys of the tasks that made the cells into the ledger. If one of them is there
   // already, or overlaps one that is, the commit is refused with INVALID_ARGUMENT and names it.
   absl::Status AddKeys(std::span<const TaskKey> keys);

@@ -8,6 +8,7 @@
 #include "core/limits.h"
 #include "core/numbering.h"
 #include "core/status.h"
+#include "core/variance.h"
 
 namespace binfleet {
 namespace {
@@ -48,6 +49,7 @@ class Planner {
       absl::StatusOr<Projection> projection = Project(terms[i].selection, *sources[i]);
       BF_RETURN_IF_ERROR(projection.status());
       const double factor = terms[i].factor;
+      weighted_ = weighted_ || sources[i]->weighted || factor != 1;
       const double sign = terms[i].remove ? -1 : 1;
       planned.push_back({*std::move(projection), {sign * factor, sign * factor * factor}});
     }
@@ -57,6 +59,7 @@ class Planner {
   absl::StatusOr<Shape> Result(Storage storage) const {
     Spec spec = first_->spec();
     spec.storage = storage;
+    if (weighted_) NoteWeighted(spec);
     for (size_t i = 0; i < labels_.size(); ++i) {
       spec.axes[first_->growing_axes()[i]].labels = labels_[i].keys();
     }
@@ -134,6 +137,7 @@ class Planner {
 
   std::shared_ptr<const Layout> first_;
   std::vector<size_t> order_;
+  bool weighted_ = false;
   std::vector<Numbering<Label>> labels_;
   Numbering<BlockLabels> blocks_;
 };

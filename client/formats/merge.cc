@@ -10,6 +10,7 @@
 #include "client/formats/snapshot.h"
 #include "core/ledger.h"
 #include "core/status.h"
+#include "core/variance.h"
 
 namespace binfleet {
 namespace {
@@ -79,6 +80,7 @@ class Merge {
     for (size_t i = 0; i < found.size(); ++i) {
       const absl::Status united = Unite(specs_[(*targets)[i]], found[i].spec());
       BF_RETURN_IF_ERROR(file.Blame(Annotate(united, "compared with ", first_path_), i));
+      if (IsNotedWeighted(found[i].spec())) NoteWeighted(specs_[(*targets)[i]]);
     }
     return targets;
   }

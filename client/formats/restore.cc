@@ -8,6 +8,7 @@
 #include "client/formats/snapshot.h"
 #include "core/numbering.h"
 #include "core/status.h"
+#include "core/variance.h"
 
 namespace binfleet {
 namespace {
@@ -57,7 +58,7 @@ class CellSender {
       const uint64_t cells = layout_.cells_per_block();
       for (Run& run : runs_) run.first = numbers[run.first / cells] * cells + run.first % cells;
     }
-    BF_RETURN_IF_ERROR(task_.AddCells(name_, {runs_, words_}));
+    BF_RETURN_IF_ERROR(task_.AddCells(name_, {runs_, words_}, IsNotedWeighted(spec_)));
     blocks_ = {};
     runs_.clear();
     words_.clear();

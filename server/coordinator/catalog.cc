@@ -6,6 +6,7 @@
 
 #include "core/limits.h"
 #include "core/status.h"
+#include "core/variance.h"
 #include "proto/spec_codec.h"
 #include "server/random_id.h"
 
@@ -23,6 +24,7 @@ absl::StatusOr<Booked> CheckBooking(const v1::Booking& message, bool restore,
   for (Axis& axis : booking.spec.axes) {
     if (!restore) axis.thresholds.clear();  // The fleet finds its own.
   }
+  booking.spec.metadata.erase(kVarianceKnown);  // That is for the fills to decide.
   Booked booked = {.name = booking.name};
   BF_ASSIGN_OR_RETURN(booked.layout, Layout::Create(std::move(booking.spec)));
   BF_ASSIGN_OR_RETURN(booked.placement, ChoosePlacement(booking.placement, *booked.layout, roster));

@@ -17,6 +17,10 @@ constexpr size_t kChunkEntries = size_t{1} << 17;
 
 size_t ChunkRows(size_t width) { return std::max<size_t>(kChunkEntries / width, 1); }
 
+bool HasValues(const v1::Column& column) {
+  return column.values_case() != v1::Column::VALUES_NOT_SET;
+}
+
 absl::Status CheckLength(const char* what, const Column& column, size_t expected) {
   if (!column.is_array() || column.size == expected) return absl::OkStatus();
   return Invalid(what, " has length ", column.size, ", but the indices call for ", expected);
@@ -50,6 +54,8 @@ absl::Status Intake::Add(const v1::Batch& batch) {
     // A newer client's content would look like this, and must not pass for an empty batch.
     return batch.new_blocks().empty() ? Invalid("a batch has no content") : absl::OkStatus();
   }
+  weighted_ = weighted_ || batch.weighted() || HasValues(batch.events().weight()) ||
+              HasValues(batch.sparse().weight());
   BF_RETURN_IF_ERROR(router_.StartBatch());
   if (batch.has_events()) return AddEvents(batch.events());
   if (batch.has_dense()) return AddDense(batch.dense());

@@ -33,6 +33,8 @@ class Intake {
   // For Int64 storage, the sum of the weights' magnitudes.
   uint64_t magnitude() const { return magnitude_; }
 
+  bool weighted() const { return weighted_; }
+
   // Makes its labels and the owners of its ranges final.
   void Commit();
 
@@ -57,6 +59,7 @@ class Intake {
   Backend& binner_;
   Router router_;
   uint64_t magnitude_ = 0;
+  bool weighted_ = false;
   uint64_t label_bytes_ = 0;
 
   Numbering<BlockLabels> seen_;     // In the order in which their labels will appear.

@@ -136,7 +136,9 @@ absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Opening& opening,
   tasks_ += more_keys.size() + (carrier && !opening.attempt.key ? 0 : 1);
   if (opening.restore == v1::Task::RESTORE_LAST) restoring_ = false;
   for (Intake* intake : intakes) {
-    usage_[intake->histogram().index].magnitude += intake->magnitude();
+    Usage& usage = usage_[intake->histogram().index];
+    usage.magnitude += intake->magnitude();
+    usage.weighted = usage.weighted || intake->weighted();
     intake->Commit();
   }
   Changes changes;
@@ -210,6 +212,7 @@ absl::StatusOr<Cut::Histogram> KeptBook::CutHistogram(
     uint32_t histogram, const std::vector<Roster::Entry>& workers) const {
   Cut::Histogram cut;
   BF_ASSIGN_OR_RETURN(cut.blocks, histograms_[histogram].blocks.ListCommitted());
+  cut.blocks.shape.weighted = usage_[histogram].weighted;
   cut.blocks.shape.magnitude = usage_[histogram].magnitude;
   for (const auto& [id, share] : usage_[histogram].shares) {
     const auto worker = std::ranges::find(

@@ -92,6 +92,7 @@ class KeptBook {
   struct Usage {
     std::map<WorkerId, Share> shares;
     uint64_t magnitude = 0;
+    bool weighted = false;
   };
   struct Delivery {
     uint32_t histogram;

@@ -1,9 +1,11 @@
 """binfleet.dask.fill_files against plain hist."""
 
+import importlib
 import shutil
 from functools import partial
 
 import awkward as ak
+import dask
 import pytest
 import uproot
 from dask_samples import assert_same, rows
@@ -82,6 +84,35 @@ def test_a_replica_of_a_root_file_is_the_same_file(book, tmp_path):
     replica = shutil.copy(tmp_path / "a.root", tmp_path / "mirror")
     fill_files(book, "mc", [tmp_path / "a.root"], fill_a, tree="Events")
     assert fill_files(book, "mc", [replica], fill_a, tree="Events") == Summary(0, 1)
+
+
+def test_other_spellings_of_a_tree_or_a_path_count_once(book, tmp_path):
+    write(tmp_path / "a.root", ROWS)
+    for tree, counted in ("Events", 1), ("/Events", 0), ("Events;1", 0):
+        assert fill_files(book, "mc", [tmp_path / "a.root"], fill_a, tree=tree).counted == counted
+    write(path := tmp_path / "a.parquet", ROWS)
+    with pytest.raises(ValueError, match="listed twice"):
+        fill_files(book, "mc", [path, f"file://{path}"], fill_a)
+
+
+@pytest.mark.parametrize(("columns", "cause"), [([], "empty"), (["x", "wieght"], "'wieght'")])
+def test_wrong_columns_are_refused(book, tmp_path, columns, cause):
+    write(tmp_path / "a.root", ROWS)
+    with pytest.raises(ValueError, match=cause):
+        fill_files(book, "mc", [tmp_path / "a.root"], fill_a, tree="Events", columns=columns)
+
+
+def test_an_edit_to_an_imported_function_is_noticed(book, tmp_path, monkeypatch):
+    write(tmp_path / "a.parquet", ROWS)
+    monkeypatch.syspath_prepend(tmp_path)
+    source = 'def fill(task, events):\n    task["a"].fill("tt", events.x[events.x > {}])\n'
+    (tmp_path / "analysis.py").write_text(source.format(0))
+    module = importlib.import_module("analysis")
+    with dask.config.set(scheduler="synchronous"):
+        fill_files(book, "mc", [tmp_path / "a.parquet"], module.fill)
+        (tmp_path / "analysis.py").write_text(source.format(0.5))
+        with pytest.raises(ValueError, match="other data or code"):
+            fill_files(book, "mc", [tmp_path / "a.parquet"], importlib.reload(module).fill)
 
 
 def test_a_rewritten_parquet_file_is_refused(book, tmp_path):

@@ -247,6 +247,20 @@ def test_fill_flattened_equals_that_of_hist(columns):
     assert_same(actual.to_hist(), jets_template().fill_flattened(s="a", **columns))
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [np.array([0.5, 1.5]), np.array([1.5])],
+        pd.Series([[0.5, 1.5], [1.5]]),
+        pa.table({"x": [[0.5, 1.5], [1.5]]}),
+    ],
+)
+def test_fill_flattened_takes_other_jagged_forms(rows):
+    histogram = binfleet.Hist(hist.axis.Regular(2, 0, 2, name="x"))
+    histogram.fill_flattened(rows)
+    assert list(histogram.to_hist().values()) == [1, 2]
+
+
 def test_fill_flattened_takes_records_apart():
     expected = jets_template().fill([1, 2], ["a", "b"])
     fields = {"pt": [1, 2], "s": ["a", "b"], "unused": [0, 0]}

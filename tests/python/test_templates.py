@@ -64,6 +64,28 @@ def test_weighted_doubles_claim_no_variances(create):
     assert actual.fill([0.5], weight=0.5).to_hist().variances() is None
 
 
+@pytest.mark.parametrize("rows", [1, 1000])  # They travel as rows, or as cells.
+def test_whole_weights_claim_no_variances_either(create, rows):
+    actual = create(hist.Hist.new.Reg(100, 0, 1).Double())
+    assert actual.fill([0.5] * rows, weight=2).to_hist().variances() is None
+
+
+@pytest.mark.parametrize("suffix", ["h5", "json"])
+def test_files_remember_that_there_were_weights(fleet, new_book, tmp_path, suffix):
+    paths = [tmp_path / f"{name}.{suffix}" for name in ("plain", "weighted", "both")]
+    template = {"h": hist.Hist.new.Reg(1, 0, 1).Double()}
+    for path, weight in zip(paths, [None, 2], strict=False):
+        book = new_book(template)
+        book["h"].fill([0.5], weight=weight)
+        book.snapshot(path)
+    binfleet.merge(paths[2], paths[:2])
+    known = [binfleet.load(path)["h"].variances() is not None for path in paths]
+    assert known == [True, False, False]
+    book = new_book(template)
+    fleet.restore(book.name, paths[2], add=True)
+    assert book["h"].variances() is None
+
+
 def test_templates_that_cannot_be_kept_are_refused(new_book):
     function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)
     custom = axis.transform.Function(function(math.sinh), function(math.asinh))

@@ -46,8 +46,9 @@ def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
     for i, field in enumerate(_fields(result.view(flow=True))):
         field[...] = cells[..., i].view(field.dtype)
     if spec.storage in (Storage.Double, Storage.Int64):
-        # The sums alone cannot show whether there were weights, unless they are not counts.
-        result._variance_known = _are_counts(result.view(flow=True))
+        # A file from elsewhere may not say that there were weights, but its sums can show it.
+        known = spec.metadata.get("_variance_known", True)
+        result._variance_known = known and _are_counts(result.view(flow=True))
     return result  # type: ignore[no-any-return]
 
 

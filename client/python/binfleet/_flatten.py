@@ -12,7 +12,8 @@ from binfleet._columns import Column, column
 
 def fields(data: Any) -> list[str]:
     """The fields of an awkward record array, or the columns of a data frame."""
-    name = {"awkward": "fields", "pandas": "columns"}.get(_gpu.library(data), "")
+    names = {"awkward": "fields", "pandas": "columns", "pyarrow": "column_names"}
+    name = names.get(_gpu.library(data), "")
     return list(getattr(data, name, ()))
 
 
@@ -37,10 +38,11 @@ def _nested(data: Any) -> Any:
         import awkward as ak
 
         return ak.from_arrow(data)
-    if isinstance(data, list) and any(isinstance(row, list) for row in data):
+    listed = isinstance(data, list) or (library == "pandas" and data.dtype == object)
+    if listed and any(isinstance(row, list | np.ndarray) for row in data):
         import awkward as ak
 
-        return ak.Array(data)
+        return ak.from_iter(data)
     return column(data)
 
 

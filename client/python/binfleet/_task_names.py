@@ -19,6 +19,7 @@ def task_name(key: str, *parts: str) -> str:
 
 def location(path: str) -> str:
     """A URL as it is, and a local path in a form that is the same from every directory."""
+    path = path.removeprefix("file://")
     return path if "://" in path else str(Path(path).resolve())
 
 

@@ -120,6 +120,8 @@ def fill(
     arguments is refused, unless `allow_changes` is set and the chunks' sizes are known and the
     same. `retries` applies on a distributed cluster.
     """
+    if not isinstance(histogram, Histogram):
+        raise TypeError(f"fill takes a histogram of a book, not {type(histogram).__name__}")
     stem = task_name(key, histogram.name)
     given = _arguments(histogram, args, kwargs)
     lazy = {slot: value for slot, value in given.items() if dask.is_dask_collection(value)}

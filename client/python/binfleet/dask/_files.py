@@ -1,5 +1,6 @@
 """Fills from ROOT and Parquet files."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -41,12 +42,18 @@ def _split_root(path: str, tree: str, columns: list[str] | None, chunk_rows: int
     import uproot
 
     with uproot.open({path: None}) as file:
-        rows, uuid = file[tree].num_entries, str(file.file.uuid)
+        found, uuid = file[tree], str(file.file.uuid)
+        rows = found.num_entries
+        # "T", "/T" and "T;1" are one tree, and must get one key.
+        tree_name = found.object_path.lstrip("/").partition(";")[0]
+        for pattern in columns or ():
+            if not found.keys(filter_name=pattern):
+                raise ValueError(f"no column of {tree!r} in {path!r} matches {pattern!r}")
     pieces = [
         _Piece(start, stop, partial(_read_root, path, tree, columns, start, stop))
         for start, stop in pairwise([*range(0, rows, chunk_rows), rows])
     ]
-    return _File((root_file_name(path, uuid), tree), str(rows), pieces)
+    return _File((root_file_name(path, uuid), tree_name), str(rows), pieces)
 
 
 def _read_parquet(path: str, columns: list[str] | None, groups: range) -> Any:
@@ -83,6 +90,16 @@ def _fill_piece(function: Callable[[Task, Any], object], piece: _Piece, task: Ta
     function(task, piece.read())
 
 
+def _source(function: Any) -> str:
+    """Dask knows an imported function by its name alone, which would hide an edit."""
+    while isinstance(function, partial):
+        function = function.func
+    try:
+        return inspect.getsource(function if inspect.isroutine(function) else type(function))
+    except (OSError, TypeError):  # Typed at a prompt, and then Dask hashes the code itself.
+        return ""
+
+
 def fill_files(
     book: Book,
     key: str,
@@ -110,6 +127,8 @@ def fill_files(
         raise ValueError(f"chunk_rows must be at least 1, not {chunk_rows}")
     paths = [location(os.fspath(file)) for file in files]
     names = None if columns is None else list(columns)
+    if names == []:
+        raise ValueError("columns is empty; leave it out to read them all")
     split = _split_parquet if tree is None else partial(_split_root, tree=tree)
 
     prefix = f"binfleet-split-{uuid4().hex}"
@@ -121,7 +140,7 @@ def fill_files(
     }
     found: list[_File] = compute(graph, list(graph), retries=retries, label=None)
 
-    code = tokenize(function, names)
+    code = tokenize(function, _source(function), names)
     sources: dict[str, Source] = {}
     for path, file in zip(paths, found, strict=True):
         stem = task_name(key, *file.name)

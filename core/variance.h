@@ -1,0 +1,26 @@
+// Double and Int64 cells are their own variances until a weight has gone into them. hist notes that
+// in a histogram's metadata, and so do results and files here.
+#ifndef BINFLEET_CORE_VARIANCE_H_
+#define BINFLEET_CORE_VARIANCE_H_
+
+#include <variant>
+
+#include "core/spec.h"
+
+namespace binfleet {
+
+inline constexpr char kVarianceKnown[] = "_variance_known";
+
+inline void NoteWeighted(Spec& spec) {
+  if (CellWords(spec.storage) == 1) spec.metadata[kVarianceKnown] = false;
+}
+
+inline bool IsNotedWeighted(const Spec& spec) {
+  const auto found = spec.metadata.find(kVarianceKnown);
+  const bool* known = found == spec.metadata.end() ? nullptr : std::get_if<bool>(&found->second);
+  return known != nullptr && !*known;
+}
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_VARIANCE_H_
