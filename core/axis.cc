@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/limits.h"
+#include "core/same_ends.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -222,10 +223,10 @@ uint64_t Axis::extent() const {
 bool Axis::BinsLike(const Axis& other) const {
   const auto binning = [](const Axis& a) {
     return std::tie(a.kind, a.name, a.underflow, a.overflow, a.circular, a.growth, a.nanflow,
-                    a.bins, a.start, a.stop, a.transform, a.power, a.edges, a.integer_start,
-                    a.integer_stop);
+                    a.bins, a.transform, a.power, a.edges, a.integer_start, a.integer_stop);
   };
-  return binning(*this) == binning(other) && (growth || labels == other.labels);
+  return binning(*this) == binning(other) && (growth || labels == other.labels) &&
+         (kind != AxisKind::kRegular || SameEnds(*this, other));
 }
 
 double Axis::Edge(int64_t i) const {

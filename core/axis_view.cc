@@ -6,6 +6,7 @@
 
 #include "core/layout.h"
 #include "core/limits.h"
+#include "core/numbering.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -21,6 +22,10 @@ void Begin(Segment segment, BinMap& map) {
 }
 
 Segment AllTo(uint64_t from, uint64_t to) { return {from, to, kAllBins}; }
+
+absl::Status NoLabel(const Label& label) {
+  return absl::NotFoundError(absl::StrCat("it has no label '", LabelText(label), "'"));
+}
 
 absl::Status NoBins() { return absl::OutOfRangeError("the slice selects no bins"); }
 
@@ -40,7 +45,7 @@ absl::StatusOr<int64_t> AxisView::IndexOf(const Locator::Value& value) const {
     const Label label = is_text ? Label(std::get<std::string>(value)) : Label(*integer);
     const auto found = std::ranges::find(axis_.labels, label);
     if (found != axis_.labels.end()) return found - axis_.labels.begin();
-    return absl::NotFoundError(absl::StrCat("it has no label '", LabelText(label), "'"));
+    return NoLabel(label);
   }
   BF_ASSIGN_OR_RETURN(const auto layout, Layout::Create({{axis_}}));
   const Binner& binner = layout->binners()[0];
@@ -161,19 +166,39 @@ absl::Status AxisView::Apply(const Pick& pick) {
   return absl::OkStatus();
 }
 
+// A plain label is returned without a search, and so may not be on the axis.
+absl::StatusOr<Label> AxisView::LabelOf(const Locator& locator) const {
+  if (locator.kind == Locator::Kind::kValue && locator.offset == 0) {
+    const auto* text = std::get_if<std::string>(&locator.value);
+    const auto* integer = std::get_if<int64_t>(&locator.value);
+    if (text != nullptr && axis_.kind == AxisKind::kStrCategory) return *text;
+    if (integer != nullptr && axis_.kind == AxisKind::kIntCategory) return *integer;
+  }
+  BF_ASSIGN_OR_RETURN(const int64_t index, IndexOf(locator));
+  if (index >= 0 && index < axis_.size()) return axis_.labels[index];
+  return absl::OutOfRangeError(absl::StrCat("a bin is outside its ", axis_.size(), " bins"));
+}
+
+void AxisView::FoldNan() {
+  if (removed_ || !axis_.nanflow) return;
+  const uint64_t nan = axis_.extent() - 1;
+  bins_ =
+      Compose(bins_, source_extent_, {{0, 0, 1}, AllTo(nan, axis_.overflow ? nan - 1 : kDropped)});
+  axis_.nanflow = false;
+}
+
 absl::Status AxisView::Apply(const Choose& choose) {
   if (!axis_.is_category()) return Invalid("only a category axis takes a list of bins");
   std::map<uint64_t, uint64_t> targets;
-  std::vector<Label> labels;
+  const Numbering<Label> present(axis_.labels);
+  Numbering<Label> labels;
   for (const Locator& locator : choose.bins) {
-    BF_ASSIGN_OR_RETURN(const int64_t index, IndexOf(locator));
-    if (index < 0 || index >= axis_.size()) {
-      return absl::OutOfRangeError(absl::StrCat("a bin is outside its ", axis_.size(), " bins"));
-    }
-    if (!targets.emplace(index, labels.size()).second) {
-      return Invalid("label '", LabelText(axis_.labels[index]), "' is listed twice");
-    }
-    labels.push_back(axis_.labels[index]);
+    BF_ASSIGN_OR_RETURN(const Label label, LabelOf(locator));
+    const std::optional<uint64_t> bin = present.Find(label);
+    if (!bin && !(choose.allow_missing && axis_.growth)) return NoLabel(label);
+    if (labels.Find(label)) return Invalid("label '", LabelText(label), "' is listed twice");
+    const uint64_t target = labels.Number(label);
+    if (bin) targets[*bin] = target;
   }
   if (axis_.overflow) targets[axis_.size()] = labels.size();
   BinMap map = {AllTo(0, kDropped)};
@@ -182,7 +207,7 @@ absl::Status AxisView::Apply(const Choose& choose) {
     Begin(AllTo(from + 1, kDropped), map);
   }
   bins_ = Compose(bins_, source_extent_, map);
-  axis_.labels = std::move(labels);
+  axis_.labels = labels.keys();
   return axis_.Settle();
 }
 

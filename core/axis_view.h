@@ -23,6 +23,9 @@ class AxisView {
   absl::Status Apply(const Pick& pick);
   absl::Status Apply(const Choose& choose);
 
+  // Adds the NaN bin to overflow, or drops it if there is none.
+  void FoldNan();
+
   bool removed() const { return removed_; }
   const Axis& axis() const { return axis_; }
   const BinMap& bins() const { return bins_; }
@@ -35,6 +38,7 @@ class AxisView {
   absl::StatusOr<std::pair<int64_t, int64_t>> Range(const std::optional<Locator>& start,
                                                     const std::optional<Locator>& stop) const;
 
+  absl::StatusOr<Label> LabelOf(const Locator& locator) const;
   uint64_t BinOf(int64_t index) const { return index + (axis_.underflow ? 1 : 0); }
   uint64_t EndOfOverflow() const;
   void Shrink(int64_t begin, int64_t end, int64_t rebin);

@@ -40,6 +40,8 @@ absl::StatusOr<std::vector<AxisView>> ViewAxes(const Selection& selection, const
 // Numbers the cells of one result, for any number of selections that agree on its axes.
 class Planner {
  public:
+  explicit Planner(bool fold_nan = false) : fold_nan_(fold_nan) {}
+
   absl::StatusOr<std::vector<PlannedTerm>> Add(std::span<const Term> terms,
                                                std::span<const Shape* const> sources) {
     if (terms.empty()) return Invalid("a sum needs at least one term");
@@ -70,9 +72,10 @@ class Planner {
  private:
   absl::StatusOr<Projection> Project(const Selection& selection, const Shape& source) {
     const Layout& layout = *source.layout;
-    BF_ASSIGN_OR_RETURN(const std::vector<AxisView> views, ViewAxes(selection, layout));
+    BF_ASSIGN_OR_RETURN(std::vector<AxisView> views, ViewAxes(selection, layout));
     Spec spec = {.metadata = layout.spec().metadata};
-    for (const AxisView& view : views) {
+    for (AxisView& view : views) {
+      if (fold_nan_) view.FoldNan();
       if (!view.removed()) spec.axes.push_back(view.axis());
     }
     BF_RETURN_IF_ERROR(Unite(std::move(spec), ResultOrder(selection)));
@@ -135,6 +138,7 @@ class Planner {
     return bases;
   }
 
+  const bool fold_nan_;
   std::shared_ptr<const Layout> first_;
   std::vector<size_t> order_;
   bool weighted_ = false;
@@ -184,7 +188,7 @@ absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
                                               std::span<const Term> expected,
                                               std::span<const Shape* const> sources, bool flow) {
   const auto expected_sources = sources.subspan(observed.size());
-  Planner planner;
+  Planner planner(/*fold_nan=*/flow);
   LikelihoodPlan plan;
   BF_ASSIGN_OR_RETURN(plan.observed.terms, planner.Add(observed, sources));
   BF_ASSIGN_OR_RETURN(plan.expected.terms, planner.Add(expected, expected_sources));

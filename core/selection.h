@@ -52,6 +52,8 @@ struct Pick {
 // Keeps these bins of a category axis, in this order, and its overflow bin.
 struct Choose {
   std::vector<Locator> bins;
+  // On a growing axis, a label that is yet to come gets an empty bin, and is no error.
+  bool allow_missing = false;
 };
 
 // One step on one axis.
@@ -69,7 +71,10 @@ struct Selection {
   std::vector<Index> indices;
 };
 
-// One of the selections in a sum. Their results must have the same axes and storage, except that
+// One of the selections in a sum. Its indices apply to its own histogram, whose growing axes may
+// list their labels in another order than the sum does, so name those bins by label.
+//
+// Their results must have the same axes and storage, except that
 // the labels of growing axes are united, and Int64 beside Double gives Double.
 struct Term {
   Selection selection;

@@ -9,6 +9,18 @@
 namespace binfleet {
 namespace {
 
+constexpr uint64_t kSparseWindowCells = 1 << 14;
+
+// Then a window of the usual size would be a few tiles and the zeros between them.
+bool IsSparseCopy(std::span<const TileSource> sources, uint64_t cells) {
+  uint64_t filled = 0;
+  for (const TileSource& source : sources) {
+    if (!source.projection->keeps_offsets()) return false;
+    filled += source.tiles->Sorted().size() << source.tile_shift;
+  }
+  return filled < cells / 32;
+}
+
 // Returns how many cells it adds to the window.
 uint64_t Widen(Run& window, uint64_t first, uint64_t end) {
   const uint64_t before = window.count;
@@ -35,6 +47,7 @@ absl::StatusOr<std::vector<Window>> CutWindows(std::span<const TileSource> sourc
     return windows;
   }
 
+  if (IsSparseCopy(sources, cells)) step = std::min(step, kSparseWindowCells);
   std::map<uint64_t, Window> reached;
   uint64_t reached_cells = 0;
   uint64_t allowed_cells = kMaxProjectedCells;

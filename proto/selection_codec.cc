@@ -70,6 +70,7 @@ absl::Status Encode(const Index& index, v1::Index& message) {
     return Encode(pick->bin, *message.mutable_pick());
   }
   v1::Index::List& list = *message.mutable_choose();
+  list.set_allow_missing(std::get<Choose>(index.action).allow_missing);
   for (const Locator& bin : std::get<Choose>(index.action).bins) {
     BF_RETURN_IF_ERROR(Encode(bin, *list.add_bins()));
   }
@@ -91,6 +92,7 @@ absl::Status Decode(const v1::Index& message, Index& index) {
   }
   if (!message.has_choose()) return Invalid("an index has no action");
   Choose& choose = index.action.emplace<Choose>();
+  choose.allow_missing = message.choose().allow_missing();
   for (const v1::Locator& bin : message.choose().bins()) {
     BF_ASSIGN_OR_RETURN(choose.bins.emplace_back(), Decode(bin));
   }

@@ -5,18 +5,11 @@
 #include <utility>
 
 #include "core/numbering.h"
+#include "core/same_ends.h"
 #include "core/status.h"
 
 namespace binfleet {
 namespace {
-
-// hist writes the ends as it computes them, which may be a bit off those that were booked.
-bool SameEnds(const Axis& a, const Axis& b) {
-  const auto computed_from = [](const Axis& x, const Axis& y) {
-    return x.start == y.Edge(0) && x.stop == y.Edge(y.bins);
-  };
-  return (a.start == b.start && a.stop == b.stop) || computed_from(a, b) || computed_from(b, a);
-}
 
 // Null if nothing differs that matters.
 const char* FindDifference(const Axis& a, const Axis& b) {

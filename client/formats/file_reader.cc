@@ -46,6 +46,10 @@ absl::Status FileReader::ReadCells(size_t histogram, const StripSink& sink,
                                    const Watcher& watcher) const {
   absl::StatusOr<StoredArrays> arrays = arrays_[histogram]();
   BF_RETURN_IF_ERROR(Blame(arrays.status(), histogram));
+  // Plain UHI may leave out the arrays of an empty histogram. A snapshot never does.
+  if (arrays->storage.empty() && !(contents_.book.empty() && contents_.ledger.empty())) {
+    return Blame(Invalid("damaged: its storage has no cells"), histogram);
+  }
   return Blame(ReadArrays(contents_.histograms[histogram].spec(), *arrays, sink, watcher),
                histogram);
 }

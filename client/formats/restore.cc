@@ -118,6 +118,7 @@ absl::Status SendHistogram(const FileReader& file, size_t position, const Book& 
   }
   BF_RETURN_IF_ERROR(
       file.Blame(Annotate(united, "compared with book '", book.ref().name, "'"), position));
+  if (IsNotedWeighted(stored.spec())) NoteWeighted(spec);
   CellSender sender(stored.name, *layout, spec, task, after);
   BF_RETURN_IF_ERROR(sender.AddLabels());
   const StripSink sink =

@@ -14,7 +14,7 @@
 namespace binfleet::python {
 namespace {
 
-enum class Action : uint8_t { kSlice, kSum, kPick, kChoose };
+enum class Action : uint8_t { kSlice, kSum, kPick, kChoose, kChooseAny };
 
 using LocatorTuple = std::tuple<Locator::Kind, Locator::Value, int64_t>;
 using StepTuple = std::tuple<Action, std::vector<std::optional<LocatorTuple>>, uint64_t>;
@@ -37,7 +37,7 @@ Index ToIndex(size_t axis, const StepTuple& step) {
     if (auto locator = ToLocator(bin)) chosen.push_back(*std::move(locator));
   }
   if (action == Action::kPick) return {axis, Pick{chosen.at(0)}};
-  return {axis, Choose{std::move(chosen)}};
+  return {axis, Choose{std::move(chosen), action == Action::kChooseAny}};
 }
 
 absl::StatusOr<Spec> ResultSpec(const Terms& terms, const std::vector<Spec>& specs) {
@@ -67,7 +67,8 @@ void BindSelections(nb::module_& module) {
       .value("slice", Action::kSlice)
       .value("sum", Action::kSum)
       .value("pick", Action::kPick)
-      .value("choose", Action::kChoose);
+      .value("choose", Action::kChoose)
+      .value("choose_any", Action::kChooseAny);
   nb::class_<Term>(module, "Term")
       .def(
           "__init__",

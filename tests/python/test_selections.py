@@ -1,5 +1,6 @@
 """Indexing, arithmetic and likelihoods equal hist's, wherever the histogram lives."""
 
+import json
 import math
 import pickle
 import re
@@ -245,3 +246,59 @@ def test_likelihood(create_all, flow):
     )
     prediction = 0.3 * model[:, "signal"] + model[:, "background"]
     assert data[:, "data"].poisson_nll(prediction, flow=flow) == pytest.approx(expected, rel=1e-12)
+
+
+def regular(*axes, **options):
+    return hist.Hist(*(hist.axis.Regular(*ends, name=name) for name, *ends in axes), **options)
+
+
+def test_operands_that_differ_are_refused_before_an_index_hides_it(new_book):
+    x, y = ("x", 4, 0, 4), ("y", 4, 0, 4)
+    book = new_book({"a": regular(x, y), "t": regular(y, x), "wide": regular(("x", 40, 0, 400), y)})
+    for other in "t", "wide":
+        with pytest.raises(ValueError, match="differ in axis 'x'"):
+            (book["a"] + book[other])[1, 0]
+
+
+def test_a_rebinned_axis_matches_the_one_that_was_booked_so(new_book):
+    book = new_book({"fine": regular(("x", 10, -0.3, 0.9)), "wide": regular(("x", 5, -0.3, 0.9))})
+    for name in book:
+        book[name].fill([0.0])
+    assert (book["fine"][::2j] + book["wide"]).values().tolist() == [0, 2, 0, 0, 0]
+
+
+def test_a_label_of_a_sum_follows_terms_that_get_it_later(new_book):
+    labelled = hist.Hist.new.StrCat([], name="c", growth=True).Reg(1, 0, 1, name="x").Double()
+    book = new_book({"a": labelled, "b": labelled})
+    book["a"].fill("tt", 0.5)
+    part = (book["a"] + book["b"])[{"c": "tt"}]
+    with book.task("both") as task:
+        for name in "ab":
+            task[name].fill("tt", 0.5)
+    assert part.sum() == 3
+
+
+def test_the_likelihood_counts_nan_as_overflow(new_book):
+    book = new_book(dict.fromkeys("ab", regular(("x", 2, 0, 2))), nanflow=["x"])
+    book["a"].fill([math.nan])
+    book["b"].fill([9.0])
+    assert book["a"].poisson_nll(book["b"], flow=True) == pytest.approx(1, rel=1e-15)
+
+
+def test_a_local_histogram_changes_in_place(device):
+    same = histogram = binfleet.Hist(regular(("x", 1, 0, 1)), device=device).fill([0.5])
+    assert histogram * 2 == histogram + histogram
+    histogram *= 6
+    histogram += histogram
+    histogram /= 4
+    assert same.fill([0.5]).values().tolist() == [4]
+
+
+def test_a_snapshot_that_lost_its_cells_is_refused(fleet, new_book, tmp_path):
+    book = new_book({"h": regular(("x", 1, 0, 1))})
+    book.snapshot(path := tmp_path / "cut.json")
+    snapshot = json.loads(path.read_text())
+    del snapshot["h"]["storage"]["values"]
+    path.write_text(json.dumps(snapshot))
+    with pytest.raises(ValueError, match="no cells"):
+        fleet.restore("cut", path)

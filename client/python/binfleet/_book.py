@@ -145,7 +145,7 @@ class Histogram(Fillable, Readable[Selection]):
         return _core.Spec(axes, booked.storage, booked.metadata)
 
     def _variances_lost(self) -> bool:
-        return False  # The fleet does not record whether fills had weights.
+        return False  # The fleet says so in each result's metadata.
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
         return self._book._open().core.read(_named(terms))

@@ -113,6 +113,24 @@ class Hist(Fillable, Readable["Hist"]):
             _cells.numbers(spec, words), _cells.numbers(spec, other_words)
         )
 
+    def __iadd__(self, other: Readable[Any]) -> Hist:
+        return self._become(self + other)
+
+    def __isub__(self, other: Readable[Any]) -> Hist:
+        return self._become(self - other)
+
+    def __imul__(self, factor: float) -> Hist:
+        return self._become(self * factor)
+
+    def __itruediv__(self, divisor: float) -> Hist:
+        return self._become(self / divisor)
+
+    def _become(self, other: Hist) -> Hist:
+        with self._lock:
+            self._template, self._weighted = other._template, other._weighted
+            self._core = other._core
+        return self
+
     def _terms(self) -> Terms:
         return (Term.whole(self),)
 
@@ -160,7 +178,10 @@ def _operands(terms: Terms) -> list[tuple[_core.LocalHistogram, _core.Term]]:
 
 def _read_contents(terms: Terms) -> tuple[Spec, _cells.Words, bool]:
     core, words = terms[0].source._read(terms)
-    return Spec._wrap(core), _cells.shaped(core, words), _terms.variances_lost(terms)
+    metadata = dict(core.metadata)
+    weighted = not metadata.pop("_variance_known", True) or _terms.variances_lost(terms)
+    spec = _core.Spec(core.copy_axes(), core.storage, metadata)
+    return Spec._wrap(spec), _cells.shaped(core, words), weighted
 
 
 def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Protocol, TypeAlias
 
 from binfleet import _cells, _core
@@ -72,6 +71,19 @@ def check_together(first: Terms, second: Terms) -> None:
         )
     if len(first[0].kept) != len(second[0].kept):
         raise ValueError(f"the operands have {len(first[0].kept)} and {len(second[0].kept)} axes")
+    # A later index may remove an axis on which they differ, and then the read could not tell.
+    pair = [first[0], second[0]]
+    _core.result_spec([_fixed_steps(t).to_core() for t in pair], [_as_doubles(t) for t in pair])
+
+
+def _fixed_steps(term: Term) -> Term:
+    """Leaves out the steps on growing axes, which need labels that only the fleet knows."""
+    axes = term.source._fill_spec()._axes
+    return Term(term.source, term.kept, tuple(s for s in term.steps if not axes[s[0]].growth))
+
+
+def _as_doubles(term: Term) -> _core.Spec:
+    return _core.Spec(term.source._fill_spec()._axes, _core.Storage.Double, {})
 
 
 def variances_lost(terms: Terms) -> bool:
@@ -102,16 +114,7 @@ def _step_by_label(terms: Terms, position: int, step: Step) -> Terms:
     keeping = _core.Term("", [(0, step._replace(action=action))], None, 1.0, False)
     labels = _core.result_spec([keeping], [united]).copy_axes()[0].labels
 
-    def narrow(term: Term, chosen: Iterable[int | str]) -> Term:
-        bins = tuple(Locator(LocatorKind.at, label) for label in chosen)
-        term = term.then(position, Step(Action.choose, bins))
-        return term.then(position, SUM) if step.removes_axis else term
-
-    owned = [(term, set(result_spec((term,)).copy_axes()[position].labels)) for term in terms]
-    shares = [[label for label in labels if label in own] for _, own in owned]
-    if step.removes_axis or list(dict.fromkeys(chain(*shares))) == labels:
-        return tuple(map(narrow, terms, shares))
-    # Labels are united in the order in which terms bring them. The empty terms keep the other
-    # axes' order, and a term for each label gives this axis the order that was asked for.
-    singles = [narrow(term, [label]) for label in labels for term, own in owned if label in own]
-    return (*(narrow(term, []) for term in terms), *singles)
+    # Every term gets every label, since it may have them by the time of the read.
+    choice = Step(Action.choose_any, tuple(Locator(LocatorKind.at, label) for label in labels))
+    chosen = (term.then(position, choice) for term in terms)
+    return tuple(term.then(position, SUM) if step.removes_axis else term for term in chosen)
