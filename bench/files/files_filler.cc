@@ -1,6 +1,6 @@
-// Fills the books that run.py makes.
+// Fills the books that files_bench.py makes.
 //
-//   files_filler ADDRESS big      gives every cell of big/h the weight that run.py expects
+//   files_filler ADDRESS big      gives every cell of big/h the weight that files_bench.py expects
 //   files_filler ADDRESS steady   fills steady/h until stdin ends, and prints when each task
 //   counted
 #include <algorithm>

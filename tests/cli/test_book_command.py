@@ -89,3 +89,8 @@ def test_uhi_fixtures(cli, book, shared_dir):
     ]:
         assert cause in cli.error("book", book, "--spec", folder / f"{name}.json")
     assert "5 histograms" in cli("book", book, "--spec", folder / "valid/empty_storage.json")
+
+
+def test_too_many_transformed_bins_are_refused(cli, book):
+    histograms = [f"h{i}=x:800000:1:10:log" for i in range(3)]
+    assert "transformed axes have 2400000 bins" in cli.error("book", book, *histograms)

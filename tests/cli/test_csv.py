@@ -153,3 +153,9 @@ def test_fractional_weight_for_int64(cli, book):
     assert "stdin:3: column 'w', for the weight of int64 histogram 'h'" in message
     assert "'0.5' is not an integer" in message
     assert "0 entries" in cli("show", book)
+
+
+def test_a_missing_value_in_a_file_of_one_column_is_no_empty_row(cli, book):
+    cli("book", book, "h=x:2:0:2")
+    assert ":3: column 'x'" in cli.error("fill", book, stdin=b'x\n0.5\n""\n1.5\n')
+    assert "counted 2 rows" in cli("fill", book, stdin=b"x\n0.5\n\n1.5\n")

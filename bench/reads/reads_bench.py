@@ -1,6 +1,6 @@
 """Times reads of a huge histogram that is built to cancel, and checks them by exact arithmetic.
 
-python bench/reads/run.py --device cuda --gigabytes 18
+python bench/reads/reads_bench.py --device cuda --gigabytes 18
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Times a snapshot and a merge of a full histogram, while another book is being filled.
 
-python bench/files/run.py --gigabytes 8 --device cuda
+python bench/files/files_bench.py --gigabytes 8 --device cuda
 """
 
 import argparse
