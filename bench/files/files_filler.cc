@@ -1,8 +1,7 @@
 // Fills the books that files_bench.py makes.
 //
 //   files_filler ADDRESS big      gives every cell of big/h the weight that files_bench.py expects
-//   files_filler ADDRESS steady   fills steady/h until stdin ends, and prints when each task
-//   counted
+//   files_filler ADDRESS steady   fills steady/h until stdin ends, and prints each commit's time
 #include <algorithm>
 #include <chrono>
 #include <future>
