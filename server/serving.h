@@ -36,8 +36,9 @@ grpc::Status ToGrpc(const absl::Status& status);
 // Moves a result into the answer.
 template <typename Message>
 grpc::Status Answer(absl::StatusOr<Message> result, Message* answer) {
-  if (result.ok()) *answer = *std::move(result);
-  return ToGrpc(result.status());
+  if (!result.ok()) return ToGrpc(result.status());
+  *answer = *std::move(result);
+  return grpc::Status::OK;
 }
 
 absl::Status CallerLeft();

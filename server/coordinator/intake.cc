@@ -181,7 +181,7 @@ absl::Status Intake::Translate(const Column& indices, std::span<const int64_t> s
     const auto* values = static_cast<const decltype(zero)*>(indices.data);
     uint64_t* cell = cells.data();
     for (size_t row = 0; row < indices.size; ++row) {
-      // A negative number wraps to beyond the limit.
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): a negative number wraps to beyond the limit.
       const auto index = static_cast<uint64_t>(values[row]);
       if (index >= limit) return Outside(absl::StrCat(+values[row]));
       for (const int64_t step : spread) {

@@ -96,7 +96,7 @@ void Journal::Append(BookNumber book, Changes changes) {
   AppendLocked(book, std::move(changes));
 }
 
-void Journal::AppendLocked(BookNumber book, Changes changes) {
+void Journal::AppendLocked(BookNumber book, Changes&& changes) {
   ++position_;
   for (auto& [worker, parts] : changes) {
     const auto found = queues_.find(worker);

@@ -82,7 +82,7 @@ class Journal {
     absl::CondVar offered;
   };
 
-  void AppendLocked(BookNumber book, Changes changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AppendLocked(BookNumber book, Changes&& changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool MayGo(const wire::Change& change) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   Lanes::iterator OldestLane(Queue& queue) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   bool HasApplied(WorkerId worker, BookNumber book, uint64_t position) const

@@ -18,7 +18,7 @@ Axis Transformed(Transform transform, int64_t bins, double start, double stop, d
 }
 
 // The axis with every choice of options that it allows.
-std::vector<Axis> WithOptions(Axis axis) {
+std::vector<Axis> WithOptions(const Axis& axis) {
   std::vector<Axis> axes;
   for (int options = 0; options < 16; ++options) {
     Axis variant = axis;
