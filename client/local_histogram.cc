@@ -17,6 +17,27 @@ bool TakesWholeBlocks(const Layout& layout, const Backend& backend) {
   return layout.cells_per_block() <= limit / layout.cell_bytes();
 }
 
+// The numbers that blocks have or will get. New ones are taken in only once their tiles are there.
+struct Proposal {
+  std::vector<uint64_t> numbers;
+  uint64_t new_blocks = 0;
+};
+
+Proposal ProposeNumbers(const Numbering<BlockLabels>& present,
+                        std::span<const BlockLabels> blocks) {
+  Proposal proposal;
+  for (const BlockLabels& labels : blocks) {
+    const std::optional<uint64_t> known = present.Find(labels);
+    proposal.numbers.push_back(known ? *known : present.size() + proposal.new_blocks++);
+  }
+  return proposal;
+}
+
+void InsertBlocks(const Layout& layout, Run blocks, TileSet& tiles) {
+  const uint64_t cells = layout.cells_per_block();
+  tiles.InsertCells({blocks.first * cells, blocks.count * cells}, layout.tile_shift());
+}
+
 std::vector<BlockLabels> BlocksOfBox(const Spec& spec, std::span<const Run> bins) {
   std::vector<BlockLabels> blocks = {{}};
   for (size_t axis = 0; axis < bins.size(); ++axis) {
@@ -89,20 +110,15 @@ absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word
   }
 
   const std::vector<BlockLabels> blocks = BlocksOfBox(present, bins);
-  std::vector<uint64_t> numbers;
-  uint64_t next = blocks_.size();
-  for (const BlockLabels& labels : blocks) {
-    const std::optional<uint64_t> known = blocks_.Find(labels);
-    numbers.push_back(known ? *known : next++);
+  const auto [numbers, new_blocks] = ProposeNumbers(blocks_, blocks);
+  if (blocks_.size() + new_blocks > layout_->max_blocks()) {
+    return Invalid("there are too many label combinations");
   }
-  if (next > layout_->max_blocks()) return Invalid("there are too many label combinations");
   const std::vector<Run> runs = CellsOfBox(*layout_, numbers, bins);
   TileSet tiles;
   for (const Run& run : runs) tiles.InsertCells(run, layout_->tile_shift());
-  if (next > blocks_.size() && TakesWholeBlocks(*layout_, *backend_)) {
-    const uint64_t size = layout_->cells_per_block();
-    tiles.InsertCells({blocks_.size() * size, (next - blocks_.size()) * size},
-                      layout_->tile_shift());
+  if (TakesWholeBlocks(*layout_, *backend_)) {
+    InsertBlocks(*layout_, {blocks_.size(), new_blocks}, tiles);
   }
   BF_RETURN_IF_ERROR(Reserve(tiles));
   for (const BlockLabels& labels : blocks) blocks_.Number(labels);
@@ -116,13 +132,7 @@ absl::Status LocalHistogram::Add(const Fill& fill) {
   BF_ASSIGN_OR_RETURN(const uint64_t magnitude, AddMagnitudes(magnitude_, resolved.magnitude()));
   BF_RETURN_IF_ERROR(CheckRoomForBlocks(*layout_, blocks_, resolved));
 
-  // New labels are taken in only once their tiles are there.
-  std::vector<uint64_t> numbers;
-  uint64_t new_blocks = 0;
-  for (const BlockLabels& labels : resolved.blocks()) {
-    const std::optional<uint64_t> known = blocks_.Find(labels);
-    numbers.push_back(known ? *known : blocks_.size() + new_blocks++);
-  }
+  const auto [numbers, new_blocks] = ProposeNumbers(blocks_, resolved.blocks());
   resolved.Renumber(numbers);
   BF_ASSIGN_OR_RETURN(const TileSet tiles, TouchedTiles(resolved.events(), new_blocks));
   BF_RETURN_IF_ERROR(Reserve(tiles));
@@ -135,10 +145,7 @@ absl::StatusOr<TileSet> LocalHistogram::TouchedTiles(const Events& events,
                                                      uint64_t new_blocks) const {
   TileSet tiles;
   if (TakesWholeBlocks(*layout_, *backend_)) {
-    const uint64_t cells = layout_->cells_per_block();
-    if (new_blocks > 0) {
-      tiles.InsertCells({blocks_.size() * cells, new_blocks * cells}, layout_->tile_shift());
-    }
+    InsertBlocks(*layout_, {blocks_.size(), new_blocks}, tiles);
     return tiles;
   }
   const size_t step = std::max<size_t>(kBinnedWeights / events.width, 1);

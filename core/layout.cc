@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "core/axis_name.h"
 #include "core/limits.h"
 #include "core/status.h"
 
@@ -136,11 +137,7 @@ absl::Status Layout::CheckAxes(std::span<const size_t> positions) const {
   return absl::OkStatus();
 }
 
-std::string Layout::DescribeAxis(size_t axis) const {
-  const std::string& name = axes()[axis].name;
-  if (name.empty() || !CheckText("", name).ok()) return absl::StrCat("axis ", axis);
-  return absl::StrCat("axis '", name, "'");
-}
+std::string Layout::DescribeAxis(size_t axis) const { return AxisName(axes()[axis].name, axis); }
 
 int64_t Layout::LabelIndex(size_t axis, const std::string& label) const {
   const auto found = tables_[axis].indices.find(label);

@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "core/axis_name.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -154,9 +155,7 @@ absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
   Spec spec = {.storage = static_cast<Storage>(message.storage())};
   for (const v1::Axis& axis_message : message.axes()) {
     absl::StatusOr<Axis> axis = Decode(axis_message);
-    const std::string& name = axis_message.name();
-    if (!axis.ok() && !name.empty()) return Annotate(axis.status(), "axis '", name, "'");
-    if (!axis.ok()) return Annotate(axis.status(), "axis ", spec.axes.size());
+    if (!axis.ok()) return Annotate(axis.status(), AxisName(axis_message.name(), spec.axes.size()));
     spec.axes.push_back(*std::move(axis));
   }
   BF_ASSIGN_OR_RETURN(spec.metadata, Decode(message.metadata()));

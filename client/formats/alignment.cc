@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "core/axis_name.h"
 #include "core/numbering.h"
 #include "core/same_ends.h"
 #include "core/status.h"
@@ -66,8 +67,7 @@ absl::Status Unite(Spec& into, const Spec& from) {
   }
   for (size_t i = 0; i < into.axes.size(); ++i) {
     Axis& axis = into.axes[i];
-    const std::string name =
-        axis.name.empty() ? absl::StrCat("axis ", i) : absl::StrCat("axis '", axis.name, "'");
+    const std::string name = AxisName(axis.name, i);
     if (const char* difference = FindDifference(axis, from.axes[i])) {
       return Invalid(name, " differs in its ", difference);
     }

@@ -63,9 +63,14 @@ v1::BookSummary KeptBook::Summarize() const {
   return summary;
 }
 
-absl::Status KeptBook::Check() const {
-  const absl::MutexLock lock(&mutex_);
-  return health_;
+KeepWaiting KeptBook::WhileWhole(KeepWaiting wait) const {
+  return [this, wait = std::move(wait)] {
+    {
+      const absl::MutexLock lock(&mutex_);
+      BF_RETURN_IF_ERROR(health_);
+    }
+    return wait();
+  };
 }
 
 absl::Status KeptBook::CheckWhole() const {

@@ -61,8 +61,9 @@ class KeptBook {
   v1::Book Describe() const;
   v1::BookSummary Summarize() const;
 
-  // Fails once the book has been damaged or closed, as everything below then does.
-  absl::Status Check() const;
+  // Waits while `wait` does, until the book is damaged or closed; then it fails, as everything
+  // below does. It must not outlive the book.
+  KeepWaiting WhileWhole(KeepWaiting wait) const;
 
   absl::StatusOr<Ledger::Standing> StandingOf(const Opening& opening) const;
   absl::StatusOr<size_t> LedgerSize() const;

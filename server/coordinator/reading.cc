@@ -39,13 +39,7 @@ absl::StatusOr<std::unique_ptr<Reading>> Reading::Open(KeptBook& book, std::span
 }
 
 Reading::Reading(KeptBook& book, Cut cut, Merger& merger, KeepWaiting wait)
-    : book_(book),
-      cut_(std::move(cut)),
-      merger_(merger),
-      wait_([&book, wait = std::move(wait)]() -> absl::Status {
-        BF_RETURN_IF_ERROR(book.Check());
-        return wait();
-      }) {}
+    : book_(book), cut_(std::move(cut)), merger_(merger), wait_(book.WhileWhole(std::move(wait))) {}
 
 const KeptHistogram& Reading::histogram(const Term& term) const {
   return **book_.Find(term.selection.histogram);

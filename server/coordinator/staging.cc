@@ -101,10 +101,7 @@ absl::StatusOr<v1::FillResponse> Staging::RunTask(const Source& source, const Ke
   if (standing != Ledger::Standing::kNew) return AnswerFor(standing);
 
   Task task(*this, *book);
-  const KeepWaiting while_open = [&]() -> absl::Status {
-    BF_RETURN_IF_ERROR(book->Check());
-    return wait();
-  };
+  const KeepWaiting while_open = book->WhileWhole(wait);
   while (true) {
     // Not reading on is what slows the client down.
     BF_RETURN_IF_ERROR(journal_.AwaitRoom(book->number(), while_open));
