@@ -15,6 +15,24 @@ void TileSet::Merge(const TileSet& other) {
   for (const auto& [word, bits] : other.words_) words_[word] |= bits;
 }
 
+bool TileSet::Contains(uint64_t tile) const {
+  const auto found = words_.find(tile / 64);
+  return found != words_.end() && (found->second >> (tile % 64) & 1) != 0;
+}
+
+bool TileSet::Overlaps(const TileSet& other) const {
+  return std::ranges::any_of(words_, [&other](const auto& word) {
+    const auto found = other.words_.find(word.first);
+    return found != other.words_.end() && (found->second & word.second) != 0;
+  });
+}
+
+uint64_t TileSet::Count() const {
+  uint64_t count = 0;
+  for (const auto& [word, bits] : words_) count += std::popcount(bits);
+  return count;
+}
+
 std::vector<uint64_t> TileSet::Without(const TileSet& other) const {
   std::vector<uint64_t> tiles;
   for (auto [word, bits] : words_) {

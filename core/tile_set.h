@@ -23,7 +23,10 @@ class TileSet {
   std::vector<uint64_t> Without(const TileSet& other) const;
 
   std::vector<uint64_t> Sorted() const { return Without({}); }
+  bool Contains(uint64_t tile) const;
+  bool Overlaps(const TileSet& other) const;
   bool empty() const { return words_.empty(); }
+  uint64_t Count() const;
 
  private:
   absl::flat_hash_map<uint64_t, uint64_t> words_;

@@ -3,6 +3,7 @@ add_library(binfleet_server
   lifetime.cc
   serving.cc
   coordinator/block_directory.cc
+  coordinator/booking.cc
   coordinator/catalog.cc
   coordinator/coalesce.cc
   coordinator/feeder.cc
