@@ -1,11 +1,31 @@
 #include "client/connection.h"
 
+#include <algorithm>
+#include <array>
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "core/status.h"
 #include "proto/backoff.h"
 
 namespace binfleet {
+namespace {
+
+// gRPC reports every failure to connect as UNAVAILABLE, so only its text tells them apart.
+bool FailedToConnect(const absl::Status& status, absl::string_view cause) {
+  return absl::StartsWith(status.message(), "failed to connect") &&
+         absl::StrContains(status.message(), cause);
+}
+
+// Trying again does not mend these.
+bool TlsRefused(const absl::Status& status) {
+  constexpr std::array kCauses = {"certificate verify failed", "is not in peer certificate",
+                                  "wrong version number"};
+  return std::ranges::any_of(kCauses,
+                             [&](const char* cause) { return FailedToConnect(status, cause); });
+}
+
+}  // namespace
 
 KeepWaiting Connection::wait() const {
   return [this] {
@@ -26,9 +46,18 @@ absl::Status Connection::Retry(const std::function<absl::Status()>& attempt,
           "--task-timeout or --read-timeout");
     }
     if (!absl::IsUnavailable(status)) return status;
+    if (TlsRefused(status)) {
+      return absl::UnauthenticatedError(absl::StrCat(
+          "what answers at ", channel_.address(),
+          " has no TLS, or is not the coordinator of the given ca.crt: ", status.message()));
+    }
     if (!first_failure) first_failure = absl::Now();
     if (absl::Now() - *first_failure >= options_.patience || (may_repeat && !may_repeat())) {
-      return Annotate(status, "the fleet at ", channel_.address(), " is unavailable");
+      const bool hung_up =
+          FailedToConnect(status, "Socket closed") || FailedToConnect(status, "reset by peer");
+      const bool may_want_tls = hung_up && channel_.credentials().authority.empty();
+      return Annotate(status, "the fleet at ", channel_.address(), " is unavailable",
+                      may_want_tls ? ", or is secured and takes its ca.crt (BINFLEET_TLS_CA)" : "");
     }
     BF_RETURN_IF_ERROR(backoff.Pause(wait()));
   }

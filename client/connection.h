@@ -14,7 +14,8 @@ namespace binfleet {
 class Connection {
  public:
   Connection(std::string address, ClientOptions options)
-      : channel_(std::move(address), "binfleet.v1.Fleet"), options_(std::move(options)) {}
+      : channel_(std::move(address), "binfleet.v1.Fleet", options.credentials),
+        options_(std::move(options)) {}
 
   const Channel& channel() const { return channel_; }
   const ClientOptions& options() const { return options_; }

@@ -61,7 +61,7 @@ BookSummary FromProto(const v1::BookSummary& message) {
 }  // namespace
 
 absl::StatusOr<Fleet> Fleet::Connect(const std::string& address, ClientOptions options) {
-  BF_RETURN_IF_ERROR(HostPort::Parse(address).status());
+  BF_RETURN_IF_ERROR(options.credentials.CheckFor(address));
   return Fleet(std::make_shared<Connection>(address, std::move(options)));
 }
 

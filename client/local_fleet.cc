@@ -40,7 +40,10 @@ std::vector<std::string> Command(const LocalFleetOptions& options, const char* r
     std::error_code ignored;  // Then running it fails, and says so.
     daemon = std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("binfleetd");
   }
-  return {daemon, role, "--log-level", options.log_level, "--parent", absl::StrCat(getpid())};
+  std::vector<std::string> command = {
+      daemon, role, "--log-level", options.log_level, "--parent", absl::StrCat(getpid())};
+  if (!options.credentials.empty()) command.push_back("--credentials=" + options.credentials);
+  return command;
 }
 
 // `earlier` workers have started on the device, of `sharing` in all.
@@ -78,6 +81,7 @@ absl::StatusOr<std::unique_ptr<LocalFleet>> LocalFleet::Start(const LocalFleetOp
   std::unique_ptr<LocalFleet> fleet(new LocalFleet);
   std::vector<std::string> command = Command(options, "coordinator");
   command.insert(command.end(), {"--listen", options.listen});
+  if (options.insecure) command.emplace_back("--insecure");
   command.insert(command.end(), options.coordinator_flags.begin(), options.coordinator_flags.end());
   BF_ASSIGN_OR_RETURN(fleet->coordinator_, Process::Start(std::move(command)));
   absl::StatusOr<std::string> address = fleet->coordinator_->AwaitReady();

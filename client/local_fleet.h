@@ -16,6 +16,9 @@ struct LocalFleetOptions {
   // "auto", "cpu", "cuda" (the host's GPUs in turn) or "cuda:N".
   std::string device = "auto";
   std::string listen = "127.0.0.1:0";
+  // The folder that `binfleet secure` made. Without it, listening beyond loopback takes `insecure`.
+  std::string credentials;
+  bool insecure = false;
   // For each worker. 0 shares `memory_share` of each device among the workers on it.
   uint64_t memory_bytes = 0;
   double memory_share = 0.8;

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "absl/time/time.h"
+#include "proto/credentials.h"
 
 namespace binfleet {
 
@@ -19,6 +20,8 @@ struct ClientOptions {
   // If set, the thread that waits for the fleet calls this ten times a second. Returning true ends
   // the call with CANCELLED.
   std::function<bool()> interrupted;
+  // For a secured fleet. Credentials::Load finds them in files or in the environment.
+  Credentials credentials;
 };
 
 }  // namespace binfleet

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "core/status.h"
@@ -34,7 +35,9 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(std::vector<std::string>
   std::vector<char*> arguments;
   AppendPointers(command, arguments);
   std::vector<char*> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!absl::StartsWith(*variable, "BINFLEET_")) variables.push_back(*variable);
+  }
   AppendPointers(environment, variables);  // getenv finds the first of a name.
 
   std::array<int, 2> pipe{};

@@ -14,7 +14,8 @@ namespace binfleet {
 // A daemon that this process started. Destroying the object stops it.
 class Process {
  public:
-  // `environment` holds NAME=VALUE pairs to add, for names that are not set already.
+  // `environment` holds NAME=VALUE pairs to add, for names that are not set already. No
+  // BINFLEET_ variable is passed on: it would be a client's token, or a flag for another fleet.
   static absl::StatusOr<std::unique_ptr<Process>> Start(std::vector<std::string> command,
                                                         std::vector<std::string> environment = {});
 

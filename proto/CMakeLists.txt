@@ -27,9 +27,11 @@ add_library(binfleet_proto
   cell_encoder.cc
   channel.cc
   column_codec.cc
+  credentials.cc
+  grants.cc
   selection_codec.cc
   spec_codec.cc
   ${generated})
 target_include_directories(binfleet_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(binfleet_proto
-  PUBLIC binfleet_core absl::synchronization gRPC::grpc++ protobuf::libprotobuf)
+  PUBLIC binfleet_core absl::synchronization gRPC::grpc++ protobuf::libprotobuf OpenSSL::Crypto)

@@ -1,5 +1,6 @@
 #include "proto/channel.h"
 
+#include <arpa/inet.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -11,6 +12,7 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "core/status.h"
 #include "google/protobuf/message_lite.h"
@@ -23,7 +25,7 @@
 namespace binfleet {
 namespace {
 
-std::shared_ptr<grpc::Channel> Open(const std::string& address) {
+std::shared_ptr<grpc::Channel> Open(const Channel& channel, const std::string& service) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   // A connection carries about 1 GB/s, so channels must not share one.
@@ -37,8 +39,13 @@ std::shared_ptr<grpc::Channel> Open(const std::string& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel("dns:///" + address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  std::shared_ptr<grpc::ChannelCredentials> transport = grpc::InsecureChannelCredentials();
+  if (const std::string& authority = channel.credentials().authority; !authority.empty()) {
+    transport = grpc::SslCredentials({.pem_root_certs = authority});
+    arguments.SetSslTargetNameOverride(service.ends_with(".Worker") ? kWorkerName
+                                                                    : kCoordinatorName);
+  }
+  return grpc::CreateCustomChannel("dns:///" + channel.address(), transport, arguments);
 }
 
 // This process's use of gRPC. A child hangs if it is forked while gRPC runs, and gRPC stops only
@@ -62,10 +69,10 @@ class Runtime {
   // The process was forked while gRPC ran. It must not touch gRPC, not even to free anything.
   bool broken() const { return broken_; }
 
-  Lease BeginCall(const Channel* owner) {
+  Lease BeginCall(const Channel* owner, const std::string& service) {
     const std::lock_guard lock(mutex_);
     std::shared_ptr<grpc::Channel>& channel = channels_[owner];
-    if (channel == nullptr) channel = Open(owner->address());
+    if (channel == nullptr) channel = Open(*owner, service);
     ++calls_;
     return {std::unique_ptr<Runtime, EndCall>(this), channel};
   }
@@ -136,14 +143,23 @@ absl::StatusOr<HostPort> HostPort::Parse(const std::string& address) {
 
 std::string HostPort::text() const { return absl::StrCat(host, ":", port); }
 
+bool HostPort::loopback() const {
+  in_addr address{};
+  if (inet_pton(AF_INET, host.c_str(), &address) == 1) {
+    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  return host == "[::1]" || absl::EqualsIgnoreCase(host, "localhost");
+}
+
 // Runs one operation at a time on a queue of its own.
 class Call::Impl {
  public:
-  Impl(Runtime::Lease lease, std::string method, KeepWaiting wait)
+  Impl(Runtime::Lease lease, std::string method, const std::string& token, KeepWaiting wait)
       : lease_(std::move(lease)),
         method_(std::move(method)),
         wait_(std::move(wait)),
         stub_(lease_.channel) {
+    if (!token.empty()) context_.AddMetadata("authorization", "Bearer " + token);
     // The metadata then travels with the first message, and starting has no event of its own.
     context_.set_initial_metadata_corked(true);
     stream_ = stub_.PrepareCall(&context_, method_, &queue_);
@@ -264,20 +280,25 @@ class Channel::Impl {
  public:
   std::string address;
   std::string service;
+  Credentials credentials;
 };
 
-Channel::Channel(std::string address, std::string service)
-    : impl_(new Impl{std::move(address), std::move(service)}) {}
+Channel::Channel(std::string address, std::string service, Credentials credentials)
+    : impl_(new Impl{std::move(address), std::move(service), std::move(credentials)}) {
+  if (!impl_->credentials.CheckFor(impl_->address).ok()) impl_->credentials.token.clear();
+}
 
 Channel::~Channel() { Runtime::Get().Close(this); }
 
 const std::string& Channel::address() const { return impl_->address; }
 
+const Credentials& Channel::credentials() const { return impl_->credentials; }
+
 Call Channel::Start(const char* method, KeepWaiting wait) const {
   if (Runtime::Get().broken()) return Call(nullptr);
-  return Call(std::make_unique<Call::Impl>(Runtime::Get().BeginCall(this),
+  return Call(std::make_unique<Call::Impl>(Runtime::Get().BeginCall(this, impl_->service),
                                            absl::StrCat("/", impl_->service, "/", method),
-                                           std::move(wait)));
+                                           impl_->credentials.token, std::move(wait)));
 }
 
 Call Channel::Send(const char* method, const google::protobuf::MessageLite& request,

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/waiting.h"
+#include "proto/credentials.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -23,6 +24,8 @@ Packet Pack(const google::protobuf::MessageLite& message);
 struct HostPort {
   static absl::StatusOr<HostPort> Parse(const std::string& address);
   std::string text() const;
+  // By its text alone, since a name could resolve differently the next time.
+  bool loopback() const;
 
   std::string host;
   int port = 0;
@@ -56,11 +59,13 @@ class Call {
 // A connection of its own to one service, made when first needed. Thread-safe.
 class Channel {
  public:
-  // `service` is a full name, such as "binfleet.v1.Fleet".
-  Channel(std::string address, std::string service);
+  // `service` is a full name, such as "binfleet.v1.Fleet". With TLS, the peer must have the
+  // certificate of the role that serves it. Without, a token goes to loopback only.
+  Channel(std::string address, std::string service, Credentials credentials);
   ~Channel();
 
   const std::string& address() const;
+  const Credentials& credentials() const;
 
   Call Start(const char* method, KeepWaiting wait) const;
 

@@ -1,6 +1,10 @@
 add_library(binfleet_server
   change_codec.cc
+  gate.cc
+  keyring.cc
   lifetime.cc
+  logging.cc
+  service.cc
   serving.cc
   coordinator/block_directory.cc
   coordinator/booking.cc
@@ -25,7 +29,10 @@ add_library(binfleet_server
   worker/stay.cc)
 target_link_libraries(binfleet_server
   PUBLIC binfleet_kernels binfleet_proto spdlog::spdlog
-  PRIVATE gRPC::grpc++_reflection)
+  PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json)
+if(gRPC_VERSION VERSION_LESS 1.65)
+  set_source_files_properties(logging.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_GRPC_HAS_LOG_HOOK)
+endif()
 
 add_executable(binfleetd main.cc)
 target_link_libraries(binfleetd PRIVATE binfleet_server CLI11::CLI11)

@@ -1,23 +1,41 @@
 // binfleetd: the coordinator and the worker.
+#include <algorithm>
 #include <cstdlib>
 #include <exception>
 #include <iostream>
+#include <iterator>
+#include <memory>
+#include <sstream>
 #include <string>
+#include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
 #include "server/coordinator/run_coordinator.h"
+#include "server/logging.h"
 #include "server/worker/run_worker.h"
-#include "spdlog/sinks/stdout_color_sinks.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
 namespace {
 
 struct DaemonOptions {
-  std::string log_level = "info";
+  LogOptions log;
   pid_t parent = 0;
+};
+
+// CLI11 would take a byte order mark for the start of a key.
+class FlagsFile final : public CLI::ConfigTOML {
+ public:
+  std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
+    const std::string text(std::istreambuf_iterator<char>(file), {});
+    std::istringstream clean(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+    return CLI::ConfigTOML::from_config(clean);
+  }
 };
 
 void AddSize(CLI::App& command, const std::string& name, uint64_t& bytes, const std::string& help) {
@@ -34,17 +52,31 @@ void AddSeconds(CLI::App& command, const std::string& name, double& seconds,
       ->option_text(absl::StrCat("SECONDS=", seconds));
 }
 
-CLI::App& AddRole(CLI::App& app, const std::string& name, const std::string& help,
-                  std::string& listen, DaemonOptions& options) {
-  CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("--listen", listen, "Where to serve; port 0 picks one")
-      ->option_text("HOST:PORT=" + listen);
-  command.add_option("--log-level", options.log_level, "What to log to stderr")
+void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& options) {
+  command.set_config("--config", "", "Flags as TOML, such as: log-level = \"debug\"")
+      ->option_text("FILE");
+  command.config_formatter(std::make_shared<FlagsFile>());
+  command.allow_config_extras(CLI::config_extras_mode::error);
+  command.add_option("--listen", serving.listen, "Where to serve; port 0 picks one")
+      ->option_text("HOST:PORT=" + serving.listen);
+  command
+      .add_option("--credentials", serving.credentials,
+                  "Use TLS and tokens, from the folder that `binfleet secure` made")
+      ->option_text("DIR");
+  command.add_flag("--insecure", serving.insecure, "Listen beyond loopback without --credentials");
+  command
+      .add_option("--idle-timeout", serving.idle_timeout_seconds,
+                  "Close a connection that has had no call for this long")
+      ->check(CLI::Range(1.0, 1e6))
+      ->option_text(absl::StrCat("SECONDS=", serving.idle_timeout_seconds));
+  command.add_option("--log-level", options.log.level, "What to log to stderr")
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+      ->capture_default_str();
+  command.add_option("--log-format", options.log.format, "json is one object a line")
+      ->check(CLI::IsMember({"text", "json"}))
       ->capture_default_str();
   command.add_option("--parent", options.parent, "Stop when this parent process ends")
       ->option_text("PID");
-  return command;
 }
 
 void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
@@ -52,12 +84,15 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
           "Memory for open tasks, all together (default 8GiB)");
   AddSize(command, "--backlog-limit", options.backlog_limit,
           "Fills wait while workers are this far behind (default 2GiB)");
+  command.add_option("--stream-limit", options.stream_limit, "Clients' calls that may be open")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
   AddSeconds(command, "--worker-timeout", options.worker_timeout_seconds,
              "Give a worker and its cells up after this much silence");
   AddSeconds(command, "--task-timeout", options.task_timeout_seconds,
              "Abandon a task whose client sends nothing for this long");
   AddSeconds(command, "--read-timeout", options.read_timeout_seconds,
-             "End a read whose client takes nothing for this long");
+             "End any other call whose client stalls for this long");
 }
 
 void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
@@ -79,22 +114,53 @@ void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
       ->check(CLI::Range(1, 4096));
 }
 
+// Puts the flags that the environment sets before `given`, which is in CLI11's reversed order. Its
+// own envname would rank them below the file, and in some versions passes over a wrong value.
+std::vector<std::string> WithEnvironment(const CLI::App& command, std::vector<std::string> given) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option == command.get_help_ptr()) continue;
+    for (const std::string& flag : option->get_lnames()) {
+      const std::string variable =
+          "BINFLEET_" + absl::StrReplaceAll(absl::AsciiStrToUpper(flag), {{"-", "_"}});
+      const char* value = std::getenv(variable.c_str());
+      if (value != nullptr && *value != '\0') given.push_back(absl::StrCat("--", flag, "=", value));
+    }
+  }
+  return given;
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("The servers of a binfleet. `binfleet up` starts them for you.", "binfleetd");
   app.set_version_flag("--version", std::string("binfleetd ") + kVersion);
   app.require_subcommand(1);
+  app.add_subcommand("coordinator", "Take fills and reads, and keep the ledgers");
+  app.add_subcommand("worker", "Hold cells on one device");
+  CLI11_PARSE(app, std::min(argc, 2), argv);
+  const CLI::App& chosen = *app.get_subcommands().front();
+  const std::string& role = chosen.get_name();
+
+  // A parser of its own, since CLI11 2.1 reads no file for a subcommand.
+  CLI::App command(chosen.get_description(), "binfleetd " + role);
+  command.option_defaults()->take_last();
+  command.footer("Each flag can also come from the environment: BINFLEET_LOG_LEVEL, and so on.");
   DaemonOptions daemon;
   CoordinatorOptions coordinator;
   WorkerOptions worker;
-  AddCoordinatorFlags(AddRole(app, "coordinator", "Take fills and reads, and keep the ledgers",
-                              coordinator.listen, daemon),
-                      coordinator);
-  AddWorkerFlags(AddRole(app, "worker", "Hold cells on one device", worker.listen, daemon), worker);
-  CLI11_PARSE(app, argc, argv);
+  if (role == "worker") {
+    AddCommonFlags(command, worker.serving, daemon);
+    AddWorkerFlags(command, worker);
+  } else {
+    AddCommonFlags(command, coordinator.serving, daemon);
+    AddCoordinatorFlags(command, coordinator);
+  }
+  try {
+    command.parse(WithEnvironment(
+        command, {std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 2)}));
+  } catch (const CLI::ParseError& error) {
+    return command.exit(error);
+  }
 
-  const std::string role = app.get_subcommands().front()->get_name();
-  spdlog::set_default_logger(spdlog::stderr_color_mt(role));
-  spdlog::set_level(spdlog::level::from_str(daemon.log_level));
+  StartLogging(role, daemon.log);
   // The system's Abseil is built with this on, and then walks a graph at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   Lifetime lifetime(daemon.parent);

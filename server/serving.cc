@@ -2,36 +2,113 @@
 
 #include <chrono>
 
-#include "core/status.h"
+#include "absl/strings/match.h"
 #include "grpc/health/v1/health.pb.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
-#include "grpcpp/health_check_service_interface.h"
-#include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server_builder.h"
+#include "grpcpp/support/server_interceptor.h"
 #include "proto/channel.h"
 
 namespace binfleet {
+namespace {
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::string& listen,
-                                                      const std::vector<grpc::Service*>& services,
-                                                      int max_message_bytes) {
-  BF_ASSIGN_OR_RETURN(HostPort bound, HostPort::Parse(listen));
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::health::v1::HealthCheckRequest::descriptor();  // Links it in, for reflection to find.
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  builder.AddListeningPort(listen, grpc::InsecureServerCredentials(), &bound.port);
-  builder.SetMaxReceiveMessageSize(max_message_bytes);
-  // Otherwise a second daemon would silently share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+namespace experimental = grpc::experimental;
+namespace health = grpc::health::v1;
+
+absl::Duration IdleTimeout(const Gate& gate) {
+  return absl::Seconds(gate.options().idle_timeout_seconds);
+}
+
+// gRPC's own would wait for ever for a request.
+class HealthService final : public Service {
+ public:
+  explicit HealthService(Gate& gate)
+      : Service("grpc.health.v1.Health", gate,
+                {.streams = &gate.public_streams(),
+                 .request = IdleTimeout(gate),
+                 .answer = IdleTimeout(gate)}) {
+    Serve("Check", {.scope = Need::Scope::kPublic}, &HealthService::Check);
+  }
+
+ private:
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): Serve takes members.
+  absl::StatusOr<health::HealthCheckResponse> Check(const Rpc& /*rpc*/,
+                                                    const health::HealthCheckRequest& request) {
+    if (!request.service().empty()) return absl::NotFoundError("ask with an empty service name");
+    health::HealthCheckResponse answer;
+    answer.set_status(health::HealthCheckResponse::SERVING);
+    return answer;
+  }
+};
+
+// Reflection's handler is gRPC's, so its calls are counted and timed from outside.
+class ReflectionLimit final : public experimental::Interceptor {
+ public:
+  struct Factory final : experimental::ServerInterceptorFactoryInterface {
+    explicit Factory(Gate& gate) : gate(gate) {}
+    Interceptor* CreateServerInterceptor(experimental::ServerRpcInfo* call) override {
+      if (call->method() == nullptr || !absl::StartsWith(call->method(), "/grpc.reflection.")) {
+        return nullptr;
+      }
+      return new ReflectionLimit(gate, call->server_context());
+    }
+    Gate& gate;
+  };
+
+  ReflectionLimit(Gate& gate, grpc::ServerContextBase* call)
+      : gate_(gate), call_(call), place_(gate.public_streams().Take()) {}
+
+  void Intercept(experimental::InterceptorBatchMethods* batch) override {
+    using Hook = experimental::InterceptionHookPoints;
+    if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA)) {
+      gate_.watchdog().Watch(call_, place_.ok() ? IdleTimeout(gate_) : absl::ZeroDuration());
+    }
+    if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_STATUS)) gate_.watchdog().Release(call_);
+    batch->Proceed();
+  }
+
+ private:
+  Gate& gate_;
+  grpc::ServerContextBase* const call_;
+  const absl::StatusOr<StreamLimit::Place> place_;
+};
+
+void LimitConnections(grpc::ServerBuilder& builder, absl::Duration idle_timeout) {
+  const int idle_ms = static_cast<int>(absl::ToInt64Milliseconds(idle_timeout));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, idle_ms);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, idle_ms);
   // Pings find peers whose host has gone, and the peers' own pings are no offence.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  for (grpc::Service* service : services) builder.RegisterService(service);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(Gate& gate,
+                                                      const std::vector<Service*>& services,
+                                                      int max_message_bytes) {
+  const std::string& listen = gate.options().listen;
+  BF_ASSIGN_OR_RETURN(HostPort bound, HostPort::Parse(listen));
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(listen, gate.listening(), &bound.port);
+  // Otherwise a second daemon would silently share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.SetMaxReceiveMessageSize(max_message_bytes);
+  // gRPC inflates a message whole before it looks at its size.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  LimitConnections(builder, IdleTimeout(gate));
+  std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
+  interceptors.push_back(std::make_unique<ReflectionLimit::Factory>(gate));
+  builder.experimental().SetInterceptorCreators(std::move(interceptors));
 
   std::unique_ptr<Server> server(new Server);
+  server->health_ = std::make_unique<HealthService>(gate);
+  builder.RegisterService(server->health_.get());
+  for (Service* service : services) builder.RegisterService(service);
   server->server_ = builder.BuildAndStart();
   if (server->server_ == nullptr) {
     return absl::UnavailableError(absl::StrCat(
@@ -45,19 +122,6 @@ Server::~Server() {
   if (server_ != nullptr) {
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
   }
-}
-
-grpc::Status ToGrpc(const absl::Status& status) {
-  // Messages quote the caller's text, and travel in trailers, which gRPC limits to 8 KiB.
-  constexpr size_t kMaxBytes = 2000;
-  return {static_cast<grpc::StatusCode>(status.code()),
-          std::string(status.message().substr(0, kMaxBytes))};
-}
-
-absl::Status CallerLeft() { return absl::CancelledError("the caller has left"); }
-
-KeepWaiting WhileCalled(const grpc::ServerContext* context) {
-  return [context] { return context->IsCancelled() ? CallerLeft() : absl::OkStatus(); };
 }
 
 }  // namespace binfleet

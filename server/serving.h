@@ -7,17 +7,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/waiting.h"
 #include "grpcpp/server.h"
-#include "grpcpp/server_context.h"
+#include "server/service.h"
 
 namespace binfleet {
 
-// Serves until it is destroyed, with health checks and reflection.
+// Serves until it is destroyed, with health checks and reflection, which need no token.
 class Server {
  public:
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const std::string& listen,
-                                                       const std::vector<grpc::Service*>& services,
+  static absl::StatusOr<std::unique_ptr<Server>> Start(Gate& gate,
+                                                       const std::vector<Service*>& services,
                                                        int max_message_bytes);
   ~Server();
 
@@ -27,24 +26,10 @@ class Server {
  private:
   Server() = default;
 
+  std::unique_ptr<Service> health_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
 };
-
-grpc::Status ToGrpc(const absl::Status& status);
-
-// Moves a result into the answer.
-template <typename Message>
-grpc::Status Answer(absl::StatusOr<Message> result, Message* answer) {
-  if (!result.ok()) return ToGrpc(result.status());
-  *answer = *std::move(result);
-  return grpc::Status::OK;
-}
-
-absl::Status CallerLeft();
-
-// Waits for as long as the caller does.
-KeepWaiting WhileCalled(const grpc::ServerContext* context);
 
 }  // namespace binfleet
 

@@ -1,5 +1,7 @@
 add_executable(binfleet
+  access_commands.cc
   book_commands.cc
+  certificates.cc
   chart.cc
   demo.cc
   file_commands.cc
@@ -12,5 +14,5 @@ add_executable(binfleet
   stop_signal.cc
   text.cc
   up.cc)
-target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11)
+target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11 OpenSSL::Crypto)
 add_dependencies(binfleet binfleetd)

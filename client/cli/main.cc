@@ -7,6 +7,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_format.h"
+#include "client/cli/access_commands.h"
 #include "client/cli/commands.h"
 #include "client/cli/inline_spec.h"
 #include "client/cli/stop_signal.h"
@@ -57,6 +58,7 @@ class CommandLine {
     AddFiles();
     AddListings();
     AddRemovals();
+    AddAccess();
   }
 
   int Run(int argc, char** argv) {
@@ -86,15 +88,24 @@ class CommandLine {
   CLI::App& AddClient(const char* name, const char* help,
                       const std::function<absl::Status(const Fleet&)>& action) {
     CLI::App& command = AddCommand(name, help, [this, action]() -> absl::Status {
-      BF_ASSIGN_OR_RETURN(const Fleet probe, Fleet::Connect(address_, {.patience = kPatience}));
+      BF_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(tls_ca_, token_file_));
+      BF_ASSIGN_OR_RETURN(
+          const Fleet probe,
+          Fleet::Connect(address_, {.patience = kPatience, .credentials = credentials}));
       BF_RETURN_IF_ERROR(probe.GetStatus().status());
-      BF_ASSIGN_OR_RETURN(const Fleet fleet,
-                          Fleet::Connect(address_, {.interrupted = StopRequested}));
+      BF_ASSIGN_OR_RETURN(
+          const Fleet fleet,
+          Fleet::Connect(address_, {.interrupted = StopRequested, .credentials = credentials}));
       return action(fleet);
     });
     command.add_option("--address", address_, "The coordinator. Default: BINFLEET_ADDRESS")
         ->type_name("HOST:PORT")
         ->capture_default_str();
+    command.add_option("--tls-ca", tls_ca_, "A secured fleet's ca.crt. Default: BINFLEET_TLS_CA")
+        ->type_name("FILE");
+    command
+        .add_option("--token-file", token_file_, "Default: BINFLEET_TOKEN or BINFLEET_TOKEN_FILE")
+        ->type_name("FILE");
     return command;
   }
 
@@ -114,6 +125,9 @@ class CommandLine {
     up.add_option("--listen", up_.listen, "Port 0 picks a free one")
         ->type_name("HOST:PORT")
         ->capture_default_str();
+    up.add_option("--credentials", up_.credentials, "Use TLS and tokens, as `secure` made them")
+        ->type_name("DIR");
+    up.add_flag("--insecure", up_.insecure, "Listen beyond loopback without --credentials");
     up.add_option("--memory", up_.memory_bytes, "For each worker's cells, such as 2GiB")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
         ->type_name("SIZE");
@@ -220,10 +234,37 @@ class CommandLine {
     for (CLI::App* command : {&reset, &remove}) command->add_option("BOOK", name_)->required();
   }
 
+  void AddAccess() {
+    CLI::App& secure = AddCommand("secure", "Make the certificates and tokens for a fleet",
+                                  [this] { return RunSecure(secure_); });
+    secure.add_option("DIR", secure_.folder, "A new or empty folder")->required();
+    secure
+        .add_option("--host", secure_.hosts, "The coordinator, for plain gRPC clients; may repeat")
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    secure.add_option("--days", secure_.days, "How long the certificates hold")
+        ->check(CLI::Range(1, 36500))
+        ->capture_default_str();
+    CLI::App& token = AddCommand("token", "Add a token to a fleet's credentials",
+                                 [this] { return RunToken(token_); });
+    token.add_option("DIR", token_.folder, "The folder that `secure` made")->required();
+    token.add_option("NAME", token_.name, "The token goes into DIR/NAME.token")->required();
+    AddChoice(token, "--right", token_.right,
+              {{"read", Right::kRead}, {"fill", Right::kFill}, {"admin", Right::kAdmin}},
+              "fill includes read, and admin both")
+        ->required();
+    token.add_option("--prefix", token_.prefixes, "Only books whose name starts so; may repeat")
+        ->allow_extra_args(false);
+  }
+
   CLI::App app_{"Histograms in a fleet of GPU or CPU workers.", "binfleet"};
   std::map<const CLI::App*, std::function<absl::Status()>> actions_;
 
   std::string address_ = DefaultAddress();
+  std::string tls_ca_;
+  std::string token_file_;
+  SecureArguments secure_;
+  TokenArguments token_;
   LocalFleetOptions demo_;
   LocalFleetOptions up_ = {.listen = kDefaultAddress};
   BookArguments book_;

@@ -145,9 +145,21 @@ void BindFiles(nb::module_& module) {
 }
 
 void BindConnection(nb::module_& module) {
-  module.def("connect", [](const std::string& address, double patience) {
-    const ClientOptions options = {.patience = absl::Seconds(patience), .interrupted = Interrupted};
+  module.def("connect", [](const std::string& address, double patience,
+                           const std::string& authority, const std::string& token) {
+    const ClientOptions options = {.patience = absl::Seconds(patience),
+                                   .interrupted = Interrupted,
+                                   .credentials = {authority, token}};
     return ValueOf([&] { return Fleet::Connect(address, options); });
+  });
+  module.def("read_authority", [](const nb::bytes& file) {
+    const std::string path = ToPath(file);
+    return ValueOf([&] { return ReadAuthority(path); });
+  });
+  module.def("find_token", [](const nb::bytes& file) {
+    // With the GIL, so that no other thread changes the environment meanwhile.
+    absl::StatusOr<std::string> found = FindToken(ToPath(file));
+    return ValueOf([&] { return found; });
   });
   nb::class_<Fleet>(module, "Fleet")
       .def("create_book",
@@ -185,10 +197,13 @@ void BindFleet(nb::module_& module) {
   BindFiles(module);
   module.def("start_fleet",
              [](const std::string& daemon, int workers, const std::string& device,
-                const std::string& listen, uint64_t memory, const std::string& log_level) {
+                const std::string& listen, uint64_t memory, const std::string& log_level,
+                const nb::bytes& credentials, bool insecure) {
                const LocalFleetOptions options = {.workers = workers,
                                                   .device = device,
                                                   .listen = listen,
+                                                  .credentials = ToPath(credentials),
+                                                  .insecure = insecure,
                                                   .memory_bytes = memory,
                                                   .log_level = log_level,
                                                   .daemon = daemon};

@@ -11,7 +11,8 @@ namespace binfleet {
 
 // The coordinator's parts. Each uses only those above it.
 struct Coordinator {
-  explicit Coordinator(const CoordinatorOptions& options) : options(options) {}
+  Coordinator(const CoordinatorOptions& options, const Credentials& credentials)
+      : options(options), registry(roster, journal, catalog, credentials) {}
 
   v1::FleetStatus Describe() const {
     v1::FleetStatus status;
@@ -39,7 +40,7 @@ struct Coordinator {
   Catalog catalog{roster, journal};
   Staging staging{catalog, journal, options.staging_limit};
   Merger merger;
-  Registry registry{roster, journal, catalog};
+  Registry registry;
 };
 
 }  // namespace binfleet

@@ -2,15 +2,16 @@
 #define BINFLEET_SERVER_COORDINATOR_OPTIONS_H_
 
 #include <cstdint>
-#include <string>
 
 #include "core/version.h"
+#include "server/serving_options.h"
 
 namespace binfleet {
 
 // server/main.cc explains each, as a flag.
 struct CoordinatorOptions {
-  std::string listen = kDefaultAddress;
+  ServingOptions serving = {.listen = kDefaultAddress};
+  int stream_limit = 8192;
   uint64_t staging_limit = uint64_t{8} << 30;
   uint64_t backlog_limit = uint64_t{2} << 30;
   double worker_timeout_seconds = 20;

@@ -12,13 +12,13 @@ namespace binfleet {
 namespace {
 
 // A worker that gives a wrong address must learn it now, before it is trusted with cells.
-absl::Status CallBack(const wire::RegisterRequest& registration) {
+absl::Status CallBack(const wire::RegisterRequest& registration, const Credentials& credentials) {
   BF_RETURN_IF_ERROR(HostPort::Parse(registration.address()).status());
   wire::ApplyRequest nothing;
   nothing.mutable_membership()->set_incarnation(registration.incarnation());
   wire::ApplyResponse answer;
   const absl::Status status =
-      Member(nothing.membership(), registration)
+      Member(nothing.membership(), registration, credentials)
           .channel.Unary("Apply", nothing, answer,
                          WaitAtMost(kAwayAfter / 2, absl::UnavailableError("no answer")));
   return Annotate(status, "the coordinator cannot call this worker at ", registration.address());
@@ -27,7 +27,7 @@ absl::Status CallBack(const wire::RegisterRequest& registration) {
 }  // namespace
 
 absl::StatusOr<wire::Membership> Registry::Register(const wire::RegisterRequest& request) {
-  BF_RETURN_IF_ERROR(CallBack(request));
+  BF_RETURN_IF_ERROR(CallBack(request, credentials_));
   const absl::MutexLock lock(&mutex_);
   for (const Roster::Entry& entry : roster_.List()) {
     const Member& known = *entry.member;
@@ -38,7 +38,7 @@ absl::StatusOr<wire::Membership> Registry::Register(const wire::RegisterRequest&
   membership.set_fleet(fleet_);
   membership.set_worker(++last_id_);
   membership.set_incarnation(request.incarnation());
-  auto member = std::make_shared<const Member>(membership, request);
+  auto member = std::make_shared<const Member>(membership, request, credentials_);
   const auto damage = [this](BookNumber number, const std::string& cause) {
     for (const BookPtr& book : catalog_.List()) {
       if (book->number() == number) book->Damage(cause);

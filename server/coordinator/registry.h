@@ -15,8 +15,11 @@ namespace binfleet {
 // goes damages the books that it held tiles of. Thread-safe.
 class Registry {
  public:
-  Registry(Roster& roster, Journal& journal, const Catalog& catalog)
-      : roster_(roster), journal_(journal), catalog_(catalog) {}
+  Registry(Roster& roster, Journal& journal, const Catalog& catalog, Credentials credentials)
+      : roster_(roster),
+        journal_(journal),
+        catalog_(catalog),
+        credentials_(std::move(credentials)) {}
 
   absl::StatusOr<wire::Membership> Register(const wire::RegisterRequest& request);
   absl::Status Heartbeat(const wire::Membership& membership);
@@ -31,6 +34,7 @@ class Registry {
   Roster& roster_;
   Journal& journal_;
   const Catalog& catalog_;
+  const Credentials credentials_;  // For calls to workers.
   const uint64_t fleet_ = RandomId();
 
   absl::Mutex mutex_;  // Taken before all others.

@@ -8,10 +8,11 @@
 
 namespace binfleet {
 
-Member::Member(wire::Membership membership, wire::RegisterRequest registration)
+Member::Member(wire::Membership membership, wire::RegisterRequest registration,
+               Credentials credentials)
     : membership(std::move(membership)),
       registration(std::move(registration)),
-      channel(this->registration.address(), "binfleet.worker.v1.Worker") {}
+      channel(this->registration.address(), "binfleet.worker.v1.Worker", std::move(credentials)) {}
 
 bool Member::has_gpu() const { return registration.device().starts_with("cuda"); }
 

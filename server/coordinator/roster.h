@@ -18,7 +18,7 @@ using WorkerId = uint32_t;
 
 // What stays the same while a worker is in the fleet.
 struct Member {
-  Member(wire::Membership membership, wire::RegisterRequest registration);
+  Member(wire::Membership membership, wire::RegisterRequest registration, Credentials credentials);
 
   WorkerId id() const { return membership.worker(); }
   bool has_gpu() const;

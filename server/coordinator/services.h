@@ -1,152 +1,165 @@
-// The coordinator's RPC handlers. They only connect gRPC's streams and statuses to its parts.
+// The coordinator's RPC handlers, and the right that each needs. They only connect calls to its
+// parts.
 #ifndef BINFLEET_SERVER_COORDINATOR_SERVICES_H_
 #define BINFLEET_SERVER_COORDINATOR_SERVICES_H_
 
-#include "binfleet/v1/fleet.grpc.pb.h"
-#include "binfleet/worker/v1/worker.grpc.pb.h"
-#include "core/status.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/coordinator.h"
 #include "server/coordinator/likelihood_reader.h"
 #include "server/coordinator/reader.h"
-#include "server/coordinator/watchdog.h"
-#include "server/serving.h"
+#include "server/service.h"
 
 namespace binfleet {
 
-class FleetService final : public v1::Fleet::Service {
+inline CallLimits LimitsOf(const CoordinatorOptions& options, StreamLimit* streams) {
+  return {.streams = streams,
+          .request = absl::Seconds(options.read_timeout_seconds),
+          .next_request = absl::Seconds(options.task_timeout_seconds),
+          .answer = absl::Seconds(options.read_timeout_seconds)};
+}
+
+class FleetService final : public Service {
  public:
-  using Context = grpc::ServerContext;
-
-  FleetService(Coordinator& coordinator, Watchdog& watchdog)
-      : coordinator_(coordinator), catalog_(coordinator.catalog), watchdog_(watchdog) {}
-
-  grpc::Status CreateBook(Context* /*context*/, const v1::CreateBookRequest* request,
-                          v1::Book* answer) override {
-    return Describe(catalog_.Create(*request), answer);
-  }
-
-  grpc::Status GetBook(Context* /*context*/, const v1::GetBookRequest* request,
-                       v1::Book* answer) override {
-    return Describe(catalog_.Find(request->book()), answer);
-  }
-
-  grpc::Status ListBooks(Context* context, const v1::ListBooksRequest* /*request*/,
-                         grpc::ServerWriter<v1::BookSummary>* writer) override {
-    const Sink<v1::BookSummary> sink = SinkOf(context, writer);
-    for (const BookPtr& book : catalog_.List()) {
-      if (const absl::Status sent = sink(book->Summarize()); !sent.ok()) return ToGrpc(sent);
-    }
-    return grpc::Status::OK;
-  }
-
-  grpc::Status ResetBook(Context* /*context*/, const v1::ResetBookRequest* request,
-                         v1::Book* answer) override {
-    return Describe(catalog_.Reset(request->book()), answer);
-  }
-
-  grpc::Status DeleteBook(Context* /*context*/, const v1::DeleteBookRequest* request,
-                          v1::DeleteBookResponse* /*answer*/) override {
-    return ToGrpc(catalog_.Delete(request->book()));
-  }
-
-  grpc::Status Fill(Context* context, grpc::ServerReader<v1::FillRequest>* reader,
-                    v1::FillResponse* answer) override {
-    const absl::Duration limit = absl::Seconds(coordinator_.options.task_timeout_seconds);
-    const auto source = [&](v1::FillRequest& request) {
-      return watchdog_.Guard(context, limit, [&] { return reader->Read(&request); });
-    };
-    return Answer(coordinator_.staging.RunTask(source, WhileCalled(context)), answer);
-  }
-
-  grpc::Status FindTask(Context* /*context*/, const v1::FindTaskRequest* request,
-                        v1::FindTaskResponse* answer) override {
-    return WithBook(request->book(), [&](const KeptBook& book) -> absl::Status {
-      BF_ASSIGN_OR_RETURN(const auto standing, book.StandingOf({{FromProto(request->key())}}));
-      answer->set_counted(standing != Ledger::Standing::kNew);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status ListTasks(Context* context, const v1::ListTasksRequest* request,
-                         grpc::ServerWriter<v1::TaskKeys>* writer) override {
-    return WithBook(request->book(), [&](const KeptBook& book) -> absl::Status {
-      BF_ASSIGN_OR_RETURN(const size_t size, book.LedgerSize());
-      return ReadLedger(book, size, SinkOf(context, writer));
-    });
-  }
-
-  grpc::Status Read(Context* context, const v1::ReadRequest* request,
-                    grpc::ServerWriter<v1::ReadResponse>* writer) override {
-    return WithBook(request->book(), [&](KeptBook& book) {
-      return ReadBook(book, *request, coordinator_.merger, SinkOf(context, writer),
-                      WhileCalled(context));
-    });
-  }
-
-  grpc::Status PoissonNll(Context* context, const v1::PoissonNllRequest* request,
-                          v1::PoissonNllResponse* answer) override {
-    return WithBook(request->book(), [&](KeptBook& book) -> absl::Status {
-      BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(book, *request, coordinator_.merger,
-                                                             WhileCalled(context)));
-      answer->set_value(value);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::Status GetStatus(Context* /*context*/, const v1::GetStatusRequest* /*request*/,
-                         v1::FleetStatus* answer) override {
-    *answer = coordinator_.Describe();
-    return grpc::Status::OK;
+  FleetService(Coordinator& coordinator, Gate& gate)
+      : Service("binfleet.v1.Fleet", gate, LimitsOf(coordinator.options, &streams_)),
+        coordinator_(coordinator),
+        catalog_(coordinator.catalog),
+        streams_(coordinator.options.stream_limit, "the coordinator's --stream-limit") {
+    constexpr Need::Scope kSomeBook = Need::Scope::kSomeBook;
+    Serve("CreateBook", {Right::kFill, kSomeBook}, &FleetService::CreateBook);
+    Serve("GetBook", {Right::kRead}, &FleetService::GetBook);
+    Serve("ListBooks", {Right::kRead, kSomeBook}, &FleetService::ListBooks);
+    Serve("ResetBook", {Right::kAdmin}, &FleetService::ResetBook);
+    Serve("DeleteBook", {Right::kAdmin}, &FleetService::DeleteBook);
+    Serve("Fill", {Right::kFill}, &FleetService::Fill);
+    Serve("FindTask", {Right::kRead}, &FleetService::FindTask);
+    Serve("ListTasks", {Right::kRead}, &FleetService::ListTasks);
+    Serve("Read", {Right::kRead}, &FleetService::Read);
+    Serve("PoissonNll", {Right::kRead}, &FleetService::PoissonNll);
+    Serve("GetStatus", {Right::kRead, kSomeBook}, &FleetService::GetStatus);
+    Serve("DrainWorker", {Right::kAdmin}, &FleetService::DrainWorker);
+    Serve("RetireWorker", {Right::kAdmin}, &FleetService::RetireWorker);
   }
 
  private:
-  static grpc::Status Describe(const absl::StatusOr<BookPtr>& book, v1::Book* answer) {
-    if (book.ok()) *answer = (*book)->Describe();
-    return ToGrpc(book.status());
+  absl::StatusOr<v1::Book> CreateBook(const Rpc& rpc, const v1::CreateBookRequest& request) {
+    // A restore that fails has to delete its book again.
+    const Right right = request.restore() ? Right::kAdmin : Right::kFill;
+    BF_RETURN_IF_ERROR(rpc.caller().Require(right, request.name()));
+    return Describe(catalog_.Create(request));
   }
 
-  template <typename Action>
-  grpc::Status WithBook(const v1::BookRef& ref, const Action& action) {
-    const absl::StatusOr<BookPtr> book = catalog_.Find(ref);
-    return ToGrpc(book.ok() ? action(**book) : book.status());
+  absl::StatusOr<v1::Book> GetBook(const Rpc& /*rpc*/, const v1::GetBookRequest& request) {
+    return Describe(catalog_.Find(request.book()));
   }
 
-  template <typename Message>
-  Sink<Message> SinkOf(Context* context, grpc::ServerWriter<Message>* writer) {
-    return [this, context, writer](const Message& message) {
-      const absl::Duration limit = absl::Seconds(coordinator_.options.read_timeout_seconds);
-      const bool sent = watchdog_.Guard(context, limit, [&] { return writer->Write(message); });
-      return sent ? absl::OkStatus() : CallerLeft();
-    };
+  absl::Status ListBooks(const Rpc& rpc, const v1::ListBooksRequest& /*request*/,
+                         const Send<v1::BookSummary>& send) {
+    for (const BookPtr& book : catalog_.List()) {
+      if (!rpc.caller().May(Right::kRead, book->ref().name)) continue;
+      BF_RETURN_IF_ERROR(send(book->Summarize()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<v1::Book> ResetBook(const Rpc& /*rpc*/, const v1::ResetBookRequest& request) {
+    return Describe(catalog_.Reset(request.book()));
+  }
+
+  absl::StatusOr<v1::DeleteBookResponse> DeleteBook(const Rpc& /*rpc*/,
+                                                    const v1::DeleteBookRequest& request) {
+    BF_RETURN_IF_ERROR(catalog_.Delete(request.book()));
+    return v1::DeleteBookResponse();
+  }
+
+  absl::StatusOr<v1::FillResponse> Fill(const Rpc& rpc, const Receive<v1::FillRequest>& receive) {
+    return coordinator_.staging.RunTask(receive, rpc.wait());
+  }
+
+  absl::StatusOr<v1::FindTaskResponse> FindTask(const Rpc& /*rpc*/,
+                                                const v1::FindTaskRequest& request) {
+    BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
+    BF_ASSIGN_OR_RETURN(const auto standing, book->StandingOf({{FromProto(request.key())}}));
+    v1::FindTaskResponse answer;
+    answer.set_counted(standing != Ledger::Standing::kNew);
+    return answer;
+  }
+
+  absl::Status ListTasks(const Rpc& /*rpc*/, const v1::ListTasksRequest& request,
+                         const Send<v1::TaskKeys>& send) {
+    BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
+    BF_ASSIGN_OR_RETURN(const size_t size, book->LedgerSize());
+    return ReadLedger(*book, size, send);
+  }
+
+  absl::Status Read(const Rpc& rpc, const v1::ReadRequest& request,
+                    const Send<v1::ReadResponse>& send) {
+    BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
+    return ReadBook(*book, request, coordinator_.merger, send, rpc.wait());
+  }
+
+  absl::StatusOr<v1::PoissonNllResponse> PoissonNll(const Rpc& rpc,
+                                                    const v1::PoissonNllRequest& request) {
+    BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
+    BF_ASSIGN_OR_RETURN(const double value,
+                        ReadLikelihood(*book, request, coordinator_.merger, rpc.wait()));
+    v1::PoissonNllResponse answer;
+    answer.set_value(value);
+    return answer;
+  }
+
+  absl::StatusOr<v1::FleetStatus> GetStatus(const Rpc& /*rpc*/,
+                                            const v1::GetStatusRequest& /*request*/) {
+    return coordinator_.Describe();
+  }
+
+  absl::StatusOr<v1::DrainWorkerResponse> DrainWorker(const Rpc& /*rpc*/,
+                                                      const v1::DrainWorkerRequest& /*request*/) {
+    return absl::UnimplementedError("this coordinator cannot drain a worker");
+  }
+
+  absl::StatusOr<v1::RetireWorkerResponse> RetireWorker(
+      const Rpc& /*rpc*/, const v1::RetireWorkerRequest& /*request*/) {
+    return absl::UnimplementedError("this coordinator cannot retire a worker");
+  }
+
+  static absl::StatusOr<v1::Book> Describe(const absl::StatusOr<BookPtr>& book) {
+    if (!book.ok()) return book.status();
+    return (*book)->Describe();
   }
 
   Coordinator& coordinator_;
   Catalog& catalog_;
-  Watchdog& watchdog_;
+  StreamLimit streams_;
 };
 
-class RegistryService final : public wire::Registry::Service {
+// Its calls do not count towards the --stream-limit, so clients cannot keep heartbeats out.
+class RegistryService final : public Service {
  public:
-  explicit RegistryService(Registry& registry) : registry_(registry) {}
-
-  grpc::Status Register(grpc::ServerContext* /*context*/, const wire::RegisterRequest* request,
-                        wire::Membership* answer) override {
-    return Answer(registry_.Register(*request), answer);
-  }
-
-  grpc::Status Heartbeat(grpc::ServerContext* /*context*/, const wire::Membership* request,
-                         wire::Done* /*answer*/) override {
-    return ToGrpc(registry_.Heartbeat(*request));
-  }
-
-  grpc::Status Leave(grpc::ServerContext* /*context*/, const wire::Membership* request,
-                     wire::Done* /*answer*/) override {
-    registry_.Leave(*request);
-    return grpc::Status::OK;
+  RegistryService(Coordinator& coordinator, Gate& gate)
+      : Service("binfleet.worker.v1.Registry", gate, LimitsOf(coordinator.options, nullptr)),
+        registry_(coordinator.registry) {
+    Serve("Register", {Right::kWorker}, &RegistryService::Register);
+    Serve("Heartbeat", {Right::kWorker}, &RegistryService::Heartbeat);
+    Serve("Leave", {Right::kWorker}, &RegistryService::Leave);
   }
 
  private:
+  absl::StatusOr<wire::Membership> Register(const Rpc& /*rpc*/,
+                                            const wire::RegisterRequest& request) {
+    return registry_.Register(request);
+  }
+
+  absl::StatusOr<wire::Done> Heartbeat(const Rpc& /*rpc*/, const wire::Membership& request) {
+    BF_RETURN_IF_ERROR(registry_.Heartbeat(request));
+    return wire::Done();
+  }
+
+  absl::StatusOr<wire::Done> Leave(const Rpc& /*rpc*/, const wire::Membership& request) {
+    registry_.Leave(request);
+    return wire::Done();
+  }
+
   Registry& registry_;
 };
 

@@ -9,6 +9,7 @@
 #include "core/status.h"
 #include "proto/channel.h"
 #include "server/heartbeat.h"
+#include "server/serving.h"
 #include "server/worker/worker_service.h"
 #include "spdlog/spdlog.h"
 
@@ -18,9 +19,9 @@ namespace {
 // Keeps a worker in the fleet.
 class Registration {
  public:
-  Registration(const std::string& coordinator, wire::RegisterRequest request, Backend& backend,
-               WorkerService& service)
-      : registry_(coordinator, wire::Registry::service_full_name()),
+  Registration(const std::string& coordinator, const Credentials& credentials,
+               wire::RegisterRequest request, Backend& backend, WorkerService& service)
+      : registry_(coordinator, "binfleet.worker.v1.Registry", credentials),
         request_(std::move(request)),
         backend_(backend),
         service_(service) {
@@ -36,13 +37,14 @@ class Registration {
   const Stay& stay() const { return *stay_; }
 
   // Registers, or sends a heartbeat.
-  void Renew() {
+  absl::Status Renew() {
     const absl::Status status = membership_ ? Beat() : Register();
     // The first miss may be a coordinator that is stopping together with its workers.
     misses_ = status.ok() ? 0 : misses_ + 1;
     if (misses_ == 2) {
       spdlog::warn("waiting for the coordinator at {}: {}", registry_.address(), status.ToString());
     }
+    return status;
   }
 
  private:
@@ -104,24 +106,30 @@ absl::StatusOr<std::string> Advertised(const std::string& listening, const std::
 
 absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime) {
   BF_RETURN_IF_ERROR(HostPort::Parse(options.coordinator).status());
+  BF_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate, Gate::Open(options.serving, "worker"));
   BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<Backend> backend, OpenBackend(device, options.backend));
-  WorkerService service;
+  WorkerService service(*gate);
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
-                      Server::Start(options.listen, {&service}, INT_MAX));
+                      Server::Start(*gate, {&service}, INT_MAX));
 
   wire::RegisterRequest request;
   BF_ASSIGN_OR_RETURN(*request.mutable_address(), Advertised(server->address(), options.advertise));
   request.set_device(device.name());
   request.set_model(backend->model());
   request.set_memory_budget(backend->memory_budget());
-  Registration registration(options.coordinator, std::move(request), *backend, service);
+  Registration registration(options.coordinator, gate->calling(), std::move(request), *backend,
+                            service);
 
   bool announced = false;
   do {
     // Staying would damage every book that is filled from now on.
     if (registration.stay().broken()) return absl::InternalError("the device has failed");
-    registration.Renew();
+    const absl::Status renewed = registration.Renew();
+    // Waiting does not mend wrong credentials. Later on, leaving would lose cells.
+    if (!announced && (absl::IsUnauthenticated(renewed) || absl::IsPermissionDenied(renewed))) {
+      return Annotate(renewed, "cannot join the fleet at ", options.coordinator);
+    }
     if (registration.registered() && !std::exchange(announced, true)) {
       AnnounceReady(server->address());
     }

@@ -6,12 +6,13 @@
 #include "absl/status/status.h"
 #include "kernels/device.h"
 #include "server/lifetime.h"
+#include "server/serving_options.h"
 
 namespace binfleet {
 
 struct WorkerOptions {
   std::string coordinator;
-  std::string listen = "127.0.0.1:0";
+  ServingOptions serving = {.listen = "127.0.0.1:0"};
   std::string advertise;  // Empty means the address that it listens on.
   std::string device = "auto";
   BackendOptions backend = {.claim_memory = true};

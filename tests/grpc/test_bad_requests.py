@@ -135,7 +135,7 @@ def test_streams_out_of_order(book):
         book.send(book.opening(KEY), data, book.opening(KEY), commit)
     with refused("follows the commit"):
         book.send(book.opening(KEY), data, commit, data)
-    with refused("task|commit"):
+    with refused("without a request"):
         book.send()
     assert_unchanged_and_serving(book)
 
@@ -171,10 +171,9 @@ def test_bytes_that_are_no_message(channel, book, garbage):
     assert_unchanged_and_serving(book)
 
 
-def test_grpc_itself_refuses_a_single_request_that_is_no_message(channel, book):
-    with pytest.raises(grpc.RpcError) as error:
+def test_a_single_request_that_is_no_message(channel, book):
+    with refused("malformed"):
         channel.unary_unary("/binfleet.v1.Fleet/ResetBook")(b"\xff" * 16, timeout=TIMEOUT_SECONDS)
-    assert error.value.code() == StatusCode.INTERNAL
     assert_unchanged_and_serving(book)
 
 

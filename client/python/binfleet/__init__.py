@@ -3,11 +3,13 @@
 from binfleet._book import Book, Histogram
 from binfleet._core import VERSION
 from binfleet._errors import (
+    AuthenticationError,
     CapacityError,
     DataLossError,
     Error,
     ExistsError,
     NotFoundError,
+    PermissionDeniedError,
     StateError,
     UnavailableError,
     UnkeyedFillWarning,
@@ -27,6 +29,7 @@ from binfleet._task import Task, TaskHistogram
 __version__ = VERSION
 
 __all__ = [
+    "AuthenticationError",
     "Book",
     "BookSummary",
     "CapacityError",
@@ -39,6 +42,7 @@ __all__ = [
     "Histogram",
     "LocalFleet",
     "NotFoundError",
+    "PermissionDeniedError",
     "Selection",
     "Spec",
     "StateError",

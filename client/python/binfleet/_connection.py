@@ -2,10 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from binfleet import _core
-from binfleet._errors import StateError
+from binfleet._errors import AuthenticationError, StateError
 from binfleet._spec import Spec
 
 Ref: TypeAlias = tuple[str, int, int]  # A book's name, id and generation.
@@ -29,19 +30,42 @@ class OpenBook:
         return self._specs[histogram]
 
 
-class Connection:
-    """Pickles as its address. It holds no lock, so that a fork cannot find one taken."""
+@dataclass(frozen=True)
+class Settings:
+    address: str
+    patience: float
+    authority: str = field(default="", repr=False)  # The fleet's ca.crt, which is no secret.
+    token: str | None = field(default="", repr=False)  # None is the environment's, when needed.
+    pickle_token: bool = False
 
-    def __init__(self, address: str, patience: float) -> None:
-        self.address = address
-        self._patience = patience
-        self._core: _core.Fleet | None = _core.connect(address, patience)
+
+class Connection:
+    """Pickles as its settings. It holds no lock, so that a fork cannot find one taken."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.address = settings.address
+        self._settings = settings
+        self._closed = False
+        # Dask's scheduler unpickles handles too, and must not need a token for that.
+        self._core = None if settings.token is None else self._connect(settings.token)
         self._books: OrderedDict[Ref, OpenBook] = OrderedDict()
+
+    def _connect(self, token: str) -> _core.Fleet:
+        return _core.connect(self.address, self._settings.patience, self._settings.authority, token)
 
     @property
     def core(self) -> _core.Fleet:
-        if self._core is None:
+        if self._closed:
             raise StateError(f"the local fleet at {self.address} has been closed")
+        if self._core is None:
+            token = _core.find_token(b"")
+            if not token:
+                raise AuthenticationError(
+                    f"the handle on the fleet at {self.address} was pickled without its token; "
+                    "set BINFLEET_TOKEN or BINFLEET_TOKEN_FILE for this process, "
+                    "or connect with pickle_token=True"
+                )
+            self._core = self._connect(token)
         return self._core
 
     def remember(self, core: _core.Book) -> OpenBook:
@@ -54,17 +78,33 @@ class Connection:
         return self._books.get(ref) or self.remember(self.core.open_book(ref))
 
     def close(self) -> None:
-        self._core = None
+        self._closed, self._core = True, None
         self._books.clear()
-        _connections.pop((self.address, self._patience), None)
+        _connections.pop(self._settings, None)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return shared, (self.address, self._patience)
+        settings = self._settings
+        withheld = settings.token and not settings.pickle_token
+        token = None if withheld else settings.token
+        return _unpickle, (self.address, settings.patience, settings.authority, token)
 
 
-_connections: dict[tuple[str, float], Connection] = {}
+_connections: dict[Settings, Connection] = {}
+_latest_tokens: dict[tuple[str, str], str] = {}  # By address and authority.
 
 
-def shared(address: str, patience: float) -> Connection:
-    key = address, patience
-    return _connections.get(key) or _connections.setdefault(key, Connection(*key))
+def _shared(settings: Settings) -> Connection:
+    return _connections.get(settings) or _connections.setdefault(settings, Connection(settings))
+
+
+def connect(settings: Settings) -> Connection:
+    connection = _shared(settings)
+    if settings.token:
+        _latest_tokens[settings.address, settings.authority] = settings.token
+    return connection
+
+
+def _unpickle(address: str, patience: float, authority: str, token: str | None) -> Connection:
+    if token is not None:
+        return _shared(Settings(address, patience, authority, token, pickle_token=bool(token)))
+    return _shared(Settings(address, patience, authority, _latest_tokens.get((address, authority))))

@@ -21,6 +21,14 @@ class StateError(Error):
     """The book was reset or replaced, the task has ended, or the device or process is unfit."""
 
 
+class AuthenticationError(Error):
+    """The fleet does not know the token, or its certificate is not the one expected."""
+
+
+class PermissionDeniedError(Error):
+    """The token lacks the right, or has it only for other books."""
+
+
 class NotFoundError(Error, KeyError):
     """There is no such book, histogram or label."""
 
@@ -46,7 +54,9 @@ _BY_CODE: dict[str, type[Exception]] = {
     "INVALID_ARGUMENT": ValueError,
     "NOT_FOUND": NotFoundError,
     "OUT_OF_RANGE": OutOfRangeError,
+    "PERMISSION_DENIED": PermissionDeniedError,
     "RESOURCE_EXHAUSTED": CapacityError,
+    "UNAUTHENTICATED": AuthenticationError,
     "UNAVAILABLE": UnavailableError,
 }
 

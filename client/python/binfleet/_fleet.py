@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from binfleet import _cells, _connection, _core, _files, _programs
@@ -85,7 +86,7 @@ class Fleet:
         return (book.name for book in self.books())
 
     def books(self) -> list[BookSummary]:
-        """All books, by name, with their sizes."""
+        """All books that the token may read, by name, with their sizes."""
         return [
             BookSummary(
                 name,
@@ -117,8 +118,9 @@ class Fleet:
 class LocalFleet(Fleet):
     """A fleet of child processes. They end with close() or `with`, or else with this process."""
 
-    def __init__(self, processes: _core.LocalFleet) -> None:
-        super().__init__(_connection.shared(processes.address, _PATIENCE))
+    def __init__(self, processes: _core.LocalFleet, authority: str, token: str) -> None:
+        settings = _connection.Settings(processes.address, _PATIENCE, authority, token)
+        super().__init__(_connection.connect(settings))
         # Not with this object, since handles on its books may be in use anywhere.
         self._close = weakref.finalize(self._connection, list.clear, [processes])
 
@@ -132,17 +134,41 @@ class LocalFleet(Fleet):
         self.close()
 
 
-def connect(address: str | None = None, *, patience: float = _PATIENCE) -> Fleet:
+def connect(
+    address: str | None = None,
+    *,
+    patience: float = _PATIENCE,
+    tls_ca: _files.FilePath | None = None,
+    token_file: _files.FilePath | None = None,
+    token: str | None = None,
+    pickle_token: bool = False,
+) -> Fleet:
     """A handle on the fleet at HOST:PORT: by default $BINFLEET_ADDRESS, or else 127.0.0.1:7460.
 
     The first call makes the connection. While the fleet is unavailable, a call goes on trying for
     `patience` seconds.
+
+    A secured fleet takes `tls_ca`, the path of its ca.crt (by default $BINFLEET_TLS_CA), and
+    `token_file` or `token` (by default $BINFLEET_TOKEN, or else $BINFLEET_TOKEN_FILE). Unless
+    `pickle_token` is set, pickled handles leave the token out, and a process that receives one uses
+    the token that it last connected to that fleet with, or else its environment's.
     """
     if address is None:
         address = os.environ.get("BINFLEET_ADDRESS") or _core.DEFAULT_ADDRESS
     if not patience >= 0:
         raise ValueError(f"patience is a number of seconds, not {patience}")
-    return Fleet(_connection.shared(_name(address), float(patience)))
+    if token is None:
+        token = _core.find_token(_optional_path(token_file))
+    elif token_file is not None:
+        raise ValueError("give a token or a token_file, not both")
+    elif not isinstance(token, str):
+        raise TypeError(f"a token is a string, not {type(token).__name__}")
+    authority_path = _optional_path(tls_ca or os.environ.get("BINFLEET_TLS_CA") or None)
+    authority = _core.read_authority(authority_path) if authority_path else ""
+    settings = _connection.Settings(
+        _name(address), float(patience), authority, token.strip(), bool(pickle_token)
+    )
+    return Fleet(_connection.connect(settings))
 
 
 def local(
@@ -152,19 +178,31 @@ def local(
     memory: int | None = None,
     listen: str = "127.0.0.1:0",
     log_level: str = "warning",
+    credentials: _files.FilePath | None = None,
+    insecure: bool = False,
 ) -> LocalFleet:
     """Starts a fleet on this host. `device` is "auto", "cpu", "cuda" or "cuda:N".
 
     `memory` is each worker's budget in bytes. By default they share 80% of each device.
+    Listening beyond loopback takes `credentials`, the folder that `binfleet secure` made, or else
+    `insecure`. The handle then has the folder's admin.token.
     """
     if memory is not None and not 0 < memory < 2**63:
         raise ValueError(f"memory is a positive number of bytes, not {memory}")
     if log_level not in ("debug", "info", "warning", "error"):
         raise ValueError(f"the log level is debug, info, warning or error, not {log_level!r}")
     daemon = str(_programs.path("binfleetd"))
-    return LocalFleet(
-        _core.start_fleet(daemon, workers, device, listen, int(memory or 0), log_level)
+    folder = _optional_path(credentials)
+    authority = _core.read_authority(folder + b"/ca.crt") if folder else ""
+    token = _core.find_token(folder + b"/admin.token") if folder else ""
+    processes = _core.start_fleet(
+        daemon, workers, device, listen, int(memory or 0), log_level, folder, bool(insecure)
     )
+    return LocalFleet(processes, authority, token)
+
+
+def _optional_path(path: _files.FilePath | None) -> bytes:
+    return b"" if path is None else os.fsencode(Path(path).expanduser())
 
 
 def _name(name: object) -> str:

@@ -1,0 +1,71 @@
+// Decides who reaches a daemon, and for how long.
+#ifndef BINFLEET_SERVER_GATE_H_
+#define BINFLEET_SERVER_GATE_H_
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "grpcpp/security/server_credentials.h"
+#include "proto/credentials.h"
+#include "server/keyring.h"
+#include "server/serving_options.h"
+#include "server/watchdog.h"
+
+namespace binfleet {
+
+// Counts the open calls of one kind. Thread-safe.
+class StreamLimit {
+ public:
+  struct Return {
+    void operator()(StreamLimit* limit) const { --limit->open_; }
+  };
+  using Place = std::unique_ptr<StreamLimit, Return>;
+
+  // `name` says in a refusal which limit it is.
+  StreamLimit(int limit, std::string name) : limit_(limit), name_(std::move(name)) {}
+
+  absl::StatusOr<Place> Take();
+
+ private:
+  const int limit_;
+  const std::string name_;
+  std::atomic<int> open_ = 0;
+};
+
+// Thread-safe.
+class Gate {
+ public:
+  // `role` is "coordinator" or "worker", and names the daemon's folder in the credentials. Refuses
+  // to listen beyond loopback with neither credentials nor `insecure`.
+  static absl::StatusOr<std::unique_ptr<Gate>> Open(const ServingOptions& options,
+                                                    const std::string& role);
+
+  const ServingOptions& options() const { return options_; }
+  std::shared_ptr<grpc::ServerCredentials> listening() const { return listening_; }
+  // For this daemon's calls to the other kind.
+  const Credentials& calling() const { return calling_; }
+
+  absl::StatusOr<Caller> Identify(const grpc::ServerContextBase& call) const;
+
+  Watchdog& watchdog() { return watchdog_; }
+  // Calls that need no token are counted apart, so that they cannot crowd out the others.
+  StreamLimit& public_streams() { return public_streams_; }
+
+ private:
+  explicit Gate(ServingOptions options) : options_(std::move(options)) {}
+
+  absl::Status Secure(const std::string& folder);
+
+  const ServingOptions options_;
+  std::shared_ptr<grpc::ServerCredentials> listening_ = grpc::InsecureServerCredentials();
+  Credentials calling_;
+  std::unique_ptr<Keyring> keyring_;  // Null if anyone may call.
+  Watchdog watchdog_;
+  StreamLimit public_streams_{256, "the limit for health checks and reflection"};
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_GATE_H_

@@ -1,0 +1,41 @@
+import os
+import threading
+
+import pytest
+
+pytest.register_assert_rewrite("daemons")
+from daemons import Programs, SecuredFleet  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def no_credentials_from_outside(monkeypatch):
+    for name in "BINFLEET_TOKEN", "BINFLEET_TOKEN_FILE", "BINFLEET_TLS_CA":
+        monkeypatch.delitem(os.environ, name, raising=False)
+
+
+@pytest.fixture
+def programs(bin_dir, tmp_path):
+    with Programs(bin_dir, tmp_path) as programs:
+        yield programs
+
+
+@pytest.fixture(scope="session")
+def secured(bin_dir, tmp_path_factory):
+    """A coordinator and a worker with credentials. No token may have reached their logs."""
+    with Programs(bin_dir, tmp_path_factory.mktemp("secured")) as programs:
+        fleet = SecuredFleet(programs)
+        yield fleet
+        assert "bft_" not in fleet.coordinator.log() + fleet.worker.log()
+
+
+@pytest.fixture
+def silence():
+    """Makes streams of requests that stall, after those given, until the test ends."""
+    ended = threading.Event()
+
+    def requests(*first):
+        yield from first
+        ended.wait()
+
+    yield requests
+    ended.set()

@@ -1,0 +1,167 @@
+"""Every RPC, with no token, a wrong one, and each kind that the fleet knows."""
+
+import hashlib
+
+import grpc
+import pytest
+from daemons import FLEET, METHODS, booking, call, eventually, outcome, start
+
+TOKENS = ["read", "fill", "admin", "a-read", "a-fill", "a-admin", "worker", "coordinator"]
+ADMIN = {"admin"}
+FILL = {"fill", *ADMIN}
+READ = {"read", *FILL}
+ANY_CLIENT = READ | {f"a-{name}" for name in READ}
+
+
+def named(book):
+    return {"book": {"name": book}}
+
+
+def empty(_):
+    return {}
+
+
+# Who may call each method, and its request for a book. If that names the book, the `a-` tokens may
+# do to `a-book` what their namesakes may do to all.
+EXPECTED = {
+    f"{FLEET}/CreateBook": (FILL, booking),
+    f"{FLEET}/GetBook": (READ, named),
+    f"{FLEET}/ListBooks": (ANY_CLIENT, empty),
+    f"{FLEET}/ResetBook": (ADMIN, named),
+    f"{FLEET}/DeleteBook": (ADMIN, named),
+    f"{FLEET}/Fill": (FILL, lambda book: {"task": named(book), "commit": True}),
+    f"{FLEET}/FindTask": (READ, named),
+    f"{FLEET}/ListTasks": (READ, named),
+    f"{FLEET}/Read": (READ, named),
+    f"{FLEET}/PoissonNll": (READ, named),
+    f"{FLEET}/GetStatus": (ANY_CLIENT, empty),
+    f"{FLEET}/DrainWorker": (ADMIN, empty),
+    f"{FLEET}/RetireWorker": (ADMIN, empty),
+    "binfleet.worker.v1.Registry/Register": ({"worker"}, empty),
+    "binfleet.worker.v1.Registry/Heartbeat": ({"worker"}, empty),
+    "binfleet.worker.v1.Registry/Leave": ({"worker"}, empty),
+    "binfleet.worker.v1.Worker/Apply": ({"coordinator"}, empty),
+    "binfleet.worker.v1.Worker/Collect": ({"coordinator"}, empty),
+    "binfleet.worker.v1.Worker/NewCommunicator": ({"coordinator"}, empty),
+    "binfleet.worker.v1.Worker/JoinCommunicator": ({"coordinator"}, empty),
+}
+GUARDED = [method for method in METHODS if not method.startswith("grpc.health.")]
+REFUSALS = "UNAUTHENTICATED", "PERMISSION_DENIED"
+
+
+def at_worker(method):
+    return method.startswith("binfleet.worker.v1.Worker/")
+
+
+def channel_for(secured, method):
+    return secured.worker_channel if at_worker(method) else secured.channel
+
+
+@pytest.mark.parametrize("method", GUARDED)
+def test_no_token_and_wrong_ones(secured, method):
+    good = secured.token("coordinator" if at_worker(method) else "admin")
+    stored = hashlib.sha256(good.encode()).hexdigest()
+    for token in None, "bft_wrong", good[:-1], good + "x", good.swapcase(), stored:
+        code, message = outcome(channel_for(secured, method), method, token=token)
+        assert code == "UNAUTHENTICATED"
+        assert "bft_" not in message
+
+
+@pytest.mark.parametrize("book", ["a-book", "b-a-book"])
+@pytest.mark.parametrize("method", GUARDED)
+def test_each_token_opens_only_what_it_should(secured, method, book):
+    allowed, request_for = EXPECTED[method]
+    if book == "a-book" and request_for is not empty:
+        allowed = allowed | {f"a-{name}" for name in allowed}
+    for name in TOKENS:
+        channel = channel_for(secured, method)
+        code, message = outcome(channel, method, request_for(book), secured.token(name))
+        if name in allowed:
+            assert code not in REFUSALS, (name, message)
+        else:
+            # Each daemon knows only the tokens that are meant for it.
+            known = name != "coordinator" and not at_worker(method)
+            assert code == ("PERMISSION_DENIED" if known else "UNAUTHENTICATED"), (name, message)
+
+
+def test_a_refused_call_changes_nothing(secured):
+    channel, admin = secured.channel, secured.token("admin")
+    (before,) = call(channel, "CreateBook", booking("kept"), admin)
+    call(channel, "Fill", {"task": named("kept"), "commit": True}, admin)
+    for method in "Fill", "ResetBook", "DeleteBook":
+        request = EXPECTED[f"{FLEET}/{method}"][1]("kept")
+        code, message = outcome(channel, method, request, secured.token("a-admin"))
+        assert code == "PERMISSION_DENIED"
+        assert message.startswith("the token 'a-admin' lacks")
+        assert message.endswith("book 'kept'")
+    (after,) = (book for book in call(channel, "ListBooks", {}, admin) if book.ref.name == "kept")
+    assert (after.ref, after.tasks) == (before.ref, 1)
+
+
+def test_the_id_of_another_book_opens_nothing(secured):
+    channel, admin = secured.channel, secured.token("admin")
+    (other,) = call(channel, "CreateBook", booking("other"), admin)
+    call(channel, "CreateBook", booking("a-own"), admin)
+    for name, expected in ("", "PERMISSION_DENIED"), ("a-own", "FAILED_PRECONDITION"):
+        request = {"book": {"name": name, "id": other.ref.id}}
+        assert outcome(channel, "Read", request, secured.token("a-read"))[0] == expected
+
+
+def test_a_listing_shows_only_what_the_token_may_read(secured):
+    for name in "a-listed", "b-listed":
+        call(secured.channel, "CreateBook", booking(name), secured.token("fill"))
+
+    def listed(token):
+        return {book.ref.name for book in call(secured.channel, "ListBooks", {}, token)}
+
+    everything = listed(secured.token("read"))
+    assert {"a-listed", "b-listed"} <= everything
+    assert listed(secured.token("a-read")) == {name for name in everything if name[:2] == "a-"}
+
+
+def test_a_restore_takes_admin(secured):
+    request = booking("a-restored") | {"restore": True}
+    for name, expected in ("fill", "PERMISSION_DENIED"), ("a-admin", "OK"):
+        assert outcome(secured.channel, "CreateBook", request, secured.token(name))[0] == expected
+
+
+def test_a_stranger_is_refused_before_a_request_is_read(secured, silence):
+    for method in "GetBook", "Fill":
+        assert start(secured.channel, method, silence()).code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+def test_health_needs_no_token(secured):
+    for channel in secured.channel, secured.worker_channel:
+        (answer,) = call(channel, "grpc.health.v1.Health/Check")
+        assert answer.status == answer.SERVING
+
+
+def test_no_call_gets_in_without_tls(secured):
+    with secured.coordinator.channel() as plain:
+        assert outcome(plain, "GetStatus", token=secured.token("admin"))[0] == "UNAVAILABLE"
+
+
+def test_the_scheme_may_have_any_case_but_must_be_there(secured):
+    for scheme, expected in ("bearer ", "OK"), ("", "UNAUTHENTICATED"):
+        metadata = [("authorization", scheme + secured.token("read"))]
+        assert outcome(secured.channel, "GetStatus", metadata=metadata)[0] == expected
+
+
+def test_tokens_come_and_go_while_the_fleet_runs(secured):
+    def status_with(name):
+        return outcome(secured.channel, "GetStatus", token=secured.token(name))[0]
+
+    grants = secured.keys / "coordinator" / "grants"
+    before = grants.read_text()
+    grants.write_text(before.rstrip())
+    prefixes = "--prefix", "one ", "--prefix", "zwei-ü"
+    secured.programs.cli("token", secured.keys, "guest", "--right", "fill", *prefixes)
+    for book, expected in ("one x", "OK"), ("zwei-ü", "OK"), ("one", "PERMISSION_DENIED"):
+        code, _ = outcome(secured.channel, "CreateBook", booking(book), secured.token("guest"))
+        assert code == expected
+
+    grants.write_text(before + secured.token("guest"))
+    eventually(lambda: status_with("admin") == "OK" and "grants stay" in secured.coordinator.log())
+    grants.write_text("\ufeff" + before.replace("\n", "\r\n\r\n"))
+    eventually(lambda: status_with("guest") == "UNAUTHENTICATED")
+    assert status_with("admin") == status_with("a-admin") == "OK"
