@@ -21,7 +21,7 @@ struct Need {
   enum class Scope : uint8_t {
     kNamedBook,  // The book in the first request. One that names none needs all books.
     kSomeBook,   // The handler answers with only what the caller may see.
-    kPublic,     // No token at all.
+    kPublic,     // No token. The request is not read, since gRPC takes in all of one, at any size.
   };
 
   Right right = Right::kAdmin;
@@ -143,6 +143,7 @@ class Service : public grpc::Service {
     const auto run = [this, need, first_limit, body](Rpc& rpc, Stream& stream) -> absl::Status {
       BF_RETURN_IF_ERROR(rpc.Admit(need, limits_.streams));
       Request request;
+      if (need.scope == Need::Scope::kPublic) return body(rpc, request, stream);
       if (!rpc.Within(first_limit, [&] { return stream.Read(&request); })) {
         return Invalid("the call ended without a request, or with a malformed message");
       }

@@ -19,29 +19,27 @@ absl::Duration IdleTimeout(const Gate& gate) {
   return absl::Seconds(gate.options().idle_timeout_seconds);
 }
 
-// gRPC's own would wait for ever for a request.
+// gRPC's own would take in a stranger's request, however large or slow.
 class HealthService final : public Service {
  public:
   explicit HealthService(Gate& gate)
       : Service("grpc.health.v1.Health", gate,
-                {.streams = &gate.public_streams(),
-                 .request = IdleTimeout(gate),
-                 .answer = IdleTimeout(gate)}) {
+                {.streams = &gate.public_streams(), .answer = IdleTimeout(gate)}) {
     Serve("Check", {.scope = Need::Scope::kPublic}, &HealthService::Check);
   }
 
  private:
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): Serve takes members.
   absl::StatusOr<health::HealthCheckResponse> Check(const Rpc& /*rpc*/,
-                                                    const health::HealthCheckRequest& request) {
-    if (!request.service().empty()) return absl::NotFoundError("ask with an empty service name");
+                                                    const health::HealthCheckRequest& /*request*/) {
     health::HealthCheckResponse answer;
     answer.set_status(health::HealthCheckResponse::SERVING);
     return answer;
   }
 };
 
-// Reflection's handler is gRPC's, so its calls are counted and timed from outside.
+// Reflection's handler is gRPC's, so its calls are checked, counted and timed from outside. From
+// there a call can only be cancelled.
 class ReflectionLimit final : public experimental::Interceptor {
  public:
   struct Factory final : experimental::ServerInterceptorFactoryInterface {
@@ -55,13 +53,14 @@ class ReflectionLimit final : public experimental::Interceptor {
     Gate& gate;
   };
 
-  ReflectionLimit(Gate& gate, grpc::ServerContextBase* call)
-      : gate_(gate), call_(call), place_(gate.public_streams().Take()) {}
+  ReflectionLimit(Gate& gate, grpc::ServerContextBase* call) : gate_(gate), call_(call) {}
 
   void Intercept(experimental::InterceptorBatchMethods* batch) override {
     using Hook = experimental::InterceptionHookPoints;
     if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA)) {
-      gate_.watchdog().Watch(call_, place_.ok() ? IdleTimeout(gate_) : absl::ZeroDuration());
+      if (gate_.Identify(*call_).ok()) place_ = gate_.public_streams().Take();
+      if (!place_.ok()) call_->TryCancel();
+      gate_.watchdog().Watch(call_, IdleTimeout(gate_));
     }
     if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_STATUS)) gate_.watchdog().Release(call_);
     batch->Proceed();
@@ -70,7 +69,7 @@ class ReflectionLimit final : public experimental::Interceptor {
  private:
   Gate& gate_;
   grpc::ServerContextBase* const call_;
-  const absl::StatusOr<StreamLimit::Place> place_;
+  absl::StatusOr<StreamLimit::Place> place_;
 };
 
 void LimitConnections(grpc::ServerBuilder& builder, absl::Duration idle_timeout) {

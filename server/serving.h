@@ -12,7 +12,7 @@
 
 namespace binfleet {
 
-// Serves until it is destroyed, with health checks and reflection, which need no token.
+// Serves until it is destroyed, with health checks for anyone and reflection for any token.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(Gate& gate,

@@ -15,6 +15,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 PROTO = Path(__file__).parents[2] / "proto"
 WAIT_SECONDS = 60
 FLEET = "binfleet.v1.Fleet"
+REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 SPEC = {"axes": [{"name": "x", "regular": {"bins": 2, "start": 0, "stop": 1}}]}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 import hist
 import pytest
-from daemons import SPEC, WAIT_SECONDS, booking, call, eventually, outcome, start
+from daemons import REFLECTION, SPEC, WAIT_SECONDS, booking, call, eventually, outcome, start
 
 import binfleet
 
@@ -59,6 +59,16 @@ def test_a_compressed_message_is_refused_and_not_inflated(programs, compression)
         assert compression.name.lower() in message
     assert peak_bytes(coordinator) - before < 32 * MIB
     assert tasks_counted(channel) == 0
+
+
+def test_a_strangers_message_is_not_taken_in(secured):
+    before = peak_bytes(secured.coordinator)
+    large = "a" * (60 * MIB)
+    assert outcome(secured.channel, "GetBook", {"book": {"name": large}})[0] == "UNAUTHENTICATED"
+    assert outcome(secured.channel, "grpc.health.v1.Health/Check", {"service": large})[0] == "OK"
+    reflection = secured.channel.stream_stream(REFLECTION)
+    assert reflection(iter([large.encode()]), timeout=WAIT_SECONDS).code().name == "CANCELLED"
+    assert peak_bytes(secured.coordinator) - before < 32 * MIB
 
 
 def test_names_labels_keys_and_axes(programs):
@@ -115,9 +125,6 @@ def test_calls_that_send_nothing_are_ended(programs, silence):
     worker = programs.worker(coordinator, "--idle-timeout", "1")
     with coordinator.channel() as channel, worker.channel() as worker_channel:
         call(channel, "CreateBook", booking("book"))
-        reflect = channel.stream_stream(
-            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
-        )
         stalled = [
             start(channel, "GetBook", silence()),
             start(channel, "Read", silence()),
@@ -125,9 +132,8 @@ def test_calls_that_send_nothing_are_ended(programs, silence):
             start(channel, "Fill", silence(OPENING)),
             start(channel, "Fill", silence(task_of(1) | {"commit": False})),
             start(channel, "binfleet.worker.v1.Registry/Heartbeat", silence()),
-            start(channel, "grpc.health.v1.Health/Check", silence()),
             start(worker_channel, "binfleet.worker.v1.Worker/Apply", silence()),
-            reflect(silence(), timeout=WAIT_SECONDS),
+            channel.stream_stream(REFLECTION)(silence(), timeout=WAIT_SECONDS),
         ]
         assert [each.code().name for each in stalled] == ["CANCELLED"] * len(stalled)
         assert tasks_counted(channel) == 0

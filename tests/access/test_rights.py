@@ -4,7 +4,7 @@ import hashlib
 
 import grpc
 import pytest
-from daemons import FLEET, METHODS, booking, call, eventually, outcome, start
+from daemons import FLEET, METHODS, REFLECTION, booking, call, eventually, outcome, start
 
 TOKENS = ["read", "fill", "admin", "a-read", "a-fill", "a-admin", "worker", "coordinator"]
 ADMIN = {"admin"}
@@ -134,6 +134,16 @@ def test_health_needs_no_token(secured):
     for channel in secured.channel, secured.worker_channel:
         (answer,) = call(channel, "grpc.health.v1.Health/Check")
         assert answer.status == answer.SERVING
+
+
+def test_reflection_takes_any_token(secured):
+    def list_services(token):
+        metadata = [("authorization", f"Bearer {token}")]
+        return secured.channel.stream_stream(REFLECTION)(iter([b"\x3a\x00"]), metadata=metadata)
+
+    (answer,) = list_services(secured.token("a-read"))
+    assert FLEET.encode() in answer
+    assert list_services("bft_wrong").code() == grpc.StatusCode.CANCELLED
 
 
 def test_no_call_gets_in_without_tls(secured):
