@@ -117,7 +117,7 @@ absl::Status RunToken(const TokenArguments& arguments) {
   const std::string path = absl::StrCat(arguments.folder, "/", arguments.name, ".token");
   BF_RETURN_IF_ERROR(WritePrivate(path, kCreate, token.file));
   // An editor may have left the last line without its end.
-  const absl::Status granted = WritePrivate(grants_path, O_APPEND, "\n" + token.grants);
+  absl::Status granted = WritePrivate(grants_path, O_APPEND, "\n" + token.grants);
   if (granted.ok()) return Print(Printable(path) + "\n");
   unlink(path.c_str());
   return granted;
