@@ -101,6 +101,9 @@ absl::Status SettleRegular(Axis& axis) {
   if (axis.thresholds.empty()) axis.thresholds = FindThresholds(axis);
   const auto stray = [&](const Step& step) { return step.index < -1 || step.index > axis.bins; };
   if (std::ranges::any_of(axis.thresholds, stray)) return Invalid("a threshold names no bin");
+  if (!std::ranges::is_sorted(axis.thresholds, {}, &Step::from)) {
+    return Invalid("the thresholds must ascend");
+  }
   return absl::OkStatus();
 }
 

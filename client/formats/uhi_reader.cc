@@ -179,7 +179,6 @@ std::vector<Step> ReadThresholds(Fields& own) {
     std::memcpy(pair.data(), &bytes[at], sizeof(pair));
     steps.push_back({OrderedKey(AsDouble(pair[0])), BitCast<int64_t>(pair[1])});
   }
-  if (!std::ranges::is_sorted(steps, {}, &Step::from)) own.Fail("'thresholds' must ascend");
   return steps;
 }
 

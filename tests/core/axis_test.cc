@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/limits.h"
 #include "tests/status_matchers.h"
@@ -91,6 +92,12 @@ TEST(AxisTest, KeepsTheThresholdsThatItWasGiven) {
   EXPECT_TRUE(Settled(axis) == axis);
   axis.thresholds[3].index = 4;
   EXPECT_THAT(axis.Settle(), IsInvalid("names no bin"));
+}
+
+TEST(AxisTest, RefusesThresholdsOutOfOrder) {
+  Axis axis = Settled(Log(3, 1, 1000));
+  std::swap(axis.thresholds[2], axis.thresholds[3]);
+  EXPECT_THAT(axis.Settle(), IsInvalid("must ascend"));
 }
 
 }  // namespace
