@@ -12,9 +12,13 @@ option(BINFLEET_CUDA "Build the CUDA backend" ${has_nvcc})
 option(BINFLEET_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(BINFLEET_TESTS "Build the tests" ON)
 option(BINFLEET_BENCHMARKS "Build the benchmarks" ON)
+set(BINFLEET_SANITIZE "" CACHE STRING "What to pass to clang's -fsanitize=")
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+if(BINFLEET_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
 
 add_subdirectory(core)
 add_subdirectory(kernels)

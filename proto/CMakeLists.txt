@@ -21,7 +21,7 @@ binfleet_generate(binfleet/v1/selection)
 binfleet_generate(binfleet/v1/fleet SERVICE)
 binfleet_generate(binfleet/worker/v1/worker SERVICE)
 binfleet_generate(grpc/health/v1/health)
-set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;-O1")
+set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;$<$<NOT:$<CONFIG:Debug>>:-O1>")
 
 add_library(binfleet_proto
   cell_encoder.cc
