@@ -122,12 +122,31 @@ absl::StatusOr<FleetStatus> Fleet::GetStatus() const {
       .version = answer.version(),
       .merges = {merges.nccl(), merges.grpc(), merges.nccl_ranks(), merges.nccl_error()},
       .staged_bytes = answer.staged_bytes(),
-      .backlog_bytes = answer.backlog_bytes()};
+      .backlog_bytes = answer.backlog_bytes(),
+      .durable = answer.durable(),
+      .journal_bytes = answer.journal_bytes()};
   for (const v1::FleetStatus::Worker& worker : answer.workers()) {
     status.workers.push_back({worker.id(), worker.address(), worker.device(), worker.model(),
-                              worker.memory_budget(), worker.memory_used(), worker.away()});
+                              worker.memory_budget(), worker.memory_used(), worker.away(),
+                              worker.draining(), worker.checkpoint_error()});
   }
   return status;
+}
+
+absl::StatusOr<uint64_t> Fleet::DrainWorker(uint32_t worker) const {
+  v1::DrainWorkerRequest request;
+  request.set_worker(worker);
+  v1::DrainWorkerResponse answer;
+  BF_RETURN_IF_ERROR(connection_->Unary("DrainWorker", request, answer));
+  return answer.moved_bytes();
+}
+
+absl::StatusOr<std::vector<std::string>> Fleet::RetireWorker(uint32_t worker) const {
+  v1::RetireWorkerRequest request;
+  request.set_worker(worker);
+  v1::RetireWorkerResponse answer;
+  BF_RETURN_IF_ERROR(connection_->Unary("RetireWorker", request, answer));
+  return std::vector(answer.damaged_books().begin(), answer.damaged_books().end());
 }
 
 }  // namespace binfleet

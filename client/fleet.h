@@ -49,6 +49,8 @@ struct FleetStatus {
     uint64_t memory_budget = 0;
     uint64_t memory_used = 0;
     bool away = false;
+    bool draining = false;
+    std::string checkpoint_error;
   };
   struct Merges {
     uint64_t nccl = 0;
@@ -62,6 +64,8 @@ struct FleetStatus {
   Merges merges;
   uint64_t staged_bytes = 0;
   uint64_t backlog_bytes = 0;
+  bool durable = false;
+  uint64_t journal_bytes = 0;
 };
 
 // A connection to a coordinator. Thread-safe and cheap to copy; copies, and the books that they
@@ -89,6 +93,11 @@ class Fleet {
   absl::Status DeleteBook(const BookRef& ref) const;
 
   absl::StatusOr<FleetStatus> GetStatus() const;
+
+  // Moves a worker's cells to the others while fills go on, and has it exit. Returns their bytes.
+  absl::StatusOr<uint64_t> DrainWorker(uint32_t worker) const;
+  // Gives up a worker that is away. Returns the names of the books that have lost cells with it.
+  absl::StatusOr<std::vector<std::string>> RetireWorker(uint32_t worker) const;
 
  private:
   explicit Fleet(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}

@@ -16,12 +16,26 @@ namespace {
 
 constexpr int kMaxWorkers = 256;
 
+std::string WorkerFolder(int number) { return absl::StrCat("worker-", number); }
+
+// Leaving out a worker that has cells would make every read of its books wait.
+int CountWorkers(const LocalFleetOptions& options) {
+  if (options.data_dir.empty()) return options.workers;
+  std::error_code ignored;  // The daemons say what is wrong with the directory.
+  int count = kMaxWorkers;
+  while (count > options.workers &&
+         !std::filesystem::exists(options.data_dir + "/" + WorkerFolder(count), ignored)) {
+    --count;
+  }
+  return count;
+}
+
 absl::StatusOr<std::vector<Device>> AssignDevices(const LocalFleetOptions& options) {
   if (options.workers < 1 || options.workers > kMaxWorkers) {
     return Invalid("a local fleet has 1 to ", kMaxWorkers, " workers, not ", options.workers);
   }
   BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
-  std::vector<Device> devices(options.workers, device);
+  std::vector<Device> devices(CountWorkers(options), device);
   if (!device.cuda) return devices;
   const int gpus = CountGpus();
   if (device.ordinal >= gpus) {
@@ -29,12 +43,13 @@ absl::StatusOr<std::vector<Device>> AssignDevices(const LocalFleetOptions& optio
         absl::StrCat("there is no device ", device.name(), ": binfleet sees ", gpus, " GPUs here"));
   }
   if (options.device != device.name()) {
-    for (int i = 0; i < options.workers; ++i) devices[i].ordinal = i % gpus;
+    for (int i = 0; i < std::ssize(devices); ++i) devices[i].ordinal = i % gpus;
   }
   return devices;
 }
 
-std::vector<std::string> Command(const LocalFleetOptions& options, const char* role) {
+std::vector<std::string> Command(const LocalFleetOptions& options, const char* role,
+                                 const std::string& folder) {
   std::string daemon = options.daemon;
   if (daemon.empty()) {
     std::error_code ignored;  // Then running it fails, and says so.
@@ -42,6 +57,7 @@ std::vector<std::string> Command(const LocalFleetOptions& options, const char* r
   }
   std::vector<std::string> command = {
       daemon, role, "--log-level", options.log_level, "--parent", absl::StrCat(getpid())};
+  if (!options.data_dir.empty()) command.push_back("--data-dir=" + options.data_dir + "/" + folder);
   if (!options.credentials.empty()) command.push_back("--credentials=" + options.credentials);
   return command;
 }
@@ -49,8 +65,8 @@ std::vector<std::string> Command(const LocalFleetOptions& options, const char* r
 // `earlier` workers have started on the device, of `sharing` in all.
 absl::StatusOr<std::unique_ptr<Process>> StartWorker(const LocalFleetOptions& options,
                                                      const std::string& coordinator, Device device,
-                                                     int earlier, int sharing) {
-  std::vector<std::string> command = Command(options, "worker");
+                                                     int number, int earlier, int sharing) {
+  std::vector<std::string> command = Command(options, "worker", WorkerFolder(number));
   command.insert(command.end(), {"--coordinator", coordinator, "--device", device.name()});
   if (options.memory_bytes != 0) {
     command.insert(command.end(), {"--memory", absl::StrCat(options.memory_bytes)});
@@ -79,7 +95,7 @@ absl::StatusOr<std::unique_ptr<LocalFleet>> LocalFleet::Start(const LocalFleetOp
   BF_RETURN_IF_ERROR(HostPort::Parse(options.listen).status());
   BF_ASSIGN_OR_RETURN(const std::vector<Device> devices, AssignDevices(options));
   std::unique_ptr<LocalFleet> fleet(new LocalFleet);
-  std::vector<std::string> command = Command(options, "coordinator");
+  std::vector<std::string> command = Command(options, "coordinator", "coordinator");
   command.insert(command.end(), {"--listen", options.listen});
   if (options.insecure) command.emplace_back("--insecure");
   command.insert(command.end(), options.coordinator_flags.begin(), options.coordinator_flags.end());
@@ -96,7 +112,8 @@ absl::StatusOr<std::unique_ptr<LocalFleet>> LocalFleet::Start(const LocalFleetOp
     };
     BF_ASSIGN_OR_RETURN(
         std::unique_ptr<Process> worker,
-        StartWorker(options, fleet->address_, *device, count(device), count(devices.end())));
+        StartWorker(options, fleet->address_, *device, static_cast<int>(fleet->workers_.size()) + 1,
+                    count(device), count(devices.end())));
     BF_RETURN_IF_ERROR(Annotate(worker->AwaitReady().status(), "a worker on ", device->name()));
     fleet->workers_.push_back(std::move(worker));
   }

@@ -16,6 +16,9 @@ struct LocalFleetOptions {
   // "auto", "cpu", "cuda" (the host's GPUs in turn) or "cuda:N".
   std::string device = "auto";
   std::string listen = "127.0.0.1:0";
+  // Empty keeps nothing. Each process gets a folder in it, and every worker that has one is
+  // started, even if that makes more than `workers`.
+  std::string data_dir;
   // The folder that `binfleet secure` made. Without it, listening beyond loopback takes `insecure`.
   std::string credentials;
   bool insecure = false;

@@ -20,8 +20,8 @@
 namespace binfleet {
 namespace {
 
-constexpr absl::Duration kStartTimeout = absl::Minutes(2);  // CUDA can be slow to wake.
-constexpr absl::Duration kStopTimeout = absl::Seconds(10);
+constexpr absl::Duration kStartTimeout = absl::Minutes(30);  // A worker first loads its cells.
+constexpr absl::Duration kStopTimeout = absl::Seconds(30);   // A last checkpoint is optional.
 
 void AppendPointers(std::vector<std::string>& strings, std::vector<char*>& pointers) {
   for (std::string& string : strings) pointers.push_back(string.data());

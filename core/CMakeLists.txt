@@ -17,5 +17,5 @@ add_library(binfleet_core
   windows.cc)
 target_include_directories(binfleet_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(binfleet_core
-  PUBLIC absl::flat_hash_map absl::status absl::statusor absl::str_format absl::strings absl::time
+  PUBLIC absl::btree absl::flat_hash_map absl::status absl::statusor absl::str_format absl::strings absl::time
   PRIVATE nlohmann_json::nlohmann_json)

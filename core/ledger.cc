@@ -48,44 +48,64 @@ absl::StatusOr<bool> Ledger::Contains(const TaskKey& key) const {
   if (key.range && key.range->stop < key.range->start) {
     return Invalid("task '", key.name, "' stops before it starts: ", Describe(key.range));
   }
-  const auto found = names_.find(key.name);
-  if (found == names_.end()) return false;
-  const Entries& entries = found->second;
+  const auto found = by_name_.find(std::string_view(key.name));
+  if (found == by_name_.end()) return false;
+  const uint64_t name = found->second.number;
   if (key.range && key.range->start == key.range->stop) {
-    return entries.empty_ranges.contains(key.range->start);
+    return empty_ranges_.contains({name, key.range->start});
   }
-  if (entries.whole) {
+  if (found->second.whole != 0) {
     if (key.range) return Overlap(key, std::nullopt);
     return true;
   }
   // Only the last range that starts before this one stops can reach into it.
-  const auto after = key.range ? entries.ranges.lower_bound(key.range->stop) : entries.ranges.end();
-  if (after == entries.ranges.begin()) return false;
-  const EntryRange last = {std::prev(after)->first, std::prev(after)->second};
+  const auto after =
+      stops_.lower_bound(key.range ? Start(name, key.range->stop) : Start(name + 1, 0));
+  if (after == stops_.begin() || std::prev(after)->first.first != name) return false;
+  const EntryRange last = {std::prev(after)->first.second, std::prev(after)->second};
   if (last == key.range) return true;
   if (key.range && last.stop <= key.range->start) return false;
   return Overlap(key, last);
 }
 
 void Ledger::Record(const Attempt& attempt, absl::Time now) {
-  while (!nonces_by_age_.empty() && now - nonces_by_age_.front().first > kNonceLifetime) {
+  const int64_t expired = absl::ToUnixSeconds(now - kNonceLifetime);
+  while (!nonces_by_age_.empty() && nonces_by_age_.front().first < expired) {
     nonces_.erase(nonces_by_age_.front().second);
     nonces_by_age_.pop_front();
   }
   if (attempt.nonce) {
     nonces_.insert(*attempt.nonce);
-    nonces_by_age_.emplace_back(now, *attempt.nonce);
+    nonces_by_age_.emplace_back(absl::ToUnixSeconds(now), *attempt.nonce);
   }
   if (!attempt.key) return;
-  const TaskKey& key = keys_.emplace_back(*attempt.key);
-  Entries& entries = names_[key.name];
-  if (!key.range) {
-    entries.whole = true;
-  } else if (key.range->start == key.range->stop) {
-    entries.empty_ranges.insert(key.range->start);
-  } else {
-    entries.ranges[key.range->start] = key.range->stop;
+  const auto& [text, range] = *attempt.key;
+  auto found = by_name_.find(std::string_view(text));
+  if (found == by_name_.end()) {
+    const Name added = {.number = names_.size()};
+    found = by_name_.emplace(names_.emplace_back(text), added).first;
   }
+  const uint64_t name = found->second.number;
+  keys_.push_back({name, !range, range.value_or(EntryRange())});
+  if (!range) {
+    found->second.whole = 1;
+  } else if (range->start == range->stop) {
+    empty_ranges_.emplace(name, range->start);
+  } else {
+    stops_[{name, range->start}] = range->stop;
+  }
+}
+
+TaskKey Ledger::key(size_t index) const {
+  const Key& key = keys_[index];
+  return {names_[key.name], key.whole != 0 ? std::nullopt : std::optional(key.range)};
+}
+
+std::vector<TaskKey> Ledger::keys() const {
+  std::vector<TaskKey> keys;
+  keys.reserve(size());
+  for (size_t i = 0; i < size(); ++i) keys.push_back(key(i));
+  return keys;
 }
 
 }  // namespace binfleet

@@ -20,6 +20,7 @@ binfleet_generate(binfleet/v1/batch)
 binfleet_generate(binfleet/v1/selection)
 binfleet_generate(binfleet/v1/fleet SERVICE)
 binfleet_generate(binfleet/worker/v1/worker SERVICE)
+binfleet_generate(binfleet/stored/v1/stored)
 binfleet_generate(grpc/health/v1/health)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;$<$<NOT:$<CONFIG:Debug>>:-O1>")
 

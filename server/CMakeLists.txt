@@ -1,3 +1,6 @@
+find_package(SQLite3 REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
 add_library(binfleet_server
   change_codec.cc
   gate.cc
@@ -6,10 +9,14 @@ add_library(binfleet_server
   logging.cc
   service.cc
   serving.cc
+  coordinator/admission.cc
   coordinator/block_directory.cc
   coordinator/booking.cc
   coordinator/catalog.cc
+  coordinator/checkpointer.cc
   coordinator/coalesce.cc
+  coordinator/coordinator.cc
+  coordinator/drain.cc
   coordinator/feeder.cc
   coordinator/intake.cc
   coordinator/journal.cc
@@ -20,16 +27,30 @@ add_library(binfleet_server
   coordinator/reader.cc
   coordinator/reading.cc
   coordinator/registry.cc
+  coordinator/replay.cc
   coordinator/roster.cc
   coordinator/router.cc
   coordinator/run_coordinator.cc
+  coordinator/shares.cc
   coordinator/staging.cc
+  coordinator/archive/archive.cc
+  coordinator/archive/catalog_file.cc
+  coordinator/archive/journal_reader.cc
+  coordinator/archive/journal_writer.cc
+  disk/database.cc
+  disk/directory.cc
+  disk/frame.cc
+  disk/sqlite_vfs.cc
+  worker/checkpoint.cc
+  worker/registration.cc
   worker/run_worker.cc
+  worker/share.cc
   worker/shelf.cc
-  worker/stay.cc)
+  worker/stay.cc
+  worker/store.cc)
 target_link_libraries(binfleet_server
-  PUBLIC binfleet_kernels binfleet_proto spdlog::spdlog
-  PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json)
+  PUBLIC binfleet_kernels binfleet_proto spdlog::spdlog SQLite::SQLite3
+  PRIVATE gRPC::grpc++_reflection PkgConfig::xxhash nlohmann_json::nlohmann_json)
 if(gRPC_VERSION VERSION_LESS 1.65)
   set_source_files_properties(logging.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_GRPC_HAS_LOG_HOOK)
 endif()

@@ -36,6 +36,16 @@ wire::Events ToProto(const Events& events) {
   return message;
 }
 
+wire::Tiles ToProto(std::span<const uint64_t> tiles) {
+  wire::Tiles message;
+  message.mutable_tiles()->Add(tiles.begin(), tiles.end());
+  return message;
+}
+
+std::span<const uint64_t> ViewTiles(const wire::Tiles& message) {
+  return {message.tiles().data(), static_cast<size_t>(message.tiles_size())};
+}
+
 wire::Term ToProto(const PlannedTerm& term) {
   wire::Term message;
   for (const AxisMap& axis : term.projection.axes) {

@@ -11,8 +11,16 @@ namespace binfleet {
 
 namespace wire = worker::v1;
 
+inline bool IsSame(const wire::Membership& a, const wire::Membership& b) {
+  return a.fleet() == b.fleet() && a.coordinator() == b.coordinator() && a.worker() == b.worker() &&
+         a.incarnation() == b.incarnation();
+}
+
 wire::Events ToProto(const Events& events);
+wire::Tiles ToProto(std::span<const uint64_t> tiles);
 wire::Term ToProto(const PlannedTerm& term);
+
+std::span<const uint64_t> ViewTiles(const wire::Tiles& message);
 
 // The coordinator has checked the values. These check only that the lengths agree.
 absl::StatusOr<Events> ViewEvents(const wire::Events& message, const Layout& layout);

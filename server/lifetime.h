@@ -4,9 +4,12 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <memory>
 #include <string>
 
 #include "absl/time/time.h"
+#include "server/disk/directory.h"
+#include "server/serving_options.h"
 
 namespace binfleet {
 
@@ -24,6 +27,9 @@ class Lifetime {
   const pid_t parent_;
   sigset_t signals_{};
 };
+
+// Opens --data-dir, or gives null if there is none. Either way the log says what is kept.
+absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options);
 
 // Prints the line that scripts wait for.
 void AnnounceReady(const std::string& address);

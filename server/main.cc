@@ -60,6 +60,9 @@ void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& o
   command.add_option("--listen", serving.listen, "Where to serve; port 0 picks one")
       ->option_text("HOST:PORT=" + serving.listen);
   command
+      .add_option("--data-dir", serving.data_dir, "Where to keep books; without it, none is kept")
+      ->option_text("DIR");
+  command
       .add_option("--credentials", serving.credentials,
                   "Use TLS and tokens, from the folder that `binfleet secure` made")
       ->option_text("DIR");
@@ -84,11 +87,15 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
           "Memory for open tasks, all together (default 8GiB)");
   AddSize(command, "--backlog-limit", options.backlog_limit,
           "Fills wait while workers are this far behind (default 2GiB)");
+  AddSize(command, "--journal-limit", options.journal_limit,
+          "Disk for the journal; checkpoints start at half of it (default 16GiB)");
+  AddSeconds(command, "--checkpoint-interval", options.checkpoint_interval_seconds,
+             "Workers save a book at the latest this long after it has changed");
   command.add_option("--stream-limit", options.stream_limit, "Clients' calls that may be open")
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
   AddSeconds(command, "--worker-timeout", options.worker_timeout_seconds,
-             "Give a worker and its cells up after this much silence");
+             "Calls wait this long for a worker that is away; without --data-dir it is given up");
   AddSeconds(command, "--task-timeout", options.task_timeout_seconds,
              "Abandon a task whose client sends nothing for this long");
   AddSeconds(command, "--read-timeout", options.read_timeout_seconds,

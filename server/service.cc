@@ -5,7 +5,17 @@ namespace binfleet {
 absl::Status CallerLeft() { return absl::CancelledError("the caller has left"); }
 
 KeepWaiting Rpc::wait() const {
-  return [this] { return context_.IsCancelled() ? CallerLeft() : absl::OkStatus(); };
+  KeepWaiting called = [&context = context_] {
+    return context.IsCancelled() ? CallerLeft() : absl::OkStatus();
+  };
+  if (!has_deadline()) return called;
+  const absl::Duration left = absl::FromChrono(context_.deadline()) - absl::Now();
+  return WaitAtMost(left - std::min(left / 4, 3 * kPollInterval),
+                    absl::DeadlineExceededError("the call's deadline has come"), std::move(called));
+}
+
+bool Rpc::has_deadline() const {
+  return context_.deadline() != std::chrono::system_clock::time_point::max();
 }
 
 absl::Status Rpc::Admit(Need need, StreamLimit* streams) {

@@ -46,8 +46,10 @@ class Rpc {
 
   const Caller& caller() const { return caller_; }
 
-  // Waits for as long as the caller does.
+  // Waits for as long as the caller does. It ends just before a deadline, so that the caller still
+  // hears what was being waited for.
   KeepWaiting wait() const;
+  bool has_deadline() const;
 
  private:
   friend class Service;

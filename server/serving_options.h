@@ -8,6 +8,7 @@ namespace binfleet {
 // The flags of both daemons. server/main.cc explains each.
 struct ServingOptions {
   std::string listen;
+  std::string data_dir;
   std::string credentials;
   bool insecure = false;
   double idle_timeout_seconds = 300;

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("daemons")
+from daemons import Programs  # noqa: E402
+
 WAIT_SECONDS = 120
 
 
@@ -15,6 +18,12 @@ def bin_dir():
     """The folder that holds binfleet and binfleetd."""
     default = Path(__file__).parents[1] / "build" / "bin"
     return Path(os.environ.get("BINFLEET_BIN_DIR") or default).resolve()
+
+
+@pytest.fixture
+def programs(bin_dir, tmp_path):
+    with Programs(bin_dir, tmp_path) as programs:
+        yield programs
 
 
 @pytest.fixture(scope="session")

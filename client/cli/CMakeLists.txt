@@ -13,6 +13,7 @@ add_executable(binfleet
   show_selection.cc
   stop_signal.cc
   text.cc
-  up.cc)
+  up.cc
+  worker_commands.cc)
 target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11 OpenSSL::Crypto)
 add_dependencies(binfleet binfleetd)

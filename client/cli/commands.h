@@ -55,6 +55,9 @@ absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string&
 absl::Status RunReset(const Fleet& fleet, const std::string& book);
 absl::Status RunDelete(const Fleet& fleet, const std::string& book);
 
+absl::Status RunDrain(const Fleet& fleet, uint32_t worker);
+absl::Status RunRetire(const Fleet& fleet, uint32_t worker);
+
 absl::Status RunStatus(const Fleet& fleet, bool json);
 absl::Status RunLs(const Fleet& fleet, bool json);
 absl::Status RunTasks(const Fleet& fleet, const std::string& book, bool json);

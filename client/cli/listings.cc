@@ -25,6 +25,8 @@ void WriteStatus(const std::string& address, const FleetStatus& status, JsonWrit
     json.Key("memory_budget").Value(worker.memory_budget);
     json.Key("memory_used").Value(worker.memory_used);
     json.Key("away").Value(worker.away);
+    json.Key("draining").Value(worker.draining);
+    json.Key("checkpoint_error").Value(worker.checkpoint_error);
     json.EndObject();
   }
   json.EndArray();
@@ -36,7 +38,14 @@ void WriteStatus(const std::string& address, const FleetStatus& status, JsonWrit
   json.EndObject();
   json.Key("staged_bytes").Value(status.staged_bytes);
   json.Key("backlog_bytes").Value(status.backlog_bytes);
+  json.Key("durable").Value(status.durable);
+  json.Key("journal_bytes").Value(status.journal_bytes);
   json.EndObject();
+}
+
+const char* StateOf(const FleetStatus::Worker& worker) {
+  if (worker.away) return "away";
+  return worker.draining ? "draining" : "up";
 }
 
 std::string DescribeMerges(const FleetStatus::Merges& merges) {
@@ -79,18 +88,23 @@ absl::Status RunStatus(const Fleet& fleet, bool json) {
   BF_ASSIGN_OR_RETURN(const FleetStatus status, fleet.GetStatus());
   if (json) return PrintJson([&](JsonWriter& out) { WriteStatus(fleet.address(), status, out); });
   Rows workers = {{"WORKER", "ADDRESS", "DEVICE", "STATE", "MEMORY", "MODEL"}};
+  std::string troubles;
   for (const FleetStatus::Worker& worker : status.workers) {
-    workers.push_back({absl::StrCat(worker.id), worker.address, worker.device,
-                       worker.away ? "away" : "up",
+    workers.push_back({absl::StrCat(worker.id), worker.address, worker.device, StateOf(worker),
                        FormatBytes(worker.memory_used) + " of " + FormatBytes(worker.memory_budget),
                        worker.model});
+    if (worker.checkpoint_error.empty()) continue;
+    absl::StrAppend(&troubles, "worker ", worker.id,
+                    " cannot make a checkpoint: ", Printable(worker.checkpoint_error), "\n");
   }
-  const Rows facts = {{"fleet", fleet.address() + ", version " + status.version},
-                      {"merges", DescribeMerges(status.merges)},
-                      {"staged", FormatBytes(status.staged_bytes)},
-                      {"backlog", FormatBytes(status.backlog_bytes)}};
+  const Rows facts = {
+      {"fleet", fleet.address() + ", version " + status.version},
+      {"merges", DescribeMerges(status.merges)},
+      {"staged", FormatBytes(status.staged_bytes)},
+      {"backlog", FormatBytes(status.backlog_bytes)},
+      {"journal", status.durable ? FormatBytes(status.journal_bytes) : "none; nothing is kept"}};
   return Print(FormatTable(facts) + "\n" +
-               (status.workers.empty() ? "no workers\n" : FormatTable(workers)));
+               (status.workers.empty() ? "no workers\n" : FormatTable(workers)) + troubles);
 }
 
 absl::Status RunLs(const Fleet& fleet, bool json) {

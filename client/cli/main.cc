@@ -58,6 +58,7 @@ class CommandLine {
     AddFiles();
     AddListings();
     AddRemovals();
+    AddDepartures();
     AddAccess();
   }
 
@@ -125,6 +126,8 @@ class CommandLine {
     up.add_option("--listen", up_.listen, "Port 0 picks a free one")
         ->type_name("HOST:PORT")
         ->capture_default_str();
+    up.add_option("--data-dir", up_.data_dir, "Where to keep books; without it, none is kept")
+        ->type_name("DIR");
     up.add_option("--credentials", up_.credentials, "Use TLS and tokens, as `secure` made them")
         ->type_name("DIR");
     up.add_flag("--insecure", up_.insecure, "Listen beyond loopback without --credentials");
@@ -234,6 +237,17 @@ class CommandLine {
     for (CLI::App* command : {&reset, &remove}) command->add_option("BOOK", name_)->required();
   }
 
+  void AddDepartures() {
+    CLI::App& drain = AddClient("drain", "Move a worker's cells to the others, and have it exit",
+                                [this](const Fleet& fleet) { return RunDrain(fleet, worker_); });
+    CLI::App& retire =
+        AddClient("retire", "Give up a dead worker, and the books that it had cells of",
+                  [this](const Fleet& fleet) { return RunRetire(fleet, worker_); });
+    for (CLI::App* command : {&drain, &retire}) {
+      command->add_option("WORKER", worker_, "Its number in `binfleet status`")->required();
+    }
+  }
+
   void AddAccess() {
     CLI::App& secure = AddCommand("secure", "Make the certificates and tokens for a fleet",
                                   [this] { return RunSecure(secure_); });
@@ -274,6 +288,7 @@ class CommandLine {
   std::vector<std::string> inputs_;
   std::string name_;
   std::string output_;
+  uint32_t worker_ = 0;
   bool json_ = false;
 };
 

@@ -66,8 +66,7 @@ class Merge {
                       std::bind_front(&FileWriter::AddCells, &output_, targets[i]));
       BF_RETURN_IF_ERROR(file.ReadCells(i, sink, watcher_));
     }
-    return last ? output_.Commit(book_, {ledger_.keys().begin(), ledger_.keys().end()}, watcher_)
-                : output_.Compact(watcher_);
+    return last ? output_.Commit(book_, ledger_.keys(), watcher_) : output_.Compact(watcher_);
   }
 
  private:

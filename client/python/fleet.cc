@@ -48,12 +48,14 @@ nb::list ListBooks(const Fleet& fleet) {
 nb::tuple GetStatus(const Fleet& fleet) {
   const FleetStatus status = ValueOf([&] { return fleet.GetStatus(); });
   nb::list workers;
-  for (const auto& [id, address, device, model, budget, used, away] : status.workers) {
-    workers.append(nb::make_tuple(id, address, device, model, budget, used, away));
+  for (const auto& [id, address, device, model, budget, used, away, draining, error] :
+       status.workers) {
+    workers.append(nb::make_tuple(id, address, device, model, budget, used, away, draining, error));
   }
   const auto& [nccl, grpc, ranks, error] = status.merges;
   return nb::make_tuple(status.version, workers, nb::make_tuple(nccl, grpc, ranks, error),
-                        status.staged_bytes, status.backlog_bytes);
+                        status.staged_bytes, status.backlog_bytes, status.durable,
+                        status.journal_bytes);
 }
 
 nb::list ListTasks(const Book& book) {
@@ -184,6 +186,14 @@ void BindConnection(nb::module_& module) {
            [](const Fleet& self, const RefTuple& ref) {
              Invoke([&] { return self.DeleteBook(ToRef(ref)); });
            })
+      .def("drain",
+           [](const Fleet& self, uint32_t worker) {
+             return ValueOf([&] { return self.DrainWorker(worker); });
+           })
+      .def("retire",
+           [](const Fleet& self, uint32_t worker) {
+             return ValueOf([&] { return self.RetireWorker(worker); });
+           })
       .def("books", &ListBooks)
       .def("status", &GetStatus);
 }
@@ -198,10 +208,11 @@ void BindFleet(nb::module_& module) {
   module.def("start_fleet",
              [](const std::string& daemon, int workers, const std::string& device,
                 const std::string& listen, uint64_t memory, const std::string& log_level,
-                const nb::bytes& credentials, bool insecure) {
+                const nb::bytes& credentials, bool insecure, const nb::bytes& data_dir) {
                const LocalFleetOptions options = {.workers = workers,
                                                   .device = device,
                                                   .listen = listen,
+                                                  .data_dir = ToPath(data_dir),
                                                   .credentials = ToPath(credentials),
                                                   .insecure = insecure,
                                                   .memory_bytes = memory,

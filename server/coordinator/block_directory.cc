@@ -32,6 +32,7 @@ absl::StatusOr<uint64_t> BlockDirectory::Claim(const BlockLabels& labels) {
     }
     BF_RETURN_IF_ERROR(CheckLabelBytes(label_bytes_ + Footprint(labels)));
     label_bytes_ += Footprint(labels);
+    while (!unused_.empty() && blocks_[unused_.back()].committed) unused_.pop_back();  // Restored.
     if (unused_.empty()) {
       unused_.push_back(blocks_.size());
       blocks_.emplace_back();
@@ -52,6 +53,27 @@ void BlockDirectory::Commit(std::span<const uint64_t> numbers) {
     ++committed_count_;
     for (size_t i = 0; i < labels_.size(); ++i) labels_[i].Number(block.labels[i]);
   }
+}
+
+std::vector<std::pair<uint64_t, BlockLabels>> BlockDirectory::ListNew(
+    std::span<const uint64_t> numbers) const {
+  const absl::MutexLock lock(&mutex_);
+  std::vector<std::pair<uint64_t, BlockLabels>> added;
+  for (const uint64_t number : numbers) {
+    if (!blocks_[number].committed) added.emplace_back(number, blocks_[number].labels);
+  }
+  return added;
+}
+
+void BlockDirectory::Restore(uint64_t number, BlockLabels labels) {
+  {
+    const absl::MutexLock lock(&mutex_);
+    for (; blocks_.size() <= number; blocks_.emplace_back()) unused_.push_back(blocks_.size());
+    label_bytes_ += Footprint(labels);
+    numbers_[labels] = number;
+    blocks_[number].labels = std::move(labels);
+  }
+  Commit({&number, 1});
 }
 
 void BlockDirectory::Release(std::span<const uint64_t> numbers) {

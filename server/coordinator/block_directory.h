@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -30,6 +31,12 @@ class BlockDirectory {
   absl::StatusOr<uint64_t> Claim(const BlockLabels& labels);
   void Commit(std::span<const uint64_t> numbers);
   void Release(std::span<const uint64_t> numbers);
+
+  // Those of these claimed blocks that no task has committed yet.
+  std::vector<std::pair<uint64_t, BlockLabels>> ListNew(std::span<const uint64_t> numbers) const;
+
+  // Commits a block from the catalog, before any is claimed.
+  void Restore(uint64_t number, BlockLabels labels);
 
   absl::StatusOr<Committed> ListCommitted() const;
   uint64_t committed_count() const;

@@ -1,17 +1,54 @@
 #include "server/coordinator/catalog.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "core/status.h"
+#include "proto/spec_codec.h"
 #include "server/coordinator/booking.h"
 #include "server/random_id.h"
 
 namespace binfleet {
+namespace {
+
+constexpr size_t kMaxBooks = 10'000;
+
+}  // namespace
+
+absl::Status Catalog::Restore(Archive& archive) {
+  const absl::MutexLock lock(&mutex_);
+  std::map<BookNumber, KeptBook*> by_number;
+  for (const FleetRecord::Book& record : archive.record().books) {
+    std::vector<Booked> histograms;
+    for (const v1::Booking& booking : record.description.histograms()) {
+      BF_ASSIGN_OR_RETURN(auto layout, LayoutFromProto(booking.spec()));
+      histograms.push_back(
+          {booking.name(), std::move(layout), static_cast<Placement>(booking.placement())});
+    }
+    const BookRef ref = FromProto(record.description.ref());
+    const BookPtr book = books_[ref.name] = std::make_shared<KeptBook>(
+        ref, record.number, histograms, record.restoring, roster_, journal_);
+    by_number[record.number] = book.get();
+    if (!record.damage.empty()) book->Damage(record.damage);
+    BF_RETURN_IF_ERROR(archive.ReadCommits(
+        record.number, [&book](const disk::Commit& commit) { return book->Restore(commit); }));
+  }
+  BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, archive.Settle());
+  for (const Progress& progress : all) by_number.at(progress.book)->Restore(progress);
+  return absl::OkStatus();
+}
 
 absl::StatusOr<BookPtr> Catalog::Create(const v1::CreateBookRequest& request) {
   BF_ASSIGN_OR_RETURN(const std::vector<Booked> histograms, CheckBook(request, roster_));
   const absl::MutexLock lock(&mutex_);
   const auto found = books_.find(request.name());
-  if (found == books_.end())
-    return Insert({request.name(), RandomId(), 1}, histograms, request.restore());
+  if (found == books_.end()) {
+    if (books_.size() >= kMaxBooks) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the fleet has reached its limit of ", kMaxBooks, " books; delete one"));
+    }
+    return Insert({request.name(), RandomId(), 1}, histograms, request.restore(), nullptr);
+  }
   if (!request.exist_ok() || request.restore()) {
     return absl::AlreadyExistsError(absl::StrCat("book '", request.name(), "' exists already"));
   }
@@ -19,14 +56,28 @@ absl::StatusOr<BookPtr> Catalog::Create(const v1::CreateBookRequest& request) {
   return found->second;
 }
 
-BookPtr Catalog::Insert(const BookRef& ref, const std::vector<Booked>& histograms, bool restoring) {
-  return books_[ref.name] = std::make_shared<KeptBook>(ref, ++last_number_, histograms, restoring,
-                                                       roster_, journal_);
+absl::StatusOr<BookPtr> Catalog::Insert(const BookRef& ref, const std::vector<Booked>& histograms,
+                                        bool restoring, KeptBook* old) {
+  disk::Entry entry;
+  *entry.mutable_booked()->mutable_description() = KeptBook::Describe(ref, histograms);
+  entry.mutable_booked()->set_restoring(restoring);
+  BF_ASSIGN_OR_RETURN(const BookNumber number, old == nullptr
+                                                   ? journal_.Append(std::move(entry))
+                                                   : old->Close(std::move(entry), "reset"));
+  BF_RETURN_IF_ERROR(journal_.Sync());
+  return books_[ref.name] =
+             std::make_shared<KeptBook>(ref, number, histograms, restoring, roster_, journal_);
 }
 
 absl::StatusOr<BookPtr> Catalog::Find(const v1::BookRef& ref) const {
   const absl::ReaderMutexLock lock(&mutex_);
   return FindLocked(ref);
+}
+
+BookPtr Catalog::Find(BookNumber number) const {
+  const std::vector<BookPtr> books = List();
+  const auto found = std::ranges::find(books, number, &KeptBook::number);
+  return found == books.end() ? nullptr : *found;
 }
 
 absl::StatusOr<BookPtr> Catalog::FindLocked(const v1::BookRef& ref) const {
@@ -46,14 +97,15 @@ absl::StatusOr<BookPtr> Catalog::FindLocked(const v1::BookRef& ref) const {
 absl::StatusOr<BookPtr> Catalog::Reset(const v1::BookRef& ref) {
   const absl::MutexLock lock(&mutex_);
   BF_ASSIGN_OR_RETURN(const BookPtr old, FindLocked(ref));
-  old->Close("reset");
-  return Insert({ref.name(), old->ref().id, old->ref().generation + 1}, old->bookings(), false);
+  return Insert({ref.name(), old->ref().id, old->ref().generation + 1}, old->bookings(), false,
+                old.get());
 }
 
 absl::Status Catalog::Delete(const v1::BookRef& ref) {
   const absl::MutexLock lock(&mutex_);
   BF_ASSIGN_OR_RETURN(const BookPtr book, FindLocked(ref));
-  book->Close("deleted");
+  BF_RETURN_IF_ERROR(book->Close({}, "deleted").status());
+  BF_RETURN_IF_ERROR(journal_.Sync());
   books_.erase(ref.name());
   return absl::OkStatus();
 }
@@ -64,6 +116,16 @@ std::vector<BookPtr> Catalog::List() const {
   books.reserve(books_.size());
   for (const auto& [name, book] : books_) books.push_back(book);
   return books;
+}
+
+absl::Status Catalog::Damage(BookNumber book, const std::string& cause) const {
+  const BookPtr found = Find(book);
+  if (found == nullptr) return absl::OkStatus();
+  found->Damage(cause);
+  disk::Entry entry;
+  entry.mutable_damage()->add_books(book);
+  entry.mutable_damage()->set_cause(cause);
+  return journal_.Require(std::move(entry));
 }
 
 }  // namespace binfleet

@@ -1,9 +1,11 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_COORDINATOR_H_
 #define BINFLEET_SERVER_COORDINATOR_COORDINATOR_H_
 
+#include <memory>
+
 #include "server/coordinator/catalog.h"
-#include "server/coordinator/merger.h"
 #include "server/coordinator/options.h"
+#include "server/coordinator/reading.h"
 #include "server/coordinator/registry.h"
 #include "server/coordinator/staging.h"
 
@@ -11,32 +13,26 @@ namespace binfleet {
 
 // The coordinator's parts. Each uses only those above it.
 struct Coordinator {
-  Coordinator(const CoordinatorOptions& options, const Credentials& credentials)
-      : options(options), registry(roster, journal, catalog, credentials) {}
+  // `directory` is null for one that keeps nothing, and otherwise outlives it.
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Open(const CoordinatorOptions& options,
+                                                           const Credentials& credentials,
+                                                           Directory* directory);
 
-  v1::FleetStatus Describe() const {
-    v1::FleetStatus status;
-    status.set_version(kVersion);
-    for (const Roster::Entry& entry : roster.List()) {
-      const wire::RegisterRequest& registration = entry.member->registration;
-      v1::FleetStatus::Worker& worker = *status.add_workers();
-      worker.set_id(entry.member->id());
-      worker.set_address(registration.address());
-      worker.set_device(registration.device());
-      worker.set_model(registration.model());
-      worker.set_memory_budget(entry.budget());
-      worker.set_memory_used(entry.used);
-      worker.set_away(entry.away());
-    }
-    *status.mutable_merges() = merger.Describe();
-    status.set_staged_bytes(staging.bytes());
-    status.set_backlog_bytes(journal.backlog_bytes());
-    return status;
-  }
+  Coordinator(const CoordinatorOptions& options, const Credentials& credentials,
+              std::unique_ptr<Archive> archive);
+
+  v1::FleetStatus Describe() const;
+
+  // How long a call waits for a worker that is away: until its deadline, if it has one.
+  absl::Duration Patience(bool has_deadline) const;
+  ReadContext ForReading(KeepWaiting wait, bool has_deadline);
+  // For a fill that finds no room in the journal. It names the worker that is the likely cause.
+  KeepWaiting ForFilling(KeepWaiting wait, bool has_deadline) const;
 
   const CoordinatorOptions options;
+  const std::unique_ptr<Archive> archive;
   Roster roster;
-  Journal journal{options.backlog_limit};
+  Journal journal{options.backlog_limit, archive.get()};
   Catalog catalog{roster, journal};
   Staging staging{catalog, journal, options.staging_limit};
   Merger merger;

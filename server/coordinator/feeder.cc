@@ -1,9 +1,11 @@
 #include "server/coordinator/feeder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/status.h"
 #include "proto/backoff.h"
+#include "proto/column_codec.h"
 #include "server/coordinator/coalesce.h"
 #include "spdlog/spdlog.h"
 
@@ -15,15 +17,26 @@ constexpr absl::Duration kApplyTimeout = absl::Minutes(5);
 
 }  // namespace
 
-Feeder::Feeder(MemberPtr member, Journal& journal, OnFailure on_failure)
-    : member_(std::move(member)), journal_(journal), on_failure_(std::move(on_failure)) {
-  journal_.AddWorker(member_->id());
-  thread_ = std::thread([this] { Run(); });
+Feeder::Feeder(MemberPtr member, std::map<BookNumber, Gap> gaps, Journal& journal,
+               const Catalog& catalog)
+    : member_(std::move(member)), journal_(journal), catalog_(catalog) {
+  for (const auto& [book, first] : journal_.Attach(member_->id())) {
+    const auto gap = gaps.find(book);
+    if (gap == gaps.end()) continue;
+    gap->second.before = first;
+    gap->second.until = std::min(gap->second.until, first.position);
+  }
+  thread_ = std::thread([this, gaps = std::move(gaps)]() mutable {
+    const absl::Status status = Run(std::move(gaps));
+    if (stopping_) return;
+    spdlog::error("cannot bring {} up to date: {}", member_->Describe(), status.ToString());
+    failed_ = true;
+  });
 }
 
 Feeder::~Feeder() {
   stopping_ = true;
-  journal_.RemoveWorker(member_->id());
+  journal_.Detach(member_->id());
   thread_.join();
 }
 
@@ -32,37 +45,55 @@ absl::Duration Feeder::Outage() const {
   return since == 0 ? absl::ZeroDuration() : absl::Now() - absl::FromUnixMicros(since);
 }
 
-void Feeder::Run() {
+absl::Status Feeder::Run(std::map<BookNumber, Gap> gaps) {
+  if (!gaps.empty()) BF_RETURN_IF_ERROR(CatchUp(std::move(gaps)));
+  journal_.CaughtUp(member_->id());
   while (std::optional<wire::ApplyRequest> request = journal_.Take(member_->id())) {
-    *request->mutable_membership() = member_->membership;
-    Coalesce(*request);
-    const absl::StatusOr<wire::ApplyResponse> answer = Deliver(*request);
-    if (!answer.ok()) return;
-    // Before the acknowledgement, which lets reads go ahead.
-    for (const auto& [book, cause] : answer->failures()) {
-      on_failure_(book, absl::StrCat(member_->Describe(), " failed: ", cause));
-    }
+    BF_RETURN_IF_ERROR(Deliver(*std::move(request)));
     journal_.Acknowledge(member_->id());
   }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<wire::ApplyResponse> Feeder::Deliver(const wire::ApplyRequest& request) {
+absl::Status Feeder::CatchUp(std::map<BookNumber, Gap> gaps) {
+  wire::ApplyRequest request;
+  uint64_t bytes = 0;
+  const auto send = [&](wire::Change change) {
+    bytes += Footprint(*request.add_changes() = std::move(change));
+    if (bytes < kBatchBytes) return absl::OkStatus();
+    bytes = 0;
+    return Deliver(std::exchange(request, {}));
+  };
+  const auto lose = [this](BookNumber book, const std::string& cause) {
+    catalog_.Damage(book, cause).IgnoreError();  // The coordinator is stopping then.
+  };
+  BF_RETURN_IF_ERROR(Replay(*journal_.archive(), member_->id(), std::move(gaps), send, lose));
+  return bytes == 0 ? absl::OkStatus() : Deliver(std::move(request));
+}
+
+absl::Status Feeder::Deliver(wire::ApplyRequest request) {
+  *request.mutable_membership() = member_->membership;
+  Coalesce(request);
   const KeepWaiting wait = [this] { return stopping_ ? absl::CancelledError() : absl::OkStatus(); };
-  Backoff backoff;
-  while (true) {
-    wire::ApplyResponse answer;
+  wire::ApplyResponse answer;
+  for (Backoff backoff;;) {
+    BF_RETURN_IF_ERROR(wait());
     const absl::Status status = member_->channel.Unary(
         "Apply", request, answer,
         WaitAtMost(kApplyTimeout, absl::DeadlineExceededError("its device hangs"), wait));
-    if (status.ok()) {
-      failing_since_ = 0;
-      return answer;
-    }
+    if (status.ok()) break;
     BF_RETURN_IF_ERROR(backoff.Pause(wait));
     if (failing_since_ != 0) continue;
     failing_since_ = absl::ToUnixMicros(absl::Now());
     spdlog::warn("cannot reach {}: {}", member_->Describe(), status.ToString());
   }
+  failing_since_ = 0;
+  // Before the acknowledgement, which lets reads go ahead.
+  for (const auto& [book, cause] : answer.failures()) {
+    BF_RETURN_IF_ERROR(
+        catalog_.Damage(book, absl::StrCat(member_->Describe(), " failed: ", cause)));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace binfleet

@@ -2,35 +2,40 @@
 #define BINFLEET_SERVER_COORDINATOR_FEEDER_H_
 
 #include <atomic>
-#include <functional>
-#include <string>
+#include <map>
 #include <thread>
 
-#include "server/coordinator/journal.h"
-#include "server/coordinator/roster.h"
+#include "server/coordinator/catalog.h"
+#include "server/coordinator/replay.h"
 
 namespace binfleet {
 
-// The thread that carries the journal to one worker. Destroying it forgets what has not arrived.
+// The thread that carries the journal to one worker, for one membership: first what the worker
+// lacks from the archive, and then changes as they are committed.
 class Feeder {
  public:
-  using OnFailure = std::function<void(BookNumber book, const std::string& cause)>;
-
-  Feeder(MemberPtr member, Journal& journal, OnFailure on_failure);
+  // `gaps` reach to the end of the archive. What of them is in memory is sent from there.
+  Feeder(MemberPtr member, std::map<BookNumber, Gap> gaps, Journal& journal,
+         const Catalog& catalog);
   ~Feeder();
 
   // For how long its calls have been failing.
   absl::Duration Outage() const;
 
+  // It could not read the archive. The worker must register again, to say how far it has come.
+  bool failed() const { return failed_; }
+
  private:
-  void Run();
+  absl::Status Run(std::map<BookNumber, Gap> gaps);
+  absl::Status CatchUp(std::map<BookNumber, Gap> gaps);
   // Repeats the call until the worker answers, or the feeder stops.
-  absl::StatusOr<wire::ApplyResponse> Deliver(const wire::ApplyRequest& request);
+  absl::Status Deliver(wire::ApplyRequest request);
 
   const MemberPtr member_;
   Journal& journal_;
-  const OnFailure on_failure_;
+  const Catalog& catalog_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> failed_ = false;
   std::atomic<int64_t> failing_since_ = 0;  // Unix microseconds, or 0.
   std::thread thread_;
 };

@@ -35,6 +35,9 @@ class Intake {
 
   bool weighted() const { return weighted_; }
 
+  // The fleet's numbers of its blocks, in the order in which their labels will appear.
+  std::span<const uint64_t> blocks() const { return claimed_; }
+
   // Makes its labels and the owners of its ranges final.
   void Commit();
 

@@ -39,22 +39,60 @@ Journal::Hold::~Hold() {
 }
 
 absl::Status Journal::Hold::Await(WorkerId worker, const KeepWaiting& wait) const {
-  const auto applied = [&] {
+  return journal_.AwaitApplied(worker, book_, position_, wait);
+}
+
+Journal::Pause::Pause(Journal& journal, WorkerId worker, BookNumber book)
+    : journal_(journal), worker_(worker), book_(book) {
+  const absl::MutexLock lock(&journal_.mutex_);
+  if (Queue* queue = journal_.Find(worker_)) queue->paused = book_;
+}
+
+Journal::Pause::~Pause() {
+  const absl::MutexLock lock(&journal_.mutex_);
+  if (Queue* queue = journal_.Find(worker_)) {
+    queue->paused = 0;
+    queue->offered.Signal();
+  }
+}
+
+absl::Status Journal::Pause::Await(const KeepWaiting& wait) const {
+  const auto quiet = [this] {
     journal_.mutex_.AssertHeld();
-    return journal_.HasApplied(worker, book_, position_);
+    const Queue* queue = journal_.Find(worker_);
+    return queue != nullptr && queue->caught_up && !queue->taken.contains(book_);
   };
-  return journal_.AwaitProgress(applied, wait);
+  return journal_.AwaitProgress(quiet, wait);
+}
+
+Journal::Journal(uint64_t backlog_limit, Archive* archive)
+    : backlog_limit_(backlog_limit), archive_(archive) {
+  if (archive != nullptr) position_ = synced_ = archive->journal().position();
+}
+
+Journal::Queue* Journal::Find(WorkerId worker) const {
+  const auto found = queues_.find(worker);
+  return found == queues_.end() ? nullptr : found->second.get();
 }
 
 bool Journal::HasApplied(WorkerId worker, BookNumber book, uint64_t position) const {
-  const auto found = queues_.find(worker);
-  if (found == queues_.end()) return true;
-  const Queue& queue = *found->second;
+  if (Find(worker) == nullptr) return true;
+  const Queue& queue = *Find(worker);
+  if (!queue.caught_up) return false;
   if (const auto taken = queue.taken.find(book); taken != queue.taken.end()) {
     return taken->second.first_position > position;
   }
   const auto lane = queue.lanes.find(book);
   return lane == queue.lanes.end() || lane->second.front().position() > position;
+}
+
+absl::Status Journal::AwaitApplied(WorkerId worker, BookNumber book, uint64_t position,
+                                   const KeepWaiting& wait) const {
+  const auto applied = [&] {
+    mutex_.AssertHeld();
+    return HasApplied(worker, book, position);
+  };
+  return AwaitProgress(applied, wait);
 }
 
 void Journal::AddWorker(WorkerId worker) {
@@ -63,21 +101,48 @@ void Journal::AddWorker(WorkerId worker) {
 }
 
 void Journal::RemoveWorker(WorkerId worker) {
+  Detach(worker);
   const absl::MutexLock lock(&mutex_);
   const auto removed = queues_.extract(worker);
   if (removed.empty()) return;
-  for (const auto& [book, lane] : removed.mapped()->lanes) Forget(lane);
-  for (const auto& [book, taken] : removed.mapped()->taken) Shrink(book, taken.bytes);
-  removed.mapped()->offered.Signal();
+  for (const auto& [book, lane] : removed.mapped()->lanes) Release(lane);
+}
+
+std::map<BookNumber, Place> Journal::Attach(WorkerId worker) {
+  const absl::MutexLock appending(&append_mutex_);
+  const absl::MutexLock lock(&mutex_);
+  Queue& queue = *queues_.at(worker);
+  queue.attached = true;
+  std::map<BookNumber, Place> firsts;
+  for (const auto& [book, lane] : queue.lanes) firsts[book] = Place::Of(lane.front());
+  return firsts;
+}
+
+void Journal::CaughtUp(WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  if (Queue* queue = Find(worker)) queue->caught_up = queue->attached;
+  progress_.SignalAll();
+}
+
+void Journal::Detach(WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  Queue* queue = Find(worker);
+  if (queue == nullptr) return;
+  queue->attached = queue->caught_up = false;
+  for (const auto& [book, taken] : std::exchange(queue->taken, {})) Shrink(book, taken.bytes);
+  queue->offered.Signal();
 }
 
 bool Journal::HasRoom(BookNumber book) const {
+  if (backlog_bytes_ < backlog_limit_) return true;
+  std::set<BookNumber> waiting;
+  for (const auto& [held, position] : holds_) waiting.insert(held);
+  for (const auto& [worker, queue] : queues_) waiting.insert(queue->paused);
   uint64_t flowing = backlog_bytes_;
-  for (auto hold = holds_.begin(); hold != holds_.end();
-       hold = holds_.lower_bound({hold->first + 1, 0})) {
-    const auto held = book_bytes_.find(hold->first);
-    const uint64_t bytes = held == book_bytes_.end() ? 0 : held->second;
-    if (hold->first == book) return bytes < backlog_limit_;
+  for (const BookNumber other : waiting) {
+    const auto found = book_bytes_.find(other);
+    const uint64_t bytes = found == book_bytes_.end() ? 0 : found->second;
+    if (other == book) return bytes < backlog_limit_;
     flowing -= bytes;
   }
   return flowing < backlog_limit_;
@@ -88,22 +153,71 @@ absl::Status Journal::AwaitRoom(BookNumber book, const KeepWaiting& wait) const 
     mutex_.AssertHeld();
     return HasRoom(book);
   };
-  return AwaitProgress(has_room, wait);
+  BF_RETURN_IF_ERROR(Annotate(AwaitProgress(has_room, wait),
+                              "the backlog has reached the coordinator's --backlog-limit"));
+  while (archive_ != nullptr && archive_->full()) {
+    absl::SleepFor(kPollInterval / 5);
+    BF_RETURN_IF_ERROR(
+        Annotate(wait(), "the journal has reached the coordinator's --journal-limit"));
+  }
+  return absl::OkStatus();
 }
 
-void Journal::Append(BookNumber book, Changes changes) {
+std::string Journal::Frames(std::span<const wire::Change> changes) const {
+  std::string frames;
+  if (archive_ == nullptr) return frames;
+  uint64_t bytes = 0;
+  for (const wire::Change& change : changes) bytes += Footprint(change);
+  frames.reserve(bytes);
+  for (const wire::Change& change : changes) AppendFrame(change, frames);
+  return frames;
+}
+
+absl::StatusOr<uint64_t> Journal::Append(disk::Entry entry, Deliveries deliveries) {
+  std::vector<std::string> frames;
+  for (auto& [worker, delivery] : deliveries) {
+    disk::Commit::Delivery& listed = *entry.mutable_commit()->add_deliveries();
+    listed.set_worker(worker);
+    *listed.mutable_previous() = delivery.previous.ToProto();
+    listed.set_changes(delivery.changes.size());
+    for (std::string& part : delivery.frames) {
+      listed.set_bytes(listed.bytes() + frames.emplace_back(std::move(part)).size());
+    }
+  }
+  const BookNumber book = entry.commit().book();
+  const absl::MutexLock lock(&append_mutex_);
+  BF_ASSIGN_OR_RETURN(const uint64_t position, Number(std::move(entry), std::move(frames)));
+  Enqueue(position, book, std::move(deliveries));
+  return position;
+}
+
+// The archive needs no drops: a worker that comes back is told which books to keep.
+absl::StatusOr<uint64_t> Journal::AppendRemoval(disk::Entry entry,
+                                                const std::set<WorkerId>& workers) {
+  const BookNumber book = entry.removed();
+  Deliveries drops;
+  for (const WorkerId worker : workers) drops[worker].changes.emplace_back().mutable_drop();
+  const absl::MutexLock lock(&append_mutex_);
+  BF_ASSIGN_OR_RETURN(const uint64_t position, Number(std::move(entry), {}));
+  Forget(book);
+  Enqueue(position, book, std::move(drops));
+  return position;
+}
+
+absl::StatusOr<uint64_t> Journal::Number(disk::Entry entry, std::vector<std::string> frames) {
+  if (archive_ != nullptr) return archive_->journal().Append(std::move(entry), std::move(frames));
   const absl::MutexLock lock(&mutex_);
-  AppendLocked(book, std::move(changes));
+  return ++synced_;
 }
 
-void Journal::AppendLocked(BookNumber book, Changes&& changes) {
-  ++position_;
-  for (auto& [worker, parts] : changes) {
-    const auto found = queues_.find(worker);
-    if (found == queues_.end()) continue;
-    Queue& queue = *found->second;
+void Journal::Enqueue(uint64_t position, BookNumber book, Deliveries deliveries) {
+  const absl::MutexLock lock(&mutex_);
+  position_ = position;
+  for (auto& [worker, delivery] : deliveries) {
+    if (Find(worker) == nullptr) continue;
+    Queue& queue = *Find(worker);
     uint32_t part = 0;
-    for (wire::Change& change : parts) {
+    for (wire::Change& change : delivery.changes) {
       change.set_book(book);
       change.set_position(position_);
       change.set_part(part++);
@@ -112,22 +226,44 @@ void Journal::AppendLocked(BookNumber book, Changes&& changes) {
       backlog_bytes_ += bytes;
       queue.lanes[book].push_back(std::move(change));
     }
-    queue.offered.Signal();
+    if (position <= synced_) queue.offered.Signal();
   }
 }
 
-void Journal::Drop(BookNumber book, const std::set<WorkerId>& workers) {
+void Journal::Forget(BookNumber book) {
   const absl::MutexLock lock(&mutex_);
   for (const auto& [worker, queue] : queues_) {
     const auto lane = queue->lanes.extract(book);
-    if (!lane.empty()) Forget(lane.mapped());
+    if (!lane.empty()) Release(lane.mapped());
   }
-  Changes changes;
-  for (const WorkerId worker : workers) changes[worker].emplace_back().mutable_drop();
-  AppendLocked(book, std::move(changes));
+}
+
+absl::Status Journal::Sync() {
+  if (archive_ == nullptr) return absl::OkStatus();
+  JournalWriter& writer = archive_->journal();
+  BF_ASSIGN_OR_RETURN(const uint64_t synced, writer.Sync(writer.position()));
+  const absl::MutexLock lock(&mutex_);
+  if (synced <= synced_) return absl::OkStatus();
+  synced_ = synced;
+  for (const auto& [worker, queue] : queues_) {
+    if (!queue->lanes.empty()) queue->offered.Signal();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Journal::Record(disk::Entry entry) {
+  BF_RETURN_IF_ERROR(Append(std::move(entry)).status());
+  return Sync();
+}
+
+absl::Status Journal::Require(disk::Entry entry) {
+  absl::Status status = Record(std::move(entry));
+  if (!status.ok()) status = archive_->journal().Fail(status);
+  return status;
 }
 
 bool Journal::MayGo(const wire::Change& change) const {
+  if (change.position() > synced_) return false;
   const auto oldest = holds_.lower_bound({change.book(), 0});
   return change.has_drop() || oldest == holds_.end() || oldest->first != change.book() ||
          change.position() <= oldest->second;
@@ -138,7 +274,7 @@ Journal::Lanes::iterator Journal::OldestLane(Queue& queue) const {
   auto oldest = queue.lanes.end();
   for (auto lane = queue.lanes.begin(); lane != queue.lanes.end(); ++lane) {
     const wire::Change& change = lane->second.front();
-    if (MayGo(change) &&
+    if (MayGo(change) && (lane->first != queue.paused || change.has_drop()) &&
         (oldest == queue.lanes.end() || change.position() < oldest->second.front().position())) {
       oldest = lane;
     }
@@ -149,7 +285,7 @@ Journal::Lanes::iterator Journal::OldestLane(Queue& queue) const {
 std::optional<wire::ApplyRequest> Journal::Take(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   wire::ApplyRequest request;
-  while (queues_.contains(worker)) {
+  while (queues_.contains(worker) && queues_[worker]->attached) {
     const std::shared_ptr<Queue> queue = queues_[worker];
     for (uint64_t total = 0; total < kBatchBytes;) {
       const auto lane = OldestLane(*queue);
@@ -177,7 +313,7 @@ void Journal::Acknowledge(WorkerId worker) {
     Shrink(book, taken.bytes);
 }
 
-void Journal::Forget(const std::deque<wire::Change>& lane) {
+void Journal::Release(const std::deque<wire::Change>& lane) {
   for (const wire::Change& change : lane) Shrink(change.book(), Footprint(change));
 }
 

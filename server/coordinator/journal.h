@@ -7,24 +7,29 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "core/waiting.h"
-#include "server/coordinator/roster.h"
+#include "server/coordinator/archive/archive.h"
 
 namespace binfleet {
 
-// Stands for one generation of one book.
-using BookNumber = uint64_t;
-
-// What one position changes, worker by worker.
-using Changes = std::map<WorkerId, std::vector<wire::Change>>;
+// What one position changes on one worker.
+struct Delivery {
+  Place previous;  // The book's last change for it before these.
+  std::vector<wire::Change> changes;
+  std::vector<std::string> frames;  // The same, from Journal::Frames.
+};
+using Deliveries = std::map<WorkerId, Delivery>;
 
 // The memory that a change takes while it waits.
 uint64_t Footprint(const wire::Change& change);
 
-// Committed changes, in order, until their workers have applied them. Thread-safe.
+// Puts all that happens in the fleet in order, and keeps changes in memory until their workers have
+// applied them. With an archive, no worker gets a change before it is on the disk. Thread-safe.
 class Journal {
  public:
   // While it lives, no worker gets the book's changes from after the moment that it was made. So
@@ -45,24 +50,73 @@ class Journal {
     uint64_t position_;
   };
 
-  explicit Journal(uint64_t backlog_limit) : backlog_limit_(backlog_limit) {}
+  // While it lives, the worker gets none of the book's changes, and so can save the book while it
+  // goes on applying others. One at a time for each worker.
+  class Pause {
+   public:
+    Pause(Journal& journal, WorkerId worker, BookNumber book);
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+    // Waits for the changes that the worker was given before.
+    absl::Status Await(const KeepWaiting& wait) const;
+
+   private:
+    Journal& journal_;
+    const WorkerId worker_;
+    const BookNumber book_;
+  };
+
+  // `archive` is null without a data directory.
+  Journal(uint64_t backlog_limit, Archive* archive);
+
+  Archive* archive() const { return archive_; }
 
   void AddWorker(WorkerId worker);
   void RemoveWorker(WorkerId worker);  // Forgets its changes.
 
-  // Slows fills down to the workers' pace once the backlog has reached its limit. A book that is
-  // being read has a backlog of its own, so that a slow reader stops no other.
+  // Lets Take serve the worker. Returns, for each book, the first change that is still in memory
+  // for it. Earlier ones that it lacks must come from the archive, before CaughtUp.
+  std::map<BookNumber, Place> Attach(WorkerId worker);
+  void CaughtUp(WorkerId worker);
+  // Forgets what the worker has taken. Reads wait for it until it has caught up again.
+  void Detach(WorkerId worker);
+
+  // Slows fills down to the workers' pace once the backlog, or the archive, has reached its limit.
+  // A book that is being read or saved has a backlog of its own, so that it stops no other.
   absl::Status AwaitRoom(BookNumber book, const KeepWaiting& wait) const;
 
-  // Gives the changes the next position.
-  void Append(BookNumber book, Changes changes);
+  // Waits until the worker has applied the book's changes up to `position`, or has been removed.
+  absl::Status AwaitApplied(WorkerId worker, BookNumber book, uint64_t position,
+                            const KeepWaiting& wait) const;
 
-  // Forgets the book's changes and has these workers free it, whatever holds there are.
-  void Drop(BookNumber book, const std::set<WorkerId>& workers);
+  // The form in which the archive keeps changes; empty without one. Making it needs no lock.
+  std::string Frames(std::span<const wire::Change> changes) const;
+
+  // Gives the entry, and its commit's deliveries, the next position. On an error nothing changes.
+  absl::StatusOr<uint64_t> Append(disk::Entry entry, Deliveries deliveries = {});
+
+  // The same for an entry that removes a book. These workers free it, whatever holds there are.
+  absl::StatusOr<uint64_t> AppendRemoval(disk::Entry entry, const std::set<WorkerId>& workers);
+
+  // Forgets the book's changes.
+  void Forget(BookNumber book);
+
+  // Returns once all that has been appended would survive a crash. No caller may learn of an entry
+  // before that.
+  absl::Status Sync();
+
+  // Appends and syncs.
+  absl::Status Record(disk::Entry entry);
+
+  // The same for what has happened in memory already. If it fails, so does the archive, and the
+  // coordinator must start again from what the disk has.
+  absl::Status Require(disk::Entry entry);
 
   // Waits for changes that the worker may have, and takes the oldest of them. They count as
   // unapplied until Acknowledge, which must come before the next Take. Returns nothing once the
-  // worker has been removed.
+  // worker has been detached.
   std::optional<wire::ApplyRequest> Take(WorkerId worker);
   void Acknowledge(WorkerId worker);
 
@@ -79,17 +133,24 @@ class Journal {
   struct Queue {
     Lanes lanes;
     std::map<BookNumber, Taken> taken;  // Until acknowledged.
+    BookNumber paused = 0;
+    bool attached = false;
+    bool caught_up = false;
     absl::CondVar offered;
   };
 
-  void AppendLocked(BookNumber book, Changes&& changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<uint64_t> Number(disk::Entry entry, std::vector<std::string> frames)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(append_mutex_);
+  void Enqueue(uint64_t position, BookNumber book, Deliveries deliveries)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  Queue* Find(WorkerId worker) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   bool MayGo(const wire::Change& change) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   Lanes::iterator OldestLane(Queue& queue) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   bool HasApplied(WorkerId worker, BookNumber book, uint64_t position) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   bool HasRoom(BookNumber book) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   void Shrink(BookNumber book, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Forget(const std::deque<wire::Change>& lane) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Release(const std::deque<wire::Change>& lane) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Polls `wait`, without the lock, until `done` holds.
   template <typename Predicate>
@@ -97,9 +158,14 @@ class Journal {
       ABSL_LOCKS_EXCLUDED(mutex_);
 
   const uint64_t backlog_limit_;
+  Archive* const archive_;
+
+  // An entry that has its position is in memory too by the time that this is free.
+  absl::Mutex append_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   mutable absl::Mutex mutex_;
   mutable absl::CondVar progress_;
   uint64_t position_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t synced_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t backlog_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<BookNumber, uint64_t> book_bytes_ ABSL_GUARDED_BY(mutex_);  // None is 0.
   std::map<WorkerId, std::shared_ptr<Queue>> queues_ ABSL_GUARDED_BY(mutex_);

@@ -1,7 +1,6 @@
 #include "server/coordinator/kept_book.h"
 
-#include <algorithm>
-#include <iterator>
+#include <array>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -11,20 +10,61 @@
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
+namespace {
+
+// What a task adds to the ledger.
+disk::Commit CommitFor(const Opening& opening, std::span<const TaskKey> more_keys) {
+  const auto& [key, nonce] = opening.attempt;
+  disk::Commit commit;
+  commit.set_time(absl::ToUnixSeconds(absl::Now()));
+  for (const TaskKey& more : more_keys) *commit.add_keys() = ToProto(more);
+  if (key) *commit.add_keys() = ToProto(*key);
+  if (nonce) {
+    const std::array halves = {nonce->first, nonce->second};
+    AppendBytes(std::span<const uint64_t>(halves), *commit.mutable_nonce());
+  }
+  // A task that brings others, or a part of a snapshot, is not one more that users ran.
+  const bool carrier = !more_keys.empty() || opening.restore != v1::Task::RESTORE_NONE;
+  commit.set_tasks(more_keys.size() + (carrier && !key ? 0 : 1));
+  commit.set_restored(opening.restore == v1::Task::RESTORE_LAST);
+  return commit;
+}
+
+}  // namespace
 
 KeptBook::KeptBook(BookRef ref, BookNumber number, const std::vector<Booked>& histograms,
                    bool restoring, Roster& roster, Journal& journal)
     : ref_(std::move(ref)),
       number_(number),
-      roster_(roster),
       journal_(journal),
       restoring_(restoring),
-      usage_(histograms.size()) {
+      totals_(histograms.size()),
+      shares_(number, histograms.size(), roster, journal) {
   for (const Booked& booked : histograms) {
     indices_[booked.name] = histograms_.size();
     histograms_.emplace_back(booked, histograms_.size(), roster,
                              affinities_[booked.layout->cells_per_block()]);
   }
+}
+
+absl::Status KeptBook::Restore(const disk::Commit& commit) {
+  const absl::MutexLock lock(&mutex_);
+  for (const disk::Commit::Histogram& part : commit.histograms()) {
+    if (part.index() >= histograms_.size()) return Invalid("no histogram ", part.index());
+    KeptHistogram& histogram = histograms_[part.index()];
+    for (const disk::Commit::Block& block : part.blocks()) {
+      BF_ASSIGN_OR_RETURN(BlockLabels labels, FromProto(block.labels(), *histogram.layout));
+      histogram.blocks.Restore(block.number(), std::move(labels));
+    }
+    for (const disk::Commit::Share& share : part.shares()) shares_.Restore(histogram, share);
+  }
+  Note(commit);
+  return absl::OkStatus();
+}
+
+void KeptBook::Restore(const Progress& progress) {
+  const absl::MutexLock lock(&mutex_);
+  shares_.Restore(progress);
 }
 
 absl::StatusOr<KeptHistogram*> KeptBook::Find(const std::string& histogram) {
@@ -34,10 +74,10 @@ absl::StatusOr<KeptHistogram*> KeptBook::Find(const std::string& histogram) {
       absl::StrCat("book '", ref_.name, "' has no histogram '", histogram, "'"));
 }
 
-v1::Book KeptBook::Describe() const {
+v1::Book KeptBook::Describe(const BookRef& ref, const std::vector<Booked>& histograms) {
   v1::Book book;
-  *book.mutable_ref() = ToProto(ref_);
-  for (const KeptHistogram& histogram : histograms_) {
+  *book.mutable_ref() = ToProto(ref);
+  for (const Booked& histogram : histograms) {
     *book.add_histograms() =
         ToProto(Booking{histogram.name, histogram.layout->spec(), histogram.placement});
   }
@@ -56,7 +96,7 @@ v1::BookSummary KeptBook::Summarize() const {
     out.set_storage(static_cast<v1::Storage>(histogram.layout->storage()));
     out.set_placement(static_cast<v1::Placement>(histogram.placement));
     out.set_cells(histogram.blocks.committed_count() * histogram.layout->cells_per_block());
-    for (const auto& [worker, share] : usage_[histogram.index].shares) {
+    for (const auto& [worker, share] : shares_.Of(histogram.index)) {
       out.set_bytes(out.bytes() + share.bytes);
     }
   }
@@ -82,8 +122,11 @@ absl::Status KeptBook::CheckWhole() const {
 }
 
 absl::StatusOr<Ledger::Standing> KeptBook::StandingOf(const Opening& opening) const {
-  const absl::MutexLock lock(&mutex_);
-  return StandingLocked(opening);
+  absl::ReleasableMutexLock lock(&mutex_);
+  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, StandingLocked(opening));
+  lock.Release();
+  if (standing != Ledger::Standing::kNew) BF_RETURN_IF_ERROR(journal_.Sync());
+  return standing;
 }
 
 absl::StatusOr<Ledger::Standing> KeptBook::StandingLocked(const Opening& opening) const {
@@ -98,9 +141,12 @@ absl::StatusOr<Ledger::Standing> KeptBook::StandingLocked(const Opening& opening
 }
 
 absl::StatusOr<size_t> KeptBook::LedgerSize() const {
-  const absl::MutexLock lock(&mutex_);
+  absl::ReleasableMutexLock lock(&mutex_);
   BF_RETURN_IF_ERROR(CheckWhole());
-  return ledger_.keys().size();
+  const size_t size = ledger_.size();
+  lock.Release();
+  BF_RETURN_IF_ERROR(journal_.Sync());
+  return size;
 }
 
 v1::TaskKeys KeptBook::ListKeys(size_t first, size_t last) const {
@@ -108,15 +154,29 @@ v1::TaskKeys KeptBook::ListKeys(size_t first, size_t last) const {
   const absl::MutexLock lock(&mutex_);
   v1::TaskKeys keys;
   for (size_t bytes = 0; first < last && bytes < kBatchBytes; ++first) {
-    *keys.add_keys() = ToProto(ledger_.keys()[first]);
-    bytes += ledger_.keys()[first].name.size() + kOverhead;
+    bytes += (*keys.add_keys() = ToProto(ledger_.key(first))).name().size() + kOverhead;
   }
   return keys;
 }
 
+void KeptBook::Frame(Router& router) const {
+  for (Parcel& parcel : router.parcels()) parcel.frames = journal_.Frames(parcel.changes);
+}
+
+// The lock is not held while the disk works, so that many tasks share one sync.
 absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Opening& opening,
                                                   std::span<Intake* const> intakes,
                                                   std::span<const TaskKey> more_keys) {
+  for (Intake* intake : intakes) Frame(intake->router());
+  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, Count(opening, intakes, more_keys));
+  BF_RETURN_IF_ERROR(journal_.Sync());
+  return standing;
+}
+
+absl::StatusOr<Ledger::Standing> KeptBook::Count(const Opening& opening,
+                                                 std::span<Intake* const> intakes,
+                                                 std::span<const TaskKey> more_keys) {
+  disk::Commit commit = CommitFor(opening, more_keys);
   const absl::MutexLock lock(&mutex_);
   BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, StandingLocked(opening));
   if (standing != Ledger::Standing::kNew) return standing;
@@ -125,117 +185,117 @@ absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Opening& opening,
     if (opening.attempt.key) keys.push_back(*opening.attempt.key);
     BF_RETURN_IF_ERROR(ledger_.CheckAllNew(keys));
   }
-  for (const Intake* intake : intakes) {
-    const KeptHistogram& histogram = intake->histogram();
-    const auto total = AddMagnitudes(usage_[histogram.index].magnitude, intake->magnitude());
-    BF_RETURN_IF_ERROR(Annotate(total.status(), "histogram '", histogram.name, "'"));
+  std::vector<Router*> routers;
+  for (Intake* intake : intakes) {
+    BF_RETURN_IF_ERROR(Describe(*intake, commit));
+    routers.push_back(&intake->router());
   }
-  BF_ASSIGN_OR_RETURN(const std::vector<Delivery> deliveries, Reserve(intakes));
+  BF_RETURN_IF_ERROR(shares_.Deliver(commit, routers));
 
   // Nothing fails from here on.
-  const absl::Time now = absl::Now();
-  for (const TaskKey& key : more_keys) ledger_.Record({key}, now);
-  ledger_.Record(opening.attempt, now);
-  // A task that brings others, or a part of a snapshot, is not one more that users ran.
-  const bool carrier = !more_keys.empty() || opening.restore != v1::Task::RESTORE_NONE;
-  tasks_ += more_keys.size() + (carrier && !opening.attempt.key ? 0 : 1);
-  if (opening.restore == v1::Task::RESTORE_LAST) restoring_ = false;
-  for (Intake* intake : intakes) {
-    Usage& usage = usage_[intake->histogram().index];
-    usage.magnitude += intake->magnitude();
-    usage.weighted = usage.weighted || intake->weighted();
-    intake->Commit();
-  }
-  Changes changes;
-  for (const Delivery& delivery : deliveries) Deliver(delivery, changes);
-  journal_.Append(number_, std::move(changes));
+  Note(commit);
+  for (Intake* intake : intakes) intake->Commit();
   return standing;
 }
 
-absl::StatusOr<std::vector<KeptBook::Delivery>> KeptBook::Reserve(
-    std::span<Intake* const> intakes) {
-  std::vector<Delivery> deliveries;
-  std::map<WorkerId, uint64_t> bytes;
-  for (Intake* intake : intakes) {
-    const KeptHistogram& histogram = intake->histogram();
-    const std::map<WorkerId, Share>& shares = usage_[histogram.index].shares;
-    for (Parcel& parcel : intake->router().parcels()) {
-      if (parcel.changes.empty()) continue;
-      const auto share = shares.find(parcel.worker);
-      std::vector<uint64_t> tiles =
-          share == shares.end() ? parcel.tiles.Sorted() : parcel.tiles.Without(share->second.tiles);
-      bytes[parcel.worker] += tiles.size() * histogram.layout->tile_bytes();
-      deliveries.push_back({histogram.index, &parcel, std::move(tiles)});
-    }
+absl::Status KeptBook::Describe(const Intake& intake, disk::Commit& commit) const {
+  const KeptHistogram& histogram = intake.histogram();
+  const Totals& before = totals_[histogram.index];
+  const auto magnitude = AddMagnitudes(before.magnitude, intake.magnitude());
+  BF_RETURN_IF_ERROR(Annotate(magnitude.status(), "histogram '", histogram.name, "'"));
+  disk::Commit::Histogram part;
+  if (const Totals after = {*magnitude, before.weighted || intake.weighted()}; after != before) {
+    part.mutable_totals()->set_magnitude(after.magnitude);
+    part.mutable_totals()->set_weighted(after.weighted);
   }
-  BF_RETURN_IF_ERROR(roster_.Charge(bytes));
-  return deliveries;
+  for (const auto& [number, labels] : histogram.blocks.ListNew(intake.blocks())) {
+    disk::Commit::Block& block = *part.add_blocks();
+    block.set_number(number);
+    *block.mutable_labels() = ToProto(labels);
+  }
+  if (part.has_totals() || !part.blocks().empty()) {
+    part.set_index(histogram.index);
+    *commit.add_histograms() = std::move(part);
+  }
+  return absl::OkStatus();
 }
 
-void KeptBook::Deliver(const Delivery& delivery, Changes& changes) {
-  Parcel& parcel = *delivery.parcel;
-  const Layout& layout = *histograms_[delivery.histogram].layout;
-  std::vector<wire::Change>& parts = changes[parcel.worker];
-  const auto [entry, added] = usage_[delivery.histogram].shares.try_emplace(parcel.worker);
-  Share& share = entry->second;
-  if (added) {
-    wire::Change& open = parts.emplace_back();
-    open.set_histogram(delivery.histogram);
-    *open.mutable_open() = ToProto(layout.spec());
+void KeptBook::Note(const disk::Commit& commit) {
+  const absl::Time time = absl::FromUnixSeconds(commit.time());
+  for (const v1::TaskKey& key : commit.keys()) ledger_.Record({FromProto(key)}, time);
+  if (const auto halves = ViewAs<uint64_t>(commit.nonce()); halves.size() == 2) {
+    ledger_.Record({.nonce = Nonce(halves[0], halves[1])}, time);
   }
-  if (const std::vector<uint64_t>& tiles = delivery.new_tiles; !tiles.empty()) {
-    share.tiles.Merge(parcel.tiles);
-    share.bytes += tiles.size() * layout.tile_bytes();
-    wire::Change& reserve = parts.emplace_back();
-    reserve.set_histogram(delivery.histogram);
-    reserve.mutable_reserve()->mutable_tiles()->Add(tiles.begin(), tiles.end());
+  tasks_ += commit.tasks();
+  restoring_ = restoring_ && !commit.restored();
+  for (const disk::Commit::Histogram& part : commit.histograms()) {
+    if (!part.has_totals()) continue;
+    totals_[part.index()] = {part.totals().magnitude(), part.totals().weighted()};
   }
-  std::ranges::move(parcel.changes, std::back_inserter(parts));
+}
+
+Cut KeptBook::Hold() {
+  return {.hold = std::make_unique<Journal::Hold>(journal_, number_),
+          .latest = shares_.latest(),
+          .ledger_size = ledger_.size()};
 }
 
 absl::StatusOr<Cut> KeptBook::TakeCut(const std::set<uint32_t>& histograms) {
-  const absl::MutexLock lock(&mutex_);
+  absl::ReleasableMutexLock lock(&mutex_);
   BF_RETURN_IF_ERROR(CheckWhole());
-  const std::vector<Roster::Entry> workers = roster_.List();
-  Cut cut = {.ledger_size = ledger_.keys().size()};
-  std::set<WorkerId> holders;
+  Cut cut = Hold();
   for (const uint32_t index : histograms) {
-    BF_ASSIGN_OR_RETURN(cut.histograms[index], CutHistogram(index, workers));
-    for (const Cut::Holder& holder : cut.histograms[index].holders)
-      holders.insert(holder.member->id());
-  }
-  for (const Roster::Entry& worker : workers) {
-    if (worker.member->has_gpu() && (!worker.away() || holders.contains(worker.member->id()))) {
-      cut.ranks.push_back(worker.member);
+    Cut::Histogram& histogram = cut.histograms[index];
+    BF_ASSIGN_OR_RETURN(histogram.blocks, histograms_[index].blocks.ListCommitted());
+    histogram.blocks.shape.weighted = totals_[index].weighted;
+    histogram.blocks.shape.magnitude = totals_[index].magnitude;
+    for (const auto& [worker, share] : shares_.Of(index)) {
+      histogram.holders.push_back({worker, share.tiles});
     }
   }
-  cut.hold = std::make_unique<Journal::Hold>(journal_, number_);
+  lock.Release();
+  BF_RETURN_IF_ERROR(journal_.Sync());
   return cut;
 }
 
-absl::StatusOr<Cut::Histogram> KeptBook::CutHistogram(
-    uint32_t histogram, const std::vector<Roster::Entry>& workers) const {
-  Cut::Histogram cut;
-  BF_ASSIGN_OR_RETURN(cut.blocks, histograms_[histogram].blocks.ListCommitted());
-  cut.blocks.shape.weighted = usage_[histogram].weighted;
-  cut.blocks.shape.magnitude = usage_[histogram].magnitude;
-  for (const auto& [id, share] : usage_[histogram].shares) {
-    const auto worker = std::ranges::find(
-        workers, id, [](const Roster::Entry& entry) { return entry.member->id(); });
-    if (worker == workers.end()) return absl::UnavailableError("a worker with cells is leaving");
-    cut.holders.push_back({worker->member, share.tiles});
-  }
-  return cut;
+void KeptBook::Vacate(WorkerId worker) {
+  for (KeptHistogram& histogram : histograms_) histogram.placer.Forget(worker);
 }
 
-void KeptBook::LoseWorker(const Member& member, const std::string& how) {
+std::map<uint32_t, TileSet> KeptBook::TilesOn(WorkerId worker) const {
   const absl::MutexLock lock(&mutex_);
-  for (KeptHistogram& histogram : histograms_) {
-    histogram.placer.Forget(member.id());
-    if (usage_[histogram.index].shares.erase(member.id()) > 0) {
-      DamageLocked(absl::StrCat(member.Describe(), " ", how));
-    }
+  std::map<uint32_t, TileSet> tiles;
+  for (uint32_t index = 0; health_.ok() && index < histograms_.size(); ++index) {
+    const auto share = shares_.Of(index).find(worker);
+    if (share != shares_.Of(index).end()) tiles[index] = share->second.tiles;
   }
+  return tiles;
+}
+
+absl::StatusOr<Cut> KeptBook::HoldCells() {
+  const absl::MutexLock lock(&mutex_);
+  BF_RETURN_IF_ERROR(health_);
+  return Hold();
+}
+
+absl::Status KeptBook::Move(Router& router, WorkerId from, wire::Change change) {
+  Frame(router);
+  change.set_histogram(router.histogram().index);
+  absl::ReleasableMutexLock lock(&mutex_);
+  BF_RETURN_IF_ERROR(health_);
+  BF_RETURN_IF_ERROR(shares_.Move(router, from, std::move(change)));
+  router.Commit();
+  lock.Release();
+  return journal_.Sync();
+}
+
+KeptBook::Loss KeptBook::LoseWorker(WorkerId worker, const std::string& cause) {
+  Vacate(worker);
+  const absl::MutexLock lock(&mutex_);
+  if (!shares_.Forget(worker)) return Loss::kNone;
+  if (!health_.ok()) return Loss::kFurther;
+  DamageLocked(cause);
+  return Loss::kFirst;
 }
 
 void KeptBook::Damage(const std::string& cause) {
@@ -247,22 +307,16 @@ void KeptBook::DamageLocked(const std::string& cause) {
   if (!health_.ok()) return;
   health_ = absl::DataLossError(
       absl::StrCat("book '", ref_.name, "' has lost cells: ", cause, "; reset or delete the book"));
+  journal_.Forget(number_);
   spdlog::error("book '{}' has lost cells: {}", absl::Utf8SafeCHexEscape(ref_.name), cause);
 }
 
-void KeptBook::Close(const char* how) {
+absl::StatusOr<uint64_t> KeptBook::Close(disk::Entry entry, const char* how) {
+  entry.set_removed(number_);
   const absl::MutexLock lock(&mutex_);
+  BF_ASSIGN_OR_RETURN(const uint64_t position, shares_.Drop(std::move(entry)));
   health_ = absl::FailedPreconditionError(absl::StrCat("book '", ref_.name, "' has been ", how));
-  std::set<WorkerId> workers;
-  for (const Usage& usage : usage_) {
-    for (const auto& [worker, share] : usage.shares) workers.insert(worker);
-  }
-  // The drop comes first in the journal, so whoever takes the memory next finds it free.
-  journal_.Drop(number_, workers);
-  for (Usage& usage : usage_) {
-    for (const auto& [worker, share] : usage.shares) roster_.Refund(worker, share.bytes);
-    usage.shares.clear();
-  }
+  return position;
 }
 
 }  // namespace binfleet

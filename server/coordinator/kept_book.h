@@ -18,13 +18,14 @@
 #include "server/coordinator/intake.h"
 #include "server/coordinator/journal.h"
 #include "server/coordinator/kept_histogram.h"
+#include "server/coordinator/shares.h"
 
 namespace binfleet {
 
 // A book at one position of the journal, where it is held for as long as this lives.
 struct Cut {
   struct Holder {
-    MemberPtr member;
+    WorkerId worker;
     TileSet tiles;
   };
   struct Histogram {
@@ -34,8 +35,7 @@ struct Cut {
 
   std::unique_ptr<Journal::Hold> hold;
   std::map<uint32_t, Histogram> histograms;
-  // The GPU workers that all-reduce, holders or not, so that one communicator serves every read.
-  std::vector<MemberPtr> ranks;
+  std::map<WorkerId, Place> latest;  // The book's last change for each worker.
   size_t ledger_size = 0;
 };
 
@@ -51,6 +51,10 @@ class KeptBook {
   KeptBook(BookRef ref, BookNumber number, const std::vector<Booked>& histograms, bool restoring,
            Roster& roster, Journal& journal);
 
+  // These bring back what the catalog has, before the book is used.
+  absl::Status Restore(const disk::Commit& commit);
+  void Restore(const Progress& progress);
+
   const BookRef& ref() const { return ref_; }
   BookNumber number() const { return number_; }
   std::vector<Booked> bookings() const { return {histograms_.begin(), histograms_.end()}; }
@@ -58,13 +62,15 @@ class KeptBook {
   KeptHistogram& histogram(size_t index) { return histograms_[index]; }
   absl::StatusOr<KeptHistogram*> Find(const std::string& histogram);
 
-  v1::Book Describe() const;
+  v1::Book Describe() const { return Describe(ref_, bookings()); }
+  static v1::Book Describe(const BookRef& ref, const std::vector<Booked>& histograms);
   v1::BookSummary Summarize() const;
 
   // Waits while `wait` does, until the book is damaged or closed; then it fails, as everything
   // below does. It must not outlive the book.
   KeepWaiting WhileWhole(KeepWaiting wait) const;
 
+  // What these tell has been synced.
   absl::StatusOr<Ledger::Standing> StandingOf(const Opening& opening) const;
   absl::StatusOr<size_t> LedgerSize() const;
   // As many of keys [first, last) as make a good message, and one at least.
@@ -77,44 +83,46 @@ class KeptBook {
 
   absl::StatusOr<Cut> TakeCut(const std::set<uint32_t>& histograms);
 
-  // Call it after the worker has left the roster, and before it leaves the journal.
-  void LoseWorker(const Member& member, const std::string& how);
+  // For a drain. Unlike the above, they also serve a book that is being restored.
+  void Vacate(WorkerId worker);  // Its ranges and replicas go to others from now on.
+  std::map<uint32_t, TileSet> TilesOn(WorkerId worker) const;  // None if the book is not whole.
+  absl::StatusOr<Cut> HoldCells();                             // A cut with no histograms.
+  // Adds the router's cells, and in the same step has `from` apply `change`, which removes them.
+  absl::Status Move(Router& router, WorkerId from, wire::Change change);
+
+  // Call it after the worker has left the roster, and before it leaves the journal. If the worker
+  // had cells, the book is damaged from that moment. Neither this nor Damage is recorded.
+  enum class Loss : uint8_t { kNone, kFirst, kFurther };
+  Loss LoseWorker(WorkerId worker, const std::string& cause);
   void Damage(const std::string& cause);
 
-  // Frees the book's memory. `how` is "reset" or "deleted".
-  void Close(const char* how);
+  // Appends the entry, which removes the book, and frees its memory. `how` is "reset" or "deleted".
+  absl::StatusOr<uint64_t> Close(disk::Entry entry, const char* how);
 
  private:
-  // A worker has a share once it has tiles.
-  struct Share {
-    TileSet tiles;
-    uint64_t bytes = 0;
-  };
-  struct Usage {
-    std::map<WorkerId, Share> shares;
+  struct Totals {
     uint64_t magnitude = 0;
     bool weighted = false;
-  };
-  struct Delivery {
-    uint32_t histogram;
-    Parcel* parcel;
-    std::vector<uint64_t> new_tiles;
+
+    bool operator==(const Totals&) const = default;
   };
 
-  absl::StatusOr<std::vector<Delivery>> Reserve(std::span<Intake* const> intakes)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Deliver(const Delivery& delivery, Changes& changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Frame(Router& router) const;
+  absl::StatusOr<Ledger::Standing> Count(const Opening& opening, std::span<Intake* const> intakes,
+                                         std::span<const TaskKey> more_keys)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Describe(const Intake& intake, disk::Commit& commit) const
+      ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  // The ledger and the totals.
+  void Note(const disk::Commit& commit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckWhole() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Ledger::Standing> StandingLocked(const Opening& opening) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<Cut::Histogram> CutHistogram(uint32_t histogram,
-                                              const std::vector<Roster::Entry>& workers) const
-      ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  Cut Hold() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void DamageLocked(const std::string& cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const BookRef ref_;
   const BookNumber number_;
-  Roster& roster_;
   Journal& journal_;
   std::map<uint64_t, Affinity> affinities_;  // By cells in a block.
   std::deque<KeptHistogram> histograms_;
@@ -126,7 +134,8 @@ class KeptBook {
   bool restoring_ ABSL_GUARDED_BY(mutex_);
   Ledger ledger_ ABSL_GUARDED_BY(mutex_);
   uint64_t tasks_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::vector<Usage> usage_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Totals> totals_ ABSL_GUARDED_BY(mutex_);
+  Shares shares_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace binfleet

@@ -27,7 +27,7 @@ uint64_t WindowStep(const Reading& reading, const Term& term, const PlannedTerm&
 // their only worker, on the first rank of an all-reduce, or else here.
 absl::StatusOr<Compensated> SumWindow(const Reading& reading, const Summation& summation,
                                       const LikelihoodPlan& plan, const Window& window) {
-  Merger::Job job = summation.NewJob(window);
+  Reading::Job job = summation.NewJob(window);
   job.format = CellFormat::Reduced(Storage::kDouble);
   job.request = [&](WorkerId worker) {
     wire::CollectRequest request = reading.NewRequest();
@@ -40,9 +40,9 @@ absl::StatusOr<Compensated> SumWindow(const Reading& reading, const Summation& s
   std::array<Word, 2> total{};
   bool done = job.holders.size() == 1;
   if (done) {
-    job.ranks.clear();
+    job.gpus_to_reduce = SIZE_MAX;
     BF_RETURN_IF_ERROR(reading.Sum(job, total));
-  } else if (std::ranges::all_of(job.holders, &Member::has_gpu)) {
+  } else {
     BF_ASSIGN_OR_RETURN(done, reading.AllReduce(job, total));
   }
   if (done) return NumberOf(Storage::kDouble, total.data(), 0);
@@ -55,12 +55,12 @@ absl::StatusOr<Compensated> SumWindow(const Reading& reading, const Summation& s
 }  // namespace
 
 absl::StatusOr<double> ReadLikelihood(KeptBook& book, const v1::PoissonNllRequest& request,
-                                      Merger& merger, const KeepWaiting& wait) {
+                                      const ReadContext& context) {
   std::array<Terms, 2> sums;
   auto& [observed, expected] = sums;
   BF_ASSIGN_OR_RETURN(observed, FromProto(request.observed()));
   BF_ASSIGN_OR_RETURN(expected, FromProto(request.expected()));
-  BF_ASSIGN_OR_RETURN(const auto reading, Reading::Open(book, sums, merger, wait));
+  BF_ASSIGN_OR_RETURN(const auto reading, Reading::Open(book, sums, context));
   std::vector<const Shape*> shapes = reading->Shapes(observed);
   for (const Shape* shape : reading->Shapes(expected)) shapes.push_back(shape);
   BF_ASSIGN_OR_RETURN(LikelihoodPlan plan,

@@ -12,8 +12,10 @@
 namespace binfleet {
 namespace {
 
-// After a failure, the same ranks merge over gRPC for this long before they try NCCL again.
-constexpr absl::Duration kNcclRetryAfter = absl::Minutes(5);
+// After a failure, the same ranks merge over gRPC before they try NCCL again: briefly at first,
+// since a rank may only have stalled, and for longer with each failure in a row.
+constexpr absl::Duration kFirstRest = absl::Seconds(2);
+constexpr absl::Duration kLongestRest = absl::Minutes(5);
 
 Call Ask(const Merger::Job& job, const Member& worker, uint64_t communicator, KeepWaiting wait) {
   wire::CollectRequest request = job.request(worker.id());
@@ -117,11 +119,13 @@ absl::StatusOr<bool> Merger::AllReduce(const Job& job, std::span<Word> sum,
   BF_RETURN_IF_ERROR(go_on);  // The read has ended, which is no fault of NCCL's.
   merges_.set_nccl_error(std::string(status.message()));
   if (status.ok()) {
+    rest_ = absl::ZeroDuration();
     merges_.set_nccl(merges_.nccl() + 1);
     return true;
   }
   spdlog::warn("NCCL failed, so GPU workers merge over gRPC for now: {}", status.ToString());
-  collective_.retry_at = absl::Now() + kNcclRetryAfter;
+  rest_ = std::clamp(4 * rest_, kFirstRest, kLongestRest);
+  collective_.retry_at = absl::Now() + rest_;
   std::ranges::fill(sum, 0);
   return false;
 }

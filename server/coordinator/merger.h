@@ -51,6 +51,7 @@ class Merger {
 
   mutable absl::Mutex mutex_;
   bool idle_ ABSL_GUARDED_BY(mutex_) = true;
+  absl::Duration rest_ ABSL_GUARDED_BY(mutex_);
   v1::FleetStatus::Merges merges_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -14,6 +14,8 @@ struct CoordinatorOptions {
   int stream_limit = 8192;
   uint64_t staging_limit = uint64_t{8} << 30;
   uint64_t backlog_limit = uint64_t{2} << 30;
+  uint64_t journal_limit = uint64_t{16} << 30;
+  double checkpoint_interval_seconds = 300;
   double worker_timeout_seconds = 20;
   double task_timeout_seconds = 3600;
   double read_timeout_seconds = 60;

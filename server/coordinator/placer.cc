@@ -58,16 +58,21 @@ Placer::Placer(const Layout& layout, uint64_t first_turn, Roster& roster, Affini
       block_bytes_(BlockBytes(layout)),
       turn_(first_turn) {}
 
-absl::StatusOr<std::vector<Roster::Entry>> Placer::PresentWorkers() const {
+absl::StatusOr<std::vector<Roster::Entry>> Placer::Candidates() const {
   std::vector<Roster::Entry> workers = roster_.List();
-  std::erase_if(workers, [](const Roster::Entry& worker) { return worker.away(); });
+  std::erase_if(workers, [](const Roster::Entry& worker) { return worker.draining(); });
+  // If all are away, those with data directories can be expected back.
+  const bool all_away = std::ranges::all_of(workers, &Roster::Entry::away);
+  std::erase_if(workers, [all_away](const Roster::Entry& worker) {
+    return worker.away() && !(all_away && worker.member->profile.durable());
+  });
   if (workers.empty()) return absl::UnavailableError("the fleet has no workers");
   return workers;
 }
 
 // Shares ranges out in proportion to free memory. A late worker owns none, and so takes the next.
 absl::StatusOr<WorkerId> Placer::ChooseOwner(uint64_t range) {
-  BF_ASSIGN_OR_RETURN(const std::vector<Roster::Entry> workers, PresentWorkers());
+  BF_ASSIGN_OR_RETURN(const std::vector<Roster::Entry> workers, Candidates());
   const Roster::Entry* best = nullptr;
   double most_room = -1;
   for (const Roster::Entry& worker : workers) {
@@ -87,7 +92,7 @@ absl::StatusOr<WorkerId> Placer::ChooseOwner(uint64_t range) {
 }
 
 void Placer::Claim(uint64_t number, WorkerId owner, uint64_t bytes) {
-  Place& place = places_[number];
+  Seat& place = places_[number];
   ++place.claims;
   if (place.owner != 0) return;
   place.owner = owner;
@@ -97,7 +102,7 @@ void Placer::Claim(uint64_t number, WorkerId owner, uint64_t bytes) {
   ++holdings_[owner].places;
 }
 
-void Placer::Unclaim(Place& place) {
+void Placer::Unclaim(Seat& place) {
   if (place.claimed_bytes == 0) return;
   holdings_[place.owner].claimed_bytes -= place.claimed_bytes;
   roster_.AddClaim(place.owner, -std::exchange(place.claimed_bytes, 0));
@@ -116,7 +121,7 @@ absl::StatusOr<WorkerId> Placer::ClaimRange(uint64_t range) {
 
 absl::StatusOr<Roster::Entry> Placer::ClaimReplica() {
   const absl::MutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const std::vector<Roster::Entry> workers, PresentWorkers());
+  BF_ASSIGN_OR_RETURN(const std::vector<Roster::Entry> workers, Candidates());
   // Passes over workers with no room for a copy. If that is all of them, the commit will say so.
   const Roster::Entry* chosen = &*std::ranges::max_element(workers, {}, &Roster::Entry::free);
   for (size_t tries = 0; tries < workers.size(); ++tries) {
@@ -135,7 +140,7 @@ absl::StatusOr<Roster::Entry> Placer::ClaimReplica() {
 void Placer::Commit(std::span<const uint64_t> places) {
   const absl::MutexLock lock(&mutex_);
   for (const uint64_t number : places) {
-    Place& place = places_[number];
+    Seat& place = places_[number];
     place.committed = true;
     Unclaim(place);
   }
@@ -144,7 +149,7 @@ void Placer::Commit(std::span<const uint64_t> places) {
 void Placer::Release(std::span<const uint64_t> places) {
   const absl::MutexLock lock(&mutex_);
   for (const uint64_t number : places) {
-    Place& place = places_[number];
+    Seat& place = places_[number];
     if (--place.claims > 0 || place.committed) continue;
     if (place.owner != 0) --holdings_[place.owner].places;
     Unclaim(place);
@@ -152,10 +157,19 @@ void Placer::Release(std::span<const uint64_t> places) {
   }
 }
 
+void Placer::Restore(uint64_t place, WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  if (!places_.try_emplace(place, Seat{.owner = worker, .committed = true}).second) return;
+  ++holdings_[worker].places;
+  if (affinity_ != nullptr) affinity_->Propose(place, worker);
+}
+
 void Placer::Forget(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   for (auto& [number, place] : places_) {
-    if (place.owner == worker) place = {.claims = place.claims};
+    if (place.owner != worker) continue;
+    Unclaim(place);
+    place = {.claims = place.claims};
   }
   holdings_.erase(worker);
 }

@@ -55,11 +55,15 @@ class Placer {
   void Commit(std::span<const uint64_t> places);
   void Release(std::span<const uint64_t> places);
 
-  // Call it after the worker has left the roster.
+  // Gives a worker the place that the catalog has for it, unless that has an owner.
+  void Restore(uint64_t place, WorkerId worker);
+
+  // Its places get new owners when they are next claimed. Call it once it can take no new ones.
   void Forget(WorkerId worker);
 
  private:
-  struct Place {
+  // Who has a place.
+  struct Seat {
     WorkerId owner = 0;  // 0 once it has been forgotten.
     uint32_t claims = 0;
     int64_t claimed_bytes = 0;  // In the roster, until it is committed.
@@ -71,8 +75,8 @@ class Placer {
     int64_t claimed_bytes = 0;
   };
 
-  absl::StatusOr<std::vector<Roster::Entry>> PresentWorkers() const;
-  void Unclaim(Place& place) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::vector<Roster::Entry>> Candidates() const;
+  void Unclaim(Seat& place) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<WorkerId> ChooseOwner(uint64_t range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Claim(uint64_t number, WorkerId owner, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -83,7 +87,7 @@ class Placer {
   const uint64_t block_bytes_;
 
   absl::Mutex mutex_;
-  absl::flat_hash_map<uint64_t, Place> places_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint64_t, Seat> places_ ABSL_GUARDED_BY(mutex_);
   std::map<WorkerId, Holding> holdings_ ABSL_GUARDED_BY(mutex_);
   uint64_t turn_ ABSL_GUARDED_BY(mutex_);
 };

@@ -31,6 +31,16 @@ absl::StatusOr<std::vector<Terms>> SumsOf(KeptBook& book, const v1::ReadRequest&
   return sums;
 }
 
+// A tile lies on two workers while a drain moves it, and after one that was cut short.
+bool AreDisjoint(const std::vector<Cut::Holder>& holders) {
+  TileSet seen;
+  for (const Cut::Holder& holder : holders) {
+    if (holder.tiles.Overlaps(seen)) return false;
+    seen.Merge(holder.tiles);
+  }
+  return true;
+}
+
 // Streams one result.
 class ResultReader {
  public:
@@ -61,7 +71,7 @@ class ResultReader {
     return terms_.size() == 1 && term.factor == 1 && !term.remove &&
            term.selection.indices.empty() &&
            layout_.axes().size() == histogram.layout->axes().size() &&
-           histogram.placement == Placement::kSharded;
+           histogram.placement == Placement::kSharded && AreDisjoint(reading_.cut(term).holders);
   }
 
   absl::Status Send(v1::Batch batch) const {
@@ -88,22 +98,14 @@ class ResultReader {
       const std::vector<uint64_t> tiles = holder.tiles.Sorted();
       for (size_t first = 0; first < tiles.size(); first += step) {
         BF_RETURN_IF_ERROR(ReadTiles(
-            holder.member, std::span(tiles).subspan(first, std::min(step, tiles.size() - first))));
+            holder.worker, std::span(tiles).subspan(first, std::min(step, tiles.size() - first))));
       }
     }
     return absl::OkStatus();
   }
 
-  absl::Status ReadTiles(const MemberPtr& owner, std::span<const uint64_t> tiles) {
-    const auto request = [&](WorkerId /*owner*/) {
-      wire::CollectRequest message = reading_.NewRequest();
-      message.mutable_tiles()->set_histogram(reading_.histogram(terms_[0]).index);
-      message.mutable_tiles()->mutable_tiles()->mutable_tiles()->Add(tiles.begin(), tiles.end());
-      return message;
-    };
-    piece_.resize(tiles.size() * layout_.tile_words());
-    BF_RETURN_IF_ERROR(
-        reading_.Sum({request, CellFormat::Plain(layout_.storage()), {owner}}, piece_));
+  absl::Status ReadTiles(WorkerId owner, std::span<const uint64_t> tiles) {
+    BF_RETURN_IF_ERROR(reading_.FetchTiles(reading_.histogram(terms_[0]), owner, tiles, piece_));
     const std::vector<uint64_t>& numbers = reading_.cut(terms_[0]).blocks.numbers;
     for (size_t i = 0; i < tiles.size(); ++i) {
       BF_RETURN_IF_ERROR(
@@ -142,10 +144,10 @@ class ResultReader {
 
 }  // namespace
 
-absl::Status ReadBook(KeptBook& book, const v1::ReadRequest& request, Merger& merger,
-                      const Sink<v1::ReadResponse>& sink, const KeepWaiting& wait) {
+absl::Status ReadBook(KeptBook& book, const v1::ReadRequest& request, const ReadContext& context,
+                      const Sink<v1::ReadResponse>& sink) {
   BF_ASSIGN_OR_RETURN(const std::vector<Terms> sums, SumsOf(book, request));
-  BF_ASSIGN_OR_RETURN(std::unique_ptr<Reading> reading, Reading::Open(book, sums, merger, wait));
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Reading> reading, Reading::Open(book, sums, context));
   for (const Terms& terms : sums) {
     BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, reading->Shapes(terms)));
     BF_RETURN_IF_ERROR(ResultReader(*reading, terms, std::move(plan), sink).Read());

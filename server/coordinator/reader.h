@@ -3,8 +3,7 @@
 
 #include <functional>
 
-#include "server/coordinator/kept_book.h"
-#include "server/coordinator/merger.h"
+#include "server/coordinator/reading.h"
 
 namespace binfleet {
 
@@ -12,8 +11,8 @@ template <typename Message>
 using Sink = std::function<absl::Status(const Message&)>;
 
 // Streams one cut across the book, piece by piece, so that its memory does not follow the result.
-absl::Status ReadBook(KeptBook& book, const v1::ReadRequest& request, Merger& merger,
-                      const Sink<v1::ReadResponse>& sink, const KeepWaiting& wait);
+absl::Status ReadBook(KeptBook& book, const v1::ReadRequest& request, const ReadContext& context,
+                      const Sink<v1::ReadResponse>& sink);
 
 // Streams the first `size` keys of the ledger.
 absl::Status ReadLedger(const KeptBook& book, size_t size, const Sink<v1::TaskKeys>& sink);

@@ -1,7 +1,6 @@
 #include "server/coordinator/reading.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <utility>
 
@@ -9,6 +8,9 @@
 
 namespace binfleet {
 namespace {
+
+// Before a read has sent anything its client can simply ask again, and had better learn why soon.
+constexpr absl::Duration kOpeningPatience = absl::Seconds(5);
 
 // A plan counts the committed blocks, and workers know them by the fleet's numbers.
 std::vector<uint64_t> ByNumber(std::span<const uint64_t> bases, std::span<const uint64_t> numbers) {
@@ -20,7 +22,7 @@ std::vector<uint64_t> ByNumber(std::span<const uint64_t> bases, std::span<const 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Reading>> Reading::Open(KeptBook& book, std::span<const Terms> sums,
-                                                       Merger& merger, KeepWaiting wait) {
+                                                       const ReadContext& context) {
   std::set<uint32_t> indices;
   for (const Terms& terms : sums) {
     for (const Term& term : terms) {
@@ -29,17 +31,24 @@ absl::StatusOr<std::unique_ptr<Reading>> Reading::Open(KeptBook& book, std::span
     }
   }
   BF_ASSIGN_OR_RETURN(Cut cut, book.TakeCut(indices));
-  std::unique_ptr<Reading> reading(new Reading(book, std::move(cut), merger, std::move(wait)));
-  for (const auto& [index, histogram] : reading->cut_.histograms) {
-    for (const Cut::Holder& holder : histogram.holders) {
-      BF_RETURN_IF_ERROR(reading->cut_.hold->Await(holder.member->id(), reading->wait_));
-    }
+  std::set<WorkerId> holders;
+  for (const auto& [index, histogram] : cut.histograms) {
+    for (const Cut::Holder& holder : histogram.holders) holders.insert(holder.worker);
   }
+  auto reading = std::make_unique<Reading>(book, std::move(cut), context);
+  BF_RETURN_IF_ERROR(reading->Await({holders.begin(), holders.end()}));
   return reading;
 }
 
-Reading::Reading(KeptBook& book, Cut cut, Merger& merger, KeepWaiting wait)
-    : book_(book), cut_(std::move(cut)), merger_(merger), wait_(book.WhileWhole(std::move(wait))) {}
+Reading::Reading(KeptBook& book, Cut cut, const ReadContext& context)
+    : book_(book), cut_(std::move(cut)), context_(context), wait_(book.WhileWhole(context.wait)) {}
+
+absl::Status Reading::Await(const std::vector<WorkerId>& workers) const {
+  const bool endless = context_.patience == absl::InfiniteDuration();
+  return Persist({.holders = workers},
+                 endless ? context_.patience : std::min(context_.patience, kOpeningPatience),
+                 [](const Merger::Job&, const KeepWaiting&) { return absl::OkStatus(); });
+}
 
 const KeptHistogram& Reading::histogram(const Term& term) const {
   return **book_.Find(term.selection.histogram);
@@ -55,23 +64,100 @@ std::vector<const Shape*> Reading::Shapes(const Terms& terms) const {
   return shapes;
 }
 
+absl::Status Reading::FetchTiles(const KeptHistogram& histogram, WorkerId holder,
+                                 std::span<const uint64_t> tiles, std::vector<Word>& words) const {
+  const auto request = [&](WorkerId /*holder*/) {
+    wire::CollectRequest message = NewRequest();
+    message.mutable_tiles()->set_histogram(histogram.index);
+    *message.mutable_tiles()->mutable_tiles() = ToProto(tiles);
+    return message;
+  };
+  words.resize(tiles.size() * histogram.layout->tile_words());
+  return Sum({request, CellFormat::Plain(histogram.layout->storage()), {holder}}, words);
+}
+
 wire::CollectRequest Reading::NewRequest() const {
   wire::CollectRequest request;
   request.set_book(book_.number());
   return request;
 }
 
-// A book that was closed or damaged meanwhile may have given anything, so that is checked last.
-absl::Status Reading::Sum(const Merger::Job& job, std::span<Word> sum) const {
-  absl::Status status = merger_.Sum(job, sum, wait_);
-  BF_RETURN_IF_ERROR(wait_());
-  return status;
+absl::Status Reading::Sum(const Job& job, std::span<Word> sum) const {
+  return Persist(job, context_.patience, [&](const Merger::Job& merge, const KeepWaiting& wait) {
+    return context_.merger.Sum(merge, sum, wait);
+  });
 }
 
-absl::StatusOr<bool> Reading::AllReduce(const Merger::Job& job, std::span<Word> sum) const {
-  absl::StatusOr<bool> done = merger_.AllReduce(job, sum, wait_);
-  BF_RETURN_IF_ERROR(wait_());
+absl::StatusOr<bool> Reading::AllReduce(const Job& job, std::span<Word> sum) const {
+  bool done = false;
+  const auto attempt = [&](const Merger::Job& merge, const KeepWaiting& wait) -> absl::Status {
+    if (!std::ranges::all_of(merge.holders, &Member::has_gpu)) return absl::OkStatus();
+    BF_ASSIGN_OR_RETURN(done, context_.merger.AllReduce(merge, sum, wait));
+    return absl::OkStatus();
+  };
+  BF_RETURN_IF_ERROR(Persist(job, context_.patience, attempt));
   return done;
+}
+
+absl::Status Reading::Persist(const Job& job, absl::Duration patience, Attempt attempt) const {
+  absl::Time give_up = absl::InfiniteFuture();
+  while (true) {
+    const absl::StatusOr<Merger::Job> merge = Prepare(job);
+    absl::Status status = merge.status();
+    if (merge.ok()) {
+      std::vector<MemberPtr> workers = merge->holders;
+      workers.insert(workers.end(), merge->ranks.begin(), merge->ranks.end());
+      status = attempt(*merge, WhilePresent(std::move(workers)));
+    }
+    // A book that was closed or damaged meanwhile may have given anything, so that is checked last.
+    const absl::Status go_on = wait_();
+    if (absl::IsDeadlineExceeded(go_on) && !status.ok()) return {go_on.code(), status.message()};
+    BF_RETURN_IF_ERROR(go_on);
+    give_up = std::min(give_up, absl::Now() + patience);
+    if (!absl::IsUnavailable(status) || absl::Now() >= give_up) return status;
+    absl::SleepFor(kPollInterval);
+  }
+}
+
+// A worker is looked up before it is waited for. If it registers again in between, it refuses the
+// call, and so cannot answer before it has caught up.
+absl::StatusOr<Merger::Job> Reading::Prepare(const Job& job) const {
+  Merger::Job merge = {.format = job.format};
+  for (const WorkerId worker : job.holders) {
+    BF_ASSIGN_OR_RETURN(const MemberPtr member, context_.roster.FindPresent(worker));
+    const absl::Status reached = cut_.hold->Await(worker, WhilePresent({member}));
+    if (absl::IsUnavailable(reached)) return reached;
+    BF_RETURN_IF_ERROR(Annotate(reached, "waiting for ", member->Describe()));
+    merge.holders.push_back(member);
+  }
+  const size_t gpus = std::ranges::count_if(merge.holders, &Member::has_gpu);
+  if (gpus >= job.gpus_to_reduce) {
+    // Holders or not, so that one communicator serves every read.
+    for (const Roster::Entry& worker : context_.roster.List()) {
+      const auto holder = std::ranges::find(merge.holders, worker.member->id(), &Member::id);
+      const bool holds = holder != merge.holders.end();
+      const MemberPtr& member = holds ? *holder : worker.member;
+      if (member->has_gpu() && (holds || !worker.away())) merge.ranks.push_back(member);
+    }
+    if (merge.ranks.size() < 2) merge.ranks.clear();
+  }
+  merge.request = [this, &job](WorkerId worker) {
+    wire::CollectRequest request = job.request(worker);
+    if (std::ranges::count(job.holders, worker) > 0 && cut_.latest.contains(worker)) {
+      *request.mutable_place() = cut_.latest.at(worker).ToProto();
+    }
+    return request;
+  };
+  return merge;
+}
+
+KeepWaiting Reading::WhilePresent(std::vector<MemberPtr> workers) const {
+  return [this, workers = std::move(workers)]() -> absl::Status {
+    for (const MemberPtr& worker : workers) {
+      BF_RETURN_IF_ERROR(context_.roster.FindPresent(worker->id()).status());
+    }
+    return wait_();
+  };
 }
 
 Summation::Summation(const Reading& reading, std::span<const Terms> sums,
@@ -84,7 +170,7 @@ Summation::Summation(const Reading& reading, std::span<const Terms> sums,
       PlannedTerm& term = plans[sum]->terms[i];
       term.projection.bases = ByNumber(term.projection.bases, cut.blocks.numbers);
       for (const Cut::Holder& holder : cut.holders) {
-        sources_.push_back({sum, terms_.size(), holder.member});
+        sources_.push_back({sum, terms_.size(), holder.worker});
         tiles_.push_back({&term.projection, cut.blocks.shape.layout->tile_shift(), &holder.tiles});
       }
       terms_.emplace_back(ToProto(term)).set_histogram(reading.histogram(sums[sum][i]).index);
@@ -103,32 +189,25 @@ wire::Window Summation::Describe(size_t sum, const Window& window, WorkerId work
   message.set_storage(static_cast<v1::Storage>(results_[sum]->layout->storage()));
   for (const auto& [number, tiles] : window.sources) {
     const Source& source = sources_[number];
-    if (source.sum != sum || source.worker->id() != worker) continue;
+    if (source.sum != sum || source.worker != worker) continue;
     wire::Term& term = *message.add_terms() = terms_[source.term];
     if (tiles) term.mutable_tiles()->mutable_tiles()->Add(tiles->begin(), tiles->end());
   }
   return message;
 }
 
-Merger::Job Summation::NewJob(const Window& window) const {
-  std::map<WorkerId, MemberPtr> holders;
-  for (const auto& [number, tiles] : window.sources) {
-    holders[sources_[number].worker->id()] = sources_[number].worker;
-  }
-  Merger::Job job;
-  for (const auto& [id, worker] : holders) job.holders.push_back(worker);
+Reading::Job Summation::NewJob(const Window& window) const {
+  std::set<WorkerId> holders;
+  for (const auto& [number, tiles] : window.sources) holders.insert(sources_[number].worker);
+  Reading::Job job = {.holders = {holders.begin(), holders.end()}};
   // Pieces of a large result often lie on one worker, and then the others need not add zeros.
   const bool in_pieces = window.cells.count < results_[0]->cells();
-  const auto gpus = std::ranges::count_if(job.holders, &Member::has_gpu);
-  if (gpus >= (in_pieces ? 2 : 1) && reading_.cut().ranks.size() > 1 &&
-      !IsMean(results_[0]->layout->storage())) {
-    job.ranks = reading_.cut().ranks;
-  }
+  if (!IsMean(results_[0]->layout->storage())) job.gpus_to_reduce = in_pieces ? 2 : 1;
   return job;
 }
 
 absl::StatusOr<std::vector<Word>> Summation::Fetch(size_t sum, const Window& window) const {
-  Merger::Job job = NewJob(window);
+  Reading::Job job = NewJob(window);
   job.format = CellFormat::Reduced(results_[sum]->layout->storage());
   job.request = [&](WorkerId worker) {
     wire::CollectRequest request = reading_.NewRequest();

@@ -2,6 +2,7 @@
 #define BINFLEET_SERVER_COORDINATOR_READING_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -13,12 +14,26 @@
 
 namespace binfleet {
 
-// A book that is held for one read.
+// What one read works with.
+struct ReadContext {
+  const Roster& roster;
+  Merger& merger;
+  KeepWaiting wait;
+  absl::Duration patience;  // With a worker that is away.
+};
+
+// A book that is held for one read. A worker that restarts meanwhile comes back to the same cut, so
+// the read goes on.
 class Reading {
  public:
   // Takes a cut of the histograms that the terms name, and waits for their workers to reach it.
   static absl::StatusOr<std::unique_ptr<Reading>> Open(KeptBook& book, std::span<const Terms> sums,
-                                                       Merger& merger, KeepWaiting wait);
+                                                       const ReadContext& context);
+
+  Reading(KeptBook& book, Cut cut, const ReadContext& context);
+
+  // Waits for the workers to reach the cut.
+  absl::Status Await(const std::vector<WorkerId>& workers) const;
 
   const Cut& cut() const { return cut_; }
   const KeptHistogram& histogram(const Term& term) const;
@@ -27,16 +42,34 @@ class Reading {
 
   wire::CollectRequest NewRequest() const;
 
-  // As the Merger's, and they fail if the book has not stayed whole.
-  absl::Status Sum(const Merger::Job& job, std::span<Word> sum) const;
-  absl::StatusOr<bool> AllReduce(const Merger::Job& job, std::span<Word> sum) const;
+  // One piece of the read.
+  struct Job {
+    std::function<wire::CollectRequest(WorkerId)> request;
+    CellFormat format;
+    std::vector<WorkerId> holders;
+    size_t gpus_to_reduce = SIZE_MAX;  // With this many GPU holders, they all-reduce.
+  };
+
+  // As the Merger's, and they fail if the book has not stayed whole. AllReduce returns false unless
+  // all the holders can take part.
+  absl::Status Sum(const Job& job, std::span<Word> sum) const;
+  absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum) const;
+
+  // Tiles as they are on one worker, one after another.
+  absl::Status FetchTiles(const KeptHistogram& histogram, WorkerId holder,
+                          std::span<const uint64_t> tiles, std::vector<Word>& words) const;
 
  private:
-  Reading(KeptBook& book, Cut cut, Merger& merger, KeepWaiting wait);
+  using Attempt = absl::FunctionRef<absl::Status(const Merger::Job&, const KeepWaiting&)>;
+
+  // Repeats the attempt while it is UNAVAILABLE, each time with the workers as they are then.
+  absl::Status Persist(const Job& job, absl::Duration patience, Attempt attempt) const;
+  absl::StatusOr<Merger::Job> Prepare(const Job& job) const;
+  KeepWaiting WhilePresent(std::vector<MemberPtr> workers) const;
 
   KeptBook& book_;
   const Cut cut_;
-  Merger& merger_;
+  const ReadContext& context_;
   const KeepWaiting wait_;
 };
 
@@ -52,7 +85,7 @@ class Summation {
   wire::Window Describe(size_t sum, const Window& window, WorkerId worker) const;
 
   // Its workers are those that reach the window. The request is left to the caller.
-  Merger::Job NewJob(const Window& window) const;
+  Reading::Job NewJob(const Window& window) const;
 
   // A window of one of the sums, as Reduced cells.
   absl::StatusOr<std::vector<Word>> Fetch(size_t sum, const Window& window) const;
@@ -62,7 +95,7 @@ class Summation {
   struct Source {
     size_t sum;
     size_t term;  // In terms_.
-    MemberPtr worker;
+    WorkerId worker;
   };
 
   const Reading& reading_;

@@ -6,60 +6,144 @@
 #include "core/bytes.h"
 #include "core/status.h"
 #include "server/heartbeat.h"
+#include "server/random_id.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
-namespace {
 
-// A worker that gives a wrong address must learn it now, before it is trusted with cells.
-absl::Status CallBack(const wire::RegisterRequest& registration, const Credentials& credentials) {
-  BF_RETURN_IF_ERROR(HostPort::Parse(registration.address()).status());
-  wire::ApplyRequest nothing;
-  nothing.mutable_membership()->set_incarnation(registration.incarnation());
-  wire::ApplyResponse answer;
-  const absl::Status status =
-      Member(nothing.membership(), registration, credentials)
-          .channel.Unary("Apply", nothing, answer,
-                         WaitAtMost(kAwayAfter / 2, absl::UnavailableError("no answer")));
-  return Annotate(status, "the coordinator cannot call this worker at ", registration.address());
+Registry::Registry(Roster& roster, Journal& journal, const Catalog& catalog,
+                   Credentials credentials)
+    : roster_(roster),
+      journal_(journal),
+      archive_(journal.archive()),
+      catalog_(catalog),
+      credentials_(std::move(credentials)),
+      incarnation_(archive_ == nullptr ? RandomId() : archive_->record().starts.back().incarnation),
+      fleet_(archive_ == nullptr ? incarnation_ : archive_->record().starts.front().incarnation) {
+  if (archive_ == nullptr) return;
+  for (const FleetRecord::Worker& worker : archive_->record().workers) {
+    last_id_ = worker.id;
+    if (worker.drained) drained_[worker.id] = worker.profile.process();
+    if (worker.departed) continue;
+    journal_.AddWorker(worker.id);
+    roster_.Add(MakeMember(worker.id, worker.profile, 0));
+  }
 }
 
-}  // namespace
-
-absl::StatusOr<wire::Membership> Registry::Register(const wire::RegisterRequest& request) {
-  BF_RETURN_IF_ERROR(CallBack(request, credentials_));
-  const absl::MutexLock lock(&mutex_);
-  for (const Roster::Entry& entry : roster_.List()) {
-    const Member& known = *entry.member;
-    if (known.membership.incarnation() == request.incarnation()) return known.membership;
-    if (known.registration.address() == request.address()) Lose(known, "was restarted");
-  }
+MemberPtr Registry::MakeMember(WorkerId worker, const wire::Profile& profile,
+                               uint64_t incarnation) const {
   wire::Membership membership;
   membership.set_fleet(fleet_);
-  membership.set_worker(++last_id_);
-  membership.set_incarnation(request.incarnation());
-  auto member = std::make_shared<const Member>(membership, request, credentials_);
-  const auto damage = [this](BookNumber number, const std::string& cause) {
-    for (const BookPtr& book : catalog_.List()) {
-      if (book->number() == number) book->Damage(cause);
+  membership.set_coordinator(incarnation_);
+  membership.set_worker(worker);
+  membership.set_incarnation(incarnation);
+  return std::make_shared<const Member>(membership, profile, credentials_);
+}
+
+absl::Status Registry::Ping(const Member& member) const {
+  wire::ApplyRequest nothing;
+  *nothing.mutable_membership() = member.membership;
+  wire::ApplyResponse answer;
+  return member.channel.Unary("Apply", nothing, answer,
+                              WaitAtMost(kAwayAfter / 2, absl::UnavailableError("no answer")));
+}
+
+absl::StatusOr<wire::Welcome> Registry::Register(const wire::RegisterRequest& request) {
+  const wire::Profile& profile = request.profile();
+  if (profile.durable() != (archive_ != nullptr)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the ", profile.durable() ? "coordinator" : "worker", " has no --data-dir, but the ",
+        profile.durable() ? "worker" : "coordinator", " has; give one to all, or to none"));
+  }
+  // A worker that gives a wrong address must learn it now, before it is trusted with cells.
+  BF_RETURN_IF_ERROR(HostPort::Parse(profile.address()).status());
+  BF_RETURN_IF_ERROR(Annotate(Ping(*MakeMember(0, profile, request.incarnation())),
+                              "the coordinator cannot call this worker at ", profile.address()));
+  if (archive_ != nullptr) BF_RETURN_IF_ERROR(CheckHistory(request, archive_->record().starts));
+
+  const absl::MutexLock lock(&mutex_);
+  for (const auto& [worker, session] : sessions_) {
+    if (session.welcome.membership().incarnation() == request.incarnation()) return session.welcome;
+  }
+  for (const auto& [worker, process] : drained_) {
+    if (process == profile.process()) return wire::Welcome();
+  }
+  for (const Roster::Entry& entry : roster_.List()) {
+    const Member& known = *entry.member;
+    const bool same = known.profile.identity() == profile.identity();
+    if (archive_ != nullptr && same) {
+      BF_RETURN_IF_ERROR(CheckReturn(entry, profile));
+      Suspend(known);
+      return Begin(known.id(), request);
     }
-  };
+    if (archive_ == nullptr && (same || known.profile.address() == profile.address())) {
+      Lose(known, "was restarted").IgnoreError();
+    }
+  }
+  return Begin(++last_id_, request);
+}
+
+absl::Status Registry::CheckReturn(const Roster::Entry& known, const wire::Profile& profile) const {
+  const Member& member = *known.member;
+  if (member.profile.process() != profile.process() && sessions_.contains(member.id()) &&
+      Ping(member).ok()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        member.Describe(), " is running, and this worker's data directory is a copy of its own"));
+  }
+  if (profile.memory_budget() >= known.used) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the tiles of worker ", member.id(), " take ", FormatBytes(known.used),
+                   ", which is more than its --memory of ", FormatBytes(profile.memory_budget())));
+}
+
+absl::StatusOr<wire::Welcome> Registry::Begin(WorkerId worker,
+                                              const wire::RegisterRequest& request) {
+  const wire::Profile& profile = request.profile();
+  Admission admission;
+  if (archive_ != nullptr) {
+    BF_ASSIGN_OR_RETURN(const std::vector<Progress> progress, archive_->Settle());
+    BF_ASSIGN_OR_RETURN(admission, Admit(worker, request, progress, catalog_));
+    disk::Entry entry;
+    entry.mutable_joined()->set_id(worker);
+    *entry.mutable_joined()->mutable_profile() = profile;
+    BF_RETURN_IF_ERROR(journal_.Record(std::move(entry)));
+    for (const auto& [book, cause] : admission.damage) {
+      BF_RETURN_IF_ERROR(catalog_.Damage(book, cause));
+    }
+  }
+  const bool returns = roster_.Find(worker).ok();
   // The journal must know a worker before any task can be routed to it.
-  feeders_.try_emplace(member->id(), member, journal_, damage);
-  spdlog::info("{} joined with {} on {}", member->Describe(), FormatBytes(request.memory_budget()),
-               request.device());
-  roster_.Add(std::move(member));
-  return membership;
+  if (!returns) journal_.AddWorker(worker);
+  const MemberPtr member = MakeMember(worker, profile, request.incarnation());
+  Session& session = sessions_[worker];
+  *session.welcome.mutable_membership() = member->membership;
+  session.welcome.mutable_books()->Add(admission.books.begin(), admission.books.end());
+  session.feeder.emplace(member, std::move(admission.gaps), journal_, catalog_);
+  if (archive_ != nullptr) session.checkpointer.emplace(member, journal_, roster_);
+  spdlog::info("{} {} with {} on {}", member->Describe(), returns ? "is back" : "joined",
+               FormatBytes(profile.memory_budget()), profile.device());
+  roster_.Add(member);
+  return session.welcome;
+}
+
+void Registry::Suspend(const Member& member) {
+  roster_.Add(MakeMember(member.id(), member.profile, 0));
+  roster_.SetUnreachable(member.id(), true);
+  sessions_.erase(member.id());
 }
 
 absl::Status Registry::Heartbeat(const wire::Membership& membership) {
   if (roster_.Hear(membership) != nullptr) return absl::OkStatus();
-  return absl::FailedPreconditionError("the worker is not in this fleet");
+  return absl::FailedPreconditionError("the membership has ended");
 }
 
 void Registry::Leave(const wire::Membership& membership) {
   const absl::MutexLock lock(&mutex_);
-  if (const MemberPtr member = roster_.Hear(membership)) Lose(*member, "was stopped");
+  const MemberPtr member = roster_.Hear(membership);
+  if (member == nullptr) return;
+  if (archive_ == nullptr) return Lose(*member, "was stopped").IgnoreError();
+  spdlog::info("{} is stopping", member->Describe());
+  Suspend(*member);
 }
 
 void Registry::Sweep(absl::Duration timeout) {
@@ -68,19 +152,61 @@ void Registry::Sweep(absl::Duration timeout) {
   // If this process was suspended, or the clock jumped, the silence was not the workers'.
   if (now - std::exchange(swept_, now) > kAwayAfter) roster_.Excuse();
   for (const Roster::Entry& entry : roster_.List()) {
-    if (now - entry.heard > timeout || feeders_.at(entry.member->id()).Outage() > timeout) {
-      Lose(*entry.member, absl::StrCat("was out of reach for ", absl::FormatDuration(timeout)));
+    const auto session = sessions_.find(entry.member->id());
+    if (session == sessions_.end()) continue;
+    const Feeder& feeder = *session->second.feeder;
+    roster_.SetUnreachable(entry.member->id(), feeder.Outage() > kAwayAfter);
+    if (feeder.failed()) {
+      Suspend(*entry.member);
+    } else if (archive_ == nullptr && (now - entry.heard > timeout || feeder.Outage() > timeout)) {
+      Lose(*entry.member, absl::StrCat("was out of reach for ", absl::FormatDuration(timeout)))
+          .IgnoreError();
     }
   }
 }
 
-// In this order, no commit can still reach the worker when the books are told, and no read is let
-// go before its book is known to be damaged.
-void Registry::Lose(const Member& member, const std::string& how) {
-  spdlog::info("{} {}", member.Describe(), how);
+absl::StatusOr<std::vector<std::string>> Registry::Retire(WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  BF_ASSIGN_OR_RETURN(const Roster::Entry entry, roster_.Find(worker));
+  if (entry.away()) return Lose(*entry.member, "was retired");
+  return absl::FailedPreconditionError(
+      absl::StrCat(entry.member->Describe(), " is not away; drain it, which loses nothing"));
+}
+
+absl::Status Registry::Dismiss(WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  BF_ASSIGN_OR_RETURN(const Roster::Entry entry, roster_.Find(worker));
+  BF_RETURN_IF_ERROR(Lose(*entry.member, "was drained", /*drained=*/true).status());
+  drained_[worker] = entry.member->profile.process();
+  return absl::OkStatus();
+}
+
+bool Registry::WasDrained(WorkerId worker) const {
+  const absl::MutexLock lock(&mutex_);
+  return drained_.contains(worker);
+}
+
+// In this order, no commit can still reach the worker when the books are told, none follows the
+// record of their damage, and no read is let go before its book is known to be damaged.
+absl::StatusOr<std::vector<std::string>> Registry::Lose(const Member& member,
+                                                        const std::string& how, bool drained) {
+  const std::string cause = absl::StrCat(member.Describe(), " ", how);
+  spdlog::info("{}", cause);
   roster_.Remove(member.id());
-  for (const BookPtr& book : catalog_.List()) book->LoseWorker(member, how);
-  feeders_.erase(member.id());
+  disk::Entry entry;
+  entry.mutable_departure()->set_worker(member.id());
+  entry.mutable_departure()->set_drained(drained);
+  entry.mutable_damage()->set_cause(cause);
+  std::vector<std::string> damaged;
+  for (const BookPtr& book : catalog_.List()) {
+    const KeptBook::Loss loss = book->LoseWorker(member.id(), cause);
+    if (loss != KeptBook::Loss::kNone) entry.mutable_damage()->add_books(book->number());
+    if (loss == KeptBook::Loss::kFirst) damaged.push_back(book->ref().name);
+  }
+  sessions_.erase(member.id());
+  journal_.RemoveWorker(member.id());
+  BF_RETURN_IF_ERROR(journal_.Require(std::move(entry)));
+  return damaged;
 }
 
 }  // namespace binfleet

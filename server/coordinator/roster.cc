@@ -7,25 +7,46 @@
 #include "server/heartbeat.h"
 
 namespace binfleet {
+namespace {
 
-Member::Member(wire::Membership membership, wire::RegisterRequest registration,
-               Credentials credentials)
-    : membership(std::move(membership)),
-      registration(std::move(registration)),
-      channel(this->registration.address(), "binfleet.worker.v1.Worker", std::move(credentials)) {}
-
-bool Member::has_gpu() const { return registration.device().starts_with("cuda"); }
-
-std::string Member::Describe() const {
-  return absl::StrCat("worker ", id(), " (", registration.address(), ")");
+absl::Status CheckPresent(const Roster::Entry& entry) {
+  if (!entry.away()) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(
+      entry.member->Describe(), " is away",
+      entry.member->profile.durable() ? "; start it again, or `binfleet retire` it" : ""));
 }
 
-bool Roster::Entry::away() const { return absl::Now() - heard > kAwayAfter; }
+absl::Status NoSuchWorker(WorkerId worker) {
+  return absl::NotFoundError(absl::StrCat("the fleet has no worker ", worker));
+}
+
+}  // namespace
+
+Member::Member(wire::Membership membership, wire::Profile profile, Credentials credentials)
+    : membership(std::move(membership)),
+      profile(std::move(profile)),
+      channel(this->profile.address(), "binfleet.worker.v1.Worker", std::move(credentials)) {}
+
+bool Member::has_gpu() const { return profile.device().starts_with("cuda"); }
+
+std::string Member::Describe() const {
+  return absl::StrCat("worker ", id(), " (", profile.address(), ")");
+}
+
+bool Roster::Entry::away() const { return unreachable || absl::Now() - heard > kAwayAfter; }
+
+template <typename Change>
+void Roster::Update(WorkerId worker, const Change& change) {
+  const absl::MutexLock lock(&mutex_);
+  if (const auto found = entries_.find(worker); found != entries_.end()) change(found->second);
+}
 
 void Roster::Add(MemberPtr member) {
   const absl::MutexLock lock(&mutex_);
-  const WorkerId id = member->id();
-  entries_[id] = {.member = std::move(member), .heard = absl::Now()};
+  Entry& entry = entries_[member->id()];
+  entry.member = std::move(member);
+  entry.heard = absl::Now();
+  entry.unreachable = false;
 }
 
 void Roster::Remove(WorkerId worker) {
@@ -34,21 +55,40 @@ void Roster::Remove(WorkerId worker) {
 }
 
 MemberPtr Roster::Hear(const wire::Membership& membership) {
-  const absl::MutexLock lock(&mutex_);
-  const auto found = entries_.find(membership.worker());
-  if (found == entries_.end()) return nullptr;
-  Entry& entry = found->second;
-  const wire::Membership& known = entry.member->membership;
-  if (known.fleet() != membership.fleet() || known.incarnation() != membership.incarnation()) {
-    return nullptr;
-  }
-  entry.heard = absl::Now();
-  return entry.member;
+  MemberPtr member;
+  Update(membership.worker(), [&](Entry& entry) {
+    if (!IsSame(entry.member->membership, membership)) return;
+    entry.heard = absl::Now();
+    member = entry.member;
+  });
+  return member;
 }
 
 void Roster::Excuse() {
   const absl::MutexLock lock(&mutex_);
   for (auto& [id, entry] : entries_) entry.heard = absl::Now();
+}
+
+void Roster::SetUnreachable(WorkerId worker, bool unreachable) {
+  Update(worker, [=](Entry& entry) { entry.unreachable = unreachable; });
+}
+
+void Roster::SetCheckpointError(WorkerId worker, std::string error) {
+  Update(worker, [&](Entry& entry) { entry.checkpoint_error = std::move(error); });
+}
+
+absl::Status Roster::BeginDrain(WorkerId worker) {
+  absl::Status status = NoSuchWorker(worker);
+  Update(worker, [&](Entry& entry) {
+    status = entry.draining() ? absl::UnavailableError("another call is draining the worker")
+                              : CheckPresent(entry);
+    if (status.ok()) entry.duty = Duty::kDraining;
+  });
+  return status;
+}
+
+void Roster::SetDuty(WorkerId worker, Duty duty) {
+  Update(worker, [=](Entry& entry) { entry.duty = duty; });
 }
 
 std::vector<Roster::Entry> Roster::List() const {
@@ -59,38 +99,59 @@ std::vector<Roster::Entry> Roster::List() const {
   return entries;
 }
 
+absl::StatusOr<Roster::Entry> Roster::Find(WorkerId worker) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = entries_.find(worker);
+  if (found == entries_.end()) return NoSuchWorker(worker);
+  return found->second;
+}
+
+absl::StatusOr<MemberPtr> Roster::FindPresent(WorkerId worker) const {
+  const absl::StatusOr<Entry> entry = Find(worker);
+  if (!entry.ok()) return absl::UnavailableError(absl::StrCat("worker ", worker, " has left"));
+  BF_RETURN_IF_ERROR(CheckPresent(*entry));
+  return entry->member;
+}
+
+absl::Status Roster::CheckAllWell() const {
+  for (const Entry& entry : List()) {
+    BF_RETURN_IF_ERROR(CheckPresent(entry));
+    if (entry.checkpoint_error.empty()) continue;
+    return absl::UnavailableError(absl::StrCat(
+        entry.member->Describe(), " cannot make a checkpoint: ", entry.checkpoint_error));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Roster::Charge(const std::map<WorkerId, uint64_t>& bytes) {
   const absl::MutexLock lock(&mutex_);
   for (const auto& [worker, needed] : bytes) {
     const auto found = entries_.find(worker);
-    if (found == entries_.end()) {
+    if (found == entries_.end() || found->second.duty == Duty::kSealed) {
       return absl::UnavailableError(absl::StrCat("worker ", worker, " left during the task"));
     }
     const Entry& entry = found->second;
     if (needed > entry.free()) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the task does not fit in memory: it needs ", FormatBytes(needed), " on ",
-                       entry.member->Describe(), ", which has ", FormatBytes(entry.free()),
-                       " free of ", FormatBytes(entry.budget()),
-                       "; delete a book, or restore a snapshot of this one into a larger fleet"));
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the task does not fit in memory: it needs ", FormatBytes(needed), " on ",
+          entry.member->Describe(), ", which has ", FormatBytes(entry.free()), " free of ",
+          FormatBytes(entry.budget()), "; delete a book, or add workers and drain this one"));
     }
   }
   for (const auto& [worker, needed] : bytes) entries_[worker].used += needed;
   return absl::OkStatus();
 }
 
-void Roster::AddClaim(WorkerId worker, int64_t bytes) {
-  const absl::MutexLock lock(&mutex_);
-  if (const auto found = entries_.find(worker); found != entries_.end()) {
-    found->second.claimed += bytes;
-  }
+void Roster::Refund(WorkerId worker, uint64_t bytes) {
+  Update(worker, [=](Entry& entry) { entry.used -= bytes; });
 }
 
-void Roster::Refund(WorkerId worker, uint64_t bytes) {
-  const absl::MutexLock lock(&mutex_);
-  if (const auto found = entries_.find(worker); found != entries_.end()) {
-    found->second.used -= bytes;
-  }
+void Roster::Restore(WorkerId worker, uint64_t bytes) {
+  Update(worker, [=](Entry& entry) { entry.used += bytes; });
+}
+
+void Roster::AddClaim(WorkerId worker, int64_t bytes) {
+  Update(worker, [=](Entry& entry) { entry.claimed += bytes; });
 }
 
 }  // namespace binfleet

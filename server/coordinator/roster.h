@@ -10,22 +10,20 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "proto/channel.h"
-#include "server/change_codec.h"
+#include "server/place.h"
 
 namespace binfleet {
 
-using WorkerId = uint32_t;
-
-// What stays the same while a worker is in the fleet.
+// What stays the same from one registration of a worker to the next.
 struct Member {
-  Member(wire::Membership membership, wire::RegisterRequest registration, Credentials credentials);
+  Member(wire::Membership membership, wire::Profile profile, Credentials credentials);
 
   WorkerId id() const { return membership.worker(); }
   bool has_gpu() const;
   std::string Describe() const;  // "worker 3 (HOST:PORT)"
 
   const wire::Membership membership;
-  const wire::RegisterRequest registration;
+  const wire::Profile profile;
   const Channel channel;
 };
 
@@ -35,17 +33,28 @@ using MemberPtr = std::shared_ptr<const Member>;
 // here before a commit, so a full worker refuses a task and never fails one. Thread-safe.
 class Roster {
  public:
+  enum class Duty : uint8_t {
+    kServing,
+    kDraining,  // It takes no new ranges or batches.
+    kSealed,    // Nor may any task commit to it.
+  };
+
   struct Entry {
-    uint64_t budget() const { return member->registration.memory_budget(); }
-    uint64_t free() const { return budget() - used; }
+    uint64_t budget() const { return member->profile.memory_budget(); }
+    uint64_t free() const { return budget() > used ? budget() - used : 0; }
     bool away() const;
+    bool draining() const { return duty != Duty::kServing; }
 
     MemberPtr member;
     uint64_t used = 0;
     uint64_t claimed = 0;  // The most that ranges and replicas of open tasks may come to.
     absl::Time heard;
+    bool unreachable = false;
+    Duty duty = Duty::kServing;
+    std::string checkpoint_error;
   };
 
+  // A worker that is there already keeps its tiles. It counts as heard just now.
   void Add(MemberPtr member);
   void Remove(WorkerId worker);
 
@@ -55,16 +64,33 @@ class Roster {
   // Starts every worker's silence anew, after the coordinator itself was not listening.
   void Excuse();
 
+  // One that cannot be called is away, heartbeats or not.
+  void SetUnreachable(WorkerId worker, bool unreachable);
+  void SetCheckpointError(WorkerId worker, std::string error);
+  absl::Status BeginDrain(WorkerId worker);
+  void SetDuty(WorkerId worker, Duty duty);
+
   std::vector<Entry> List() const;  // By id.
+  absl::StatusOr<Entry> Find(WorkerId worker) const;
+  // UNAVAILABLE, with the worker's name, if it is away or gone.
+  absl::StatusOr<MemberPtr> FindPresent(WorkerId worker) const;
+  // UNAVAILABLE if some worker is away or cannot make checkpoints, and so holds the journal up.
+  absl::Status CheckAllWell() const;
 
   // Takes memory on all of these workers, or on none. Fails for one that has gone, even at 0 bytes.
   absl::Status Charge(const std::map<WorkerId, uint64_t>& bytes);
   void Refund(WorkerId worker, uint64_t bytes);
+  // For tiles that the catalog has. They are there, whatever the budget.
+  void Restore(WorkerId worker, uint64_t bytes);
 
   // Claims bind nobody. They keep the histograms of one task from all choosing the same worker.
   void AddClaim(WorkerId worker, int64_t bytes);
 
  private:
+  // Does nothing if the worker has gone.
+  template <typename Change>
+  void Update(WorkerId worker, const Change& change) ABSL_LOCKS_EXCLUDED(mutex_);
+
   mutable absl::Mutex mutex_;
   std::map<WorkerId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };

@@ -19,6 +19,7 @@ struct Parcel {
   WorkerId worker = 0;
   TileSet tiles;  // That the changes touch.
   std::vector<wire::Change> changes;
+  std::string frames;  // The same for the archive, made just before the commit.
 };
 
 // Rows that have been binned, with `width` weights each.
@@ -46,6 +47,7 @@ class Router {
   absl::Status Route(const BinnedRows& rows);
   absl::Status Route(const Sums& sums);
 
+  const KeptHistogram& histogram() const { return histogram_; }
   std::vector<Parcel>& parcels() { return parcels_; }
   uint64_t bytes() const { return bytes_; }
 

@@ -1,11 +1,39 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_RUN_COORDINATOR_H_
 #define BINFLEET_SERVER_COORDINATOR_RUN_COORDINATOR_H_
 
-#include "absl/status/status.h"
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
 #include "server/coordinator/options.h"
+#include "server/disk/directory.h"
 #include "server/lifetime.h"
 
 namespace binfleet {
+
+// A coordinator that serves until it is destroyed.
+class CoordinatorServer {
+ public:
+  // `directory` is null for one that keeps nothing, and otherwise outlives it.
+  static absl::StatusOr<std::unique_ptr<CoordinatorServer>> Start(const CoordinatorOptions& options,
+                                                                  Directory* directory);
+  ~CoordinatorServer();
+
+  const std::string& address() const;
+
+  // Call it every heartbeat. After an error the coordinator cannot go on.
+  absl::Status Tick();
+
+  // Takes no more tasks, and gives those that are open, and the workers, a moment to finish.
+  void WindDown();
+
+ private:
+  struct Parts;
+
+  explicit CoordinatorServer(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
 
 // Serves until it is time to stop.
 absl::Status RunCoordinator(const CoordinatorOptions& options, Lifetime& lifetime);

@@ -5,6 +5,7 @@
 
 #include "proto/spec_codec.h"
 #include "server/coordinator/coordinator.h"
+#include "server/coordinator/drain.h"
 #include "server/coordinator/likelihood_reader.h"
 #include "server/coordinator/reader.h"
 #include "server/service.h"
@@ -73,7 +74,8 @@ class FleetService final : public Service {
   }
 
   absl::StatusOr<v1::FillResponse> Fill(const Rpc& rpc, const Receive<v1::FillRequest>& receive) {
-    return coordinator_.staging.RunTask(receive, rpc.wait());
+    return coordinator_.staging.RunTask(receive,
+                                        coordinator_.ForFilling(rpc.wait(), rpc.has_deadline()));
   }
 
   absl::StatusOr<v1::FindTaskResponse> FindTask(const Rpc& /*rpc*/,
@@ -95,14 +97,13 @@ class FleetService final : public Service {
   absl::Status Read(const Rpc& rpc, const v1::ReadRequest& request,
                     const Send<v1::ReadResponse>& send) {
     BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
-    return ReadBook(*book, request, coordinator_.merger, send, rpc.wait());
+    return ReadBook(*book, request, ContextOf(rpc), send);
   }
 
   absl::StatusOr<v1::PoissonNllResponse> PoissonNll(const Rpc& rpc,
                                                     const v1::PoissonNllRequest& request) {
     BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
-    BF_ASSIGN_OR_RETURN(const double value,
-                        ReadLikelihood(*book, request, coordinator_.merger, rpc.wait()));
+    BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(*book, request, ContextOf(rpc)));
     v1::PoissonNllResponse answer;
     answer.set_value(value);
     return answer;
@@ -113,14 +114,25 @@ class FleetService final : public Service {
     return coordinator_.Describe();
   }
 
-  absl::StatusOr<v1::DrainWorkerResponse> DrainWorker(const Rpc& /*rpc*/,
-                                                      const v1::DrainWorkerRequest& /*request*/) {
-    return absl::UnimplementedError("this coordinator cannot drain a worker");
+  absl::StatusOr<v1::DrainWorkerResponse> DrainWorker(const Rpc& rpc,
+                                                      const v1::DrainWorkerRequest& request) {
+    BF_ASSIGN_OR_RETURN(const uint64_t bytes,
+                        Drain(request.worker(), coordinator_, ContextOf(rpc)));
+    v1::DrainWorkerResponse answer;
+    answer.set_moved_bytes(bytes);
+    return answer;
   }
 
-  absl::StatusOr<v1::RetireWorkerResponse> RetireWorker(
-      const Rpc& /*rpc*/, const v1::RetireWorkerRequest& /*request*/) {
-    return absl::UnimplementedError("this coordinator cannot retire a worker");
+  absl::StatusOr<v1::RetireWorkerResponse> RetireWorker(const Rpc& /*rpc*/,
+                                                        const v1::RetireWorkerRequest& request) {
+    BF_ASSIGN_OR_RETURN(const auto books, coordinator_.registry.Retire(request.worker()));
+    v1::RetireWorkerResponse answer;
+    answer.mutable_damaged_books()->Add(books.begin(), books.end());
+    return answer;
+  }
+
+  ReadContext ContextOf(const Rpc& rpc) {
+    return coordinator_.ForReading(rpc.wait(), rpc.has_deadline());
   }
 
   static absl::StatusOr<v1::Book> Describe(const absl::StatusOr<BookPtr>& book) {
@@ -145,8 +157,7 @@ class RegistryService final : public Service {
   }
 
  private:
-  absl::StatusOr<wire::Membership> Register(const Rpc& /*rpc*/,
-                                            const wire::RegisterRequest& request) {
+  absl::StatusOr<wire::Welcome> Register(const Rpc& /*rpc*/, const wire::RegisterRequest& request) {
     return registry_.Register(request);
   }
 

@@ -40,8 +40,16 @@ absl::Status NoCommit() {
 
 class Staging::Task {
  public:
-  Task(Staging& staging, KeptBook& book) : staging_(staging), book_(book) {}
-  ~Task() { staging_.bytes_ -= bytes_; }
+  Task(Staging& staging, KeptBook& book) : staging_(staging), book_(book) {
+    const absl::MutexLock lock(&staging_.mutex_);
+    staging_.open_.insert(serial_ = staging_.opened_++);
+  }
+
+  ~Task() {
+    staging_.bytes_ -= bytes_;
+    const absl::MutexLock lock(&staging_.mutex_);
+    staging_.open_.erase(serial_);
+  }
 
   absl::Status Add(const v1::Batch& batch) {
     BF_ASSIGN_OR_RETURN(KeptHistogram * histogram, book_.Find(batch.histogram()));
@@ -82,6 +90,7 @@ class Staging::Task {
   std::map<uint32_t, Intake> intakes_;
   std::vector<TaskKey> keys_;
   uint64_t bytes_ = 0;
+  uint64_t serial_;
 };
 
 Staging::Staging(const Catalog& catalog, const Journal& journal, uint64_t byte_limit)
@@ -90,7 +99,20 @@ Staging::Staging(const Catalog& catalog, const Journal& journal, uint64_t byte_l
       byte_limit_(byte_limit),
       binner_(cpu::OpenBackend({.threads = 1})) {}
 
+absl::Status Staging::AwaitOpenTasks(const KeepWaiting& wait) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto ended = [this, opened = opened_] {
+    mutex_.AssertReaderHeld();
+    return open_.empty() || *open_.begin() >= opened;
+  };
+  while (!mutex_.AwaitWithTimeout(absl::Condition(&ended), kPollInterval)) {
+    BF_RETURN_IF_ERROR(wait());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<v1::FillResponse> Staging::RunTask(const Source& source, const KeepWaiting& wait) {
+  if (closed_) return absl::UnavailableError("the coordinator is stopping");
   v1::FillRequest request;
   if (!source(request)) return NoCommit();
   if (!request.has_task()) return Invalid("the first message of a fill needs its task");
@@ -112,6 +134,7 @@ absl::StatusOr<v1::FillResponse> Staging::RunTask(const Source& source, const Ke
   }
   // Otherwise the client would take the answer to cover that message too.
   if (source(request)) return Invalid("a message follows the commit; nothing counted");
+  if (absl::IsCancelled(wait())) return NoCommit();  // That ends the messages too.
   BF_ASSIGN_OR_RETURN(standing, task.Commit(opening));
   return AnswerFor(standing);
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
@@ -21,7 +22,14 @@ class Staging {
 
   Staging(const Catalog& catalog, const Journal& journal, uint64_t byte_limit);
 
+  // `wait` is polled while the journal has no room.
   absl::StatusOr<v1::FillResponse> RunTask(const Source& source, const KeepWaiting& wait);
+
+  // Waits for the tasks that are open now to end.
+  absl::Status AwaitOpenTasks(const KeepWaiting& wait) const;
+
+  // Tells new tasks to try again later.
+  void Close() { closed_ = true; }
 
   uint64_t bytes() const { return bytes_; }
 
@@ -33,6 +41,11 @@ class Staging {
   const uint64_t byte_limit_;
   const std::unique_ptr<Backend> binner_;
   std::atomic<uint64_t> bytes_ = 0;
+  std::atomic<bool> closed_ = false;
+
+  mutable absl::Mutex mutex_;
+  uint64_t opened_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::set<uint64_t> open_ ABSL_GUARDED_BY(mutex_);  // Each has the count of those before it.
 };
 
 }  // namespace binfleet

@@ -5,88 +5,14 @@
 #include <optional>
 #include <utility>
 
-#include "core/bytes.h"
 #include "core/status.h"
-#include "proto/channel.h"
 #include "server/heartbeat.h"
 #include "server/serving.h"
-#include "server/worker/worker_service.h"
+#include "server/worker/registration.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
 namespace {
-
-// Keeps a worker in the fleet.
-class Registration {
- public:
-  Registration(const std::string& coordinator, const Credentials& credentials,
-               wire::RegisterRequest request, Backend& backend, WorkerService& service)
-      : registry_(coordinator, "binfleet.worker.v1.Registry", credentials),
-        request_(std::move(request)),
-        backend_(backend),
-        service_(service) {
-    StartAfresh();
-  }
-
-  ~Registration() {
-    wire::Done done;
-    if (membership_) Ask("Leave", *membership_, done).IgnoreError();  // Silence says it too.
-  }
-
-  bool registered() const { return membership_.has_value(); }
-  const Stay& stay() const { return *stay_; }
-
-  // Registers, or sends a heartbeat.
-  absl::Status Renew() {
-    const absl::Status status = membership_ ? Beat() : Register();
-    // The first miss may be a coordinator that is stopping together with its workers.
-    misses_ = status.ok() ? 0 : misses_ + 1;
-    if (misses_ == 2) {
-      spdlog::warn("waiting for the coordinator at {}: {}", registry_.address(), status.ToString());
-    }
-    return status;
-  }
-
- private:
-  void StartAfresh() {
-    stay_ = std::make_shared<Stay>(backend_);
-    request_.set_incarnation(stay_->incarnation());
-    service_.SetStay(stay_);
-    membership_.reset();
-  }
-
-  absl::Status Register() {
-    wire::Membership membership;
-    BF_RETURN_IF_ERROR(Ask("Register", request_, membership));
-    spdlog::info("worker {} holds up to {} on {} ({})", membership.worker(),
-                 FormatBytes(request_.memory_budget()), request_.device(), request_.model());
-    membership_ = std::move(membership);
-    return absl::OkStatus();
-  }
-
-  absl::Status Beat() {
-    wire::Done done;
-    absl::Status status = Ask("Heartbeat", *membership_, done);
-    if (!absl::IsFailedPrecondition(status)) return status;
-    spdlog::warn("the coordinator no longer knows this worker; dropping its cells to join afresh");
-    StartAfresh();
-    return Register();
-  }
-
-  absl::Status Ask(const char* method, const google::protobuf::MessageLite& request,
-                   google::protobuf::MessageLite& answer) const {
-    return registry_.Unary(method, request, answer,
-                           WaitAtMost(kAwayAfter, absl::UnavailableError("it does not answer")));
-  }
-
-  const Channel registry_;
-  wire::RegisterRequest request_;
-  Backend& backend_;
-  WorkerService& service_;
-  std::shared_ptr<Stay> stay_;
-  std::optional<wire::Membership> membership_;
-  uint64_t misses_ = 0;
-};
 
 // The address at which the coordinator can call this worker.
 absl::StatusOr<std::string> Advertised(const std::string& listening, const std::string& advertise) {
@@ -104,37 +30,77 @@ absl::StatusOr<std::string> Advertised(const std::string& listening, const std::
 
 }  // namespace
 
-absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime) {
+struct WorkerServer::Parts {
+  std::unique_ptr<Gate> gate;
+  std::unique_ptr<Backend> backend;
+  std::optional<Shelf> shelf;
+  std::optional<WorkerService> service;
+  std::unique_ptr<Server> server;
+  std::optional<Registration> registration;
+  bool joined = false;
+};
+
+absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOptions& options,
+                                                                  Directory* directory) {
   BF_RETURN_IF_ERROR(HostPort::Parse(options.coordinator).status());
-  BF_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate, Gate::Open(options.serving, "worker"));
   BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
-  BF_ASSIGN_OR_RETURN(const std::unique_ptr<Backend> backend, OpenBackend(device, options.backend));
-  WorkerService service(*gate);
-  BF_ASSIGN_OR_RETURN(const std::unique_ptr<Server> server,
-                      Server::Start(*gate, {&service}, INT_MAX));
+  BF_ASSIGN_OR_RETURN(disk::Identity identity, OpenIdentity(directory));
+  auto parts = std::make_unique<Parts>();
+  BF_ASSIGN_OR_RETURN(parts->gate, Gate::Open(options.serving, "worker"));
+  BF_ASSIGN_OR_RETURN(parts->backend, OpenBackend(device, options.backend));
+  Shelf& shelf = parts->shelf.emplace(*parts->backend, directory);
+  BF_RETURN_IF_ERROR(shelf.Load());
+  WorkerService& service = parts->service.emplace(*parts->gate, *parts->backend, shelf);
+  BF_ASSIGN_OR_RETURN(parts->server, Server::Start(*parts->gate, {&service}, INT_MAX));
 
-  wire::RegisterRequest request;
-  BF_ASSIGN_OR_RETURN(*request.mutable_address(), Advertised(server->address(), options.advertise));
-  request.set_device(device.name());
-  request.set_model(backend->model());
-  request.set_memory_budget(backend->memory_budget());
-  Registration registration(options.coordinator, gate->calling(), std::move(request), *backend,
-                            service);
+  wire::Profile profile;
+  BF_ASSIGN_OR_RETURN(*profile.mutable_address(),
+                      Advertised(parts->server->address(), options.advertise));
+  profile.set_device(device.name());
+  profile.set_model(parts->backend->model());
+  profile.set_memory_budget(parts->backend->memory_budget());
+  parts->registration.emplace(options.coordinator, parts->gate->calling(), std::move(profile),
+                              std::move(identity), directory, shelf, service);
+  return std::unique_ptr<WorkerServer>(new WorkerServer(std::move(parts)));
+}
 
-  bool announced = false;
+WorkerServer::WorkerServer(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+WorkerServer::~WorkerServer() = default;
+
+const std::string& WorkerServer::address() const { return parts_->server->address(); }
+bool WorkerServer::joined() const { return parts_->joined; }
+bool WorkerServer::dismissed() const { return parts_->registration->dismissed(); }
+
+absl::Status WorkerServer::Tick() {
+  Registration& registration = *parts_->registration;
+  if (absl::Status status = parts_->shelf->CheckSound(); !status.ok()) {
+    registration.Leave();
+    return status;
+  }
+  const absl::Status renewed = registration.Renew();
+  parts_->joined = parts_->joined || registration.registered();
+  // Waiting does not mend a refusal. Later on, though, it may be the coordinator that is wrong.
+  const bool refused = absl::IsUnauthenticated(renewed) || absl::IsPermissionDenied(renewed) ||
+                       absl::IsFailedPrecondition(renewed);
+  return refused && !parts_->joined ? Annotate(renewed, "cannot join the fleet") : absl::OkStatus();
+}
+
+absl::Status WorkerServer::WindDown() {
+  parts_->registration->Leave();
+  parts_->server.reset();
+  return Annotate(parts_->shelf->SaveAll(), "no last checkpoint, so the next start takes longer");
+}
+
+absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime) {
+  BF_ASSIGN_OR_RETURN(const auto directory, OpenDataDirectory(options.serving));
+  BF_ASSIGN_OR_RETURN(const auto server, WorkerServer::Start(options, directory.get()));
   do {
-    // Staying would damage every book that is filled from now on.
-    if (registration.stay().broken()) return absl::InternalError("the device has failed");
-    const absl::Status renewed = registration.Renew();
-    // Waiting does not mend wrong credentials. Later on, leaving would lose cells.
-    if (!announced && (absl::IsUnauthenticated(renewed) || absl::IsPermissionDenied(renewed))) {
-      return Annotate(renewed, "cannot join the fleet at ", options.coordinator);
-    }
-    if (registration.registered() && !std::exchange(announced, true)) {
-      AnnounceReady(server->address());
-    }
-  } while (lifetime.Sleep(kHeartbeatInterval));
-  return absl::OkStatus();
+    const bool joined = server->joined();
+    BF_RETURN_IF_ERROR(server->Tick());
+    if (server->joined() && !joined) AnnounceReady(server->address());
+  } while (!server->dismissed() && lifetime.Sleep(kHeartbeatInterval));
+  if (server->dismissed()) spdlog::info("this worker has been drained");
+  return server->WindDown();
 }
 
 }  // namespace binfleet

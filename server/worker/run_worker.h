@@ -1,6 +1,7 @@
 #ifndef BINFLEET_SERVER_WORKER_RUN_WORKER_H_
 #define BINFLEET_SERVER_WORKER_RUN_WORKER_H_
 
+#include <memory>
 #include <string>
 
 #include "absl/status/status.h"
@@ -16,6 +17,33 @@ struct WorkerOptions {
   std::string advertise;  // Empty means the address that it listens on.
   std::string device = "auto";
   BackendOptions backend = {.claim_memory = true};
+};
+
+// A worker that serves until it is destroyed.
+class WorkerServer {
+ public:
+  // Loads its checkpoints. `directory` is null for one that keeps nothing, and otherwise outlives
+  // it.
+  static absl::StatusOr<std::unique_ptr<WorkerServer>> Start(const WorkerOptions& options,
+                                                             Directory* directory);
+  ~WorkerServer();
+
+  const std::string& address() const;
+  bool joined() const;     // It has been in the fleet at some time.
+  bool dismissed() const;  // It has been drained.
+
+  // Registers, or sends a heartbeat. After an error the worker cannot go on.
+  absl::Status Tick();
+
+  // Leaves the fleet, and saves every book. Nothing else may follow.
+  absl::Status WindDown();
+
+ private:
+  struct Parts;
+
+  explicit WorkerServer(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
 };
 
 // Serves, and keeps itself registered with the coordinator, until it is time to stop.

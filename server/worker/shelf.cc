@@ -1,111 +1,109 @@
 #include "server/worker/shelf.h"
 
-#include <deque>
-#include <span>
-#include <vector>
+#include <algorithm>
+#include <string>
 
 #include "core/status.h"
-#include "kernels/sum_terms.h"
-#include "proto/spec_codec.h"
+#include "spdlog/spdlog.h"
 
 namespace binfleet {
-namespace {
 
-std::span<const uint64_t> ViewTiles(const wire::Tiles& message) {
-  return {message.tiles().data(), static_cast<size_t>(message.tiles_size())};
+absl::Status Shelf::Load() {
+  if (directory_ == nullptr) return absl::OkStatus();
+  BF_RETURN_IF_ERROR(Checkpoint::RemoveStrays(*directory_));
+  BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, Checkpoint::List(*directory_));
+  for (const BookNumber book : books) {
+    const absl::Status status = ShareOf(book)->Load();
+    if (absl::IsDataLoss(status)) {
+      spdlog::error("{}", std::string(status.message()));
+    } else if (!status.ok()) {
+      return Annotate(status, "cannot load the checkpoints in ", directory_->path());
+    }
+  }
+  return absl::OkStatus();
 }
 
-absl::Status ChangeCells(const wire::Change& change, const Layout& layout, CellStore& cells) {
-  switch (change.action_case()) {
-    case wire::Change::kReserve:
-      return cells.Reserve(ViewTiles(change.reserve()));
-    case wire::Change::kEvents: {
-      BF_ASSIGN_OR_RETURN(const Events events, ViewEvents(change.events(), layout));
-      return cells.Fill(events);
-    }
-    case wire::Change::kEntries: {
-      BF_ASSIGN_OR_RETURN(const Entries entries, ViewEntries(change.entries(), layout));
-      return cells.Scatter(entries);
-    }
-    case wire::Change::kSums: {
-      BF_ASSIGN_OR_RETURN(const Sums sums, ViewSums(change.sums(), layout));
-      return cells.Add(sums);
-    }
-    default:
-      return absl::UnimplementedError("this worker is too old for a change that it was sent");
+void Shelf::Fence(uint64_t incarnation, wire::RegisterRequest& report) {
+  const absl::MutexLock lock(&apply_mutex_);
+  incarnation_ = incarnation;
+  report.clear_shares();
+  for (const auto& [book, share] : List()) {
+    if (share->dropped()) continue;
+    wire::RegisterRequest::Share& reported = (*report.mutable_shares())[book];
+    *reported.mutable_applied() = share->applied().ToProto();
+    reported.set_damage(std::string(share->health().message()));
   }
 }
 
-}  // namespace
+absl::Status Shelf::Keep(std::span<const uint64_t> books) {
+  const std::set<BookNumber> kept(books.begin(), books.end());
+  for (const auto& [book, share] : List()) {
+    if (kept.contains(book) && !share->dropped() && !absl::IsDataLoss(share->health())) continue;
+    BF_RETURN_IF_ERROR(share->Drop());
+    const absl::MutexLock lock(&mutex_);
+    shares_.erase(book);
+  }
+  return absl::OkStatus();
+}
 
-Shelf::Share& Shelf::ShareOf(uint64_t book) {
+absl::StatusOr<wire::ApplyResponse> Shelf::Apply(const wire::ApplyRequest& request) {
+  const absl::MutexLock applying(&apply_mutex_);
+  if (request.membership().incarnation() != incarnation_) return NotThisWorker();
+  wire::ApplyResponse response;
+  for (const wire::Change& change : request.changes()) {
+    const std::shared_ptr<Share> share = ShareOf(change.book());
+    const absl::Status status = change.has_drop() ? share->Drop() : share->Apply(change);
+    if (status.ok() || response.failures().contains(change.book())) continue;
+    spdlog::error("a change failed: {}", status.ToString());
+    if (change.has_drop()) continue;  // Its files go when the worker next registers.
+    (*response.mutable_failures())[change.book()] = std::string(status.message());
+  }
+  if (response.failures().empty()) return response;
+  if (directory_ != nullptr) return absl::UnavailableError(CheckSound().message());
+  // The first may report the same failure once more. Only a lasting one survives it.
+  backend_.Synchronize().IgnoreError();
+  const absl::Status device = Annotate(backend_.Synchronize(), "the device has failed");
   const absl::MutexLock lock(&mutex_);
-  return shares_[book];
+  device_.Update(device);
+  return response;
 }
 
-absl::StatusOr<Shelf::Store*> Shelf::Find(Share& share, uint32_t histogram) {
-  BF_RETURN_IF_ERROR(share.health);
-  const auto found = share.stores.find(histogram);
-  if (found == share.stores.end()) return absl::NotFoundError("the histogram is not open here");
-  return &found->second;
+absl::StatusOr<Place> Shelf::Save(BookNumber book, const KeepWaiting& wait) {
+  std::optional<absl::MutexLock> between_requests(&apply_mutex_);
+  absl::StatusOr<Place> saved = ShareOf(book)->Save([&] { between_requests.reset(); }, wait);
+  // The coordinator would take the code of a failing disk for a failing network.
+  if (!absl::IsUnavailable(saved.status())) return saved;
+  return absl::InternalError(saved.status().message());
 }
 
-absl::Status Shelf::Apply(const wire::Change& change) {
-  Share& share = ShareOf(change.book());
-  const absl::MutexLock lock(&share.mutex);
-  const std::pair place(change.position(), change.part());
-  if (place > share.applied) {
-    share.applied = place;
-    share.health = Change(share, change);
+absl::Status Shelf::SaveAll() {
+  absl::Status status;
+  for (const auto& [book, share] : directory_ == nullptr ? Shares() : List()) {
+    if (share->health().ok()) status.Update(Save(book, [] { return absl::OkStatus(); }).status());
   }
-  return share.health;
+  return status;
 }
 
-absl::Status Shelf::Change(Share& share, const wire::Change& change) {
-  if (change.has_drop()) {
-    share.stores.clear();
-    return absl::OkStatus();
+std::shared_ptr<Share> Shelf::ShareOf(BookNumber book) {
+  const absl::MutexLock lock(&mutex_);
+  std::shared_ptr<Share>& share = shares_[book];
+  if (share == nullptr) share = std::make_shared<Share>(book, backend_, directory_);
+  return share;
+}
+
+absl::Status Shelf::CheckSound() const {
+  for (const auto& [book, share] : directory_ == nullptr ? Shares() : List()) {
+    const absl::Status health = share->health();
+    if (health.ok() || absl::IsDataLoss(health)) continue;
+    return Annotate(health, "the cells in memory are no longer whole, and a restart repairs them");
   }
-  if (change.has_open()) {
-    BF_RETURN_IF_ERROR(share.health);
-    Store store;
-    BF_ASSIGN_OR_RETURN(store.layout, LayoutFromProto(change.open()));
-    BF_ASSIGN_OR_RETURN(store.cells, backend_.NewStore(store.layout));
-    share.stores[change.histogram()] = std::move(store);
-    return absl::OkStatus();
-  }
-  BF_ASSIGN_OR_RETURN(const Store* store, Find(share, change.histogram()));
-  return ChangeCells(change, *store->layout, *store->cells);
+  const absl::MutexLock lock(&mutex_);
+  return device_;
 }
 
-absl::StatusOr<std::unique_ptr<Scratch>> Shelf::Noted(
-    Share& share, absl::StatusOr<std::unique_ptr<Scratch>> read) {
-  if (absl::IsInternal(read.status())) share.health = read.status();
-  return read;
-}
-
-absl::StatusOr<std::unique_ptr<Scratch>> Shelf::Gather(uint64_t book, const wire::TileList& tiles) {
-  Share& share = ShareOf(book);
-  const absl::MutexLock lock(&share.mutex);
-  BF_ASSIGN_OR_RETURN(const Store* store, Find(share, tiles.histogram()));
-  return Noted(share, store->cells->Gather(ViewTiles(tiles.tiles())));
-}
-
-absl::StatusOr<std::unique_ptr<Scratch>> Shelf::Sum(uint64_t book, const wire::Window& window) {
-  Share& share = ShareOf(book);
-  const absl::MutexLock lock(&share.mutex);
-  std::deque<Projection> projections;
-  std::vector<StoredTerm> terms;
-  for (const wire::Term& term : window.terms()) {
-    BF_ASSIGN_OR_RETURN(const Store* store, Find(share, term.histogram()));
-    BF_ASSIGN_OR_RETURN(projections.emplace_back(), FromProto(term, *store->layout));
-    terms.push_back({store->cells.get(),
-                     &projections.back(),
-                     term.has_tiles() ? std::optional(ViewTiles(term.tiles())) : std::nullopt,
-                     {term.value_factor(), term.variance_factor()}});
-  }
-  return Noted(share, SumTerms(backend_, static_cast<Storage>(window.storage()), terms,
-                               {window.first(), window.count()}));
+Shelf::Shares Shelf::List() const {
+  const absl::MutexLock lock(&mutex_);
+  return shares_;
 }
 
 }  // namespace binfleet

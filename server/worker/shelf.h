@@ -4,58 +4,62 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <utility>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "kernels/backend.h"
-#include "server/change_codec.h"
+#include "server/worker/share.h"
 
 namespace binfleet {
 
-// A worker's share of every book. Thread-safe: one book is read while another is filled.
+// For a call that is meant for another membership.
+inline absl::Status NotThisWorker() {
+  return absl::UnavailableError("the call is for a worker that is no longer here");
+}
+
+// A worker's share of every book, for as long as its process lives. Thread-safe: one book is read
+// while another is filled, and a third is saved.
 class Shelf {
  public:
-  explicit Shelf(Backend& backend) : backend_(backend) {}
+  // `directory` is null for a worker that keeps nothing.
+  Shelf(Backend& backend, Directory* directory) : backend_(backend), directory_(directory) {}
 
-  // Skips a change that it has applied before. Once one has failed, so does every later change and
-  // read of that book, for its cells are no longer whole.
-  absl::Status Apply(const wire::Change& change) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Reads the checkpoints. One that is damaged does not fail this, and is reported by Fence.
+  absl::Status Load();
 
-  absl::StatusOr<std::unique_ptr<Scratch>> Gather(uint64_t book, const wire::TileList& tiles)
-      ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<std::unique_ptr<Scratch>> Sum(uint64_t book, const wire::Window& window)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  // Takes changes only for this incarnation from now on, and says what it has of each book.
+  void Fence(uint64_t incarnation, wire::RegisterRequest& report);
+
+  // Drops the other books, and what is damaged.
+  absl::Status Keep(std::span<const uint64_t> books);
+
+  absl::StatusOr<wire::ApplyResponse> Apply(const wire::ApplyRequest& request);
+
+  // A checkpoint never falls within a request, which may have moved data between its changes.
+  absl::StatusOr<Place> Save(BookNumber book, const KeepWaiting& wait);
+  absl::Status SaveAll();
+
+  std::shared_ptr<Share> ShareOf(BookNumber book) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Why the worker must exit, if it must. With a data directory that is any failure of a share,
+  // since a restart repairs it; without one, only the failure of the device.
+  absl::Status CheckSound() const;
 
  private:
-  struct Store {
-    std::shared_ptr<const Layout> layout;
-    std::unique_ptr<CellStore> cells;
-  };
+  using Shares = std::map<BookNumber, std::shared_ptr<Share>>;
 
-  struct Share {
-    absl::Mutex mutex;
-    std::pair<uint64_t, uint32_t> applied ABSL_GUARDED_BY(mutex);  // Position and part.
-    absl::Status health ABSL_GUARDED_BY(mutex);
-    std::map<uint32_t, Store> stores ABSL_GUARDED_BY(mutex);
-  };
-
-  // A dropped book keeps its empty share, so that a repeated call cannot open it again.
-  Share& ShareOf(uint64_t book) ABSL_LOCKS_EXCLUDED(mutex_);
-
-  absl::Status Change(Share& share, const wire::Change& change)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(share.mutex);
-  static absl::StatusOr<Store*> Find(Share& share, uint32_t histogram)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(share.mutex);
-
-  // A store may find only at a read that an earlier change went wrong.
-  static absl::StatusOr<std::unique_ptr<Scratch>> Noted(
-      Share& share, absl::StatusOr<std::unique_ptr<Scratch>> read)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(share.mutex);
+  Shares List() const ABSL_LOCKS_EXCLUDED(mutex_);
 
   Backend& backend_;
-  absl::Mutex mutex_;
-  std::map<uint64_t, Share> shares_ ABSL_GUARDED_BY(mutex_);
+  Directory* const directory_;
+
+  absl::Mutex apply_mutex_;  // Taken before all others.
+  uint64_t incarnation_ ABSL_GUARDED_BY(apply_mutex_) = 0;
+
+  mutable absl::Mutex mutex_;
+  // A dropped book keeps its empty share, so that a repeated call cannot open it again.
+  Shares shares_ ABSL_GUARDED_BY(mutex_);
+  absl::Status device_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace binfleet

@@ -35,27 +35,15 @@ absl::Status SendCells(Scratch& scratch, const Stay::PieceSink& sink) {
 
 }  // namespace
 
-wire::ApplyResponse Stay::Apply(const wire::ApplyRequest& request) {
-  wire::ApplyResponse response;
-  for (const wire::Change& change : request.changes()) {
-    const absl::Status status = shelf_.Apply(change);
-    if (status.ok() || response.failures().contains(change.book())) continue;
-    spdlog::error("a change failed: {}", status.ToString());
-    (*response.mutable_failures())[change.book()] = std::string(status.message());
-  }
-  // The first may report the same failure once more. Only a lasting one survives it.
-  if (!response.failures().empty()) {
-    backend_.Synchronize().IgnoreError();
-    broken_ = !backend_.Synchronize().ok();
-  }
-  return response;
-}
-
 absl::Status Stay::Collect(const wire::CollectRequest& request, const PieceSink& sink,
                            const KeepWaiting& wait) {
+  const std::shared_ptr<Share> share = shelf_.ShareOf(request.book());
+  if (request.has_place() && Place::Of(request.place()) != share->applied()) {
+    return absl::InternalError("the worker does not stand at the cut");
+  }
   if (request.has_likelihood()) return SendLikelihood(request, sink, wait);
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells,
-                      request.has_tiles() ? shelf_.Gather(request.book(), request.tiles())
+                      request.has_tiles() ? share->Gather(request.tiles())
                                           : SumWindow(request, request.window(), wait));
   return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
 }
@@ -78,7 +66,7 @@ absl::Status Stay::SendLikelihood(const wire::CollectRequest& request, const Pie
 absl::StatusOr<std::unique_ptr<Scratch>> Stay::SumWindow(const wire::CollectRequest& request,
                                                          const wire::Window& window,
                                                          const KeepWaiting& wait) {
-  BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells, shelf_.Sum(request.book(), window));
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells, shelf_.ShareOf(request.book())->Sum(window));
   if (request.communicator() == 0) return cells;
   const absl::MutexLock lock(&mutex_);
   if (communicator_ == nullptr || request.communicator() != communicator_number_) {

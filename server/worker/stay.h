@@ -1,7 +1,6 @@
 #ifndef BINFLEET_SERVER_WORKER_STAY_H_
 #define BINFLEET_SERVER_WORKER_STAY_H_
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -9,26 +8,18 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "kernels/backend.h"
-#include "server/random_id.h"
 #include "server/worker/shelf.h"
 
 namespace binfleet {
 
-// All that a worker holds from one registration to the next: its cells, and its NCCL rank.
-// Thread-safe.
+// Serves reads for one membership, and holds its NCCL rank. Thread-safe.
 class Stay {
  public:
   using PieceSink = std::function<absl::Status(const wire::Piece&)>;
 
-  explicit Stay(Backend& backend) : backend_(backend), shelf_(backend) {}
-
-  uint64_t incarnation() const { return incarnation_; }
-
-  // A change has failed, and the device fails everything since.
-  bool broken() const { return broken_; }
+  Stay(Backend& backend, Shelf& shelf) : backend_(backend), shelf_(shelf) {}
 
   // The calls of the Worker service.
-  wire::ApplyResponse Apply(const wire::ApplyRequest& request);
   absl::Status Collect(const wire::CollectRequest& request, const PieceSink& sink,
                        const KeepWaiting& wait);
   absl::StatusOr<wire::CommunicatorId> NewCommunicator();
@@ -45,9 +36,7 @@ class Stay {
                               const KeepWaiting& wait);
 
   Backend& backend_;
-  const uint64_t incarnation_ = RandomId();
-  Shelf shelf_;
-  std::atomic<bool> broken_ = false;
+  Shelf& shelf_;
 
   absl::Mutex mutex_;
   std::unique_ptr<Communicator> communicator_ ABSL_GUARDED_BY(mutex_);

@@ -2,21 +2,13 @@ import os
 import threading
 
 import pytest
-
-pytest.register_assert_rewrite("daemons")
-from daemons import Programs, SecuredFleet  # noqa: E402
+from daemons import Programs, SecuredFleet
 
 
 @pytest.fixture(autouse=True)
 def no_credentials_from_outside(monkeypatch):
     for name in "BINFLEET_TOKEN", "BINFLEET_TOKEN_FILE", "BINFLEET_TLS_CA":
         monkeypatch.delitem(os.environ, name, raising=False)
-
-
-@pytest.fixture
-def programs(bin_dir, tmp_path):
-    with Programs(bin_dir, tmp_path) as programs:
-        yield programs
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def test_a_local_fleet_ignores_the_daemons_variables(programs):
 def test_a_json_log_holds_any_text(programs):
     odd = b'a"b\\c\nd\x1b{}%s\xc3\xa9\xff'
     log = programs.error("binfleetd", "coordinator", "--log-format", "json", "--listen", odd)
-    (entry,) = map(json.loads, log.splitlines())
+    _, entry = map(json.loads, log.splitlines())
     assert odd.decode(errors="replace") in entry.pop("message")
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", entry.pop("time"))
     assert entry == {"level": "error", "role": "coordinator"}

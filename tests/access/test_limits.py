@@ -168,3 +168,14 @@ def test_clients_and_workers_come_back_after_idling(programs):
     time.sleep(2.5)
     book["h"].fill([0.7])
     assert book["h"].values().tolist() == [1, 1]
+
+
+def test_the_number_of_books_is_limited(programs):
+    fleet = binfleet.connect(programs.coordinator().address)
+    templates = {"h": binfleet.Spec(hist.axis.Boolean())}
+    for number in range(10_000):
+        fleet.book(str(number), templates)
+    with pytest.raises(binfleet.Error, match="limit of 10000 books"):
+        fleet.book("one more", templates)
+    fleet.book("0", templates, exist_ok=True).delete()
+    fleet.book("one more", templates)

@@ -42,6 +42,7 @@ EXPECTED = {
     "binfleet.worker.v1.Registry/Leave": ({"worker"}, empty),
     "binfleet.worker.v1.Worker/Apply": ({"coordinator"}, empty),
     "binfleet.worker.v1.Worker/Collect": ({"coordinator"}, empty),
+    "binfleet.worker.v1.Worker/Checkpoint": ({"coordinator"}, empty),
     "binfleet.worker.v1.Worker/NewCommunicator": ({"coordinator"}, empty),
     "binfleet.worker.v1.Worker/JoinCommunicator": ({"coordinator"}, empty),
 }

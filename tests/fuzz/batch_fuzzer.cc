@@ -26,10 +26,10 @@ struct Rig {
     for (const WorkerId id : {1, 2}) {
       wire::Membership membership;
       membership.set_worker(id);
-      wire::RegisterRequest registration;
-      registration.set_address("127.0.0.1:0");  // It is never called.
-      registration.set_memory_budget(kWorkerBytes);
-      members.push_back(std::make_shared<Member>(membership, registration, Credentials()));
+      wire::Profile profile;
+      profile.set_address("127.0.0.1:0");  // It is never called.
+      profile.set_memory_budget(kWorkerBytes);
+      members.push_back(std::make_shared<Member>(membership, profile, Credentials()));
     }
   }
 

@@ -175,8 +175,16 @@ class Fleet:
     def status(
         self,
     ) -> tuple[
-        str, list[tuple[int, str, str, str, int, int, bool]], tuple[int, int, int, str], int, int
+        str,
+        list[tuple[int, str, str, str, int, int, bool, bool, str]],
+        tuple[int, int, int, str],
+        int,
+        int,
+        bool,
+        int,
     ]: ...
+    def drain(self, worker: int, /) -> int: ...
+    def retire(self, worker: int, /) -> list[str]: ...
 
 def connect(address: str, patience: float, authority: str, token: str, /) -> Fleet: ...
 def read_authority(path: bytes, /) -> str: ...
@@ -200,5 +208,6 @@ def start_fleet(
     log_level: str,
     credentials: bytes,
     insecure: bool,
+    data_dir: bytes,
     /,
 ) -> LocalFleet: ...

@@ -99,8 +99,16 @@ class Fleet:
 
     def status(self) -> FleetStatus:
         """The workers and their memory."""
-        version, workers, merges, staged, backlog = self._connection.core.status()
-        return FleetStatus(version, [Worker(*w) for w in workers], Merges(*merges), staged, backlog)
+        facts = self._connection.core.status()
+        return FleetStatus(facts[0], [Worker(*w) for w in facts[1]], Merges(*facts[2]), *facts[3:])
+
+    def drain(self, worker: int) -> int:
+        """Moves a worker's cells to the others, and has it exit. Returns how many bytes moved."""
+        return self._connection.core.drain(worker)
+
+    def retire(self, worker: int) -> list[str]:
+        """Gives up a worker that is away. Returns the names of the books that have lost cells."""
+        return self._connection.core.retire(worker)
 
     def __enter__(self) -> Self:
         return self
@@ -125,7 +133,7 @@ class LocalFleet(Fleet):
         self._close = weakref.finalize(self._connection, list.clear, [processes])
 
     def close(self) -> None:
-        """Stops the fleet. Its books are lost."""
+        """Stops the fleet. Its books are lost unless it has a data directory."""
         if self._close.alive:
             self._connection.close()
             self._close()
@@ -178,12 +186,14 @@ def local(
     memory: int | None = None,
     listen: str = "127.0.0.1:0",
     log_level: str = "warning",
+    data_dir: _files.FilePath | None = None,
     credentials: _files.FilePath | None = None,
     insecure: bool = False,
 ) -> LocalFleet:
     """Starts a fleet on this host. `device` is "auto", "cpu", "cuda" or "cuda:N".
 
     `memory` is each worker's budget in bytes. By default they share 80% of each device.
+    With `data_dir`, books are kept there, and the next fleet that is given it has them.
     Listening beyond loopback takes `credentials`, the folder that `binfleet secure` made, or else
     `insecure`. The handle then has the folder's admin.token.
     """
@@ -196,7 +206,15 @@ def local(
     authority = _core.read_authority(folder + b"/ca.crt") if folder else ""
     token = _core.find_token(folder + b"/admin.token") if folder else ""
     processes = _core.start_fleet(
-        daemon, workers, device, listen, int(memory or 0), log_level, folder, bool(insecure)
+        daemon,
+        workers,
+        device,
+        listen,
+        int(memory or 0),
+        log_level,
+        folder,
+        bool(insecure),
+        _optional_path(data_dir),
     )
     return LocalFleet(processes, authority, token)
 

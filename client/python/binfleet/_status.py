@@ -29,6 +29,8 @@ class Worker:
     memory_budget: int
     memory_used: int
     away: bool
+    draining: bool
+    checkpoint_error: str
 
 
 @dataclass(frozen=True)
@@ -46,3 +48,5 @@ class FleetStatus:
     merges: Merges
     staged_bytes: int
     backlog_bytes: int
+    durable: bool
+    journal_bytes: int

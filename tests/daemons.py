@@ -12,7 +12,7 @@ from pathlib import Path
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-PROTO = Path(__file__).parents[2] / "proto"
+PROTO = Path(__file__).parents[1] / "proto"
 WAIT_SECONDS = 60
 FLEET = "binfleet.v1.Fleet"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"

@@ -1,0 +1,87 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_ARCHIVE_ARCHIVE_H_
+#define BINFLEET_SERVER_COORDINATOR_ARCHIVE_ARCHIVE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "absl/synchronization/notification.h"
+#include "server/coordinator/archive/catalog_file.h"
+#include "server/coordinator/archive/journal_writer.h"
+
+namespace binfleet {
+
+struct ArchiveOptions {
+  uint64_t journal_limit;
+  absl::Duration checkpoint_interval;
+};
+
+// The coordinator's data directory. An entry counts once the journal has synced it. A thread then
+// folds it into the catalog, and removes the segments that no worker's checkpoint lags behind.
+// Thread-safe.
+class Archive {
+ public:
+  // Recovers, and records this start. The directory must outlive it.
+  static absl::StatusOr<std::unique_ptr<Archive>> Open(Directory& directory,
+                                                       const ArchiveOptions& options);
+  ~Archive();
+
+  JournalWriter& journal() { return *journal_; }
+
+  // As the catalog was at the start.
+  const FleetRecord& record() const { return record_; }
+  absl::Status ReadCommits(BookNumber book, CatalogFile::CommitSink sink);
+
+  // Tasks must wait until checkpoints have let it be cut.
+  bool full() const { return journal_->bytes() >= options_.journal_limit; }
+
+  // Brings the catalog up to all that has been appended, and says how far every worker has come.
+  absl::StatusOr<std::vector<Progress>> Settle();
+
+  // The books that the worker should save now, as of the last time that the catalog was written.
+  std::vector<BookNumber> DueCheckpoints(WorkerId worker) const;
+
+  // Starts before a segment's first record.
+  JournalReader ReadSegment(uint64_t segment) const {
+    return {directory_, {segment}, {segment - 1}};
+  }
+
+ private:
+  struct Unsaved {
+    Progress progress;
+    absl::Time noticed;
+  };
+
+  Archive(Directory& directory, const ArchiveOptions& options, CatalogFile catalog)
+      : directory_(directory), options_(options), catalog_(std::move(catalog)) {}
+
+  void Run();
+  absl::Status Fold() ABSL_EXCLUSIVE_LOCKS_REQUIRED(catalog_mutex_);
+  void NoteUnsaved(const std::vector<Progress>& all) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Changes before this position hold on to room that the journal needs.
+  uint64_t CrowdedUntil() const;
+
+  Directory& directory_;
+  const ArchiveOptions options_;
+  std::unique_ptr<JournalWriter> journal_;
+  FleetRecord record_;
+
+  absl::Mutex catalog_mutex_;  // Taken before the other.
+  CatalogFile catalog_ ABSL_GUARDED_BY(catalog_mutex_);
+  uint64_t folded_ ABSL_GUARDED_BY(catalog_mutex_) = 0;
+  std::vector<Progress> progress_ ABSL_GUARDED_BY(catalog_mutex_);
+
+  mutable absl::Mutex mutex_;
+  std::map<std::pair<WorkerId, BookNumber>, Unsaved> unsaved_ ABSL_GUARDED_BY(mutex_);
+
+  absl::Notification stop_;
+  std::thread thread_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_ARCHIVE_ARCHIVE_H_

@@ -1,0 +1,74 @@
+#include "server/coordinator/coordinator.h"
+
+#include <utility>
+
+#include "core/status.h"
+
+namespace binfleet {
+
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions& options,
+                                                               const Credentials& credentials,
+                                                               Directory* directory) {
+  if (directory == nullptr) return std::make_unique<Coordinator>(options, credentials, nullptr);
+  BF_ASSIGN_OR_RETURN(
+      auto archive,
+      Archive::Open(*directory,
+                    {options.journal_limit, absl::Seconds(options.checkpoint_interval_seconds)}));
+  auto coordinator = std::make_unique<Coordinator>(options, credentials, std::move(archive));
+  BF_RETURN_IF_ERROR(coordinator->catalog.Restore(*coordinator->archive));
+  coordinator->roster.Excuse();
+  return coordinator;
+}
+
+Coordinator::Coordinator(const CoordinatorOptions& options, const Credentials& credentials,
+                         std::unique_ptr<Archive> archive)
+    : options(options),
+      archive(std::move(archive)),
+      registry(roster, journal, catalog, credentials) {}
+
+v1::FleetStatus Coordinator::Describe() const {
+  v1::FleetStatus status;
+  status.set_version(kVersion);
+  for (const Roster::Entry& entry : roster.List()) {
+    const wire::Profile& profile = entry.member->profile;
+    v1::FleetStatus::Worker& worker = *status.add_workers();
+    worker.set_id(entry.member->id());
+    worker.set_address(profile.address());
+    worker.set_device(profile.device());
+    worker.set_model(profile.model());
+    worker.set_memory_budget(entry.budget());
+    worker.set_memory_used(entry.used);
+    worker.set_away(entry.away());
+    worker.set_draining(entry.draining());
+    worker.set_checkpoint_error(entry.checkpoint_error);
+  }
+  *status.mutable_merges() = merger.Describe();
+  status.set_staged_bytes(staging.bytes());
+  status.set_backlog_bytes(journal.backlog_bytes());
+  status.set_durable(archive != nullptr);
+  if (archive != nullptr) status.set_journal_bytes(archive->journal().bytes());
+  return status;
+}
+
+// Without data directories the worker is given up first, which ends the wait.
+absl::Duration Coordinator::Patience(bool has_deadline) const {
+  if (has_deadline || archive == nullptr) return absl::InfiniteDuration();
+  return absl::Seconds(options.worker_timeout_seconds);
+}
+
+ReadContext Coordinator::ForReading(KeepWaiting wait, bool has_deadline) {
+  return {roster, merger, std::move(wait), Patience(has_deadline)};
+}
+
+KeepWaiting Coordinator::ForFilling(KeepWaiting wait, bool has_deadline) const {
+  return [this, wait = std::move(wait), patience = Patience(has_deadline),
+          give_up = absl::InfiniteFuture()]() mutable -> absl::Status {
+    absl::Status trouble = roster.CheckAllWell();
+    const absl::Status go_on = wait();
+    if (!go_on.ok()) return trouble.ok() ? go_on : absl::Status(go_on.code(), trouble.message());
+    give_up = trouble.ok() ? absl::InfiniteFuture() : std::min(give_up, absl::Now() + patience);
+    return absl::Now() < give_up ? absl::OkStatus() : trouble;
+  };
+}
+
+}  // namespace binfleet

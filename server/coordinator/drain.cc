@@ -1,0 +1,131 @@
+#include "server/coordinator/drain.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "core/bytes.h"
+#include "core/status.h"
+#include "spdlog/spdlog.h"
+
+namespace binfleet {
+namespace {
+
+constexpr size_t kPieceBytes = size_t{8} << 20;
+// For tasks that were open before, and may have routed to the worker. Later they are sent again.
+constexpr absl::Duration kOpenTasksGrace = absl::Seconds(30);
+
+// Refuses early what could only fail halfway, and leave cells taking memory twice.
+absl::Status CheckRoom(WorkerId worker, const Roster& roster, const Catalog& catalog) {
+  uint64_t needed = 0;
+  bool any = false;
+  for (const BookPtr& book : catalog.List()) {
+    for (const auto& [index, tiles] : book->TilesOn(worker)) {
+      any = true;
+      const KeptHistogram& histogram = book->histogram(index);
+      if (histogram.placement != Placement::kSharded) continue;
+      needed += tiles.Count() * histogram.layout->tile_bytes();
+    }
+  }
+  uint64_t free = 0;
+  bool others = false;
+  for (const Roster::Entry& other : roster.List()) {
+    if (other.draining()) continue;
+    others = true;
+    free += other.free();
+  }
+  if (any && !others) return absl::FailedPreconditionError("no other worker could take its cells");
+  if (needed <= free) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("its ranges take ", FormatBytes(needed),
+                                                   ", and the other workers have ",
+                                                   FormatBytes(free), " free; add a worker"));
+}
+
+class Mover {
+ public:
+  Mover(WorkerId worker, const Journal& journal, const ReadContext& context)
+      : worker_(worker), journal_(journal), context_(context) {}
+
+  absl::Status MoveBook(KeptBook& book) {
+    for (const auto& [index, tiles] : book.TilesOn(worker_)) {
+      BF_RETURN_IF_ERROR(MoveHistogram(book, book.histogram(index), tiles.Sorted()));
+    }
+    // Earlier reads hold these changes back for as long as they need the worker.
+    BF_ASSIGN_OR_RETURN(Cut cut, book.HoldCells());
+    if (!cut.latest.contains(worker_)) return absl::OkStatus();
+    return Reading(book, std::move(cut), context_).Await({worker_});
+  }
+
+  uint64_t moved_bytes() const { return moved_bytes_; }
+
+ private:
+  absl::Status MoveHistogram(KeptBook& book, KeptHistogram& histogram,
+                             std::span<const uint64_t> tiles) {
+    const size_t step = kPieceBytes / histogram.layout->tile_bytes();
+    for (size_t first = 0; first < tiles.size(); first += step) {
+      BF_RETURN_IF_ERROR(
+          MovePiece(book, histogram, tiles.subspan(first, std::min(step, tiles.size() - first))));
+    }
+    wire::Change close;
+    close.mutable_close();
+    Router nothing(histogram);
+    return book.Move(nothing, worker_, std::move(close));
+  }
+
+  // No task can reach the worker any more, so its tiles stay as they were read.
+  absl::Status MovePiece(KeptBook& book, KeptHistogram& histogram,
+                         std::span<const uint64_t> tiles) {
+    const Layout& layout = *histogram.layout;
+    BF_RETURN_IF_ERROR(journal_.AwaitRoom(book.number(), book.WhileWhole(context_.wait)));
+    BF_ASSIGN_OR_RETURN(Cut cut, book.HoldCells());
+    BF_RETURN_IF_ERROR(
+        Reading(book, std::move(cut), context_).FetchTiles(histogram, worker_, tiles, words_));
+    std::vector<Run> runs;
+    for (const uint64_t tile : tiles)
+      runs.push_back({tile << layout.tile_shift(), layout.tile_cells()});
+    Router router(histogram);
+    BF_RETURN_IF_ERROR(router.StartBatch());
+    BF_RETURN_IF_ERROR(router.Route(Sums{runs, words_}));
+    wire::Change clear;
+    *clear.mutable_clear() = ToProto(tiles);
+    BF_RETURN_IF_ERROR(book.Move(router, worker_, std::move(clear)));
+    moved_bytes_ += tiles.size() * layout.tile_bytes();
+    return absl::OkStatus();
+  }
+
+  const WorkerId worker_;
+  const Journal& journal_;
+  const ReadContext& context_;
+  std::vector<Word> words_;
+  uint64_t moved_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<uint64_t> Drain(WorkerId worker, Coordinator& coordinator,
+                               const ReadContext& context) {
+  Roster& roster = coordinator.roster;
+  const Catalog& catalog = coordinator.catalog;
+  if (coordinator.registry.WasDrained(worker)) return 0;  // The answer was lost.
+  BF_RETURN_IF_ERROR(roster.BeginDrain(worker));
+  const absl::Cleanup stay = [&] { roster.SetDuty(worker, Roster::Duty::kServing); };
+  BF_RETURN_IF_ERROR(Annotate(CheckRoom(worker, roster, catalog), "cannot drain worker ", worker));
+  spdlog::info("draining worker {}", worker);
+  for (const BookPtr& book : catalog.List()) book->Vacate(worker);
+  coordinator.staging
+      .AwaitOpenTasks(WaitAtMost(kOpenTasksGrace, absl::DeadlineExceededError(""), context.wait))
+      .IgnoreError();
+  roster.SetDuty(worker, Roster::Duty::kSealed);
+
+  Mover mover(worker, coordinator.journal, context);
+  for (const BookPtr& book : catalog.List()) {
+    const absl::Status status = mover.MoveBook(*book);
+    // A book that was removed or damaged meanwhile has nothing worth moving.
+    if (!status.ok() && book->HoldCells().ok()) return status;
+  }
+  BF_RETURN_IF_ERROR(coordinator.registry.Dismiss(worker));
+  return mover.moved_bytes();
+}
+
+}  // namespace binfleet

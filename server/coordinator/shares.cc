@@ -1,0 +1,142 @@
+#include "server/coordinator/shares.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <set>
+#include <utility>
+
+#include "core/status.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+namespace {
+
+// A parcel that brings a worker new tiles.
+struct Growth {
+  uint32_t histogram;
+  const Parcel* parcel;
+  uint64_t bytes;
+};
+
+disk::Commit::Share& AddShare(uint32_t histogram, WorkerId worker, disk::Entry& entry) {
+  disk::Commit::Histogram& part = *entry.mutable_commit()->add_histograms();
+  part.set_index(histogram);
+  part.add_shares()->set_worker(worker);
+  return *part.mutable_shares(0);
+}
+
+}  // namespace
+
+void Shares::Restore(KeptHistogram& histogram, const disk::Commit::Share& share) {
+  const Layout& layout = *histogram.layout;
+  Share& kept = shares_[histogram.index][share.worker()];
+  for (const uint64_t tile : share.tiles().tiles()) {
+    kept.tiles.Insert(tile);
+    const uint64_t range = tile >> (histogram.placer.range_shift() - layout.tile_shift());
+    const bool sharded = histogram.placement == Placement::kSharded;
+    histogram.placer.Restore(sharded ? range : share.worker(), share.worker());
+  }
+  const uint64_t bytes = share.tiles().tiles_size() * layout.tile_bytes();
+  kept.bytes += bytes;
+  roster_.Restore(share.worker(), bytes);
+}
+
+absl::Status Shares::Deliver(const disk::Commit& commit, std::span<Router* const> routers) {
+  disk::Entry entry;
+  *entry.mutable_commit() = commit;
+  return Append(std::move(entry), routers, {});
+}
+
+absl::Status Shares::Move(Router& router, WorkerId from, wire::Change change) {
+  const uint32_t histogram = change.histogram();
+  const bool closes = change.has_close();
+  if (!shares_[histogram].contains(from)) return absl::UnavailableError("the worker has left");
+  disk::Entry entry;
+  if (closes) AddShare(histogram, from, entry).set_closed(true);
+  Deliveries deliveries;
+  Add(std::move(change), deliveries[from]);
+  BF_RETURN_IF_ERROR(Append(std::move(entry), std::array{&router}, std::move(deliveries)));
+  if (closes) roster_.Refund(from, shares_[histogram].extract(from).mapped().bytes);
+  return absl::OkStatus();
+}
+
+void Shares::Add(wire::Change change, Delivery& delivery) const {
+  delivery.frames.push_back(journal_.Frames({&change, 1}));
+  delivery.changes.push_back(std::move(change));
+}
+
+absl::Status Shares::Append(disk::Entry entry, std::span<Router* const> routers,
+                            Deliveries deliveries) {
+  std::vector<Growth> growths;
+  std::map<WorkerId, uint64_t> charges;
+  for (Router* router : routers) {
+    const uint32_t index = router->histogram().index;
+    const Layout& layout = *router->histogram().layout;
+    for (Parcel& parcel : router->parcels()) {
+      if (parcel.changes.empty()) continue;
+      Delivery& delivery = deliveries[parcel.worker];
+      const auto share = shares_[index].find(parcel.worker);
+      const bool opens = share == shares_[index].end();
+      const std::vector<uint64_t> tiles =
+          opens ? parcel.tiles.Sorted() : parcel.tiles.Without(share->second.tiles);
+      charges[parcel.worker] += tiles.size() * layout.tile_bytes();
+      wire::Change change;
+      change.set_histogram(index);
+      if (opens) {
+        *change.mutable_open() = ToProto(layout.spec());
+        Add(change, delivery);
+      }
+      if (opens || !tiles.empty()) {
+        *change.mutable_reserve() = ToProto(tiles);
+        *AddShare(index, parcel.worker, entry).mutable_tiles() = change.reserve();
+        growths.push_back({index, &parcel, tiles.size() * layout.tile_bytes()});
+        Add(std::move(change), delivery);
+      }
+      std::ranges::move(parcel.changes, std::back_inserter(delivery.changes));
+      delivery.frames.push_back(std::move(parcel.frames));
+    }
+  }
+  std::map<WorkerId, uint32_t> last_parts;
+  for (auto& [worker, delivery] : deliveries) {
+    last_parts[worker] = delivery.changes.size() - 1;
+    if (latest_.contains(worker)) delivery.previous = latest_[worker];
+  }
+  entry.mutable_commit()->set_book(book_);
+
+  BF_RETURN_IF_ERROR(roster_.Charge(charges));
+  const absl::StatusOr<uint64_t> position =
+      journal_.Append(std::move(entry), std::move(deliveries));
+  if (!position.ok()) {
+    for (const auto& [worker, bytes] : charges) roster_.Refund(worker, bytes);
+    return position.status();
+  }
+  for (const auto& [worker, part] : last_parts) latest_[worker] = {*position, part};
+  for (const Growth& growth : growths) {
+    Share& share = shares_[growth.histogram][growth.parcel->worker];
+    share.tiles.Merge(growth.parcel->tiles);
+    share.bytes += growth.bytes;
+  }
+  return absl::OkStatus();
+}
+
+bool Shares::Forget(WorkerId worker) {
+  latest_.erase(worker);
+  size_t forgotten = 0;
+  for (std::map<WorkerId, Share>& shares : shares_) forgotten += shares.erase(worker);
+  return forgotten > 0;
+}
+
+absl::StatusOr<uint64_t> Shares::Drop(disk::Entry entry) {
+  std::set<WorkerId> workers;
+  for (const auto& [worker, place] : latest_) workers.insert(worker);
+  // The drop comes first in the journal, so whoever takes the memory next finds it free.
+  BF_ASSIGN_OR_RETURN(const uint64_t position, journal_.AppendRemoval(std::move(entry), workers));
+  for (std::map<WorkerId, Share>& shares : shares_) {
+    for (const auto& [worker, share] : std::exchange(shares, {}))
+      roster_.Refund(worker, share.bytes);
+  }
+  return position;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,61 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_SHARES_H_
+#define BINFLEET_SERVER_COORDINATOR_SHARES_H_
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "core/tile_set.h"
+#include "server/coordinator/journal.h"
+#include "server/coordinator/router.h"
+
+namespace binfleet {
+
+// Which worker has which tiles of one book. It keeps the roster's budgets and the journal in step
+// with that. On an error nothing has changed. Not thread-safe.
+class Shares {
+ public:
+  // A worker has a share of a histogram once it has tiles.
+  struct Share {
+    TileSet tiles;
+    uint64_t bytes = 0;
+  };
+
+  Shares(BookNumber book, size_t histograms, Roster& roster, Journal& journal)
+      : book_(book), roster_(roster), journal_(journal), shares_(histograms) {}
+
+  void Restore(KeptHistogram& histogram, const disk::Commit::Share& share);
+  void Restore(const Progress& progress) { latest_[progress.worker] = progress.last; }
+
+  const std::map<WorkerId, Share>& Of(uint32_t histogram) const { return shares_[histogram]; }
+
+  // The book's last change for each worker.
+  const std::map<WorkerId, Place>& latest() const { return latest_; }
+
+  // Reserves the tiles that the routers' parcels need, and appends them with the commit.
+  absl::Status Deliver(const disk::Commit& commit, std::span<Router* const> routers);
+
+  // As KeptBook::Move.
+  absl::Status Move(Router& router, WorkerId from, wire::Change change);
+
+  // Returns whether the worker had a share.
+  bool Forget(WorkerId worker);
+
+  // Appends the entry that removes the book, and frees all its memory.
+  absl::StatusOr<uint64_t> Drop(disk::Entry entry);
+
+ private:
+  absl::Status Append(disk::Entry entry, std::span<Router* const> routers, Deliveries deliveries);
+  void Add(wire::Change change, Delivery& delivery) const;
+
+  const BookNumber book_;
+  Roster& roster_;
+  Journal& journal_;
+  std::vector<std::map<WorkerId, Share>> shares_;
+  std::map<WorkerId, Place> latest_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_SHARES_H_

@@ -1,0 +1,230 @@
+#include "server/worker/checkpoint.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/numbers.h"
+#include "core/status.h"
+#include "proto/column_codec.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+namespace {
+
+constexpr char kManifestKind[] = "manifest";
+constexpr char kTilesKind[] = "tiles";
+constexpr size_t kPieceBytes = size_t{8} << 20;
+// A sync of this much at a time lets other users of the disk have their turn.
+constexpr uint64_t kSyncBytes = uint64_t{64} << 20;
+
+// Files are named "book-NUMBER.REST". Gives 0 for any other.
+BookNumber BookOf(const std::string& name) {
+  constexpr size_t kPrefix = sizeof("book-") - 1;
+  BookNumber book = 0;
+  const bool named = name.starts_with("book-") &&
+                     absl::SimpleAtoi(name.substr(kPrefix, name.find('.') - kPrefix), &book);
+  return named ? book : 0;
+}
+
+// Moves the tiles that are not all zero to the front of `words`, and returns their bytes.
+std::string_view SortOutEmpty(std::span<const uint64_t> tiles, std::span<Word> words,
+                              disk::Piece& piece) {
+  const size_t step = words.size() / tiles.size();
+  size_t kept = 0;
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const Word* cells = &words[i * step];
+    const bool empty = IsEmpty(cells, step);
+    (empty ? piece.mutable_empty() : piece.mutable_tiles())->add_tiles(tiles[i]);
+    if (empty) continue;
+    if (kept != i * step) std::copy_n(cells, step, &words[kept]);
+    kept += step;
+  }
+  return {reinterpret_cast<const char*>(words.data()), kept * sizeof(Word)};
+}
+
+// A histogram that was closed and opened again has lost some of the tiles of earlier pieces.
+absl::Status LoadPiece(const disk::Piece& piece, std::span<const Word> words, Store& store) {
+  const size_t step = store.layout().tile_words();
+  const auto is_kept = [&store](uint64_t tile) { return store.tiles().Contains(tile); };
+  const std::span<const uint64_t> tiles = ViewTiles(piece.tiles());
+  for (size_t first = 0; first < tiles.size();) {
+    const size_t end =
+        std::find_if_not(tiles.begin() + first, tiles.end(), is_kept) - tiles.begin();
+    BF_RETURN_IF_ERROR(store.Set(tiles.subspan(first, end - first),
+                                 words.subspan(first * step, (end - first) * step)));
+    first = end + 1;
+  }
+  std::vector<uint64_t> empty;
+  std::ranges::copy_if(piece.empty().tiles(), std::back_inserter(empty), is_kept);
+  return store.Clear(empty);
+}
+
+bool Ascends(std::span<const uint64_t> tiles) {
+  return std::ranges::adjacent_find(tiles, std::greater_equal()) == tiles.end();
+}
+
+}  // namespace
+
+absl::StatusOr<std::set<BookNumber>> Checkpoint::List(const Directory& directory) {
+  BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
+  std::set<BookNumber> books;
+  for (const std::string& name : names) {
+    if (name.ends_with(".manifest") && BookOf(name) != 0) books.insert(BookOf(name));
+  }
+  return books;
+}
+
+absl::Status Checkpoint::RemoveStrays(Directory& directory) {
+  BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, List(directory));
+  BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
+  for (const std::string& name : names) {
+    const BookNumber book = BookOf(name);
+    if (book != 0 && !books.contains(book)) BF_RETURN_IF_ERROR(directory.Remove(name));
+  }
+  return absl::OkStatus();
+}
+
+std::string Checkpoint::ManifestName() const { return absl::StrCat("book-", book_, ".manifest"); }
+
+std::string Checkpoint::TilesName(uint64_t generation) const {
+  return absl::StrCat("book-", book_, ".", generation, ".tiles");
+}
+
+absl::StatusOr<Stores> Checkpoint::Load(Backend& backend) {
+  disk::Manifest manifest;
+  BF_RETURN_IF_ERROR(ReadFile(directory_, ManifestName(), kManifestKind, manifest));
+  generation_ = manifest.generation();
+  length_ = manifest.length();
+  Stores stores;
+  for (const disk::Manifest::Histogram& histogram : manifest.histograms()) {
+    const std::span<const uint64_t> tiles = ViewTiles(histogram.tiles());
+    if (!Ascends(tiles))
+      return absl::DataLossError(directory_.PathOf(ManifestName()) + " is damaged");
+    BF_ASSIGN_OR_RETURN(Store store, Store::Open(histogram.spec(), backend));
+    BF_RETURN_IF_ERROR(store.Reserve(tiles));
+    stores.insert_or_assign(histogram.index(), std::move(store));
+  }
+  BF_RETURN_IF_ERROR(LoadTiles(stores));
+  for (auto& [index, store] : stores) store.MarkSaved();
+  place_ = Place::Of(manifest.place());
+  return stores;
+}
+
+absl::Status Checkpoint::LoadTiles(Stores& stores) const {
+  BF_ASSIGN_OR_RETURN(const auto file, OpenWritten(directory_, TilesName(generation_)));
+  BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
+  FrameReader frames(*file, 0, std::min(size, length_));
+  BF_RETURN_IF_ERROR(frames.ReadFormat(kTilesKind));
+  disk::Piece piece;
+  std::string bytes;
+  while (frames.offset() < length_) {
+    BF_RETURN_IF_ERROR(frames.Read(piece));
+    BF_RETURN_IF_ERROR(frames.Read(bytes));
+    const auto store = stores.find(piece.histogram());
+    if (store == stores.end()) continue;
+    if (bytes.size() != piece.tiles().tiles_size() * store->second.layout().tile_bytes() ||
+        !Ascends(ViewTiles(piece.tiles())) || !Ascends(ViewTiles(piece.empty()))) {
+      return frames.Damaged();
+    }
+    BF_RETURN_IF_ERROR(LoadPiece(piece, ViewAs<Word>(bytes), store->second));
+  }
+  return absl::OkStatus();
+}
+
+// So the file stays within twice the cells, and a restart reads no more than that.
+bool Checkpoint::ShouldRewrite(const Stores& stores) const {
+  uint64_t live = 0;
+  uint64_t changed = 0;
+  for (const auto& [index, store] : stores) {
+    live += store.tiles().Count() * store.layout().tile_bytes();
+    changed += store.changed().Count() * store.layout().tile_bytes();
+  }
+  return length_ == 0 || changed == live || length_ + changed > 2 * live;
+}
+
+absl::Status Checkpoint::Save(Place place, Stores& stores, Fetch fetch) {
+  if (place == place_) return absl::OkStatus();
+  const bool rewrite = ShouldRewrite(stores);
+  const uint64_t generation = generation_ + (rewrite ? 1 : 0);
+  BF_ASSIGN_OR_RETURN(const uint64_t length,
+                      WriteTiles(generation, rewrite ? 0 : length_, stores, fetch));
+  disk::Manifest manifest;
+  *manifest.mutable_place() = place.ToProto();
+  manifest.set_generation(generation);
+  manifest.set_length(length);
+  for (const auto& [index, store] : stores) {
+    disk::Manifest::Histogram& histogram = *manifest.add_histograms();
+    histogram.set_index(index);
+    *histogram.mutable_spec() = ToProto(store.layout().spec());
+    *histogram.mutable_tiles() = ToProto(store.tiles().Sorted());
+  }
+  // If this fails, either manifest may be the one on the disk, and both their files must stay.
+  generation_ = generation;
+  length_ = 0;
+  BF_RETURN_IF_ERROR(ReplaceFile(directory_, ManifestName(), kManifestKind, manifest));
+  length_ = length;
+  place_ = place;
+  for (auto& [index, store] : stores) store.MarkSaved();
+  return rewrite ? RemoveTilesBut(generation) : absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t offset,
+                                                const Stores& stores, Fetch fetch) const {
+  const bool rewrite = offset == 0;
+  BF_ASSIGN_OR_RETURN(const auto file,
+                      directory_.Open(TilesName(generation), Directory::Mode::kCreate));
+  // What a failed checkpoint has written must not fill the disk.
+  absl::Cleanup undo = [&file, offset] { file->Truncate(offset).IgnoreError(); };
+  BF_RETURN_IF_ERROR(file->Truncate(offset));
+  uint64_t synced = offset;
+  const auto write = [&](std::string_view bytes) -> absl::Status {
+    BF_RETURN_IF_ERROR(file->Write(offset, bytes));
+    offset += bytes.size();
+    if (offset - synced < kSyncBytes) return absl::OkStatus();
+    synced = offset;
+    return file->Sync();
+  };
+  if (rewrite) BF_RETURN_IF_ERROR(write(FormatFrame(kTilesKind)));
+  std::vector<Word> words;
+  for (const auto& [index, store] : stores) {
+    const std::vector<uint64_t> all = (rewrite ? store.tiles() : store.changed()).Sorted();
+    const size_t step = kPieceBytes / store.layout().tile_bytes();
+    for (size_t first = 0; first < all.size(); first += step) {
+      const auto tiles = std::span(all).subspan(first, std::min(step, all.size() - first));
+      words.resize(tiles.size() * store.layout().tile_words());
+      BF_RETURN_IF_ERROR(fetch(store, tiles, words));
+      disk::Piece piece;
+      piece.set_histogram(index);
+      const std::string_view cells = SortOutEmpty(tiles, words, piece);
+      std::string head;
+      AppendFrame(piece, head);
+      BF_RETURN_IF_ERROR(write(head + FrameHeader(cells)));
+      BF_RETURN_IF_ERROR(write(cells));
+    }
+  }
+  BF_RETURN_IF_ERROR(file->Sync());
+  if (rewrite) BF_RETURN_IF_ERROR(directory_.Sync());
+  std::move(undo).Cancel();
+  return offset;
+}
+
+absl::Status Checkpoint::RemoveTilesBut(uint64_t generation) const {
+  BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory_.List());
+  for (const std::string& name : names) {
+    if (BookOf(name) == book_ && name != ManifestName() && name != TilesName(generation)) {
+      BF_RETURN_IF_ERROR(directory_.Remove(name));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Checkpoint::Remove() {
+  BF_RETURN_IF_ERROR(directory_.Remove(ManifestName()));
+  BF_RETURN_IF_ERROR(directory_.Sync());
+  place_ = {};
+  generation_ = length_ = 0;
+  return RemoveTilesBut(0);
+}
+
+}  // namespace binfleet

@@ -1,0 +1,53 @@
+#ifndef BINFLEET_SERVER_WORKER_REGISTRATION_H_
+#define BINFLEET_SERVER_WORKER_REGISTRATION_H_
+
+#include <optional>
+#include <string>
+
+#include "proto/channel.h"
+#include "server/stored.h"
+#include "server/worker/worker_service.h"
+
+namespace binfleet {
+
+// The identity that is kept in the directory, or a new one if that is null or empty.
+absl::StatusOr<disk::Identity> OpenIdentity(Directory* directory);
+
+// Keeps a worker in the fleet.
+class Registration {
+ public:
+  // `directory` is null for a worker that keeps nothing.
+  Registration(const std::string& coordinator, const Credentials& credentials,
+               wire::Profile profile, disk::Identity identity, Directory* directory, Shelf& shelf,
+               WorkerService& service);
+
+  bool registered() const { return membership_.has_value(); }
+  bool dismissed() const { return dismissed_; }  // Its cells have moved, and it is to exit.
+
+  // Registers, or sends a heartbeat.
+  absl::Status Renew();
+  void Leave();
+
+ private:
+  // Refuses calls for the old membership, and notes what the shelf has.
+  void Fence();
+  absl::Status Register();
+  absl::Status Beat();
+  absl::Status Ask(const char* method, const google::protobuf::MessageLite& request,
+                   google::protobuf::MessageLite& answer) const;
+
+  const Channel registry_;
+  Directory* const directory_;
+  Shelf& shelf_;
+  WorkerService& service_;
+  disk::Identity identity_;
+  wire::RegisterRequest request_;
+  std::optional<wire::Membership> membership_;
+  bool dismissed_ = false;
+  uint64_t misses_ = 0;
+  absl::StatusCode logged_ = absl::StatusCode::kOk;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_WORKER_REGISTRATION_H_

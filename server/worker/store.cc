@@ -1,0 +1,101 @@
+#include "server/worker/store.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/status.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+
+absl::StatusOr<Store> Store::Open(const v1::Spec& spec, Backend& backend) {
+  Store store;
+  BF_ASSIGN_OR_RETURN(store.layout_, LayoutFromProto(spec));
+  BF_ASSIGN_OR_RETURN(store.cells_, backend.NewStore(store.layout_));
+  return store;
+}
+
+absl::Status Store::Apply(const wire::Change& change) {
+  switch (change.action_case()) {
+    case wire::Change::kReserve:
+      return Reserve(ViewTiles(change.reserve()));
+    case wire::Change::kClear:
+      return Clear(ViewTiles(change.clear()));
+    case wire::Change::kEvents: {
+      BF_ASSIGN_OR_RETURN(const Events events, ViewEvents(change.events(), *layout_));
+      const uint64_t cells = layout_->cells_per_block();
+      for (const uint64_t base : events.bases) {
+        if (base != kDropped) NoteChanged({base / cells * cells, cells});
+      }
+      return cells_->Fill(events);
+    }
+    case wire::Change::kEntries: {
+      BF_ASSIGN_OR_RETURN(const Entries entries, ViewEntries(change.entries(), *layout_));
+      NoteChanged(entries.cells);
+      return cells_->Scatter(entries);
+    }
+    case wire::Change::kSums: {
+      BF_ASSIGN_OR_RETURN(const Sums sums, ViewSums(change.sums(), *layout_));
+      for (const Run& run : sums.runs) NoteChanged(run);
+      return cells_->Add(sums);
+    }
+    default:
+      return absl::UnimplementedError("this worker is too old for a change that it was sent");
+  }
+}
+
+absl::Status Store::Reserve(std::span<const uint64_t> tiles) {
+  BF_RETURN_IF_ERROR(cells_->Reserve(tiles));
+  for (const uint64_t tile : tiles) {
+    tiles_.Insert(tile);
+    if (!all_changed_) changed_.Insert(tile);
+  }
+  tile_count_ += tiles.size();
+  return absl::OkStatus();
+}
+
+absl::Status Store::Set(std::span<const uint64_t> tiles, std::span<const Word> words) {
+  if (tiles.empty()) return absl::OkStatus();
+  std::vector<Run> runs;
+  runs.reserve(tiles.size());
+  for (const uint64_t tile : tiles) {
+    NoteChanged(runs.emplace_back(Run{tile << layout_->tile_shift(), layout_->tile_cells()}));
+  }
+  return cells_->Set({runs, words});
+}
+
+absl::Status Store::Clear(std::span<const uint64_t> tiles) {
+  constexpr size_t kStep = 64;
+  const std::vector<Word> zeros(std::min(kStep, tiles.size()) * layout_->tile_words());
+  for (size_t first = 0; first < tiles.size(); first += kStep) {
+    const size_t count = std::min(kStep, tiles.size() - first);
+    BF_RETURN_IF_ERROR(
+        Set(tiles.subspan(first, count), std::span(zeros).first(count * layout_->tile_words())));
+  }
+  return absl::OkStatus();
+}
+
+void Store::MarkSaved() {
+  all_changed_ = false;
+  changed_ = {};
+}
+
+void Store::NoteChanged(Run cells) {
+  if (!all_changed_) changed_.InsertCells(cells, layout_->tile_shift());
+}
+
+void Store::NoteChanged(const Column& cells) {
+  if (all_changed_) return;
+  VisitType(cells.type, [&](auto zero) {
+    for (const auto cell : std::span(static_cast<const decltype(zero)*>(cells.data), cells.size)) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): cell numbers come unsigned.
+      changed_.Insert(static_cast<uint64_t>(cell) >> layout_->tile_shift());
+    }
+  });
+  // Scattered rows soon reach nearly every tile, and from then on the noting is waste.
+  if ((noted_ += cells.size) < tile_count_) return;
+  noted_ = 0;
+  all_changed_ = changed_.Count() >= tile_count_ - tile_count_ / 8;
+}
+
+}  // namespace binfleet

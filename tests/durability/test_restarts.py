@@ -1,0 +1,161 @@
+"""Whatever stops, and however, acknowledged tasks stay."""
+
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+import hist
+import numpy as np
+import pytest
+from cluster import QUICK, TILE, Twin
+from daemons import eventually, outcome
+
+import binfleet
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_everything_is_there_after_a_restart_of_all(start, how):
+    cluster = start()
+    twin = Twin(cluster.fleet).run(4)
+    with pytest.raises(ZeroDivisionError), twin.book.task("abandoned") as task:  # noqa: PT012
+        task["wide"].fill(x=[1], label="never")
+        raise ZeroDivisionError
+    memory = [worker.memory_used for worker in cluster.fleet.status().workers]
+    listing = cluster.fleet.books()
+
+    cluster.restart_all(how)
+    assert bool(list(cluster.folder(1).glob("*.manifest"))) == (how == signal.SIGTERM)
+    assert cluster.fleet.books() == listing
+    twin.send(2)  # Counts no more than before.
+    twin.check()
+    assert [worker.memory_used for worker in cluster.fleet.status().workers] == memory
+    twin.run(3)
+    cluster.restart_all()
+    twin.check()
+
+
+def test_resets_and_deletes_last_even_if_a_worker_missed_them(start):
+    cluster = start(*QUICK)
+    old, gone = Twin(cluster.fleet).run(), Twin(cluster.fleet, "gone").run()
+    cluster.await_checkpoints()
+    cluster.stop(2)
+    gone.book.delete()
+    cluster.fleet["book"].reset()
+    cluster.restart_all()
+    cluster.start(2)
+    assert list(cluster.fleet) == ["book"]
+    assert not list(cluster.folder(2).glob("book-*"))
+    with pytest.raises(binfleet.Error, match="reset"):
+        old.run()
+    assert cluster.fleet["book"].tasks() == []
+    assert cluster.fleet["book"]["counts"].to_hist().sum(flow=True) == 0
+
+
+def test_the_bound_on_int64_cells_lasts(start):
+    cluster = start(workers=1)
+    template = hist.Hist(hist.axis.Integer(0, 1), storage=hist.storage.Int64())
+    counts = cluster.fleet.book("book", {"h": template})["h"]
+    counts.fill([0], weight=np.array([2**62]))
+    cluster.restart_all()
+    with pytest.raises(ValueError, match=r"could pass 2\^63"):
+        counts.fill([0], weight=np.array([2**62]))
+
+
+def test_a_task_with_no_key_is_recognised_after_a_restart(start):
+    cluster = start(workers=1)
+    Twin(cluster.fleet)
+    request = {"task": {"book": {"name": "book"}, "nonce": bytes(range(16))}, "commit": True}
+    for _ in range(2):
+        with grpc.insecure_channel(cluster.address) as channel:
+            assert outcome(channel, "Fill", request, wait_for_ready=True) == ("OK", "")
+        cluster.restart_all()
+    assert cluster.fleet.books()[0].tasks == 1
+
+
+def test_clients_ride_out_a_restart_of_the_coordinator(start):
+    cluster = start()
+    twin = Twin(cluster.fleet)
+    with ThreadPoolExecutor() as pool:
+        filling = pool.submit(twin.run, 300)
+        eventually(lambda: len(twin.keys) > 5)
+        cluster.stop(0)
+        assert not filling.done()
+        cluster.start(0)
+        filling.result()
+    twin.check()
+
+
+def test_fills_go_on_while_a_worker_is_away_and_reads_name_it(start):
+    cluster = start("--backlog-limit", "50KiB", "--worker-timeout", "0.3")
+    twin = Twin(cluster.fleet).run(3)
+    cluster.stop(2, how=signal.SIGTERM)
+    twin.run(2)
+    with grpc.insecure_channel(cluster.address) as channel:
+        code, message = outcome(channel, "Read", {"book": {"name": "book"}}, timeout=2)
+    assert (code, message[:8]) == ("DEADLINE_EXCEEDED", "worker 2")
+
+    twin.book = binfleet.connect(cluster.address, patience=0)["book"]
+    with pytest.raises(binfleet.Error, match=r"worker 2 .* is away"):
+        twin.check()
+    with pytest.raises(binfleet.Error, match=r"--backlog-limit: worker 2 .* is away"):
+        twin.run(1000)
+    cluster.start(2)
+    twin.check()
+
+
+def test_the_journal_stays_within_its_limit(start):
+    limit = 1 << 20
+    cluster = start("--journal-limit", str(limit))
+    twin = Twin(cluster.fleet)
+    for _ in range(80):  # Of 50 kB each.
+        twin.run(rows=4000)
+        assert cluster.fleet.status().journal_bytes < 1.1 * limit
+    cluster.restart_all()
+    assert sum(path.stat().st_size for path in cluster.folder(0).glob("*.journal")) < 1.1 * limit
+    twin.check()
+
+
+def test_a_checkpoint_writes_only_the_tiles_that_changed(start):
+    cluster = start(*QUICK, workers=1)
+    axis = hist.axis.Integer(0, 64 * TILE, underflow=False, overflow=False)
+    h = cluster.fleet.book("book", {"h": hist.Hist(axis)})["h"]
+    sizes = []
+    for x in np.arange(64) * TILE, [5], [TILE, 9 * TILE]:
+        h.fill(x)
+        cluster.await_checkpoints()
+        (tiles,) = cluster.folder(1).glob("*.tiles")
+        sizes.append(tiles.stat().st_size // (8 * TILE))
+    assert sizes == [64, 65, 67]
+    cluster.restart_all()
+    assert h.to_hist().values()[[0, 5, TILE, 9 * TILE, 63 * TILE]].tolist() == [1, 1, 2, 2, 1]
+
+
+def test_a_local_fleet_starts_every_worker_that_has_a_folder(tmp_path, device):
+    options = {"device": device, "memory": 1 << 28, "data_dir": tmp_path / "a folder" / "kept"}
+    with binfleet.local(workers=3, **options) as fleet:
+        twin = Twin(fleet, "..").run(3)
+    with binfleet.local(workers=1, **options) as fleet:
+        assert len(fleet.status().workers) == 3
+        twin.book = fleet[".."]
+        twin.check()
+
+
+def test_without_a_data_directory_the_log_says_so(programs):
+    coordinator = programs.coordinator()
+    for daemon in coordinator, programs.worker(coordinator):
+        assert "nothing is kept" in daemon.log()
+    assert "nothing is kept" in programs.cli("status", "--address", coordinator.address)
+
+
+def test_format_1_opens(start, programs):
+    """The sample has checkpoints, and two tasks that are only in the journal."""
+    shutil.unpack_archive(Path(__file__).parent / "data_dir_v1.tar.xz", programs.folder)
+    cluster = start()
+    twin = Twin(cluster.fleet, "expected")
+    twin.book = cluster.fleet["book"]
+    for _ in range(6):
+        twin.expect(rows=20)
+    twin.check()
+    twin.run(2).check()
