@@ -1,4 +1,4 @@
-"""Times CuPy and PyTorch on input that is already on the GPU, and checks what they return."""
+"""Times CuPy, PyTorch and cuda-histogram on input that is on the GPU, and checks their results."""
 
 import statistics
 import time
@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import cuda_histogram  # type: ignore[import-not-found,unused-ignore]
 import cupy  # type: ignore[import-not-found,unused-ignore]
 import torch  # type: ignore[import-not-found,unused-ignore]
 
 LIMIT = 4.0  # Every axis spans [-LIMIT, LIMIT), as in helpers.h.
 RUNS = 6  # The first warms up, and the median of the others counts.
+KEEPS_SUMS = "cuda-histogram"  # This peer adds each run to the last, as binfleet does.
 
 Array = Any
 Peer = Callable[[], Array]
@@ -44,21 +46,26 @@ def bin_numbers(x: Array, bins: int) -> Array:
 
 
 def peers_for(data: Input) -> dict[str, Peer]:
-    """Each returns the inner bins. Given weights, each sums w alone."""
+    """Each returns the inner bins. Given weights, only cuda-histogram sums w^2 too."""
     x, w, bins = data.coordinates[0], data.weights, data.bins
     columns = [cupy.from_dlpack(column) for column in data.coordinates]
     cupy_w = None if w is None else cupy.from_dlpack(w)
     span = (-LIMIT, LIMIT)
+    kept = cuda_histogram.Hist(*[cuda_histogram.axis.Regular(bins, *span) for _ in columns])
+
+    def fill_kept() -> Array:
+        kept.fill(*columns, weight=cupy_w)
+        return kept.values()
+
+    peers: dict[str, Peer] = {KEEPS_SUMS: fill_kept}
     if len(columns) > 1:
         sample = cupy.stack(columns, axis=1)
         spans = [span] * len(columns)
-        return {
+        return peers | {
             "cupy.histogramdd": lambda: cupy.histogramdd(sample, bins, spans, weights=cupy_w)[0]
         }
-    peers: dict[str, Peer] = {
-        "cupy.histogram": lambda: cupy.histogram(columns[0], bins, span, weights=cupy_w)[0],
-        "torch.bincount": lambda: torch.bincount(bin_numbers(x, bins), w, bins + 2)[1:-1],
-    }
+    peers["cupy.histogram"] = lambda: cupy.histogram(columns[0], bins, span, weights=cupy_w)[0]
+    peers["torch.bincount"] = lambda: torch.bincount(bin_numbers(x, bins), w, bins + 2)[1:-1]
     if w is None:
         peers["torch.histc"] = lambda: torch.histc(x, bins, *span)
     return peers
@@ -92,8 +99,9 @@ def time_peers(data: Input) -> dict[str, float]:
             result = peer()
             torch.cuda.synchronize()
             seconds.append(time.perf_counter() - start)
+        sums = torch.from_dlpack(result).flatten().double() / (RUNS if name == KEEPS_SUMS else 1)
         # Each rounds in its own way, which moves a few entries that lie on edges.
-        moved = (torch.from_dlpack(result).flatten() - expected).abs().sum()
+        moved = (sums - expected).abs().sum()
         if not moved <= 1e-4 * expected.sum():
             raise SystemExit(f"{name} is wrong for {data.bins} bins")
         times[name] = statistics.median(seconds[1:])

@@ -1,13 +1,14 @@
-"""Times binfleet's CUDA kernels beside CUB, CuPy and PyTorch, and prints Markdown tables.
+"""Times binfleet's CUDA kernels beside their peers, and prints Markdown tables.
 
-It needs CuPy, PyTorch and a GPU with 80 GB. It fails if a result is wrong, and marks each target
-that is missed.
+It needs CuPy, PyTorch, cuda-histogram and a GPU with 80 GB. It fails if a result is wrong, and
+marks each target that is missed.
 """
 
 import argparse
+import json
 import subprocess
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 Times = dict[str, float]
@@ -18,6 +19,7 @@ class Case:
     kind: str
     bins: int
     ratio: float = 0  # The target, as a multiple of the best peer's rate,
+    ratios: dict[str, float] = field(default_factory=dict)  # or of named peers' rates,
     rate: float = 0  # or in billions of entries a second.
     rank: int = 1
     dtype: str = "float64"
@@ -30,6 +32,32 @@ class Case:
         bins = f"{self.bins:,}" + (f"^{self.rank}" if self.rank > 1 else "")
         return f"{self.kind}, {bins}" + (", float32" if self.dtype == "float32" else "")
 
+    def target(self) -> str:
+        if self.ratios:
+            return " and ".join(f"{ratio:g} x {who}" for who, ratio in self.ratios.items())
+        return f"{self.ratio:g} x" if self.ratio else f"{self.rate:g}" if self.rate else ""
+
+
+@dataclass(frozen=True)
+class Fill:
+    """Rates are in billions of entries a second, and the best peer comes first."""
+
+    fill: str
+    input: str
+    binfleet: float
+    peers: dict[str, float]
+    ratio: float | None
+    target: str
+    missed: bool
+
+    def markdown(self) -> str:
+        peers = ", ".join(f"{who} {rate:.3g}" for who, rate in self.peers.items())
+        ratio = "" if self.ratio is None else f"{self.ratio:.2f}"
+        target = self.target + (", missed" if self.missed else "")
+        return (
+            f"| {self.fill} | {self.input} | {self.binfleet:.3g} | {peers} | {ratio} | {target} |"
+        )
+
 
 FILLS = [
     Case("counts", 100, ratio=0.95, dtype="float32"),
@@ -41,7 +69,7 @@ FILLS = [
     Case("weighted", 10**4, ratio=1.8),
     Case("weighted", 10**6, ratio=1.8),
     Case("weighted", 10**8, ratio=2.7),
-    Case("weighted", 100, ratio=12, rank=3),
+    Case("weighted", 100, ratios={"cuda-histogram": 8, "cupy.histogramdd": 12}, rank=3),
     Case("weighted", 3 * 10**9, rate=13),
     Case("weighted", 10**8, rate=20, distributions=("constant",)),
     Case("pinned", 10**6, ratio=0.8, distributions=("gaussian",)),
@@ -75,7 +103,7 @@ def run_program(program: Path, rows: int) -> dict[str, Times]:
 def run_peers(case: Case, distribution: str, rows: int) -> Times:
     import peers  # Late, so that --help works without a GPU.
 
-    if case.kind not in ("counts", "weighted") or not case.ratio:
+    if case.kind not in ("counts", "weighted") or case.rate:
         return {}
     weighted = case.kind == "weighted"
     return peers.time_peers(
@@ -83,17 +111,13 @@ def run_peers(case: Case, distribution: str, rows: int) -> Times:
     )
 
 
-def table_row(case: Case, distribution: str, rows: int, times: Times) -> str:
-    rates = {who: rows / seconds / 1e9 for who, seconds in times.items()}
+def judge(case: Case, distribution: str, rows: int, times: Times) -> Fill:
+    rates = {who: rows / times[who] / 1e9 for who in sorted(times, key=times.__getitem__)}
     ours = rates.pop("binfleet")
-    ranked = sorted(rates.items(), key=lambda item: -item[1])
-    ratio = ours / ranked[0][1] if ranked else 0
-    target = f"{case.ratio:g} x" if case.ratio else f"{case.rate:g}" if case.rate else ""
-    if ratio < case.ratio or ours < case.rate:
-        target += ", missed"
-    others = ", ".join(f"{who} {rate:.3g}" for who, rate in ranked)
-    cells = [case.label(), distribution, f"{ours:.3g}", others, f"{ratio:.2f}" if ranked else ""]
-    return f"| {' | '.join([*cells, target])} |"
+    best = max(rates.values(), default=0)
+    wanted = [case.rate, case.ratio * best, *(r * rates[who] for who, r in case.ratios.items())]
+    ratio = ours / best if rates else None
+    return Fill(case.label(), distribution, ours, rates, ratio, case.target(), ours < max(wanted))
 
 
 def main() -> None:
@@ -101,6 +125,7 @@ def main() -> None:
     default = Path(__file__).resolve().parents[2] / "build/bin/kernel_bench"
     parser.add_argument("--program", type=Path, default=default, help="the built kernel_bench")
     parser.add_argument("--rows", type=int, default=2**28, help="entries in each fill")
+    parser.add_argument("--json", type=Path, help="a file for the rows of both tables")
     args = parser.parse_args()
     if not args.program.is_file():
         parser.error(f"{args.program} is missing; build it where nvcc is on the PATH")
@@ -109,14 +134,23 @@ def main() -> None:
     print(f"Billions of entries a second, {args.rows:,} entries in each fill.\n")
     print("| Fill, bins | Input | binfleet | Peers | x the best | Target |")
     print("|---|---|--:|---|--:|---|")
+    fills = []
     for case in FILLS:
         for name in case.distributions:
             measured = times[case.key(name)] | run_peers(case, name, args.rows)
-            print(table_row(case, name, args.rows, measured), flush=True)
+            fills.append(judge(case, name, args.rows, measured))
+            print(fills[-1].markdown(), flush=True)
+    reads = [
+        {"cells": cells, "reduced_to": result, "milliseconds": seconds * 1e3}
+        for cells, case in READS.items()
+        for result, seconds in times[case.key("uniform")].items()
+    ]
     print("\n| Cells | Reduced to | Milliseconds |\n|---|---|--:|")
-    for cells, case in READS.items():
-        for result, seconds in times[case.key("uniform")].items():
-            print(f"| {cells} | {result} | {seconds * 1e3:.1f} |")
+    for read in reads:
+        print(f"| {read['cells']} | {read['reduced_to']} | {read['milliseconds']:.1f} |")
+    if args.json:
+        report = {"entries": args.rows, "fills": [asdict(fill) for fill in fills], "reads": reads}
+        args.json.write_text(json.dumps(report, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 target_sources(binfleet_kernels PRIVATE
+  buckets.cc
+  buckets.cu
   context.cc
+  count.cu
   cuda_backend.cc
   cuda_store.cc
   fill.cu

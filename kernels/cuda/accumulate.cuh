@@ -33,15 +33,21 @@ __global__ void __launch_bounds__(tuning::kThreads)
   });
 }
 
-// The block's shared memory, cleared. Copies are interleaved, so that lanes keep to their own
-// banks: cell c of copy k is number c * copies + k.
+// The block's shared memory, cleared.
 template <typename T>
-__device__ T* ClearCopies(const PrivateCopies& copies) {
+__device__ T* ClearShared(uint32_t count) {
   extern __shared__ ulonglong2 shared[];
   T* words = reinterpret_cast<T*>(shared);
-  for (uint32_t i = threadIdx.x; i < copies.bytes / sizeof(T); i += blockDim.x) words[i] = 0;
+  for (uint32_t i = threadIdx.x; i < count; i += blockDim.x) words[i] = 0;
   __syncthreads();
   return words;
+}
+
+// Copies are interleaved, so that lanes keep to their own banks: cell c of copy k is number
+// c * copies + k.
+template <typename T>
+__device__ T* ClearCopies(const PrivateCopies& copies) {
+  return ClearShared<T>(copies.bytes / sizeof(T));
 }
 
 // Whether the copies hold `target`. They hold every reserved cell that the batch can reach.
@@ -87,25 +93,33 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
   }
 }
 
+// Launches blocks that may each take all of a multiprocessor's shared memory.
+template <typename... Arguments>
+cudaError_t LaunchWithShared(void (*kernel)(Arguments...), dim3 blocks, size_t bytes,
+                             const Gpu& gpu, const Arguments&... arguments) {
+  const cudaError_t error = cudaFuncSetAttribute(
+      kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(gpu.shared_bytes));
+  if (error != cudaSuccess) return error;
+  kernel<<<blocks, tuning::kPrivateThreads, bytes, gpu.stream>>>(arguments...);
+  return cudaGetLastError();
+}
+
 // Launches up to `wanted` blocks, one for each multiprocessor at most.
 template <typename View, typename Target>
 cudaError_t LaunchPrivately(void (*kernel)(View, Target, PrivateCopies), unsigned wanted,
                             const Gpu& gpu, const View& view, const Target& target,
                             const PrivateCopies& copies) {
-  const cudaError_t error = cudaFuncSetAttribute(
-      kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(gpu.shared_bytes));
-  if (error != cudaSuccess) return error;
-  const unsigned blocks = std::min<unsigned>(wanted, gpu.multiprocessors);
-  kernel<<<blocks, tuning::kPrivateThreads, copies.bytes, gpu.stream>>>(view, target, copies);
-  return cudaGetLastError();
+  return LaunchWithShared(kernel, std::min<unsigned>(wanted, gpu.multiprocessors), copies.bytes,
+                          gpu, view, target, copies);
 }
 
 template <typename View>
-cudaError_t AccumulateGlobally(const Gpu& gpu, const View& view, const CellMap& map) {
+cudaError_t AccumulateGlobally(const Gpu& gpu, const View& view, const CellMap& map,
+                               unsigned threads = tuning::kThreads, size_t shared_bytes = 0) {
   return VisitStorage(map.storage, [&](auto storage) {
     constexpr Storage kStorage = decltype(storage)::value;
-    const unsigned blocks = BlocksFor(view.end - view.begin, tuning::kThreads * kItems<kStorage>);
-    AddGlobally<kStorage><<<blocks, tuning::kThreads, 0, gpu.stream>>>(view, map);
+    const unsigned blocks = BlocksFor(view.end - view.begin, threads * kItems<kStorage>);
+    AddGlobally<kStorage><<<blocks, threads, shared_bytes, gpu.stream>>>(view, map);
     return cudaGetLastError();
   });
 }

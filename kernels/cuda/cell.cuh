@@ -89,6 +89,18 @@ __device__ inline Word* InGlobalMemory(Word* words) {
   return words;
 }
 
+// Adds `count` entries of weight 1 to a cell that is not a mean, unless it is kDropped.
+__device__ inline void AddCount(const CellMap& map, uint64_t cell, uint32_t count) {
+  Word* into = count == 0 ? nullptr : map.Expect(cell);
+  if (into == nullptr) return;
+  into = InGlobalMemory(into);
+  if (map.storage == Storage::kInt64) {
+    AtomicAdd(into, Cell<Storage::kInt64>{count});
+  } else {
+    for (uint32_t i = 0; i < map.cell_words; ++i) AtomicAddReal(into + i, count);
+  }
+}
+
 // Shared memory adds doubles in a compare-and-swap loop, so each form saves trips to its banks.
 template <Storage S>
 __device__ void SharedAtomicAdd(Word* into, const Cell<S>& cell, uint32_t copies) {

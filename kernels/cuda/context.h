@@ -64,7 +64,7 @@ class Context {
 
   absl::Status Synchronize() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Partitions queue their work one at a time, so that they share one lot of working memory.
+  // Partitions and buckets queue their work one at a time, to share one lot of working memory.
   absl::Mutex& partition_mutex() { return partition_mutex_; }
 
  private:

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/cuda/buckets.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/partition.h"
 #include "kernels/cuda/project.h"
@@ -137,8 +138,11 @@ class CudaStore final : public CellStore {
                            .cells = reach,
                            .entries = rows.end,
                            .counts = rows.weight.scalar && rows.weight.At<double>(0) == 1};
+    const PrivateCopies copies = PlanCopies(gpu, work);
+    const Buckets buckets = copies.copies == 0 ? PlanBuckets(gpu, work) : Buckets{};
+    if (buckets.cells != 0) return CountInBuckets(context_, table_.map(), rows, buckets);
     if (PartitionPays(gpu, work, table_.bytes())) return FillPartitioned(context_, table_, rows);
-    return BF_CUDA_STATUS(LaunchFill(gpu, rows, table_.map(), PlanCopies(gpu, work)));
+    return BF_CUDA_STATUS(LaunchFill(gpu, rows, table_.map(), copies));
   }
 
   absl::Status SendSums(const Sums& sums, SumsLauncher launch) {

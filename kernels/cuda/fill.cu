@@ -32,40 +32,6 @@ __device__ void Produce(const RowsView& rows, Items items, uint64_t (&targets)[N
 
 namespace {
 
-// Shared memory adds 32-bit integers in one step, and anything else in a compare-and-swap loop.
-__global__ void __launch_bounds__(tuning::kPrivateThreads)
-    CountPrivately(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
-                   const __grid_constant__ PrivateCopies copies) {
-  uint32_t* counts = ClearCopies<uint32_t>(copies);
-  const uint32_t own = threadIdx.x & (copies.copies - 1);
-  bool missed = false;
-  ForEachItems<tuning::kCountItems>(rows.begin, rows.end, [&](Items items) {
-    uint64_t targets[tuning::kCountItems];
-    Locate(rows, items, targets);
-#pragma unroll
-    for (const uint64_t target : targets) {
-      const uint32_t place = static_cast<uint32_t>(target - copies.first) * copies.copies + own;
-      if (Holds(copies, target, missed)) atomicAdd(&counts[place], 1);
-    }
-  });
-  if (missed) map.ReportMiss();
-  __syncthreads();
-  for (uint32_t cell = threadIdx.x; cell < copies.cells; cell += blockDim.x) {
-    uint32_t count = 0;
-    for (uint32_t k = 0; k < copies.copies; ++k) {
-      count += counts[cell * copies.copies + ((k + cell) & (copies.copies - 1))];
-    }
-    Word* into = count == 0 ? nullptr : map.Expect(copies.first + cell);
-    if (into == nullptr) continue;
-    into = InGlobalMemory(into);
-    if (map.storage == Storage::kInt64) {
-      AtomicAdd(into, Cell<Storage::kInt64>{count});
-    } else {
-      for (uint32_t i = 0; i < map.cell_words; ++i) AtomicAddReal(into + i, count);
-    }
-  }
-}
-
 // Calls visit(position, cell) for each of the thread's entries.
 template <typename Visitor>
 __device__ void ForEachCell(const RowsView& rows, const Visitor& visit) {
@@ -110,10 +76,13 @@ unsigned BlocksToLocate(const RowsView& rows) {
 
 cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                        const PrivateCopies& copies) {
-  if (!copies.counts) return Accumulate(gpu, rows, map, copies);
-  const unsigned blocks =
-      BlocksFor(rows.end - rows.begin, tuning::kPrivateThreads * tuning::kCountItems);
-  return LaunchPrivately(CountPrivately, blocks, gpu, rows, map, copies);
+  return copies.counts ? LaunchCount(gpu, rows, map, copies) : Accumulate(gpu, rows, map, copies);
+}
+
+// Blocks start in order. Each claims shared memory that it has no use for, so that few run at once.
+cudaError_t LaunchFillInOrder(const Gpu& gpu, const RowsView& rows, const CellMap& map) {
+  return AccumulateGlobally(gpu, rows, map, tuning::kOrderedThreads,
+                            gpu.shared_bytes / (tuning::kOrderedBlocks + 1));
 }
 
 cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells) {

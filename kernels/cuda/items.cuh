@@ -14,6 +14,8 @@ namespace binfleet::cuda {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = ~0U;
 
+using Vector = uint4;  // The widest load.
+
 __device__ inline unsigned Lane() { return threadIdx.x % kWarpSize; }
 
 // The entries of one thread. They lie a warp apart, so that a warp's loads coalesce.
@@ -25,16 +27,23 @@ struct Items {
   int left;
 };
 
-// Deals out [begin, end), up to N entries at a time. The lanes of a warp make each call together.
+// Deals out [begin, end) to `threads` threads, up to N entries at a time. The lanes of a warp make
+// each call together.
 template <int N, typename Visitor>
-__device__ void ForEachItems(uint64_t begin, uint64_t end, const Visitor& visit) {
+__device__ void ForEachItemsOf(uint64_t thread, uint64_t threads, uint64_t begin, uint64_t end,
+                               const Visitor& visit) {
   constexpr uint64_t kPerWarp = kWarpSize * N;
-  const uint64_t warp = (uint64_t{blockIdx.x} * blockDim.x + threadIdx.x) / kWarpSize;
-  const uint64_t step = uint64_t{gridDim.x} * blockDim.x * N;
-  for (uint64_t start = begin + warp * kPerWarp; start < end; start += step) {
+  for (uint64_t start = begin + thread / kWarpSize * kPerWarp; start < end; start += threads * N) {
     const int count = static_cast<int>(end - start < kPerWarp ? end - start : kPerWarp);
     visit(Items{start + Lane(), count - static_cast<int>(Lane())});
   }
+}
+
+// To the threads of the grid.
+template <int N, typename Visitor>
+__device__ void ForEachItems(uint64_t begin, uint64_t end, const Visitor& visit) {
+  ForEachItemsOf<N>(uint64_t{blockIdx.x} * blockDim.x + threadIdx.x,
+                    uint64_t{gridDim.x} * blockDim.x, begin, end, visit);
 }
 
 template <typename Visitor>
@@ -67,8 +76,8 @@ __device__ __noinline__ T ValueAt(const Column& column, uint64_t row) {
 
 // Input is read once, so it is marked to leave the cache before the cells do.
 template <typename From, typename T, int N>
-__device__ void LoadAs(const Column& column, Items items, T (&values)[N]) {
-  const From* data = static_cast<const From*>(column.data) + items.first;
+__device__ void LoadAs(const void* array, Items items, T (&values)[N]) {
+  const From* data = static_cast<const From*>(array) + items.first;
 #pragma unroll
   for (int i = 0; i < N; ++i) values[i] = items.has(i) ? __ldcs(data + i * kWarpSize) : From{};
 }
@@ -83,9 +92,9 @@ __device__ void Load(const Column& column, Items items, T (&values)[N]) {
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = value;
   } else if (column.type == kWide) {
-    LoadAs<T>(column, items, values);
+    LoadAs<T>(column.data, items, values);
   } else if (column.type == kNarrow) {
-    LoadAs<Narrow>(column, items, values);
+    LoadAs<Narrow>(column.data, items, values);
   } else {
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] = items.has(i) ? ValueAt<T>(column, items.entry(i)) : 0;

@@ -25,7 +25,17 @@ struct Gpu {
 // Each of these adds to `map`, through `copies` if there are any.
 cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                        const PrivateCopies& copies);
+cudaError_t LaunchCount(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                        const PrivateCopies& copies);
 cudaError_t LaunchAdd(const Gpu& gpu, const SumsView& sums, const CellMap& map);
+
+// For entries that are sorted, and too far apart to meet in the cache. It keeps them nearly in
+// order, so that memory opens each of its pages few times.
+cudaError_t LaunchFillInOrder(const Gpu& gpu, const RowsView& rows, const CellMap& map);
+
+// Adds entries of weight 1 to `map`. The buckets need a slot for each entry, in whole rounds.
+cudaError_t LaunchCountInBuckets(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                                 const Buckets& buckets);
 
 cudaError_t LaunchSet(const Gpu& gpu, const SumsView& sums, const CellMap& map);
 

@@ -33,18 +33,42 @@ static __device__ __noinline__ uint64_t ExactCell(const RowsView& rows, uint32_t
   return cell;
 }
 
-// Finds the index on a regular axis without a division, and sets `unsure` if it may be wrong.
-// Adding 1.5 * 2^32 leaves the position in the mantissa, with 20 bits of fraction. While it fits,
-// it is within two of those units of the rule's, so they agree wherever it is clear of an edge.
-__device__ inline int GuessIndex(double x, double min, double scale, bool& unsure) {
-  constexpr uint32_t kExponent = 1023 + 32;
-  constexpr uint32_t kMargin = 4 << 12;
-  const double sum = fma(x - min, scale, 0x1.8p32);
-  const uint32_t high = __double2hiint(sum);
-  const uint32_t low = __double2loint(sum);
-  unsure |= (high >> 20 != kExponent) | ((low << 12) + kMargin <= 2 * kMargin);
-  return static_cast<int>(__funnelshift_r(low, high, 20) ^ 0x80000000);
-}
+// Finds bins on a plain regular axis without a division or a branch.
+class Guesser {
+ public:
+  __device__ explicit Guesser(const Coordinate& axis) : min_(axis.binner.min), scale_(axis.scale) {
+    const Binner& binner = axis.binner;
+    const int middle = std::min<int64_t>(binner.bins >> 1, INT32_MAX - 1);
+    bias_ = 0x1.8p32 - middle;
+    lowest_ = -1 - middle;
+    highest_ = std::min<int64_t>(binner.bins - middle, INT32_MAX);
+    middle_bin_ = middle + binner.underflow;
+  }
+
+  // A dropped row gets a bin past the last, NaN's aside. It sets `unsure` if the bin may be wrong.
+  //
+  // The bias leaves the position in the mantissa, counted from the axis's middle, with 20 bits of
+  // fraction. While it fits, it is within two of those units of the rule's, so they agree wherever
+  // it is clear of an edge.
+  __device__ uint32_t Bin(double x, bool& unsure) const {
+    constexpr uint32_t kExponent = 1023 + 32;
+    constexpr uint32_t kMargin = 4 << 12;
+    const double sum = fma(x - min_, scale_, bias_);
+    const uint32_t high = __double2hiint(sum);
+    const uint32_t low = __double2loint(sum);
+    unsure |= (high >> 20 != kExponent) | ((low << 12) + kMargin <= 2 * kMargin);
+    const int index = static_cast<int>(__funnelshift_r(low, high, 20) ^ 0x80000000);
+    return middle_bin_ + max(min(index, highest_), lowest_);
+  }
+
+ private:
+  double min_;
+  double scale_;
+  double bias_;
+  int lowest_;
+  int highest_;
+  uint32_t middle_bin_;
+};
 
 // Adds the offsets along plain regular axes, without a branch. Returns false if it is unsure.
 template <int N>
@@ -57,15 +81,13 @@ __device__ bool GuessOffsets(const RowsView& rows, Items items, uint64_t (&cells
     const Binner& binner = coordinate.binner;
     double x[N];
     Load<float>(coordinate.column, items, x);
-    const double start = binner.min;
-    const double scale = coordinate.scale;
+    const Guesser guesser(coordinate);
     const uint64_t stride = binner.stride;
-    const int bins = std::min<int64_t>(binner.bins, INT32_MAX);
-    const uint32_t first = binner.underflow;
-    const uint32_t extent = std::min<uint64_t>(first + binner.bins + binner.overflow, UINT32_MAX);
+    const uint32_t extent =
+        std::min<uint64_t>(binner.underflow + binner.bins + binner.overflow, UINT32_MAX);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const uint32_t bin = first + max(min(GuessIndex(x[i], start, scale, unsure), bins), -1);
+      const uint32_t bin = guesser.Bin(x[i], unsure);
       cells[i] = bin < extent ? cells[i] + bin * stride : kDroppedBit;
     }
   }

@@ -74,8 +74,9 @@ class Partition {
     const RowsView sorted = {.end = job_.count,
                              .offsets = {key_type, job_.sorted_keys, job_.count, true},
                              .weight = weight};
-    return BF_CUDA_STATUS(
-        LaunchFill(gpu, sorted, FlatMap(table_.map().storage, origin, {0, places_}), {}));
+    const CellMap map = FlatMap(table_.map().storage, origin, {0, places_});
+    if (passes_ > 1) return BF_CUDA_STATUS(LaunchFillInOrder(gpu, sorted, map));
+    return BF_CUDA_STATUS(LaunchFill(gpu, sorted, map, {}));
   }
 
  private:

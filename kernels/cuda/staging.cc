@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/limits.h"
@@ -16,6 +18,19 @@ constexpr size_t kAlignment = 256;
 constexpr size_t kMaxPadding = (kMaxAxes + 3) * kAlignment;
 
 size_t Aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+void CopyInParts(char* to, const char* from, size_t bytes) {
+  const size_t parts =
+      std::clamp<size_t>(bytes / tuning::kMinCopyPartBytes, 1, tuning::kCopyThreads);
+  const auto copy = [=](size_t part) {
+    const size_t begin = bytes * part / parts;
+    std::memcpy(to + begin, from + begin, bytes * (part + 1) / parts - begin);
+  };
+  std::vector<std::future<void>> others;
+  for (size_t part = 1; part < parts; ++part) others.push_back(std::async(copy, part));
+  copy(0);
+  for (const std::future<void>& other : others) other.wait();
+}
 
 absl::StatusOr<bool> CanCopyDirectly(const Staging::Array& array) {
   if (array.bytes < tuning::kMinDirectCopyBytes) return false;
@@ -101,7 +116,7 @@ absl::Status Staging::Copy(Slot& slot, std::span<const Array> arrays) const {
       BF_RETURN_IF_ERROR(copy(back, *array.data, array.bytes));
       *array.data = slot.device.get() + back;
     } else {
-      std::memcpy(slot.pinned.get() + front, *array.data, array.bytes);
+      CopyInParts(slot.pinned.get() + front, static_cast<const char*>(*array.data), array.bytes);
       *array.data = slot.device.get() + front;
       front += Aligned(array.bytes);
     }

@@ -25,6 +25,19 @@ PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
           .bytes = copies * cells * cell_bytes};
 }
 
+Buckets PlanBuckets(const Gpu& gpu, const Workload& work) {
+  if (!work.counts || IsMean(work.storage) || work.entries < tuning::kMinBucketEntries ||
+      work.cells.count > work.entries / tuning::kMinEntriesPerBucketCell) {
+    return {};
+  }
+  const size_t room = std::min<size_t>(gpu.shared_bytes / sizeof(uint32_t), Buckets::kEmpty);
+  for (int bits = tuning::kMinBucketBits; bits <= tuning::kMaxBucketBits; ++bits) {
+    const Buckets buckets = {work.cells.first, static_cast<uint32_t>(work.cells.count), bits};
+    if (buckets.places() <= room) return buckets;
+  }
+  return {};
+}
+
 bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes) {
   // The sort carries one value with each key, and a mean needs two.
   if (IsMean(work.storage) || work.entries < tuning::kMinPartitionEntries) return false;

@@ -1,4 +1,4 @@
-// Which way a batch takes to its cells: private copies, a partition, or else global atomics.
+// Which way a batch takes to its cells: private copies, buckets, a partition or global atomics.
 #ifndef BINFLEET_KERNELS_CUDA_STRATEGY_H_
 #define BINFLEET_KERNELS_CUDA_STRATEGY_H_
 
@@ -20,6 +20,9 @@ struct Workload {
 
 // None, if the cells do not fit in shared memory or the entries are too few.
 PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work);
+
+// None, unless the entries are counts, and many, and the cells are few enough.
+Buckets PlanBuckets(const Gpu& gpu, const Workload& work);
 
 bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes);
 

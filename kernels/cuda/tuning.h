@@ -1,4 +1,4 @@
-// The constants that choose and shape the kernels. docs/performance.md has the measurements.
+// The constants that choose and shape the kernels. docs/gpu.md has the measurements.
 #ifndef BINFLEET_KERNELS_CUDA_TUNING_H_
 #define BINFLEET_KERNELS_CUDA_TUNING_H_
 
@@ -16,6 +16,11 @@ inline constexpr int kPrivateThreads = 1024;
 inline constexpr int kCountItems = 8;
 inline constexpr int kSumItems = 4;
 inline constexpr int kMeanItems = 2;
+// The same in vectors of 16 bytes: of slots, and of values, which are loaded a turn ahead.
+inline constexpr int kSlotVectors = 4;
+inline constexpr int kValueVectors = 2;
+// A count along one axis has this many blocks for each multiprocessor, so that none idles long.
+inline constexpr int kAxisBlocks = 2;
 
 // A projection's warp takes this many cells in a row, which tend to have few targets.
 inline constexpr uint64_t kStretchCells = 2048;
@@ -29,16 +34,28 @@ inline constexpr size_t kMaxCopies = 64;
 // More copies than fit in this would take the L1 cache that loads in flight need.
 inline constexpr size_t kMaxCopiesBytes = 128 << 10;
 
+// Buckets pay when the batch keeps every multiprocessor busy, and has this many entries for a cell.
+inline constexpr uint64_t kMinBucketEntries = 1 << 23;
+inline constexpr uint64_t kMinEntriesPerBucketCell = 8;
+// With fewer buckets lanes queue for slots, and with more a round's writes are too short.
+inline constexpr int kMinBucketBits = 5;
+inline constexpr int kMaxBucketBits = 7;
+// A block deals a round of entries to as many slots. It is a power of two.
+inline constexpr uint32_t kRoundEntries = 1 << 14;
+
 // A partition pays when the cells are this many times the L2 cache, and the batch is large.
 inline constexpr uint64_t kMinPartitionCaches = 2;
 inline constexpr uint64_t kMinPartitionEntries = 1 << 20;
 // One pass of the sort makes 2^8 ranges. If those would be larger than this, there are two.
 inline constexpr int kPartitionPassBits = 8;
 inline constexpr uint64_t kMaxRangeBytes = 32 << 20;
-// The working memory of a partition is this share of the budget, within these bounds.
+// After two passes, each multiprocessor adds the entries with only this many small blocks.
+inline constexpr int kOrderedBlocks = 4;
+inline constexpr int kOrderedThreads = 32;
+// The working memory of a partition or of buckets is this share of the budget, within these bounds.
 inline constexpr uint64_t kBudgetPerPartitionByte = 8;
 inline constexpr uint64_t kMinPartitionBytes = 64 << 20;
-inline constexpr uint64_t kMaxPartitionBytes = uint64_t{4} << 30;
+inline constexpr uint64_t kMaxPartitionBytes = uint64_t{8} << 30;
 // What the pool of working memory keeps between calls, besides a partition's.
 inline constexpr uint64_t kKeptWorkingBytes = 256 << 20;
 
@@ -47,6 +64,9 @@ inline constexpr size_t kStagingSlots = 4;
 inline constexpr size_t kStagingBytes = 16 << 20;
 // Smaller arrays are copied to a pinned buffer without asking whether they are pinned already.
 inline constexpr size_t kMinDirectCopyBytes = 1 << 20;
+// One core copies at a fraction of the bus's speed, so a few share an array, in parts this large.
+inline constexpr size_t kCopyThreads = 4;
+inline constexpr size_t kMinCopyPartBytes = 1 << 20;
 // Rows whose offsets are held in working memory at once.
 inline constexpr size_t kMaxBinnedRows = 1 << 22;
 

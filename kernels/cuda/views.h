@@ -162,6 +162,34 @@ struct PrivateCopies {
   size_t bytes = 0;
 };
 
+// The cells [first, first + cells), dealt out in turn to buckets whose 32-bit counts each fit in
+// shared memory. None if `cells` is 0.
+struct Buckets {
+  static constexpr uint16_t kEmpty = UINT16_MAX;  // In a slot, where it is no place.
+  static constexpr int kGroupBits =
+      2;  // Cells are dealt in groups that fill a sector of the cache.
+  static constexpr uint32_t kInGroup = (1 << kGroupBits) - 1;
+
+  // These count cells from `first`.
+  BF_HOST_DEVICE uint32_t BucketOf(uint32_t cell) const {
+    return (cell >> kGroupBits) & (count() - 1);
+  }
+  BF_HOST_DEVICE uint32_t PlaceOf(uint32_t cell) const {
+    return ((cell >> bits) & ~kInGroup) | (cell & kInGroup);
+  }
+  BF_HOST_DEVICE uint32_t CellAt(uint32_t bucket, uint32_t place) const {
+    return ((place & ~kInGroup) << bits) | (bucket << kGroupBits) | (place & kInGroup);
+  }
+
+  BF_HOST_DEVICE uint32_t count() const { return 1U << bits; }
+  BF_HOST_DEVICE uint32_t places() const { return (PlaceOf(cells - 1) | kInGroup) + 1; }
+
+  uint64_t first = 0;
+  uint32_t cells = 0;
+  int bits = 0;
+  uint16_t* slots = nullptr;  // The places of entries, by bucket and then by round.
+};
+
 }  // namespace binfleet::cuda
 
 #endif  // BINFLEET_KERNELS_CUDA_VIEWS_H_

@@ -19,20 +19,6 @@ using Numbers = std::vector<uint64_t>;
 constexpr size_t kLargeBatch = cuda::tuning::kMinPartitionEntries + 77;
 // More than twice the cache of any GPU so far.
 constexpr int64_t kManyBins = 40'000'000;
-constexpr uint64_t kBlockZero[] = {0};
-
-Axis Bins(int64_t bins) { return Axis::Regular("", bins, 0, static_cast<double>(bins)); }
-
-// Compares the tiles that the reference has touched.
-absl::Status Compare(CellStore& store, const Layout& layout, Reference& reference) {
-  const Numbers tiles = reference.Tiles();
-  BF_ASSIGN_OR_RETURN(const std::vector<Word> words, ReadAll(store.Gather(tiles)));
-  for (size_t i = 0; i < tiles.size(); ++i) {
-    BF_RETURN_IF_ERROR(reference.Compare(tiles[i] * layout.tile_cells(),
-                                         {&words[i * layout.tile_words()], layout.tile_words()}));
-  }
-  return absl::OkStatus();
-}
 
 TEST(CudaStrategyTest, FollowsTheCellsAndTheBatch) {
   const cuda::Gpu gpu = {.multiprocessors = 132, .shared_bytes = 232'448, .cache_bytes = 50 << 20};
@@ -44,6 +30,12 @@ TEST(CudaStrategyTest, FollowsTheCellsAndTheBatch) {
   EXPECT_EQ(PlanCopies(gpu, work(10'002, kLargeBatch)).copies, 1);
   EXPECT_EQ(PlanCopies(gpu, work(30'000, kLargeBatch)).copies, 0);
   EXPECT_TRUE(PlanCopies(gpu, work(30'000, kLargeBatch, /*counts=*/true)).counts);
+  constexpr uint64_t kHugeBatch = 1 << 28;
+  EXPECT_EQ(PlanBuckets(gpu, work(1'000'002, kHugeBatch, /*counts=*/true)).places(), 31'252);
+  EXPECT_EQ(PlanBuckets(gpu, work(7'000'000, kHugeBatch, /*counts=*/true)).count(), 128);
+  EXPECT_EQ(PlanBuckets(gpu, work(8'000'000, kHugeBatch, /*counts=*/true)).cells, 0);
+  EXPECT_EQ(PlanBuckets(gpu, work(1'000'002, kLargeBatch, /*counts=*/true)).cells, 0);
+  EXPECT_EQ(PlanBuckets(gpu, work(1'000'002, kHugeBatch)).cells, 0);
   EXPECT_TRUE(PartitionPays(gpu, work(kManyBins, kLargeBatch), kManyBins * 8));
   EXPECT_FALSE(PartitionPays(gpu, work(kManyBins, 1000), kManyBins * 8));
   EXPECT_FALSE(PartitionPays(gpu, work(kManyBins, kLargeBatch), 1 << 20));
@@ -91,7 +83,8 @@ TEST_F(CudaTest, BinsAndFetchesADeviceColumn) {
 
 // A thread that is unsure of one row bins all of its rows exactly, so neighbours are alike here.
 TEST_F(CudaTest, BinsByTheRuleAtEveryDistanceFromAnEdge) {
-  for (const int64_t bins : {int64_t{100}, int64_t{2'000'000'011}, int64_t{3'000'000'019}}) {
+  for (const int64_t bins : std::initializer_list<int64_t>{
+           100, 2'000'000'011, 3'000'000'019, UINT32_MAX - 2, UINT32_MAX, 5'000'000'029}) {
     for (const bool flow : {true, false}) {
       Axis axis = Axis::Regular("", bins, 0.7, flow ? 13.1 : -2.9);
       axis.underflow = axis.overflow = flow;
@@ -99,7 +92,8 @@ TEST_F(CudaTest, BinsByTheRuleAtEveryDistanceFromAnEdge) {
       const double width = (axis.stop - axis.start) / static_cast<double>(bins);
       std::vector<double> x;
       for (int step = -24; step <= 24; ++step) {
-        for (const int64_t edge : {int64_t{0}, bins / 3, int64_t{INT32_MAX}, bins}) {
+        for (const int64_t edge :
+             {int64_t{0}, bins / 3, int64_t{INT32_MAX}, int64_t{UINT32_MAX}, bins}) {
           for (int64_t i = edge - 512; i < edge + 512; ++i) {
             x.push_back(axis.Edge(i) + width * (step == 24 ? 0.5 : step * 0x1p-21));
           }
@@ -153,6 +147,15 @@ TEST_F(CudaTest, HasDoneWithPinnedArraysWhenAFillReturns) {
   events.weight.data = pinned.get();
   ASSERT_OK(cells.Fill(events));
   std::memset(pinned.get(), 0xff, events.weight.bytes());
+  EXPECT_OK(cells.CheckTiles());
+}
+
+TEST_F(CudaTest, CopiesALargePageableArrayInParts) {
+  CheckedStore cells(*backend_, {Bins(100)}, Storage::kWeight);
+  for (const size_t parts : {2, 3, 9}) {
+    const size_t rows = parts * cuda::tuning::kMinCopyPartBytes / sizeof(double) + 1;
+    ASSERT_OK(cells.Fill(input_.MakeEvents(cells.layout(), rows)));
+  }
   EXPECT_OK(cells.CheckTiles());
 }
 

@@ -9,6 +9,21 @@
 
 namespace binfleet {
 
+inline constexpr uint64_t kBlockZero[] = {0};
+
+inline Axis Bins(int64_t bins) { return Axis::Regular("", bins, 0, static_cast<double>(bins)); }
+
+// Compares the tiles that the reference has touched.
+inline absl::Status Compare(CellStore& store, const Layout& layout, Reference& reference) {
+  const std::vector<uint64_t> tiles = reference.Tiles();
+  BF_ASSIGN_OR_RETURN(const std::vector<Word> words, ReadAll(store.Gather(tiles)));
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    BF_RETURN_IF_ERROR(reference.Compare(tiles[i] * layout.tile_cells(),
+                                         {&words[i * layout.tile_words()], layout.tile_words()}));
+  }
+  return absl::OkStatus();
+}
+
 class CudaTest : public testing::Test {
  protected:
   void SetUp() override {
