@@ -18,6 +18,13 @@ const Word* Histogram::Cell(std::span<const uint64_t> bins) const {
   return &words[cell * CellWords(spec.storage)];
 }
 
+void Histogram::Round() {
+  const size_t count = cells();
+  if (IsFixed(spec.storage)) RoundSums(spec, words, words.data());
+  spec = RoundedSpec(std::move(spec));
+  words.resize(count * CellWords(spec.storage));
+}
+
 absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layout,
                                               std::span<const size_t> order) {
   const std::vector<Axis>& axes = layout->axes();
@@ -30,7 +37,8 @@ absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layo
   if (positions.size() != axes.size()) return Invalid("an order must list every axis");
 
   DenseOrder dense;
-  dense.spec_ = {.storage = layout->storage(), .metadata = layout->spec().metadata};
+  dense.spec_ = layout->spec();
+  dense.spec_.axes.clear();
   for (const size_t position : positions) dense.spec_.axes.push_back(axes[position]);
   dense.strides_.resize(axes.size());
   for (auto position = positions.rbegin(); position != positions.rend(); ++position) {

@@ -10,6 +10,7 @@
 #include "core/batch.h"
 #include "core/layout.h"
 #include "core/numbering.h"
+#include "core/reproducible.h"
 
 namespace binfleet {
 
@@ -20,8 +21,11 @@ struct Histogram {
 
   size_t cells() const { return words.size() / CellWords(spec.storage); }
   CellSummary Summary(size_t cell) const {
-    return Summarize(spec.storage, &words[cell * CellWords(spec.storage)]);
+    return Summarize(spec, &words[cell * CellWords(spec.storage)]);
   }
+
+  // Makes a reproducible histogram an ordinary one, whose sums are the nearest doubles.
+  void Round();
 
   Spec spec;  // Growing axes list all their labels.
   std::vector<Word> words;

@@ -80,6 +80,7 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backen
   BF_ASSIGN_OR_RETURN(auto store, backend.NewStore(layout));
   LocalHistogram histogram(layout, backend, std::move(store));
   if (cells.empty()) return histogram;
+  histogram.keeps_order_ = true;
   std::vector<Run> bins;
   for (const Axis& axis : layout->axes()) bins.push_back({0, axis.extent()});
   BF_RETURN_IF_ERROR(histogram.Set(bins, cells));
@@ -102,12 +103,8 @@ absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word
   for (const Run& run : bins) words *= run.count;
   if (words != cells.size()) return Invalid("the cells do not match the bins");
   if (cells.empty()) return absl::OkStatus();
-  uint64_t magnitude = 0;
-  if (layout_->storage() == Storage::kInt64) {
-    const Column counts(ColumnType::kInt64, cells.data(), cells.size());
-    BF_ASSIGN_OR_RETURN(magnitude, WeightMagnitude(counts, cells.size()));
-    BF_ASSIGN_OR_RETURN(magnitude, AddMagnitudes(magnitude_, magnitude));
-  }
+  BF_ASSIGN_OR_RETURN(uint64_t magnitude, MagnitudeOfCells(layout_->storage(), cells));
+  BF_ASSIGN_OR_RETURN(magnitude, AddMagnitudes(magnitude_, magnitude));
 
   const std::vector<BlockLabels> blocks = BlocksOfBox(present, bins);
   const auto [numbers, new_blocks] = ProposeNumbers(blocks_, blocks);
@@ -172,12 +169,15 @@ absl::Status LocalHistogram::Reserve(const TileSet& tiles) {
 
 Spec LocalHistogram::spec() const {
   Spec spec = layout_->spec();
+  bool grown = false;
   for (size_t i = 0; i < layout_->growing_axes().size(); ++i) {
     Axis& axis = spec.axes[layout_->growing_axes()[i]];
     Numbering<Label> labels(axis.labels);
     for (const BlockLabels& block : blocks_.keys()) labels.Number(block[i]);
+    grown = grown || labels.size() > axis.labels.size();
     axis.labels = labels.keys();
   }
+  if (grown || !keeps_order_) SortLabels(spec);
   return spec;
 }
 

@@ -11,6 +11,7 @@ add_library(binfleet_core
   likelihood.cc
   plan.cc
   projection.cc
+  reproducible.cc
   resolve.cc
   storage.cc
   tile_set.cc

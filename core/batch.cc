@@ -9,7 +9,9 @@ namespace binfleet {
 namespace {
 
 absl::Status Overflow() {
-  return absl::OutOfRangeError("the total of the integer weights could pass 2^63");
+  return absl::OutOfRangeError(
+      "the total of the weights could pass 2^63 in int64 cells, or 2^35 times max_weight in "
+      "reproducible ones");
 }
 
 absl::StatusOr<uint64_t> MagnitudeAt(const Column& weight, size_t row) {

@@ -59,10 +59,10 @@ struct Sums {
 // Means need a sample, and the other storages take none.
 absl::Status CheckSample(Storage storage, const Column& sample);
 
-// Int64 cells cannot overflow while the magnitudes of all their weights add up to no more.
+// Int64 and fixed cells cannot wrap while the magnitudes of all their weights add up to no more.
 inline constexpr uint64_t kMaxMagnitude = INT64_MAX;
 
-// Adds two magnitudes, or says that Int64 cells could overflow.
+// Adds two magnitudes, or says that cells could wrap.
 absl::StatusOr<uint64_t> AddMagnitudes(uint64_t a, uint64_t b);
 
 // Checks that `count` weights on the host are whole numbers, and adds up their magnitudes.

@@ -59,8 +59,25 @@ struct Factors {
   double variance = 1;  // For Weight cells.
 };
 
-// Number i of a Reduced cell that is no mean. An integer is split, so that none of it is lost.
+template <int kWords>
+BF_HOST_DEVICE inline Compensated NumberOf(const Wide<kWords>& whole) {
+  uint64_t halves[2 * kWords];
+  SplitIntoHalves(whole.Abs(), halves);
+  Compensated number;
+  double unit = (whole.negative() ? -1.0 : 1.0) / (1 << kTopFractionBits) * 0x1p32;
+  for (int i = 2 * kWords - 1; i >= 0; --i, unit *= 0x1p-32) {
+    number.Add(static_cast<double>(halves[i]) * unit);
+  }
+  return number;
+}
+
+// Number i of a Reduced cell that is no mean. An integer is split, so that none of it is lost. That
+// of a fixed cell is the sum of the scaled weights, or of their squares.
 BF_HOST_DEVICE inline Compensated NumberOf(Storage storage, const Word* cell, size_t i) {
+  if (IsFixed(storage)) {
+    const FixedSums sums = FixedSums::Read(cell, HasSquares(storage));
+    return i == 0 ? NumberOf(sums.sum) : NumberOf(sums.squares);
+  }
   if (storage != Storage::kInt64) return {AsDouble(cell[2 * i]), AsDouble(cell[2 * i + 1])};
   const auto whole = BitCast<int64_t>(cell[0]);
   Compensated number = {static_cast<double>(whole - whole % 2048)};
@@ -75,11 +92,16 @@ BF_HOST_DEVICE inline void SetNumber(Word* cells, size_t i, Compensated number) 
 }
 
 // Adds a multiple of one Reduced cell to another. The storages are the same, except that Int64 may
-// go into Double. Into Int64 the factor is a whole number, and into a mean it is 1.
+// go into Double, and a fixed storage into its RoundedStorage. Into Int64 the factor is a whole
+// number, into a fixed storage each is 1 or -1, and into a mean it is 1.
 BF_HOST_DEVICE inline void AddMultiple(Storage into_storage, Word* into, Storage from_storage,
                                        const Word* from, Factors factors) {
   if (IsMean(into_storage)) {
     AddCell(into_storage, into, from);
+  } else if (IsFixed(into_storage)) {
+    const FixedSums sums = FixedSums::Read(from, HasSquares(into_storage));
+    FixedSums{sums.sum.NegatedIf(factors.value < 0), sums.squares.NegatedIf(factors.variance < 0)}
+        .AddTo(into, HasSquares(into_storage));
   } else if (into_storage == Storage::kInt64) {
     into[0] += from[0] * static_cast<Word>(static_cast<int64_t>(factors.value));
   } else {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "core/axis_name.h"
 #include "core/limits.h"
+#include "core/reproducible.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -39,6 +40,7 @@ absl::StatusOr<std::shared_ptr<const Layout>> Layout::Create(Spec spec) {
   if (spec.axes.size() > kMaxAxes) {
     return Invalid("a histogram has at most ", kMaxAxes, " axes, not ", spec.axes.size());
   }
+  BF_RETURN_IF_ERROR(SettleStorage(spec));
   std::shared_ptr<Layout> layout(new Layout(std::move(spec)));
   BF_RETURN_IF_ERROR(layout->SettleAxes());
   BF_RETURN_IF_ERROR(layout->NumberCells());

@@ -7,6 +7,7 @@
 #include "core/axis_view.h"
 #include "core/limits.h"
 #include "core/numbering.h"
+#include "core/reproducible.h"
 #include "core/status.h"
 #include "core/variance.h"
 
@@ -52,18 +53,25 @@ class Planner {
       BF_RETURN_IF_ERROR(projection.status());
       const double factor = terms[i].factor;
       weighted_ = weighted_ || sources[i]->weighted || factor != 1;
+      sorted_ = sorted_ && sources[i]->layout->spec().reproducible;
       const double sign = terms[i].remove ? -1 : 1;
       planned.push_back({*std::move(projection), {sign * factor, sign * factor * factor}});
     }
     return planned;
   }
 
-  absl::StatusOr<Shape> Result(Storage storage) const {
+  absl::StatusOr<Shape> Result(Storage storage, double max_weight = 0) const {
     Spec spec = first_->spec();
     spec.storage = storage;
+    spec.reproducible = sorted_ && storage == Storage::kInt64;  // The fixed ones always are.
+    spec.max_weight = max_weight;
     if (weighted_) NoteWeighted(spec);
     for (size_t i = 0; i < labels_.size(); ++i) {
-      spec.axes[first_->growing_axes()[i]].labels = labels_[i].keys();
+      std::vector<Label>& labels = spec.axes[first_->growing_axes()[i]].labels;
+      // A selection may have chosen the order, unless later terms brought more labels.
+      const bool united = labels_[i].size() > labels.size();
+      labels = labels_[i].keys();
+      if (sorted_ && united) std::ranges::sort(labels);
     }
     BF_ASSIGN_OR_RETURN(auto layout, Layout::Create(std::move(spec)));
     return Shape{std::move(layout), blocks_.keys()};
@@ -142,17 +150,41 @@ class Planner {
   std::shared_ptr<const Layout> first_;
   std::vector<size_t> order_;
   bool weighted_ = false;
+  bool sorted_ = true;
   std::vector<Numbering<Label>> labels_;
   Numbering<BlockLabels> blocks_;
 };
 
+// Whether the terms are fixed sums on one grid, which are only added and subtracted.
+bool StaysFixed(std::span<const Term> terms, std::span<const Shape* const> sources) {
+  const Spec& first = sources[0]->layout->spec();
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const Spec& spec = sources[i]->layout->spec();
+    if (!IsFixed(spec.storage) || spec.storage != first.storage ||
+        WeightScale(spec) != WeightScale(first) || std::abs(terms[i].factor) != 1) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Fixed cells hold scaled weights, so on the way to floating point their factors undo the scale.
+void Unscale(std::span<PlannedTerm> terms, std::span<const Shape* const> sources) {
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (!IsFixed(sources[i]->layout->storage())) continue;
+    const double scale = WeightScale(sources[i]->layout->spec());
+    terms[i].factors.value /= scale;
+    terms[i].factors.variance /= scale * scale;
+  }
+}
+
 absl::StatusOr<Storage> StorageOfSum(std::span<const Term> terms,
-                                     std::span<const Shape* const> sources) {
+                                     std::span<const Shape* const> sources, bool fixed = false) {
   const auto is_plain = [](Storage storage) { return CellWords(storage) == 1; };
-  Storage result = sources[0]->layout->storage();
+  Storage result = RoundedStorage(sources[0]->layout->storage());
   long double magnitude = 0;  // Its 64 bits hold every int64.
   for (size_t i = 0; i < terms.size(); ++i) {
-    const Storage storage = sources[i]->layout->storage();
+    const Storage storage = RoundedStorage(sources[i]->layout->storage());
     const double factor = terms[i].factor;
     if (!std::isfinite(factor)) return Invalid("a factor must be finite, not ", factor);
     if (storage != result && !(is_plain(storage) && is_plain(result))) {
@@ -170,7 +202,10 @@ absl::StatusOr<Storage> StorageOfSum(std::span<const Term> terms,
   if (result == Storage::kInt64 && magnitude > kMaxMagnitude) {
     return Invalid("the int64 cells of the sum could pass 2^63");
   }
-  return result;
+  if (fixed && magnitude > kMaxMagnitude) {
+    return Invalid("the reproducible cells of the sum could pass 2^35 times max_weight");
+  }
+  return fixed ? sources[0]->layout->storage() : result;
 }
 
 }  // namespace
@@ -179,8 +214,11 @@ absl::StatusOr<Plan> PlanSum(std::span<const Term> terms, std::span<const Shape*
   Planner planner;
   Plan plan;
   BF_ASSIGN_OR_RETURN(plan.terms, planner.Add(terms, sources));
-  BF_ASSIGN_OR_RETURN(const Storage storage, StorageOfSum(terms, sources));
-  BF_ASSIGN_OR_RETURN(plan.result, planner.Result(storage));
+  const bool fixed = StaysFixed(terms, sources);
+  BF_ASSIGN_OR_RETURN(const Storage storage, StorageOfSum(terms, sources, fixed));
+  BF_ASSIGN_OR_RETURN(plan.result,
+                      planner.Result(storage, fixed ? sources[0]->layout->spec().max_weight : 0));
+  if (!fixed) Unscale(plan.terms, sources);
   return plan;
 }
 
@@ -197,6 +235,8 @@ absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
   if (IsMean(observed_storage) || IsMean(expected_storage)) {
     return Invalid("a Poisson likelihood needs counts or sums of weights, not means");
   }
+  Unscale(plan.observed.terms, sources);
+  Unscale(plan.expected.terms, expected_sources);
   BF_ASSIGN_OR_RETURN(plan.observed.result, planner.Result(observed_storage));
   BF_ASSIGN_OR_RETURN(plan.expected.result, planner.Result(expected_storage));
   for (const Binner& axis : plan.observed.result.layout->binners()) {

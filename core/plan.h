@@ -25,7 +25,7 @@ struct Shape {
   std::shared_ptr<const Layout> layout;  // Its growing axes list their present labels.
   std::vector<BlockLabels> blocks;       // One with no labels if no axis grows.
   bool weighted = false;                 // Some fill had weights.
-  uint64_t magnitude = 0;                // For Int64 storage, the sum of the weights' magnitudes.
+  uint64_t magnitude = 0;                // See MagnitudeOfWeights.
 };
 
 struct PlannedTerm {

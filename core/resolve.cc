@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/limits.h"
 #include "core/numbering.h"
+#include "core/reproducible.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -36,8 +37,14 @@ absl::Status TooManyBlocks(uint64_t limit) {
 
 class ResolvedFill::Resolver {
  public:
-  Resolver(const Layout& layout, const Fill& fill, const FetchColumn& fetch, ResolvedFill& out)
-      : layout_(layout), fill_(fill), fetch_(fetch), out_(out), events_(out.events_) {}
+  Resolver(const Layout& layout, const Fill& fill, const FetchColumn& fetch,
+           const WeighColumn& weigh, ResolvedFill& out)
+      : layout_(layout),
+        fill_(fill),
+        fetch_(fetch),
+        weigh_(weigh),
+        out_(out),
+        events_(out.events_) {}
 
   absl::Status Resolve() {
     BF_RETURN_IF_ERROR(MatchAxes());
@@ -149,11 +156,19 @@ class ResolvedFill::Resolver {
     events_.weight = fill_.weight;
     events_.sample = fill_.sample;
     events_.owner = fill_.owner;
-    if (layout_.storage() == Storage::kInt64) {
-      BF_ASSIGN_OR_RETURN(const Column weight, OnHost(fill_.weight));
-      BF_ASSIGN_OR_RETURN(out_.magnitude_, WeightMagnitude(weight, events_.rows * events_.width));
+    if (layout_.storage() == Storage::kInt64 || IsFixed(layout_.storage())) {
+      BF_ASSIGN_OR_RETURN(out_.magnitude_, Magnitude());
     }
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<uint64_t> Magnitude() {
+    if (fill_.weight.on_device && weigh_) {
+      BF_ASSIGN_OR_RETURN(const std::optional<uint64_t> magnitude, weigh_(fill_.weight));
+      if (magnitude) return *magnitude;
+    }
+    BF_ASSIGN_OR_RETURN(const Column weight, OnHost(fill_.weight));
+    return MagnitudeOfWeights(layout_.spec(), weight, events_.rows * events_.width);
   }
 
   absl::Status TakeFixedAxes() {
@@ -321,6 +336,7 @@ class ResolvedFill::Resolver {
   const Layout& layout_;
   const Fill& fill_;
   const FetchColumn& fetch_;
+  const WeighColumn& weigh_;
   ResolvedFill& out_;
   Events& events_;
 
@@ -332,10 +348,11 @@ class ResolvedFill::Resolver {
 };
 
 absl::StatusOr<ResolvedFill> ResolvedFill::Create(const Layout& layout, const Fill& fill,
-                                                  const FetchColumn& fetch) {
+                                                  const FetchColumn& fetch,
+                                                  const WeighColumn& weigh) {
   ResolvedFill resolved;
   resolved.cells_per_block_ = layout.cells_per_block();
-  BF_RETURN_IF_ERROR(Resolver(layout, fill, fetch, resolved).Resolve());
+  BF_RETURN_IF_ERROR(Resolver(layout, fill, fetch, weigh, resolved).Resolve());
   return resolved;
 }
 

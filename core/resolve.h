@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,13 +18,17 @@ namespace binfleet {
 // Copies a device array to host memory of its size.
 using FetchColumn = std::function<absl::Status(const Column& column, void* host)>;
 
+// MagnitudeOfWeights for a device array, worked out where it is. Nothing leaves that to the host.
+using WeighColumn = std::function<absl::StatusOr<std::optional<uint64_t>>(const Column& weight)>;
+
 // A fill that has passed every check, in the form that backends take. Resolving changes nothing
 // else, so a bad fill leaves no trace. It views the arrays of the fill.
 class ResolvedFill {
  public:
-  // Device columns that the host has to see (labels, weights for Int64) go through `fetch`.
+  // Device columns that the host has to see (labels, weights to check) go through `fetch`.
   static absl::StatusOr<ResolvedFill> Create(const Layout& layout, const Fill& fill,
-                                             const FetchColumn& fetch = nullptr);
+                                             const FetchColumn& fetch = nullptr,
+                                             const WeighColumn& weigh = nullptr);
 
   ResolvedFill(ResolvedFill&&) = default;
   ResolvedFill& operator=(ResolvedFill&&) = default;
@@ -37,7 +42,7 @@ class ResolvedFill {
   // Gives blocks()[i] the number numbers[i]. Call it once at most.
   void Renumber(std::span<const uint64_t> numbers);
 
-  // For Int64 storage, the sum of the weights' magnitudes; otherwise 0.
+  // See MagnitudeOfWeights.
   uint64_t magnitude() const { return magnitude_; }
 
  private:

@@ -15,6 +15,11 @@ struct Spec {
   std::vector<Axis> axes;
   Storage storage = Storage::kDouble;
   Metadata metadata;
+  // The order of fills leaves no trace: growing axes list their labels sorted, and a Layout turns
+  // Double and Weight into the fixed storages.
+  bool reproducible = false;
+  // For the fixed storages, the largest magnitude of a weight. 0 means the default.
+  double max_weight = 0;
 
   bool operator==(const Spec&) const = default;
 };

@@ -27,7 +27,8 @@ CellSummary Summarize(Storage storage, const Word* cell) {
 }
 
 const char* StorageName(Storage storage) {
-  constexpr std::array kNames = {"double", "int64", "weight", "mean", "weighted_mean"};
+  constexpr std::array kNames = {"double",        "int64",        "weight",      "mean",
+                                 "weighted_mean", "fixed_double", "fixed_weight"};
   return kNames[static_cast<size_t>(storage)];
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/fixed_point.h"
 #include "core/portable.h"
 
 namespace binfleet {
@@ -19,6 +20,8 @@ enum class Storage : uint8_t {
   kWeight = 2,        // sum of w, sum of w^2
   kMean = 3,          // the first four MeanWords
   kWeightedMean = 4,  // all five
+  kFixedDouble = 5,   // kDouble as FixedSums, which is what a reproducible Spec turns it into
+  kFixedWeight = 6,   // kWeight likewise
 };
 
 using Word = uint64_t;
@@ -36,10 +39,27 @@ enum MeanWord {
 
 inline constexpr size_t kMaxCellWords = 5;
 
-BF_HOST_DEVICE constexpr bool IsMean(Storage storage) { return storage >= Storage::kMean; }
+BF_HOST_DEVICE constexpr bool IsMean(Storage storage) {
+  return storage == Storage::kMean || storage == Storage::kWeightedMean;
+}
+
+BF_HOST_DEVICE constexpr bool IsFixed(Storage storage) {
+  return storage == Storage::kFixedDouble || storage == Storage::kFixedWeight;
+}
+
+// The storage as users know it.
+BF_HOST_DEVICE constexpr Storage RoundedStorage(Storage storage) {
+  if (!IsFixed(storage)) return storage;
+  return storage == Storage::kFixedDouble ? Storage::kDouble : Storage::kWeight;
+}
+
+BF_HOST_DEVICE constexpr bool HasSquares(Storage storage) {
+  return RoundedStorage(storage) == Storage::kWeight;
+}
 
 BF_HOST_DEVICE constexpr size_t CellWords(Storage storage) {
   if (IsMean(storage)) return storage == Storage::kMean ? 4 : 5;
+  if (IsFixed(storage)) return HasSquares(storage) ? 5 : 2;
   return storage == Storage::kWeight ? 2 : 1;
 }
 
@@ -88,6 +108,8 @@ BF_HOST_DEVICE inline bool IsEmpty(const Word* words, size_t count) {
 BF_HOST_DEVICE inline void AddCell(Storage storage, Word* into, const Word* from) {
   if (storage == Storage::kInt64) {
     into[0] += from[0];
+  } else if (IsFixed(storage)) {
+    FixedSums::Read(from, HasSquares(storage)).AddTo(into, HasSquares(storage));
   } else if (!IsMean(storage)) {
     for (size_t i = 0; i < CellWords(storage); ++i) AddTo(into[i], AsDouble(from[i]));
   } else if (!IsEmpty(from, CellWords(storage))) {
@@ -113,9 +135,10 @@ struct CellSummary {
   double sum_of_deltas_squared = 0;   // About the mean; for means alone.
 };
 
+// Not for the fixed storages, which need their Spec.
 CellSummary Summarize(Storage storage, const Word* cell);
 
-// "double", "int64", "weight", "mean" or "weighted_mean".
+// "double", "int64", "weight", "mean", "weighted_mean", "fixed_double" or "fixed_weight".
 const char* StorageName(Storage storage);
 
 }  // namespace binfleet

@@ -12,7 +12,7 @@ namespace binfleet {
 inline constexpr char kVarianceKnown[] = "_variance_known";
 
 inline void NoteWeighted(Spec& spec) {
-  if (CellWords(spec.storage) == 1) spec.metadata[kVarianceKnown] = false;
+  if (CellWords(RoundedStorage(spec.storage)) == 1) spec.metadata[kVarianceKnown] = false;
 }
 
 inline bool IsNotedWeighted(const Spec& spec) {

@@ -78,7 +78,7 @@ class Communicator {
   virtual ~Communicator() = default;
 
   // Replaces every rank's scratch by the sum, which stays compensated if the cells are, even where
-  // the ranks cancel. Not for means, whose words do not simply add.
+  // the ranks cancel, and exact if they are fixed. Not for means, whose words do not simply add.
   virtual absl::Status AllReduce(Scratch& scratch, const KeepWaiting& wait) = 0;
 };
 
@@ -114,10 +114,18 @@ class Backend {
   // Copies an array, wherever it is, to host memory of its size.
   virtual absl::Status Fetch(const Column& column, void* host) = 0;
 
+  // MagnitudeOfWeights for an array on this device. Nothing has the host fetch and check the array,
+  // so that is also the answer when a weight is to be refused.
+  virtual absl::StatusOr<std::optional<uint64_t>> Weigh(const Layout& /*layout*/,
+                                                        const Column& /*weight*/) {
+    return std::nullopt;
+  }
+
   // Checks a fill whose columns may be on this device.
   absl::StatusOr<ResolvedFill> Resolve(const Layout& layout, const Fill& fill) {
     return ResolvedFill::Create(
-        layout, fill, [this](const Column& column, void* host) { return Fetch(column, host); });
+        layout, fill, [this](const Column& column, void* host) { return Fetch(column, host); },
+        [&](const Column& weight) { return Weigh(layout, weight); });
   }
 
   // Waits until all work has finished, and reports what went wrong in it.

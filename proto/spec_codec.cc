@@ -145,6 +145,8 @@ v1::Spec ToProto(const Spec& spec) {
   for (const Axis& axis : spec.axes) Encode(axis, *message.add_axes());
   message.set_storage(static_cast<v1::Storage>(spec.storage));
   Encode(spec.metadata, *message.mutable_metadata());
+  message.set_reproducible(spec.reproducible);
+  message.set_max_weight(spec.max_weight);
   return message;
 }
 
@@ -152,7 +154,9 @@ absl::StatusOr<Spec> FromProto(const v1::Spec& message) {
   if (!v1::Storage_IsValid(message.storage())) {
     return Invalid("unknown storage ", static_cast<int>(message.storage()));
   }
-  Spec spec = {.storage = static_cast<Storage>(message.storage())};
+  Spec spec = {.storage = static_cast<Storage>(message.storage()),
+               .reproducible = message.reproducible(),
+               .max_weight = message.max_weight()};
   for (const v1::Axis& axis_message : message.axes()) {
     absl::StatusOr<Axis> axis = Decode(axis_message);
     if (!axis.ok()) return Annotate(axis.status(), AxisName(axis_message.name(), spec.axes.size()));

@@ -39,7 +39,12 @@ absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments) {
   if (bookings.empty()) {
     return Invalid("a book needs --spec FILE.json, or histograms such as mass=M:120:60:120");
   }
-  for (Booking& booking : bookings) booking.placement = arguments.placement;
+  if (arguments.max_weight == 0) return Invalid("--max-weight must be positive");
+  for (Booking& booking : bookings) {
+    booking.placement = arguments.placement;
+    booking.spec.reproducible = booking.spec.reproducible || arguments.reproducible;
+    booking.spec.max_weight = arguments.max_weight.value_or(booking.spec.max_weight);
+  }
   BF_RETURN_IF_ERROR(fleet.CreateBook(arguments.book, bookings, arguments.exist_ok).status());
   return Report("booked ", arguments.book, " with ", FormatCount(bookings.size(), "histogram"));
 }
@@ -69,6 +74,7 @@ absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments) {
   if (arguments.json) {
     return PrintJson([&](JsonWriter& json) { WriteUhi(std::move(histogram), json); });
   }
+  histogram.Round();
   return Print(Plot(path.first + "/" + selection.histogram, histogram, TerminalWidth()));
 }
 

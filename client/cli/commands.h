@@ -22,6 +22,8 @@ struct BookArguments {
   std::vector<std::string> inline_specs;
   Storage storage = Storage::kDouble;  // For the inline specs.
   Placement placement = Placement::kAuto;
+  bool reproducible = false;
+  std::optional<double> max_weight;
   bool exist_ok = false;
 };
 absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments);

@@ -155,6 +155,11 @@ class CommandLine {
       placements[PlacementName(one)] = one;
     }
     AddChoice(book, "--placement", book_.placement, placements, "Default: auto");
+    book.add_flag("--reproducible", book_.reproducible,
+                  "Sums have the same bits in any order of fills");
+    book.add_option_function<double>(
+        "--max-weight", [this](double weight) { book_.max_weight = weight; },
+        "For reproducible sums. Default: 1e6");
     book.add_flag("--exist-ok", book_.exist_ok, "Accept a book that has the same histograms");
     book.footer(kInlineSpecHelp);
   }

@@ -58,9 +58,16 @@ absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> name
 }
 
 absl::Status Unite(Spec& into, const Spec& from) {
+  if (into.reproducible != from.reproducible) {
+    return Invalid(from.reproducible ? "it is reproducible, and the other is not"
+                                     : "it is not reproducible, and the other is");
+  }
   if (into.storage != from.storage) {
     return Invalid("the storage differs: ", StorageName(from.storage), ", not ",
                    StorageName(into.storage));
+  }
+  if (into.max_weight != from.max_weight) {
+    return Invalid("max_weight differs: ", from.max_weight, ", not ", into.max_weight);
   }
   if (into.axes.size() != from.axes.size()) {
     return Invalid("the number of axes differs: ", from.axes.size(), ", not ", into.axes.size());

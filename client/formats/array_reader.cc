@@ -224,9 +224,11 @@ absl::Status ReadArrays(const Spec& spec, const StoredArrays& arrays, const Stri
                         const Watcher& watcher) {
   if (arrays.exact != nullptr) {
     BF_RETURN_IF_ERROR(ArrayReader(spec, sink, watcher).ReadExact(*arrays.exact));
-    if (IsMean(spec.storage)) return absl::OkStatus();
+    if (LosesState(spec.storage)) return absl::OkStatus();
   }
   if (arrays.storage.empty()) return absl::OkStatus();
+  if (IsFixed(spec.storage))
+    return Invalid("it is reproducible, but its exact 'cells' are missing");
   const StripSink unless_exact = [&](const Strip& strip) {
     return ForEachCell(strip, spec.storage, [&](auto bins, auto cell) {
       return IsFolded(spec, bins) ? absl::OkStatus() : sink({bins, 0, cell});

@@ -18,8 +18,8 @@ struct StoredHistogram {
   std::string name;
   std::shared_ptr<const Layout> layout;  // Growing axes list all their labels.
   Placement placement = Placement::kAuto;
-  // For each axis: if it grows, how many labels it was booked with.
-  std::vector<int64_t> booked_labels;
+  // For each axis: if it grows, the labels that it was booked with.
+  std::vector<std::vector<Label>> booked_labels;
 };
 
 // The names of bookings, or of stored histograms.

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "client/formats/uhi_cells.h"
 #include "core/batch.h"
+#include "core/reproducible.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -14,11 +15,17 @@ namespace {
 // Blocks of this size are worth chunks of their own, and so are kept together.
 constexpr uint64_t kLargeBlockCells = 4096;
 
-absl::Status AddMagnitudesOf(std::span<const Word> cells, uint64_t& total) {
-  for (const Word cell : cells) {
-    BF_ASSIGN_OR_RETURN(total, AddMagnitudes(total, BitCast<int64_t>(cell) < 0 ? -cell : cell));
-  }
-  return absl::OkStatus();
+void RoundOnReading(const Spec& spec, SortedCells& cells) {
+  cells.storage = RoundedStorage(spec.storage);
+  cells.read = [&spec, read = std::move(cells.read)](const KeyedSink& sink) {
+    std::vector<Word> rounded;
+    return read([&](CellKey first, std::span<const Word> words) {
+      rounded.resize(words.size() / CellWords(spec.storage) *
+                     CellWords(RoundedStorage(spec.storage)));
+      RoundSums(spec, words, rounded.data());
+      return sink(first, rounded);
+    });
+  };
 }
 
 }  // namespace
@@ -74,13 +81,12 @@ absl::Status FileWriter::AddCells(size_t histogram, const Strip& strip) {
   const Spec& spec = contents_.histograms[histogram].spec();
   Shelves& shelves = shelves_[histogram];
   HistogramCells& cells = cells_[histogram];
-  if (spec.storage == Storage::kInt64) {
-    BF_RETURN_IF_ERROR(AddMagnitudesOf(strip.words, shelves.magnitude));
-  }
+  BF_ASSIGN_OR_RETURN(const uint64_t magnitude, MagnitudeOfCells(spec.storage, strip.words));
+  BF_ASSIGN_OR_RETURN(shelves.magnitude, AddMagnitudes(shelves.magnitude, magnitude));
   if (shelves.exact == shelves.uhi) return Shelve(strip, shelves.uhi, cells.uhi);
   return ForEachCell(strip, spec.storage,
                      [&](std::span<uint64_t> bins, std::span<const Word> cell) {
-                       if (IsMean(spec.storage) || IsFolded(spec, bins)) {
+                       if (LosesState(spec.storage) || IsFolded(spec, bins)) {
                          BF_RETURN_IF_ERROR(Shelve({bins, 0, cell}, shelves.exact, cells.exact));
                        }
                        if (!FoldBins(spec, bins)) return absl::OkStatus();
@@ -114,6 +120,8 @@ absl::Status FileWriter::Commit(std::string book, std::vector<TaskKey> ledger,
     if (shelves_[i].exact == shelves_[i].uhi) cells_[i].exact.filled = cells_[i].uhi.filled;
     attach(shelves_[i].uhi, cells_[i].uhi);
     attach(shelves_[i].exact, cells_[i].exact);
+    const Spec& spec = contents_.histograms[i].spec();
+    if (IsFixed(spec.storage)) RoundOnReading(spec, cells_[i].uhi);
   }
   BF_RETURN_IF_ERROR(format_(contents_, cells_, *file_));
   return file_->Commit();

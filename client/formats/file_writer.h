@@ -32,7 +32,7 @@ struct SortedCells {
 
 // What a format has to write of one histogram.
 struct HistogramCells {
-  SortedCells uhi;    // With NaN bins folded.
+  SortedCells uhi;    // With NaN bins folded, and fixed sums rounded.
   SortedCells exact;  // For the binfleet section, if it NeedsExactCells.
 };
 
@@ -47,7 +47,7 @@ class FileWriter {
   const std::string& scratch_folder() const { return folder_; }
 
   absl::Status AddHistogram(StoredHistogram histogram);
-  // Histograms are numbered as they were added. Refuses int64 cells that could overflow.
+  // Histograms are numbered as they were added. Refuses cells that could wrap.
   absl::Status AddCells(size_t histogram, const Strip& strip);
   // Call this between inputs that hold the same cells, to bound the scratch file.
   absl::Status Compact(const Watcher& watcher) { return pile_.Compact(watcher); }

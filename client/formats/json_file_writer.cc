@@ -40,8 +40,9 @@ absl::Status WriteSparseArrays(const SortedCells& cells, JsonWriter& json) {
 absl::Status WriteArrays(const Spec& spec, const SortedCells& cells, JsonWriter& json) {
   const double count = CountCells(cells.order.extents());
   if (count > kSmallCells) return WriteSparseArrays(cells, json);
-  const size_t words = CellWords(spec.storage);
-  Histogram dense = {WithoutNanBins(spec), std::vector<Word>(static_cast<size_t>(count) * words)};
+  const size_t words = CellWords(cells.storage);
+  Histogram dense = {RoundedSpec(WithoutNanBins(spec)),
+                     std::vector<Word>(static_cast<size_t>(count) * words)};
   BF_RETURN_IF_ERROR(cells.read([&](CellKey first, std::span<const Word> some) {
     std::ranges::copy(some, &dense.words[static_cast<size_t>(first) * words]);
     return absl::OkStatus();

@@ -9,6 +9,7 @@
 #include "client/formats/file_writer.h"
 #include "client/formats/snapshot.h"
 #include "core/ledger.h"
+#include "core/reproducible.h"
 #include "core/status.h"
 #include "core/variance.h"
 
@@ -43,6 +44,7 @@ class Merge {
 
   absl::Status Begin() {
     for (size_t i = 0; i < histograms_.size(); ++i) {
+      SortLabels(specs_[i]);
       absl::StatusOr<std::shared_ptr<const Layout>> layout = Layout::Create(specs_[i]);
       BF_RETURN_IF_ERROR(Annotate(layout.status(), "the sum of '", histograms_[i].name, "'"));
       histograms_[i].layout = *std::move(layout);

@@ -150,7 +150,7 @@ Booking BookingOf(const StoredHistogram& stored) {
   // Only a block can create labels, and there is none while an axis is empty.
   if (CountCells(ExtentsOf(booking.spec)) == 0) return booking;
   for (const size_t axis : stored.layout->growing_axes()) {
-    booking.spec.axes[axis].labels.resize(stored.booked_labels[axis]);
+    booking.spec.axes[axis].labels = stored.booked_labels[axis];
   }
   return booking;
 }

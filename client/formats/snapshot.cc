@@ -22,10 +22,11 @@ class CutWriter : public ReadSink {
     labels_.clear();
     block_bins_.clear();
     bins_.assign(layout_->axes().size(), 0);
-    StoredHistogram stored = {name, layout_, booking.placement, std::vector<int64_t>(bins_.size())};
+    StoredHistogram stored = {name, layout_, booking.placement};
+    stored.booked_labels.resize(bins_.size());
     for (const size_t axis : layout_->growing_axes()) {
       labels_.emplace_back(layout_->axes()[axis].labels);
-      stored.booked_labels[axis] = booking.spec.axes[axis].size();
+      stored.booked_labels[axis] = booking.spec.axes[axis].labels;
     }
     return file_.AddHistogram(std::move(stored));
   }

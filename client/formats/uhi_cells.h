@@ -11,7 +11,7 @@
 
 namespace binfleet {
 
-// One array of a storage.
+// One array of a storage. Fixed cells are rounded before they come here.
 struct Field {
   const char* key;
   double CellSummary::*member;
@@ -35,8 +35,13 @@ bool IsFolded(const Spec& spec, std::span<const uint64_t> bins);
 // Moves NaN bins to overflow. Returns false if the cell is left out.
 bool FoldBins(const Spec& spec, std::span<uint64_t> bins);
 
+// Whether UHI's arrays lose something of every cell.
+inline bool LosesState(Storage storage) { return IsMean(storage) || IsFixed(storage); }
+
 // Whether UHI's arrays lose something, which the binfleet section then holds.
-inline bool NeedsExactCells(const Spec& spec) { return IsMean(spec.storage) || HasNanBin(spec); }
+inline bool NeedsExactCells(const Spec& spec) {
+  return LosesState(spec.storage) || HasNanBin(spec);
+}
 
 }  // namespace binfleet
 

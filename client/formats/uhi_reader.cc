@@ -1,9 +1,7 @@
 #include "client/formats/uhi_reader.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
 #include <set>
 #include <utility>
 
@@ -166,23 +164,45 @@ Axis ReadVariable(Fields& uhi, Fields& boost) {
   return axis;
 }
 
-std::vector<Step> ReadThresholds(Fields& own) {
+std::vector<Word> ReadWords(Fields& own, const char* key, size_t record_words) {
   std::string bytes;
-  std::array<Word, 2> pair;
-  if (!absl::Base64Unescape(own.GetOptional<std::string>("thresholds"), &bytes) ||
-      bytes.size() % sizeof(pair) != 0) {
-    own.Fail("'thresholds' is damaged");
+  if (!absl::Base64Unescape(own.GetOptional<std::string>(key), &bytes) ||
+      bytes.size() % (record_words * sizeof(Word)) != 0) {
+    own.Fail("'", key, "' is damaged");
     return {};
   }
+  std::vector<Word> words(bytes.size() / sizeof(Word));
+  std::ranges::copy(bytes, reinterpret_cast<char*>(words.data()));
+  return words;
+}
+
+std::vector<Label> ReadBookedLabels(Fields& own, const std::vector<Label>& labels) {
+  const auto count = own.GetOptional<int64_t>("booked_labels");
+  if (count < 0 || count > std::ssize(labels)) {
+    own.Fail("'booked_labels' is ", count, ", of ", labels.size(), " labels");
+    return {};
+  }
+  std::vector<Label> booked(labels.begin(), labels.begin() + count);
+  for (const Word bin : ReadWords(own, "booked_bins", 1)) {
+    if (bin >= labels.size()) {
+      own.Fail("'booked_bins' lists bin ", bin, ", of ", labels.size(), " labels");
+      return {};
+    }
+    booked.push_back(labels[bin]);
+  }
+  return booked;
+}
+
+std::vector<Step> ReadThresholds(Fields& own) {
+  const std::vector<Word> words = ReadWords(own, "thresholds", 2);
   std::vector<Step> steps;
-  for (size_t at = 0; at < bytes.size(); at += sizeof(pair)) {
-    std::memcpy(pair.data(), &bytes[at], sizeof(pair));
-    steps.push_back({OrderedKey(AsDouble(pair[0])), BitCast<int64_t>(pair[1])});
+  for (size_t at = 0; at < words.size(); at += 2) {
+    steps.push_back({OrderedKey(AsDouble(words[at])), BitCast<int64_t>(words[at + 1])});
   }
   return steps;
 }
 
-absl::StatusOr<Axis> ReadAxis(const Json& object, int64_t& booked_labels) {
+absl::StatusOr<Axis> ReadAxis(const Json& object, std::vector<Label>& booked_labels) {
   absl::Status status;
   Fields uhi(object, status);
   Fields boost = uhi.Object("writer_info").Object(kBoostSection);
@@ -205,10 +225,7 @@ absl::StatusOr<Axis> ReadAxis(const Json& object, int64_t& booked_labels) {
   Fields own = uhi.Object("writer_info").Object(kBinfleetSection);
   axis.nanflow = own.GetOptional<bool>("nanflow");
   axis.thresholds = ReadThresholds(own);
-  booked_labels = own.GetOptional<int64_t>("booked_labels");
-  if (booked_labels < 0 || booked_labels > std::ssize(axis.labels)) {
-    own.Fail("'booked_labels' is ", booked_labels, ", of ", axis.labels.size(), " labels");
-  }
+  booked_labels = ReadBookedLabels(own, axis.labels);
   axis.name = uhi.Object("metadata").GetOptional<std::string>("name");
   axis.label = uhi.Object("metadata").GetOptional<std::string>("label");
   axis.metadata = uhi.GetMetadata();
@@ -219,7 +236,7 @@ absl::StatusOr<Axis> ReadAxis(const Json& object, int64_t& booked_labels) {
   return axis;
 }
 
-absl::StatusOr<Spec> ReadSpec(const Json& object, std::vector<int64_t>& booked_labels) {
+absl::StatusOr<Spec> ReadSpec(const Json& object, std::vector<std::vector<Label>>& booked_labels) {
   absl::Status status;
   Fields uhi(object, status);
   const auto schema = uhi.Get<int64_t>("uhi_schema");
@@ -238,7 +255,9 @@ absl::StatusOr<Spec> ReadSpec(const Json& object, std::vector<int64_t>& booked_l
              "'; the storages are int, double, weighted, mean and weighted_mean");
   }
   spec.storage = static_cast<Storage>(found - kUhiStorages.begin());
-  uhi.Object("writer_info");
+  Fields own = uhi.Object("writer_info").Object(kBinfleetSection);
+  spec.reproducible = own.GetOptional<bool>("reproducible");
+  spec.max_weight = own.GetOptional<double>("max_weight");
   uhi.RefuseOtherKeys();
   BF_RETURN_IF_ERROR(status);
   return spec;

@@ -44,14 +44,17 @@ Json DescribeBins(const Axis& axis) {
   return uhi;
 }
 
+std::string EncodeWords(std::span<const Word> words) {
+  return absl::Base64Escape({reinterpret_cast<const char*>(words.data()), words.size_bytes()});
+}
+
 std::string EncodeThresholds(const Axis& axis) {
   std::vector<Word> words;
   for (const Step& step : axis.thresholds) {
     words.push_back(AsWord(FromOrderedKey(step.from)));
     words.push_back(step.index);
   }
-  return absl::Base64Escape(
-      {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(Word)});
+  return EncodeWords(words);
 }
 
 // What UHI cannot say goes into writer_info, in boost-histogram's words where it has any.
@@ -79,8 +82,21 @@ Json DescribeSpec(const Spec& spec) {
   Json uhi = {{"uhi_schema", kUhiSchema}, {"axes", Json::array()}};
   for (const auto& [key, value] : spec.metadata) uhi["metadata"][key] = ToJson(value);
   for (const Axis& axis : spec.axes) uhi["axes"].push_back(DescribeAxis(axis));
-  uhi["storage"]["type"] = kUhiStorages[static_cast<size_t>(spec.storage)];
+  uhi["storage"]["type"] = kUhiStorages[static_cast<size_t>(RoundedStorage(spec.storage))];
   return uhi;
+}
+
+// The labels that an axis was booked with come first, unless sorting has moved them.
+void DescribeBooked(const Axis& axis, const std::vector<Label>& booked, Json& own) {
+  if (std::ranges::mismatch(booked, axis.labels).in1 == booked.end()) {
+    own["booked_labels"] = booked.size();
+    return;
+  }
+  const Numbering<Label> numbers(axis.labels);
+  std::vector<Word> bins;
+  bins.reserve(booked.size());
+  for (const Label& label : booked) bins.push_back(*numbers.Find(label));
+  own["booked_bins"] = EncodeWords(bins);
 }
 
 std::string LedgerText(std::span<const TaskKey> tasks) {
@@ -150,8 +166,8 @@ Json Describe(const Contents& contents, size_t position) {
   const StoredHistogram& histogram = contents.histograms[position];
   Json uhi = DescribeSpec(histogram.spec());
   for (const size_t axis : histogram.layout->growing_axes()) {
-    uhi["axes"][axis]["writer_info"][kBinfleetSection]["booked_labels"] =
-        histogram.booked_labels[axis];
+    DescribeBooked(histogram.spec().axes[axis], histogram.booked_labels[axis],
+                   uhi["axes"][axis]["writer_info"][kBinfleetSection]);
   }
   Json& own = uhi["writer_info"][kBinfleetSection];
   own = {{"snapshot_version", kSnapshotVersion},
@@ -159,6 +175,8 @@ Json Describe(const Contents& contents, size_t position) {
          {"book", contents.book},
          {"position", position},
          {"histograms", contents.histograms.size()}};
+  if (histogram.spec().reproducible) own["reproducible"] = true;
+  if (IsFixed(histogram.spec().storage)) own["max_weight"] = histogram.spec().max_weight;
   // UHI has no place for what belongs to the book, and allows only flat values here.
   if (position == 0) own["ledger"] = LedgerText(contents.ledger);
   return uhi;
@@ -198,6 +216,7 @@ void WriteDenseArrays(const Histogram& histogram, JsonWriter& json) {
 void WriteUhi(Histogram histogram, JsonWriter& json) {
   const Json description = DescribeSpec(histogram.spec);
   FoldNan(histogram);
+  histogram.Round();
   const auto add = [&](absl::string_view object) {
     if (object == "storage") WriteDenseArrays(histogram, json);
   };

@@ -5,6 +5,8 @@
 #include <span>
 
 #include "client/python/bindings.h"
+#include "core/reproducible.h"
+#include "core/status.h"
 
 namespace binfleet::python {
 namespace {
@@ -13,8 +15,12 @@ using Words = nb::ndarray<Word, nb::c_contig, nb::device::cpu>;
 
 std::span<Word> Span(const Words& words) { return {words.data(), words.size()}; }
 
-// Rewrites each mean so that its first words are the fields of boost-histogram's accumulator.
-void ToAccumulators(Storage storage, const Words& words) {
+// Rewrites each cell so that its first words are the fields of boost-histogram's accumulator.
+void ToAccumulators(const Spec& spec, const Words& words) {
+  const Storage storage = spec.storage;
+  for (size_t i = 0; IsFixed(storage) && i < words.size(); i += CellWords(storage)) {
+    RoundSums(spec, Span(words).subspan(i, CellWords(storage)), words.data() + i);
+  }
   if (!IsMean(storage)) return;
   for (size_t i = 0; i < words.size(); i += CellWords(storage)) {
     Word* field = words.data() + i;
@@ -26,8 +32,12 @@ void ToAccumulators(Storage storage, const Words& words) {
   }
 }
 
-void FromAccumulators(Storage storage, const Words& words) {
-  if (!IsMean(storage)) return;
+absl::Status FromAccumulators(const Spec& spec, const Words& words) {
+  const Storage storage = spec.storage;
+  for (size_t i = 0; IsFixed(storage) && i < words.size(); i += CellWords(storage)) {
+    BF_RETURN_IF_ERROR(ToFixedCell(spec, words.data() + i, words.data() + i));
+  }
+  if (!IsMean(storage)) return absl::OkStatus();
   for (size_t i = 0; i < words.size(); i += CellWords(storage)) {
     const Word* field = words.data() + i;
     // UHI gives a cell with no weights a variance of NaN, which must not spoil later fills.
@@ -44,6 +54,7 @@ void FromAccumulators(Storage storage, const Words& words) {
     cell[kSumWD2] = *field;
     std::copy_n(cell.begin(), CellWords(storage), words.data() + i);
   }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -59,13 +70,17 @@ nb::tuple ToPython(Histogram histogram) {
 
 void BindCells(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-  module.def("cell_words", &CellWords);
   module.def("to_accumulators", &ToAccumulators, nb::arg(), nb::arg().noconvert(), Unlocked());
-  module.def("from_accumulators", &FromAccumulators, nb::arg(), nb::arg().noconvert(), Unlocked());
+  module.def(
+      "from_accumulators",
+      [](const Spec& spec, const Words& words) {
+        Invoke([&] { return FromAccumulators(spec, words); });
+      },
+      nb::arg(), nb::arg().noconvert());
   module.def(
       "add_cells",
-      [](Storage storage, const Words& into, const Words& from) {
-        AddCells(storage, Span(into), Span(from));
+      [](const Spec& spec, const Words& into, const Words& from) {
+        AddCells(spec.storage, Span(into), Span(from));
       },
       nb::arg(), nb::arg().noconvert(), nb::arg().noconvert());
 }

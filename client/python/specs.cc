@@ -64,14 +64,21 @@ void BindSpecs(nb::module_& module) {
   BindEnums(module);
   BindAxis(module);
   nb::class_<Spec>(module, "Spec")
-      .def("__init__",
-           [](Spec* self, std::vector<Axis> axes, Storage storage, Metadata metadata) {
-             Spec spec = {std::move(axes), storage, std::move(metadata)};
-             new (self) Spec(ValueOf([&] { return Layout::Create(std::move(spec)); })->spec());
-           })
+      .def(
+          "__init__",
+          [](Spec* self, std::vector<Axis> axes, Storage storage, Metadata metadata,
+             bool reproducible, double max_weight) {
+            Spec spec = {std::move(axes), storage, std::move(metadata), reproducible, max_weight};
+            new (self) Spec(ValueOf([&] { return Layout::Create(std::move(spec)); })->spec());
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("reproducible") = false,
+          nb::arg("max_weight") = 0.0)
       .def("copy_axes", [](const Spec& self) { return self.axes; })
       .def("equals", [](const Spec& self, const Spec& other) { return self == other; })
-      .def_ro("storage", &Spec::storage)
+      .def_prop_ro("storage", [](const Spec& self) { return RoundedStorage(self.storage); })
+      .def_prop_ro("cell_words", [](const Spec& self) { return CellWords(self.storage); })
+      .def_ro("reproducible", &Spec::reproducible)
+      .def_ro("max_weight", &Spec::max_weight)
       .def_ro("metadata", &Spec::metadata);
 }
 

@@ -9,6 +9,7 @@
 
 namespace binfleet::cpu {
 
+// For the fixed storages it has been scaled.
 template <Storage kStorage>
 using WeightOf = std::conditional_t<kStorage == Storage::kInt64, int64_t, double>;
 
@@ -17,11 +18,13 @@ template <typename Visitor>
 auto VisitStorage(Storage storage, const Visitor& visit) {
   // clang-format off
   switch (storage) {
-    case Storage::kDouble: return visit.template operator()<Storage::kDouble>();
-    case Storage::kInt64:  return visit.template operator()<Storage::kInt64>();
-    case Storage::kWeight: return visit.template operator()<Storage::kWeight>();
-    case Storage::kMean:   return visit.template operator()<Storage::kMean>();
-    default:               return visit.template operator()<Storage::kWeightedMean>();
+    case Storage::kDouble:      return visit.template operator()<Storage::kDouble>();
+    case Storage::kInt64:       return visit.template operator()<Storage::kInt64>();
+    case Storage::kWeight:      return visit.template operator()<Storage::kWeight>();
+    case Storage::kMean:        return visit.template operator()<Storage::kMean>();
+    case Storage::kFixedDouble: return visit.template operator()<Storage::kFixedDouble>();
+    case Storage::kFixedWeight: return visit.template operator()<Storage::kFixedWeight>();
+    default:                    return visit.template operator()<Storage::kWeightedMean>();
   }
   // clang-format on
 }
@@ -32,6 +35,8 @@ inline void AddEntry(Word* cell, WeightOf<kStorage> weight, double sample) {
     AddSample(kStorage, cell, weight, sample);
   } else if constexpr (kStorage == Storage::kInt64) {
     cell[0] += weight;
+  } else if constexpr (IsFixed(kStorage)) {
+    FixedSums::OfWeight(weight, HasSquares(kStorage)).AddTo(cell, HasSquares(kStorage));
   } else {
     AddTo(cell[0], weight);
     if constexpr (kStorage == Storage::kWeight) AddTo(cell[1], weight * weight);

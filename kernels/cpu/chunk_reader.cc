@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/reproducible.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/cpu/tuning.h"
 
@@ -97,11 +98,21 @@ const uint64_t* ChunkReader::SpreadCells(size_t first, size_t count, const uint6
 }
 
 const void* ChunkReader::ReadWeights(size_t first, size_t count) {
+  if (IsFixed(source_.layout.storage())) return ScaleWeights(first, count);
   if (!events_.weight.present()) return nullptr;
   if (source_.layout.storage() == Storage::kInt64) {
     return Widen(events_.weight, first, count, Room(integers_, count));
   }
   return Widen(events_.weight, first, count, Room(reals_, count));
+}
+
+const double* ChunkReader::ScaleWeights(size_t first, size_t count) {
+  const double scale = WeightScale(source_.layout.spec());
+  double* scaled = Room(reals_, count);
+  const double* weights =
+      Widen(events_.weight.present() ? events_.weight : Column(1.0), first, count, scaled);
+  for (size_t i = 0; i < count; ++i) scaled[i] = weights[i] * scale;
+  return scaled;
 }
 
 const double* ChunkReader::ReadSamples(size_t first, size_t count) {

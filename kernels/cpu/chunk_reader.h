@@ -49,6 +49,7 @@ class ChunkReader {
   const uint64_t* BinRows(size_t first, size_t count);
   const uint64_t* SpreadCells(size_t first, size_t count, const uint64_t* offsets);
   const void* ReadWeights(size_t first, size_t count);
+  const double* ScaleWeights(size_t first, size_t count);
   const double* ReadSamples(size_t first, size_t count);
   const uint64_t* BasesOf(size_t row) const;
 

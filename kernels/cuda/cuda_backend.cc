@@ -28,6 +28,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
       std::shared_ptr<const Layout> layout) override {
+    if (IsFixed(layout->storage())) return absl::UnimplementedError("reproducible sums need a CPU");
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
     return NewCudaStore(*context_, *layout);
   }

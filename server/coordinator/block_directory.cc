@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/limits.h"
+#include "core/reproducible.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -102,6 +103,7 @@ absl::StatusOr<BlockDirectory::Committed> BlockDirectory::ListCommitted() const 
       committed.numbers.push_back(number);
     }
   }
+  SortLabels(spec);
   BF_ASSIGN_OR_RETURN(committed.shape.layout, Layout::Create(std::move(spec)));
   return committed;
 }

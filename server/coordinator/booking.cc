@@ -26,6 +26,10 @@ absl::StatusOr<Booked> CheckBooking(const v1::Booking& message, bool restore,
   booking.spec.metadata.erase(kVarianceKnown);  // That is for the fills to decide.
   Booked booked = {.name = booking.name};
   BF_ASSIGN_OR_RETURN(booked.layout, Layout::Create(std::move(booking.spec)));
+  const auto has_gpu = [](const Roster::Entry& worker) { return worker.member->has_gpu(); };
+  if (IsFixed(booked.layout->storage()) && std::ranges::any_of(roster.List(), has_gpu)) {
+    return absl::UnimplementedError("reproducible sums need a fleet of CPU workers");
+  }
   BF_ASSIGN_OR_RETURN(booked.placement, ChoosePlacement(booking.placement, *booked.layout, roster));
   return booked;
 }
@@ -45,7 +49,9 @@ absl::Status CheckTransformedBins(const v1::CreateBookRequest& request) {
 
 // Empty if nothing differs. Thresholds may, in a book that was restored from another machine.
 std::string Difference(const Layout& kept, const Layout& wanted) {
+  if (kept.spec().reproducible != wanted.spec().reproducible) return "the option 'reproducible'";
   if (kept.storage() != wanted.storage()) return "the storage";
+  if (kept.spec().max_weight != wanted.spec().max_weight) return "max_weight";
   if (kept.axes().size() != wanted.axes().size()) return "the number of axes";
   for (size_t i = 0; i < kept.axes().size(); ++i) {
     const Axis& a = kept.axes()[i];

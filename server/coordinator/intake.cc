@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/limits.h"
+#include "core/reproducible.h"
 #include "core/resolve.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
@@ -118,9 +119,7 @@ absl::Status Intake::AddRows(const v1::Sparse& message, const Column& indices) {
   BF_RETURN_IF_ERROR(CheckLength("weight", weight, indices.size * width));
   BF_RETURN_IF_ERROR(CheckLength("sample", sample, indices.size));
   BF_RETURN_IF_ERROR(CheckSample(layout_.storage(), sample));
-  if (layout_.storage() == Storage::kInt64) {
-    BF_RETURN_IF_ERROR(Count(WeightMagnitude(weight, indices.size * width)));
-  }
+  BF_RETURN_IF_ERROR(Count(MagnitudeOfWeights(layout_.spec(), weight, indices.size * width)));
 
   std::vector<uint64_t> cells;
   for (size_t first = 0; first < indices.size; first += ChunkRows(width)) {
@@ -166,10 +165,7 @@ absl::Status Intake::AddDense(const v1::Dense& message) {
 }
 
 absl::Status Intake::AddSums(const Sums& sums) {
-  if (layout_.storage() == Storage::kInt64) {
-    const Column values(ColumnType::kInt64, sums.words.data(), sums.words.size());
-    BF_RETURN_IF_ERROR(Count(WeightMagnitude(values, values.size)));
-  }
+  BF_RETURN_IF_ERROR(Count(MagnitudeOfCells(layout_.storage(), sums.words)));
   return router_.Route(sums);
 }
 

@@ -30,7 +30,7 @@ class Intake {
   // The memory that it holds.
   uint64_t bytes() const { return router_.bytes() + label_bytes_; }
 
-  // For Int64 storage, the sum of the weights' magnitudes.
+  // See MagnitudeOfWeights.
   uint64_t magnitude() const { return magnitude_; }
 
   bool weighted() const { return weighted_; }

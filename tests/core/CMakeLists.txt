@@ -1,3 +1,4 @@
 binfleet_test(core_test
-  SOURCES axis_test.cc layout_test.cc ledger_test.cc projection_test.cc resolve_test.cc storage_test.cc
+  SOURCES axis_test.cc fixed_point_test.cc layout_test.cc ledger_test.cc projection_test.cc
+    resolve_test.cc storage_test.cc
   LIBRARIES binfleet_core)

@@ -50,7 +50,7 @@ absl::StatusOr<LayoutPtr> ReadMessage(absl::string_view input) {
 }
 
 Json ToUhi(const LayoutPtr& layout) {
-  const std::vector<int64_t> booked_labels(layout->axes().size());
+  const std::vector<std::vector<Label>> booked_labels(layout->axes().size());
   return Describe({"book", {{"h", layout, Placement::kAuto, booked_labels}}, {{"task"}}}, 0);
 }
 

@@ -28,9 +28,9 @@ def kind_of(axis):
     return {name: {"labels": list(axis)}}
 
 
-def spec_of(histogram):
+def spec_of(histogram, **fields):
     """An axis takes its name from its metadata."""
-    spec = specs.Spec(storage=STORAGES[histogram.storage_type])
+    spec = specs.Spec(storage=STORAGES[histogram.storage_type], **fields)
     for axis in histogram.axes:
         flags = {
             f: getattr(axis.traits, f) for f in ("underflow", "overflow", "circular", "growth")
@@ -98,9 +98,9 @@ def assemble(spec, batches, expected):
 
 
 class Book:
-    def __init__(self, fleet, name, histograms, placement):
+    def __init__(self, fleet, name, histograms, placement, **fields):
         bookings = [
-            api.Booking(name=key, spec=spec_of(histogram), placement=placement)
+            api.Booking(name=key, spec=spec_of(histogram, **fields), placement=placement)
             for key, histogram in histograms.items()
         ]
         self.fleet = fleet

@@ -12,6 +12,12 @@ def test_the_example_of_the_readme_runs(run_python):
     assert run_python(block + "    assert book['jets'].sum(flow=True) == 1000\n")
 
 
+def test_the_example_of_reproducible_sums_runs(run_python):
+    page = PAGE.with_name("reproducible.md").read_text()
+    (block,) = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert run_python(block + "print('done')") == "done"
+
+
 def test_the_examples_run(run_python, device):
     blocks = re.findall(r"^```python\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
     blocks = [block for block in blocks if device != "cpu" or "cupy" not in block]

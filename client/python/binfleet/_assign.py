@@ -22,7 +22,7 @@ def box_and_cells(
         raise IndexError("assignment takes bins and plain slices, with no sum, rebin or list")
     if isinstance(value, Readable):
         value = value.to_hist()
-    cells = _cells.from_view(_to_view(spec, value), spec._core.storage)
+    cells = _cells.from_view(_to_view(spec, value), spec._core)
     shape = cells.shape[:-1]
     slices = sum(step.action is Action.slice for step in steps)
     if shape and len(shape) != slices:

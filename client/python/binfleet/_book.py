@@ -142,7 +142,9 @@ class Histogram(Fillable, Readable[Selection]):
             if axis.growth:
                 projection, _ = self._read((Term(self, (position,)),))
                 axis.labels = projection.copy_axes()[0].labels
-        return _core.Spec(axes, booked.storage, booked.metadata)
+        return _core.Spec(
+            axes, booked.storage, booked.metadata, booked.reproducible, booked.max_weight
+        )
 
     def _variances_lost(self) -> bool:
         return False  # The fleet says so in each result's metadata.

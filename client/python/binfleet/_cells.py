@@ -22,7 +22,7 @@ _PIECE = 1 << 16
 
 def shaped(spec: _core.Spec, words: Words) -> Words:
     extents = [axis.extent for axis in spec.copy_axes()]
-    return words.reshape(*extents, _core.cell_words(spec.storage))
+    return words.reshape(*extents, spec.cell_words)
 
 
 def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
@@ -36,10 +36,10 @@ def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
         if axis.nanflow:
             if axis.overflow:
                 overflow = cells[*before, -2].copy()
-                _core.add_cells(spec.storage, overflow, cells[*before, -1].copy())
+                _core.add_cells(spec, overflow, cells[*before, -1].copy())
                 cells[*before, -2] = overflow
             cells = cells[*before, :-1]
-    _core.to_accumulators(spec.storage, words)
+    _core.to_accumulators(spec, words)
 
     result: Any = hist.Hist(*map(_axes.to_hist, axes), storage=spec.storage.name)
     result.__dict__.update(_metadata.unflatten(spec.metadata))
@@ -52,13 +52,24 @@ def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
     return result  # type: ignore[no-any-return]
 
 
-def from_view(view: Any, storage: Storage) -> Words:
+def from_view(view: Any, spec: _core.Spec) -> Words:
     fields = _fields(view)
-    cells = np.zeros((*fields[0].shape, _core.cell_words(storage)), np.uint64)
+    cells = np.zeros((*fields[0].shape, spec.cell_words), np.uint64)
     for i, field in enumerate(fields):
         cells[..., i] = field.view(np.uint64)
-    _core.from_accumulators(storage, cells)
+    _core.from_accumulators(spec, cells)
     return cells
+
+
+def convert(cells: Words, source: _core.Spec, target: _core.Spec) -> Words:
+    """Takes sums to another fixed point, by way of doubles. It overwrites the cells."""
+    if source.max_weight == target.max_weight:
+        return cells
+    _core.to_accumulators(source, cells)
+    converted = np.zeros((*cells.shape[:-1], target.cell_words), np.uint64)
+    converted[..., : _field_count(source)] = cells[..., : _field_count(source)]
+    _core.from_accumulators(target, converted)
+    return converted
 
 
 def is_empty(source: Any) -> bool:
@@ -67,9 +78,13 @@ def is_empty(source: Any) -> bool:
 
 def numbers(spec: _core.Spec, words: Words) -> NDArray[Any]:
     """What the cells stand for, so that they can be compared. It overwrites the words."""
-    _core.to_accumulators(spec.storage, words)
+    _core.to_accumulators(spec, words)
     cells = shaped(spec, words).view(np.int64 if spec.storage is Storage.Int64 else np.float64)
-    return cells[..., :-1] if spec.storage in MEANS else cells
+    return cells[..., : _field_count(spec)]
+
+
+def _field_count(spec: _core.Spec) -> int:
+    return {Storage.Weight: 2, Storage.Mean: 3, Storage.WeightedMean: 4}.get(spec.storage, 1)
 
 
 def _fields(source: Any) -> list[NDArray[Any]]:

@@ -35,11 +35,14 @@ class Fleet:
         exist_ok: bool = False,
         placement: Literal["auto", "sharded", "replicated"] = "auto",
         nanflow: Iterable[str] = (),
+        reproducible: bool = False,
+        max_weight: float | None = None,
     ) -> Book:
         """Makes a book from templates by name: each a Spec or an empty hist.Hist.
 
         With `exist_ok`, a book of that name is opened if it has the same histograms. Axes that
-        `nanflow` names get a bin of their own for NaN.
+        `nanflow` names get a bin of their own for NaN. `reproducible` and `max_weight` are those of
+        a Spec, for every histogram.
         """
         if placement not in _core.Placement.__members__:
             raise ValueError(f"the placement is auto, sharded or replicated, not {placement!r}")
@@ -49,7 +52,11 @@ class Fleet:
         names = axis_names(nanflow)
         check_named(names, {axis.name for spec in specs.values() for axis in spec._axes})
         bookings = [
-            (key, spec._with_nanflow(names)._core, _core.Placement[placement])
+            (
+                key,
+                spec._with_options(names, reproducible, max_weight)._core,
+                _core.Placement[placement],
+            )
             for key, spec in specs.items()
         ]
         return self._handle(

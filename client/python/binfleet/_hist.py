@@ -31,6 +31,8 @@ class Hist(Fillable, Readable["Hist"]):
         label: str | None = None,
         metadata: Any = None,
         nanflow: Iterable[str] = (),
+        reproducible: bool = False,
+        max_weight: float | None = None,
         device: str = "cpu",
     ) -> None:
         source = axes[0] if len(axes) == 1 else None
@@ -47,7 +49,10 @@ class Hist(Fillable, Readable["Hist"]):
         check_named(names, {axis.name for axis in spec._axes})
         if cells is not None and (added := names - set(spec.nanflow)):
             cells = np.pad(cells, [(0, int(axis.name in added)) for axis in spec._axes] + [(0, 0)])
-        self.__setstate__((spec._with_nanflow(names), cells, weighted, device))
+        template = spec._with_options(names, reproducible, max_weight)
+        if cells is not None:
+            cells = _cells.convert(cells, spec._core, template._core)
+        self.__setstate__((template, cells, weighted, device))
 
     @classmethod
     def _from_uhi_(cls, data: Mapping[str, Any], /) -> Self:
@@ -109,8 +114,11 @@ class Hist(Fillable, Readable["Hist"]):
             one._read(one._terms())
             for one in (self, other if isinstance(other, Hist) else Hist(other))
         )
-        return spec.equals(other_spec) and np.array_equal(
-            _cells.numbers(spec, words), _cells.numbers(spec, other_words)
+        mine, theirs = (
+            _core.Spec(s.copy_axes(), s.storage, s.metadata) for s in (spec, other_spec)
+        )
+        return mine.equals(theirs) and np.array_equal(
+            _cells.numbers(spec, words), _cells.numbers(other_spec, other_words)
         )
 
     def __iadd__(self, other: Readable[Any]) -> Hist:
@@ -180,7 +188,7 @@ def _read_contents(terms: Terms) -> tuple[Spec, _cells.Words, bool]:
     core, words = terms[0].source._read(terms)
     metadata = dict(core.metadata)
     weighted = not metadata.pop("_variance_known", True) or _terms.variances_lost(terms)
-    spec = _core.Spec(core.copy_axes(), core.storage, metadata)
+    spec = _core.Spec(core.copy_axes(), core.storage, metadata, core.reproducible, core.max_weight)
     return Spec._wrap(spec), _cells.shaped(core, words), weighted
 
 
@@ -192,7 +200,7 @@ def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:
         return _read_contents(source._terms())
     spec = Spec._of_hist(source)
     view = source.view(flow=True)
-    cells = None if _cells.is_empty(source) else _cells.from_view(view, spec._core.storage)
+    cells = None if _cells.is_empty(source) else _cells.from_view(view, spec._core)
     return spec, cells, not source._variance_known
 
 

@@ -15,7 +15,9 @@ _STORAGES = {storage.name: storage for storage in _core.Storage} | {
 class Spec:
     """Axes, a storage and metadata, given as to hist.Hist. It allocates no cells.
 
-    The axes that `nanflow` names get a bin of their own for NaN.
+    The axes that `nanflow` names get a bin of their own for NaN. A `reproducible` histogram has
+    the same bits whatever the order of its fills, and refuses weights beyond `max_weight`, which is
+    1e6 by default.
     """
 
     __slots__ = ("_axes", "_core")
@@ -28,19 +30,33 @@ class Spec:
         label: str | None = None,
         metadata: Any = None,
         nanflow: Iterable[str] = (),
+        reproducible: bool = False,
+        max_weight: float | None = None,
     ) -> None:
         attributes = {"name": name, "label": label, "metadata": metadata}
-        self._describe(axes, storage, attributes, nanflow)
+        self._describe(axes, storage, attributes, nanflow, reproducible, max_weight)
 
     def _describe(
-        self, axes: Iterable[Any], storage: Any, attributes: dict[str, Any], nanflow: Iterable[str]
+        self,
+        axes: Iterable[Any],
+        storage: Any,
+        attributes: dict[str, Any],
+        nanflow: Iterable[str],
+        reproducible: bool = False,
+        max_weight: float | None = None,
     ) -> None:
         made = [_axes.from_hist(axis, position) for position, axis in enumerate(axes)]
         names = axis_names(nanflow)
         check_named(names, {axis.name for axis in made})
         for axis in made:
             axis.nanflow = axis.name in names
-        self._core = _core.Spec(made, _storage(storage), _metadata.flatten(attributes))
+        self._core = _core.Spec(
+            made,
+            _storage(storage),
+            _metadata.flatten(attributes),
+            bool(reproducible),
+            _max_weight(max_weight),
+        )
         self._axes = self._core.copy_axes()
 
     @classmethod
@@ -55,14 +71,20 @@ class Spec:
         spec._describe(source.axes, source.storage_type, source.__dict__, ())
         return spec
 
-    def _with_nanflow(self, names: set[str]) -> Self:
-        """Names that no axis has are passed over."""
-        if not names:
+    def _with_options(
+        self, nanflow: set[str], reproducible: bool, max_weight: float | None
+    ) -> Self:
+        """Adds to those that it has. Names that no axis has are passed over."""
+        if not nanflow and not reproducible and max_weight is None:
             return self
         axes = self._core.copy_axes()
         for axis in axes:
-            axis.nanflow |= axis.name in names
-        return self._wrap(_core.Spec(axes, self._core.storage, self._core.metadata))
+            axis.nanflow |= axis.name in nanflow
+        reproducible = bool(reproducible) or self.reproducible
+        limit = _max_weight(self.max_weight if max_weight is None else max_weight)
+        return self._wrap(
+            _core.Spec(axes, self._core.storage, self._core.metadata, reproducible, limit)
+        )
 
     def _position(self, axis: str | int) -> int:
         return _indices.position([known.name for known in self._axes], axis)
@@ -84,12 +106,22 @@ class Spec:
     def nanflow(self) -> tuple[str, ...]:
         return tuple(axis.name for axis in self._axes if axis.nanflow)
 
+    @property
+    def reproducible(self) -> bool:
+        return self._core.reproducible
+
+    @property
+    def max_weight(self) -> float | None:
+        """None unless the sums are in fixed point."""
+        return self._core.max_weight or None
+
     def __eq__(self, other: object) -> bool:
         return self._core.equals(other._core) if isinstance(other, Spec) else NotImplemented
 
     def __getstate__(self) -> tuple[Any, ...]:
         attributes = _metadata.unflatten(self._core.metadata)
-        return tuple(self.axes), self._core.storage.name, attributes, self.nanflow
+        options = self.nanflow, self.reproducible, self.max_weight
+        return tuple(self.axes), self._core.storage.name, attributes, *options
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._describe(*state)
@@ -98,6 +130,10 @@ class Spec:
         parts = [*map(repr, self.axes), f"storage={self._core.storage.name}()"]
         if self.nanflow:
             parts.append(f"nanflow={self.nanflow}")
+        if self.reproducible:
+            parts.append("reproducible=True")
+        if self.max_weight:
+            parts.append(f"max_weight={self.max_weight}")
         return f"Spec({', '.join(parts)})"
 
 
@@ -110,6 +146,13 @@ def _storage(storage: Any) -> _core.Storage:
         if name.lower() == wanted.lower():
             return known
     raise TypeError(f"the storage is one of {', '.join(_STORAGES)}, not {wanted}")
+
+
+def _max_weight(given: float | None) -> float:
+    """The core takes 0 for the default."""
+    if given is not None and not given > 0:
+        raise ValueError(f"max_weight must be positive, not {given}")
+    return float(given or 0)
 
 
 def axis_names(names: Iterable[str]) -> set[str]:
