@@ -26,6 +26,7 @@ class Process {
   // Waits for the line "ready HOST:PORT", and returns the address.
   absl::StatusOr<std::string> AwaitReady();
 
+  pid_t pid() const { return pid_; }
   bool Running();
   void Signal(int signal);
 

@@ -1,5 +1,6 @@
 #include "server/lifetime.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -15,6 +16,11 @@ Lifetime::Lifetime(pid_t parent) : parent_(parent) {
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
   std::signal(SIGPIPE, SIG_IGN);  // Whoever read the log may leave first.
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on files' sizes is then an error like a full disk.
+  // Each client takes a descriptor, and the usual soft limit is 1,024.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
 }
 
 bool Lifetime::Sleep(absl::Duration duration) {

@@ -1,0 +1,3 @@
+add_executable(durability_bench durability_bench.cc)
+target_link_libraries(durability_bench PRIVATE binfleet_client)
+add_dependencies(durability_bench binfleetd)
