@@ -246,3 +246,15 @@ def test_a_total_that_could_wrap_is_refused():
     assert h.sum().value == -(2**34)
     with pytest.raises(ValueError, match=r"2\^35 times max_weight"):
         h += h
+
+
+def test_a_restart_and_a_drain_keep_every_bit(tmp_path):
+    rows = make_rows()
+    with binfleet.local(workers=2, device="cpu", data_dir=tmp_path) as fleet:
+        book = fleet.book("b", {"h": template(20_000)}, reproducible=True)
+        book["h"].fill(**part(rows, slice(ROWS // 2)))
+    with binfleet.local(workers=2, device="cpu", data_dir=tmp_path) as fleet:
+        fullest = max(fleet.status().workers, key=lambda worker: worker.memory_used)
+        assert fleet.drain(fullest.id) > 0
+        fleet["b"]["h"].fill(**part(rows, slice(ROWS // 2, None)))
+        assert_exact(fleet["b"]["h"].to_hist(), rows)
