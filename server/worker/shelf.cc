@@ -70,7 +70,9 @@ absl::StatusOr<wire::ApplyResponse> Shelf::Apply(const wire::ApplyRequest& reque
 
 absl::StatusOr<Place> Shelf::Save(BookNumber book, const KeepWaiting& wait) {
   std::optional<absl::MutexLock> between_requests(&apply_mutex_);
+  spdlog::debug("a checkpoint of book {} begins", book);
   absl::StatusOr<Place> saved = ShareOf(book)->Save([&] { between_requests.reset(); }, wait);
+  spdlog::debug("a checkpoint of book {} ends: {}", book, saved.status().ToString());
   // The coordinator would take the code of a failing disk for a failing network.
   if (!absl::IsUnavailable(saved.status())) return saved;
   return absl::InternalError(saved.status().message());

@@ -72,10 +72,13 @@ absl::StatusOr<std::unique_ptr<Scratch>> Stay::SumWindow(const wire::CollectRequ
   if (communicator_ == nullptr || request.communicator() != communicator_number_) {
     return absl::FailedPreconditionError("this worker has not joined the communicator");
   }
+  spdlog::debug("an all-reduce begins");
   if (absl::Status status = communicator_->AllReduce(*cells, WaitForRanks(wait)); !status.ok()) {
     communicator_.reset();
+    spdlog::info("an all-reduce was aborted: {}", status.ToString());
     return status;
   }
+  spdlog::debug("an all-reduce ends");
   if (rank_ != 0) cells.reset();
   return cells;
 }
