@@ -40,11 +40,6 @@ absl::Status Connection::Retry(const std::function<absl::Status()>& attempt,
   std::optional<absl::Time> first_failure;
   while (true) {
     absl::Status status = attempt();
-    if (absl::IsCancelled(status) && status.message() == "Cancelled on the server side") {
-      return absl::CancelledError(
-          "the fleet ended the call: it is stopping, or this client stalled for longer than its "
-          "--task-timeout or --read-timeout");
-    }
     if (!absl::IsUnavailable(status)) return status;
     if (TlsRefused(status)) {
       return absl::UnauthenticatedError(absl::StrCat(

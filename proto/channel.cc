@@ -125,6 +125,16 @@ grpc::ByteBuffer Borrow(const Packet& packet) {
   return {&slice, 1};
 }
 
+// gRPC cancels the calls of a server that stops. To the caller that is a broken connection.
+absl::Status FromPeer(const grpc::Status& status) {
+  if (status.error_code() == grpc::StatusCode::CANCELLED) {
+    return absl::UnavailableError(
+        "it ended the call: it is stopping, or the caller stalled for longer than --task-timeout "
+        "or --read-timeout");
+  }
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
 }  // namespace
 
 Packet Pack(const google::protobuf::MessageLite& message) {
@@ -202,8 +212,7 @@ class Call::Impl {
       grpc::Status status;
       stream_->Finish(&status, this);
       Await();
-      result_ =
-          absl::Status(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+      result_ = FromPeer(status);
     }
     return aborted_.ok() ? *result_ : aborted_;
   }
