@@ -72,7 +72,11 @@ class Runtime {
   Lease BeginCall(const Channel* owner, const std::string& service) {
     const std::lock_guard lock(mutex_);
     std::shared_ptr<grpc::Channel>& channel = channels_[owner];
-    if (channel == nullptr) channel = Open(*owner, service);
+    // A channel that has failed to connect refuses calls until gRPC next polls it, which in a
+    // client is every five seconds. The callers pace their attempts, so each gets a real one.
+    if (channel == nullptr || channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+      channel = Open(*owner, service);
+    }
     ++calls_;
     return {std::unique_ptr<Runtime, EndCall>(this), channel};
   }
