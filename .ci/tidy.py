@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,7 +22,7 @@ CLEAN = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "binf
 
 @functools.cache
 def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
 @functools.cache
@@ -38,6 +39,13 @@ def inputs(build: Path, command: str) -> list[Path]:
     if not heading.endswith("(VALID)"):
         sys.exit(f"{target} is not built")
     return [build / path.strip() for path in paths]
+
+
+def sources_in(unit: Path) -> list[Path]:
+    """The files that CMake has joined in a unity build, or else the file itself."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.*)"', unit.read_text())]
 
 
 def is_clean(build: Path, source: Path, command: str) -> bool:
@@ -65,14 +73,16 @@ def main() -> int:
 
     entries = json.loads((args.build / "compile_commands.json").read_text())
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
-    built = [source for source in args.sources if source.resolve() in commands]
-    for source in sorted(set(args.sources) - set(built)):
-        print(f"skipped {source}, which this build does not compile")
+    unit_of = {source: unit for unit in commands for source in sources_in(unit)}
+    for source in args.sources:
+        if source.resolve() not in unit_of:
+            print(f"skipped {source}, which this build does not compile")
+    built = sorted({unit_of[path] for path in map(Path.resolve, args.sources) if path in unit_of})
 
     CLEAN.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
-        clean = sum(pool.map(lambda s: is_clean(args.build, s, commands[s.resolve()]), built))
-    print(f"{clean} of {len(built)} files are clean")
+        clean = sum(pool.map(lambda s: is_clean(args.build, s, commands[s]), built))
+    print(f"{clean} of {len(built)} translation units are clean")
     return 0 if clean == len(built) else 1
 
 

@@ -21,26 +21,7 @@ if(BINFLEET_SANITIZE STREQUAL "thread")
   link_libraries(binfleet_tsan)
 endif()
 
-# Most of the time of an unoptimised build goes on headers. Only these builds precompile them,
-# since that hides a missing include, and clang-tidy cannot read what GCC has precompiled.
-add_compile_options("SHELL:-Xclang -fno-pch-timestamp")  # For ccache.
 function(binfleet_speed_up)
-  set(common <algorithm> <filesystem> <functional> <map> <memory> <span> <string> <thread> <vector>
-    <absl/container/flat_hash_map.h> <absl/status/statusor.h> <absl/strings/str_cat.h>
-    <absl/strings/str_format.h> <absl/synchronization/mutex.h>)
-  set(grpc <grpcpp/grpcpp.h> <google/protobuf/message.h> <google/protobuf/wire_format.h>)
-  set(api ${grpc} <binfleet/v1/fleet.grpc.pb.h>)
-  set(binfleet_proto ${grpc})
-  set(binfleet_server ${api} <binfleet/worker/v1/worker.grpc.pb.h> <spdlog/spdlog.h>)
-  set(binfleet_client ${api})
-  set(binfleet_formats <nlohmann/json.hpp>)
-  set(core_test <gmock/gmock.h>)
-  set(kernels_test <gmock/gmock.h>)
-  set(fleet_test <gmock/gmock.h>)
-  foreach(target binfleet_core binfleet_kernels binfleet_proto binfleet_server binfleet_client
-                 binfleet_formats core_test kernels_test fleet_test)
-    target_precompile_headers(${target} PRIVATE ${common} ${${target}})
-  endforeach()
   # These go through millions of rows and cells in the tests.
   foreach(target binfleet_core binfleet_kernels binfleet_kernels_reference)
     target_compile_options(${target} PRIVATE -O1 -fno-sanitize-address-outline-instrumentation)

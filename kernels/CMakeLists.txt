@@ -1,5 +1,7 @@
 add_library(binfleet_kernels device.cc projecting.cc)
 target_link_libraries(binfleet_kernels PUBLIC binfleet_core)
+# Its files are light on headers, and what is inlined into a hot loop should not depend on others.
+set_target_properties(binfleet_kernels PROPERTIES UNITY_BUILD OFF)
 
 add_subdirectory(cpu)
 if(BINFLEET_CUDA)

@@ -12,7 +12,7 @@
 namespace binfleet {
 namespace {
 
-constexpr size_t kPieceBytes = size_t{8} << 20;
+constexpr size_t kMoveBytes = size_t{8} << 20;
 // For tasks that were open before, and may have routed to the worker. Later they are sent again.
 constexpr absl::Duration kOpenTasksGrace = absl::Seconds(30);
 
@@ -62,7 +62,7 @@ class Mover {
  private:
   absl::Status MoveHistogram(KeptBook& book, KeptHistogram& histogram,
                              std::span<const uint64_t> tiles) {
-    const size_t step = kPieceBytes / histogram.layout->tile_bytes();
+    const size_t step = kMoveBytes / histogram.layout->tile_bytes();
     for (size_t first = 0; first < tiles.size(); first += step) {
       BF_RETURN_IF_ERROR(
           MovePiece(book, histogram, tiles.subspan(first, std::min(step, tiles.size() - first))));

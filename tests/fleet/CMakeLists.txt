@@ -1,6 +1,7 @@
 binfleet_test(fleet_test
   SOURCES
     cutting_proxy.cc
+    durable_test.cc
     fleet_fixture.cc
     numbers_test.cc
     reads_test.cc

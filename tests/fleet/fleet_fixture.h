@@ -25,6 +25,7 @@ class FleetTest : public testing::TestWithParam<const char*> {
                 const std::string& name = "book");  // With one histogram, "h".
   FleetStatus Status() const;
 
+  void Stop() { processes_.reset(); }
   LocalFleet& processes() { return *processes_; }
 
  private:

@@ -37,6 +37,8 @@ class BackendTest : public testing::TestWithParam<BackendChoice> {
   RandomInput input_{1};
 };
 
+inline Axis Bins(int64_t bins) { return Axis::Regular("", bins, -3, 3); }
+
 std::shared_ptr<const Layout> MakeLayout(std::vector<Axis> axes, Storage storage);
 
 // The tiles that hold cells 0..cells-1.

@@ -6,8 +6,6 @@
 namespace binfleet {
 namespace {
 
-Axis Bins(int64_t bins) { return Axis::Regular("", bins, -3, 3); }
-
 Axis WithoutFlow(Axis axis) {
   axis.underflow = axis.overflow = false;
   return axis;

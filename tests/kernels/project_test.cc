@@ -6,8 +6,6 @@
 namespace binfleet {
 namespace {
 
-Axis Bins(int64_t bins) { return Axis::Regular("", bins, -3, 3); }
-
 // Keeps the fixed axes whose bits are set, in a result of one block. Returns its size.
 uint64_t KeepAxes(const Layout& layout, unsigned keep, Projection& projection) {
   projection.axes.resize(layout.binners().size());
