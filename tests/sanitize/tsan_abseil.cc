@@ -67,6 +67,8 @@ WRAP(_ZN4absl7debian35Mutex4LockEv, void, (Mutex* m), (m), Locks(m, kWriter))
 WRAP(_ZN4absl7debian35Mutex6UnlockEv, void, (Mutex* m), (m), Unlocks(m, kWriter))
 WRAP(_ZN4absl7debian35Mutex10ReaderLockEv, void, (Mutex* m), (m), Locks(m, kReader))
 WRAP(_ZN4absl7debian35Mutex12ReaderUnlockEv, void, (Mutex* m), (m), Unlocks(m, kReader))
+WRAP(_ZN4absl7debian319ReleasableMutexLock7ReleaseEv,  // Its one member is the mutex.
+     void, (Mutex** lock), (lock), Unlocks(*lock, kWriter))
 WRAP(_ZN4absl7debian35Mutex8LockWhenERKNS0_9ConditionE,
      void, (Mutex* m, const Condition& c), (m, c), Locks(m, kWriter))
 WRAP(_ZN4absl7debian35Mutex19LockWhenWithTimeoutERKNS0_9ConditionENS0_8DurationE,
