@@ -49,6 +49,8 @@ void Coalesce(wire::ApplyRequest& request) {
   auto& changes = *request.mutable_changes();
   std::map<decltype(FormOf(changes[0])), wire::Change*> latest;
   for (wire::Change& change : changes) {
+    // Cells that have moved to another worker must not be added again behind their removal.
+    if (change.has_clear() || change.has_close()) latest.clear();
     if (!(change.has_entries() || change.has_sums()) || change.ByteSizeLong() > kSmallBytes)
       continue;
     wire::Change*& earlier = latest[FormOf(change)];

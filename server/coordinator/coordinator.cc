@@ -57,7 +57,8 @@ absl::Duration Coordinator::Patience(bool has_deadline) const {
 }
 
 ReadContext Coordinator::ForReading(KeepWaiting wait, bool has_deadline) {
-  return {roster, merger, std::move(wait), Patience(has_deadline)};
+  return {roster, merger, std::move(wait), Patience(has_deadline),
+          absl::Seconds(options.read_timeout_seconds)};
 }
 
 KeepWaiting Coordinator::ForFilling(KeepWaiting wait, bool has_deadline) const {

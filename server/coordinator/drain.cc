@@ -31,11 +31,12 @@ absl::Status CheckRoom(WorkerId worker, const Roster& roster, const Catalog& cat
   uint64_t free = 0;
   bool others = false;
   for (const Roster::Entry& other : roster.List()) {
-    if (other.draining()) continue;
+    if (other.draining() || other.away()) continue;
     others = true;
     free += other.free();
   }
-  if (any && !others) return absl::FailedPreconditionError("no other worker could take its cells");
+  if (any && !others)
+    return absl::FailedPreconditionError("no other worker is there to take its cells");
   if (needed <= free) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("its ranges take ", FormatBytes(needed),
                                                    ", and the other workers have ",
@@ -54,7 +55,9 @@ class Mover {
     // Earlier reads hold these changes back for as long as they need the worker.
     BF_ASSIGN_OR_RETURN(Cut cut, book.HoldCells());
     if (!cut.latest.contains(worker_)) return absl::OkStatus();
-    return Reading(book, std::move(cut), context_).Await({worker_});
+    BF_RETURN_IF_ERROR(Reading(book, std::move(cut), context_).Await({worker_}));
+    book.RefundClosed(worker_);
+    return absl::OkStatus();
   }
 
   uint64_t moved_bytes() const { return moved_bytes_; }
@@ -87,6 +90,10 @@ class Mover {
     Router router(histogram);
     BF_RETURN_IF_ERROR(router.StartBatch());
     BF_RETURN_IF_ERROR(router.Route(Sums{runs, words_}));
+    // Fills may go to a worker that is away. Cells that are safe must not: it may never return.
+    for (const Parcel& parcel : router.parcels()) {
+      BF_RETURN_IF_ERROR(context_.roster.FindPresent(parcel.worker).status());
+    }
     wire::Change clear;
     *clear.mutable_clear() = ToProto(tiles);
     BF_RETURN_IF_ERROR(book.Move(router, worker_, std::move(clear)));

@@ -1,5 +1,6 @@
 #include "server/coordinator/journal.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/status.h"
@@ -40,6 +41,18 @@ Journal::Hold::~Hold() {
 
 absl::Status Journal::Hold::Await(WorkerId worker, const KeepWaiting& wait) const {
   return journal_.AwaitApplied(worker, book_, position_, wait);
+}
+
+absl::Status Journal::Hold::CheckHarmless(absl::Duration limit) const {
+  const Archive* archive = journal_.archive_;
+  if (archive == nullptr || std::min(archive->FullFor(), absl::Now() - made_) < limit) {
+    return absl::OkStatus();
+  }
+  const absl::MutexLock lock(&journal_.mutex_);
+  if (!journal_.book_bytes_.contains(book_)) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      "this read has kept the journal at the coordinator's --journal-limit for longer than its "
+      "--read-timeout; read faster or while nothing fills, or raise the limit");
 }
 
 Journal::Pause::Pause(Journal& journal, WorkerId worker, BookNumber book)

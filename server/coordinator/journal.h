@@ -44,9 +44,14 @@ class Journal {
     // Waits until the worker has applied the book's earlier changes, or has been removed.
     absl::Status Await(WorkerId worker, const KeepWaiting& wait) const;
 
+    // Fails once it has kept changes from the workers while the archive was full for `limit`. No
+    // checkpoint can pass a hold, so by then it is stopping the fills of every book.
+    absl::Status CheckHarmless(absl::Duration limit) const;
+
    private:
     Journal& journal_;
     const BookNumber book_;
+    const absl::Time made_ = absl::Now();
     uint64_t position_;
   };
 

@@ -289,6 +289,11 @@ absl::Status KeptBook::Move(Router& router, WorkerId from, wire::Change change) 
   return journal_.Sync();
 }
 
+void KeptBook::RefundClosed(WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  shares_.RefundClosed(worker);
+}
+
 KeptBook::Loss KeptBook::LoseWorker(WorkerId worker, const std::string& cause) {
   Vacate(worker);
   const absl::MutexLock lock(&mutex_);

@@ -89,6 +89,7 @@ class KeptBook {
   absl::StatusOr<Cut> HoldCells();                             // A cut with no histograms.
   // Adds the router's cells, and in the same step has `from` apply `change`, which removes them.
   absl::Status Move(Router& router, WorkerId from, wire::Change change);
+  void RefundClosed(WorkerId worker);  // Once it has applied those changes.
 
   // Call it after the worker has left the roster, and before it leaves the journal. If the worker
   // had cells, the book is damaged from that moment. Neither this nor Damage is recorded.

@@ -75,6 +75,7 @@ class ResultReader {
   }
 
   absl::Status Send(v1::Batch batch) const {
+    BF_RETURN_IF_ERROR(reading_.CheckHold());
     v1::ReadResponse response;
     batch.set_histogram(terms_[0].selection.histogram);
     *response.mutable_batch() = std::move(batch);

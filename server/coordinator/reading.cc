@@ -102,6 +102,7 @@ absl::StatusOr<bool> Reading::AllReduce(const Job& job, std::span<Word> sum) con
 absl::Status Reading::Persist(const Job& job, absl::Duration patience, Attempt attempt) const {
   absl::Time give_up = absl::InfiniteFuture();
   while (true) {
+    BF_RETURN_IF_ERROR(CheckHold());
     const absl::StatusOr<Merger::Job> merge = Prepare(job);
     absl::Status status = merge.status();
     if (merge.ok()) {

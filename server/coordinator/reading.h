@@ -19,7 +19,8 @@ struct ReadContext {
   const Roster& roster;
   Merger& merger;
   KeepWaiting wait;
-  absl::Duration patience;  // With a worker that is away.
+  absl::Duration patience;    // With a worker that is away.
+  absl::Duration hold_limit;  // See Journal::Hold::CheckHarmless.
 };
 
 // A book that is held for one read. A worker that restarts meanwhile comes back to the same cut, so
@@ -31,6 +32,9 @@ class Reading {
                                                        const ReadContext& context);
 
   Reading(KeptBook& book, Cut cut, const ReadContext& context);
+
+  // Fails if the read must end, however its client gets on.
+  absl::Status CheckHold() const { return cut_.hold->CheckHarmless(context_.hold_limit); }
 
   // Waits for the workers to reach the cut.
   absl::Status Await(const std::vector<WorkerId>& workers) const;

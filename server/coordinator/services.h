@@ -74,7 +74,12 @@ class FleetService final : public Service {
   }
 
   absl::StatusOr<v1::FillResponse> Fill(const Rpc& rpc, const Receive<v1::FillRequest>& receive) {
-    return coordinator_.staging.RunTask(receive,
+    v1::FillRequest first;
+    receive(first);  // It has arrived already.
+    if (first.task().restore() != v1::Task::RESTORE_NONE) {
+      BF_RETURN_IF_ERROR(rpc.caller().Require(Right::kAdmin, first.task().book().name()));
+    }
+    return coordinator_.staging.RunTask(std::move(first), receive,
                                         coordinator_.ForFilling(rpc.wait(), rpc.has_deadline()));
   }
 

@@ -57,8 +57,12 @@ absl::Status Shares::Move(Router& router, WorkerId from, wire::Change change) {
   Deliveries deliveries;
   Add(std::move(change), deliveries[from]);
   BF_RETURN_IF_ERROR(Append(std::move(entry), std::array{&router}, std::move(deliveries)));
-  if (closes) roster_.Refund(from, shares_[histogram].extract(from).mapped().bytes);
+  if (closes) closed_bytes_[from] += shares_[histogram].extract(from).mapped().bytes;
   return absl::OkStatus();
+}
+
+void Shares::RefundClosed(WorkerId worker) {
+  roster_.Refund(worker, std::exchange(closed_bytes_[worker], 0));
 }
 
 void Shares::Add(wire::Change change, Delivery& delivery) const {
@@ -132,6 +136,7 @@ absl::StatusOr<uint64_t> Shares::Drop(disk::Entry entry) {
   for (const auto& [worker, place] : latest_) workers.insert(worker);
   // The drop comes first in the journal, so whoever takes the memory next finds it free.
   BF_ASSIGN_OR_RETURN(const uint64_t position, journal_.AppendRemoval(std::move(entry), workers));
+  for (const WorkerId worker : workers) RefundClosed(worker);
   for (std::map<WorkerId, Share>& shares : shares_) {
     for (const auto& [worker, share] : std::exchange(shares, {}))
       roster_.Refund(worker, share.bytes);

@@ -36,8 +36,9 @@ class Shares {
   // Reserves the tiles that the routers' parcels need, and appends them with the commit.
   absl::Status Deliver(const disk::Commit& commit, std::span<Router* const> routers);
 
-  // As KeptBook::Move.
+  // As KeptBook's. A share that is closed stays charged, since a read may hold that change back.
   absl::Status Move(Router& router, WorkerId from, wire::Change change);
+  void RefundClosed(WorkerId worker);
 
   // Returns whether the worker had a share.
   bool Forget(WorkerId worker);
@@ -54,6 +55,7 @@ class Shares {
   Journal& journal_;
   std::vector<std::map<WorkerId, Share>> shares_;
   std::map<WorkerId, Place> latest_;
+  std::map<WorkerId, uint64_t> closed_bytes_;
 };
 
 }  // namespace binfleet

@@ -111,10 +111,9 @@ absl::Status Staging::AwaitOpenTasks(const KeepWaiting& wait) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::FillResponse> Staging::RunTask(const Source& source, const KeepWaiting& wait) {
+absl::StatusOr<v1::FillResponse> Staging::RunTask(v1::FillRequest request, const Source& source,
+                                                  const KeepWaiting& wait) {
   if (closed_) return absl::UnavailableError("the coordinator is stopping");
-  v1::FillRequest request;
-  if (!source(request)) return NoCommit();
   if (!request.has_task()) return Invalid("the first message of a fill needs its task");
   BF_ASSIGN_OR_RETURN(const Opening opening, OpeningOf(request.task()));
   BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.task().book()));

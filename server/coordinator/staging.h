@@ -22,8 +22,9 @@ class Staging {
 
   Staging(const Catalog& catalog, const Journal& journal, uint64_t byte_limit);
 
-  // `wait` is polled while the journal has no room.
-  absl::StatusOr<v1::FillResponse> RunTask(const Source& source, const KeepWaiting& wait);
+  // `request` is the first message. `wait` is polled while the journal has no room.
+  absl::StatusOr<v1::FillResponse> RunTask(v1::FillRequest request, const Source& source,
+                                           const KeepWaiting& wait);
 
   // Waits for the tasks that are open now to end.
   absl::Status AwaitOpenTasks(const KeepWaiting& wait) const;

@@ -12,6 +12,18 @@ namespace {
 
 constexpr char kIdentityName[] = "identity";
 
+// A spare file holds the room that this needs, so that a worker whose disk is full can still join,
+// be read and be drained.
+absl::Status SaveIdentity(Directory& directory, const disk::Identity& identity) {
+  constexpr char kSpareName[] = "spare";
+  constexpr uint64_t kSpareBytes = 64 << 10;
+  BF_RETURN_IF_ERROR(directory.Remove(kSpareName));
+  BF_RETURN_IF_ERROR(ReplaceFile(directory, kIdentityName, kIdentityName, identity));
+  const auto spare = directory.Open(kSpareName, Directory::Mode::kCreate);
+  if (spare.ok()) (*spare)->Allocate(0, kSpareBytes).IgnoreError();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<disk::Identity> OpenIdentity(Directory* directory) {
@@ -23,7 +35,7 @@ absl::StatusOr<disk::Identity> OpenIdentity(Directory* directory) {
   if (!absl::IsNotFound(status)) return status;
   BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, Checkpoint::List(*directory));
   if (!books.empty()) return absl::DataLossError(directory->PathOf(kIdentityName) + " is missing");
-  BF_RETURN_IF_ERROR(ReplaceFile(*directory, kIdentityName, kIdentityName, identity));
+  BF_RETURN_IF_ERROR(SaveIdentity(*directory, identity));
   return identity;
 }
 
@@ -74,9 +86,7 @@ absl::Status Registration::Register() {
   dismissed_ = !welcome.has_membership();
   if (dismissed_) return absl::OkStatus();
   *identity_.mutable_served() = welcome.membership();
-  if (directory_ != nullptr) {
-    BF_RETURN_IF_ERROR(ReplaceFile(*directory_, kIdentityName, kIdentityName, identity_));
-  }
+  if (directory_ != nullptr) BF_RETURN_IF_ERROR(SaveIdentity(*directory_, identity_));
   membership_ = welcome.membership();
   service_.Begin(*membership_);
   const wire::Profile& profile = request_.profile();

@@ -124,6 +124,9 @@ def test_a_restore_takes_admin(secured):
     request = booking("a-restored") | {"restore": True}
     for name, expected in ("fill", "PERMISSION_DENIED"), ("a-admin", "OK"):
         assert outcome(secured.channel, "CreateBook", request, secured.token(name))[0] == expected
+    last = {"task": named("a-restored") | {"restore": "RESTORE_LAST"}, "commit": True}
+    for name, expected in ("fill", "PERMISSION_DENIED"), ("a-admin", "OK"):
+        assert outcome(secured.channel, "Fill", last, secured.token(name))[0] == expected
 
 
 def test_a_stranger_is_refused_before_a_request_is_read(secured, silence):

@@ -4,6 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
+import hist
 import pytest
 from cluster import QUICK, Twin
 from daemons import WAIT_SECONDS, eventually
@@ -80,6 +81,38 @@ def test_a_drain_that_is_cut_short_loses_nothing(start):
     twin.run(3).check()
     cluster.fleet.drain(1)
     twin.check()
+
+
+def test_cells_do_not_move_to_a_worker_that_is_away(start):
+    cluster = start(workers=1)
+    twin = Twin(cluster.fleet).run()
+    cluster.start(2)
+    cluster.stop(2, how=signal.SIGTERM)
+    with pytest.raises(binfleet.Error, match="no other worker"):
+        cluster.fleet.drain(1)
+    assert cluster.fleet.retire(2) == []
+    twin.check()
+
+
+def test_cells_that_have_moved_do_not_come_back_with_a_replay(start):
+    cluster = start(workers=1)
+    template = {"h": hist.Hist(hist.axis.Integer(0, 4))}
+    moved = cluster.fleet.book("a", template)["h"]
+    moved.fill([0])
+    # The drain moves "a", and then finds no room for a replica of "b".
+    large = {"h": hist.Hist(hist.axis.Integer(0, 100_000))}
+    cluster.fleet.book("b", large, placement="replicated")["h"].fill(range(100_000))
+    cluster.memory = "100KiB"
+    cluster.start(2)
+    with pytest.raises(binfleet.Error, match="does not fit"):
+        cluster.fleet.drain(1)
+    for _ in range(2):  # One on each worker.
+        moved.fill([0])
+    assert moved.values()[0] == 3
+    cluster.stop(1)
+    cluster.memory = "256MiB"
+    cluster.start(1)
+    assert moved.values()[0] == 3
 
 
 def test_retiring_names_the_books_that_are_lost(start):

@@ -53,6 +53,7 @@ def test_a_worker_with_a_full_disk_says_so_and_loses_nothing(start, small_disk, 
     twin.run()
     eventually(lambda: "No space left" in cluster.worker(1).checkpoint_error)
     assert "worker 1 cannot make a checkpoint" in cluster.cli("status")
+    cluster.restart_all()
     twin.run().check()
     ballast.unlink()
     cluster.await_checkpoints()

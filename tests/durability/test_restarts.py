@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from cluster import QUICK, TILE, Twin
 from daemons import eventually, outcome
+from daemons import start as start_call
 
 import binfleet
 
@@ -114,6 +116,34 @@ def test_the_journal_stays_within_its_limit(start):
         assert cluster.fleet.status().journal_bytes < 1.1 * limit
     cluster.restart_all()
     assert sum(path.stat().st_size for path in cluster.folder(0).glob("*.journal")) < 1.1 * limit
+    twin.check()
+
+
+def test_a_slow_read_does_not_keep_the_journal_full(start):
+    cluster = start("--journal-limit", "256KiB", "--read-timeout", "1", workers=1)
+    h = cluster.fleet.book("slow", {"h": hist.Hist(hist.axis.Integer(0, 200 * TILE))})["h"]
+    h.fill(np.arange(200 * TILE))
+    twin = Twin(cluster.fleet)
+
+    def fill():
+        for _ in range(30):
+            h.fill([0])
+            twin.run(rows=2000)
+
+    small_window = [("grpc.http2.bdp_probe", 0)]
+    with (
+        grpc.insecure_channel(cluster.address, small_window) as channel,
+        ThreadPoolExecutor() as pool,
+    ):
+        reading = start_call(
+            channel, "Read", [{"book": {"name": "slow"}, "selections": [{"histogram": "h"}] * 100}]
+        )
+        next(reading)
+        filling = pool.submit(fill)
+        with pytest.raises(grpc.RpcError, match="--journal-limit"):  # noqa: PT012
+            for _ in reading:
+                time.sleep(0.1)
+        filling.result()
     twin.check()
 
 

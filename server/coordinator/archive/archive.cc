@@ -45,13 +45,25 @@ void Archive::Run() {
   absl::Time due = absl::Now() + kFoldInterval;
   for (bool stopping = false; !stopping;) {
     stopping = stop_.WaitForNotificationWithTimeout(kPollInterval);
-    if (!stopping && !full() && absl::Now() < due) continue;
+    if (!NoteIfFull() && !stopping && absl::Now() < due) continue;
     due = absl::Now() + kFoldInterval;
     const absl::Status status = Settle().status();
     // Nothing is lost meanwhile, but the journal cannot be cut.
     if (!status.ok() && status != last) spdlog::error("{}", std::string(status.message()));
     last = status;
   }
+}
+
+bool Archive::NoteIfFull() {
+  const bool is_full = full();
+  const absl::MutexLock lock(&mutex_);
+  full_since_ = is_full ? std::min(full_since_, absl::Now()) : absl::InfiniteFuture();
+  return is_full;
+}
+
+absl::Duration Archive::FullFor() const {
+  const absl::MutexLock lock(&mutex_);
+  return std::max(absl::Now() - full_since_, absl::ZeroDuration());
 }
 
 absl::Status Archive::ReadCommits(BookNumber book, CatalogFile::CommitSink sink) {

@@ -38,6 +38,7 @@ class Archive {
 
   // Tasks must wait until checkpoints have let it be cut.
   bool full() const { return journal_->bytes() >= options_.journal_limit; }
+  absl::Duration FullFor() const ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Brings the catalog up to all that has been appended, and says how far every worker has come.
   absl::StatusOr<std::vector<Progress>> Settle();
@@ -60,6 +61,7 @@ class Archive {
       : directory_(directory), options_(options), catalog_(std::move(catalog)) {}
 
   void Run();
+  bool NoteIfFull() ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status Fold() ABSL_EXCLUSIVE_LOCKS_REQUIRED(catalog_mutex_);
   void NoteUnsaved(const std::vector<Progress>& all) ABSL_LOCKS_EXCLUDED(mutex_);
   // Changes before this position hold on to room that the journal needs.
@@ -77,6 +79,7 @@ class Archive {
 
   mutable absl::Mutex mutex_;
   std::map<std::pair<WorkerId, BookNumber>, Unsaved> unsaved_ ABSL_GUARDED_BY(mutex_);
+  absl::Time full_since_ ABSL_GUARDED_BY(mutex_) = absl::InfiniteFuture();
 
   absl::Notification stop_;
   std::thread thread_;
