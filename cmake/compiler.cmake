@@ -12,6 +12,8 @@ add_compile_options(
   "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wthread-safety>"
   # GCC 12 and 13 raise these inside std::string and std::variant.
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
+  # In a unity build GCC takes every source for a header.
+  "$<$<AND:$<BOOL:${CMAKE_UNITY_BUILD}>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Wno-subobject-linkage>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xcompiler=-ffp-contract=off>")
 
 if(BINFLEET_CUDA)
