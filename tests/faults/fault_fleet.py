@@ -122,6 +122,7 @@ class Fleet:
         (folder / "inbox").mkdir()
         self.board, self.model = clients.Board(folder, capacity), model.Model(capacity)
         self.checked, self.gone, self.leaving = collections.Counter(), [], None
+        self.heard = set()  # The readers whose reads have come in.
         command = [self.daemon, "coordinator", *COORDINATOR_FLAGS]
         self.coordinator = Daemon("coordinator", network.add_host(), folder, command, {})
         self.worker_hosts = [network.add_host() for _ in range(WORKERS + 3)]
@@ -192,6 +193,7 @@ class Fleet:
     def check_inbox(self):
         for path in sorted((self.folder / "inbox").iterdir()):
             self.check(pickle.loads(path.read_bytes()))
+            self.heard.add(int(path.name.split("-")[1]))
             path.unlink()
 
     def wait(self, what, condition, seconds=WAIT_SECONDS):
@@ -238,6 +240,14 @@ class Fleet:
         tasks, reads = self.board.acknowledged.sum(), self.checked.total()
         self.wait("a commit", lambda: self.board.acknowledged.sum() > tasks)
         self.wait("a read", lambda: self.checked.total() > reads)
+
+    def await_every_client(self):
+        """One that hangs would otherwise hide behind the others."""
+        self.heard.clear()
+        keyed = list(filter(clients.is_repeatable, range(self.board.allowed[0])))
+        self.wait("every keyed task", lambda: self.board.acknowledged[keyed].all())
+        readers = {client.index for client in self.clients if client.role == "reader"}
+        self.wait("every reader", lambda: self.heard == readers)
 
     def allow(self, tasks):
         begun = self.board.begun.nonzero()[0]

@@ -62,6 +62,7 @@ class Storm:
                 self.strike_some(min(self.random.randint(1, 4), faults - self.injected.total()))
             rounds += 1
         fleet.await_recovery()
+        fleet.await_every_client()
         for client in fleet.clients:
             client.send(signal.SIGKILL)
         fleet.check_inbox()
