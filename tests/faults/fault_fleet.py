@@ -219,11 +219,13 @@ class Fleet:
 
     def is_whole(self):
         """Whether the coordinator has just these workers, and all are present."""
+        if self.board.draining[0]:  # First, so that the list is from after the drain.
+            return False
         try:
             listed = self.glance.status().workers
         except binfleet.UnavailableError:
             return False
-        if self.board.draining[0] or any(w.away or w.checkpoint_error for w in listed):
+        if any(w.away or w.checkpoint_error for w in listed):
             return False
         # One that was killed before it heard of its drain comes back as a new worker.
         if self.leaving is not None and self.leaving.exit_code() == 0:
