@@ -3,7 +3,7 @@
 //   kernel_bench ROWS CASE...
 //
 // A case is KIND,BINS,RANK,DISTRIBUTION,TYPE, such as "weighted,100,1,gaussian,float64". KIND is
-// counts, weighted, pinned, pageable, project, cancel or likelihood. It prints
+// counts, weighted, reproducible, pinned, pageable, project, cancel or likelihood. It prints
 // "CASE<tab>WHO<tab>SECONDS" for each time.
 #include <algorithm>
 #include <cmath>
@@ -18,6 +18,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "bench/kernels/helpers.h"
+#include "core/reproducible.h"
 #include "kernels/cuda/runtime.h"
 #include "kernels/device.h"
 
@@ -72,6 +73,8 @@ class Case {
     return absl::OkStatus();
   }
 
+  bool reproducible() const { return kind_ == "reproducible"; }
+
   absl::StatusOr<Column> NewColumn(Distribution distribution, bool float32) {
     BF_ASSIGN_OR_RETURN(arrays_.emplace_back(), pool_.Allocate<double>(input_.rows));
     double* data = arrays_.back().get();
@@ -96,7 +99,9 @@ class Case {
     const std::vector<Axis> axes(input_.rank, Axis::Regular("", input_.bins, -kLimit, kLimit));
     const bool cube = kind_ == "cancel" || kind_ == "likelihood";
     const Storage storage = kind_ == "counts" || cube ? Storage::kDouble : Storage::kWeight;
-    BF_ASSIGN_OR_RETURN(layout_, Layout::Create({.axes = axes, .storage = storage}));
+    BF_ASSIGN_OR_RETURN(
+        layout_,
+        Layout::Create({.axes = axes, .storage = storage, .reproducible = reproducible()}));
     BF_ASSIGN_OR_RETURN(store_, backend_->NewStore(layout_));
     tiles_.resize((layout_->cells_per_block() - 1) / layout_->tile_cells() + 1);
     std::iota(tiles_.begin(), tiles_.end(), 0);
@@ -121,7 +126,7 @@ class Case {
 
   // Compares the scratch, which holds the cells from `first` on, with a plain fill.
   absl::Status Check(Scratch& scratch, const Input& input, uint64_t first, int repeats) const {
-    const size_t words = scratch.cells() * layout_->cell_words();
+    const size_t words = scratch.cells() * CellWords(scratch.format().storage);
     BF_ASSIGN_OR_RETURN(const auto expected, pool_.AllocateZeros<double>(words));
     BF_ASSIGN_OR_RETURN(const auto counter, pool_.AllocateZeros<uint32_t>(1));
     BF_RETURN_IF_CUDA_ERROR(FillPlainly(input, first, scratch.cells(), expected.get()));
@@ -133,11 +138,29 @@ class Case {
     return wrong == 0 ? absl::OkStatus() : absl::DataLossError(absl::StrCat(wrong, " wrong sums"));
   }
 
+  // The weights of a reproducible fill are checked first, and that is part of its time.
+  absl::Status Fill() {
+    if (reproducible()) {
+      BF_ASSIGN_OR_RETURN(const auto magnitude, backend_->Weigh(*layout_, events_.weight));
+      if (!magnitude) return absl::DataLossError("the weights were refused");
+    }
+    return store_->Fill(events_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Scratch>> GatherDoubles(std::span<const uint64_t> tiles) {
+    BF_ASSIGN_OR_RETURN(auto cells, store_->Gather(tiles));
+    if (!reproducible()) return cells;
+    BF_ASSIGN_OR_RETURN(auto doubles, backend_->NewScratch(Storage::kWeight, cells->cells()));
+    const double unit = 1 / WeightScale(layout_->spec());
+    BF_RETURN_IF_ERROR(backend_->AddMultiple(*doubles, *cells, {unit, unit * unit}));
+    return doubles;
+  }
+
   absl::Status TimeFill() {
-    BF_RETURN_IF_ERROR(Time("binfleet", [&] { return store_->Fill(events_); }));
+    BF_RETURN_IF_ERROR(Time("binfleet", [&] { return Fill(); }));
     for (size_t first = 0; first < tiles_.size(); first += kCheckedTiles) {
       const size_t count = std::min(kCheckedTiles, tiles_.size() - first);
-      BF_ASSIGN_OR_RETURN(const auto scratch, store_->Gather({&tiles_[first], count}));
+      BF_ASSIGN_OR_RETURN(const auto scratch, GatherDoubles({&tiles_[first], count}));
       BF_RETURN_IF_ERROR(Check(*scratch, input_, first * layout_->tile_cells(), kRuns));
     }
     return absl::OkStatus();

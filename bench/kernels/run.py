@@ -8,7 +8,7 @@ import argparse
 import json
 import subprocess
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 Times = dict[str, float]
@@ -75,6 +75,12 @@ FILLS = [
     Case("pinned", 10**6, ratio=0.8, distributions=("gaussian",)),
     Case("pageable", 10**6, distributions=("gaussian",)),
 ]
+# The peer of each is the same fill with the default sums.
+REPRODUCIBLE = [
+    *(Case("reproducible", bins, ratio=0.4) for bins in (100, 10**4, 10**6, 10**8)),
+    Case("reproducible", 100, ratio=0.4, rank=3),
+    Case("reproducible", 10**8, ratio=0.4, distributions=("constant",)),
+]
 READS = {
     "1,000^3 Weight (16 GB), a quarter filled": Case(
         "project", 998, rank=3, distributions=("uniform",)
@@ -88,8 +94,12 @@ READS = {
 }
 
 
-def run_program(program: Path, rows: int) -> dict[str, Times]:
-    keys = [case.key(name) for case in [*FILLS, *READS.values()] for name in case.distributions]
+def default_twin(case: Case) -> Case:
+    return replace(case, kind="weighted")
+
+
+def run_program(program: Path, rows: int, cases: list[Case]) -> dict[str, Times]:
+    keys = dict.fromkeys(case.key(name) for case in cases for name in case.distributions)
     done = subprocess.run([program, str(rows), *keys], stdout=subprocess.PIPE, text=True)
     if done.returncode != 0:
         raise SystemExit(f"{program} failed")
@@ -100,7 +110,9 @@ def run_program(program: Path, rows: int) -> dict[str, Times]:
     return times
 
 
-def run_peers(case: Case, distribution: str, rows: int) -> Times:
+def run_peers(case: Case, distribution: str, rows: int, times: dict[str, Times]) -> Times:
+    if case in REPRODUCIBLE:
+        return {"the default sums": times[default_twin(case).key(distribution)]["binfleet"]}
     import peers  # Late, so that --help works without a GPU.
 
     if case.kind not in ("counts", "weighted") or case.rate:
@@ -126,26 +138,33 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=default, help="the built kernel_bench")
     parser.add_argument("--rows", type=int, default=2**28, help="entries in each fill")
     parser.add_argument("--json", type=Path, help="a file for the rows of both tables")
+    parser.add_argument(
+        "--reproducible", action="store_true", help="only those fills, which need no other library"
+    )
     args = parser.parse_args()
     if not args.program.is_file():
         parser.error(f"{args.program} is missing; build it where nvcc is on the PATH")
-    times = run_program(args.program.resolve(), args.rows)
+    cases = REPRODUCIBLE if args.reproducible else FILLS + REPRODUCIBLE
+    read_cases = {} if args.reproducible else READS
+    twins = map(default_twin, REPRODUCIBLE)
+    times = run_program(args.program.resolve(), args.rows, [*cases, *twins, *read_cases.values()])
 
     print(f"Billions of entries a second, {args.rows:,} entries in each fill.\n")
     print("| Fill, bins | Input | binfleet | Peers | x the best | Target |")
     print("|---|---|--:|---|--:|---|")
     fills = []
-    for case in FILLS:
+    for case in cases:
         for name in case.distributions:
-            measured = times[case.key(name)] | run_peers(case, name, args.rows)
+            measured = times[case.key(name)] | run_peers(case, name, args.rows, times)
             fills.append(judge(case, name, args.rows, measured))
             print(fills[-1].markdown(), flush=True)
     reads = [
         {"cells": cells, "reduced_to": result, "milliseconds": seconds * 1e3}
-        for cells, case in READS.items()
+        for cells, case in read_cases.items()
         for result, seconds in times[case.key("uniform")].items()
     ]
-    print("\n| Cells | Reduced to | Milliseconds |\n|---|---|--:|")
+    if reads:
+        print("\n| Cells | Reduced to | Milliseconds |\n|---|---|--:|")
     for read in reads:
         print(f"| {read['cells']} | {read['reduced_to']} | {read['milliseconds']:.1f} |")
     if args.json:

@@ -6,6 +6,7 @@ target_sources(binfleet_kernels PRIVATE
   cuda_backend.cc
   cuda_store.cc
   fill.cu
+  fixed.cu
   partition.cc
   project.cc
   project.cu

@@ -1,7 +1,7 @@
 // Adds a view's entries to cells, directly or through private copies. A view has `begin` and `end`,
 // and an overload of
 //
-//   Produce(view, items, targets, values)
+//   Produce(view, map, items, targets, values)
 //
 // that gives each item its cell number, or kDropped, and the Cell to add there.
 #ifndef BINFLEET_KERNELS_CUDA_ACCUMULATE_CUH_
@@ -26,10 +26,21 @@ __global__ void __launch_bounds__(tuning::kThreads)
   ForEachItems<kItems<S>>(view.begin, view.end, [&](Items items) {
     uint64_t targets[kItems<S>];
     Cell<S> values[kItems<S>];
-    Produce(view, items, targets, values);
+    Produce(view, map, items, targets, values);
     Combine(targets, values);
+    if constexpr (S == Storage::kFixedWeight) {
+      Word* cells[kItems<S>];
+      FixedSums sums[kItems<S>];
 #pragma unroll
-    for (int i = 0; i < kItems<S>; ++i) WarpAtomicAdd(map.Expect(targets[i]), values[i]);
+      for (int i = 0; i < kItems<S>; ++i) {
+        cells[i] = map.Expect(targets[i]);
+        sums[i] = FixedSums::Read(values[i].words, true);
+      }
+      WarpAtomicAdd(cells, sums);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kItems<S>; ++i) WarpAtomicAdd(map.Expect(targets[i]), values[i]);
+    }
   });
 }
 
@@ -68,7 +79,7 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
   ForEachItems<kItems<S>>(view.begin, view.end, [&](Items items) {
     uint64_t targets[kItems<S>];
     Cell<S> values[kItems<S>];
-    Produce(view, items, targets, values);
+    Produce(view, map, items, targets, values);
     // With a copy for each lane, only a bin that every item hits is worth combining.
     const bool hot = __all_sync(kAllLanes, targets[0] == targets[1]);
     if (copies.copies < kWarpSize || hot) Combine(targets, values);
@@ -130,9 +141,13 @@ cudaError_t Accumulate(const Gpu& gpu, const View& view, const CellMap& map,
   if (copies.copies == 0) return AccumulateGlobally(gpu, view, map);
   return VisitStorage(map.storage, [&](auto storage) {
     constexpr Storage kStorage = decltype(storage)::value;
-    const unsigned blocks =
-        BlocksFor(view.end - view.begin, tuning::kPrivateThreads * kItems<kStorage>);
-    return LaunchPrivately(AddPrivately<kStorage, View>, blocks, gpu, view, map, copies);
+    if constexpr (IsFixed(kStorage)) {
+      return cudaErrorInvalidValue;  // They have windows instead.
+    } else {
+      const unsigned blocks =
+          BlocksFor(view.end - view.begin, tuning::kPrivateThreads * kItems<kStorage>);
+      return LaunchPrivately(AddPrivately<kStorage, View>, blocks, gpu, view, map, copies);
+    }
   });
 }
 

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "core/storage.h"
+#include "kernels/cuda/fixed_cell.cuh"
 #include "kernels/cuda/items.cuh"
 
 namespace binfleet::cuda {
@@ -50,12 +51,14 @@ auto VisitStorage(Storage storage, const Visitor& visit) {
       return visit(std::integral_constant<Storage, Storage::kWeight>{});
     case Storage::kMean:
       return visit(std::integral_constant<Storage, Storage::kMean>{});
+    case Storage::kFixedDouble:
+      return visit(std::integral_constant<Storage, Storage::kFixedDouble>{});
+    case Storage::kFixedWeight:
+      return visit(std::integral_constant<Storage, Storage::kFixedWeight>{});
     default:
       return visit(std::integral_constant<Storage, Storage::kWeightedMean>{});
   }
 }
-
-using AtomicWord = unsigned long long;  // The one 64-bit integer that CUDA's atomics take.
 
 __device__ inline void AtomicAddReal(Word* word, double value) {
   atomicAdd(reinterpret_cast<double*>(word), value);
@@ -65,6 +68,8 @@ template <Storage S>
 __device__ void AtomicAdd(Word* into, const Cell<S>& cell) {
   if constexpr (S == Storage::kInt64) {
     atomicAdd(reinterpret_cast<AtomicWord*>(into), cell.words[0]);
+  } else if constexpr (IsFixed(S)) {
+    AtomicAdd(into, FixedSums::Read(cell.words, HasSquares(S)), HasSquares(S));
   } else if constexpr (!IsMean(S)) {
 #pragma unroll
     for (int i = 0; i < cell.kWords; ++i) AtomicAddReal(into + i, AsDouble(cell.words[i]));
@@ -82,13 +87,6 @@ __device__ void AtomicAdd(Word* into, const Cell<S>& cell) {
   }
 }
 
-// A pointer that a kernel found in memory could point anywhere, and an atomic through it would wait
-// for an answer. One that is known to be global sends its request and goes on.
-__device__ inline Word* InGlobalMemory(Word* words) {
-  __builtin_assume(__isGlobal(words));
-  return words;
-}
-
 // Adds `count` entries of weight 1 to a cell that is not a mean, unless it is kDropped.
 __device__ inline void AddCount(const CellMap& map, uint64_t cell, uint32_t count) {
   Word* into = count == 0 ? nullptr : map.Expect(cell);
@@ -96,6 +94,8 @@ __device__ inline void AddCount(const CellMap& map, uint64_t cell, uint32_t coun
   into = InGlobalMemory(into);
   if (map.storage == Storage::kInt64) {
     AtomicAdd(into, Cell<Storage::kInt64>{count});
+  } else if (IsFixed(map.storage)) {
+    AddFixedCount(into, count, map.weight_scale, HasSquares(map.storage));
   } else {
     for (uint32_t i = 0; i < map.cell_words; ++i) AtomicAddReal(into + i, count);
   }

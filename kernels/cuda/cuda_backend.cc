@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "core/reproducible.h"
 #include "kernels/cuda/communicator.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cuda_store.h"
@@ -28,7 +29,6 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
       std::shared_ptr<const Layout> layout) override {
-    if (IsFixed(layout->storage())) return absl::UnimplementedError("reproducible sums need a CPU");
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
     return NewCudaStore(*context_, *layout);
   }
@@ -84,6 +84,23 @@ class CudaBackend final : public Backend {
     }
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
     return context_->Download(host, column.data, column.bytes());
+  }
+
+  absl::StatusOr<std::optional<uint64_t>> Weigh(const Layout& layout,
+                                                const Column& weight) override {
+    // The magnitudes of more weights than this could pass the limit.
+    const uint64_t max_size = kMaxMagnitude / ScaledMagnitude(1);
+    if (!IsFixed(layout.storage()) || weight.size == 0 || weight.size > max_size) {
+      return std::nullopt;
+    }
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    BF_ASSIGN_OR_RETURN(const auto out, context_->working().AllocateZeros<Weighed>(1));
+    BF_RETURN_IF_CUDA_ERROR(LaunchWeigh(context_->gpu(), weight, layout.spec().max_weight,
+                                        WeightScale(layout.spec()), out.get()));
+    Weighed found;
+    BF_RETURN_IF_ERROR(context_->Download(&found, out.get(), sizeof(found)));
+    if (found.refused) return std::nullopt;
+    return found.magnitude;
   }
 
   absl::Status Synchronize() override {

@@ -1,6 +1,7 @@
 #include "kernels/cuda/cuda_store.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -34,6 +35,12 @@ Run Reach(const RowsView& rows, std::span<const uint64_t> bases, Run reserved) {
   first = std::max(first, reserved.first);
   end = std::min(end, reserved.first + reserved.count);
   return {first, first < end ? end - first : 0};
+}
+
+// Fixed cells round each weight on its own, so a count serves only where that changes nothing.
+bool AreCounts(const Column& weight, const CellMap& map) {
+  const bool exact = std::ldexp(map.weight_scale * map.weight_scale, kFractionBits<3>) >= 1;
+  return exact && weight.scalar && weight.At<double>(0) == 1;
 }
 
 class CudaStore final : public CellStore {
@@ -137,11 +144,17 @@ class CudaStore final : public CellStore {
     const Workload work = {.storage = table_.map().storage,
                            .cells = reach,
                            .entries = rows.end,
-                           .counts = rows.weight.scalar && rows.weight.At<double>(0) == 1};
+                           .counts = AreCounts(rows.weight, table_.map())};
     const PrivateCopies copies = PlanCopies(gpu, work);
     const Buckets buckets = copies.copies == 0 ? PlanBuckets(gpu, work) : Buckets{};
     if (buckets.cells != 0) return CountInBuckets(context_, table_.map(), rows, buckets);
-    if (PartitionPays(gpu, work, table_.bytes())) return FillPartitioned(context_, table_, rows);
+    const Windows windows = copies.copies == 0 ? PlanWindows(gpu, work) : Windows{};
+    if (windows.count != 0 && windows.range_bits == 0) {
+      return BF_CUDA_STATUS(LaunchFillInWindows(gpu, rows, table_.map(), windows));
+    }
+    if (windows.count != 0 || PartitionPays(gpu, work, table_.bytes())) {
+      return FillPartitioned(context_, table_, rows, windows);
+    }
     return BF_CUDA_STATUS(LaunchFill(gpu, rows, table_.map(), copies));
   }
 

@@ -10,8 +10,8 @@ static_assert(sizeof(RowsView) + sizeof(CellMap) + sizeof(PartitionKeys) <= 4096
 
 // Weights are loaded first, so that they arrive while the rows are binned.
 template <Storage S, int N>
-__device__ void Produce(const RowsView& rows, Items items, uint64_t (&targets)[N],
-                        Cell<S> (&values)[N]) {
+__device__ void Produce(const RowsView& rows, const CellMap& map, Items items,
+                        uint64_t (&targets)[N], Cell<S> (&values)[N]) {
   constexpr bool kWhole = S == Storage::kInt64;
   std::conditional_t<kWhole, int64_t, double> weights[N];
   Load<std::conditional_t<kWhole, int32_t, float>>(rows.weight, items, weights);
@@ -23,6 +23,9 @@ __device__ void Produce(const RowsView& rows, Items items, uint64_t (&targets)[N
       if (targets[i] == kDropped) continue;
       const uint32_t row = static_cast<uint32_t>(items.entry(i)) / rows.width;
       AddSample(S, values[i].words, weights[i], ValueAt<double>(rows.sample, row));
+    } else if constexpr (IsFixed(S)) {
+      FixedSums::OfWeight(weights[i] * map.weight_scale, HasSquares(S))
+          .Write(values[i].words, HasSquares(S));
     } else {
       values[i].words[0] = BitCast<Word>(weights[i]);
       if constexpr (S == Storage::kWeight) values[i].words[1] = AsWord(weights[i] * weights[i]);
@@ -55,8 +58,8 @@ __global__ void __launch_bounds__(tuning::kThreads, 4)
              const __grid_constant__ PartitionKeys out) {
   ForEachCell(rows, [&](uint64_t position, uint64_t cell) {
     const Word* words = map.Expect(cell);
-    // Cells that are partitioned have one word or two.
-    const uint64_t key = words == nullptr ? out.none : (words - out.origin) >> (map.cell_words - 1);
+    uint64_t key = out.origin == nullptr ? cell - out.first : (words - out.origin) >> out.unit_bits;
+    if (words == nullptr) key = out.none;
     if (out.key_bytes == sizeof(uint32_t)) {
       static_cast<uint32_t*>(out.keys)[position] = key;
     } else {

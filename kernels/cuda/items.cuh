@@ -14,9 +14,17 @@ namespace binfleet::cuda {
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kAllLanes = ~0U;
 
-using Vector = uint4;  // The widest load.
+using Vector = uint4;                   // The widest load.
+using AtomicWord = unsigned long long;  // The one 64-bit integer that CUDA's atomics take.
 
 __device__ inline unsigned Lane() { return threadIdx.x % kWarpSize; }
+
+// A pointer that a kernel found in memory could point anywhere, and an atomic through it would wait
+// for an answer. One that is known to be global sends its request and goes on.
+__device__ inline Word* InGlobalMemory(Word* words) {
+  __builtin_assume(__isGlobal(words));
+  return words;
+}
 
 // The entries of one thread. They lie a warp apart, so that a warp's loads coalesce.
 struct Items {

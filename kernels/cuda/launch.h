@@ -33,6 +33,13 @@ cudaError_t LaunchAdd(const Gpu& gpu, const SumsView& sums, const CellMap& map);
 // order, so that memory opens each of its pages few times.
 cudaError_t LaunchFillInOrder(const Gpu& gpu, const RowsView& rows, const CellMap& map);
 
+cudaError_t LaunchFillInWindows(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                                const Windows& windows);
+
+// Adds the ScaledMagnitude of each weight to `out`, which starts as zeros.
+cudaError_t LaunchWeigh(const Gpu& gpu, const Column& weight, double max_weight, double scale,
+                        Weighed* out);
+
 // Adds entries of weight 1 to `map`. The buckets need a slot for each entry, in whole rounds.
 cudaError_t LaunchCountInBuckets(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                                  const Buckets& buckets);
@@ -57,13 +64,20 @@ cudaError_t LaunchFindExponents(const Gpu& gpu, const SplitView& view);
 cudaError_t LaunchSplit(const Gpu& gpu, const SplitView& view, int ranks);
 cudaError_t LaunchJoin(const Gpu& gpu, const SplitView& view);
 
+// The steps before and after an all-reduce of fixed cells, which sums two halves for each word.
+cudaError_t LaunchSplitCells(const Gpu& gpu, ReducedCells cells, uint64_t* halves);
+cudaError_t LaunchJoinCells(const Gpu& gpu, const uint64_t* halves, ReducedCells cells);
+
 // Writes the cell of each entry, or kDropped.
 cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells);
 
-// What a partition sorts. An entry's key is the place of its cell in memory, counted in cells from
-// `origin`, or `none` if it has no cell.
+// What a partition sorts. An entry's key is the place of its cell in memory, counted from
+// `origin` in units of 2^unit_bits words. Without an origin it is the cell's number, counted from
+// `first`. It is `none` if the entry has no cell.
 struct PartitionKeys {
   const Word* origin = nullptr;
+  int unit_bits = 0;
+  uint64_t first = 0;
   uint64_t none = 0;
   size_t key_bytes = 4;  // Or 8.
   void* keys = nullptr;

@@ -102,6 +102,7 @@ class NcclCommunicator final : public Communicator {
     if (IsMean(format.storage)) return Invalid("an all-reduce cannot sum means");
     if (scratch.words() == 0) return absl::OkStatus();
     if (format.compensated) return SumCompensated(scratch, wait);
+    if (IsFixed(format.storage)) return SumFixed(scratch, wait);
     const ncclDataType_t type = format.storage == Storage::kInt64 ? ncclInt64 : ncclFloat64;
     return Reduce(scratch.data(), scratch.words(), type, ncclSum, wait);
   }
@@ -119,6 +120,16 @@ class NcclCommunicator final : public Communicator {
     BF_RETURN_IF_ERROR(
         Reduce(view.parts, count * sizeof(LongSum) / sizeof(double), ncclFloat64, ncclSum, wait));
     BF_RETURN_IF_CUDA_ERROR(LaunchJoin(gpu_, view));
+    return BF_CUDA_STATUS(cudaStreamSynchronize(gpu_.stream));
+  }
+
+  // NCCL passes no carry from word to word, so it adds half words, which leave room for them.
+  absl::Status SumFixed(Scratch& scratch, const KeepWaiting& wait) {
+    const ReducedCells cells = {scratch.format().storage, scratch.data(), scratch.cells()};
+    BF_ASSIGN_OR_RETURN(const auto halves, pool_.Allocate<uint64_t>(2 * scratch.words()));
+    BF_RETURN_IF_CUDA_ERROR(LaunchSplitCells(gpu_, cells, halves.get()));
+    BF_RETURN_IF_ERROR(Reduce(halves.get(), 2 * scratch.words(), ncclUint64, ncclSum, wait));
+    BF_RETURN_IF_CUDA_ERROR(LaunchJoinCells(gpu_, halves.get(), cells));
     return BF_CUDA_STATUS(cudaStreamSynchronize(gpu_.stream));
   }
 

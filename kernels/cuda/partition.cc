@@ -11,17 +11,21 @@ namespace binfleet::cuda {
 namespace {
 
 // Keys are places in memory, not cell numbers. So they are as dense as the tiles are, however
-// sparse the histogram, and once sorted they need no look-up.
+// sparse the histogram, and once sorted they need no look-up. Only for windows, which look up
+// each cell once, are they cell numbers.
 class Partition {
  public:
-  Partition(Context& context, const TileTable& table, const Column& weight)
+  Partition(Context& context, const TileTable& table, const Column& weight, const Windows& windows)
       : context_(context),
         table_(table),
-        places_(table.memory().size() / table.map().cell_words),
+        windows_(windows),
+        // Cells of five words in different allocations need not be whole cells apart.
+        unit_bits_(table.map().cell_words == 2 ? 1 : 0),
+        places_(windows.count != 0 ? windows.cells : table.memory().size() >> unit_bits_),
         weighted_(weight.is_array()),
         widens_(weighted_ && SizeOf(weight.type) < sizeof(Word)) {
     const uint64_t range_bytes = table.memory().size_bytes() >> tuning::kPartitionPassBits;
-    passes_ = range_bytes > tuning::kMaxRangeBytes ? 2 : 1;
+    passes_ = windows.count == 0 && range_bytes > tuning::kMaxRangeBytes ? 2 : 1;
     job_.end_bit = static_cast<int>(std::bit_width(places_));
     job_.begin_bit = std::max(0, job_.end_bit - passes_ * tuning::kPartitionPassBits);
     job_.key_bytes = job_.end_bit <= 32 ? sizeof(uint32_t) : sizeof(uint64_t);
@@ -56,8 +60,14 @@ class Partition {
 
   absl::Status Fill(const RowsView& rows) {
     const Gpu& gpu = context_.gpu();
-    Word* origin = table_.memory().data();
-    const PartitionKeys keys = {origin, places_, job_.key_bytes, keys_.get(), wide_weights_.get()};
+    Word* origin = windows_.count != 0 ? nullptr : table_.memory().data();
+    const PartitionKeys keys = {.origin = origin,
+                                .unit_bits = unit_bits_,
+                                .first = windows_.first,
+                                .none = places_,
+                                .key_bytes = job_.key_bytes,
+                                .keys = keys_.get(),
+                                .weights = wide_weights_.get()};
     BF_RETURN_IF_CUDA_ERROR(LaunchMakeKeys(gpu, rows, table_.map(), keys));
 
     job_.count = rows.end - rows.begin;
@@ -74,7 +84,14 @@ class Partition {
     const RowsView sorted = {.end = job_.count,
                              .offsets = {key_type, job_.sorted_keys, job_.count, true},
                              .weight = weight};
-    const CellMap map = FlatMap(table_.map().storage, origin, {0, places_});
+    if (windows_.count != 0) {
+      return BF_CUDA_STATUS(LaunchFillInWindows(gpu, sorted, table_.map(), windows_));
+    }
+    const CellMap map = {.storage = table_.map().storage,
+                         .cell_words = 1U << unit_bits_,
+                         .flat = origin,
+                         .flat_cells = places_,
+                         .weight_scale = table_.map().weight_scale};
     if (passes_ > 1) return BF_CUDA_STATUS(LaunchFillInOrder(gpu, sorted, map));
     return BF_CUDA_STATUS(LaunchFill(gpu, sorted, map, {}));
   }
@@ -82,6 +99,8 @@ class Partition {
  private:
   Context& context_;
   const TileTable& table_;
+  Windows windows_;
+  int unit_bits_;
   uint64_t places_;
   bool weighted_;
   bool widens_;  // The sort carries 64-bit values. Doubles hold any narrower weight exactly.
@@ -97,9 +116,10 @@ class Partition {
 
 }  // namespace
 
-absl::Status FillPartitioned(Context& context, const TileTable& table, RowsView rows) {
+absl::Status FillPartitioned(Context& context, const TileTable& table, RowsView rows,
+                             const Windows& windows) {
   const absl::MutexLock lock(&context.partition_mutex());
-  Partition partition(context, table, rows.weight);
+  Partition partition(context, table, rows.weight, windows);
   const uint64_t end = rows.end;
   const uint64_t piece = partition.PieceSize(end - rows.begin);
   const absl::Status allocated = partition.Allocate(piece);

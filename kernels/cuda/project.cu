@@ -95,18 +95,19 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     SumTiles(const __grid_constant__ ProjectionView view, Total<S>* totals,
              const __grid_constant__ PrivateCopies copies) {
   auto* shared = reinterpret_cast<Total<S>*>(ClearCopies<Word>(copies));
+  constexpr int kN = CellWords(S) > 2 ? tuning::kMeanItems : tuning::kSumItems;
   HeldTotal<S> held(totals, shared, copies.copies);
   const uint64_t warps = uint64_t{gridDim.x} * blockDim.x / kWarpSize;
   // Warps are numbered across the blocks, so that a few stretches still use every multiprocessor.
   for (uint64_t start = (threadIdx.x / kWarpSize * gridDim.x + blockIdx.x) * tuning::kStretchCells;
        start < view.cells; start += warps * tuning::kStretchCells) {
 #pragma unroll 1
-    for (uint32_t done = 0; done < tuning::kStretchCells; done += kWarpSize * kItems<S>) {
-      uint64_t cells[kItems<S>];
-      Cell<S> values[kItems<S>];
+    for (uint32_t done = 0; done < tuning::kStretchCells; done += kWarpSize * kN) {
+      uint64_t cells[kN];
+      Cell<S> values[kN];
       ReadCells(view, start + done + Lane(), cells, values);
 #pragma unroll
-      for (int i = 0; i < kItems<S>; ++i) {
+      for (int i = 0; i < kN; ++i) {
         held.Add(values[i].empty() ? kDropped : PlaceOf(view, cells[i]), values[i]);
       }
     }

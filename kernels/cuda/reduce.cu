@@ -84,8 +84,8 @@ __global__ void Join(SplitView view) {
 }  // namespace
 
 template <Storage S, int N>
-__device__ void Produce(const SumsView& sums, Items items, uint64_t (&targets)[N],
-                        Cell<S> (&values)[N]) {
+__device__ void Produce(const SumsView& sums, const CellMap& /*map*/, Items items,
+                        uint64_t (&targets)[N], Cell<S> (&values)[N]) {
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     const uint64_t position = items.entry(i);

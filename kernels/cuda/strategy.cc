@@ -6,9 +6,18 @@
 #include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
+namespace {
+
+uint32_t CopiesOf(const Gpu& gpu, size_t bytes) {
+  const size_t fit = std::min(gpu.shared_bytes, tuning::kMaxCopiesBytes) / bytes;
+  return std::bit_floor(std::clamp<size_t>(fit, 1, tuning::kMaxCopies));
+}
+
+}  // namespace
 
 PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
   const bool counts = work.counts && !IsMean(work.storage);
+  if (IsFixed(work.storage) && !counts && !work.totals) return {};  // They have windows.
   const size_t words = work.totals ? TotalWords(work.storage) : CellWords(work.storage);
   const size_t cell_bytes = counts ? sizeof(uint32_t) : words * sizeof(Word);
   const uint64_t cells = work.cells.count;
@@ -16,11 +25,10 @@ PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
       work.entries < cells * tuning::kMinEntriesPerPrivateCell) {
     return {};
   }
-  const size_t fit = std::min(gpu.shared_bytes, tuning::kMaxCopiesBytes) / (cells * cell_bytes);
-  const size_t copies = std::bit_floor(std::clamp<size_t>(fit, 1, tuning::kMaxCopies));
+  const uint32_t copies = CopiesOf(gpu, cells * cell_bytes);
   return {.first = work.cells.first,
           .cells = static_cast<uint32_t>(cells),
-          .copies = static_cast<uint32_t>(copies),
+          .copies = copies,
           .counts = counts,
           .bytes = copies * cells * cell_bytes};
 }
@@ -36,6 +44,31 @@ Buckets PlanBuckets(const Gpu& gpu, const Workload& work) {
     if (buckets.places() <= room) return buckets;
   }
   return {};
+}
+
+Windows PlanWindows(const Gpu& gpu, const Workload& work) {
+  const uint64_t cells = work.cells.count;
+  if (!IsFixed(work.storage) || cells == 0) return {};
+  const size_t cell_bytes = CellWords(work.storage) * sizeof(Word);
+  const uint64_t room = gpu.shared_bytes / cell_bytes;
+  const bool sorts = cells > room * tuning::kMaxWindows;
+  const bool pays = sorts ? work.entries >= tuning::kMinSortedEntries &&
+                                work.entries / tuning::kMinEntriesPerSortedCell >= cells
+                          : work.entries / tuning::kMinEntriesPerPrivateCell >= cells;
+  const int range_bits =
+      sorts ? static_cast<int>(std::bit_width(cells)) - tuning::kPartitionPassBits : 0;
+  const uint64_t range = sorts ? uint64_t{1} << range_bits : cells;
+  const uint64_t count = (range - 1) / room + 1;
+  if (!pays || count > tuning::kMaxWindows) return {};
+  const uint64_t width = (range - 1) / count + 1;
+  const uint32_t copies = CopiesOf(gpu, width * cell_bytes);
+  return {.first = work.cells.first,
+          .cells = static_cast<uint32_t>(cells),
+          .range_bits = range_bits,
+          .count = static_cast<uint32_t>(count),
+          .width = static_cast<uint32_t>(width),
+          .copies = copies,
+          .bytes = copies * width * cell_bytes};
 }
 
 bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes) {

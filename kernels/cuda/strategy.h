@@ -1,4 +1,5 @@
-// Which way a batch takes to its cells: private copies, buckets, a partition or global atomics.
+// Which way a batch takes to its cells: private copies, buckets, windows, a partition or global
+// atomics.
 #ifndef BINFLEET_KERNELS_CUDA_STRATEGY_H_
 #define BINFLEET_KERNELS_CUDA_STRATEGY_H_
 
@@ -23,6 +24,9 @@ PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work);
 
 // None, unless the entries are counts, and many, and the cells are few enough.
 Buckets PlanBuckets(const Gpu& gpu, const Workload& work);
+
+// None, unless the cells are fixed and few enough, and the entries many.
+Windows PlanWindows(const Gpu& gpu, const Workload& work);
 
 bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes);
 

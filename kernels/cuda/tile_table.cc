@@ -4,22 +4,18 @@
 #include <bit>
 #include <utility>
 
+#include "core/reproducible.h"
 #include "kernels/cuda/launch.h"
 
 namespace binfleet::cuda {
 
-CellMap FlatMap(Storage storage, Word* words, Run cells) {
-  return {.storage = storage,
-          .cell_words = static_cast<uint32_t>(CellWords(storage)),
-          .flat = words,
-          .flat_first = cells.first,
-          .flat_cells = cells.count};
-}
-
 TileTable::TileTable(Context& context, const Layout& layout, DeviceArray<uint32_t> missed)
-    : context_(context), map_(FlatMap(layout.storage(), nullptr, {})), missed_(std::move(missed)) {
+    : context_(context), missed_(std::move(missed)) {
+  map_.storage = layout.storage();
+  map_.cell_words = layout.cell_words();
   map_.tile_shift = layout.tile_shift();
   map_.missed = missed_.get();
+  if (IsFixed(map_.storage)) map_.weight_scale = WeightScale(layout.spec());
 }
 
 bool TileTable::Has(uint64_t tile) const {

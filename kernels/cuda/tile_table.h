@@ -13,9 +13,6 @@
 
 namespace binfleet::cuda {
 
-// A map of `cells` that lie one after another at `words`. A cell outside it is no fault.
-CellMap FlatMap(Storage storage, Word* words, Run cells);
-
 // The memory of one histogram's tiles. Those of the first Reserve form the map's flat run, if they
 // are consecutive. The others are entered in a hash table on the device.
 class TileTable {

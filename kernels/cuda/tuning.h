@@ -34,6 +34,13 @@ inline constexpr size_t kMaxCopies = 64;
 // More copies than fit in this would take the L1 cache that loads in flight need.
 inline constexpr size_t kMaxCopiesBytes = 128 << 10;
 
+// Each window of fixed cells costs a pass over the entries. A sort costs about as much as this
+// many.
+inline constexpr uint64_t kMaxWindows = 4;
+// Sorting entries into windows pays for a batch this large, with this many entries for a cell.
+inline constexpr uint64_t kMinSortedEntries = 1 << 23;
+inline constexpr uint64_t kMinEntriesPerSortedCell = 8;
+
 // Buckets pay when the batch keeps every multiprocessor busy, and has this many entries for a cell.
 inline constexpr uint64_t kMinBucketEntries = 1 << 23;
 inline constexpr uint64_t kMinEntriesPerBucketCell = 8;

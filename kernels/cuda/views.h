@@ -62,6 +62,7 @@ struct CellMap {
   uint64_t flat_cells = 0;
   TileSlot* slots = nullptr;
   uint32_t* missed = nullptr;  // Null if misses are no fault.
+  double weight_scale = 1;     // The WeightScale of fixed cells.
 };
 
 struct Coordinate {
@@ -160,6 +161,26 @@ struct PrivateCopies {
   uint32_t copies = 0;  // A power of two.
   bool counts = false;  // A cell is a 32-bit count of entries.
   size_t bytes = 0;
+};
+
+// The fixed cells [first, first + cells), cut into windows that each fit in shared memory. None if
+// `count` is 0.
+struct Windows {
+  uint64_t first = 0;
+  uint32_t cells = 0;
+  // Unless it is 0, the entries' offsets are 32-bit keys that count cells from `first`, and are
+  // sorted into ranges of 2^range_bits cells. Otherwise all cells are one range.
+  int range_bits = 0;
+  uint32_t count = 0;   // In a range.
+  uint32_t width = 0;   // In cells.
+  uint32_t copies = 0;  // Of each cell. A power of two.
+  size_t bytes = 0;
+};
+
+// What a check of weights found.
+struct Weighed {
+  uint64_t magnitude = 0;
+  bool refused = false;
 };
 
 // The cells [first, first + cells), dealt out in turn to buckets whose 32-bit counts each fit in

@@ -1,6 +1,5 @@
 #include "server/coordinator/booking.h"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -26,10 +25,6 @@ absl::StatusOr<Booked> CheckBooking(const v1::Booking& message, bool restore,
   booking.spec.metadata.erase(kVarianceKnown);  // That is for the fills to decide.
   Booked booked = {.name = booking.name};
   BF_ASSIGN_OR_RETURN(booked.layout, Layout::Create(std::move(booking.spec)));
-  const auto has_gpu = [](const Roster::Entry& worker) { return worker.member->has_gpu(); };
-  if (IsFixed(booked.layout->storage()) && std::ranges::any_of(roster.List(), has_gpu)) {
-    return absl::UnimplementedError("reproducible sums need a fleet of CPU workers");
-  }
   BF_ASSIGN_OR_RETURN(booked.placement, ChoosePlacement(booking.placement, *booked.layout, roster));
   return booked;
 }

@@ -8,9 +8,7 @@ ROWS = "x,w\n0.5,1e6\n0.5,1e-6\n0.5,-1e6\n"
 
 
 @pytest.fixture
-def filled(cli, book, device):
-    if device != "cpu":
-        pytest.skip("the CUDA backend has no reproducible sums")
+def filled(cli, book):
     cli("book", book, "h=x:2:0:2", "--storage", "weight", "--reproducible")
     cli("fill", book, cli.write("a.csv", ROWS), "--weight", "w")
     return book

@@ -13,10 +13,8 @@ from binfleet_v1.batch_pb2 import Batch, Dense, Sparse
 
 
 @pytest.fixture(params=["PLACEMENT_SHARDED", "PLACEMENT_REPLICATED"])
-def book(request, fleet, device):
+def book(request, fleet):
     """Two cells of Weight."""
-    if device != "cpu":
-        pytest.skip("the CUDA backend has no reproducible sums")
     axis = bh.axis.Integer(0, 2, underflow=False, overflow=False, metadata="x")
     template = bh.Histogram(axis, storage=bh.storage.Weight())
     made = wire.Book(fleet, uuid.uuid4().hex, {"h": template}, request.param, reproducible=True)

@@ -29,10 +29,6 @@ INSTANTIATE_TEST_SUITE_P(All, BackendTest, testing::ValuesIn(Choices()),
 
 void BackendTest::SetUp() {
   if (GetParam().device.cuda && CountGpus() == 0) GTEST_SKIP() << "there is no GPU";
-  const std::string name = testing::UnitTest::GetInstance()->current_test_info()->name();
-  if (GetParam().device.cuda && name.starts_with("Fixed")) {
-    GTEST_SKIP() << "the CUDA backend has no reproducible sums";
-  }
   hwy::SetSupportedTargetsForTest(GetParam().highway_target);
   Reopen(uint64_t{2} << 30);
 }

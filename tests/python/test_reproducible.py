@@ -16,12 +16,6 @@ LABELS = ["b", "é", "a", "Z"]
 ROWS = 4000
 
 
-@pytest.fixture(autouse=True)
-def _on_cpus(device):
-    if device != "cpu":
-        pytest.skip("the CUDA backend has no reproducible sums")
-
-
 def template(bins=6, storage="Weight", labels=(), **options):
     return binfleet.Spec(
         hist.axis.StrCategory(labels, growth=True, name="c"),

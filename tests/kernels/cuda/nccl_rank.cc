@@ -1,6 +1,6 @@
 // One rank of nccl_test.cc. It prints a line for each step, and rank 0 first prints the id.
 //
-//   nccl_rank RANK RANKS SECONDS sum|cancel|idle|die [ID]
+//   nccl_rank RANK RANKS SECONDS sum|cancel|fixed|idle|die [ID]
 #include <unistd.h>
 
 #include <cmath>
@@ -42,6 +42,9 @@ class Rank {
       BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kInt64, (int64_t{1} << 60) + 1));
     } else if (role_ == "cancel") {
       BF_RETURN_IF_ERROR(Cancel(**joined));
+    } else if (role_ == "fixed") {
+      BF_RETURN_IF_ERROR(SumFixed(**joined, Storage::kFixedDouble));
+      BF_RETURN_IF_ERROR(SumFixed(**joined, Storage::kFixedWeight));
     } else {
       absl::SleepFor(role_ == "idle" ? patience_ + absl::Seconds(2) : absl::Seconds(1));
       _exit(0);
@@ -108,6 +111,31 @@ class Rank {
     for (const Word word : RoundCells(scratch->format(), words)) {
       const double sum = AsDouble(word);
       std::cout << (std::isnan(sum) ? "nan" : absl::StrFormat("%.15g", sum)) << '\n';
+    }
+    return absl::OkStatus();
+  }
+
+  // Sums four ranks' weights in each of three cells, and prints the words of each cell.
+  absl::Status SumFixed(Communicator& communicator, Storage storage) {
+    constexpr double kWeights[4][3] = {{1, -0x1p-92, 0x1p-29},
+                                       {0x1p-78, 0x1.8p-15, 0x1p-29},
+                                       {-1, -0x1.8p-15, 0x1.8p-47},
+                                       {-0x1p-92, 0, 0x1.8p-47}};
+    BF_ASSIGN_OR_RETURN(
+        const auto layout,
+        Layout::Create({.axes = {Axis::Integer("", 0, 10)}, .storage = storage, .max_weight = 1}));
+    BF_ASSIGN_OR_RETURN(const auto store, backend_->NewStore(layout));
+    const std::vector<uint64_t> tiles = {0};
+    BF_RETURN_IF_ERROR(store->Reserve(tiles));
+    const std::vector<uint64_t> cells = {0, 1, 2};
+    BF_RETURN_IF_ERROR(store->Scatter({cells, {ColumnType::kFloat64, kWeights[rank_], 3}}));
+    BF_ASSIGN_OR_RETURN(const auto scratch, store->Gather(tiles));
+    BF_RETURN_IF_ERROR(communicator.AllReduce(*scratch, Wait()));
+    std::vector<Word> words(CellWords(storage));
+    for (const uint64_t cell : cells) {
+      BF_RETURN_IF_ERROR(scratch->Read(cell * words.size(), words));
+      for (const Word word : words) std::cout << absl::StrFormat("%x ", word);
+      std::cout << '\n';
     }
     return absl::OkStatus();
   }

@@ -79,6 +79,18 @@ TEST_F(NcclTest, KeepsWhatIsLeftWhenFourProcessesCancel) {
   EXPECT_THAT(RunRanks(4, 60, Lines(4, "cancel")), Each(expected));
 }
 
+// The words were worked out in exact fractions. A carry leaves each but the top ones.
+TEST_F(NcclTest, CarriesBetweenTheWordsOfFixedCells) {
+  const Lines expected = {"join OK",
+                          "3fff 0",
+                          "ffffffffffffffff ffffffffffffffff",
+                          "600000000000 1",
+                          "3fff 1 0 0 20000000",
+                          "ffffffffffffffff 0 ffffffffffffffff 2000000000000000 1",
+                          "600000000000 2000000000000000 1 800000001 0"};
+  EXPECT_THAT(RunRanks(4, 60, Lines(4, "fixed")), Each(expected));
+}
+
 TEST_F(NcclTest, GivesUpOnARankThatNeverJoinsAndGoesOnFilling) {
   EXPECT_THAT(RunRanks(3, 3, {"sum", "sum"}),
               ElementsAre(Lines{"join DEADLINE_EXCEEDED", "cells 0=0.5 1048575=0.5"},
