@@ -18,6 +18,7 @@ namespace binfleet {
 
 inline constexpr std::array kStorages = {Storage::kDouble, Storage::kInt64, Storage::kWeight,
                                          Storage::kMean, Storage::kWeightedMean};
+inline constexpr std::array kFixedStorages = {Storage::kFixedDouble, Storage::kFixedWeight};
 
 struct BackendChoice {
   std::string name;
@@ -38,6 +39,7 @@ class BackendTest : public testing::TestWithParam<BackendChoice> {
 };
 
 inline Axis Bins(int64_t bins) { return Axis::Regular("", bins, -3, 3); }
+inline Axis UnitBins(int64_t bins) { return Axis::Regular("", bins, 0, static_cast<double>(bins)); }
 
 std::shared_ptr<const Layout> MakeLayout(std::vector<Axis> axes, Storage storage);
 

@@ -11,7 +11,6 @@
 namespace binfleet {
 namespace {
 
-constexpr std::array kFixedStorages = {Storage::kFixedDouble, Storage::kFixedWeight};
 constexpr std::array<uint64_t, 1> kFirstBlock = {0};
 
 // Sums of weights whose max_weight is the default.

@@ -11,10 +11,8 @@ using absl::StatusCode;
 using testing::Each;
 using Tiles = std::vector<uint64_t>;
 
-Axis Bins(int64_t bins) { return Axis::Regular("", bins, 0, static_cast<double>(bins)); }
-
 TEST_P(BackendTest, GathersZerosForTilesThatWereNeverReserved) {
-  CheckedStore cells(*backend_, {Bins(1'000'000'000'000)}, Storage::kInt64);
+  CheckedStore cells(*backend_, {UnitBins(1'000'000'000'000)}, Storage::kInt64);
   const size_t tile = cells.layout().tile_cells();
   EXPECT_THAT(ReadAll(cells.store().Gather(Tiles{0, 9})).value(), Each(0));
   EXPECT_TRUE(ReadAll(cells.store().Gather({})).value().empty());
@@ -29,7 +27,7 @@ TEST_P(BackendTest, GathersZerosForTilesThatWereNeverReserved) {
 
 TEST_P(BackendTest, OverwritesCells) {
   for (const Storage storage : kStorages) {
-    CheckedStore cells(*backend_, {Bins(50'000)}, storage);
+    CheckedStore cells(*backend_, {UnitBins(50'000)}, storage);
     ASSERT_OK(cells.Fill(input_.MakeEvents(cells.layout(), 20'000)));
     const std::vector<binfleet::Run> runs = {{30'000, 9000}, {5, 0}, {7, 1}};
     ASSERT_OK(cells.Set({runs, input_.Cells(storage, 9001)}));
@@ -39,7 +37,7 @@ TEST_P(BackendTest, OverwritesCells) {
 }
 
 TEST_P(BackendTest, KeepsCellsWhenAFlatStoreGrows) {
-  CheckedStore cells(*backend_, {Axis::IntCategory("", {}, /*growth=*/true), Bins(1000)},
+  CheckedStore cells(*backend_, {Axis::IntCategory("", {}, /*growth=*/true), UnitBins(1000)},
                      Storage::kWeight);
   ASSERT_OK(cells.ReserveBlocks(2));
   for (const uint64_t block : {0, 1, 2, 700, 1, 3}) {
@@ -52,7 +50,7 @@ TEST_P(BackendTest, KeepsCellsWhenAFlatStoreGrows) {
 }
 
 TEST_P(BackendTest, ReservesManyTilesOverManyCalls) {
-  CheckedStore cells(*backend_, {Axis::IntCategory("", {}, /*growth=*/true), Bins(25)},
+  CheckedStore cells(*backend_, {Axis::IntCategory("", {}, /*growth=*/true), UnitBins(25)},
                      Storage::kDouble);
   Tiles filled;
   for (uint64_t call = 0; call < 300; ++call) {
@@ -69,7 +67,7 @@ TEST_P(BackendTest, ReservesManyTilesOverManyCalls) {
 
 TEST_P(BackendTest, HoldsFiveThousandTinyStoresInASmallBudget) {
   Reopen(16 << 20);
-  const auto layout = MakeLayout({Bins(25)}, Storage::kInt64);
+  const auto layout = MakeLayout({UnitBins(25)}, Storage::kInt64);
   std::vector<std::unique_ptr<CellStore>> stores(5000);
   for (size_t i = 0; i < stores.size(); ++i) {
     ASSERT_OK_AND_ASSIGN(stores[i], backend_->NewStore(layout));
@@ -84,7 +82,7 @@ TEST_P(BackendTest, HoldsFiveThousandTinyStoresInASmallBudget) {
 }
 
 TEST_P(BackendTest, ReportsCellsOutsideReservedTiles) {
-  const auto layout = MakeLayout({Bins(100'000)}, Storage::kDouble);
+  const auto layout = MakeLayout({UnitBins(100'000)}, Storage::kDouble);
   const std::vector<double> x = {50'000.5};
   const Tiles zero = {0};
   const Tiles stray = {50'001};
@@ -113,7 +111,7 @@ TEST_P(BackendTest, SharesTheBudgetAndReservesAllOrNothing) {
   constexpr uint64_t kMiB = 1 << 20;
   Reopen(64 * kMiB);
   EXPECT_EQ(backend_->memory_budget(), 64 * kMiB);
-  const auto layout = MakeLayout({Bins(1'000'000'000)}, Storage::kInt64);
+  const auto layout = MakeLayout({UnitBins(1'000'000'000)}, Storage::kInt64);
   const auto tiles = [&](uint64_t mib) { return FirstTiles(*layout, mib * kMiB / sizeof(Word)); };
   ASSERT_OK_AND_ASSIGN(auto first, backend_->NewStore(layout));
   ASSERT_OK_AND_ASSIGN(auto second, backend_->NewStore(layout));
@@ -138,7 +136,7 @@ TEST_P(BackendTest, ServesStoresOnSeveralThreadsAtOnce) {
     threads.emplace_back([this, storage] {
       const int number = static_cast<int>(storage);
       RandomInput input(number);
-      CheckedStore cells(*backend_, {Bins(number % 2 == 0 ? 50 : 200'000)}, storage);
+      CheckedStore cells(*backend_, {UnitBins(number % 2 == 0 ? 50 : 200'000)}, storage);
       for (int round = 0; round < 3; ++round) {
         ASSERT_OK(cells.Fill(input.MakeEvents(cells.layout(), 70'000)));
         EXPECT_OK(cells.CheckTiles()) << StorageName(storage);
@@ -148,7 +146,7 @@ TEST_P(BackendTest, ServesStoresOnSeveralThreadsAtOnce) {
 }
 
 TEST_P(BackendTest, HasDoneWithHostArraysWhenAFillReturns) {
-  CheckedStore cells(*backend_, {Bins(10)}, Storage::kDouble);
+  CheckedStore cells(*backend_, {UnitBins(10)}, Storage::kDouble);
   const Tiles bases = {0};
   std::vector<double> x(100'000);
   for (int round = 0; round < 5; ++round) {
@@ -170,7 +168,7 @@ TEST_P(BackendTest, FetchesAHostArrayAndNamesItself) {
 
 TEST(CpuBackendTest, RefusesColumnsOnAGpu) {
   ASSERT_OK_AND_ASSIGN(const auto backend, OpenBackend({}));
-  CheckedStore cells(*backend, {Bins(10)}, Storage::kDouble);
+  CheckedStore cells(*backend, {UnitBins(10)}, Storage::kDouble);
   const Column on_gpu(ColumnType::kFloat64, nullptr, 1, /*on_device=*/true);
   Tiles zero = {0};
   const Events events = {.rows = 1, .coordinates = {on_gpu}, .bases = zero};

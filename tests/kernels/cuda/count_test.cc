@@ -103,8 +103,9 @@ TEST_F(CudaCountTest, CountsInBuckets) {
 
 // The cells need the most buckets, and the entries more slots than the working memory holds.
 TEST_F(CudaCountTest, CountsALaterBlockInBucketsAndInPieces) {
-  const auto layout = MakeLayout(
-      {Axis::IntCategory("", {}, /*growth=*/true), Bins(2000), Bins(2200)}, Storage::kDouble);
+  const auto layout =
+      MakeLayout({Axis::IntCategory("", {}, /*growth=*/true), UnitBins(2000), UnitBins(2200)},
+                 Storage::kDouble);
   ASSERT_OK_AND_ASSIGN(const auto store, backend_->NewStore(layout));
   const uint64_t bases[] = {layout->cells_per_block()};
   ASSERT_OK(store->Reserve(kBlockZero));  // The other tiles go to the hash table.
@@ -118,7 +119,7 @@ TEST_F(CudaCountTest, CountsALaterBlockInBucketsAndInPieces) {
 }
 
 TEST_F(CudaCountTest, BucketsReportAMissingTile) {
-  const auto layout = MakeLayout({Bins(300'000)}, Storage::kInt64);
+  const auto layout = MakeLayout({UnitBins(300'000)}, Storage::kInt64);
   ASSERT_OK_AND_ASSIGN(const auto store, backend_->NewStore(layout));
   ASSERT_OK(store->Reserve(std::vector<uint64_t>{0, 250'000 / layout->tile_cells()}));
   std::vector<float> x(kBucketBatch, 0.5);

@@ -44,7 +44,7 @@ TEST(CudaStrategyTest, FollowsTheCellsAndTheBatch) {
 TEST_F(CudaTest, MixesHostAndDeviceColumns) {
   for (const Storage storage : kStorages) {
     for (const size_t width : {1, 7}) {
-      const auto layout = MakeLayout({Axis::IntCategory("", {}, /*growth=*/true), Bins(20),
+      const auto layout = MakeLayout({Axis::IntCategory("", {}, /*growth=*/true), UnitBins(20),
                                       Axis::Variable("", {0, 1, 5}), Axis::Integer("", -2, 3)},
                                      storage);
       Events events = input_.MakeEvents(*layout, 50'001);
@@ -73,7 +73,7 @@ TEST_F(CudaTest, BinsAndFetchesADeviceColumn) {
   const std::vector<float> x = {-1, 0, 2.5, 10};
   const Column column = OnDevice(x);
   Numbers offsets(x.size());
-  ASSERT_OK(backend_->Bin(*MakeLayout({Bins(10)}, Storage::kDouble),
+  ASSERT_OK(backend_->Bin(*MakeLayout({UnitBins(10)}, Storage::kDouble),
                           {.rows = x.size(), .coordinates = {column}}, offsets));
   EXPECT_EQ(offsets, (Numbers{0, 1, 3, 11}));
   std::vector<float> copy(x.size());
@@ -110,7 +110,7 @@ TEST_F(CudaTest, BinsByTheRuleAtEveryDistanceFromAnEdge) {
 }
 
 TEST_F(CudaTest, FillsBehindTheDefaultStreamWithoutWaitingAndHoldsTheOwner) {
-  CheckedStore cells(*backend_, {Bins(10)}, Storage::kInt64);
+  CheckedStore cells(*backend_, {UnitBins(10)}, Storage::kInt64);
   ASSERT_OK(cells.ReserveBlocks());
   const Column x = OnDevice(std::vector<double>(10, 5.5));
   Events events = {.rows = x.size, .coordinates = {x}, .bases = kBlockZero};
@@ -141,7 +141,7 @@ TEST_F(CudaTest, FillsBehindTheDefaultStreamWithoutWaitingAndHoldsTheOwner) {
 TEST_F(CudaTest, HasDoneWithPinnedArraysWhenAFillReturns) {
   constexpr size_t kRows = 1'500'000;  // Two chunks.
   ASSERT_OK_AND_ASSIGN(const auto pinned, cuda::NewPinnedBuffer(kRows * sizeof(double)));
-  CheckedStore cells(*backend_, {Bins(100)}, Storage::kWeight);
+  CheckedStore cells(*backend_, {UnitBins(100)}, Storage::kWeight);
   Events events = input_.MakeEvents(cells.layout(), kRows);
   std::memcpy(pinned.get(), events.weight.data, events.weight.bytes());
   events.weight.data = pinned.get();
@@ -151,7 +151,7 @@ TEST_F(CudaTest, HasDoneWithPinnedArraysWhenAFillReturns) {
 }
 
 TEST_F(CudaTest, CopiesALargePageableArrayInParts) {
-  CheckedStore cells(*backend_, {Bins(100)}, Storage::kWeight);
+  CheckedStore cells(*backend_, {UnitBins(100)}, Storage::kWeight);
   for (const size_t parts : {2, 3, 9}) {
     const size_t rows = parts * cuda::tuning::kMinCopyPartBytes / sizeof(double) + 1;
     ASSERT_OK(cells.Fill(input_.MakeEvents(cells.layout(), rows)));
@@ -163,7 +163,7 @@ TEST_F(CudaTest, CopiesALargePageableArrayInParts) {
 TEST_F(CudaTest, SumsHotBins) {
   for (const Storage storage : kStorages) {
     for (const int64_t bins : {20, 2000, 100'000}) {
-      CheckedStore cells(*backend_, {Bins(bins)}, storage);
+      CheckedStore cells(*backend_, {UnitBins(bins)}, storage);
       ASSERT_OK(cells.ReserveBlocks());
       for (const double hot_bins : {1, 3, 20}) {
         Events events = input_.MakeEvents(cells.layout(), 70'001);
@@ -186,7 +186,7 @@ TEST_F(CudaTest, KeepsExtremeWeightsApart) {
   }
   const double each = static_cast<double>(x.size()) / 4;
   for (const int64_t bins : {int64_t{10}, int64_t{100'000}, kManyBins}) {
-    CheckedStore cells(*backend_, {Bins(bins)}, Storage::kWeight);
+    CheckedStore cells(*backend_, {UnitBins(bins)}, Storage::kWeight);
     ASSERT_OK(cells.ReserveBlocks());
     ASSERT_OK(cells.store().Fill({.rows = x.size(),
                                   .coordinates = {OnDevice(x)},
@@ -204,7 +204,7 @@ TEST_F(CudaTest, KeepsExtremeWeightsApart) {
 
 TEST_F(CudaTest, PartitionsFillsAndEntries) {
   for (const Storage storage : {Storage::kDouble, Storage::kInt64, Storage::kWeight}) {
-    Axis axis = Bins(kManyBins);
+    Axis axis = UnitBins(kManyBins);
     axis.underflow = false;
     const auto layout = MakeLayout({axis}, storage);
     ASSERT_OK_AND_ASSIGN(const auto store, backend_->NewStore(layout));
@@ -230,7 +230,7 @@ TEST_F(CudaTest, PartitionsFillsAndEntries) {
 }
 
 TEST_F(CudaTest, PartitionsSparseTilesAndReportsAMissingOne) {
-  CheckedStore cells(*backend_, {Bins(1'000'000'000'000)}, Storage::kWeight);
+  CheckedStore cells(*backend_, {UnitBins(1'000'000'000'000)}, Storage::kWeight);
   Numbers places;
   for (int call = 0; call < 10; ++call) {
     for (int i = 0; i < 400; ++i) places.push_back(input_.Below(1'000'000'000'000));
@@ -248,7 +248,7 @@ TEST_F(CudaTest, PartitionsSparseTilesAndReportsAMissingOne) {
 
 TEST_F(CudaTest, FillsAndProjectsMoreThanTwoToThe32ResidentCells) {
   ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.cuda = true}));
-  CheckedStore cells(*backend_, {Bins(66'000), Bins(66'000)}, Storage::kDouble);
+  CheckedStore cells(*backend_, {UnitBins(66'000), UnitBins(66'000)}, Storage::kDouble);
   const uint64_t count = cells.layout().cells_per_block();
   if (backend_->memory_budget() < 9 * count) GTEST_SKIP() << "this needs 40 GB on the GPU";
   ASSERT_OK(cells.store().Reserve(FirstTiles(cells.layout(), count)));
@@ -268,7 +268,7 @@ TEST_F(CudaTest, ClaimsItsBudgetAtOnce) {
   constexpr uint64_t kBudget = 512 << 20;
   ASSERT_OK_AND_ASSIGN(
       backend_, OpenBackend({.cuda = true}, {.memory_bytes = kBudget, .claim_memory = true}));
-  CheckedStore cells(*backend_, {Bins(kBudget / sizeof(Word) - 2)}, Storage::kDouble);
+  CheckedStore cells(*backend_, {UnitBins(kBudget / sizeof(Word) - 2)}, Storage::kDouble);
   EXPECT_OK(cells.ReserveBlocks());
   EXPECT_THAT(OpenBackend({.cuda = true}, {.memory_bytes = kBudget << 20, .claim_memory = true}),
               FailsWith(absl::StatusCode::kResourceExhausted, "cannot claim"));

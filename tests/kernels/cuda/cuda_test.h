@@ -11,8 +11,6 @@ namespace binfleet {
 
 inline constexpr uint64_t kBlockZero[] = {0};
 
-inline Axis Bins(int64_t bins) { return Axis::Regular("", bins, 0, static_cast<double>(bins)); }
-
 // Compares the tiles that the reference has touched.
 inline absl::Status Compare(CellStore& store, const Layout& layout, Reference& reference) {
   const std::vector<uint64_t> tiles = reference.Tiles();

@@ -10,8 +10,7 @@
 namespace binfleet {
 namespace {
 
-constexpr Storage kFixedStorages[] = {Storage::kFixedDouble, Storage::kFixedWeight};
-constexpr size_t kRows = cuda::tuning::kMinSortedEntries + 500'077;
+constexpr size_t kSortedRows = cuda::tuning::kMinSortedEntries + 500'077;
 
 TEST(CudaStrategyTest, CutsFixedCellsIntoWindows) {
   const cuda::Gpu gpu = {.multiprocessors = 132, .shared_bytes = 232'448, .cache_bytes = 50 << 20};
@@ -20,12 +19,12 @@ TEST(CudaStrategyTest, CutsFixedCellsIntoWindows) {
     return std::vector<int64_t>{windows.count, windows.copies, windows.range_bits};
   };
   using testing::ElementsAre;
-  EXPECT_THAT(plan(102, kRows), ElementsAre(1, 32, 0));
-  EXPECT_THAT(plan(10'002, kRows), ElementsAre(2, 1, 0));
-  EXPECT_THAT(plan(30'000, kRows), ElementsAre(1, 16, 7));
-  EXPECT_THAT(plan(1'061'208, kRows), ElementsAre(2, 1, 13));
+  EXPECT_THAT(plan(102, kSortedRows), ElementsAre(1, 32, 0));
+  EXPECT_THAT(plan(10'002, kSortedRows), ElementsAre(2, 1, 0));
+  EXPECT_THAT(plan(30'000, kSortedRows), ElementsAre(1, 16, 7));
+  EXPECT_THAT(plan(1'061'208, kSortedRows), ElementsAre(2, 1, 13));
   EXPECT_THAT(plan(102, 100), testing::Each(0));
-  EXPECT_THAT(plan(30'000, kRows / 2), testing::Each(0));
+  EXPECT_THAT(plan(30'000, kSortedRows / 2), testing::Each(0));
   EXPECT_THAT(plan(5'000'000, 1 << 28), testing::Each(0));
 }
 
@@ -70,7 +69,7 @@ class CudaFixedTest : public CudaTest {
   }
 
   static Spec SpecOf(Storage storage, int64_t bins, double max_weight = 0) {
-    Spec spec = {{Axis::IntCategory("", {}, /*growth=*/true), Bins(bins)}, storage};
+    Spec spec = {{Axis::IntCategory("", {}, /*growth=*/true), UnitBins(bins)}, storage};
     spec.axes[1].underflow = false;  // So that some rows are dropped.
     spec.max_weight = max_weight;
     return spec;
@@ -79,11 +78,11 @@ class CudaFixedTest : public CudaTest {
 
 // One window and several, without a sort and with one, then global atomics and a partition.
 TEST_F(CudaFixedTest, EveryStrategyGivesTheBitsOfTheCpu) {
-  const std::vector<double> weights = WildWeights(kRows);
-  const Column narrow = input_.Uniform(ColumnType::kFloat32, kRows, -1e6, 1e6);
+  const std::vector<double> weights = WildWeights(kSortedRows);
+  const Column narrow = input_.Uniform(ColumnType::kFloat32, kSortedRows, -1e6, 1e6);
   for (const int64_t bins : {100, 10'000, 23'000, 65'535, 1'061'000, 2'000'000, 8'000'000}) {
     const auto end = static_cast<double>(bins);
-    const Column x = input_.Uniform(ColumnType::kFloat32, kRows, -0.01 * end, 1.01 * end);
+    const Column x = input_.Uniform(ColumnType::kFloat32, kSortedRows, -0.01 * end, 1.01 * end);
     for (const Storage storage : kFixedStorages) {
       ExpectTheSameBits(SpecOf(storage, bins), x, {weights, narrow, Column(), Column(-0.1)});
     }
@@ -92,10 +91,10 @@ TEST_F(CudaFixedTest, EveryStrategyGivesTheBitsOfTheCpu) {
 
 // Their sums keep passing zero, which carries through every word.
 TEST_F(CudaFixedTest, HotBinsGiveTheBitsOfTheCpu) {
-  std::vector<double> weights = WildWeights(kRows);
-  for (size_t i = 1; i < kRows; i += 2) weights[i] = -weights[i - 1];
+  std::vector<double> weights = WildWeights(kSortedRows);
+  for (size_t i = 1; i < kSortedRows; i += 2) weights[i] = -weights[i - 1];
   weights[0] = 1e6;
-  const Column x = input_.Uniform(ColumnType::kFloat32, kRows, 0, 3);
+  const Column x = input_.Uniform(ColumnType::kFloat32, kSortedRows, 0, 3);
   for (const int64_t bins : {100, 10'000, 100'000, 2'000'000, 8'000'000}) {
     for (const Storage storage : kFixedStorages) {
       ExpectTheSameBits(SpecOf(storage, bins), x, {weights, Column()});
@@ -113,7 +112,7 @@ TEST_F(CudaFixedTest, CountsGiveTheBitsOfTheCpuAtEveryScale) {
 }
 
 TEST_F(CudaFixedTest, WeighsOnTheDeviceAsOnTheHost) {
-  const auto layout = MakeLayout({Bins(10)}, Storage::kFixedWeight);
+  const auto layout = MakeLayout({UnitBins(10)}, Storage::kFixedWeight);
   std::vector<double> weights = WildWeights(3'000'001);
   weights.back() = -1e6;
   for (const Column& weight : {Column(weights), input_.Uniform(ColumnType::kFloat32, 33, -1e6, 1e6),
