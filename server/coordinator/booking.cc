@@ -1,5 +1,6 @@
 #include "server/coordinator/booking.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
