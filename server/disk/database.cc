@@ -95,6 +95,12 @@ absl::Status Database::Query(const char* sql, Values values,
 absl::Status Database::Transact(absl::FunctionRef<absl::Status()> work) {
   // An earlier one is still open if it could not be rolled back.
   if (sqlite3_get_autocommit(connection_.get()) == 0) BF_RETURN_IF_ERROR(Run("ROLLBACK"));
+  // If its last sync failed, it looks committed although a power cut would undo it.
+  sqlite3_file* journal = nullptr;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER, &journal);
+  if (journal->pMethods != nullptr) {
+    BF_RETURN_IF_ERROR(Check(journal->pMethods->xSync(journal, SQLITE_SYNC_NORMAL)));
+  }
   BF_RETURN_IF_ERROR(Run("BEGIN"));
   absl::Status status = work();
   if (status.ok()) status = Run("COMMIT");

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kCoveredBytes = SqliteVfs::kPageBytes - SqliteVfs::kChecksumBytes;
 constexpr int kFileHeaderBytes = 100;  // SQLite peeks at these, and then reads their page whole.
+constexpr int kPageNumberBytes = 4;    // Before each page in its journal, and as many after.
 
 uint64_t Checksum(const char* page, uint64_t offset) {
   return XXH3_64bits_withSeed(page, kCoveredBytes, offset);
@@ -26,11 +27,17 @@ uint64_t Checksum(const char* page, uint64_t offset) {
 struct SqliteVfs::Handle : sqlite3_file {
   static Handle& Of(sqlite3_file* file) { return *static_cast<Handle*>(file); }
 
+  // The journal's pages are covered too, since a rollback copies them into the database.
+  bool IsPage(size_t size, uint64_t offset) const {
+    if (is_database) return size > kFileHeaderBytes;
+    return size == kPageBytes && offset / kPageNumberBytes % 2 == 1;
+  }
+
   int Read(std::span<char> out, uint64_t offset) const {
     const absl::StatusOr<size_t> count = file->Read(offset, out);
     if (!count.ok()) return vfs->CodeFor(count.status());
     std::ranges::fill(out.subspan(*count), 0);
-    if (paged && *count > kFileHeaderBytes) {
+    if (IsPage(out.size(), offset) && *count > 0) {
       const uint64_t sum = *count == kPageBytes ? Checksum(out.data(), offset) : 0;
       if (*count != kPageBytes || std::memcmp(&out[kCoveredBytes], &sum, sizeof(sum)) != 0) {
         return vfs->CodeFor(
@@ -40,13 +47,27 @@ struct SqliteVfs::Handle : sqlite3_file {
     return *count < out.size() ? SQLITE_IOERR_SHORT_READ : SQLITE_OK;
   }
 
-  int Write(std::string_view bytes, uint64_t offset) const {
-    if (!paged || bytes.size() != kPageBytes) return vfs->CodeFor(file->Write(offset, bytes));
+  int Write(std::string_view bytes, uint64_t offset) {
+    synced = false;
+    if (bytes.size() != kPageBytes || !IsPage(bytes.size(), offset)) {
+      return vfs->CodeFor(file->Write(offset, bytes));
+    }
     std::array<char, kPageBytes> page{};
     const uint64_t sum = Checksum(bytes.data(), offset);
     std::memcpy(page.data(), bytes.data(), kCoveredBytes);
     std::memcpy(&page[kCoveredBytes], &sum, sizeof(sum));
     return vfs->CodeFor(file->Write(offset, {page.data(), page.size()}));
+  }
+
+  int Truncate(uint64_t size) {
+    synced = false;
+    return vfs->CodeFor(file->Truncate(size));
+  }
+
+  int Sync() {
+    const int code = synced ? SQLITE_OK : vfs->CodeFor(file->Sync());
+    synced = code == SQLITE_OK;
+    return code;
   }
 
   int Size(sqlite3_int64& out) const {
@@ -59,7 +80,8 @@ struct SqliteVfs::Handle : sqlite3_file {
 
   SqliteVfs* vfs = nullptr;
   std::unique_ptr<File> file;
-  bool paged = false;
+  bool is_database = false;
+  bool synced = true;
 };
 
 // The directory's lock stands in for SQLite's.
@@ -78,11 +100,8 @@ const sqlite3_io_methods SqliteVfs::Handle::kMethods = {
         [](sqlite3_file* file, const void* bytes, int count, sqlite3_int64 offset) {
           return Of(file).Write(std::string_view(static_cast<const char*>(bytes), count), offset);
         },
-    .xTruncate =
-        [](sqlite3_file* file, sqlite3_int64 size) {
-          return Of(file).vfs->CodeFor(Of(file).file->Truncate(size));
-        },
-    .xSync = [](sqlite3_file* file, int) { return Of(file).vfs->CodeFor(Of(file).file->Sync()); },
+    .xTruncate = [](sqlite3_file* file, sqlite3_int64 size) { return Of(file).Truncate(size); },
+    .xSync = [](sqlite3_file* file, int) { return Of(file).Sync(); },
     .xFileSize = [](sqlite3_file* file, sqlite3_int64* size) { return Of(file).Size(*size); },
     .xLock = [](sqlite3_file*, int) { return SQLITE_OK; },
     .xUnlock = [](sqlite3_file*, int) { return SQLITE_OK; },
@@ -133,11 +152,14 @@ absl::Status SqliteVfs::Open(const std::string& name, int flags, Handle& handle)
   const bool create = (flags & SQLITE_OPEN_CREATE) != 0;
   BF_ASSIGN_OR_RETURN(auto file, directory_.Open(name, create ? Directory::Mode::kCreate
                                                               : Directory::Mode::kExisting));
+  // A process that was killed may have emptied the journal only in the kernel. A power cut would
+  // then undo its last transaction, or mix that journal with the next.
+  BF_RETURN_IF_ERROR(file->Sync());
   if (create) BF_RETURN_IF_ERROR(directory_.Sync());
   handle.pMethods = &Handle::kMethods;
   handle.vfs = this;
   handle.file = std::move(file);
-  handle.paged = (flags & SQLITE_OPEN_MAIN_DB) != 0;
+  handle.is_database = (flags & SQLITE_OPEN_MAIN_DB) != 0;
   return absl::OkStatus();
 }
 
