@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "server/coordinator/archive/names.h"
 
 namespace binfleet {
 
@@ -15,7 +16,8 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const Coordinator
       Archive::Open(*directory,
                     {options.journal_limit, absl::Seconds(options.checkpoint_interval_seconds)}));
   auto coordinator = std::make_unique<Coordinator>(options, credentials, std::move(archive));
-  BF_RETURN_IF_ERROR(coordinator->catalog.Restore(*coordinator->archive));
+  BF_RETURN_IF_ERROR(Annotate(coordinator->catalog.Restore(*coordinator->archive),
+                              "cannot load the books in ", directory->PathOf(kCatalogName)));
   coordinator->roster.Excuse();
   return coordinator;
 }

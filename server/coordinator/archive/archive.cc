@@ -42,11 +42,13 @@ Archive::~Archive() {
 
 void Archive::Run() {
   absl::Status last;
-  absl::Time due = absl::Now() + kFoldInterval;
+  // A checkpoint falls due only once its changes have been folded.
+  const absl::Duration interval = std::min(kFoldInterval, options_.checkpoint_interval);
+  absl::Time due = absl::Now() + interval;
   for (bool stopping = false; !stopping;) {
     stopping = stop_.WaitForNotificationWithTimeout(kPollInterval);
     if (!NoteIfFull() && !stopping && absl::Now() < due) continue;
-    due = absl::Now() + kFoldInterval;
+    due = absl::Now() + interval;
     const absl::Status status = Settle().status();
     // Nothing is lost meanwhile, but the journal cannot be cut.
     if (!status.ok() && status != last) spdlog::error("{}", std::string(status.message()));

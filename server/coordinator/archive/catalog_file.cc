@@ -1,8 +1,11 @@
 #include "server/coordinator/archive/catalog_file.h"
 
+#include <algorithm>
+
 #include "absl/time/clock.h"
 #include "core/limits.h"
 #include "core/status.h"
+#include "server/coordinator/archive/names.h"
 
 namespace binfleet {
 namespace {
@@ -152,10 +155,14 @@ absl::Status FoldServers(Database& database, const disk::Entry& entry) {
        uint64_t{checkpoint.place().part()}});
 }
 
+bool IsJournalFile(const std::string& name) {
+  return name == kMarkName || name.ends_with(".journal");
+}
+
 }  // namespace
 
 absl::StatusOr<CatalogFile> CatalogFile::Open(Directory& directory) {
-  BF_ASSIGN_OR_RETURN(auto database, Database::Open(directory, "catalog.sqlite"));
+  BF_ASSIGN_OR_RETURN(auto database, Database::Open(directory, kCatalogName));
   uint64_t version = 0;
   BF_RETURN_IF_ERROR(database->Query("PRAGMA user_version", {}, [&](const Row& row) {
     version = row.Number(0);
@@ -166,6 +173,12 @@ absl::StatusOr<CatalogFile> CatalogFile::Open(Directory& directory) {
                                                       ", which needs a newer release of binfleet"));
   }
   if (version == 0) {
+    // The catalog is synced before the journal has a file.
+    BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
+    if (std::ranges::any_of(names, IsJournalFile)) {
+      return absl::DataLossError(absl::StrCat(
+          database->path(), " is missing or empty; put the data directory back from a backup"));
+    }
     BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kSchema); }));
   }
   return CatalogFile(std::move(database));

@@ -5,11 +5,11 @@
 
 #include "core/bytes.h"
 #include "core/status.h"
+#include "server/coordinator/archive/names.h"
 
 namespace binfleet {
 namespace {
 
-constexpr char kMarkName[] = "synced";
 // Tasks leave this much of the disk, so that the catalog can be written and the journal be cut.
 constexpr uint64_t kSpareBytes = uint64_t{32} << 20;
 // Room is taken in steps of up to this size, since a sync that changes a file's size is slower.
@@ -19,9 +19,28 @@ constexpr size_t kSmallBytes = 64 << 10;
 constexpr size_t kMaxEntryBytes = size_t{512} << 20;
 
 // The mark is never synced itself, so it may be old or torn.
-uint64_t ReadMark(Directory& directory) {
+absl::StatusOr<uint64_t> ReadMark(Directory& directory) {
   disk::Synced mark;
-  return ReadFile(directory, kMarkName, kMarkName, mark).ok() ? mark.position() : 0;
+  const absl::Status status = ReadFile(directory, kMarkName, kMarkName, mark);
+  if (absl::IsNotFound(status) || absl::IsDataLoss(status)) return 0;
+  BF_RETURN_IF_ERROR(status);
+  return mark.position();
+}
+
+// Damage is left to whoever needs the segment.
+absl::Status CheckVersion(Directory& directory, uint64_t segment) {
+  const absl::Status status = JournalReader(directory, {segment}, {segment - 1}).Next();
+  return absl::IsDataLoss(status) ? absl::OkStatus() : status;
+}
+
+// After a sync has failed, Linux still shows the bytes, but takes them for written.
+absl::Status WriteAgain(File& file, uint64_t offset, uint64_t end) {
+  for (std::string bytes; offset < end; offset += bytes.size()) {
+    bytes.resize(std::min(kMaxStepBytes, end - offset));
+    BF_RETURN_IF_ERROR(file.Read(offset, bytes).status());
+    BF_RETURN_IF_ERROR(file.Write(offset, bytes));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ReadWholeRecord(JournalReader& reader) {
@@ -45,20 +64,32 @@ absl::StatusOr<std::unique_ptr<JournalWriter>> JournalWriter::Open(Directory& di
 
 absl::Status JournalWriter::Recover(JournalCursor trusted) {
   BF_ASSIGN_OR_RETURN(const std::set<uint64_t> found, binfleet::ListSegments(directory_));
+  for (const uint64_t segment : found) BF_RETURN_IF_ERROR(CheckVersion(directory_, segment));
+  BF_ASSIGN_OR_RETURN(const uint64_t mark, ReadMark(directory_));
   JournalReader reader(directory_, found, trusted);
   JournalCursor end = trusted;
+  JournalCursor synced = trusted;
   absl::Status stop;
-  while ((stop = ReadWholeRecord(reader)).ok()) end = reader.cursor();
+  while ((stop = ReadWholeRecord(reader)).ok()) {
+    end = reader.cursor();
+    if (end.position <= mark) synced = end;
+  }
   if (!absl::IsDataLoss(stop)) return stop;
 
   // A segment is written only when those before it have been synced.
-  bool had_synced = ReadMark(directory_) > end.position;
+  bool had_synced = mark > end.position;
   for (auto later = found.upper_bound(end.position + 1); later != found.end(); ++later) {
     had_synced = had_synced || JournalReader(directory_, found, {*later - 1}).Next().ok();
   }
   if (had_synced) {
+    std::string cause(stop.message());
+    // The record may have followed the last one, or have begun a segment.
+    if (const uint64_t next = end.position + 1; end.segment != 0 && !found.contains(next)) {
+      const uint64_t other = found.contains(end.segment) ? next : end.segment;
+      absl::StrAppend(&cause, " or ", directory_.PathOf(SegmentName(other)), " is missing");
+    }
     return absl::DataLossError(
-        absl::StrCat(stop.message(), ", and acknowledged tasks from position ", end.position + 1,
+        absl::StrCat(cause, ", and acknowledged tasks from position ", end.position + 1,
                      " on are in no other file; put the data directory back from a backup"));
   }
 
@@ -69,11 +100,14 @@ absl::Status JournalWriter::Recover(JournalCursor trusted) {
       continue;
     }
     BF_ASSIGN_OR_RETURN(const auto file, directory_.Open(name, Directory::Mode::kExisting));
-    BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
-    if (*segment == end.segment && size > end.offset)
-      BF_RETURN_IF_ERROR(file->Truncate(end.offset));
+    BF_ASSIGN_OR_RETURN(uint64_t size, file->Size());
     // A process that was killed leaves records that can be read, but would not survive.
-    if (*segment >= trusted.segment) BF_RETURN_IF_ERROR(file->Sync());
+    if (*segment == end.segment) {
+      size = std::min(size, end.offset);
+      BF_RETURN_IF_ERROR(file->Truncate(size));
+      BF_RETURN_IF_ERROR(WriteAgain(*file, *segment == synced.segment ? synced.offset : 0, size));
+      BF_RETURN_IF_ERROR(file->Sync());
+    }
     const auto next = std::next(segment);
     const uint64_t last = next == found.end() ? end.position : std::min(end.position, *next - 1);
     segments_[*segment] = {*segment, last, size};
