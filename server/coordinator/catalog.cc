@@ -26,6 +26,7 @@ absl::Status Catalog::Restore(Archive& archive) {
           {booking.name(), std::move(layout), static_cast<Placement>(booking.placement())});
     }
     const BookRef ref = FromProto(record.description.ref());
+    if (books_.contains(ref.name)) return Invalid("two books have the name '", ref.name, "'");
     const BookPtr book = books_[ref.name] = std::make_shared<KeptBook>(
         ref, record.number, histograms, record.restoring, roster_, journal_);
     by_number[record.number] = book.get();
@@ -34,7 +35,10 @@ absl::Status Catalog::Restore(Archive& archive) {
         record.number, [&book](const disk::Commit& commit) { return book->Restore(commit); }));
   }
   BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, archive.Settle());
-  for (const Progress& progress : all) by_number.at(progress.book)->Restore(progress);
+  for (const Progress& progress : all) {
+    if (!by_number.contains(progress.book)) return Invalid("there is no book ", progress.book);
+    by_number[progress.book]->Restore(progress);
+  }
   return absl::OkStatus();
 }
 

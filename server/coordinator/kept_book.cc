@@ -1,9 +1,11 @@
 #include "server/coordinator/kept_book.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "core/limits.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
@@ -54,6 +56,9 @@ absl::Status KeptBook::Restore(const disk::Commit& commit) {
     KeptHistogram& histogram = histograms_[part.index()];
     for (const disk::Commit::Block& block : part.blocks()) {
       BF_ASSIGN_OR_RETURN(BlockLabels labels, FromProto(block.labels(), *histogram.layout));
+      if (block.number() >= std::min(kMaxBlocks, histogram.layout->max_blocks())) {
+        return Invalid("no block ", block.number());
+      }
       histogram.blocks.Restore(block.number(), std::move(labels));
     }
     for (const disk::Commit::Share& share : part.shares()) shares_.Restore(histogram, share);

@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
+#include "core/limits.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
@@ -99,15 +100,21 @@ absl::StatusOr<Stores> Checkpoint::Load(Backend& backend) {
   Stores stores;
   for (const disk::Manifest::Histogram& histogram : manifest.histograms()) {
     const std::span<const uint64_t> tiles = ViewTiles(histogram.tiles());
-    if (!Ascends(tiles))
-      return absl::DataLossError(directory_.PathOf(ManifestName()) + " is damaged");
-    BF_ASSIGN_OR_RETURN(Store store, Store::Open(histogram.spec(), backend));
-    BF_RETURN_IF_ERROR(store.Reserve(tiles));
-    stores.insert_or_assign(histogram.index(), std::move(store));
+    // The checksum is right, so a later release may have written it, and the files must stay.
+    const std::string unusable = directory_.PathOf(ManifestName()) + " makes no sense";
+    absl::StatusOr<Store> store = Store::Open(histogram.spec(), backend);
+    BF_RETURN_IF_ERROR(Annotate(store.status(), unusable));
+    if (!Ascends(tiles) ||
+        (!tiles.empty() && tiles.back() > kMaxCells >> store->layout().tile_shift())) {
+      return Invalid(unusable);
+    }
+    BF_RETURN_IF_ERROR(store->Reserve(tiles));
+    stores.insert_or_assign(histogram.index(), *std::move(store));
   }
   BF_RETURN_IF_ERROR(LoadTiles(stores));
   for (auto& [index, store] : stores) store.MarkSaved();
   place_ = Place::Of(manifest.place());
+  RemoveTilesBut(generation_).IgnoreError();  // What a crash has left only takes room.
   return stores;
 }
 
