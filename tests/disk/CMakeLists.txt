@@ -1,0 +1,6 @@
+add_library(binfleet_memory_disks memory_disks.cc)
+target_link_libraries(binfleet_memory_disks PUBLIC binfleet_core)
+
+binfleet_test(disk_test
+  SOURCES files_test.cc fleet_test.cc story.cc subjects.cc
+  LIBRARIES binfleet_client binfleet_memory_disks binfleet_server)

@@ -1,0 +1,98 @@
+#ifndef BINFLEET_TESTS_DISK_MEMORY_FLEET_H_
+#define BINFLEET_TESTS_DISK_MEMORY_FLEET_H_
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/synchronization/notification.h"
+#include "client/fleet.h"
+#include "core/status.h"
+#include "server/coordinator/run_coordinator.h"
+#include "server/heartbeat.h"
+#include "server/worker/run_worker.h"
+#include "tests/disk/memory_disks.h"
+
+namespace binfleet {
+
+// A coordinator on the first disk and a worker on each of the others, in this process, on loopback.
+class MemoryFleet {
+ public:
+  explicit MemoryFleet(std::vector<DiskState> disks) : disks_(std::move(disks)) {}
+
+  ~MemoryFleet() {
+    stop_.Notify();
+    if (ticker_.joinable()) ticker_.join();
+    client_.reset();
+    // Each server waits a moment for the other side to hang up, so they stop side by side.
+    std::vector<std::jthread> stopping;
+    stopping.emplace_back([this] { coordinator_.reset(); });
+    for (auto& worker : workers_) stopping.emplace_back([&worker] { worker.second.reset(); });
+  }
+
+  // An `eager` one makes a checkpoint of every change. Its segments hold a task or two.
+  absl::Status Start(bool eager = false) {
+    CoordinatorOptions options = {.serving = {.listen = "127.0.0.1:0"}};
+    if (eager) options.checkpoint_interval_seconds = 0;
+    if (eager) options.journal_limit = 16 << 10;
+    BF_ASSIGN_OR_RETURN(coordinator_, CoordinatorServer::Start(options, &disks_.directory(0)));
+    BF_ASSIGN_OR_RETURN(client_, Fleet::Connect(coordinator_->address(), {absl::ZeroDuration()}));
+    for (size_t disk = 1; disk < disks_.Now().disks.size(); ++disk) {
+      BF_RETURN_IF_ERROR(StartWorker(disk));
+    }
+    ticker_ = std::thread([this] {
+      while (!stop_.WaitForNotificationWithTimeout(kHeartbeatInterval)) Tick().IgnoreError();
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status StartWorker(size_t disk) {
+    const WorkerOptions options = {.coordinator = coordinator_->address(),
+                                   .device = "cpu",
+                                   .backend = {.memory_bytes = 16 << 20, .threads = 1}};
+    BF_ASSIGN_OR_RETURN(auto worker, WorkerServer::Start(options, &disks_.directory(disk)));
+    const KeepWaiting wait = WaitAtMost(absl::Minutes(1), absl::InternalError("it cannot join"));
+    while (!worker->joined()) {
+      BF_RETURN_IF_ERROR(wait());
+      BF_RETURN_IF_ERROR(worker->Tick());
+    }
+    const std::lock_guard lock(mutex_);
+    workers_[disk] = std::move(worker);
+    return absl::OkStatus();
+  }
+
+  // As SIGTERM does.
+  absl::Status StopWorker(size_t disk) {
+    std::unique_lock lock(mutex_);
+    const std::unique_ptr<WorkerServer> worker = std::move(workers_.extract(disk).mapped());
+    lock.unlock();
+    return worker->WindDown();
+  }
+
+  // An error means that a process would exit.
+  absl::Status Tick() {
+    const std::lock_guard lock(mutex_);
+    absl::Status status = coordinator_->Tick();
+    for (const auto& [disk, worker] : workers_) status.Update(worker->Tick());
+    return status;
+  }
+
+  MemoryDisks& disks() { return disks_; }
+  const Fleet& client() const { return *client_; }
+
+ private:
+  MemoryDisks disks_;
+  std::unique_ptr<CoordinatorServer> coordinator_;
+  std::optional<Fleet> client_;
+  std::mutex mutex_;
+  std::map<size_t, std::unique_ptr<WorkerServer>> workers_;  // By disk.
+  absl::Notification stop_;
+  std::thread ticker_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_TESTS_DISK_MEMORY_FLEET_H_
