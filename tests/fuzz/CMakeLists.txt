@@ -24,5 +24,7 @@ function(binfleet_fuzzer name)
 endfunction()
 
 binfleet_fuzzer(batch binfleet_server binfleet_message_mutator)
+binfleet_fuzzer(checkpoint binfleet_server binfleet_memory_disks binfleet_message_mutator)
 binfleet_fuzzer(csv binfleet_formats)
+binfleet_fuzzer(journal binfleet_server binfleet_memory_disks binfleet_message_mutator)
 binfleet_fuzzer(spec binfleet_formats binfleet_proto binfleet_message_mutator)
