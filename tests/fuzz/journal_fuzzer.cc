@@ -175,6 +175,7 @@ std::vector<std::string> Seeds() {
            {Parse<disk::Synced>(kMark, "position: 5"), {kBytes, std::string(40, '\0')}},
            {{kSegment, ""}, entry("checkpoint { worker: 1 book: 3 place { position: 4 } }")},
            {entry("commit { book: 3 histograms { shares { worker: 1 closed: true } } }")},
+           {entry("commit { book: 3 deliveries { worker: 2 } }")},  // With no changes.
            {entry("departure { worker: 1 } damage { books: 3 cause: 'retired' }")},
            {entry("removed: 3"), Parse<disk::Entry>(kFrame, "position: 7")}}) {
     seeds.push_back(filled + JoinParts(more));

@@ -45,7 +45,7 @@ absl::Status JournalReader::Next() {
   if (entry_.position() != next.position) return frames.Damaged();
   next.offset = changes_offset_ = frames.offset();
   for (const disk::Commit::Delivery& delivery : entry_.commit().deliveries()) {
-    if (delivery.bytes() > size_ - next.offset) return frames.Damaged();
+    if (delivery.changes() == 0 || delivery.bytes() > size_ - next.offset) return frames.Damaged();
     next.offset += delivery.bytes();
   }
   cursor_ = next;
