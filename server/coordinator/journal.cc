@@ -223,7 +223,7 @@ absl::StatusOr<uint64_t> Journal::Number(disk::Entry entry, std::vector<std::str
   return ++synced_;
 }
 
-void Journal::Enqueue(uint64_t position, BookNumber book, Deliveries deliveries) {
+void Journal::Enqueue(uint64_t position, BookNumber book, Deliveries&& deliveries) {
   const absl::MutexLock lock(&mutex_);
   position_ = position;
   for (auto& [worker, delivery] : deliveries) {

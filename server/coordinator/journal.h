@@ -146,7 +146,7 @@ class Journal {
 
   absl::StatusOr<uint64_t> Number(disk::Entry entry, std::vector<std::string> frames)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(append_mutex_);
-  void Enqueue(uint64_t position, BookNumber book, Deliveries deliveries)
+  void Enqueue(uint64_t position, BookNumber book, Deliveries&& deliveries)
       ABSL_LOCKS_EXCLUDED(mutex_);
   Queue* Find(WorkerId worker) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   bool MayGo(const wire::Change& change) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "core/status.h"
 #include "spdlog/spdlog.h"
@@ -10,7 +11,6 @@ namespace binfleet {
 
 absl::Status Shelf::Load() {
   if (directory_ == nullptr) return absl::OkStatus();
-  BF_RETURN_IF_ERROR(Checkpoint::RemoveStrays(*directory_));
   BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, Checkpoint::List(*directory_));
   for (const BookNumber book : books) {
     const absl::Status status = ShareOf(book)->Load();
@@ -43,7 +43,10 @@ absl::Status Shelf::Keep(std::span<const uint64_t> books) {
     const absl::MutexLock lock(&mutex_);
     shares_.erase(book);
   }
-  return absl::OkStatus();
+  // Not at the start: a worker that is refused must leave its directory as it is. And only once,
+  // since a checkpoint that is under way has no manifest yet.
+  if (directory_ == nullptr || std::exchange(welcomed_, true)) return absl::OkStatus();
+  return Checkpoint::RemoveStrays(*directory_);
 }
 
 absl::StatusOr<wire::ApplyResponse> Shelf::Apply(const wire::ApplyRequest& request) {

@@ -52,6 +52,7 @@ class Shelf {
 
   Backend& backend_;
   Directory* const directory_;
+  bool welcomed_ = false;  // Keep has been called, which one thread alone does.
 
   absl::Mutex apply_mutex_;  // Taken before all others.
   uint64_t incarnation_ ABSL_GUARDED_BY(apply_mutex_) = 0;
