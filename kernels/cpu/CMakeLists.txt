@@ -1,8 +1,10 @@
 target_sources(binfleet_kernels PRIVATE
   chunk_reader.cc
   cpu_backend.cc
+  edge_guide.cc
   fill.cc
   memory.cc
+  pipeline.cc
   project.cc
   scatter.cc
   simd.cc
@@ -11,5 +13,6 @@ target_sources(binfleet_kernels PRIVATE
 target_link_libraries(binfleet_kernels PRIVATE absl::synchronization hwy::hwy Threads::Threads)
 
 # The inner loops rely on the compiler to vectorise them and to hoist their branches.
-set_source_files_properties(project.cc scatter.cc simd.cc TARGET_DIRECTORY binfleet_kernels
+set_source_files_properties(pipeline.cc project.cc scatter.cc simd.cc
+  TARGET_DIRECTORY binfleet_kernels
   PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")

@@ -43,6 +43,28 @@ inline void AddEntry(Word* cell, WeightOf<kStorage> weight, double sample) {
   }
 }
 
+// As AddEntry, for a cell on its own: w and w^2 take one load and one store.
+template <Storage kStorage>
+inline void AddLoneEntry(Word* cell, WeightOf<kStorage> weight, double sample) {
+  if constexpr (kStorage == Storage::kWeight) {
+    using Pair = double __attribute__((vector_size(16), aligned(8), may_alias));
+    *reinterpret_cast<Pair*>(cell) += Pair{weight, weight * weight};
+  } else {
+    AddEntry<kStorage>(cell, weight, sample);
+  }
+}
+
+// Null weights mean 1.
+template <Storage kStorage>
+WeightOf<kStorage> WeightAt(const void* weights, size_t i) {
+  return weights == nullptr ? 1 : static_cast<const WeightOf<kStorage>*>(weights)[i];
+}
+
+// GCC drops a call of this that it has not inlined early, since it seems to have no effect.
+[[gnu::always_inline]] inline void PrefetchForWrite(const Word* cell) {
+  __builtin_prefetch(cell, 1, 2);
+}
+
 }  // namespace binfleet::cpu
 
 #endif  // BINFLEET_KERNELS_CPU_ACCUMULATE_H_

@@ -16,6 +16,16 @@ T* Room(std::vector<T>& buffer, size_t count) {
   return buffer.data();
 }
 
+const double* Reals(const Column& column, size_t first, size_t count, std::vector<double>& buffer) {
+  const bool in_place = column.is_array() && column.type == ColumnType::kFloat64;
+  return Widen(column, first, count, in_place ? buffer.data() : Room(buffer, count));
+}
+
+size_t RowsOfChunk(size_t width, ChunkReader::Items items) {
+  const size_t entries = items == ChunkReader::Items::kRuns ? kRunChunkEntries : kChunkEntries;
+  return std::max<size_t>(entries / width, 1);
+}
+
 }  // namespace
 
 bool Source::HasRuns() const {
@@ -27,18 +37,21 @@ bool Source::HasRuns() const {
   return true;
 }
 
-ChunkReader::ChunkReader(const Source& source, bool as_runs)
+ChunkReader::ChunkReader(const Source& source, Items items)
     : source_(source),
       events_(source.events),
-      spreads_(events_.width > 1 && !as_runs),
-      max_rows_(std::min(events_.rows, std::max<size_t>(kChunkEntries / events_.width, 1))) {
+      spreads_(events_.width > 1 && items != Items::kRuns),
+      leaves_plain_axes_(items == Items::kPartlyBinned && !spreads_),
+      max_rows_(std::min(events_.rows, RowsOfChunk(events_.width, items))) {
   if (source.cells.present()) return;
   for (size_t axis = 0; axis < events_.coordinates.size(); ++axis) {
-    if (!events_.coordinates[axis].scalar) continue;
     const Binner& binner = source.layout.binners()[axis];
+    guides_.push_back(EdgeGuide::Create(binner, events_.coordinates[axis].size));
+    if (!events_.coordinates[axis].scalar) continue;
     scalar_offset_ =
         CellAt(scalar_offset_, OffsetOfBin(binner, binner.Bin(events_.coordinates[axis], 0)));
   }
+  if (leaves_plain_axes_) unbinned_values_.resize(events_.coordinates.size());
   starts_.assign(max_rows_, spreads_ ? scalar_offset_ : CellAt(*BasesOf(0), scalar_offset_));
 }
 
@@ -52,6 +65,8 @@ Chunk ChunkReader::Read(size_t first, size_t count) {
     chunk.cells = {SpreadCells(first, count, BinRows(first, count)), count * events_.width};
   } else {
     chunk = {.cells = {BinRows(first, count), count}, .width = events_.width};
+    chunk.unbinned = unbinned_;
+    chunk.cells_are_equal = chunk.cells.data() == starts_.data() && !events_.group.is_array();
   }
   chunk.weights = ReadWeights(first * events_.width, count * events_.width);
   chunk.samples = ReadSamples(first, count);
@@ -72,15 +87,20 @@ const uint64_t* ChunkReader::BinRows(size_t first, size_t count) {
     }
   }
   const uint64_t* cells = starts_.data();
+  unbinned_.clear();
   for (size_t axis = 0; axis < events_.coordinates.size(); ++axis) {
     const Column& column = events_.coordinates[axis];
     if (!column.is_array()) continue;
     const Binner& binner = source_.layout.binners()[axis];
+    if (leaves_plain_axes_ && PlainAxis::Suits(binner)) {
+      unbinned_.push_back({&binner, Reals(column, first, count, unbinned_values_[axis])});
+      continue;
+    }
     Column values = binner.takes_floats()
-                        ? Column(std::span(Widen(column, first, count, Room(reals_, count)), count))
+                        ? Column(std::span(Reals(column, first, count, reals_), count))
                         : std::span(Widen(column, first, count, Room(integers_, count)), count);
     if (!values.is_float() && column.type == ColumnType::kUint64) values.type = column.type;
-    AddBins(binner, values, cells, Room(cells_, max_rows_));
+    AddBins(binner, guides_[axis], values, cells, Room(cells_, max_rows_));
     cells = cells_.data();
   }
   return cells;
@@ -103,7 +123,7 @@ const void* ChunkReader::ReadWeights(size_t first, size_t count) {
   if (source_.layout.storage() == Storage::kInt64) {
     return Widen(events_.weight, first, count, Room(integers_, count));
   }
-  return Widen(events_.weight, first, count, Room(reals_, count));
+  return Reals(events_.weight, first, count, reals_);
 }
 
 const double* ChunkReader::ScaleWeights(size_t first, size_t count) {
@@ -117,7 +137,7 @@ const double* ChunkReader::ScaleWeights(size_t first, size_t count) {
 
 const double* ChunkReader::ReadSamples(size_t first, size_t count) {
   if (!events_.sample.present()) return nullptr;
-  if (!spreads_) return Widen(events_.sample, first, count, Room(samples_, count));
+  if (!spreads_) return Reals(events_.sample, first, count, samples_);
   double* samples = Room(samples_, count * events_.width);
   for (size_t i = 0; i < count; ++i) {
     std::fill_n(samples + i * events_.width, events_.width, events_.sample.At<double>(first + i));

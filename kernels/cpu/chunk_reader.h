@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/batch.h"
 #include "core/layout.h"
+#include "kernels/cpu/edge_guide.h"
 
 namespace binfleet::cpu {
 
@@ -21,6 +23,17 @@ struct Source {
   Column cells;  // Of entries. They stand in for the coordinates, groups and bases.
 };
 
+// A regular axis that has both flow bins and no other, and a chunk's values on it.
+struct PlainAxis {
+  static bool Suits(const Binner& binner) {
+    return binner.rule == Binner::Rule::kRegular && binner.underflow && binner.overflow &&
+           !binner.nanflow;
+  }
+
+  const Binner* binner;
+  const double* values;
+};
+
 // A few rows, binned and with their numbers widened. Item i adds `width` weights to the cells from
 // cells[i] on, unless that is kDropped.
 struct Chunk {
@@ -28,13 +41,20 @@ struct Chunk {
   size_t width = 1;
   const void* weights = nullptr;    // Of the storage's WeightOf. Null means 1, at width 1 alone.
   const double* samples = nullptr;  // One an item, for means alone.
+  std::span<const PlainAxis> unbinned;  // Their offsets are yet to be added to the cells.
+  bool cells_are_equal = false;
 };
 
 // Turns rows into chunks, for one thread.
 class ChunkReader {
  public:
-  // With `as_runs` an item is a row; without, it is a single weight.
-  ChunkReader(const Source& source, bool as_runs);
+  enum class Items : uint8_t {
+    kRuns,          // An item is a row.
+    kEntries,       // An item is a single weight.
+    kPartlyBinned,  // The same, but plain axes may be left unbinned.
+  };
+
+  ChunkReader(const Source& source, Items items);
 
   // Calls `visit` with the chunks of `rows`, in order.
   template <typename Visitor>
@@ -56,14 +76,18 @@ class ChunkReader {
   const Source& source_;
   const Events& events_;
   const bool spreads_;  // A row becomes several items.
+  const bool leaves_plain_axes_;
   const size_t max_rows_;
-  uint64_t scalar_offset_ = 0;  // What the scalar coordinates add to each cell.
+  uint64_t scalar_offset_ = 0;                    // What the scalar coordinates add to each cell.
+  std::vector<std::optional<EdgeGuide>> guides_;  // By axis.
   std::vector<uint64_t> starts_;
   std::vector<uint64_t> cells_;
   std::vector<uint64_t> spread_cells_;
   std::vector<double> reals_;  // This and the next hold one axis's values, and at last the weights.
   std::vector<int64_t> integers_;
   std::vector<double> samples_;
+  std::vector<PlainAxis> unbinned_;
+  std::vector<std::vector<double>> unbinned_values_;  // By axis, for those that are widened.
 };
 
 }  // namespace binfleet::cpu

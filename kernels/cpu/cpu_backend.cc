@@ -91,8 +91,10 @@ class CpuStore : public CellStore {
 
   absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) override {
     const size_t words = layout_->tile_words();
-    BF_ASSIGN_OR_RETURN(auto scratch, CpuScratch::Allocate(CellFormat::Plain(layout_->storage()),
-                                                           tiles.size() * layout_->tile_cells()));
+    BF_ASSIGN_OR_RETURN(ZeroedWords memory, ZeroedWords::Allocate(tiles.size() * words));
+    memory.PreferHugePages();
+    auto scratch =
+        std::make_unique<CpuScratch>(CellFormat::Plain(layout_->storage()), std::move(memory));
     for (size_t i = 0; i < tiles.size(); ++i) {
       const Word* tile = table_.map().Find(tiles[i] << layout_->tile_shift());
       if (tile != nullptr) std::copy_n(tile, words, scratch->data() + i * words);
@@ -220,7 +222,6 @@ uint64_t ShareOfHostMemory(double share) {
   return static_cast<uint64_t>(share * bytes);
 }
 
-// A batch system confines a job to some of a host's cores.
 }  // namespace
 
 std::unique_ptr<Backend> OpenBackend(const BackendOptions& options) {

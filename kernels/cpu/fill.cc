@@ -5,12 +5,15 @@
 #include <atomic>
 #include <vector>
 
+#include "kernels/cpu/pipeline.h"
 #include "kernels/cpu/private_copies.h"
 #include "kernels/cpu/scatter.h"
 #include "kernels/cpu/tuning.h"
 
 namespace binfleet::cpu {
 namespace {
+
+using Items = ChunkReader::Items;
 
 class Filler {
  public:
@@ -45,19 +48,21 @@ class Filler {
       FillRuns(map, rows, 0, 1);
       return;
     }
+    if (map.is_flat()) {
+      ChunkReader(source_, Items::kPartlyBinned).ForEachChunk(rows, [&](const Chunk& chunk) {
+        Note(BinAndScatter(map, chunk));
+      });
+      return;
+    }
     std::array<Bucket, 1> bucket;
-    ChunkReader(source_, /*as_runs=*/false).ForEachChunk(rows, [&](const Chunk& chunk) {
-      if (map.is_flat()) {
-        Note(ScatterFlat(map, chunk));
-      } else {
-        Note(Locate(map, chunk, bucket));
-        Drain(map.storage, bucket[0]);
-      }
+    ChunkReader(source_, Items::kEntries).ForEachChunk(rows, [&](const Chunk& chunk) {
+      Note(Locate(map, chunk, bucket));
+      Drain(map.storage, bucket[0]);
     });
   }
 
   void FillRuns(const CellMap& map, Run rows, size_t owner, size_t owners) {
-    ChunkReader(source_, /*as_runs=*/true).ForEachChunk(rows, [&](const Chunk& chunk) {
+    ChunkReader(source_, Items::kRuns).ForEachChunk(rows, [&](const Chunk& chunk) {
       Note(ScatterRuns(map, chunk, owner, owners));
     });
   }
@@ -78,7 +83,7 @@ class Filler {
       const Run round = {first, std::min<size_t>(round_rows, rows_.count - first)};
       pool_.ForEach(threads_, [&](size_t thread) {
         buckets[thread].resize(threads_);
-        ChunkReader(source_, /*as_runs=*/false)
+        ChunkReader(source_, Items::kEntries)
             .ForEachChunk(PartOf(round, thread, threads_),
                           [&](const Chunk& chunk) { Note(Locate(map_, chunk, buckets[thread])); });
       });
@@ -118,7 +123,7 @@ void BinRows(const Layout& layout, const Events& events, std::span<uint64_t> off
   pool.ForEach(threads, [&](size_t thread) {
     const Run rows = PartOf({0, events.rows}, thread, threads);
     uint64_t* next = offsets.data() + rows.first;
-    ChunkReader(source, /*as_runs=*/false).ForEachChunk(rows, [&](const Chunk& chunk) {
+    ChunkReader(source, Items::kEntries).ForEachChunk(rows, [&](const Chunk& chunk) {
       next = std::ranges::copy(chunk.cells, next).out;
     });
   });

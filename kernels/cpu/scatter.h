@@ -21,9 +21,6 @@ struct Located {
 
 using Bucket = std::vector<Located>;
 
-// For a flat map and a chunk of width 1.
-bool ScatterFlat(const CellMap& map, const Chunk& chunk);
-
 // Appends each entry of a chunk of width 1 to a bucket. A cell always goes to the same one.
 bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets);
 

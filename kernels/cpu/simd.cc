@@ -1,8 +1,8 @@
-// The vector rules here are core/binner.h's, operation for operation. Indices travel as doubles,
-// which hold them exactly, because AVX2 can neither convert nor multiply 64-bit integers.
+// The vector rules here are core/binner.h's, operation for operation.
 #include "kernels/cpu/simd.h"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/cpu/accumulate.h"
 
@@ -10,38 +10,16 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd.cc"
 #include "hwy/foreach_target.h"  // Includes this file again for each target.
 #include "hwy/highway.h"
+#include "kernels/cpu/lanes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace binfleet::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<double> kReal;
-constexpr hn::ScalableTag<int64_t> kInt;
-using Reals = hn::Vec<decltype(kReal)>;
-using Ints = hn::Vec<decltype(kInt)>;
-
-// Added to this, a whole number below 2^51 in magnitude lies in the low bits of the sum.
-constexpr double kCarrier = 0x1.8p52;
-
-HWY_INLINE Ints ToInts(Reals whole) {
-  const Reals carrier = Set(kReal, kCarrier);
-  return Sub(BitCast(kInt, Add(whole, carrier)), BitCast(kInt, carrier));
-}
-
-HWY_INLINE Reals ToReals(Ints small) {
-  const Reals carrier = Set(kReal, kCarrier);
-  return Sub(BitCast(kReal, Add(small, BitCast(kInt, carrier))), carrier);
-}
-
-HWY_INLINE Reals Broadcast(int64_t whole) { return Set(kReal, static_cast<double>(whole)); }
-
 HWY_INLINE Reals RegularIndex(const Binner& binner, Reals x) {
   const Reals bins = Broadcast(binner.bins);
   const Reals z = Div(Sub(x, Set(kReal, binner.min)), Set(kReal, binner.delta));
-  const Reals index =
-      IfThenElse(Lt(z, Broadcast(1)), Max(Floor(Mul(z, bins)), Broadcast(-1)), bins);
+  const Reals index = Floor(Within(Mul(z, bins), Broadcast(-1), bins));
   if (binner.overflow) return index;
   return IfThenElse(Eq(z, Broadcast(1)), Broadcast(binner.bins - 1), index);
 }
@@ -52,16 +30,46 @@ HWY_INLINE Reals CircularIndex(const Binner& binner, Reals x) {
   return IfThenElse(IsFinite(z), Floor(Mul(Sub(z, Floor(z)), bins)), bins);
 }
 
-HWY_INLINE Reals EdgeIndex(const Binner& binner, Reals x) {
-  Ints found = Set(kInt, -1);
-  for (int64_t left = binner.bins + 2; left > 1; left -= left / 2) {
+// The last edge that is not above x, which is one of the `count` after `found`, or that itself.
+HWY_INLINE Reals SearchEdges(const Binner& binner, Ints found, int64_t count, Reals x) {
+  for (int64_t left = count + 1; left > 1; left -= left / 2) {
     const Ints probe = Add(found, Set(kInt, left / 2));
     const auto below = Lt(x, GatherIndex(kReal, binner.edges, probe));
     found = IfThenElse(RebindMask(kInt, below), found, probe);
   }
-  if (binner.overflow) return ToReals(found);
+  const Reals index = Min(ToReals(found), Broadcast(binner.bins));
+  if (binner.overflow) return index;
   return IfThenElse(Eq(x, Set(kReal, binner.edges[binner.bins])), Broadcast(binner.bins - 1),
-                    ToReals(found));
+                    index);
+}
+
+HWY_INLINE Reals EdgeIndex(const Binner& binner, Reals x) {
+  return SearchEdges(binner, Set(kInt, -1), binner.bins + 1, x);
+}
+
+// A view of an EdgeGuide, whose edges stand in for the binner's.
+struct GuidedBinner : Binner {
+  GuidedBinner(const Binner& binner, const EdgeGuide& guide)
+      : Binner(binner),
+        low(guide.low),
+        scale(guide.scale),
+        last_slot(std::ssize(guide.before) - 1),
+        most_edges(guide.most_edges),
+        before(guide.before.data()) {
+    edges = guide.edges.data();
+  }
+
+  double low;
+  double scale;
+  int64_t last_slot;
+  int64_t most_edges;
+  const int64_t* before;
+};
+
+HWY_INLINE Reals GuidedIndex(const GuidedBinner& binner, Reals x) {
+  const Reals position = Mul(Sub(x, Set(kReal, binner.low)), Set(kReal, binner.scale));
+  const Ints slot = ToInts(Floor(Within(position, Zero(kReal), Broadcast(binner.last_slot))));
+  return SearchEdges(binner, GatherIndex(kInt, binner.before, slot), binner.most_edges, x);
 }
 
 HWY_INLINE Reals StepIndex(const Binner& binner, Ints key) {
@@ -87,8 +95,8 @@ HWY_INLINE Reals IntegerIndex(const Binner& binner, Ints x) {
 
 // AddBins for the rows that fill whole vectors. Returns how many those are. The binner is a copy,
 // so that the compiler may keep it in registers.
-template <auto kIndexOf, typename T>
-size_t AddVectors(const Binner binner, const Column& column, const uint64_t* starts,
+template <auto kIndexOf, typename T, typename AnyBinner>
+size_t AddVectors(const AnyBinner binner, const Column& column, const uint64_t* starts,
                   uint64_t* cells) {
   const auto* values = static_cast<const T*>(column.data);
   const size_t rows = column.size - column.size % Lanes(kReal);
@@ -98,6 +106,7 @@ size_t AddVectors(const Binner binner, const Column& column, const uint64_t* sta
   const Reals nan_bin = Set(kReal, static_cast<double>(binner.extent() - 1));
   const bool keeps_all = binner.underflow && binner.overflow && !binner.nanflow;
   for (size_t row = 0; row < rows; row += Lanes(kReal)) {
+    ReadAhead(values + row);
     const auto x = LoadU(hn::ScalableTag<T>(), values + row);
     const Reals index = kIndexOf(binner, x);
     const Ints start = LoadU(kInt, reinterpret_cast<const int64_t*>(starts + row));
@@ -119,8 +128,8 @@ size_t AddVectors(const Binner binner, const Column& column, const uint64_t* sta
   return rows;
 }
 
-size_t AddVectorsByRule(const Binner& binner, const Column& values, const uint64_t* starts,
-                        uint64_t* cells) {
+size_t AddVectorsByRule(const Binner& binner, const std::optional<EdgeGuide>& guide,
+                        const Column& values, const uint64_t* starts, uint64_t* cells) {
   if (values.type == ColumnType::kUint64) return 0;
   switch (binner.rule) {
     case Binner::Rule::kRegular:
@@ -128,6 +137,8 @@ size_t AddVectorsByRule(const Binner& binner, const Column& values, const uint64
     case Binner::Rule::kCircular:
       return AddVectors<CircularIndex, double>(binner, values, starts, cells);
     case Binner::Rule::kEdges:
+      if (guide)
+        return AddVectors<GuidedIndex, double>(GuidedBinner(binner, *guide), values, starts, cells);
       return AddVectors<EdgeIndex, double>(binner, values, starts, cells);
     case Binner::Rule::kThresholds:
       return AddVectors<ThresholdIndex, double>(binner, values, starts, cells);
@@ -140,8 +151,10 @@ size_t AddVectorsByRule(const Binner& binner, const Column& values, const uint64
   }
 }
 
-void AddBins(const Binner& binner, const Column& values, const uint64_t* starts, uint64_t* cells) {
-  for (size_t row = AddVectorsByRule(binner, values, starts, cells); row < values.size; ++row) {
+void AddBins(const Binner& binner, const std::optional<EdgeGuide>& guide, const Column& values,
+             const uint64_t* starts, uint64_t* cells) {
+  for (size_t row = AddVectorsByRule(binner, guide, values, starts, cells); row < values.size;
+       ++row) {
     cells[row] = CellAt(starts[row], OffsetOfBin(binner, binner.Bin(values, row)));
   }
 }
@@ -155,11 +168,54 @@ void Convert(const void* values, size_t count, To* HWY_RESTRICT out) {
   }
 }
 
+// Adds the weights that fill whole vectors, and their squares. Returns how many those are.
+#if HWY_TARGET == HWY_SCALAR
+size_t AddWeightVectors(double* /*sums*/, const double* /*weights*/, size_t /*count*/) { return 0; }
+#else
+HWY_INLINE size_t AddWeightVectors(double* sums, const double* weights, size_t count) {
+  // Interleaving works within pairs of lanes, so each pair gets a weight from either half.
+  static constexpr auto kOrder = [] {
+    std::array<int64_t, kLanes> order{};
+    for (size_t i = 0; i < kLanes; ++i) order[i] = static_cast<int64_t>(i / 2 + i % 2 * kLanes / 2);
+    return order;
+  }();
+  const auto order = SetTableIndices(kReal, kOrder.data());
+  size_t done = 0;
+#pragma GCC unroll 2
+  for (; done + kLanes <= count; done += kLanes, sums += 2 * kLanes) {
+    ReadAhead(weights + done);
+    const Reals w = TableLookupLanes(LoadU(kReal, weights + done), order);
+    const Reals squares = Mul(w, w);
+    StoreU(Add(LoadU(kReal, sums), InterleaveLower(kReal, w, squares)), kReal, sums);
+    StoreU(Add(LoadU(kReal, sums + kLanes), InterleaveUpper(kReal, w, squares)), kReal,
+           sums + kLanes);
+  }
+  return done;
+}
+#endif
+
 template <Storage kStorage>
-void AddRunOf(Word* HWY_RESTRICT cells, const void* weights, size_t count, double sample) {
-  for (size_t i = 0; i < count; ++i) {
+HWY_INLINE void AddRunOf(Word* HWY_RESTRICT cells, const void* weights, size_t count,
+                         double sample) {
+  size_t done = 0;
+  if constexpr (kStorage == Storage::kWeight) {
+    done = AddWeightVectors(reinterpret_cast<double*>(cells), static_cast<const double*>(weights),
+                            count);
+  }
+  for (size_t i = done; i < count; ++i) {
     AddEntry<kStorage>(cells + i * CellWords(kStorage),
                        static_cast<const WeightOf<kStorage>*>(weights)[i], sample);
+  }
+}
+
+template <Storage kStorage>
+void AddRunsOf(Word* cells, std::span<const uint64_t> firsts, const void* weights, size_t width,
+               const double* samples) {
+  for (size_t row = 0; row < firsts.size(); ++row) {
+    if (firsts[row] == kDropped) continue;
+    AddRunOf<kStorage>(cells + firsts[row] * CellWords(kStorage),
+                       static_cast<const Word*>(weights) + row * width, width,
+                       IsMean(kStorage) ? samples[row] : 0);
   }
 }
 
@@ -173,9 +229,11 @@ void ToIntegers(const Column& array, int64_t* out) {
             [&](auto zero) { Convert<int64_t, decltype(zero)>(array.data, array.size, out); });
 }
 
-void AddRun(Storage storage, Word* cells, const void* weights, size_t count, double sample) {
-  VisitStorage(storage,
-               [&]<Storage kStorage>() { AddRunOf<kStorage>(cells, weights, count, sample); });
+void AddRuns(Storage storage, Word* cells, std::span<const uint64_t> firsts, const void* weights,
+             size_t width, const double* samples) {
+  VisitStorage(storage, [&]<Storage kStorage>() {
+    AddRunsOf<kStorage>(cells, firsts, weights, width, samples);
+  });
 }
 
 }  // namespace
@@ -187,7 +245,7 @@ namespace binfleet::cpu {
 namespace {
 
 HWY_EXPORT(AddBins);
-HWY_EXPORT(AddRun);
+HWY_EXPORT(AddRuns);
 HWY_EXPORT(ToDoubles);
 HWY_EXPORT(ToIntegers);
 
@@ -215,12 +273,14 @@ const int64_t* Widen(const Column& column, size_t first, size_t count, int64_t* 
   return buffer;
 }
 
-void AddBins(const Binner& binner, const Column& values, const uint64_t* starts, uint64_t* cells) {
-  HWY_DYNAMIC_DISPATCH(AddBins)(binner, values, starts, cells);
+void AddBins(const Binner& binner, const std::optional<EdgeGuide>& guide, const Column& values,
+             const uint64_t* starts, uint64_t* cells) {
+  HWY_DYNAMIC_DISPATCH(AddBins)(binner, guide, values, starts, cells);
 }
 
-void AddRun(Storage storage, Word* cells, const void* weights, size_t count, double sample) {
-  HWY_DYNAMIC_DISPATCH(AddRun)(storage, cells, weights, count, sample);
+void AddRuns(Storage storage, Word* cells, std::span<const uint64_t> firsts, const void* weights,
+             size_t width, const double* samples) {
+  HWY_DYNAMIC_DISPATCH(AddRuns)(storage, cells, firsts, weights, width, samples);
 }
 
 }  // namespace binfleet::cpu

@@ -4,9 +4,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "core/binner.h"
 #include "core/storage.h"
+#include "kernels/cpu/edge_guide.h"
 
 // Each further target would compile the loops once more, for little gain. Include Highway after it.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
@@ -21,10 +24,13 @@ const int64_t* Widen(const Column& column, size_t first, size_t count, int64_t* 
 // Sets cells[i] to starts[i] + stride * (the bin of values[i]), or to kDropped if the start or the
 // bin is. `values` are float64 if the binner takes floats, and otherwise int64 or uint64. `cells`
 // may be `starts`.
-void AddBins(const Binner& binner, const Column& values, const uint64_t* starts, uint64_t* cells);
+void AddBins(const Binner& binner, const std::optional<EdgeGuide>& guide, const Column& values,
+             const uint64_t* starts, uint64_t* cells);
 
-// Adds `count` weights, of the storage's WeightOf, to as many consecutive cells.
-void AddRun(Storage storage, Word* cells, const void* weights, size_t count, double sample);
+// Adds each row of `width` weights, of the storage's WeightOf, to the cells from firsts[row] on,
+// unless that is kDropped. Means have a sample for each row.
+void AddRuns(Storage storage, Word* cells, std::span<const uint64_t> firsts, const void* weights,
+             size_t width, const double* samples);
 
 // The cell at `offset` from `start`, unless either is kDropped.
 inline uint64_t CellAt(uint64_t start, uint64_t offset) {

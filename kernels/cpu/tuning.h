@@ -6,8 +6,24 @@
 
 namespace binfleet::cpu {
 
-// Entries that are indexed before they are scattered. Their buffers stay in the first-level cache.
-inline constexpr size_t kChunkEntries = 1024;
+inline constexpr size_t kCacheLineBytes = 64;
+
+// Entries that are indexed before they are scattered. Their buffers stay in cache.
+inline constexpr size_t kChunkEntries = 2048;
+
+// Runs need more, or binning a few rows at a time would cost as much as adding their weights.
+inline constexpr size_t kRunChunkEntries = 16384;
+
+// The slots of a variable axis's guide.
+inline constexpr size_t kSlotsPerEdge = 8;
+inline constexpr size_t kMaxSlots = size_t{16} << 10;
+
+// The pipeline takes entries in groups, and adds a group so many groups after it has binned it.
+inline constexpr size_t kGroupEntries = 16;
+inline constexpr size_t kLagGroups = 4;
+
+// How far ahead a loop asks for its input.
+inline constexpr size_t kReadAheadBytes = 3072;
 
 // How many entries ahead a scatter asks for its cell.
 inline constexpr size_t kPrefetchDistance = 32;

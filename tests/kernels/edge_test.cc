@@ -95,6 +95,35 @@ TEST_P(BackendTest, EdgesOfRegularAxes) {
   CheckEdges(*backend_, Axis::Regular("x", 1'000'000'000'003, -0.7, 11));
 }
 
+// A backend may guess until a value comes close to an edge, so each value gets a fill of its own.
+TEST_P(BackendTest, LoneValuesAtAndNearEdgesOfRegularAxes) {
+  const std::vector<uint64_t> bases = {0};
+  for (const Axis& axis :
+       {Axis::Regular("x", 100, -3, 3), Axis::Regular("x", 37, 5, -2),
+        Axis::Regular("x", 10, 1.6e6, 1.6e6 + 1), Axis::Regular("x", 7, 1e15, 1e15 + 3),
+        Axis::Regular("x", 9, -1e-310, 1e-310), Axis::Regular("x", 3, 0, 1.7e308)}) {
+    SCOPED_TRACE(axis.Edge(0));
+    const double width = axis.Edge(1) - axis.Edge(0);
+    std::vector<double> values = ValuesBesideEdges<double>(axis);
+    for (const int64_t edge : {int64_t{0}, axis.size() / 3, axis.size()}) {
+      for (int power = -28; power <= -18; ++power) {
+        const double distance = std::ldexp(width, power);
+        values.insert(values.end(), {axis.Edge(edge) - distance, axis.Edge(edge) + distance});
+      }
+    }
+    CheckedStore cells(*backend_, {axis}, Storage::kInt64);
+    ASSERT_OK(cells.ReserveBlocks());
+    for (size_t i = 0; i < values.size(); ++i) {
+      std::vector<double> column(32, axis.Edge(0) + width / 2);
+      column[i % column.size()] = values[i];
+      // Its own weight, so that two mistakes cannot cancel.
+      ASSERT_OK(cells.Fill(
+          {.rows = column.size(), .coordinates = {column}, .bases = bases, .weight = i + 1}));
+    }
+    EXPECT_OK(cells.CheckTiles());
+  }
+}
+
 TEST_P(BackendTest, EdgesOfTransformedAxes) {
   CheckEdges(*backend_, Transformed(Transform::kLog, 3, 1, 1000));
   CheckEdges(*backend_, Transformed(Transform::kLog, 200, 1e-5, 7e3));
@@ -116,6 +145,29 @@ TEST_P(BackendTest, EdgesOfVariableAxes) {
   std::vector<double> edges = {-5};
   while (edges.size() < 300) edges.push_back(edges.back() + 0.01 * std::sqrt(edges.size()));
   CheckEdges(*backend_, Axis::Variable("x", edges));
+}
+
+// The CPU finds the edges of a long column through a table of equal slots.
+TEST_P(BackendTest, EdgesOfVariableAxesInLongColumns) {
+  constexpr double kMax = std::numeric_limits<double>::max();
+  const std::vector<std::vector<double>> lists = {{0, 1},
+                                                  {-1, 0, 0.1, 0.3, 1},
+                                                  {0, 1e-9, 2e-9, 3e-9, 0.5, 1 - 1e-9, 1},
+                                                  {1e15, 1e15 + 0.125, 1e15 + 3},
+                                                  {-kInf, -1, 0.25, 2, kInf},
+                                                  {-kInf, 0, kInf},
+                                                  {-kInf, kInf},
+                                                  {-kMax, 0, kMax},
+                                                  {-kMax, -1, 0},
+                                                  {0, 5e-324, 1e-310}};
+  for (const std::vector<double>& edges : lists) {
+    for (const Axis& axis : WithOptions(Axis::Variable("x", edges))) {
+      const std::vector<double> some = ValuesBesideEdges<double>(axis);
+      std::vector<double> values;
+      while (values.size() < 500) values.insert(values.end(), some.begin(), some.end());
+      CheckValues(*backend_, axis, values);
+    }
+  }
 }
 
 TEST_P(BackendTest, EdgesOfIntegerAndCategoryAxes) {

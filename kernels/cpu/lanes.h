@@ -1,0 +1,55 @@
+// Vectors of whole numbers, which travel as doubles because AVX2 can neither convert nor multiply
+// 64-bit integers. Include it after Highway; the guard lets it in once for each target.
+#if defined(BINFLEET_KERNELS_CPU_LANES_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef BINFLEET_KERNELS_CPU_LANES_H_
+#undef BINFLEET_KERNELS_CPU_LANES_H_
+#else
+#define BINFLEET_KERNELS_CPU_LANES_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+
+#include "hwy/highway.h"
+#include "kernels/cpu/tuning.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace binfleet::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<double> kReal;
+inline constexpr hn::ScalableTag<int64_t> kInt;
+inline constexpr size_t kLanes = MaxLanes(kReal);
+using Reals = hn::Vec<decltype(kReal)>;
+using Ints = hn::Vec<decltype(kInt)>;
+
+// Added to this, a whole number below 2^51 in magnitude lies in the low bits of the sum.
+inline constexpr double kCarrier = 0x1.8p52;
+
+HWY_INLINE Ints ToInts(Reals whole) {
+  const Reals carrier = Set(kReal, kCarrier);
+  return Sub(BitCast(kInt, Add(whole, carrier)), BitCast(kInt, carrier));
+}
+
+HWY_INLINE Reals ToReals(Ints small) {
+  const Reals carrier = Set(kReal, kCarrier);
+  return Sub(BitCast(kReal, Add(small, BitCast(kInt, carrier))), carrier);
+}
+
+HWY_INLINE Reals Broadcast(int64_t whole) { return Set(kReal, static_cast<double>(whole)); }
+
+// NaN gives `highest`, since that is Min's second operand.
+HWY_INLINE Reals Within(Reals x, Reals lowest, Reals highest) {
+  return Max(Min(x, highest), lowest);
+}
+
+// Asks for the input that lies some way after `next`. It may pass the array's end.
+HWY_INLINE void ReadAhead(const void* next) {
+  __builtin_prefetch(static_cast<const char*>(next) + kReadAheadBytes);
+}
+
+}  // namespace binfleet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // BINFLEET_KERNELS_CPU_LANES_H_
