@@ -4,19 +4,12 @@
 #include <string>
 
 #include "client/python/bindings.h"
+#include "client/python/direct_read.h"
+#include "client/python/gil.h"
 #include "core/version.h"
 
 namespace binfleet::python {
 namespace {
-
-void TakeGil(PyThreadState* thread) {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (...) {
-    // Before 3.14, a Python that is exiting unwinds its daemon threads here, which would abort.
-    while (true) pause();
-  }
-}
 
 [[noreturn]] void Raise(const absl::Status& status) {
   const nb::object error =
@@ -61,4 +54,5 @@ NB_MODULE(_core, module) {
   binfleet::python::BindCells(module);
   binfleet::python::BindFills(module);
   binfleet::python::BindFleet(module);
+  binfleet::python::BindDirectRead(module);
 }

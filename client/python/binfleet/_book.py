@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import cast
+from typing import TYPE_CHECKING, Any, cast
 
 from binfleet import _cells, _core, _files, _ledger
 from binfleet._connection import Connection, OpenBook, Ref
@@ -13,6 +13,9 @@ from binfleet._read import Readable, Selection
 from binfleet._spec import Spec
 from binfleet._task import Task
 from binfleet._terms import Term, Terms
+
+if TYPE_CHECKING:
+    import hist
 
 
 class Book(Mapping[str, "Histogram"]):
@@ -151,6 +154,19 @@ class Histogram(Fillable, Readable[Selection]):
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
         return self._book._open().core.read(_named(terms))
+
+    def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
+        term = terms[0]
+        alone = len(terms) == 1 and term.factor == 1 and not term.remove
+        if (
+            alone
+            and list(term.kept) == sorted(term.kept)
+            and _cells.are_as_in_hist(self.spec._core)
+        ):
+            result = _cells.read_directly(self._book._open().core, term.to_core(self._name))
+            if result is not None:
+                return result
+        return _cells.to_hist(*self._read(terms))
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         return self._book._open().core.poisson_nll(_named(observed), _named(expected), flow)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -27,11 +29,8 @@ def shaped(spec: _core.Spec, words: Words) -> Words:
 
 def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
     """Folds NaN bins into overflow. It overwrites the words."""
-    import hist
-
-    axes = spec.copy_axes()
     cells = shaped(spec, words)
-    for position, axis in enumerate(axes):
+    for position, axis in enumerate(spec.copy_axes()):
         before: tuple[Any, ...] = (slice(None),) * position
         if axis.nanflow:
             if axis.overflow:
@@ -41,15 +40,53 @@ def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
             cells = cells[*before, :-1]
     _core.to_accumulators(spec, words)
 
-    result: Any = hist.Hist(*map(_axes.to_hist, axes), storage=spec.storage.name)
+    result = _empty_hist(spec)
+    view = np.asarray(result.view(flow=True))
+    # The order of the axes is reversed in memory, so one pass for all fields saves cache misses.
+    whole = f"V{view.itemsize}"
+    view.view(whole)[...] = cells[..., : _field_count(spec)].view(whole)[..., 0]
+    return _with_variance_known(result, spec)
+
+
+def are_as_in_hist(spec: _core.Spec) -> bool:
+    """Whether the cells are hist's own, word for word."""
+    return not (
+        spec.reproducible or spec.storage in MEANS or any(a.nanflow for a in spec.copy_axes())
+    )
+
+
+def read_directly(book: _core.Book, term: _core.Term) -> hist.Hist[Any] | None:
+    """Reads such cells into the result's own memory. None if the read has to be made anew."""
+    made = []
+
+    def allocate(spec: _core.Spec) -> Words | None:
+        size = math.prod(axis.extent for axis in spec.copy_axes()) * spec.cell_words * 8
+        if not 0 < size <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 2:
+            return None
+        try:
+            result = _empty_hist(spec)
+        except MemoryError:
+            return None
+        made.append((result, spec))
+        return np.asarray(result.view(flow=True)).ravel(order="F").view(np.uint64)
+
+    return _with_variance_known(*made[0]) if _core.read_into(book, term, allocate) else None
+
+
+def _empty_hist(spec: _core.Spec) -> hist.Hist[Any]:
+    import hist
+
+    result: Any = hist.Hist(*map(_axes.to_hist, spec.copy_axes()), storage=spec.storage.name)
     result.__dict__.update(_metadata.unflatten(spec.metadata))
-    for i, field in enumerate(_fields(result.view(flow=True))):
-        field[...] = cells[..., i].view(field.dtype)
+    return result  # type: ignore[no-any-return]
+
+
+def _with_variance_known(result: hist.Hist[Any], spec: _core.Spec) -> hist.Hist[Any]:
     if spec.storage in (Storage.Double, Storage.Int64):
         # A file from elsewhere may not say that there were weights, but its sums can show it.
         known = spec.metadata.get("_variance_known", True)
-        result._variance_known = known and _are_counts(result.view(flow=True))
-    return result  # type: ignore[no-any-return]
+        result._variance_known = bool(known) and _are_counts(result.view(flow=True))
+    return result
 
 
 def from_view(view: Any, spec: _core.Spec) -> Words:

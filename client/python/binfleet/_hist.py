@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from binfleet._fill import Fillable, Rows
 from binfleet._read import Readable
 from binfleet._spec import Spec, axis_names, check_named, is_hist
 from binfleet._terms import Term, Terms
+
+if TYPE_CHECKING:
+    import hist
 
 
 class Hist(Fillable, Readable["Hist"]):
@@ -157,6 +160,9 @@ class Hist(Fillable, Readable["Hist"]):
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
         with _holding(terms):
             return _core.LocalHistogram.read(_operands(terms))
+
+    def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
+        return _cells.to_hist(*self._read(terms))
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         with _holding(observed + expected):

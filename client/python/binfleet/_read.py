@@ -179,7 +179,7 @@ class Selection(Readable["Selection"]):
 
 
 def _to_hist(terms: Terms) -> hist.Hist[Any]:
-    result = _cells.to_hist(*terms[0].source._read(terms))
+    result = terms[0].source._read_hist(terms)
     if _terms.variances_lost(terms):
         result._variance_known = False
     return result

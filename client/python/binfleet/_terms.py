@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from binfleet import _cells, _core
 from binfleet._core import Action, LocatorKind
 from binfleet._indices import KEEP, SUM, Locator, Step
 from binfleet._spec import Spec
+
+if TYPE_CHECKING:
+    import hist
 
 
 class Source(Protocol):
@@ -27,6 +30,8 @@ class Source(Protocol):
         """Whether weights are known to have gone into a storage that keeps no variances."""
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]: ...
+
+    def _read_hist(self, terms: Terms) -> hist.Hist[Any]: ...
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float: ...
 

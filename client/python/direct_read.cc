@@ -1,0 +1,94 @@
+#include "client/python/direct_read.h"
+
+#include <algorithm>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <string>
+
+#include "client/book.h"
+#include "client/python/gil.h"
+#include "core/status.h"
+#include "nanobind/stl/optional.h"
+
+namespace binfleet::python {
+namespace {
+
+using Words = nb::ndarray<Word, nb::c_contig, nb::device::cpu>;
+
+// Writes a result to zeroed words in which the first axis varies fastest, as boost-histogram's
+// does.
+class DirectSink : public ReadSink {
+ public:
+  explicit DirectSink(nb::handle allocate) : allocate_(allocate) {}
+
+  bool began() const { return layout_ != nullptr; }
+
+  absl::Status OnHistogram(const std::string& /*name*/,
+                           std::shared_ptr<const Layout> layout) override {
+    layout_ = std::move(layout);
+    const std::vector<Axis>& axes = layout_->axes();
+    std::vector<size_t> reversed(axes.size());
+    std::iota(reversed.rbegin(), reversed.rend(), 0);
+    BF_ASSIGN_OR_RETURN(order_, DenseOrder::Create(layout_, reversed));
+    if (!layout_->fixed_axes().empty()) {
+      const size_t last = layout_->fixed_axes().back();
+      line_cells_ = axes[last].extent();
+      for (size_t axis = 0; axis < last; ++axis) step_ *= axes[axis].extent();
+    }
+    WithGil([this] { words_ = nb::cast<std::optional<Words>>(allocate_(layout_->spec()), false); });
+    return words_ && words_->size() == order_->cells() * layout_->cell_words()
+               ? absl::OkStatus()
+               : absl::ResourceExhaustedError("there is no room for the result");
+  }
+
+  absl::Status OnBlocks(std::span<const BlockLabels> blocks) override {
+    return order_->AddBlocks(blocks);
+  }
+
+  absl::Status OnCells(const Sums& cells) override {
+    const size_t cell_words = layout_->cell_words();
+    const Word* from = cells.words.data();
+    for (const Run& run : cells.runs) {
+      for (uint64_t cell = run.first, end = run.first + run.count; cell < end;) {
+        const uint64_t count = std::min(end - cell, line_cells_ - cell % line_cells_);
+        Word* into = words_->data() + order_->Place(cell).first * cell_words;
+        for (uint64_t i = 0; i < count; ++i, from += cell_words) {
+          // Each store misses the cache, and the zeros are there already.
+          if (!IsEmpty(from, cell_words)) {
+            for (size_t k = 0; k < cell_words; ++k) into[i * step_ * cell_words + k] = from[k];
+          }
+        }
+        cell += count;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const nb::handle allocate_;
+  std::shared_ptr<const Layout> layout_;
+  std::optional<DenseOrder> order_;
+  std::optional<Words> words_;
+  uint64_t line_cells_ = 1;  // Along the last fixed axis, which is consecutive in the fleet
+  uint64_t step_ = 1;        // and has this stride here.
+};
+
+// False if the read stopped after its start. Book.read can then start again, or say why not.
+bool ReadInto(const Book& book, const Term& term, nb::handle allocate) {
+  DirectSink sink(allocate);
+  bool whole = false;
+  Invoke([&] {
+    const absl::Status status = book.Read({term.selection}, /*with_tasks=*/false, sink);
+    whole = status.ok();
+    const bool repeats = absl::IsUnavailable(status) || absl::IsResourceExhausted(status);
+    return sink.began() && repeats ? absl::OkStatus() : status;
+  });
+  return whole;
+}
+
+}  // namespace
+
+void BindDirectRead(nb::module_& module) { module.def("read_into", &ReadInto); }
+
+}  // namespace binfleet::python
