@@ -90,7 +90,8 @@ def with_binfleet(client: Client, bins: Bins, fleet: binfleet.Fleet) -> Outcome:
     return outcome
 
 
-def fill_remote(task: int, bins: Bins, remote: Any) -> None:
+def fill_remote(task: int, bins: Bins, info: Any) -> None:
+    remote = histserv.RemoteHist.from_connection_info(info, timeout=TIMEOUT)
     with remote.client:
         for fill in fills(task, bins):
             remote.fill(**fill, compression="zstd", timeout=TIMEOUT)
@@ -100,7 +101,8 @@ def with_histserv(client: Client, bins: Bins, address: str) -> Outcome:
     began = time.perf_counter()
     with histserv.Client(address) as connection:
         remote = connection.init(empty(bins), timeout=TIMEOUT)
-        client.gather(client.map(fill_remote, range(TASKS), bins=bins, remote=remote, pure=False))
+        info = remote.get_connection_info()  # The handle itself pickles with a block of cells.
+        client.gather(client.map(fill_remote, range(TASKS), bins=bins, info=info, pure=False))
         filled = time.perf_counter()
         result = remote.snapshot(compression="zstd", timeout=TIMEOUT).to_hist()
         outcome = Outcome(filled - began, time.perf_counter() - filled, result)
