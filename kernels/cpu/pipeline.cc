@@ -211,6 +211,17 @@ HWY_NOINLINE bool AddGroups(size_t groups, GroupBinner& binner, const Adder& giv
   return complete;
 }
 
+// For a chunk that is binned already, and cells that are in cache: there is nothing to overlap.
+template <Storage kStorage>
+bool AddBinned(const CellMap& map, const Chunk& chunk) {
+  const CheckingAdder<kStorage> adder(map, chunk, /*prefetch=*/false);
+  const size_t count = chunk.cells.size();
+  bool complete = true;
+#pragma GCC unroll 4
+  for (size_t item = 0; item < count; ++item) complete &= adder.AddOne(0, item);
+  return complete;
+}
+
 uint64_t OffsetOfItem(const Chunk& chunk, size_t item) {
   uint64_t offset = 0;
   for (const auto& [binner, values] : chunk.unbinned) {
@@ -222,6 +233,7 @@ uint64_t OffsetOfItem(const Chunk& chunk, size_t item) {
 template <Storage kStorage>
 bool BinAndScatterAs(const CellMap& map, const Chunk& chunk) {
   const bool prefetch = map.flat_cells * map.cell_words * sizeof(Word) > kCachedBytes;
+  if (chunk.unbinned.empty() && !prefetch) return AddBinned<kStorage>(map, chunk);
   const size_t groups = chunk.cells.size() / kGroupEntries;
   const uint64_t start = chunk.cells[0];
   const CheckingAdder<kStorage> checking(map, chunk, prefetch);
