@@ -40,6 +40,7 @@ Events Events::Slice(size_t first, size_t count) const {
 }
 
 void Events::ToCells(std::vector<uint64_t>& offsets) const {
+  if (width == 1 && !group.present() && bases[0] == 0) return;
   offsets.resize(rows * width);
   // Backwards, so that no offset is overwritten before it is read.
   for (size_t row = rows; row-- > 0;) {

@@ -8,7 +8,10 @@ namespace binfleet {
 void TileSet::InsertCells(Run cells, int tile_shift) {
   if (cells.count == 0) return;
   const uint64_t last = (cells.first + cells.count - 1) >> tile_shift;
-  for (uint64_t tile = cells.first >> tile_shift; tile <= last; ++tile) Insert(tile);
+  for (uint64_t tile = cells.first >> tile_shift; tile <= last; tile = (tile | 63) + 1) {
+    const uint64_t end = std::min(tile | 63, last);
+    words_[tile / 64] |= (UINT64_MAX << (tile % 64)) & (UINT64_MAX >> (63 - end % 64));
+  }
 }
 
 void TileSet::Merge(const TileSet& other) {

@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/synchronization/mutex.h"
 #include "core/status.h"
 #include "google/protobuf/message_lite.h"
 #include "grpc/grpc.h"
@@ -91,6 +92,10 @@ class Runtime {
   static constexpr absl::Duration kStopGrace = absl::Seconds(5);
 
   Runtime() {
+#ifdef NDEBUG
+    // Debian builds Abseil with this on. Each lock in gRPC then walks a graph under a global lock.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+#endif
     pthread_atfork([] { Get().BeforeFork(); }, [] { Get().AfterFork(false); },
                    [] { Get().AfterFork(true); });
   }

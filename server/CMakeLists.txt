@@ -16,6 +16,7 @@ add_library(binfleet_server
   coordinator/checkpointer.cc
   coordinator/coalesce.cc
   coordinator/coordinator.cc
+  coordinator/dealer.cc
   coordinator/drain.cc
   coordinator/feeder.cc
   coordinator/intake.cc

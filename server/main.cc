@@ -1,4 +1,6 @@
 // binfleetd: the coordinator and the worker.
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <exception>
@@ -170,6 +172,9 @@ int Main(int argc, char** argv) {
   StartLogging(role, daemon.log);
   // The system's Abseil is built with this on, and then walks a graph at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // By default, malloc gives each batch's memory back to the system, and faults it in again.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
   Lifetime lifetime(daemon.parent);
   const absl::Status status =
       role == "worker" ? RunWorker(worker, lifetime) : RunCoordinator(coordinator, lifetime);

@@ -15,6 +15,8 @@ namespace {
 namespace experimental = grpc::experimental;
 namespace health = grpc::health::v1;
 
+constexpr int kMaxIdleThreads = 64;
+
 absl::Duration IdleTimeout(const Gate& gate) {
   return absl::Seconds(gate.options().idle_timeout_seconds);
 }
@@ -99,6 +101,8 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Gate& gate,
   // gRPC inflates a message whole before it looks at its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  // By default it keeps two idle threads, and so starts one for nearly every call under load.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
   LimitConnections(builder, IdleTimeout(gate));
   std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
   interceptors.push_back(std::make_unique<ReflectionLimit::Factory>(gate));

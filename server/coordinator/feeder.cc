@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "core/status.h"
 #include "proto/backoff.h"
@@ -14,6 +15,26 @@ namespace {
 
 // Far above the slowest change, which reserves a whole device.
 constexpr absl::Duration kApplyTimeout = absl::Minutes(5);
+
+// The messages of one call, in which the worker applies each while the next is on its way. The last
+// has no changes.
+std::vector<wire::ApplyRequest> IntoMessages(wire::ApplyRequest all,
+                                             const wire::Membership& membership) {
+  std::vector<wire::ApplyRequest> messages(1);
+  uint64_t bytes = 0;
+  for (wire::Change& change : *all.mutable_changes()) {
+    bytes += Footprint(*messages.back().add_changes() = std::move(change));
+    if (bytes < kBatchBytes / 2) continue;
+    bytes = 0;
+    messages.emplace_back();
+  }
+  if (bytes > 0) messages.emplace_back();
+  for (wire::ApplyRequest& message : messages) {
+    *message.mutable_membership() = membership;
+    Coalesce(message);
+  }
+  return messages;
+}
 
 }  // namespace
 
@@ -60,7 +81,7 @@ absl::Status Feeder::CatchUp(std::map<BookNumber, Gap> gaps) {
   uint64_t bytes = 0;
   const auto send = [&](wire::Change change) {
     bytes += Footprint(*request.add_changes() = std::move(change));
-    if (bytes < kBatchBytes) return absl::OkStatus();
+    if (bytes < kDeliveryBytes) return absl::OkStatus();
     bytes = 0;
     return Deliver(std::exchange(request, {}));
   };
@@ -72,15 +93,17 @@ absl::Status Feeder::CatchUp(std::map<BookNumber, Gap> gaps) {
 }
 
 absl::Status Feeder::Deliver(wire::ApplyRequest request) {
-  *request.mutable_membership() = member_->membership;
-  Coalesce(request);
+  const auto messages = IntoMessages(std::move(request), member_->membership);
   const KeepWaiting wait = [this] { return stopping_ ? absl::CancelledError() : absl::OkStatus(); };
   wire::ApplyResponse answer;
   for (Backoff backoff;;) {
     BF_RETURN_IF_ERROR(wait());
-    const absl::Status status = member_->channel.Unary(
-        "Apply", request, answer,
-        WaitAtMost(kApplyTimeout, absl::DeadlineExceededError("its device hangs"), wait));
+    Call call = member_->channel.Start(
+        "Apply", WaitAtMost(kApplyTimeout, absl::DeadlineExceededError("its device hangs"), wait));
+    for (const wire::ApplyRequest& message : messages) {
+      if (!call.Write(Pack(message), &message == &messages.back())) break;
+    }
+    const absl::Status status = call.FinishWith(answer);
     if (status.ok()) break;
     BF_RETURN_IF_ERROR(backoff.Pause(wait));
     if (failing_since_ != 0) continue;

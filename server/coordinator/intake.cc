@@ -14,7 +14,7 @@ namespace binfleet {
 namespace {
 
 // A batch is routed this many weights at a time, which keeps the working arrays in cache.
-constexpr size_t kChunkEntries = size_t{1} << 17;
+constexpr size_t kChunkEntries = size_t{1} << 13;
 
 size_t ChunkRows(size_t width) { return std::max<size_t>(kChunkEntries / width, 1); }
 
@@ -31,7 +31,9 @@ absl::Status CheckLength(const char* what, const Column& column, size_t expected
 
 Intake::Intake(KeptHistogram& histogram, Backend& binner)
     : histogram_(histogram), layout_(*histogram.layout), binner_(binner), router_(histogram) {
-  if (!layout_.grows()) declared_ = {0};
+  if (layout_.grows()) return;
+  declared_ = {0};
+  end_ = layout_.cells_per_block();
 }
 
 Intake::~Intake() { histogram_.blocks.Release(claimed_); }
@@ -70,6 +72,7 @@ absl::StatusOr<uint64_t> Intake::NumberOf(const BlockLabels& labels) {
   if (const std::optional<uint64_t> seen = seen_.Find(labels)) return claimed_[*seen];
   BF_ASSIGN_OR_RETURN(const uint64_t number, histogram_.blocks.Claim(labels));
   seen_.Number(labels);
+  end_ = std::max(end_, (number + 1) * layout_.cells_per_block());
   label_bytes_ += 4 * Footprint(labels);  // Twice here, and twice in the directory.
   return claimed_.emplace_back(number);
 }
@@ -100,7 +103,8 @@ absl::Status Intake::AddEvents(const v1::Events& message) {
     cells.resize(chunk.rows);
     BF_RETURN_IF_ERROR(binner_.Bin(layout_, chunk, cells));
     chunk.ToCells(cells);
-    BF_RETURN_IF_ERROR(router_.Route(BinnedRows{cells, chunk.width, chunk.weight, chunk.sample}));
+    BF_RETURN_IF_ERROR(
+        router_.Route(BinnedRows{cells, end_, chunk.width, chunk.weight, chunk.sample}));
   }
   return absl::OkStatus();
 }
@@ -125,8 +129,9 @@ absl::Status Intake::AddRows(const v1::Sparse& message, const Column& indices) {
   for (size_t first = 0; first < indices.size; first += ChunkRows(width)) {
     const size_t count = std::min(ChunkRows(width), indices.size - first);
     BF_RETURN_IF_ERROR(Translate(indices.Slice(first, count), spread, cells));
-    BF_RETURN_IF_ERROR(router_.Route(BinnedRows{
-        cells, width, weight.Slice(first * width, count * width), sample.Slice(first, count)}));
+    BF_RETURN_IF_ERROR(
+        router_.Route(BinnedRows{cells, end_, width, weight.Slice(first * width, count * width),
+                                 sample.Slice(first, count)}));
   }
   return absl::OkStatus();
 }
@@ -176,7 +181,20 @@ absl::Status Intake::Translate(const Column& indices, std::span<const int64_t> s
   return VisitType(indices.type, [&](auto zero) {
     const auto* values = static_cast<const decltype(zero)*>(indices.data);
     uint64_t* cell = cells.data();
-    for (size_t row = 0; row < indices.size; ++row) {
+    size_t row = 0;
+    if (spread.size() == 1 && spread[0] == 0 && !declared_.empty()) {
+      // Most batches have one weight a row, and stay in the first block.
+      const uint64_t block_cells = layout_.cells_per_block();
+      const uint64_t base = declared_[0] * block_cells;
+      for (const auto value : std::span(values, indices.size)) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): as below.
+        const auto index = static_cast<uint64_t>(value);
+        if (index >= block_cells) break;
+        *cell++ = base + index;
+      }
+      row = cell - cells.data();
+    }
+    for (; row < indices.size; ++row) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): a negative number wraps to beyond the limit.
       const auto index = static_cast<uint64_t>(values[row]);
       if (index >= limit) return Outside(absl::StrCat(+values[row]));

@@ -64,6 +64,7 @@ class Intake {
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
   uint64_t label_bytes_ = 0;
+  uint64_t end_ = 0;  // Of the cells of its blocks.
 
   Numbering<BlockLabels> seen_;     // In the order in which their labels will appear.
   std::vector<uint64_t> claimed_;   // The fleet's number for each of those.

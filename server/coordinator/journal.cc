@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/status.h"
-#include "proto/column_codec.h"
 
 namespace binfleet {
 
@@ -300,7 +299,7 @@ std::optional<wire::ApplyRequest> Journal::Take(WorkerId worker) {
   wire::ApplyRequest request;
   while (queues_.contains(worker) && queues_[worker]->attached) {
     const std::shared_ptr<Queue> queue = queues_[worker];
-    for (uint64_t total = 0; total < kBatchBytes;) {
+    for (uint64_t total = 0; total < kDeliveryBytes;) {
       const auto lane = OldestLane(*queue);
       if (lane == queue->lanes.end()) break;
       wire::Change& change = lane->second.front();

@@ -25,6 +25,9 @@ struct Delivery {
 };
 using Deliveries = std::map<WorkerId, Delivery>;
 
+// About the most that one call takes to a worker.
+inline constexpr uint64_t kDeliveryBytes = uint64_t{16} << 20;
+
 // The memory that a change takes while it waits.
 uint64_t Footprint(const wire::Change& change);
 

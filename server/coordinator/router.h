@@ -2,6 +2,7 @@
 #define BINFLEET_SERVER_COORDINATOR_ROUTER_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -14,6 +15,8 @@
 
 namespace binfleet {
 
+class Dealer;
+
 // What one task has for one histogram on one worker.
 struct Parcel {
   WorkerId worker = 0;
@@ -25,6 +28,7 @@ struct Parcel {
 // Rows that have been binned, with `width` weights each.
 struct BinnedRows {
   std::span<const uint64_t> cells;  // For each weight; kDropped for none.
+  uint64_t end = 0;                 // No cell reaches it.
   size_t width = 1;
   Column weight;
   Column sample;  // For each row.
@@ -48,20 +52,22 @@ class Router {
   absl::Status Route(const Sums& sums);
 
   const KeptHistogram& histogram() const { return histogram_; }
-  std::vector<Parcel>& parcels() { return parcels_; }
-  uint64_t bytes() const { return bytes_; }
+  // Completes them, which takes a moment after rows.
+  std::vector<Parcel>& parcels();
+  uint64_t bytes() const;
 
   // Makes the owners of its ranges, or its replicas, final.
   void Commit() { histogram_.placer.Commit(claimed_); }
 
  private:
+  friend class Dealer;
+
   using Slot = uint32_t;  // A position in parcels_.
   static constexpr Slot kNowhere = ~Slot{0};
 
   Slot SlotOfWorker(WorkerId worker);
-  absl::StatusOr<Slot> ClaimRange(uint64_t range);
-  // Notes the tile in the parcel that it belongs to.
-  absl::Status Touch(uint64_t tile, Slot& slot);
+  // Claims the tile's range, if need be.
+  absl::StatusOr<Slot> SlotOfTile(uint64_t tile);
   void Add(Slot slot, wire::Change change);
 
   KeptHistogram& histogram_;
@@ -71,7 +77,8 @@ class Router {
   std::optional<Roster::Entry> replica_;  // That takes the present batch.
   Slot replica_slot_ = kNowhere;
   absl::flat_hash_map<uint64_t, Slot> slot_of_range_;
-  std::vector<uint64_t> claimed_;  // Ranges, or the workers of replicas.
+  std::vector<uint64_t> claimed_;   // Ranges, or the workers of replicas.
+  std::unique_ptr<Dealer> dealer_;  // Once there are rows.
 };
 
 }  // namespace binfleet

@@ -17,6 +17,7 @@ class WorkerService final : public Service {
   WorkerService(Gate& gate, Backend& backend, Shelf& shelf)
       : Service("binfleet.worker.v1.Worker", gate,
                 {.request = absl::Seconds(gate.options().idle_timeout_seconds),
+                 .next_request = absl::Seconds(gate.options().idle_timeout_seconds),
                  .answer = absl::InfiniteDuration()}),
         backend_(backend),
         shelf_(shelf) {
@@ -42,10 +43,16 @@ class WorkerService final : public Service {
   }
 
  private:
-  absl::StatusOr<wire::ApplyResponse> Apply(const Rpc& /*rpc*/, const wire::ApplyRequest& request) {
-    if (request.changes().empty() && IsHere(request.membership())) return wire::ApplyResponse();
-    BF_RETURN_IF_ERROR(StayOf(request.membership()).status());
-    return shelf_.Apply(request);
+  absl::StatusOr<wire::ApplyResponse> Apply(const Rpc& /*rpc*/,
+                                            const Receive<wire::ApplyRequest>& receive) {
+    wire::ApplyResponse all;
+    for (wire::ApplyRequest request; receive(request);) {
+      if (request.changes().empty() && IsHere(request.membership())) return all;
+      BF_RETURN_IF_ERROR(StayOf(request.membership()).status());
+      BF_ASSIGN_OR_RETURN(const wire::ApplyResponse part, shelf_.Apply(request));
+      all.mutable_failures()->insert(part.failures().begin(), part.failures().end());
+    }
+    return absl::UnavailableError("the changes broke off");
   }
 
   absl::Status Collect(const Rpc& rpc, const wire::CollectRequest& request,

@@ -215,6 +215,22 @@ def test_a_fill_and_a_read_larger_than_a_message(make_book, rng):
     book.assert_equals(expected.fill(*np.hstack(parts)))
 
 
+def test_batches_of_one_task_change_in_size_and_form(make_book, rng):
+    """The coordinator joins the rows of batches, as long as their weights have one form."""
+    expected = weighted(regular("x", 1000), regular("y", 1000))
+    book = make_book(h=expected)
+    forms = [None, 2.0, 2.0, 0.5, 3, "float32", "float32", "int32", "float64", "float64", None]
+    sizes = [1, 30, 300, 5, 9000, 200_000, 100_000, 7, 1, 20_000, 2]
+    batches = []
+    for form, rows in zip(forms, sizes, strict=True):
+        x, y = rng.uniform(-4.1, 4.1, (2, rows))
+        w = rng.integers(1, 32, rows).astype(form) if isinstance(form, str) else form
+        batches.append(events(x=x, y=y, weight=w))
+        expected.fill(x, y, weight=w)
+    book.fill(*batches)
+    book.assert_equals(expected)
+
+
 def test_a_task_counts_once_in_all_its_histograms(make_book, rng):
     first, second = weighted(regular()), bh.Histogram(regular())
     book = make_book(first=first, second=second)
