@@ -1,248 +1,271 @@
-// Times the whole way from clients to cells, over gRPC on loopback, and checks every projection of
-// the result against sums that are made without binfleet.
+// Times the whole way from clients to cells, over gRPC on loopback, and checks the result. It
+// starts one fleet, and prints a line of JSON for each case. service_bench.py makes the tables.
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
+#include <ctime>
 #include <exception>
+#include <filesystem>
+#include <fstream>
 #include <future>
 #include <iostream>
-#include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
+#include "bench/service/senders.h"
 #include "client/fleet.h"
 #include "client/local_fleet.h"
 #include "core/status.h"
 
-namespace binfleet {
+namespace binfleet::bench {
 namespace {
+
+namespace fs = std::filesystem;
 
 struct Options {
   LocalFleetOptions fleet = {.workers = 4, .log_level = "warning"};
-  std::vector<int64_t> bins = {1000, 1000, 1000};
-  std::string storage = "weight";
-  int clients = 8;
-  size_t rows = 1 << 24;  // Of each client.
-  size_t task_rows = 1 << 20;
-  int passes = 3;
+  int cpu_workers = 0;
+  std::string cpu_memory = "1GB";
+  int cpu_threads = 4;
 };
 
-// Values lie at bin centres and weights are eighths, so that a row's bin needs no binning rule and
-// every sum is exact in any order.
-struct Input {
-  std::vector<std::vector<float>> coordinates;
-  std::vector<float> weight;
+struct Processes {
+  std::vector<std::unique_ptr<Process>> cpu_workers;  // They outlast the coordinator.
+  std::unique_ptr<LocalFleet> fleet;
+  std::vector<pid_t> workers;
 };
 
-Input Generate(const Options& options, int client) {
-  std::mt19937_64 random(client);
-  Input input;
-  for (const int64_t bins : options.bins) {
-    std::vector<float>& values = input.coordinates.emplace_back(options.rows);
-    for (float& value : values) value = static_cast<float>(random() % bins) + 0.5F;
-    values.front() = 0.5F;
-    values.back() = static_cast<float>(bins) - 0.5F;  // The very last cell.
+double CpuSeconds(const std::vector<pid_t>& processes) {
+  double seconds = 0;
+  for (const pid_t process : processes) {
+    clockid_t clock = 0;
+    timespec time = {};
+    if (clock_getcpuclockid(process, &clock) == 0) clock_gettime(clock, &time);
+    seconds += absl::ToDoubleSeconds(absl::DurationFromTimespec(time));
   }
-  input.weight.resize(options.rows);
-  for (float& weight : input.weight) weight = static_cast<float>(1 + random() % 16) / 8;
-  return input;
+  return seconds;
 }
 
-Spec MakeSpec(const Options& options) {
-  Spec spec = {.storage = options.storage == "weight" ? Storage::kWeight : Storage::kDouble};
-  for (const int64_t bins : options.bins) {
-    Axis& axis = spec.axes.emplace_back(Axis::Regular("", bins, 0, static_cast<double>(bins)));
-    axis.underflow = axis.overflow = false;
+// `field` is a line of /proc/PID/status, such as "VmRSS:".
+uint64_t MemoryOf(pid_t process, const std::string& field) {
+  std::ifstream status(absl::StrCat("/proc/", process, "/status"));
+  for (std::string word; status >> word && word != field;) {
   }
-  return spec;
+  uint64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
 }
 
-// Returns the bytes that it sent.
-absl::StatusOr<uint64_t> RunClient(const Options& options, const std::string& address,
-                                   const std::string& name, const Input& input) {
-  BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(address));
-  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({"bench"}));
-  uint64_t bytes = 0;
-  for (size_t first = 0; first < options.rows; first += options.task_rows) {
-    const size_t count = std::min(options.task_rows, options.rows - first);
-    Fill fill = {.weight = Column(input.weight).Slice(first, count)};
-    for (const std::vector<float>& values : input.coordinates) {
-      fill.coordinates.emplace_back(Column(values).Slice(first, count));
+std::string List(const std::vector<std::string>& items) {
+  return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
+}
+
+// Has all clients send at once. The clock stops when `finish` returns.
+absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& senders, int pass,
+                                    pid_t server, const std::vector<pid_t>& workers,
+                                    const std::function<absl::Status()>& finish) {
+  const auto send = [&](size_t client) -> absl::StatusOr<uint64_t> {
+    uint64_t bytes = 0;
+    for (int i = 0; i < run.repeat; ++i) {
+      BF_ASSIGN_OR_RETURN(const uint64_t sent,
+                          senders[client](absl::StrCat(pass, "/", client, "/", i)));
+      bytes += sent;
     }
-    Task task = book.NewTask(TaskKey{name, EntryRange{first, first + count}});
-    BF_RETURN_IF_ERROR(task.Add("h", fill));
-    BF_RETURN_IF_ERROR(task.Commit().status());
-    bytes += task.bytes_sent();
-  }
-  return bytes;
-}
-
-// The clock stops when a read has seen all rows.
-absl::Status RunPass(const Options& options, const std::string& address, const Book& book,
-                     const std::vector<Input>& inputs, int pass) {
+    return bytes;
+  };
+  const double client_cpu = CpuSeconds({getpid()});
+  const double server_cpu = CpuSeconds({server});
+  const double worker_cpu = CpuSeconds(workers);
   const absl::Time start = absl::Now();
-  std::vector<std::future<absl::StatusOr<uint64_t>>> clients;
-  clients.reserve(inputs.size());
-  for (const Input& input : inputs) {
-    clients.push_back(std::async(std::launch::async, RunClient, options, address,
-                                 absl::StrCat(pass, "/", clients.size()), std::cref(input)));
-  }
+  std::vector<std::future<absl::StatusOr<uint64_t>>> clients(senders.size());
+  for (size_t i = 0; i < clients.size(); ++i) clients[i] = std::async(std::launch::async, send, i);
   uint64_t bytes = 0;
   for (auto& client : clients) {
     BF_ASSIGN_OR_RETURN(const uint64_t sent, client.get());
     bytes += sent;
   }
-  BF_RETURN_IF_ERROR(book.Read({"h", std::vector<size_t>()}).status());
-  const double seconds = absl::ToDoubleSeconds(absl::Now() - start);
-  const auto rows = static_cast<double>(options.rows * inputs.size());
-  std::cout << absl::StrFormat("pass %d: %.1f million rows/s, %.1f bytes a row%s\n", pass,
-                               rows / seconds / 1e6, static_cast<double>(bytes) / rows,
-                               pass == 1 ? " (allocates the tiles and starts NCCL)" : "");
-  return absl::OkStatus();
+  const absl::Duration acknowledged = absl::Now() - start;
+  BF_RETURN_IF_ERROR(finish());
+  return absl::StrFormat(
+      R"({"seconds": %g, "acknowledged": %g, "bytes": %d, "client_cpu": %g, "server_cpu": %g, )"
+      R"("worker_cpu": %g})",
+      absl::ToDoubleSeconds(absl::Now() - start), absl::ToDoubleSeconds(acknowledged), bytes,
+      CpuSeconds({getpid()}) - client_cpu, CpuSeconds({server}) - server_cpu,
+      CpuSeconds(workers) - worker_cpu);
 }
 
-absl::Status CheckProjection(const Options& options, const Book& book,
-                             const std::vector<Input>& inputs, size_t axis) {
-  const absl::Time start = absl::Now();
-  BF_ASSIGN_OR_RETURN(const Histogram result, book.Read({"h", {{axis}}}));
-  const absl::Duration took = absl::Now() - start;
-  std::vector<double> w(options.bins[axis]);
-  std::vector<double> w2(options.bins[axis]);
+absl::StatusOr<std::vector<Sender>> Connect(const Case& run, const std::vector<Input>& inputs,
+                                            const std::string& address) {
+  std::vector<Sender> senders;
   for (const Input& input : inputs) {
-    for (size_t row = 0; row < options.rows; ++row) {
-      const auto bin = static_cast<size_t>(input.coordinates[axis][row]);
-      const double weight = input.weight[row];
-      w[bin] += options.passes * weight;
-      w2[bin] += options.passes * weight * weight;
-    }
+    BF_ASSIGN_OR_RETURN(senders.emplace_back(), run.client == "plain"
+                                                    ? PlainSender(run, input, address)
+                                                    : LibrarySender(run, input, address));
   }
-  for (size_t bin = 0; bin < w.size(); ++bin) {
-    const CellSummary found = result.Summary(bin);
-    if (found.value != w[bin] || (options.storage == "weight" && found.variance != w2[bin])) {
-      return absl::DataLossError(absl::StrCat("axis ", axis, ", bin ", bin, " is wrong"));
-    }
-  }
-  std::cout << absl::StrFormat("projection onto axis %d: exact, %.3f s\n", axis,
-                               absl::ToDoubleSeconds(took));
-  return absl::OkStatus();
+  return senders;
 }
 
-// Keeps the total, and the last cell, of a whole read.
-class LastCell : public ReadSink {
- public:
-  absl::Status OnHistogram(const std::string& /*name*/,
-                           std::shared_ptr<const Layout> layout) override {
-    layout_ = std::move(layout);
-    return absl::OkStatus();
+absl::StatusOr<std::vector<std::string>> RunSink(const Case& run,
+                                                 const std::vector<Input>& inputs) {
+  std::vector<std::string> passes;
+  if (run.client != "plain") return passes;
+  // The allocator's settings are the daemons'.
+  BF_ASSIGN_OR_RETURN(
+      const auto sink,
+      Process::Start({fs::read_symlink("/proc/self/exe"), "--sink"},
+                     {"MALLOC_MMAP_THRESHOLD_=16777216", "MALLOC_TRIM_THRESHOLD_=33554432"}));
+  BF_ASSIGN_OR_RETURN(const std::string address, sink->AwaitReady());
+  BF_ASSIGN_OR_RETURN(const std::vector<Sender> senders, Connect(run, inputs, address));
+  for (int pass = 0; pass < run.passes; ++pass) {
+    BF_ASSIGN_OR_RETURN(passes.emplace_back(),
+                        RunPass(run, senders, pass, sink->pid(), {}, absl::OkStatus));
   }
-  absl::Status OnBlocks(std::span<const BlockLabels> /*blocks*/) override {
-    return absl::OkStatus();
-  }
-  absl::Status OnCells(const Sums& sums) override {
-    const Word* cell = sums.words.data();
-    for (const Run& run : sums.runs) {
-      for (uint64_t i = 0; i < run.count; ++i, cell += layout_->cell_words()) {
-        total += AsDouble(*cell);
-        if (run.first + i + 1 == layout_->cells_per_block()) value = AsDouble(*cell);
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  double value = 0;
-  double total = 0;
-
- private:
-  std::shared_ptr<const Layout> layout_;
-};
-
-absl::Status CheckWhole(const Options& options, const Book& book,
-                        const std::vector<Input>& inputs) {
-  double last = 0;
-  double total = 0;
-  for (const Input& input : inputs) {
-    for (size_t row = 0; row < options.rows; ++row) {
-      bool in_last = true;
-      for (size_t axis = 0; in_last && axis < options.bins.size(); ++axis) {
-        in_last = static_cast<int64_t>(input.coordinates[axis][row]) + 1 == options.bins[axis];
-      }
-      const double weight = options.passes * static_cast<double>(input.weight[row]);
-      total += weight;
-      last += in_last ? weight : 0;
-    }
-  }
-  const absl::Time start = absl::Now();
-  LastCell found;
-  BF_RETURN_IF_ERROR(book.Read({}, false, found));
-  if (found.value != last || found.total != total)
-    return absl::DataLossError("the cells are wrong");
-  std::cout << absl::StrFormat("whole read: the total and the last cell (%g) are exact, %.1f s\n",
-                               last, absl::ToDoubleSeconds(absl::Now() - start));
-  return absl::OkStatus();
+  return passes;
 }
 
-absl::Status Report(const Fleet& fleet) {
+// The members of a JSON object.
+absl::StatusOr<std::string> Describe(const Options& options, const Processes& processes,
+                                     const Fleet& fleet) {
   BF_ASSIGN_OR_RETURN(const std::vector<BookSummary> books, fleet.ListBooks());
   BF_ASSIGN_OR_RETURN(const FleetStatus status, fleet.GetStatus());
-  const BookSummary::Histogram& histogram = books[0].histograms[0];
+  std::vector<std::string> workers;
+  for (const FleetStatus::Worker& worker : status.workers) {
+    workers.push_back(absl::StrFormat(R"({"model": "%s", "bytes": %d, "host_bytes": %d})",
+                                      worker.model, worker.memory_used,
+                                      MemoryOf(processes.workers[workers.size()], "VmRSS:")));
+  }
+  uint64_t saved = 0;
+  std::error_code gone;
+  for (const auto& file : fs::recursive_directory_iterator(options.fleet.data_dir, gone)) {
+    const uint64_t size = file.path().extension() == ".tiles" ? file.file_size(gone) : 0;
+    if (!gone) saved += size;
+  }
+  return absl::StrFormat(
+      R"("cells": %d, "workers": %s, "journal_bytes": %d, "checkpoint_bytes": %d, )"
+      R"("coordinator_peak_bytes": %d, "nccl_merges": %d, "grpc_merges": %d)",
+      books[0].histograms[0].cells, List(workers), status.journal_bytes, saved,
+      MemoryOf(processes.fleet->coordinator().pid(), "VmHWM:"), status.merges.nccl,
+      status.merges.grpc);
+}
+
+absl::Status RunCase(const Options& options, const Processes& processes, const Case& run) {
+  const std::vector<Input> inputs = Generate(run);
+  BF_ASSIGN_OR_RETURN(const std::vector<std::string> sink, RunSink(run, inputs));
+  double disk = 0;
+  if (!options.fleet.data_dir.empty()) {
+    BF_ASSIGN_OR_RETURN(disk, SyncedWriteRate(options.fleet.data_dir + "/plain"));
+  }
+
+  const std::string& address = processes.fleet->address();
+  BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(address));
+  const Placement placement = run.sharded ? Placement::kSharded : Placement::kAuto;
+  BF_ASSIGN_OR_RETURN(const Book book,
+                      fleet.CreateBook(kBook, {{kHistogram, MakeSpec(run), placement}}));
+  BF_ASSIGN_OR_RETURN(const std::vector<Sender> senders, Connect(run, inputs, address));
+  const auto read = [&] { return book.Read({kHistogram, std::vector<size_t>()}).status(); };
+  std::vector<std::string> passes;
+  for (int pass = 0; pass < run.passes; ++pass) {
+    BF_ASSIGN_OR_RETURN(
+        passes.emplace_back(),
+        RunPass(run, senders, pass, processes.fleet->coordinator().pid(), processes.workers, read));
+  }
+  BF_ASSIGN_OR_RETURN(const std::vector<double> projections, Check(run, inputs, book));
+  BF_ASSIGN_OR_RETURN(const std::string facts, Describe(options, processes, fleet));
+  const size_t inputs_sent = inputs.size() * run.repeat;
   std::cout << absl::StrFormat(
-      "%d cells, %.2f GB resident on %d x %s; merges: %d by NCCL (%d ranks), %d over gRPC\n",
-      histogram.cells, static_cast<double>(histogram.bytes) / 1e9, status.workers.size(),
-      status.workers[0].model, status.merges.nccl, status.merges.nccl_ranks, status.merges.grpc);
+                   R"({"rows": %d, "tasks": %d, "passes": %s, "sink_passes": %s, "disk": %g, )"
+                   R"("projections": [%s], %s})",
+                   run.rows * inputs_sent, run.tasks() * inputs_sent, List(passes), List(sink),
+                   disk, absl::StrJoin(projections, ", "), facts)
+            << '\n'
+            << std::flush;
+  return fleet.DeleteBook(book.ref());
+}
+
+absl::Status RunCases(const Options& options, const std::vector<Case>& cases) {
+  Processes processes;
+  BF_ASSIGN_OR_RETURN(processes.fleet, LocalFleet::Start(options.fleet));
+  for (int i = 0; i < options.fleet.workers; ++i) {
+    processes.workers.push_back(processes.fleet->worker(i).pid());
+  }
+  for (int i = 0; i < options.cpu_workers; ++i) {
+    BF_ASSIGN_OR_RETURN(
+        std::unique_ptr<Process> worker,
+        Process::Start({fs::read_symlink("/proc/self/exe").replace_filename("binfleetd"), "worker",
+                        "--coordinator", processes.fleet->address(), "--device=cpu", "--memory",
+                        options.cpu_memory, "--threads", absl::StrCat(options.cpu_threads),
+                        "--log-level=warning", "--parent", absl::StrCat(getpid())}));
+    BF_RETURN_IF_ERROR(worker->AwaitReady().status());
+    processes.workers.push_back(processes.cpu_workers.emplace_back(std::move(worker))->pid());
+  }
+  for (const Case& run : cases) BF_RETURN_IF_ERROR(RunCase(options, processes, run));
   return absl::OkStatus();
 }
 
-absl::Status RunBenchmark(const Options& options, bool read_whole) {
-  std::vector<std::future<Input>> generating(options.clients);
-  for (int i = 0; i < options.clients; ++i) generating[i] = std::async(Generate, options, i);
-  BF_ASSIGN_OR_RETURN(const auto processes, LocalFleet::Start(options.fleet));
-  BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(processes->address()));
-  BF_ASSIGN_OR_RETURN(const Book book,
-                      fleet.CreateBook("bench", {{"h", MakeSpec(options), Placement::kSharded}}));
-  std::vector<Input> inputs;
-  inputs.reserve(generating.size());
-  for (std::future<Input>& input : generating) inputs.push_back(input.get());
-  for (int pass = 1; pass <= options.passes; ++pass) {
-    BF_RETURN_IF_ERROR(RunPass(options, processes->address(), book, inputs, pass));
-  }
-  for (size_t axis = 0; axis < options.bins.size(); ++axis) {
-    BF_RETURN_IF_ERROR(CheckProjection(options, book, inputs, axis));
-  }
-  if (read_whole) BF_RETURN_IF_ERROR(CheckWhole(options, book, inputs));
-  return Report(fleet);
+void AddCaseFlags(CLI::App& app, Case& run) {
+  app.option_defaults()->always_capture_default();
+  CLI::Option* client =
+      app.add_option("--client", run.client, "plain streams raw events, also to a bare sink")
+          ->check(CLI::IsMember({"library", "plain"}));
+  app.add_option("--input", run.input)->check(CLI::IsMember({"uniform", "gaussian"}));
+  app.add_option("--bins", run.bins, "Of each axis")->check(CLI::Range(1, 1 << 22));
+  CLI::Option* labels =
+      app.add_option("--labels", run.labels, "Of a further axis, which grows")->excludes(client);
+  app.add_option("--storage", run.storage)->check(CLI::IsMember({"weight", "double"}));
+  app.add_flag("!--auto-placement", run.sharded, "Otherwise it is sharded");
+  app.add_option("--clients", run.clients)->check(CLI::PositiveNumber);
+  app.add_option("--rows", run.rows, "In each client's input")->check(CLI::PositiveNumber);
+  app.add_option("--task-rows", run.task_rows)->check(CLI::PositiveNumber);
+  app.add_option("--repeat", run.repeat, "How often a pass sends the input")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--passes", run.passes)->check(CLI::PositiveNumber);
+  app.add_flag("--read-whole", run.read_whole, "Also stream every cell back")->excludes(labels);
 }
 
 int Main(int argc, char** argv) {
   Options options;
-  bool read_whole = false;
-  CLI::App app("Fills a sharded histogram from several clients, and checks it.");
+  bool sink = false;
+  Case run;
+  std::vector<Case> cases;
+  CLI::App app("Fills a histogram from several clients, and checks it.");
   app.option_defaults()->always_capture_default();
   app.add_option("--device", options.fleet.device);
   app.add_option("--workers", options.fleet.workers);
   app.add_option("--memory", options.fleet.memory_bytes, "For each worker")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
-  app.add_option("--bins", options.bins, "Of each axis")->check(CLI::Range(1, 1 << 22));
-  app.add_option("--storage", options.storage)->check(CLI::IsMember({"weight", "double"}));
-  app.add_option("--clients", options.clients)->check(CLI::PositiveNumber);
-  app.add_option("--rows", options.rows, "Of each client, in each pass")
-      ->check(CLI::PositiveNumber);
-  app.add_option("--task-rows", options.task_rows)->check(CLI::PositiveNumber);
-  app.add_option("--passes", options.passes)->check(CLI::PositiveNumber);
-  app.add_flag("--read-whole", read_whole, "Also stream every cell back");
+  CLI::Option* data_dir =
+      app.add_option("--data-dir", options.fleet.data_dir)->check(CLI::NonexistentPath);
+  app.add_option("--coordinator-flag", options.fleet.coordinator_flags)->allow_extra_args(false);
+  app.add_option("--cpu-workers", options.cpu_workers, "Beside the others")->excludes(data_dir);
+  app.add_option("--cpu-memory", options.cpu_memory, "For each of those");
+  app.add_option("--cpu-threads", options.cpu_threads, "For each of those");
+  app.add_flag("--sink", sink, "Be the bare gRPC sink");
+  CLI::App& command = *app.add_subcommand("case", "One run on the fleet; it may be repeated");
+  AddCaseFlags(command, run);
+  command.immediate_callback()->callback([&] { cases.push_back(std::exchange(run, {})); });
   CLI11_PARSE(app, argc, argv);
-  const absl::Status status = RunBenchmark(options, read_whole);
+  if (cases.empty()) cases.emplace_back();
+
+  // As in the daemons, so that plain clients and the sink lose no time to it.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  const absl::Status status = sink ? ServeSink() : RunCases(options, cases);
   if (!status.ok()) std::cerr << status << '\n';
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace
-}  // namespace binfleet
+}  // namespace binfleet::bench
 
 int main(int argc, char** argv) {
   try {
-    return binfleet::Main(argc, argv);
+    return binfleet::bench::Main(argc, argv);
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return EXIT_FAILURE;

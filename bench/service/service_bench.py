@@ -1,0 +1,159 @@
+"""Times the service beside its peers, and prints Markdown tables.
+
+The default groups need a GPU with 40 GB, 16 cores and 10 GB of disk. `resident` needs a GPU
+with 141 GB and a host with 100 GB. It fails if a result is wrong, and marks each missed target.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+Row = dict[str, str | float]
+
+INPUTS = ("uniform", "gaussian")
+SMALL_TASKS = "--clients 64 --bins 100 --auto-placement --task-rows 1000 --rows 100000 --passes 4"
+STAGES = {"client_cpu": "clients", "server_cpu": "coordinator", "worker_cpu": "workers"}
+
+
+class Bench:
+    def __init__(self, program: Path, device: str, scratch: Path) -> None:
+        self.command = [str(program), "--device", device]
+        self.scratch = scratch
+        self.runs: list[Json] = []
+
+    def run(self, fleet: str, *cases: str, durable: bool = False) -> list[Json]:
+        """Runs the cases one after another on a new fleet."""
+        command = self.command + fleet.split() + " ".join(f"case {case}" for case in cases).split()
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            command[1:1] = ["--data-dir", f"{folder}/fleet"] if durable else []
+            done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
+        results = [
+            {"fleet": fleet, "durable": durable, "case": case} | json.loads(line)
+            for case, line in zip(cases, done.stdout.splitlines(), strict=True)
+        ]
+        self.runs += results
+        return results
+
+
+def warm(result: Json, field: str, passes: str = "passes") -> list[float]:
+    """Leaves out the first pass, which allocates the tiles and starts NCCL."""
+    return [one[field] for one in result[passes][1:]]
+
+
+def rate(result: Json, passes: str = "passes") -> float:
+    """Bytes a second, in the median pass."""
+    seconds = statistics.median(warm(result, "seconds", passes))
+    return float(result[passes][0]["bytes"] / seconds)
+
+
+def figures(result: Json, unit: str = "rows") -> Row:
+    """Millions of rows a second and CPU nanoseconds a row, or tasks and microseconds."""
+    count, fine = (result["rows"] / 1e6, 1e3) if unit == "rows" else (result["tasks"], 1e6)
+    rates = [count / seconds for seconds in warm(result, "seconds")]
+    row: Row = {"rate": statistics.median(rates), "slowest": min(rates), "fastest": max(rates)}
+    row["first pass"] = count / result["passes"][0]["seconds"]
+    for field, stage in STAGES.items():
+        row[f"CPU of {stage}"] = statistics.median(warm(result, field)) / count * fine
+    return row
+
+
+def judged(case: str, result: Json, target: float, peer: float = 0, unit: str = "rows") -> Row:
+    """With a peer, which is in bytes a second, the target is a share of it."""
+    row: Row = {"case": case, "input": "gaussian" if "gaussian" in result["case"] else "uniform"}
+    row |= figures(result, unit)
+    row |= {"GB/s": rate(result) / 1e9, "peer's GB/s": peer / 1e9 if peer else ""}
+    row["share"] = rate(result) / peer if peer else ""
+    missed = float(row["share" if peer else "rate"]) < target
+    return row | {"target": f"{target:g}" + (", missed" if missed else "")}
+
+
+def targets(bench: Bench) -> Iterator[Row]:
+    def both(*cases: str) -> list[str]:
+        return [f"{case} --input {shape}" for case in cases for shape in INPUTS]
+
+    results = bench.run("", *both("", "--client plain"))
+    for result in results[:2]:
+        yield judged("in memory", result, 150)
+    for result in results[2:]:
+        yield judged("raw events", result, 0.3, rate(result, "sink_passes"))
+    results = bench.run("", *both("--passes 4", SMALL_TASKS), durable=True)
+    for result in results[:2]:
+        yield judged("data directory", result, 0.6, result["disk"])
+    for result in results[2:]:
+        yield judged("small durable tasks", result, 5000, unit="tasks")
+
+
+def checkpoints(bench: Bench) -> Iterator[Row]:
+    """The durable case with a tenth of the cells and of the journal, so that it is soon full."""
+    fleet = "--coordinator-flag=--journal-limit=1638MiB"
+    (result,) = bench.run(fleet, "--bins 1000 1000 100 --passes 2 --repeat 3", durable=True)
+    row: Row = {"case": "through checkpoints"} | figures(result)
+    row |= {"GB/s": rate(result) / 1e9, "peer's GB/s": result["disk"] / 1e9}
+    row["share"] = rate(result) / result["disk"]
+    yield row | {"saved GB": result["checkpoint_bytes"] / 1e9}
+
+
+def sweeps(bench: Bench) -> Iterator[Row]:
+    cases = {f"clients: {n}": f"--clients {n}" for n in (1, 2, 4, 8)} | {
+        "10 x the rows": "--repeat 10 --passes 2",
+        "tasks of 100,000 rows": "--task-rows 100000",
+        "tasks of 10 million rows": "--task-rows 10000000 --rows 20000000",
+        "1e8 cells": "--bins 1000 1000 100",
+        "100 labels x 1e6 cells": "--bins 100 100 100 --labels 100",
+        "1,000 labels x 1e6 cells": "--bins 100 100 100 --labels 1000",
+    }
+    flags = [case if "--passes" in case else f"{case} --passes 4" for case in cases.values()]
+    for name, result in zip(cases, bench.run("", *flags), strict=True):
+        yield {"case": name} | figures(result)
+    for workers in (1, 2, 8):
+        (result,) = bench.run(f"--workers {workers}", "--passes 4")
+        yield {"case": f"workers: {workers}"} | figures(result)
+
+
+def resident(bench: Bench) -> Iterator[Row]:
+    fleet = "--workers 1 --memory 140GB --cpu-workers 2 --cpu-memory 33GB --cpu-threads 8"
+    (result,) = bench.run(fleet, "--bins 2500 2500 2001 --rows 50000000 --passes 3")
+    row: Row = {"case": f"{result['cells']:,} cells"} | figures(result)
+    row["GB of cells"] = " + ".join(f"{one['bytes'] / 1e9:.1f}" for one in result["workers"])
+    yield row | {"projections, s": ", ".join(f"{one:.2f}" for one in result["projections"])}
+
+
+GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    group.__name__: group for group in (targets, checkpoints, sweeps, resident)
+}
+
+
+def text(value: str | float) -> str:
+    return value if isinstance(value, str) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS)[:-1])
+    program = Path(__file__).resolve().parents[2] / "build/bin/service_bench"
+    parser.add_argument("--program", type=Path, default=program, help="the built service_bench")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--scratch", type=Path, default=Path(), help="on the disk to measure")
+    parser.add_argument("--json", type=Path, help="also write the rows, and every pass, here")
+    arguments = parser.parse_args()
+    bench = Bench(arguments.program, arguments.device, arguments.scratch)
+    tables: dict[str, list[Row]] = {}
+    for group in arguments.groups:
+        rows = tables[group] = []
+        for row in GROUPS[group](bench):
+            if not rows:
+                print("\n|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+            rows.append(row)
+            print("|", " | ".join(map(text, row.values())), "|", flush=True)
+            if arguments.json:
+                arguments.json.write_text(json.dumps(tables | {"runs": bench.runs}, indent=1))
+
+
+if __name__ == "__main__":
+    main()
