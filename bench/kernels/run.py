@@ -79,7 +79,10 @@ FILLS = [
 REPRODUCIBLE = [
     *(Case("reproducible", bins, ratio=0.4) for bins in (100, 10**4, 10**6, 10**8)),
     Case("reproducible", 100, ratio=0.4, rank=3),
-    Case("reproducible", 10**8, ratio=0.4, distributions=("constant",)),
+    *(
+        Case("reproducible", bins, ratio=0.4, distributions=("constant",))
+        for bins in (100, 10**4, 10**6, 10**8)
+    ),
 ]
 READS = {
     "1,000^3 Weight (16 GB), a quarter filled": Case(

@@ -52,6 +52,15 @@ struct Limbs {
     }
   }
 
+  __device__ void Add(const Wide<kWords>& number) const {
+    uint64_t addend = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      addend += static_cast<uint32_t>(number.words[i / 2] >> (i % 2 * 32));
+      addend = (atomicAdd(lowest + i * stride, addend) + addend) >> 32;
+    }
+  }
+
   // Leaves zero.
   __device__ Wide<kWords> Take() const {
     Wide<kWords> number = {};
@@ -77,6 +86,7 @@ class Window {
  public:
   __device__ explicit Window(const Windows& windows)
       : limbs_(ClearShared<uint32_t>(windows.bytes / sizeof(uint32_t))),
+        width_(windows.width),
         copies_(windows.copies),
         stride_(windows.width * windows.copies) {}
 
@@ -96,10 +106,34 @@ class Window {
     Squares(slot).PassOn(square_carry, square);
   }
 
+  // If half of the lanes would queue for few copies of one cell, sums its items in registers and
+  // drops them. The whole warp must call it.
+  template <int N>
+  __device__ void AddHotCell(uint32_t (&places)[N], const double (&scaled)[N]) const {
+    const uint32_t hot = __shfl_sync(kAllLanes, places[0], 0);
+    const int lanes = __popc(__ballot_sync(kAllLanes, places[0] == hot));
+    if (lanes < kWarpSize / 2 || copies_ >= kWarpSize / 4 || hot >= width_) return;
+    FixedSums sums = {};
+    const auto add = [&](const FixedSums& other) {
+      sums.sum.Add(other.sum);
+      sums.squares.Add(other.squares);
+    };
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      add(FixedSums::OfWeight(places[i] == hot ? scaled[i] : 0, kSquares));
+      if (places[i] == hot) places[i] = UINT32_MAX;
+    }
+#pragma unroll 1
+    for (int step = 1; step < kWarpSize; step *= 2) add(OfLane(sums, Lane() ^ step));
+    if (Lane() != 0) return;
+    Sum(Slot(hot, threadIdx.x)).Add(sums.sum);
+    if (kSquares) Squares(Slot(hot, threadIdx.x)).Add(sums.squares);
+  }
+
   // Moves the cells to those of `map` from `first` on. The whole block must call it.
   __device__ void Flush(const CellMap& map, uint64_t first) const {
     __syncthreads();
-    for (uint32_t place = threadIdx.x; place * copies_ < stride_; place += blockDim.x) {
+    for (uint32_t place = threadIdx.x; place < width_; place += blockDim.x) {
       FixedSums sums = {};
 #pragma unroll 1
       for (uint32_t k = 0; k < copies_; ++k) {
@@ -122,6 +156,7 @@ class Window {
   }
 
   uint32_t* limbs_;
+  uint32_t width_;
   uint32_t copies_;
   uint32_t stride_;
 };
@@ -166,13 +201,15 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
 #pragma unroll
       for (int i = 0; i < kN; ++i) {
         const uint64_t cell = targets[i] - origin;
+        weights[i] *= map.weight_scale;
         missed |= (cell >= windows.cells) & (targets[i] != kDropped);
         places[i] = cell < windows.cells ? static_cast<uint32_t>(cell) - first : UINT32_MAX;
       }
       if (missed && !sorted) map.ReportMiss();  // Keys were checked when they were made.
+      window.AddHotCell(places, weights);
 #pragma unroll
       for (int i = 0; i < kN; ++i) {
-        if (places[i] < windows.width) window.Add(places[i], weights[i] * map.weight_scale);
+        if (places[i] < windows.width) window.Add(places[i], weights[i]);
       }
     });
     window.Flush(map, windows.first + first);

@@ -94,7 +94,8 @@ TEST_F(CudaFixedTest, HotBinsGiveTheBitsOfTheCpu) {
   std::vector<double> weights = WildWeights(kSortedRows);
   for (size_t i = 1; i < kSortedRows; i += 2) weights[i] = -weights[i - 1];
   weights[0] = 1e6;
-  const Column x = input_.Uniform(ColumnType::kFloat32, kSortedRows, 0, 3);
+  // In some warps half of the lanes meet in a bin, and in others they do not.
+  const Column x = input_.Uniform(ColumnType::kFloat32, kSortedRows, 0, 2.2);
   for (const int64_t bins : {100, 10'000, 100'000, 2'000'000, 8'000'000}) {
     for (const Storage storage : kFixedStorages) {
       ExpectTheSameBits(SpecOf(storage, bins), x, {weights, Column()});
