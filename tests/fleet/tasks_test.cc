@@ -229,12 +229,18 @@ TEST_P(TasksTest, ASlowReadHoldsUpNoOtherBook) {
 TEST_P(TasksTest, AStalledTaskExpires) {
   Start({.workers = 1, .coordinator_flags = {"--task-timeout", "1"}});
   const Book book = MakeBook({{Cells("x", kWide)}});
-  Task task = book.NewTask();
-  ASSERT_OK(task.Add("h", {{ManyRows()}}));
-  ASSERT_TRUE(Eventually([&] { return Status().staged_bytes > 0; }));
-  ASSERT_TRUE(Eventually([&] { return Status().staged_bytes == 0; }));
-  EXPECT_FALSE(task.Commit().ok());
+  Task forgetful = Connect({.replay_bytes = 0}).OpenBook(book.ref())->NewTask();
+  Task replaying = book.NewTask();
+  for (Task* task : {&forgetful, &replaying}) {
+    ASSERT_OK(task->Add("h", {{ManyRows()}}));
+    ASSERT_TRUE(Eventually([&] { return Status().staged_bytes > 0; }));
+    ASSERT_TRUE(Eventually([&] { return Status().staged_bytes == 0; }));
+  }
+  EXPECT_FALSE(forgetful.Commit().ok());
   EXPECT_EQ(Total(book).value(), 0);
+  // A client that still has the task sends it again, as after any broken connection.
+  ASSERT_OK(replaying.Commit());
+  EXPECT_EQ(Total(book).value(), ManyRows().size());
 }
 
 TEST_P(TasksTest, IntegerCellsNeverWrap) {
