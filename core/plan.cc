@@ -216,8 +216,11 @@ absl::StatusOr<Plan> PlanSum(std::span<const Term> terms, std::span<const Shape*
   BF_ASSIGN_OR_RETURN(plan.terms, planner.Add(terms, sources));
   const bool fixed = StaysFixed(terms, sources);
   BF_ASSIGN_OR_RETURN(const Storage storage, StorageOfSum(terms, sources, fixed));
-  BF_ASSIGN_OR_RETURN(plan.result,
-                      planner.Result(storage, fixed ? sources[0]->layout->spec().max_weight : 0));
+  double max_weight = 0;
+  for (const Shape* source : sources) {
+    if (fixed) max_weight = std::max(max_weight, source->layout->spec().max_weight);
+  }
+  BF_ASSIGN_OR_RETURN(plan.result, planner.Result(storage, max_weight));
   if (!fixed) Unscale(plan.terms, sources);
   return plan;
 }

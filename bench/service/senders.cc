@@ -141,6 +141,7 @@ absl::Status ServeSink() {
   int port = 0;
   grpc::ServerBuilder builder;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 64);  // As the daemons have it.
   builder.RegisterService(&sink);
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) return absl::UnavailableError("the sink cannot listen");

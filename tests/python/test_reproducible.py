@@ -242,6 +242,20 @@ def test_a_total_that_could_wrap_is_refused():
         h += h
 
 
+def test_it_stays_reproducible_in_place_or_refuses():
+    h = binfleet.Hist(template(), reproducible=True).fill(c="a", x=0.5, weight=3)
+    with pytest.raises(ValueError, match="in place"):
+        h *= 2
+    with pytest.raises(ValueError, match="in place"):
+        h += binfleet.Hist(template())
+    assert (h.spec.reproducible, h.sum().value, (h * 2).sum().value) == (True, 3, 6)
+
+
+def test_a_sum_takes_the_larger_max_weight():
+    a, b = (binfleet.Hist(template(), reproducible=True, max_weight=m) for m in (6e5, 1e6))
+    assert (a + b).spec.max_weight == (b + a).spec.max_weight == 1e6
+
+
 def test_a_restart_and_a_drain_keep_every_bit(tmp_path):
     rows = make_rows()
     with binfleet.local(workers=2, device="cpu", data_dir=tmp_path) as fleet:

@@ -137,6 +137,11 @@ class Hist(Fillable, Readable["Hist"]):
         return self._become(self / divisor)
 
     def _become(self, other: Hist) -> Hist:
+        if self.spec.reproducible and not other.spec.reproducible:
+            raise ValueError(
+                "the result has floating-point sums, so a reproducible histogram cannot take it "
+                "in place; write h = h * 2 or h = h + other to get an ordinary one"
+            )
         with self._lock:
             self._template, self._weighted = other._template, other._weighted
             self._core = other._core
