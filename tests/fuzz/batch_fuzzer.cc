@@ -1,4 +1,4 @@
-// The input is a FillRequest, whose batches name histograms "0" to "7". They are staged as the
+// The input is a FillRequest, whose batches name histograms "0" to "8". They are staged as the
 // coordinator stages them, and then applied as workers apply them, once sharded and once
 // replicated. What the coordinator takes, no worker may refuse, and the placements must agree.
 #include <algorithm>

@@ -38,6 +38,10 @@ inline std::vector<Spec> VariedSpecs() {
        Storage::kWeightedMean},
       {{circular(flowless), circular(Axis::Integer("n", 0, 3)), transformed(Transform::kPow)}},
       {{Axis::Regular("x", 1'000'000, 0, 4), Axis::Integer("n", 0, 1'000'000)}, Storage::kInt64},
+      {.axes = {process, flowless},
+       .storage = Storage::kWeight,
+       .reproducible = true,
+       .max_weight = 100},
   };
 }
 
