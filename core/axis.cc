@@ -181,6 +181,10 @@ Axis Axis::StrCategory(std::string name, const std::vector<std::string>& labels,
 
 absl::Status Axis::Settle() {
   BF_RETURN_IF_ERROR(CheckText("the name", name));
+  // UHI keeps these two among the metadata, so a snapshot would come back with other names.
+  if (metadata.contains("name") || metadata.contains("label")) {
+    return Invalid("'name' and 'label' are an axis's own fields, and no keys for its metadata");
+  }
   if (growth && !is_category()) {
     return Invalid("only category axes grow; book a wide range, since empty tiles cost nothing");
   }

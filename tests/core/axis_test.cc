@@ -94,6 +94,14 @@ TEST(AxisTest, KeepsTheThresholdsThatItWasGiven) {
   EXPECT_THAT(axis.Settle(), IsInvalid("names no bin"));
 }
 
+TEST(AxisTest, RefusesMetadataThatASnapshotWouldTakeForItsNameOrLabel) {
+  for (const char* key : {"name", "label"}) {
+    Axis axis = Axis::Regular("", 2, 0, 1);
+    axis.metadata[key] = std::string("GeV");
+    EXPECT_THAT(axis.Settle(), IsInvalid("own fields"));
+  }
+}
+
 TEST(AxisTest, RefusesThresholdsOutOfOrder) {
   Axis axis = Settled(Log(3, 1, 1000));
   std::swap(axis.thresholds[2], axis.thresholds[3]);
