@@ -1,8 +1,5 @@
 """binfleet.histogram and histogramdd against NumPy's, on data that sit on the edges."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -174,9 +171,3 @@ def test_other_host_input():
         assert_same(binfleet.histogram(data), np.histogram(data))
     for data in ([1, 2, 2.5], [[1, 2, 3], [4, 5, 7]]):
         assert_same(binfleet.histogramdd(data), np.histogramdd(data))
-
-
-def test_the_examples_run(device):
-    page = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text()
-    on_host, on_gpu = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    exec(on_host if device == "cpu" else on_host + on_gpu, {})

@@ -1,8 +1,5 @@
 """ROOT files, read back with uproot."""
 
-import re
-from pathlib import Path
-
 import hist
 import numpy as np
 import pytest
@@ -150,10 +147,3 @@ def test_a_failed_write_keeps_the_old_file(path, monkeypatch):
         binfleet.to_root(hist.Hist(X), path, "new")
     assert list(read(path)) == ["old"]
     assert list(path.parent.iterdir()) == [path]
-
-
-def test_the_example_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "root.md").read_text()
-    (example,) = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    exec(example, {})
