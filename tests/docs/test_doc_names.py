@@ -26,24 +26,36 @@ CODE = "\n".join(piece for page in PAGES for piece in code_of(page))
 
 
 @pytest.fixture(scope="module")
-def flags_of(bin_dir):
-    """By command, such as "binfleet fill", from its --help."""
+def help_of(bin_dir):
+    """By command, such as "binfleet fill"."""
 
-    def help_of(program, *command):
+    def ask(program, *command):
         return subprocess.check_output([bin_dir / program, *command, "--help"], text=True)
 
-    def options(text):
-        return set(re.findall(r"^ +(?:-\w, *)?(--[a-z0-9-]+)", text, re.M))
-
-    flags = {}
+    texts = {}
     for program in "binfleet", "binfleetd":
-        overview = help_of(program)
-        flags[program] = options(overview)
-        listing = re.split("subcommands:", overview, flags=re.I)[1]
+        texts[program] = ask(program)
+        listing = re.split("subcommands:", texts[program], flags=re.I)[1]
         for command in re.findall(r"^  ([a-z]+) ", listing, re.M):
-            flags[f"{program} {command}"] = options(help_of(program, command))
+            texts[f"{program} {command}"] = ask(program, command)
+    return texts
+
+
+@pytest.fixture(scope="module")
+def flags_of(help_of):
+    option = re.compile(r"^ +(?:-\w, *)?(--[a-z0-9-]+)", re.M)
+    flags = {command: set(option.findall(text)) for command, text in help_of.items()}
     assert "--weight" in flags["binfleet fill"]
     return flags
+
+
+@pytest.mark.parametrize("command", ["binfleet up", "binfleetd coordinator", "binfleetd worker"])
+def test_the_tables_have_the_defaults_of_the_servers(command, help_of):
+    default = r"^ +(--[a-z-]+) .*?(?:\S=|\(default )([\w.:]+)"
+    defaults = set(re.findall(default, help_of[command], re.M))
+    row = re.compile(r"^\| `(--[a-z-]+)[^`]*` \| `?([\w.:]+)`? \|", re.M)
+    assert defaults
+    assert defaults - {pair for page in PAGES for pair in row.findall(page.text)} == set()
 
 
 def test_every_command_and_flag_is_in_the_manual(flags_of):
