@@ -1,3 +1,9 @@
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin)
+if(NOT GRPC_CPP_PLUGIN)
+  message(FATAL_ERROR "gRPC's development files are missing. Install the packages that "
+    "deploy/packages/build.txt lists or, without root, build in the environment of environment.yml.")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl CONFIG REQUIRED)
@@ -12,6 +18,15 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(HDF5 REQUIRED COMPONENTS C)
+pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 if(BINFLEET_CUDA)
   find_package(CUDAToolkit REQUIRED)
+endif()
+
+# Its locks deprecate the only forms that Debian's Abseil has.
+if(absl_VERSION VERSION_GREATER_EQUAL 20250814)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
 endif()

@@ -1,6 +1,3 @@
-find_package(SQLite3 REQUIRED)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
 add_library(binfleet_server
   change_codec.cc
   gate.cc
@@ -50,7 +47,7 @@ add_library(binfleet_server
   worker/stay.cc
   worker/store.cc)
 target_link_libraries(binfleet_server
-  PUBLIC binfleet_kernels binfleet_proto spdlog::spdlog SQLite::SQLite3
+  PUBLIC binfleet_kernels binfleet_proto spdlog::spdlog PkgConfig::sqlite
   PRIVATE gRPC::grpc++_reflection PkgConfig::xxhash nlohmann_json::nlohmann_json)
 if(gRPC_VERSION VERSION_LESS 1.65)
   set_source_files_properties(logging.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_GRPC_HAS_LOG_HOOK)

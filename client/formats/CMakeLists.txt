@@ -1,10 +1,3 @@
-find_package(HDF5 REQUIRED COMPONENTS C)
-pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-# libcsv has neither a CMake package nor a pkg-config file.
-find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
-
 add_library(binfleet_formats
   alignment.cc
   array_reader.cc
@@ -35,8 +28,9 @@ add_library(binfleet_formats
   uhi_cells.cc
   uhi_reader.cc
   uhi_writer.cc)
-target_include_directories(binfleet_formats SYSTEM PUBLIC ${CSV_INCLUDE_DIR})
 # Debian's static HDF5 is not position-independent, so the Python module needs the shared one.
 target_link_libraries(binfleet_formats
-  PUBLIC binfleet_client binfleet_core nlohmann_json::nlohmann_json ${CSV_LIBRARY}
+  PUBLIC binfleet_client binfleet_core nlohmann_json::nlohmann_json
   PRIVATE hdf5::hdf5 PkgConfig::deflate PkgConfig::xxhash)
+# HDF5 2 has another function of this name.
+target_compile_definitions(binfleet_formats PRIVATE H5Dread_chunk_vers=1)

@@ -11,8 +11,9 @@ namespace {
 
 // Without a limit, an unclosed quote would take the rest of the file into memory.
 constexpr uint64_t kMaxRowBytes = uint64_t{4} << 20;
-constexpr size_t kBufferStep = size_t{64} << 10;
 constexpr size_t kMaxQuotedBytes = 60;
+
+bool IsSpaceOrTab(char byte) { return byte == ' ' || byte == '\t'; }
 
 uint64_t CountLineEnds(absl::string_view text) {
   uint64_t count = 0;
@@ -39,19 +40,22 @@ size_t LineLength(absl::string_view text) {
 }
 
 CsvParser::CsvParser(std::string name, char separator, uint64_t first_line, RowSink sink)
-    : name_(std::move(name)), sink_(std::move(sink)), row_{.line = first_line} {
-  csv_init(&parser_, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
-  csv_set_delim(&parser_, separator);
-  csv_set_blk_size(&parser_, kBufferStep);
-}
+    : name_(std::move(name)),
+      separator_(separator),
+      sink_(std::move(sink)),
+      row_{.line = first_line} {}
 
 absl::Status CsvParser::Feed(absl::string_view bytes) {
   row_bytes_ += bytes.size();
-  if (csv_parse(&parser_, bytes.data(), bytes.size(), OnField, OnLineEnd, this) != bytes.size()) {
-    Fail(csv_error(&parser_) == CSV_EPARSE
-             ? Invalid("a quote is not closed, or stands inside a field; put quotes around such a "
-                       "field, and double those within it")
-             : absl::ResourceExhaustedError(csv_strerror(csv_error(&parser_))));
+  while (!bytes.empty() && status_.ok()) {
+    Take(bytes.front());
+    bytes.remove_prefix(1);
+    if (state_ != State::kInField) continue;
+    // Most bytes are plain, and go in by the run.
+    const auto* end = std::ranges::find_if(
+        bytes, [this](char c) { return c == separator_ || c == '"' || c == '\n' || c == '\r'; });
+    text_.append(bytes.data(), end - bytes.data());
+    bytes.remove_prefix(end - bytes.data());
   }
   if (row_bytes_ > kMaxRowBytes) {
     Fail(Invalid("a quote is not closed, or the row is longer than ", FormatBytes(kMaxRowBytes)));
@@ -60,23 +64,48 @@ absl::Status CsvParser::Feed(absl::string_view bytes) {
 }
 
 absl::Status CsvParser::Finish() {
-  if (csv_fini(&parser_, OnField, OnLineEnd, this) != 0) Fail(Invalid("a quote is not closed"));
+  if (state_ == State::kInQuotes) Fail(Invalid("a quote is not closed"));
+  if (state_ != State::kBeforeField || !ends_.empty()) EndRow();
   return status_;
 }
 
-void CsvParser::OnField(void* bytes, size_t size, void* self) {
-  auto& parser = *static_cast<CsvParser*>(self);
-  if (size > 0) parser.text_.append(static_cast<const char*>(bytes), size);
-  parser.ends_.push_back(parser.text_.size());
+inline void CsvParser::Take(char byte) {
+  if (std::exchange(after_cr_, false) && byte == '\n') return;
+  if (state_ == State::kInQuotes) {
+    if (byte == '"') {
+      state_ = State::kAtQuote;
+    } else {
+      text_ += byte;
+    }
+  } else if (byte == separator_) {
+    EndField();
+  } else if (byte == '\n' || byte == '\r') {
+    after_cr_ = byte == '\r';
+    EndRow();
+  } else if (byte == '"' && (state_ == State::kBeforeField || state_ == State::kAtQuote)) {
+    if (state_ == State::kAtQuote) text_ += byte;
+    state_ = State::kInQuotes;
+  } else if (IsSpaceOrTab(byte) && state_ != State::kInField) {
+    if (state_ == State::kAtQuote) state_ = State::kAfterQuotes;
+  } else if (byte != '"' && (state_ == State::kBeforeField || state_ == State::kInField)) {
+    text_ += byte;
+    state_ = State::kInField;
+  } else {
+    Fail(
+        Invalid("a quote is not closed, or stands inside a field; put quotes around such a field, "
+                "and double those within it"));
+  }
 }
 
-void CsvParser::OnLineEnd(int terminator, void* self) {
-  static_cast<CsvParser*>(self)->EndRow(terminator);
+void CsvParser::EndField() {
+  // Such a field starts with something else, so this stays within it.
+  while (state_ == State::kInField && IsSpaceOrTab(text_.back())) text_.pop_back();
+  ends_.push_back(text_.size());
+  state_ = State::kBeforeField;
 }
 
-void CsvParser::EndRow(int terminator) {
-  const bool after_cr = std::exchange(after_cr_, terminator == '\r');
-  if (after_cr && terminator == '\n' && ends_.empty()) return;
+void CsvParser::EndRow() {
+  if (state_ != State::kBeforeField || !ends_.empty()) EndField();  // A blank line has no field.
   row_.fields.clear();
   size_t start = 0;
   for (const size_t end : ends_) {

@@ -1,8 +1,6 @@
 #ifndef BINFLEET_CLIENT_FORMATS_CSV_PARSER_H_
 #define BINFLEET_CLIENT_FORMATS_CSV_PARSER_H_
 
-#include <csv.h>
-
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -23,31 +21,38 @@ struct CsvRow {
 // A field for an error message: in quotes, and cut short if it is long.
 std::string QuoteField(absl::string_view field);
 
-// Splits bytes into rows, with libcsv. Quoting is strict, since a lenient parser takes the rows
-// after a stray quote for one field. Errors start with "NAME:LINE: ".
+// Splits bytes into rows, as RFC 4180 does, and drops the blanks around fields. Quoting is strict,
+// since a lenient parser takes the rows after a stray quote for one field. Errors start with
+// "NAME:LINE: ". Debian and conda-forge have no library for this in common.
 class CsvParser {
  public:
   using RowSink = std::function<absl::Status(const CsvRow&)>;
 
   CsvParser(std::string name, char separator, uint64_t first_line, RowSink sink);
-  CsvParser(const CsvParser&) = delete;
-  CsvParser& operator=(const CsvParser&) = delete;
-  ~CsvParser() { csv_free(&parser_); }
 
   absl::Status Feed(absl::string_view bytes);
   absl::Status Finish();
 
  private:
-  static void OnField(void* bytes, size_t size, void* self);
-  static void OnLineEnd(int terminator, void* self);
-  void EndRow(int terminator);
+  enum class State : uint8_t {
+    kBeforeField,
+    kInField,
+    kInQuotes,
+    kAtQuote,  // It closes the field, unless another follows.
+    kAfterQuotes,
+  };
+
+  void Take(char byte);
+  void EndField();
+  void EndRow();
   void Fail(const absl::Status& error);
 
   const std::string name_;
+  const char separator_;
   const RowSink sink_;
-  csv_parser parser_ = {};
   absl::Status status_;
 
+  State state_ = State::kBeforeField;
   CsvRow row_;
   std::string text_;          // The fields of the open row, one after another.
   std::vector<size_t> ends_;  // Where each of them ends.
