@@ -118,13 +118,17 @@ absl::StatusOr<FleetStatus> Fleet::GetStatus() const {
   v1::FleetStatus answer;
   BF_RETURN_IF_ERROR(connection_->Unary("GetStatus", v1::GetStatusRequest(), answer));
   const v1::FleetStatus::Merges& merges = answer.merges();
+  const v1::FleetStatus::Fills& fills = answer.fills();
   FleetStatus status = {
       .version = answer.version(),
       .merges = {merges.nccl(), merges.grpc(), merges.nccl_ranks(), merges.nccl_error()},
       .staged_bytes = answer.staged_bytes(),
       .backlog_bytes = answer.backlog_bytes(),
       .durable = answer.durable(),
-      .journal_bytes = answer.journal_bytes()};
+      .journal_bytes = answer.journal_bytes(),
+      .fills = {fills.tasks(), fills.rows(), fills.bytes(), fills.duplicates(), fills.failures()},
+      .uptime_seconds = answer.uptime_seconds(),
+      .http_url = answer.http_url()};
   for (const v1::FleetStatus::Worker& worker : answer.workers()) {
     status.workers.push_back({worker.id(), worker.address(), worker.device(), worker.model(),
                               worker.memory_budget(), worker.memory_used(), worker.away(),

@@ -58,6 +58,13 @@ struct FleetStatus {
     uint32_t nccl_ranks = 0;
     std::string nccl_error;
   };
+  struct Fills {
+    uint64_t tasks = 0;
+    uint64_t rows = 0;
+    uint64_t bytes = 0;
+    uint64_t duplicates = 0;
+    uint64_t failures = 0;
+  };
 
   std::string version;
   std::vector<Worker> workers;
@@ -66,6 +73,9 @@ struct FleetStatus {
   uint64_t backlog_bytes = 0;
   bool durable = false;
   uint64_t journal_bytes = 0;
+  Fills fills;
+  double uptime_seconds = 0;
+  std::string http_url;
 };
 
 // A connection to a coordinator. Thread-safe and cheap to copy; copies, and the books that they

@@ -28,6 +28,7 @@ class Task::Impl {
     BF_RETURN_IF_ERROR(encoder.Admit(resolved));
     // A part of the fill may be on its way, so from here on an error ends the task.
     if (upload_.answered()) return absl::OkStatus();
+    upload_.CountRows(resolved.events().rows);
     const uint64_t spare_bytes = connection_->options().coalesce_bytes - held_bytes_;
     return health_ = Encode(encoder, [&] { return encoder.Add(resolved, backend, spare_bytes); });
   }

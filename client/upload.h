@@ -21,6 +21,7 @@ class Upload {
 
   absl::Status Add(v1::Batch batch);
   absl::Status AddKeys(std::span<const TaskKey> keys);
+  void CountRows(uint64_t rows) { request_.set_rows(request_.rows() + rows); }
   absl::StatusOr<Outcome> Commit();
 
   // The fleet has answered early, because the key has counted. More batches would be wasted.

@@ -13,6 +13,7 @@ add_library(binfleet_server
   coordinator/checkpointer.cc
   coordinator/coalesce.cc
   coordinator/coordinator.cc
+  coordinator/coordinator_server.cc
   coordinator/dealer.cc
   coordinator/drain.cc
   coordinator/feeder.cc
@@ -28,7 +29,6 @@ add_library(binfleet_server
   coordinator/replay.cc
   coordinator/roster.cc
   coordinator/router.cc
-  coordinator/run_coordinator.cc
   coordinator/shares.cc
   coordinator/staging.cc
   coordinator/archive/archive.cc
@@ -53,5 +53,7 @@ if(gRPC_VERSION VERSION_LESS 1.65)
   set_source_files_properties(logging.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_GRPC_HAS_LOG_HOOK)
 endif()
 
-add_executable(binfleetd main.cc)
-target_link_libraries(binfleetd PRIVATE binfleet_server CLI11::CLI11)
+add_subdirectory(monitor)
+
+add_executable(binfleetd main.cc run_coordinator.cc)
+target_link_libraries(binfleetd PRIVATE binfleet_monitor CLI11::CLI11)

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "core/status.h"
 #include "proto/channel.h"
+#include "spdlog/spdlog.h"
 
 namespace binfleet {
 namespace {
@@ -40,28 +41,33 @@ absl::StatusOr<StreamLimit::Place> StreamLimit::Take() {
   return absl::UnavailableError(absl::StrCat(limit_, " calls are open, which is ", name_));
 }
 
+absl::Status CheckExposure(const ServingOptions& options, const std::string& listen) {
+  BF_ASSIGN_OR_RETURN(const HostPort address, HostPort::Parse(listen));
+  if (!options.credentials.empty() || address.loopback()) return absl::OkStatus();
+  if (!options.insecure) {
+    return Invalid(listen, " is beyond loopback, so it takes --credentials (see ",
+                   "`binfleet secure`), or --insecure to let in whoever reaches it");
+  }
+  spdlog::warn("no TLS and no tokens: whoever reaches {} is let in", listen);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::unique_ptr<Gate>> Gate::Open(const ServingOptions& options,
                                                  const std::string& role) {
-  BF_ASSIGN_OR_RETURN(const HostPort listen, HostPort::Parse(options.listen));
+  BF_RETURN_IF_ERROR(CheckExposure(options, options.listen));
   std::unique_ptr<Gate> gate(new Gate(options));
   if (!options.credentials.empty()) {
     BF_RETURN_IF_ERROR(gate->Secure(absl::StrCat(options.credentials, "/", role, "/")));
-  } else if (!listen.loopback()) {
-    if (!options.insecure) {
-      return Invalid(options.listen, " is beyond loopback, so it takes --credentials (see ",
-                     "`binfleet secure`), or --insecure to let in whoever reaches it");
-    }
-    spdlog::warn("no TLS and no tokens: whoever reaches {} may do anything", options.listen);
   }
   return gate;
 }
 
 absl::Status Gate::Secure(const std::string& folder) {
+  BF_ASSIGN_OR_RETURN(pair_.cert_chain, ReadCredential(folder + kCertificateFile));
+  BF_ASSIGN_OR_RETURN(pair_.private_key, ReadCredential(folder + kKeyFile));
+  BF_RETURN_IF_ERROR(Annotate(CheckPair(pair_), "in ", folder));
   grpc::SslServerCredentialsOptions tls;
-  auto& pair = tls.pem_key_cert_pairs.emplace_back();
-  BF_ASSIGN_OR_RETURN(pair.cert_chain, ReadCredential(folder + kCertificateFile));
-  BF_ASSIGN_OR_RETURN(pair.private_key, ReadCredential(folder + kKeyFile));
-  BF_RETURN_IF_ERROR(Annotate(CheckPair(pair), "in ", folder));
+  tls.pem_key_cert_pairs.push_back(pair_);
   listening_ = grpc::SslServerCredentials(tls);
   BF_ASSIGN_OR_RETURN(calling_.authority, ReadAuthority(folder + kAuthorityFile));
   BF_ASSIGN_OR_RETURN(calling_.token, ReadToken(folder + kOwnTokenFile));
@@ -70,18 +76,22 @@ absl::Status Gate::Secure(const std::string& folder) {
 }
 
 absl::StatusOr<Caller> Gate::Identify(const grpc::ServerContextBase& call) const {
-  if (keyring_ == nullptr) return Caller::Trusted();
+  if (!secured()) return Caller::Trusted();
   const auto header = call.client_metadata().find("authorization");
   if (header == call.client_metadata().end()) {
     return absl::UnauthenticatedError(
         "this fleet takes a token, as in BINFLEET_TOKEN or BINFLEET_TOKEN_FILE");
   }
+  return Identify(std::string(header->second.data(), header->second.size()));
+}
+
+absl::StatusOr<Caller> Gate::Identify(const std::string& authorization) const {
+  if (!secured()) return Caller::Trusted();
   constexpr absl::string_view kScheme = "Bearer ";
-  const std::string value(header->second.data(), header->second.size());
-  if (!absl::StartsWithIgnoreCase(value, kScheme)) {
+  if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
     return absl::UnauthenticatedError("the authorization header is not of the form 'Bearer TOKEN'");
   }
-  return keyring_->Identify(value.substr(kScheme.size()));
+  return keyring_->Identify(authorization.substr(kScheme.size()));
 }
 
 }  // namespace binfleet

@@ -34,20 +34,28 @@ class StreamLimit {
   std::atomic<int> open_ = 0;
 };
 
+// Refuses to listen beyond loopback with neither credentials nor `insecure`.
+absl::Status CheckExposure(const ServingOptions& options, const std::string& listen);
+
 // Thread-safe.
 class Gate {
  public:
-  // `role` is "coordinator" or "worker", and names the daemon's folder in the credentials. Refuses
-  // to listen beyond loopback with neither credentials nor `insecure`.
+  // `role` is "coordinator" or "worker", and names the daemon's folder in the credentials.
   static absl::StatusOr<std::unique_ptr<Gate>> Open(const ServingOptions& options,
                                                     const std::string& role);
 
   const ServingOptions& options() const { return options_; }
   std::shared_ptr<grpc::ServerCredentials> listening() const { return listening_; }
+  bool secured() const { return keyring_ != nullptr; }
+  // PEM text, if it is secured.
+  const std::string& certificate() const { return pair_.cert_chain; }
+  const std::string& private_key() const { return pair_.private_key; }
   // For this daemon's calls to the other kind.
   const Credentials& calling() const { return calling_; }
 
   absl::StatusOr<Caller> Identify(const grpc::ServerContextBase& call) const;
+  // By the value of an HTTP authorization header.
+  absl::StatusOr<Caller> Identify(const std::string& authorization) const;
 
   Watchdog& watchdog() { return watchdog_; }
   // Calls that need no token are counted apart, so that they cannot crowd out the others.
@@ -60,6 +68,7 @@ class Gate {
 
   const ServingOptions options_;
   std::shared_ptr<grpc::ServerCredentials> listening_ = grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions::PemKeyCertPair pair_;
   Credentials calling_;
   std::unique_ptr<Keyring> keyring_;  // Null if anyone may call.
   Watchdog watchdog_;

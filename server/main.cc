@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <exception>
 #include <iostream>
@@ -17,8 +18,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
-#include "server/coordinator/run_coordinator.h"
 #include "server/logging.h"
+#include "server/run_coordinator.h"
 #include "server/worker/run_worker.h"
 #include "spdlog/spdlog.h"
 
@@ -40,6 +41,11 @@ class FlagsFile final : public CLI::ConfigTOML {
   }
 };
 
+// NaN passes CLI11's checks of a range.
+std::string RefuseNan(const std::string& text) {
+  return std::isnan(std::strtod(text.c_str(), nullptr)) ? text + " is not a number" : "";
+}
+
 void AddSize(CLI::App& command, const std::string& name, uint64_t& bytes, const std::string& help) {
   command.add_option(name, bytes, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
@@ -51,6 +57,7 @@ void AddSeconds(CLI::App& command, const std::string& name, double& seconds,
                 const std::string& help) {
   command.add_option(name, seconds, help)
       ->check(CLI::PositiveNumber)
+      ->check(RefuseNan)
       ->option_text(absl::StrCat("SECONDS=", seconds));
 }
 
@@ -73,6 +80,7 @@ void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& o
       .add_option("--idle-timeout", serving.idle_timeout_seconds,
                   "Close a connection that has had no call for this long")
       ->check(CLI::Range(1.0, 1e6))
+      ->check(RefuseNan)
       ->option_text(absl::StrCat("SECONDS=", serving.idle_timeout_seconds));
   command.add_option("--log-level", options.log.level, "What to log to stderr")
       ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
@@ -85,6 +93,10 @@ void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& o
 }
 
 void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
+  command
+      .add_option("--http-listen", options.http_listen,
+                  "Serve /metrics and a read-only page here; port 0 picks one (default: off)")
+      ->option_text("HOST:PORT");
   AddSize(command, "--staging-limit", options.staging_limit,
           "Memory for open tasks, all together (default 8GiB)");
   AddSize(command, "--backlog-limit", options.backlog_limit,
@@ -118,6 +130,7 @@ void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
       .add_option("--memory-share", options.backend.memory_share,
                   "Without --memory: the share of the GPU's free memory, or of the host's memory")
       ->check(CLI::Range(1e-6, 1.0))
+      ->check(RefuseNan)
       ->capture_default_str();
   command.add_option("--threads", options.backend.threads, "For a CPU worker (default: all cores)")
       ->check(CLI::Range(1, 4096));

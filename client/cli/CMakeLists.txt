@@ -11,9 +11,11 @@ add_executable(binfleet
   plot.cc
   progress_bar.cc
   show_selection.cc
+  status.cc
   stop_signal.cc
   text.cc
   up.cc
+  watch.cc
   worker_commands.cc)
 target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11 OpenSSL::Crypto)
 add_dependencies(binfleet binfleetd)

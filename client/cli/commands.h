@@ -61,6 +61,9 @@ absl::Status RunDrain(const Fleet& fleet, uint32_t worker);
 absl::Status RunRetire(const Fleet& fleet, uint32_t worker);
 
 absl::Status RunStatus(const Fleet& fleet, bool json);
+// Until it is stopped. It connects by itself, since it must not wait for a fleet that is away.
+absl::Status RunWatch(const std::string& address, const Credentials& credentials,
+                      absl::Duration interval, bool json);
 absl::Status RunLs(const Fleet& fleet, bool json);
 absl::Status RunTasks(const Fleet& fleet, const std::string& book, bool json);
 

@@ -1,4 +1,5 @@
 // The `binfleet` program. This file alone knows CLI11, which is slow to compile.
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -126,6 +127,11 @@ class CommandLine {
     up.add_option("--listen", up_.listen, "Port 0 picks a free one")
         ->type_name("HOST:PORT")
         ->capture_default_str();
+    up.add_option_function<std::string>(
+          "--http-listen",
+          [this](const std::string& at) { up_.coordinator_flags = {"--http-listen=" + at}; },
+          "Serve /metrics and a read-only page, as on 127.0.0.1:7461")
+        ->type_name("HOST:PORT");
     up.add_option("--data-dir", up_.data_dir, "Where to keep books; without it, none is kept")
         ->type_name("DIR");
     up.add_option("--credentials", up_.credentials, "Use TLS and tokens, as `secure` made them")
@@ -222,9 +228,21 @@ class CommandLine {
     }
   }
 
+  absl::Status Status(const Fleet& fleet) const {
+    if (watch_seconds_ == 0) return RunStatus(fleet, json_);
+    if (std::isnan(watch_seconds_)) return Invalid("--watch takes a number of seconds");
+    BF_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(tls_ca_, token_file_));
+    return RunWatch(address_, credentials, absl::Seconds(watch_seconds_), json_);
+  }
+
   void AddListings() {
-    CLI::App& status = AddClient("status", "Describe the workers and how they merge",
-                                 [this](const Fleet& fleet) { return RunStatus(fleet, json_); });
+    CLI::App& status = AddClient("status", "Describe the fleet and its workers",
+                                 [this](const Fleet& fleet) { return Status(fleet); });
+    status.add_option("--watch", watch_seconds_, "Go on, with rates, every SECONDS (default: 2)")
+        ->expected(0, 1)
+        ->default_str("2")
+        ->check(CLI::Range(0.05, 86400.0))
+        ->option_text("[SECONDS]");
     CLI::App& ls = AddClient("ls", "List the books and their histograms",
                              [this](const Fleet& fleet) { return RunLs(fleet, json_); });
     CLI::App& tasks = AddClient("tasks", "List a book's ledger", [this](const Fleet& fleet) {
@@ -294,6 +312,7 @@ class CommandLine {
   std::string name_;
   std::string output_;
   uint32_t worker_ = 0;
+  double watch_seconds_ = 0;
   bool json_ = false;
 };
 

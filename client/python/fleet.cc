@@ -53,9 +53,12 @@ nb::tuple GetStatus(const Fleet& fleet) {
     workers.append(nb::make_tuple(id, address, device, model, budget, used, away, draining, error));
   }
   const auto& [nccl, grpc, ranks, error] = status.merges;
+  const auto& [tasks, rows, bytes, duplicates, failures] = status.fills;
   return nb::make_tuple(status.version, workers, nb::make_tuple(nccl, grpc, ranks, error),
                         status.staged_bytes, status.backlog_bytes, status.durable,
-                        status.journal_bytes);
+                        status.journal_bytes,
+                        nb::make_tuple(tasks, rows, bytes, duplicates, failures),
+                        status.uptime_seconds, status.http_url);
 }
 
 nb::list ListTasks(const Book& book) {

@@ -6,6 +6,19 @@
 #include "server/coordinator/archive/names.h"
 
 namespace binfleet {
+namespace {
+
+v1::FleetStatus::Fills DescribeFills(const FillActivity& activity) {
+  v1::FleetStatus::Fills fills;
+  fills.set_tasks(activity.tasks.value());
+  fills.set_rows(activity.rows.value());
+  fills.set_bytes(activity.bytes.value());
+  fills.set_duplicates(activity.duplicates.value());
+  fills.set_failures(activity.failures.value());
+  return fills;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions& options,
                                                                const Credentials& credentials,
@@ -49,6 +62,12 @@ v1::FleetStatus Coordinator::Describe() const {
   status.set_backlog_bytes(journal.backlog_bytes());
   status.set_durable(archive != nullptr);
   if (archive != nullptr) status.set_journal_bytes(archive->journal().bytes());
+  *status.mutable_fills() = DescribeFills(staging.activity());
+  status.set_uptime_seconds(uptime.seconds());
+  if (!options.http_listen.empty()) {
+    const char* scheme = options.serving.credentials.empty() ? "http" : "https";
+    status.set_http_url(absl::StrCat(scheme, "://", options.http_listen, "/"));
+  }
   return status;
 }
 

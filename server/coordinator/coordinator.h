@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "server/coordinator/activity.h"
 #include "server/coordinator/catalog.h"
 #include "server/coordinator/options.h"
 #include "server/coordinator/reading.h"
@@ -30,6 +31,8 @@ struct Coordinator {
   KeepWaiting ForFilling(KeepWaiting wait, bool has_deadline) const;
 
   const CoordinatorOptions options;
+  const Stopwatch uptime;
+  ReadActivity reads;
   const std::unique_ptr<Archive> archive;
   Roster roster;
   Journal journal{options.backlog_limit, archive.get()};

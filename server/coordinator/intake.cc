@@ -94,6 +94,7 @@ absl::Status Intake::AddEvents(const v1::Events& message) {
   resolved.Renumber(blocks);
   const Events& events = resolved.events();
   if (events.rows == 0) return absl::OkStatus();
+  event_rows_ += events.rows;
   if (histogram_.placement == Placement::kReplicated) return router_.Route(events, blocks);
 
   std::vector<uint64_t> cells;

@@ -34,6 +34,7 @@ class Intake {
   uint64_t magnitude() const { return magnitude_; }
 
   bool weighted() const { return weighted_; }
+  uint64_t event_rows() const { return event_rows_; }
 
   // The fleet's numbers of its blocks, in the order in which their labels will appear.
   std::span<const uint64_t> blocks() const { return claimed_; }
@@ -63,6 +64,7 @@ class Intake {
   Router router_;
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
+  uint64_t event_rows_ = 0;
   uint64_t label_bytes_ = 0;
   uint64_t end_ = 0;  // Of the cells of its blocks.
 

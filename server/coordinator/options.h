@@ -2,6 +2,7 @@
 #define BINFLEET_SERVER_COORDINATOR_OPTIONS_H_
 
 #include <cstdint>
+#include <string>
 
 #include "core/version.h"
 #include "server/serving_options.h"
@@ -11,6 +12,7 @@ namespace binfleet {
 // server/main.cc explains each, as a flag.
 struct CoordinatorOptions {
   ServingOptions serving = {.listen = kDefaultAddress};
+  std::string http_listen;  // Empty serves no HTTP.
   int stream_limit = 8192;
   uint64_t staging_limit = uint64_t{8} << 30;
   uint64_t backlog_limit = uint64_t{2} << 30;

@@ -3,6 +3,8 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_SERVICES_H_
 #define BINFLEET_SERVER_COORDINATOR_SERVICES_H_
 
+#include <type_traits>
+
 #include "proto/spec_codec.h"
 #include "server/coordinator/coordinator.h"
 #include "server/coordinator/drain.h"
@@ -79,8 +81,9 @@ class FleetService final : public Service {
     if (first.task().restore() != v1::Task::RESTORE_NONE) {
       BF_RETURN_IF_ERROR(rpc.caller().Require(Right::kAdmin, first.task().book().name()));
     }
-    return coordinator_.staging.RunTask(std::move(first), receive,
-                                        coordinator_.ForFilling(rpc.wait(), rpc.has_deadline()));
+    const KeepWaiting wait = rpc.wait();
+    return coordinator_.staging.RunTask(
+        std::move(first), {receive, wait, coordinator_.ForFilling(wait, rpc.has_deadline())});
   }
 
   absl::StatusOr<v1::FindTaskResponse> FindTask(const Rpc& /*rpc*/,
@@ -101,17 +104,21 @@ class FleetService final : public Service {
 
   absl::Status Read(const Rpc& rpc, const v1::ReadRequest& request,
                     const Send<v1::ReadResponse>& send) {
-    BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
-    return ReadBook(*book, request, ContextOf(rpc), send);
+    return CountRead([&]() -> absl::Status {
+      BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
+      return ReadBook(*book, request, ContextOf(rpc), send);
+    });
   }
 
   absl::StatusOr<v1::PoissonNllResponse> PoissonNll(const Rpc& rpc,
                                                     const v1::PoissonNllRequest& request) {
-    BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
-    BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(*book, request, ContextOf(rpc)));
-    v1::PoissonNllResponse answer;
-    answer.set_value(value);
-    return answer;
+    return CountRead([&]() -> absl::StatusOr<v1::PoissonNllResponse> {
+      BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
+      BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(*book, request, ContextOf(rpc)));
+      v1::PoissonNllResponse answer;
+      answer.set_value(value);
+      return answer;
+    });
   }
 
   absl::StatusOr<v1::FleetStatus> GetStatus(const Rpc& /*rpc*/,
@@ -134,6 +141,18 @@ class FleetService final : public Service {
     v1::RetireWorkerResponse answer;
     answer.mutable_damaged_books()->Add(books.begin(), books.end());
     return answer;
+  }
+
+  template <typename Body>
+  std::invoke_result_t<Body> CountRead(const Body& read) {
+    const Stopwatch stopwatch;
+    auto result = read();
+    if (result.ok()) {
+      coordinator_.reads.successes.Add(stopwatch.seconds());
+    } else {
+      coordinator_.reads.failures.Add();
+    }
+    return result;
   }
 
   ReadContext ContextOf(const Rpc& rpc) {

@@ -26,12 +26,6 @@ absl::StatusOr<Opening> OpeningOf(const v1::Task& message) {
   return opening;
 }
 
-v1::FillResponse AnswerFor(Ledger::Standing standing) {
-  v1::FillResponse answer;
-  answer.set_duplicate(standing == Ledger::Standing::kDuplicate);
-  return answer;
-}
-
 absl::Status NoCommit() {
   return Invalid("the task ended without a commit, or with a malformed message; nothing counted");
 }
@@ -61,6 +55,8 @@ class Staging::Task {
   }
 
   absl::Status Add(const v1::FillRequest& request) {
+    message_bytes_ += request.ByteSizeLong();
+    binned_rows_ += request.rows();
     for (const v1::Batch& batch : request.batches()) BF_RETURN_IF_ERROR(Add(batch));
     for (const v1::TaskKey& key : request.keys()) {
       BF_RETURN_IF_ERROR(Charge(sizeof(TaskKey) + keys_.emplace_back(FromProto(key)).name.size()));
@@ -69,13 +65,26 @@ class Staging::Task {
   }
 
   absl::StatusOr<Ledger::Standing> Commit(const Opening& opening) {
+    const Stopwatch stopwatch;
     std::vector<Intake*> intakes;
     intakes.reserve(intakes_.size());
     for (auto& [index, intake] : intakes_) intakes.push_back(&intake);
-    return book_.Commit(opening, intakes, keys_);
+    BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, book_.Commit(opening, intakes, keys_));
+    if (standing == Ledger::Standing::kNew) NoteCounted(stopwatch.seconds());
+    return standing;
   }
 
  private:
+  void NoteCounted(double commit_seconds) const {
+    uint64_t rows = binned_rows_;
+    for (const auto& [index, intake] : intakes_) rows += intake.event_rows();
+    FillActivity& activity = staging_.activity_;
+    activity.tasks.Add();
+    activity.rows.Add(rows);
+    activity.bytes.Add(message_bytes_);
+    activity.commits.Add(commit_seconds);
+  }
+
   absl::Status Charge(uint64_t bytes) {
     bytes_ += bytes;
     if ((staging_.bytes_ += bytes) <= staging_.byte_limit_) return absl::OkStatus();
@@ -90,6 +99,8 @@ class Staging::Task {
   std::map<uint32_t, Intake> intakes_;
   std::vector<TaskKey> keys_;
   uint64_t bytes_ = 0;
+  uint64_t message_bytes_ = 0;
+  uint64_t binned_rows_ = 0;
   uint64_t serial_;
 };
 
@@ -111,31 +122,41 @@ absl::Status Staging::AwaitOpenTasks(const KeepWaiting& wait) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<v1::FillResponse> Staging::RunTask(v1::FillRequest request, const Source& source,
-                                                  const KeepWaiting& wait) {
+absl::StatusOr<v1::FillResponse> Staging::RunTask(v1::FillRequest request, const Client& client) {
+  const absl::StatusOr<Ledger::Standing> standing = Stage(std::move(request), client);
+  if (!standing.ok()) {
+    activity_.failures.Add();
+    return standing.status();
+  }
+  if (*standing != Ledger::Standing::kNew) activity_.duplicates.Add();
+  v1::FillResponse answer;
+  answer.set_duplicate(*standing == Ledger::Standing::kDuplicate);
+  return answer;
+}
+
+absl::StatusOr<Ledger::Standing> Staging::Stage(v1::FillRequest request, const Client& client) {
   if (closed_) return absl::UnavailableError("the coordinator is stopping");
   if (!request.has_task()) return Invalid("the first message of a fill needs its task");
   BF_ASSIGN_OR_RETURN(const Opening opening, OpeningOf(request.task()));
   BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.task().book()));
   // This only saves the work. The commit looks again, for attempts that run at once.
-  BF_ASSIGN_OR_RETURN(Ledger::Standing standing, book->StandingOf(opening));
-  if (standing != Ledger::Standing::kNew) return AnswerFor(standing);
+  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, book->StandingOf(opening));
+  if (standing != Ledger::Standing::kNew) return standing;
 
   Task task(*this, *book);
-  const KeepWaiting while_open = book->WhileWhole(wait);
+  const KeepWaiting while_open = book->WhileWhole(client.wait_for_room);
   while (true) {
     // Not reading on is what slows the client down.
     BF_RETURN_IF_ERROR(journal_.AwaitRoom(book->number(), while_open));
     BF_RETURN_IF_ERROR(task.Add(request));
     if (request.commit()) break;
-    if (!source(request)) return NoCommit();
+    if (!client.receive(request)) return NoCommit();
     if (request.has_task()) return Invalid("only the first message of a fill has its task");
   }
   // Otherwise the client would take the answer to cover that message too.
-  if (source(request)) return Invalid("a message follows the commit; nothing counted");
-  if (absl::IsCancelled(wait())) return NoCommit();  // That ends the messages too.
-  BF_ASSIGN_OR_RETURN(standing, task.Commit(opening));
-  return AnswerFor(standing);
+  if (client.receive(request)) return Invalid("a message follows the commit; nothing counted");
+  if (absl::IsCancelled(client.wait())) return NoCommit();  // That ends the messages too.
+  return task.Commit(opening);
 }
 
 }  // namespace binfleet

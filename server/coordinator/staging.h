@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
+#include "server/coordinator/activity.h"
 #include "server/coordinator/catalog.h"
 
 namespace binfleet {
@@ -17,14 +18,17 @@ namespace binfleet {
 // does its work on the thread that runs it.
 class Staging {
  public:
-  // Gives the next message of a task, or false if there is none.
-  using Source = std::function<bool(v1::FillRequest&)>;
-
   Staging(const Catalog& catalog, const Journal& journal, uint64_t byte_limit);
 
-  // `request` is the first message. `wait` is polled while the journal has no room.
-  absl::StatusOr<v1::FillResponse> RunTask(v1::FillRequest request, const Source& source,
-                                           const KeepWaiting& wait);
+  // The call that a task comes by.
+  struct Client {
+    std::function<bool(v1::FillRequest&)> receive;  // False if there are no more messages.
+    KeepWaiting wait;                               // CANCELLED once the client has left.
+    KeepWaiting wait_for_room;                      // Polled only while the journal has none.
+  };
+
+  // `request` is the first message.
+  absl::StatusOr<v1::FillResponse> RunTask(v1::FillRequest request, const Client& client);
 
   // Waits for the tasks that are open now to end.
   absl::Status AwaitOpenTasks(const KeepWaiting& wait) const;
@@ -33,9 +37,12 @@ class Staging {
   void Close() { closed_ = true; }
 
   uint64_t bytes() const { return bytes_; }
+  const FillActivity& activity() const { return activity_; }
 
  private:
   class Task;
+
+  absl::StatusOr<Ledger::Standing> Stage(v1::FillRequest request, const Client& client);
 
   const Catalog& catalog_;
   const Journal& journal_;
@@ -43,6 +50,7 @@ class Staging {
   const std::unique_ptr<Backend> binner_;
   std::atomic<uint64_t> bytes_ = 0;
   std::atomic<bool> closed_ = false;
+  FillActivity activity_;
 
   mutable absl::Mutex mutex_;
   uint64_t opened_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -30,6 +30,7 @@ def test_every_flag_with_a_checked_value_is_read_from_both(programs, role):
     for flag in flags:
         variable = "BINFLEET_" + flag.upper().replace("-", "_")
         assert f"--{flag}" in programs.error(*command, **{variable: "wrong"})
+        assert f"--{flag}" in programs.error(*command, **{variable: "nan"})
         (programs.folder / "flags.toml").write_text(f'{flag} = "wrong"')
         assert f"--{flag}" in programs.error(*command, "--config", "flags.toml")
 

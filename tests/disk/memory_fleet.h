@@ -11,7 +11,7 @@
 #include "absl/synchronization/notification.h"
 #include "client/fleet.h"
 #include "core/status.h"
-#include "server/coordinator/run_coordinator.h"
+#include "server/coordinator/coordinator_server.h"
 #include "server/heartbeat.h"
 #include "server/worker/run_worker.h"
 #include "tests/disk/memory_disks.h"

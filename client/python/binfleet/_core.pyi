@@ -195,6 +195,9 @@ class Fleet:
         int,
         bool,
         int,
+        tuple[int, int, int, int, int],
+        float,
+        str,
     ]: ...
     def drain(self, worker: int, /) -> int: ...
     def retire(self, worker: int, /) -> list[str]: ...

@@ -12,7 +12,7 @@ from binfleet import _cells, _connection, _core, _files, _programs
 from binfleet._book import Book
 from binfleet._errors import NotFoundError
 from binfleet._spec import Spec, axis_names, check_named, is_hist
-from binfleet._status import BookSummary, FleetStatus, HistogramSummary, Merges, Worker
+from binfleet._status import BookSummary, Fills, FleetStatus, HistogramSummary, Merges, Worker
 
 _PATIENCE = 30.0
 
@@ -107,7 +107,8 @@ class Fleet:
     def status(self) -> FleetStatus:
         """The workers and their memory."""
         facts = self._connection.core.status()
-        return FleetStatus(facts[0], [Worker(*w) for w in facts[1]], Merges(*facts[2]), *facts[3:])
+        workers, merges, fills = [Worker(*w) for w in facts[1]], Merges(*facts[2]), Fills(*facts[7])
+        return FleetStatus(facts[0], workers, merges, *facts[3:7], fills, *facts[8:])
 
     def drain(self, worker: int) -> int:
         """Moves a worker's cells to the others, and has it exit. Returns how many bytes moved."""

@@ -42,6 +42,15 @@ class Merges:
 
 
 @dataclass(frozen=True)
+class Fills:
+    tasks: int
+    rows: int
+    bytes: int
+    duplicates: int
+    failures: int
+
+
+@dataclass(frozen=True)
 class FleetStatus:
     version: str
     workers: list[Worker]
@@ -50,3 +59,6 @@ class FleetStatus:
     backlog_bytes: int
     durable: bool
     journal_bytes: int
+    fills: Fills
+    uptime_seconds: float
+    http_url: str

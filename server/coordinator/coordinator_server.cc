@@ -1,13 +1,11 @@
-#include "server/coordinator/run_coordinator.h"
+#include "server/coordinator/coordinator_server.h"
 
 #include <optional>
 #include <utility>
 
 #include "core/limits.h"
 #include "server/coordinator/services.h"
-#include "server/heartbeat.h"
 #include "server/serving.h"
-#include "spdlog/spdlog.h"
 
 namespace binfleet {
 namespace {
@@ -43,6 +41,8 @@ CoordinatorServer::CoordinatorServer(std::unique_ptr<Parts> parts) : parts_(std:
 CoordinatorServer::~CoordinatorServer() = default;
 
 const std::string& CoordinatorServer::address() const { return parts_->server->address(); }
+Coordinator& CoordinatorServer::coordinator() { return *parts_->coordinator; }
+const Gate& CoordinatorServer::gate() const { return *parts_->gate; }
 
 absl::Status CoordinatorServer::Tick() {
   Coordinator& coordinator = *parts_->coordinator;
@@ -62,15 +62,6 @@ void CoordinatorServer::WindDown() {
          coordinator.roster.CheckAllWell().ok()) {
     absl::SleepFor(kPollInterval / 10);
   }
-}
-
-absl::Status RunCoordinator(const CoordinatorOptions& options, Lifetime& lifetime) {
-  BF_ASSIGN_OR_RETURN(const auto directory, OpenDataDirectory(options.serving));
-  BF_ASSIGN_OR_RETURN(const auto server, CoordinatorServer::Start(options, directory.get()));
-  AnnounceReady(server->address());
-  while (lifetime.Sleep(kHeartbeatInterval)) BF_RETURN_IF_ERROR(server->Tick());
-  server->WindDown();
-  return absl::OkStatus();
 }
 
 }  // namespace binfleet

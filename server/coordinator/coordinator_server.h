@@ -1,5 +1,5 @@
-#ifndef BINFLEET_SERVER_COORDINATOR_RUN_COORDINATOR_H_
-#define BINFLEET_SERVER_COORDINATOR_RUN_COORDINATOR_H_
+#ifndef BINFLEET_SERVER_COORDINATOR_COORDINATOR_SERVER_H_
+#define BINFLEET_SERVER_COORDINATOR_COORDINATOR_SERVER_H_
 
 #include <memory>
 #include <string>
@@ -7,9 +7,11 @@
 #include "absl/status/statusor.h"
 #include "server/coordinator/options.h"
 #include "server/disk/directory.h"
-#include "server/lifetime.h"
 
 namespace binfleet {
+
+class Gate;
+struct Coordinator;
 
 // A coordinator that serves until it is destroyed.
 class CoordinatorServer {
@@ -20,6 +22,8 @@ class CoordinatorServer {
   ~CoordinatorServer();
 
   const std::string& address() const;
+  Coordinator& coordinator();
+  const Gate& gate() const;
 
   // Call it every heartbeat. After an error the coordinator cannot go on.
   absl::Status Tick();
@@ -35,9 +39,6 @@ class CoordinatorServer {
   std::unique_ptr<Parts> parts_;
 };
 
-// Serves until it is time to stop.
-absl::Status RunCoordinator(const CoordinatorOptions& options, Lifetime& lifetime);
-
 }  // namespace binfleet
 
-#endif  // BINFLEET_SERVER_COORDINATOR_RUN_COORDINATOR_H_
+#endif  // BINFLEET_SERVER_COORDINATOR_COORDINATOR_SERVER_H_

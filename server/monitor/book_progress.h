@@ -1,0 +1,29 @@
+#ifndef BINFLEET_SERVER_MONITOR_BOOK_PROGRESS_H_
+#define BINFLEET_SERVER_MONITOR_BOOK_PROGRESS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "server/coordinator/kept_book.h"
+
+namespace binfleet {
+
+// How far a book has come, over all its histograms.
+struct BookProgress {
+  explicit BookProgress(const KeptBook& book) {
+    const v1::BookSummary summary = book.Summarize();
+    tasks = summary.tasks();
+    for (const v1::BookSummary::Histogram& one : summary.histograms()) bytes += one.bytes();
+    trouble = summary.damage();
+    damaged = absl::IsDataLoss(book.WhileWhole(absl::OkStatus)());
+  }
+
+  uint64_t tasks = 0;
+  uint64_t bytes = 0;
+  std::string trouble;   // Why it cannot be read, which may be only that it is being restored.
+  bool damaged = false;  // It has lost cells.
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_MONITOR_BOOK_PROGRESS_H_

@@ -1,0 +1,40 @@
+#ifndef BINFLEET_SERVER_MONITOR_MONITOR_H_
+#define BINFLEET_SERVER_MONITOR_MONITOR_H_
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/coordinator/coordinator.h"
+#include "server/monitor/http_server.h"
+
+namespace binfleet {
+
+// Serves a coordinator's metrics and its page until it is destroyed, to those whom the gate lets
+// read.
+class Monitor {
+ public:
+  static absl::StatusOr<std::unique_ptr<Monitor>> Start(Listener listener, const Gate& gate,
+                                                        Coordinator& coordinator);
+  ~Monitor() { stopping_ = true; }
+
+ private:
+  Monitor(const Gate& gate, Coordinator& coordinator, bool loopback_only);
+
+  absl::StatusOr<HttpContent> Answer(const HttpRequest& request);
+  absl::StatusOr<HttpContent> AnswerWithData(const HttpRequest& request, const Caller& caller);
+  absl::StatusOr<HttpContent> AnswerWithPlot(const HttpRequest& request, KeptBook& book);
+  std::vector<BookPtr> BooksOf(const Caller& caller) const;
+
+  const Gate& gate_;
+  Coordinator& coordinator_;
+  const bool loopback_only_;
+  StreamLimit plots_;
+  std::atomic<bool> stopping_ = false;
+  std::unique_ptr<HttpServer> server_;  // Last, since its threads use the rest.
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_MONITOR_MONITOR_H_

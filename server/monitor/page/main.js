@@ -1,0 +1,98 @@
+// Polls the coordinator: one request at a time, and none while the page is hidden.
+
+import { Refusal, forgetToken, get, hasToken, setToken } from "./api.js";
+import { byId } from "./dom.js";
+import { showFleet } from "./fleet.js";
+import { selection } from "./selection.js";
+import { showView } from "./viewer.js";
+
+const INTERVAL_MS = 1000;
+const STATUS_SECONDS = 10;
+// A read holds back its book's changes, so the page rests this many times as long as one took.
+const REST_FACTOR = 10;
+
+let listed = {}; // The `histograms` of one `edition` of a book.
+let plotted = {}; // What the latest plot was of, and when the next is `due`.
+let wake = () => {};
+let woken = false;
+
+async function refreshPlot(name, book) {
+  if (!book || book.trouble) {
+    plotted = {};
+    const missing = name ? `There is no book \u201c${name}\u201d.` : "Histograms appear here once there is a book.";
+    return showView({ book: name, notice: book?.trouble ?? missing });
+  }
+  if (listed.edition !== book.edition) {
+    listed = { edition: book.edition, histograms: await get("histograms", { book: name }) };
+  }
+  const { log, flow, ...wanted } = selection();
+  const query = { histogram: listed.histograms[0], ...wanted, book: name };
+  const subject = JSON.stringify([book.edition, query]);
+  const start = performance.now();
+  if (subject === plotted.subject && (book.tasks === plotted.tasks || start < plotted.due)) return;
+
+  const view = { book: name, histogram: query.histogram, histograms: listed.histograms, query };
+  try {
+    view.plot = await get("plot", query);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    view.notice = error.message;
+  }
+  const end = performance.now();
+  plotted = { subject, tasks: view.plot && book.tasks, due: end + REST_FACTOR * (end - start) };
+  showView(view);
+}
+
+function showContact(text, style) {
+  byId("contact").textContent = text;
+  byId("contact").className = style;
+  document.querySelector("main").classList.toggle("stale", style !== "good");
+}
+
+async function askForToken(refusal) {
+  showContact("locked", "warn");
+  byId("refusal").textContent = hasToken() ? refusal.message : "";
+  forgetToken();
+  document.querySelector("main").hidden = true;
+  byId("gate").hidden = false;
+  byId("token").focus();
+  await new Promise((resolve) => byId("gate").addEventListener("submit", resolve, { once: true }));
+  setToken(byId("token").value.trim());
+  byId("token").value = "";
+  woken = true;
+}
+
+async function refresh() {
+  try {
+    const status = await get("status", {}, STATUS_SECONDS);
+    byId("gate").hidden = true;
+    document.querySelector("main").hidden = false;
+    showContact("live", "good");
+    const name = selection().book ?? status.books[0]?.name;
+    showFleet(status, name);
+    await refreshPlot(name, status.books.find((book) => book.name === name));
+  } catch (error) {
+    if (error.status === 401 || error.status === 403) return askForToken(error);
+    showContact(error instanceof Refusal ? error.message : "no answer; still trying", "bad");
+    console.warn(error);
+  }
+}
+
+function hurry() {
+  woken = true;
+  wake();
+}
+
+byId("gate").addEventListener("submit", (event) => event.preventDefault());
+addEventListener("hashchange", hurry);
+document.addEventListener("visibilitychange", hurry);
+
+for (;;) {
+  woken = false;
+  if (!document.hidden) await refresh();
+  if (woken) continue;
+  await new Promise((resolve) => {
+    wake = resolve;
+    setTimeout(resolve, INTERVAL_MS);
+  });
+}
