@@ -108,8 +108,9 @@ absl::Status AxisView::Apply(const Slice& slice) {
   }
   const auto rebin = static_cast<int64_t>(slice.rebin);
   const int64_t end = begin + length / rebin * rebin;
-  if (axis_.circular && end - begin != axis_.size())
+  if (axis_.circular && end - begin != axis_.size()) {
     return Invalid("a circular axis cannot shrink");
+  }
 
   const uint64_t overflow = axis_.overflow ? BinOf(length / rebin) : kDropped;
   BinMap map = {AllTo(0, axis_.is_category() ? overflow : axis_.underflow ? 0 : kDropped)};

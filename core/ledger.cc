@@ -34,8 +34,9 @@ absl::Status Ledger::CheckAllNew(std::span<const TaskKey> keys) const {
   for (const TaskKey& key : keys) {
     for (const Ledger* ledger : {this, &std::as_const(earlier)}) {
       BF_ASSIGN_OR_RETURN(const bool counted, ledger->Contains(key));
-      if (counted)
+      if (counted) {
         return Invalid("task '", key.name, "' (", Describe(key.range), ") would count twice");
+      }
     }
     earlier.Record({key}, absl::InfinitePast());
   }

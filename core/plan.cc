@@ -49,13 +49,12 @@ class Planner {
     if (terms.size() > kMaxTerms) return Invalid("a sum has at most ", kMaxTerms, " terms");
     std::vector<PlannedTerm> planned;
     for (size_t i = 0; i < terms.size(); ++i) {
-      absl::StatusOr<Projection> projection = Project(terms[i].selection, *sources[i]);
-      BF_RETURN_IF_ERROR(projection.status());
+      BF_ASSIGN_OR_RETURN(Projection projection, Project(terms[i].selection, *sources[i]));
       const double factor = terms[i].factor;
       weighted_ = weighted_ || sources[i]->weighted || factor != 1;
       sorted_ = sorted_ && sources[i]->layout->spec().reproducible;
       const double sign = terms[i].remove ? -1 : 1;
-      planned.push_back({*std::move(projection), {sign * factor, sign * factor * factor}});
+      planned.push_back({std::move(projection), {sign * factor, sign * factor * factor}});
     }
     return planned;
   }
@@ -105,8 +104,9 @@ class Planner {
     if (first_ == nullptr) {
       BF_ASSIGN_OR_RETURN(first_, Layout::Create(std::move(spec)));
       order_ = std::move(order);
-      for (const size_t axis : first_->growing_axes())
+      for (const size_t axis : first_->growing_axes()) {
         labels_.emplace_back(first_->axes()[axis].labels);
+      }
       if (!first_->grows()) blocks_.Number({});
       return absl::OkStatus();
     }
@@ -120,8 +120,9 @@ class Planner {
       return Invalid("the operands differ in ", first_->DescribeAxis(axis));
     }
     for (size_t i = 0; i < labels_.size(); ++i) {
-      for (const Label& label : spec.axes[first_->growing_axes()[i]].labels)
+      for (const Label& label : spec.axes[first_->growing_axes()[i]].labels) {
         labels_[i].Number(label);
+      }
     }
     return absl::OkStatus();
   }

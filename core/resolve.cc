@@ -23,7 +23,7 @@ std::optional<size_t> LengthOf(const Coordinate& coordinate) {
 }
 
 // The distinct labels of a coordinate, and for each value its position among them.
-struct Factors {
+struct CodedLabels {
   std::vector<Label> labels;
   std::vector<uint32_t> codes;
 };
@@ -198,24 +198,24 @@ class ResolvedFill::Resolver {
   }
 
   absl::StatusOr<Column> LabelIndices(size_t axis) {
-    BF_ASSIGN_OR_RETURN(Factors factors, Factorize(axis));
+    BF_ASSIGN_OR_RETURN(CodedLabels coded, EncodeLabels(axis));
     std::vector<uint32_t> indices;
-    for (const Label& label : factors.labels) {
+    for (const Label& label : coded.labels) {
       indices.push_back(layout_.LabelIndex(axis, std::get<std::string>(label)));
     }
     if (!LengthOf(*by_axis_[axis])) return Column(indices[0]);
-    for (uint32_t& code : factors.codes) code = indices[code];
-    return Keep(factors.codes);
+    for (uint32_t& code : coded.codes) code = indices[code];
+    return Keep(coded.codes);
   }
 
-  absl::StatusOr<Factors> Factorize(size_t axis) {
+  absl::StatusOr<CodedLabels> EncodeLabels(size_t axis) {
     const Coordinate& coordinate = *by_axis_[axis];
     BF_ASSIGN_OR_RETURN(const Column values, OnHost(coordinate.values));
-    Factors factors;
-    factors.codes.resize(LengthOf(coordinate).value_or(1));
+    CodedLabels coded;
+    coded.codes.resize(LengthOf(coordinate).value_or(1));
     Numbering<Label> labels;
     absl::flat_hash_map<int64_t, uint32_t> codes;
-    for (size_t row = 0; row < factors.codes.size(); ++row) {
+    for (size_t row = 0; row < coded.codes.size(); ++row) {
       const int64_t key = values.present() ? values.At<int64_t>(row) : static_cast<int64_t>(row);
       const auto [entry, added] = codes.try_emplace(key);
       if (added) {
@@ -223,14 +223,14 @@ class ResolvedFill::Resolver {
         entry->second = labels.Number(label);
         if (labels.size() > kMaxBlocks) return TooManyBlocks(kMaxBlocks);
       }
-      factors.codes[row] = entry->second;
+      coded.codes[row] = entry->second;
     }
-    factors.labels = labels.keys();
-    for (const Label& label : factors.labels) {
+    coded.labels = labels.keys();
+    for (const Label& label : coded.labels) {
       if (!coordinate.strings || !layout_.axes()[axis].growth) break;
       BF_RETURN_IF_ERROR(CheckText("a label", std::get<std::string>(label)));
     }
-    return factors;
+    return coded;
   }
 
   absl::StatusOr<Label> LabelOf(size_t axis, int64_t key) const {
@@ -250,34 +250,34 @@ class ResolvedFill::Resolver {
     groups_ = {{}};
     std::vector<uint32_t> group_of_row;
     for (const size_t axis : layout_.growing_axes()) {
-      BF_ASSIGN_OR_RETURN(Factors factors, Factorize(axis));
-      if (axis == spread_axis_ || factors.labels.size() == 1) {
+      BF_ASSIGN_OR_RETURN(CodedLabels coded, EncodeLabels(axis));
+      if (axis == spread_axis_ || coded.labels.size() == 1) {
         uint64_t bytes = 0;
         for (BlockLabels& group : groups_) {
-          group.push_back(factors.labels[0]);
+          group.push_back(coded.labels[0]);
           BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
         }
-        if (axis == spread_axis_) spread_labels_ = std::move(factors);
+        if (axis == spread_axis_) spread_labels_ = std::move(coded);
       } else {
         group_of_row.resize(events_.rows);
-        BF_RETURN_IF_ERROR(SplitGroups(factors, group_of_row));
+        BF_RETURN_IF_ERROR(SplitGroups(coded, group_of_row));
       }
     }
     if (groups_.size() > 1) events_.group = Keep(group_of_row);
     return absl::OkStatus();
   }
 
-  absl::Status SplitGroups(const Factors& factors, std::vector<uint32_t>& group_of_row) {
+  absl::Status SplitGroups(const CodedLabels& coded, std::vector<uint32_t>& group_of_row) {
     std::vector<BlockLabels> split;
     uint64_t bytes = 0;
     absl::flat_hash_map<uint64_t, uint32_t> numbers;
     for (size_t row = 0; row < events_.rows; ++row) {
-      const uint64_t pair = uint64_t{group_of_row[row]} << 32 | factors.codes[row];
+      const uint64_t pair = uint64_t{group_of_row[row]} << 32 | coded.codes[row];
       const auto [entry, added] = numbers.try_emplace(pair, split.size());
       if (added) {
         if (split.size() == layout_.max_blocks()) return TooManyBlocks(layout_.max_blocks());
         split.push_back(groups_[group_of_row[row]]);
-        split.back().push_back(factors.labels[factors.codes[row]]);
+        split.back().push_back(coded.labels[coded.codes[row]]);
         BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(split.back())));
       }
       group_of_row[row] = entry->second;
@@ -342,8 +342,8 @@ class ResolvedFill::Resolver {
 
   std::vector<const Coordinate*> by_axis_;
   std::optional<size_t> spread_axis_;
-  std::vector<uint64_t> spread_offsets_;  // Within a block, for each of a row's weights.
-  std::optional<Factors> spread_labels_;  // Where the spread axis grows.
+  std::vector<uint64_t> spread_offsets_;      // Within a block, for each of a row's weights.
+  std::optional<CodedLabels> spread_labels_;  // Where the spread axis grows.
   std::vector<BlockLabels> groups_;
 };
 

@@ -16,7 +16,7 @@ bool IsSparseCopy(std::span<const TileSource> sources, uint64_t cells) {
   uint64_t filled = 0;
   for (const TileSource& source : sources) {
     if (!source.projection->keeps_offsets()) return false;
-    filled += source.tiles->Sorted().size() << source.tile_shift;
+    filled += source.tiles->Count() << source.tile_shift;
   }
   return filled < cells / 32;
 }
