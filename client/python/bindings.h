@@ -22,6 +22,7 @@ void BindSelections(nb::module_& module);
 void BindCells(nb::module_& module);
 void BindFills(nb::module_& module);
 void BindFleet(nb::module_& module);
+void BindDirectRead(nb::module_& module);
 
 // Runs `call` without the GIL. Raises what a signal handler raised meanwhile, or else its error.
 void Invoke(absl::FunctionRef<absl::Status()> call);

@@ -1,5 +1,4 @@
-#include "client/python/direct_read.h"
-
+// Reads from the fleet straight into the storage of a hist.Hist, so that no second copy is made.
 #include <algorithm>
 #include <memory>
 #include <numeric>
@@ -7,6 +6,7 @@
 #include <string>
 
 #include "client/book.h"
+#include "client/python/bindings.h"
 #include "client/python/gil.h"
 #include "core/status.h"
 #include "nanobind/stl/optional.h"

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "client/python/bindings.h"
-#include "client/python/direct_read.h"
 #include "client/python/gil.h"
 #include "core/version.h"
 
