@@ -195,6 +195,7 @@ def test_wrong_input_names_its_cause_and_changes_nothing(create):
         ({"x": None, "s": "a"}, TypeError, "None"),
         ({"x": [1j], "s": "a"}, TypeError, "complex"),
         ({"x": np.array([1], "M8[s]"), "s": "a"}, TypeError, "datetime"),
+        ({"x": pd.Timestamp(0), "s": "a"}, TypeError, "real numbers"),
         ({"x": object(), "s": "a"}, TypeError, "real numbers"),
         ({"x": [[1], [2]], "s": "a"}, ValueError, "fill_flattened"),
         ({"x": [[1], [2, 3]], "s": "a"}, ValueError, "fill_flattened"),
@@ -216,6 +217,11 @@ def test_a_gap_in_a_weight_matrix_skips_one_entry(wrap):
     actual = binfleet.Hist(hist.Hist.new.Bool().Int(0, 2).Double())
     actual.fill([0, 1], binfleet.each(range(2)), weight=wrap([[1.0, None], [2.0, 4.0]]))
     assert actual.to_hist().values().tolist() == [[1, 0], [2, 4]]
+
+
+def test_each_refuses_labels_that_have_no_order():
+    with pytest.raises(TypeError, match="order"):
+        binfleet.each({"up", "down"})
 
 
 def jets_template():
@@ -251,6 +257,8 @@ def test_fill_flattened_equals_that_of_hist(columns):
     "rows",
     [
         [np.array([0.5, 1.5]), np.array([1.5])],
+        ((0.5, 1.5), (1.5,)),
+        np.array([np.array([0.5, 1.5]), np.array([1.5])], object),
         pd.Series([[0.5, 1.5], [1.5]]),
         pa.table({"x": [[0.5, 1.5], [1.5]]}),
     ],
@@ -266,6 +274,8 @@ def test_fill_flattened_takes_records_apart():
     fields = {"pt": [1, 2], "s": ["a", "b"], "unused": [0, 0]}
     for records in (pd.DataFrame(fields), ak.unflatten(ak.Array(fields), [0, 2])):
         assert_same(binfleet.Hist(jets_template()).fill_flattened(records).to_hist(), expected)
+        labelled = binfleet.Hist(jets_template()).fill_flattened(records, s="c")
+        assert_same(labelled.to_hist(), jets_template().fill([1, 2], "c"))
 
 
 @pytest.mark.parametrize(
@@ -274,6 +284,7 @@ def test_fill_flattened_takes_records_apart():
         (ak.Array([[1, 2], [], [3]]), np.array([[1, 2], [9, 9], [3, 4]])),
         (ak.Array([[1, 2], [], [3]]), ak.Array([[1, 2], [9, 9], [3, 4]])),
         (ak.Array([[1, 2], [], [3]]), ak.Array([[[1, 2], [1, 2]], [], [[3, 4]]])),
+        (ak.Array([[1, 2], [], [3]]), pd.DataFrame([[1, 2], [9, 9], [3, 4]])),
         (np.ma.masked_equal([[1, 2], [3, 9]], 9), np.array([[1, 2], [3, 4]])),
         (np.array([1, 2, 3]), np.array([[1, 2], [1, 2], [3, 4]])),
     ],
@@ -288,6 +299,7 @@ def test_fill_flattened_spreads_weights_of_events_or_of_jets(pt, weight):
 def test_fill_flattened_takes_scalars_and_empty_selections():
     pt, weight = ak.Array([[1.0, 2.0], []]), ak.Array([[1.0, 2.0], [3.0, 4.0]])
     actual = binfleet.Hist(jets_template()).fill_flattened(pt, "a", weight=2)
+    actual.fill_flattened(pt, "b", weight=pd.NA)
     for rows in (slice(0), [False, False], [False, True]):
         actual.fill_flattened(pt[rows], binfleet.each(["b", "c"]), weight=weight[rows])
     actual.fill([], binfleet.each(["b", "c"]), weight=weight[:0])

@@ -141,8 +141,8 @@ def _from_pandas(data: Any) -> Column:
     pd = sys.modules["pandas"]
     if data is pd.NA:
         return column(np.ma.masked)
-    if isinstance(data, pd.DataFrame) or isinstance(data.dtype, np.dtype):
-        return _from_numpy(data.to_numpy())
+    if not hasattr(data, "dtype") or isinstance(data.dtype, np.dtype):  # A data frame has none.
+        return _from_numpy(np.asarray(data))
     array = getattr(data, "array", data)
     if isinstance(array, pd.Categorical):
         codes = _masked(Column(array.codes), array.codes < 0)
@@ -164,7 +164,7 @@ def _from_arrow(data: Any) -> Column:
         data = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     kind = data.type
     if pa.types.is_dictionary(kind):
-        return _decode(_from_arrow(data.indices), _from_arrow_items(data.dictionary))
+        return _decode(_from_arrow(data.indices), _from_items(data.dictionary.to_pylist()))
     if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()):
         return _from_arrow(data.dictionary_encode())
     if pa.types.is_nested(kind):
@@ -178,10 +178,6 @@ def _from_arrow(data: Any) -> Column:
     values = np.zeros(len(data), present.dtype)
     values[~missing] = present
     return Column(values, None, missing)
-
-
-def _from_arrow_items(dictionary: Any) -> Column:
-    return _from_items(dictionary.to_pylist())
 
 
 def _from_arrow_matrix(lists: Any) -> Column:

@@ -16,7 +16,9 @@ from binfleet._spec import Spec
 
 @dataclass(frozen=True)
 class Each:
-    labels: Column | None
+    """What each() gives, to be passed to a fill."""
+
+    _labels: Column | None
 
 
 def each(labels: Any = None) -> Each:
@@ -26,6 +28,8 @@ def each(labels: Any = None) -> Each:
     """
     if labels is None:
         return Each(None)
+    if isinstance(labels, set | frozenset):
+        raise TypeError("each() takes the labels in the order of the weights, and a set has none")
     if isinstance(labels, Iterable) and not hasattr(labels, "shape") and not np.isscalar(labels):
         labels = list(labels)
     made = column(labels)
@@ -66,7 +70,7 @@ class Rows:
         width = None
         for axis, data in self._coordinates.items():
             if isinstance(data, Each):
-                labels = data.labels
+                labels = data._labels
                 width = labels.shape[0] if labels else _count_bins(spec, axis)
         for name, made in self._columns.items():
             if name in ("weight", "sample") and made.strings is not None:
@@ -115,7 +119,7 @@ class Rows:
         coordinates = []
         for axis, data in self._coordinates.items():
             spreads = isinstance(data, Each)
-            made = data.labels if spreads else self._columns[axis]
+            made = data._labels if spreads else self._columns[axis]
             name = axis if isinstance(axis, str) else ""
             coordinates.append((name, view(made), made.strings if made else None, spreads))
         weight, sample = self._columns.get("weight"), self._columns.get("sample")
@@ -194,11 +198,12 @@ class Fillable(ABC):
     ) -> Self:
         """Broadcasts jagged or many-dimensional arrays against each other, and fills every entry.
 
-        A lone awkward record array or data frame gives its fields to the axes of the same names.
+        A lone awkward record array or data frame gives its fields to the axes of the same names,
+        apart from those that are given by keyword.
         """
         spec = self._fill_spec()
         coordinates: dict[Any, Any] = dict(enumerate(args))
-        if len(args) == 1 and not kwargs and (fields := _flatten.fields(args[0])):
+        if len(args) == 1 and (fields := _flatten.fields(args[0])):
             coordinates = {a.name: args[0][a.name] for a in spec._axes if a.name in fields}
         coordinates |= kwargs
         given = {axis: data for axis, data in coordinates.items() if not isinstance(data, Each)}

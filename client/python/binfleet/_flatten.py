@@ -34,15 +34,16 @@ def _nested(data: Any) -> Any:
     library = _gpu.library(data)
     if library == "awkward":
         return data if data.ndim > 1 else column(data)
-    if library == "pyarrow" and data.type.num_fields > 0:
+    if library == "pyarrow" and hasattr(data, "type") and data.type.num_fields > 0:
         import awkward as ak
 
         return ak.from_arrow(data)
-    listed = isinstance(data, list) or (library == "pandas" and data.dtype == object)
-    if listed and any(isinstance(row, list | np.ndarray) for row in data):
+    objects = library in ("numpy", "pandas") and getattr(data, "dtype", None) == np.dtype(object)
+    listed = isinstance(data, list | tuple) or (objects and data.ndim == 1)
+    if listed and any(isinstance(row, list | tuple | np.ndarray) for row in data):
         import awkward as ak
 
-        return ak.from_iter(data)
+        return ak.from_iter([list(row) if isinstance(row, tuple) else row for row in data])
     return column(data)
 
 
