@@ -1,5 +1,6 @@
 """Snapshots, and what loads, restores and merges them."""
 
+import json
 import uuid
 
 import hist
@@ -69,6 +70,7 @@ def test_refusals_name_their_cause_and_leave_nothing(fleet, new_book, name, tmp_
     bad.write_text("{")
     for call, error, cause in [
         (lambda: binfleet.load(out), FileNotFoundError, "out.h5"),
+        (lambda: binfleet.load(tmp_path), IsADirectoryError, "folder"),
         (lambda: binfleet.load(bad), ValueError, "bad.json"),
         (lambda: fleet.restore(name, bad), ValueError, "bad.json"),
         (lambda: fleet.restore(name, good, add=True), KeyError, name),
@@ -98,3 +100,23 @@ def test_it_works_beside_h5py(run_python, new_book, imports):
         print(binfleet.load("theirs.h5")["h"].values().tolist())
     """
     assert run_python(script) == "[1.0, 2.0]"
+
+
+def test_a_snapshot_that_lost_its_cells_is_refused(fleet, new_book, tmp_path):
+    book = new_book({"h": hist.Hist.new.Reg(1, 0, 1).Double()})
+    book.snapshot(path := tmp_path / "cut.json")
+    snapshot = json.loads(path.read_text())
+    del snapshot["h"]["storage"]["values"]
+    path.write_text(json.dumps(snapshot))
+    with pytest.raises(ValueError, match="no cells"):
+        fleet.restore("cut", path)
+
+
+def test_a_tilde_is_the_home_folder(new_book, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    book = new_book({"h": hist.Hist.new.Reg(1, 0, 1).Double()})
+    book["h"].fill([0.5])
+    book.snapshot("~/a.json")
+    binfleet.merge("~/b.h5", ["~/a.json"])
+    binfleet.to_root(binfleet.load("~/b.h5")["h"], "~/c.root", "h")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.json", "b.h5", "c.root"]

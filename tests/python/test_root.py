@@ -121,6 +121,13 @@ def test_bad_patterns_write_nothing(path, axes, name, message):
     assert not list(path.parent.iterdir())
 
 
+def test_a_missing_folder_and_several_histograms_are_refused(path):
+    with pytest.raises(FileNotFoundError, match=r"no folder.*a\.root"):
+        binfleet.to_root(hist.Hist(X), path / "a.root", "h")
+    with pytest.raises(TypeError, match="one histogram, not dict"):
+        binfleet.to_root({"h": hist.Hist(X)}, path, "h")
+
+
 def test_means_are_refused(path):
     with pytest.raises(ValueError, match="Mean"):
         binfleet.to_root(hist.Hist(X, storage="Mean"), path, "h")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -31,14 +32,21 @@ def merge(output: FilePath, files: Iterable[FilePath]) -> None:
     _core.merge(output_path(output), inputs)
 
 
+def expand(path: FilePath) -> Path:
+    """No shell has seen the path, so a leading ~ is still there."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for "~draft.h5".
+
+
 def input_path(path: FilePath) -> bytes:
-    Path(path).stat()  # Raises the OSError that Python's users expect.
-    return os.fsencode(path)
+    # These raise the OSErrors that Python's users expect.
+    if stat.S_ISDIR(expand(path).stat().st_mode):
+        raise IsADirectoryError(f"{os.fspath(path)!r} is a folder, not a file")
+    return os.fsencode(expand(path))
 
 
 def output_path(path: FilePath) -> bytes:
-    if not Path(path).parent.is_dir():
+    if not expand(path).parent.is_dir():
         raise FileNotFoundError(f"there is no folder to hold {os.fspath(path)!r}")
     if "\0" in os.fspath(path):
         raise ValueError("the path holds a NUL character")
-    return os.fsencode(path)
+    return os.fsencode(expand(path))

@@ -13,11 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from binfleet import _files
+from binfleet._spec import is_hist
+
 # ROOT takes "/" for a directory and ";" for a cycle, and cannot look such names up.
 _NOT_IN_NAMES = re.compile(r"[/;\x00-\x1f\x7f]")
 
 
-def to_root(histogram: Any, path: str | os.PathLike[str], name: str = "{process}_{syst}") -> None:
+def to_root(histogram: Any, path: _files.FilePath, name: str = "{process}_{syst}") -> None:
     """Writes a TH1 or TH2 for each label combination of the category axes, with errors and flow.
 
     `histogram` is a hist.Hist or has to_hist(). `name` is a format string of the category axes'
@@ -26,6 +29,9 @@ def to_root(histogram: Any, path: str | os.PathLike[str], name: str = "{process}
     import hist
     import uproot
 
+    if not hasattr(histogram, "to_hist") and not is_hist(histogram):
+        raise TypeError(f"to_root() takes one histogram, not {type(histogram).__name__}")
+    target = Path(os.fsdecode(_files.output_path(path)))
     source = histogram.to_hist() if hasattr(histogram, "to_hist") else hist.Hist(histogram)
     split = _split_axes(source, name)
     pieces = _name_pieces(source, split, name)
@@ -38,7 +44,6 @@ def to_root(histogram: Any, path: str | os.PathLike[str], name: str = "{process}
         view.value, view.variance = cells[bins][..., 0], cells[bins][..., 1]
         return made
 
-    target = Path(path)
     with tempfile.TemporaryDirectory(prefix=".binfleet-", dir=target.parent) as folder:
         partial = Path(folder, target.name)
         # Given a path, uproot would read a colon in it as a URL or an object's name.
