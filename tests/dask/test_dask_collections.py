@@ -198,9 +198,12 @@ address, name, path = sys.argv[1:]
 book = binfleet.connect(address)[name]
 x = da.random.default_rng(1).normal(size=100, chunks=25).map_blocks(lambda block: block / 2)
 frame = dd.read_parquet(path)
-print(*binfleet.dask.fill(book["a"], "array", process=binfleet.each(["u"]), x=x, weight=x[:, None]))
-print(*binfleet.dask.fill(book["a"], "frame", "frame", frame[frame.w > 1].x * 2))
-print(*binfleet.dask.fill_files(book, "files", [path], fill_chunk))
+for summary in (
+    binfleet.dask.fill(book["a"], "array", process=binfleet.each(["u"]), x=x, weight=x[:, None]),
+    binfleet.dask.fill(book["a"], "frame", "frame", frame[frame.w > 1].x * 2),
+    binfleet.dask.fill_files(book, "files", [path], fill_chunk),
+):
+    print(summary.counted, summary.skipped)
 """
 
 

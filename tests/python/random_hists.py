@@ -54,9 +54,8 @@ def random_fill(rng, template):
             given[along.name] = column[0]
         else:
             swapped = column.astype(column.dtype.newbyteorder())
-            given[along.name] = [column, column, column.tolist(), swapped, column.repeat(2)[::2]][
-                form
-            ]
+            forms = [column, column, column.tolist(), swapped, column.repeat(2)[::2]]
+            given[along.name] = forms[form]
         plain[along.name] = column.tolist()
     if rng.random() < 0.7:
         # Sums of these are exact in any order. Boost's means need positive ones.

@@ -149,7 +149,8 @@ def test_status_and_listing(fleet, book, device):
     [summary] = [summary for summary in fleet.books() if summary.name == book.name]
     assert summary.tasks == 1
     assert {h.name: h.placement for h in summary.histograms} == {"x": "replicated", "s": "sharded"}
-    assert sorted(book) == ["s", "x"]
+    assert sorted(book) == sorted(book.task()) == ["s", "x"]
+    assert book["x"] == fleet[book.name]["x"] != book["s"]
 
 
 def test_projections_check_their_axes_at_once(book):

@@ -1,10 +1,10 @@
 """Indexing, arithmetic and likelihoods equal hist's, wherever the histogram lives."""
 
-import json
 import math
 import pickle
 import re
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import hist
 import numpy as np
@@ -97,9 +97,8 @@ def follow_chain(rng, actual, expected):
         index = {along.name: random_index(rng, along)}
         try:
             wanted = expected[index]
-            if isinstance(wanted, hist.Hist) and wanted.axes.size.count(
-                0
-            ) > expected.axes.size.count(0):
+            empty_axes = expected.axes.size.count(0)
+            if isinstance(wanted, hist.Hist) and wanted.axes.size.count(0) > empty_axes:
                 raise IndexError("hist's rebin can leave a variable axis with no bins")
         except REFUSALS as refusal:
             if not (
@@ -160,6 +159,7 @@ def test_shorthands_and_reads(create_all):
         got, wanted = actual[index], expected[index]
         assert (got.kind, got.ndim, list(got.axes)) == (wanted.kind, wanted.ndim, list(wanted.axes))
         np.testing.assert_array_equal(got.density(), wanted.density())
+        np.testing.assert_array_equal(np.asarray(got), np.asarray(wanted), strict=True)
         for name in "values", "variances", "counts":
             for flow in False, True:
                 np.testing.assert_array_equal(getattr(got, name)(flow), getattr(wanted, name)(flow))
@@ -177,6 +177,8 @@ def test_wrong_indices_name_their_cause(create_all):
         ({"y": 0}, ValueError, "unknown axis 'y'"),
         ({"x": 0, 0: 1}, ValueError, "twice"),
         (np.s_[0.5, :], TypeError, "loc"),
+        (np.s_[:, np.array([0])], TypeError, "a bin is an integer"),
+        ({0.0: 0}, TypeError, "name or its position"),
         (np.s_[::2, :], IndexError, "rebin"),
         (np.s_[:: hist.rebin(groups=[2, 4]), :], ValueError, "to_hist"),
     ]:
@@ -294,11 +296,13 @@ def test_a_local_histogram_changes_in_place(device):
     assert same.fill([0.5]).values().tolist() == [4]
 
 
-def test_a_snapshot_that_lost_its_cells_is_refused(fleet, new_book, tmp_path):
-    book = new_book({"h": regular(("x", 1, 0, 1))})
-    book.snapshot(path := tmp_path / "cut.json")
-    snapshot = json.loads(path.read_text())
-    del snapshot["h"]["storage"]["values"]
-    path.write_text(json.dumps(snapshot))
-    with pytest.raises(ValueError, match="no cells"):
-        fleet.restore("cut", path)
+def test_threads_that_add_in_place_lose_nothing(device):
+    total = binfleet.Hist(regular(("x", 1000, 0, 1)), device=device)
+    part = total.copy().fill([0.5])
+
+    def work(_):
+        total.fill([0.5]).__iadd__(part)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(200)))
+    assert (total.sum(), part.sum()) == (400, 1)

@@ -44,6 +44,8 @@ def test_a_spec_is_the_same_template_as_a_hist(fleet, new_book):
     spec = binfleet.Spec(*axes, storage=hist.storage.Weight(), label="L")
     book = new_book({"h": hist.Hist(*axes, storage="weight", label="L")})
     assert book["h"].spec == spec == pickle.loads(pickle.dumps(spec))
+    assert spec == binfleet.Spec(*axes, hist.storage.Weight(), label="L")
+    assert (spec.name, spec.label, spec.metadata) == (None, "L", None)
     assert fleet.book(book.name, {"h": spec}, exist_ok=True) == book
 
 
@@ -100,6 +102,7 @@ def test_templates_that_cannot_be_kept_are_refused(new_book):
         (lambda: binfleet.Spec(regular, nanflow=["y"]), ValueError, "nanflow"),
         (lambda: binfleet.Spec(axis.Boolean(name="b"), nanflow="b"), ValueError, "nanflow"),
         (lambda: binfleet.Spec((2, 0, 1)), TypeError, "axis"),
+        (lambda: binfleet.Hist(regular), TypeError, "book its .spec"),
         (lambda: regular, TypeError, "not a Spec"),
     ]:
         with pytest.raises(error, match=message):

@@ -1,7 +1,7 @@
 """Histograms that live in a fleet of workers, filled as hist's are."""
 
+from binfleet import _core
 from binfleet._book import Book, Histogram
-from binfleet._core import VERSION
 from binfleet._errors import (
     AuthenticationError,
     CapacityError,
@@ -9,6 +9,7 @@ from binfleet._errors import (
     Error,
     ExistsError,
     NotFoundError,
+    OutOfRangeError,
     PermissionDeniedError,
     StateError,
     UnavailableError,
@@ -26,7 +27,7 @@ from binfleet._spec import Spec
 from binfleet._status import BookSummary, FleetStatus
 from binfleet._task import Task, TaskHistogram
 
-__version__ = VERSION
+__version__ = _core.VERSION
 
 __all__ = [
     "AuthenticationError",
@@ -42,6 +43,7 @@ __all__ = [
     "Histogram",
     "LocalFleet",
     "NotFoundError",
+    "OutOfRangeError",
     "PermissionDeniedError",
     "Selection",
     "Spec",
@@ -60,3 +62,8 @@ __all__ = [
     "merge",
     "to_root",
 ]
+
+# Pickles and tracebacks name a class by its module, and the private modules may change.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -26,7 +26,7 @@ class Book(Mapping[str, "Histogram"]):
 
     __slots__ = ("_connection", "_ref")
 
-    def __init__(self, connection: Connection, ref: Ref) -> None:
+    def __init__(self, connection: Connection, ref: Ref, /) -> None:
         self._connection, self._ref = connection, ref
 
     def _open(self) -> OpenBook:
@@ -105,7 +105,9 @@ class Histogram(Fillable, Readable[Selection]):
 
     __slots__ = ("_book", "_name")
 
-    def __init__(self, book: Book, name: str) -> None:
+    def __init__(self, book: Book, name: str, /) -> None:
+        if not isinstance(book, Book):
+            raise TypeError("a Histogram comes from book[name]; binfleet.Hist takes axes")
         self._book, self._name = book, name
 
     @property
@@ -170,6 +172,15 @@ class Histogram(Fillable, Readable[Selection]):
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         return self._book._open().core.poisson_nll(_named(observed), _named(expected), flow)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both are handles on one histogram. It reads no cells."""
+        if not isinstance(other, Histogram):
+            return NotImplemented
+        return (self._book, self._name) == (other._book, other._name)
+
+    def __hash__(self) -> int:
+        return hash((self._book, self._name))
 
     def __reduce__(self) -> tuple[object, ...]:
         return Histogram, (self._book, self._name)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from binfleet import _cells, _connection, _core, _files, _programs
-from binfleet._book import Book
+from binfleet._book import Book, Histogram
 from binfleet._errors import NotFoundError
+from binfleet._hist import Hist
 from binfleet._spec import Spec, axis_names, check_named, is_hist
-from binfleet._status import BookSummary, Fills, FleetStatus, HistogramSummary, Merges, Worker
+from binfleet._status import BookSummary, FleetStatus
 
 _PATIENCE = 30.0
 
@@ -20,7 +20,9 @@ _PATIENCE = 30.0
 class Fleet:
     """A handle on a fleet, from connect() or local(). It pickles small; threads may share it."""
 
-    def __init__(self, connection: _connection.Connection) -> None:
+    def __init__(self, connection: _connection.Connection, /) -> None:
+        if not isinstance(connection, _connection.Connection):
+            raise TypeError("a Fleet comes from binfleet.connect() or binfleet.local()")
         self._connection = connection
 
     @property
@@ -97,7 +99,7 @@ class Fleet:
         return [
             BookSummary(
                 name,
-                [HistogramSummary(h[0], h[1], h[2].name, h[3], h[4]) for h in histograms],
+                [BookSummary.Histogram(h[0], h[1], h[2].name, h[3], h[4]) for h in histograms],
                 tasks,
                 damage,
             )
@@ -107,7 +109,8 @@ class Fleet:
     def status(self) -> FleetStatus:
         """The workers and their memory."""
         facts = self._connection.core.status()
-        workers, merges, fills = [Worker(*w) for w in facts[1]], Merges(*facts[2]), Fills(*facts[7])
+        workers = [FleetStatus.Worker(*worker) for worker in facts[1]]
+        merges, fills = FleetStatus.Merges(*facts[2]), FleetStatus.Fills(*facts[7])
         return FleetStatus(facts[0], workers, merges, *facts[3:7], fills, *facts[8:])
 
     def drain(self, worker: int) -> int:
@@ -134,10 +137,11 @@ class Fleet:
 class LocalFleet(Fleet):
     """A fleet of child processes. They end with close() or `with`, or else with this process."""
 
-    def __init__(self, processes: _core.LocalFleet, authority: str, token: str) -> None:
+    def __init__(self, processes: _core.LocalFleet, authority: str, token: str, /) -> None:
         settings = _connection.Settings(processes.address, _PATIENCE, authority, token)
         super().__init__(_connection.connect(settings))
-        # Not with this object, since handles on its books may be in use anywhere.
+        # Dropping the last reference stops the processes. The connection holds it and not this
+        # object, since handles on its books may outlive it.
         self._close = weakref.finalize(self._connection, list.clear, [processes])
 
     def close(self) -> None:
@@ -205,8 +209,8 @@ def local(
     Listening beyond loopback takes `credentials`, the folder that `binfleet secure` made, or else
     `insecure`. The handle then has the folder's admin.token.
     """
-    if memory is not None and not 0 < memory < 2**63:
-        raise ValueError(f"memory is a positive number of bytes, not {memory}")
+    if memory is not None and (isinstance(memory, str) or not 0 < memory < 2**63):
+        raise ValueError(f"memory is a positive number of bytes, not {memory!r}")
     if log_level not in ("debug", "info", "warning", "error"):
         raise ValueError(f"the log level is debug, info, warning or error, not {log_level!r}")
     daemon = str(_programs.path("binfleetd"))
@@ -228,7 +232,7 @@ def local(
 
 
 def _optional_path(path: _files.FilePath | None) -> bytes:
-    return b"" if path is None else os.fsencode(Path(path).expanduser())
+    return b"" if path is None else os.fsencode(_files.expand(path))
 
 
 def _name(name: object) -> str:
@@ -241,6 +245,8 @@ def _name(name: object) -> str:
 def _template(name: str, source: Any) -> Spec:
     if isinstance(source, Spec):
         return source
+    if isinstance(source, Hist | Histogram):
+        raise TypeError(f"template {name!r} is a histogram of binfleet; book its .spec")
     if not is_hist(source):
         raise TypeError(f"template {name!r} is a {type(source).__name__}, not a Spec or hist.Hist")
     if not _cells.is_empty(source):

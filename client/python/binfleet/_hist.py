@@ -10,7 +10,7 @@ import numpy as np
 
 from binfleet import _assign, _cells, _core, _fork, _gpu, _terms
 from binfleet._fill import Fillable, Rows
-from binfleet._read import Readable
+from binfleet._read import Readable, Selection
 from binfleet._spec import Spec, axis_names, check_named, is_hist
 from binfleet._terms import Term, Terms
 
@@ -65,14 +65,15 @@ class Hist(Fillable, Readable["Hist"]):
         return *_contents(self), self._device
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._template: Spec
-        self._weighted: bool
-        self._template, cells, self._weighted, device = state
-        self._device = _core.device_name(device)
+        spec, cells, weighted, device = state
+        self._device = _core.device_name(str(device))
         self._lock = _fork.Lock()
-        self._core = _core.LocalHistogram(
-            self._template._core, _gpu.backend(self._device), _in_blocks(self._template, cells)
-        )
+        self._take(spec, cells, weighted)
+
+    def _take(self, spec: Spec, cells: _cells.Words | None, weighted: bool) -> None:
+        backend = _gpu.backend(self._device)
+        self._core = _core.LocalHistogram(spec._core, backend, _in_blocks(spec, cells))
+        self._template, self._weighted = spec, weighted
 
     @property
     def device(self) -> str:
@@ -88,6 +89,10 @@ class Hist(Fillable, Readable["Hist"]):
     def synchronize(self) -> None:
         """Waits until the GPU has finished every fill, and lets go of the fills' arrays."""
         _gpu.backend(self._device).synchronize()
+
+    def copy(self) -> Hist:
+        """Another histogram with the same contents, on the same device."""
+        return self._result(self._terms())
 
     def _fill_spec(self) -> Spec:
         return self._template
@@ -125,26 +130,28 @@ class Hist(Fillable, Readable["Hist"]):
         )
 
     def __iadd__(self, other: Readable[Any]) -> Hist:
-        return self._become(self + other)
+        return self._become(Selection(self._terms()) + other)
 
     def __isub__(self, other: Readable[Any]) -> Hist:
-        return self._become(self - other)
+        return self._become(Selection(self._terms()) - other)
 
     def __imul__(self, factor: float) -> Hist:
-        return self._become(self * factor)
+        return self._become(Selection(self._terms()) * factor)
 
     def __itruediv__(self, divisor: float) -> Hist:
-        return self._become(self / divisor)
+        return self._become(Selection(self._terms()) / divisor)
 
-    def _become(self, other: Hist) -> Hist:
-        if self.spec.reproducible and not other.spec.reproducible:
-            raise ValueError(
-                "the result has floating-point sums, so a reproducible histogram cannot take it "
-                "in place; write h = h * 2 or h = h + other to get an ordinary one"
-            )
-        with self._lock:
-            self._template, self._weighted = other._template, other._weighted
-            self._core = other._core
+    def _become(self, result: Selection) -> Hist:
+        """Holds the lock from the read to the write, so that no other thread's change is lost."""
+        terms = result._terms()
+        with _holding(terms):
+            spec, cells, weighted = _unpack(terms, *_core.LocalHistogram.read(_operands(terms)))
+            if self._template.reproducible and not spec.reproducible:
+                raise ValueError(
+                    "the result has floating-point sums, so a reproducible histogram cannot take "
+                    "it in place; write h = h * 2 or h = h + other to get an ordinary one"
+                )
+            self._take(spec, cells, weighted)
         return self
 
     def _terms(self) -> Terms:
@@ -152,7 +159,7 @@ class Hist(Fillable, Readable["Hist"]):
 
     def _result(self, terms: Terms) -> Hist:
         result = Hist.__new__(Hist)
-        result.__setstate__((*_read_contents(terms), self._device))
+        result.__setstate__((*_unpack(terms, *self._read(terms)), self._device))
         return result
 
     @property
@@ -195,8 +202,8 @@ def _operands(terms: Terms) -> list[tuple[_core.LocalHistogram, _core.Term]]:
     return [(cast(Hist, term.source)._core, term.to_core()) for term in terms]
 
 
-def _read_contents(terms: Terms) -> tuple[Spec, _cells.Words, bool]:
-    core, words = terms[0].source._read(terms)
+def _unpack(terms: Terms, core: _core.Spec, words: _cells.Words) -> tuple[Spec, _cells.Words, bool]:
+    """What a read of the terms gave, in the form of _contents."""
     metadata = dict(core.metadata)
     weighted = not metadata.pop("_variance_known", True) or _terms.variances_lost(terms)
     spec = _core.Spec(core.copy_axes(), core.storage, metadata, core.reproducible, core.max_weight)
@@ -208,7 +215,8 @@ def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:
     if isinstance(source, Spec):
         return source, None, False
     if isinstance(source, Readable):
-        return _read_contents(source._terms())
+        terms = source._terms()
+        return _unpack(terms, *terms[0].source._read(terms))
     spec = Spec._of_hist(source)
     view = source.view(flow=True)
     cells = None if _cells.is_empty(source) else _cells.from_view(view, spec._core)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple, SupportsIndex
 
 from binfleet._core import Action, LocatorKind
@@ -38,6 +39,8 @@ def position(names: Sequence[str], axis: str | int) -> int:
     if isinstance(axis, str):
         if axis and axis in names:
             return names.index(axis)
+    elif not isinstance(axis, SupportsIndex):
+        raise TypeError(f"an axis is given by its name or its position, not as {axis!r}")
     elif -len(names) <= axis < len(names):
         return range(len(names))[axis]
     raise ValueError(f"unknown axis {axis!r}; the axes are {list(names)}")
@@ -46,7 +49,9 @@ def position(names: Sequence[str], axis: str | int) -> int:
 def for_each_axis(index: Any, names: Sequence[str]) -> list[Any]:
     """Spells out a dict or an ellipsis."""
     if isinstance(index, Mapping):
-        if any(not isinstance(key, str) and not -len(names) <= key < len(names) for key in index):
+        if any(
+            isinstance(key, Integral) and not -len(names) <= int(key) < len(names) for key in index
+        ):
             raise IndexError(f"the positions in {list(index)} do not fit {len(names)} axes")
         given = {position(names, key): item for key, item in index.items()}
         if len(given) != len(index):
@@ -128,7 +133,7 @@ def _locator(item: Any, get_axis: Callable[[], Any]) -> Locator:
         return Locator(LocatorKind.overflow, offset=_offset(tag.offset))
     if callable(item):  # It gives -1 for underflow, and not for the last bin.
         return Locator(LocatorKind.underflow, offset=_offset(item(get_axis()) + 1))
-    if isinstance(item, SupportsIndex):
+    if isinstance(item, SupportsIndex) and not getattr(item, "ndim", 0):
         return Locator(LocatorKind.index, offset=_offset(item))
     raise TypeError(f"a bin is an integer, a label or a locator such as loc(x), not {item!r}")
 

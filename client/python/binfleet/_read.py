@@ -8,11 +8,13 @@ from functools import cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
+
 from binfleet import _cells, _core, _indices, _terms
 from binfleet._core import Action, LocatorKind
 from binfleet._indices import Locator, Step
-from binfleet._spec import Spec
-from binfleet._terms import Terms
+from binfleet._spec import Spec, is_hist
+from binfleet._terms import Term, Terms
 
 if TYPE_CHECKING:
     import hist
@@ -76,6 +78,11 @@ class Readable(ABC, Generic[Result]):
     def _to_uhi_(self) -> dict[str, Any]:
         return self.to_hist()._to_uhi_()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("the cells can only be read as a copy")
+        return np.asarray(self.to_hist(), dtype)
+
     @property
     def axes(self) -> Any:
         """hist's axes, by position or name. Growing ones list their present labels."""
@@ -112,14 +119,15 @@ class Readable(ABC, Generic[Result]):
         inner = slice(0, len, sum)
         return self[tuple(sum if flow or axis.growth else inner for axis in self._booked_axes())]
 
-    def poisson_nll(self, expected: Readable[Any], flow: bool = False) -> float:
+    def poisson_nll(self, expected: Readable[Any], *, flow: bool = False) -> float:
         """The sum over bins of -log Poisson(these values | the expected values)."""
         terms = self._terms()
         return terms[0].source._poisson_nll(terms, self._operand(expected), bool(flow))
 
     def _operand(self, other: object) -> Terms:
         if not isinstance(other, Readable):
-            raise TypeError(f"expected a histogram of binfleet, not {type(other).__name__}")
+            given = "hist's; convert one side" if is_hist(other) else type(other).__name__
+            raise TypeError(f"expected a histogram of binfleet, not {given}")
         _terms.check_together(self._terms(), other._terms())
         return other._terms()
 
@@ -164,7 +172,7 @@ class Selection(Readable["Selection"]):
 
     __slots__ = ("_sum",)
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, /) -> None:
         self._sum = terms
 
     def _terms(self) -> Terms:
@@ -172,6 +180,12 @@ class Selection(Readable["Selection"]):
 
     def _result(self, terms: Terms) -> Selection:
         return Selection(terms)
+
+    def __getstate__(self) -> list[tuple[Any, ...]]:
+        return [term.to_plain() for term in self._sum]
+
+    def __setstate__(self, state: list[tuple[Any, ...]]) -> None:
+        self._sum = tuple(map(Term.from_plain, state))
 
     def __repr__(self) -> str:
         sources = ", ".join(repr(term.source) for term in self._sum)

@@ -33,6 +33,10 @@ class Spec:
         reproducible: bool = False,
         max_weight: float | None = None,
     ) -> None:
+        import boost_histogram as bh
+
+        if storage is None and axes and isinstance(axes[-1], bh.storage.Storage):
+            axes, storage = axes[:-1], axes[-1]
         attributes = {"name": name, "label": label, "metadata": metadata}
         self._describe(axes, storage, attributes, nanflow, reproducible, max_weight)
 
@@ -101,6 +105,18 @@ class Spec:
         import hist
 
         return getattr(hist.storage, self._core.storage.name)
+
+    @property
+    def name(self) -> str | None:
+        return _metadata.unflatten(self._core.metadata).get("name")
+
+    @property
+    def label(self) -> str | None:
+        return _metadata.unflatten(self._core.metadata).get("label")
+
+    @property
+    def metadata(self) -> Any:
+        return _metadata.unflatten(self._core.metadata).get("metadata")
 
     @property
     def nanflow(self) -> tuple[str, ...]:

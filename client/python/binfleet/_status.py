@@ -4,54 +4,54 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class HistogramSummary:
-    name: str
-    storage: str
-    placement: str
-    cells: int
-    bytes: int
-
-
-@dataclass(frozen=True)
 class BookSummary:
+    """An entry of Fleet.books(). `damage` says why the book cannot be read, or is empty."""
+
+    @dataclass(frozen=True)
+    class Histogram:
+        name: str
+        storage: str
+        placement: str
+        cells: int
+        bytes: int
+
     name: str
-    histograms: list[HistogramSummary]
+    histograms: list[Histogram]
     tasks: int
     damage: str
 
 
 @dataclass(frozen=True)
-class Worker:
-    id: int
-    address: str
-    device: str
-    model: str
-    memory_budget: int
-    memory_used: int
-    away: bool
-    draining: bool
-    checkpoint_error: str
-
-
-@dataclass(frozen=True)
-class Merges:
-    nccl: int
-    grpc: int
-    nccl_ranks: int
-    nccl_error: str
-
-
-@dataclass(frozen=True)
-class Fills:
-    tasks: int
-    rows: int
-    bytes: int
-    duplicates: int
-    failures: int
-
-
-@dataclass(frozen=True)
 class FleetStatus:
+    """The result of Fleet.status(). Memory is in bytes."""
+
+    @dataclass(frozen=True)
+    class Worker:
+        id: int
+        address: str
+        device: str
+        model: str
+        memory_budget: int
+        memory_used: int
+        away: bool
+        draining: bool
+        checkpoint_error: str
+
+    @dataclass(frozen=True)
+    class Merges:
+        nccl: int
+        grpc: int
+        nccl_ranks: int
+        nccl_error: str
+
+    @dataclass(frozen=True)
+    class Fills:
+        tasks: int
+        rows: int
+        bytes: int
+        duplicates: int
+        failures: int
+
     version: str
     workers: list[Worker]
     merges: Merges
@@ -62,3 +62,7 @@ class FleetStatus:
     fills: Fills
     uptime_seconds: float
     http_url: str
+
+
+for _nested in BookSummary.Histogram, FleetStatus.Worker, FleetStatus.Merges, FleetStatus.Fills:
+    _nested.__module__ = "binfleet"  # As __init__.py does for the outer classes.

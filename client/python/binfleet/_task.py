@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -23,7 +24,7 @@ class Task:
     Threads may share it, but processes may not.
     """
 
-    def __init__(self, book: OpenBook, key: TaskKey | None) -> None:
+    def __init__(self, book: OpenBook, key: TaskKey | None, /) -> None:
         self._book = book
         self._key = key
         self._pid = os.getpid()
@@ -59,6 +60,9 @@ class Task:
 
     def __getitem__(self, histogram: str) -> TaskHistogram:
         return TaskHistogram(self, histogram, self._book.spec(histogram))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._book.names)
 
     def _running(self) -> _core.Task:
         if self._pid != os.getpid():
@@ -109,6 +113,9 @@ class Task:
     def __reduce__(self) -> tuple[object, ...]:
         raise TypeError("a task cannot be pickled; send the book, and begin the task there")
 
+    def __repr__(self) -> str:
+        return f"<binfleet.Task {self._key or 'with no key'} of book {self._book.core.ref[0]!r}>"
+
     def __del__(self) -> None:
         if self._filled and self._core is not None and self._pid == os.getpid():
             message = "a task was filled but never committed; use `with book.task(...)`"
@@ -120,7 +127,7 @@ class TaskHistogram(Fillable):
 
     __slots__ = ("_name", "_spec", "_task")
 
-    def __init__(self, task: Task, name: str, spec: Spec) -> None:
+    def __init__(self, task: Task, name: str, spec: Spec, /) -> None:
         self._task, self._name, self._spec = task, name, spec
 
     def _fill_spec(self) -> Spec:
@@ -128,6 +135,9 @@ class TaskHistogram(Fillable):
 
     def _add(self, rows: Rows) -> None:
         self._task._add(self._name, rows)
+
+    def __repr__(self) -> str:
+        return f"<binfleet.TaskHistogram {self._name!r} of {self._task!r}>"
 
 
 _warned = False

@@ -64,6 +64,26 @@ class Term:
         project = None if whole else self.kept
         return _core.Term(histogram, self.steps, project, self.factor, self.remove)
 
+    def to_plain(self) -> tuple[Any, ...]:
+        """The form in a pickle, which must name no private class."""
+        steps = [
+            (axis, action.name, [b and (b.kind.name, b.value, b.offset) for b in bins], rebin)
+            for axis, (action, bins, rebin) in self.steps
+        ]
+        return self.source, self.kept, steps, self.factor, self.remove
+
+    @classmethod
+    def from_plain(cls, plain: tuple[Any, ...]) -> Term:
+        def locators(bins: list[Any]) -> tuple[Locator | None, ...]:
+            return tuple(b and Locator(LocatorKind[b[0]], *b[1:]) for b in bins)
+
+        source, kept, plain_steps, factor, remove = plain
+        steps = tuple(
+            (axis, Step(Action[action], locators(bins), rebin))
+            for axis, action, bins, rebin in plain_steps
+        )
+        return cls(source, kept, steps, factor, remove)
+
 
 Terms: TypeAlias = tuple[Term, ...]
 

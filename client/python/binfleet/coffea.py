@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from binfleet._task_names import location, root_file_name, task_name
+from binfleet import _task_names
 
 __all__ = ["chunk_key"]
 
@@ -21,7 +21,9 @@ def chunk_key(events: Any, key: str) -> tuple[str, int, int]:
             " coffea.processor.Runner passes to a processor"
         )
     path, uuid = str(metadata["filename"]), metadata["fileuuid"]
-    # For Parquet, coffea makes up a UUID from the way the path is spelt.
-    file = root_file_name(path, uuid) if uuid and path.endswith(".root") else location(path)
-    name = task_name(key, str(metadata["dataset"]), file, str(metadata["treename"]))
+    if uuid and path.endswith(".root"):
+        file = _task_names.root_file_name(path, uuid)
+    else:  # For Parquet, coffea makes up a UUID from the way the path is spelt.
+        file = _task_names.location(path)
+    name = _task_names.task_name(key, str(metadata["dataset"]), file, str(metadata["treename"]))
     return name, int(metadata["entrystart"]), int(metadata["entrystop"])

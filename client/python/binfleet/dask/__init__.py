@@ -5,3 +5,5 @@ from binfleet.dask._files import fill_files
 from binfleet.dask._plan import Summary
 
 __all__ = ["Summary", "fill", "fill_files"]
+
+Summary.__module__ = __name__  # For pickles, as in binfleet itself.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import uuid4
 
 from dask.task_spec import Task, TaskRef
@@ -13,7 +13,8 @@ from binfleet import Book
 from binfleet.dask._scheduler import Graph, compute
 
 
-class Summary(NamedTuple):
+@dataclass(frozen=True)
+class Summary:
     """How many chunks a call has counted, and how many it found in the ledger and skipped."""
 
     counted: int
