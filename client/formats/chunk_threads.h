@@ -2,12 +2,12 @@
 #define BINFLEET_CLIENT_FORMATS_CHUNK_THREADS_H_
 
 #include <algorithm>
-#include <thread>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/device.h"
 
 namespace binfleet {
 
@@ -27,7 +27,7 @@ class ChunkThreads {
   }
 
  private:
-  cpu::ThreadPool pool_{std::clamp(std::thread::hardware_concurrency(), 1U, 16U)};
+  cpu::ThreadPool pool_{std::min<size_t>(CountCores(), 16)};
 };
 
 }  // namespace binfleet

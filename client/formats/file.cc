@@ -42,6 +42,9 @@ absl::StatusOr<File> File::Adopt(int descriptor, const char* mode, const std::st
 }
 
 absl::StatusOr<File> File::Open(const std::string& path) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return absl::ErrnoToStatus(EISDIR, path);
+  }
   return Adopt(open(path.c_str(), O_RDONLY | O_CLOEXEC), "r", path);
 }
 
@@ -100,21 +103,35 @@ absl::Status File::Seek(uint64_t offset) {
 }
 
 absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::string& path) {
+  std::string target = path;
+  mode_t mode = 0666;
+  if (struct stat old = {}; stat(path.c_str(), &old) == 0) {
+    if (!S_ISREG(old.st_mode)) return Invalid(path, " exists, and is not a file");
+    std::error_code error;
+    target = std::filesystem::canonical(path, error);
+    if (error) return absl::ErrnoToStatus(error.value(), path);
+    mode &= old.st_mode | S_IRUSR | S_IWUSR;
+  }
   // Not mkstemp, whose files only their owner may read.
-  std::string draft = absl::StrCat(path, ".", absl::Hex(std::random_device()()), ".part");
-  const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  std::string draft = absl::StrCat(target, ".", absl::Hex(std::random_device()()), ".part");
+  const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   BF_ASSIGN_OR_RETURN(File file, File::Adopt(descriptor, "w", path));
-  return std::unique_ptr<PendingFile>(new PendingFile(std::move(file), std::move(draft)));
+  return std::unique_ptr<PendingFile>(
+      new PendingFile(std::move(file), std::move(draft), std::move(target)));
 }
 
 PendingFile::~PendingFile() {
   if (!draft_.empty()) unlink(draft_.c_str());
 }
 
+std::string PendingFile::folder() const {
+  return std::filesystem::path(target_).replace_filename(".");
+}
+
 absl::Status PendingFile::Commit() {
   FILE* stream = file_.stream_.get();
   if (fflush(stream) != 0 || fsync(fileno(stream)) != 0 ||
-      rename(draft_.c_str(), file_.name_.c_str()) != 0) {
+      rename(draft_.c_str(), target_.c_str()) != 0) {
     return LastError(file_.name_);
   }
   draft_.clear();

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -58,6 +59,7 @@ class File {
 };
 
 // An output that takes its name only when it is whole. Until then, `path` stays as it was.
+// A link at `path` is followed, and a file that was private stays so.
 class PendingFile {
  public:
   static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& path);
@@ -69,15 +71,19 @@ class PendingFile {
   const std::string& path() const { return file_.name_; }
   // Where a library that opens files by name can write it.
   const std::string& draft() const { return draft_; }
+  // Where it ends up.
+  std::string folder() const;
 
   absl::Status Write(absl::string_view bytes) { return file_.Write(bytes); }
   absl::Status Commit();
 
  private:
-  PendingFile(File file, std::string draft) : file_(std::move(file)), draft_(std::move(draft)) {}
+  PendingFile(File file, std::string draft, std::string target)
+      : file_(std::move(file)), draft_(std::move(draft)), target_(std::move(target)) {}
 
   File file_;
   std::string draft_;  // Empty once renamed.
+  std::string target_;
 };
 
 }  // namespace binfleet

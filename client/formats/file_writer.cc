@@ -1,6 +1,5 @@
 #include "client/formats/file_writer.h"
 
-#include <filesystem>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -53,8 +52,7 @@ absl::StatusOr<std::unique_ptr<FileWriter>> FileWriter::Create(const std::string
   }
   BF_ASSIGN_OR_RETURN(std::unique_ptr<PendingFile> file, PendingFile::Create(path));
   return std::unique_ptr<FileWriter>(
-      new FileWriter(json ? WriteJsonFile : WriteHdf5File, std::move(file),
-                     std::filesystem::path(path).replace_filename(".")));
+      new FileWriter(json ? WriteJsonFile : WriteHdf5File, std::move(file)));
 }
 
 absl::Status FileWriter::AddHistogram(StoredHistogram histogram) {

@@ -44,7 +44,7 @@ class FileWriter {
   static absl::StatusOr<std::unique_ptr<FileWriter>> Create(const std::string& path);
 
   // The folder of the file. There must be room there anyway; /tmp is often small, or in memory.
-  const std::string& scratch_folder() const { return folder_; }
+  std::string scratch_folder() const { return file_->folder(); }
 
   absl::Status AddHistogram(StoredHistogram histogram);
   // Histograms are numbered as they were added. Refuses cells that could wrap.
@@ -62,14 +62,13 @@ class FileWriter {
     uint64_t magnitude = 0;
   };
 
-  FileWriter(Format format, std::unique_ptr<PendingFile> file, const std::string& folder)
-      : format_(format), file_(std::move(file)), folder_(folder), pile_(folder) {}
+  FileWriter(Format format, std::unique_ptr<PendingFile> file)
+      : format_(format), file_(std::move(file)), pile_(file_->folder()) {}
 
   absl::Status Shelve(const Strip& strip, size_t shelf, SortedCells& cells);
 
   const Format format_;
   const std::unique_ptr<PendingFile> file_;
-  const std::string folder_;
   CellPile pile_;
   Contents contents_;
   std::vector<HistogramCells> cells_;

@@ -277,8 +277,8 @@ absl::StatusOr<std::vector<StoredEntry>> Parse(File& file, const std::string& fo
     document = Json::parse(stream, std::bind_front(&CellFilter::Keep, &filter));
   } catch (const Json::exception& error) {
     const absl::string_view message = error.what();  // Starts with "[json.exception...] ".
-    filter.status.Update(
-        Invalid("not HDF5, and not JSON: ", message.substr(message.find(' ') + 1, 300)));
+    const char* cause = file.Size() ? "not HDF5, and not JSON: " : "a pipe must hold JSON: ";
+    filter.status.Update(Invalid(cause, message.substr(message.find(' ') + 1, 300)));
   }
   BF_RETURN_IF_ERROR(filter.status);
   if (!document.is_object()) {

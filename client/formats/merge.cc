@@ -22,9 +22,12 @@ class Merge {
       : first_path_(std::move(first_path)), output_(output), watcher_(watcher) {}
 
   absl::Status Survey(const std::string& path) {
+    std::error_code error;
+    if (std::filesystem::is_fifo(path, error)) {
+      return Invalid(path, ": it is a pipe, and a merge reads each input twice");
+    }
     BF_ASSIGN_OR_RETURN(const FileReader file,
                         FileReader::Open(path, output_.scratch_folder(), watcher_));
-    std::error_code error;
     if (!paths_.insert(std::filesystem::canonical(path, error)).second) {
       return Invalid(path, ": it is given twice, so its tasks would count twice");
     }

@@ -1,4 +1,5 @@
 import json
+import os
 
 import h5py
 import hist
@@ -169,3 +170,26 @@ def test_uhi_fixtures(cli, shared_dir):
         ("missing_storage", "'storage' is missing"),
     ]:
         assert cause in refused(cli, folder / "invalid" / f"{name}.json")
+
+
+def test_output_keeps_its_link_and_stays_private(cli):
+    histograms = {"h": hist.Hist.new.Bool().Double().fill([True])}
+    one = cli.save("one.json", histograms)
+    (cli.folder / "store").mkdir()
+    stored = cli.folder / cli.save("store/sum.h5", histograms)
+    stored.chmod(0o600)
+    (cli.folder / "link.h5").symlink_to("store/sum.h5")
+    cli("merge", "-o", "link.h5", "link.h5", one)
+    assert (cli.folder / "link.h5").is_symlink()
+    assert list(cli.load("store/sum.h5")["h"]["storage"]["values"]) == [0, 2]
+    assert stored.stat().st_mode & 0o777 == 0o600
+
+
+def test_pipes_and_folders_are_named_as_such(cli):
+    one = cli.save("one.json", {"h": hist.Hist.new.Bool().Double()})
+    os.mkfifo(cli.folder / "pipe.json")
+    (cli.folder / "folder.h5").mkdir()
+    assert "pipe.json: it is a pipe" in refused(cli, one, "pipe.json")
+    assert refused(cli, "folder.h5") == "binfleet: folder.h5: Is a directory\n"
+    for output in "pipe.json", "folder.h5":
+        assert f"{output} exists, and is not a file" in cli.error("merge", "-o", output, one)

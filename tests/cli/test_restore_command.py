@@ -117,3 +117,9 @@ def test_failed_restore_leaves_no_book(cli, book):
     }
     assert "bad.json: histogram 'h'" in cli.error("restore", book, cli.save("bad.json", {"h": bad}))
     assert book not in [entry["name"] for entry in cli.json("ls")]
+
+
+def test_a_pipe_takes_json_alone(cli, book):
+    hdf5, json = ((DATA / f"snapshot_v1.{suffix}").read_bytes() for suffix in FORMATS)
+    assert "a pipe must hold JSON" in cli.error("restore", book, "/dev/stdin", stdin=hdf5)
+    assert "restored" in cli("restore", book, "/dev/stdin", stdin=json)
