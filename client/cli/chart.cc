@@ -72,7 +72,7 @@ std::string DrawRuler(const Ruler& ruler) {
   return Line(rule) + Line(numbers) + Line(PadLeft(ruler.title, middle));
 }
 
-// A step of 1, 2 or 5 times a power of ten, or 1.5, 2.5, 3 or 4 times, that is at least `least`.
+// The smallest round number that is at least `least`.
 double RoundStep(double least) {
   const double unit = std::pow(10, std::floor(std::log10(least)));
   for (const double factor : {1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0}) {

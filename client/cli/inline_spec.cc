@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "client/formats/number.h"
@@ -13,17 +14,6 @@ namespace binfleet {
 namespace {
 
 using Parts = std::span<const std::string>;
-
-absl::StatusOr<double> Real(const std::string& text) {
-  if (const std::optional<double> value = ParseReal(text)) return *value;
-  return Invalid("'", text, "' is not a number");
-}
-
-absl::StatusOr<int64_t> Integer(const std::string& text) {
-  absl::StatusOr<int64_t> value = ParseInteger(text);
-  if (!value.ok()) return Invalid("'", text, "' ", value.status().message());
-  return value;
-}
 
 absl::StatusOr<Axis> WithOptions(Axis axis, Parts options) {
   for (const std::string& option : options) {
@@ -39,7 +29,7 @@ absl::StatusOr<Axis> WithOptions(Axis axis, Parts options) {
       axis.transform = option == "log" ? Transform::kLog : Transform::kSqrt;
     } else if (transformable && absl::StartsWith(option, "pow=")) {
       axis.transform = Transform::kPow;
-      BF_ASSIGN_OR_RETURN(axis.power, Real(option.substr(4)));
+      BF_ASSIGN_OR_RETURN(axis.power, ToReal(option.substr(4)));
     } else {
       return Invalid("'", option, "' is not an option that this axis can take");
     }
@@ -49,13 +39,18 @@ absl::StatusOr<Axis> WithOptions(Axis axis, Parts options) {
 
 absl::StatusOr<Axis> ParseAxis(const std::string& name, const std::string& kind, Parts rest) {
   if (kind == "bool" && rest.empty()) return Axis::Boolean(name);
-  if (kind == "strcat") return Axis::StrCategory(name, {rest.begin(), rest.end()}, rest.empty());
-  if (kind == "intcat") {
+  if (kind == "strcat" || kind == "intcat") {
+    const Parts options = rest.last(!rest.empty() && rest.back() == "noflow" ? 1 : 0);
+    rest = rest.first(rest.size() - options.size());
+    if (kind == "strcat") {
+      return WithOptions(Axis::StrCategory(name, {rest.begin(), rest.end()}, rest.empty()),
+                         options);
+    }
     std::vector<int64_t> labels;
     for (const std::string& part : rest) {
-      BF_ASSIGN_OR_RETURN(labels.emplace_back(), Integer(part));
+      BF_ASSIGN_OR_RETURN(labels.emplace_back(), ToInteger(part));
     }
-    return Axis::IntCategory(name, labels, rest.empty());
+    return WithOptions(Axis::IntCategory(name, labels, rest.empty()), options);
   }
   if (kind == "edges") {
     std::vector<double> edges;
@@ -65,16 +60,16 @@ absl::StatusOr<Axis> ParseAxis(const std::string& name, const std::string& kind,
     return WithOptions(Axis::Variable(name, std::move(edges)), rest);
   }
   if (kind == "int" && rest.size() >= 2) {
-    BF_ASSIGN_OR_RETURN(const int64_t start, Integer(rest[0]));
-    BF_ASSIGN_OR_RETURN(const int64_t stop, Integer(rest[1]));
+    BF_ASSIGN_OR_RETURN(const int64_t start, ToInteger(rest[0]));
+    BF_ASSIGN_OR_RETURN(const int64_t stop, ToInteger(rest[1]));
     return WithOptions(Axis::Integer(name, start, stop), rest.subspan(2));
   }
   if (!ParseReal(kind) || rest.size() < 2) {
     return Invalid("expected NAME:BINS:START:STOP or another form from `binfleet book --help`");
   }
-  BF_ASSIGN_OR_RETURN(const int64_t bins, Integer(kind));
-  BF_ASSIGN_OR_RETURN(const double start, Real(rest[0]));
-  BF_ASSIGN_OR_RETURN(const double stop, Real(rest[1]));
+  BF_ASSIGN_OR_RETURN(const int64_t bins, ToInteger(kind));
+  BF_ASSIGN_OR_RETURN(const double start, ToReal(rest[0]));
+  BF_ASSIGN_OR_RETURN(const double stop, ToReal(rest[1]));
   return WithOptions(Axis::Regular(name, bins, start, stop), rest.subspan(2));
 }
 
@@ -87,7 +82,7 @@ absl::StatusOr<Booking> ParseInlineSpec(const std::string& text) {
   }
   Booking booking = {.name = text.substr(0, equals)};
   for (const absl::string_view entry : absl::StrSplit(text.substr(equals + 1), ',')) {
-    std::vector<std::string> parts = absl::StrSplit(entry, ':');
+    std::vector<std::string> parts = absl::StrSplit(absl::StripAsciiWhitespace(entry), ':');
     if (parts.size() == 1) parts.emplace_back();
     absl::StatusOr<Axis> axis = ParseAxis(parts[0], parts[1], Parts(parts).subspan(2));
     BF_RETURN_IF_ERROR(Annotate(axis.status(), "axis '", entry, "'"));

@@ -14,7 +14,7 @@ inline constexpr char kInlineSpecHelp[] =
   NAME:edges:EDGE:EDGE...  variable; options circular, noflow, nanflow
   NAME:int:START:STOP      integer; options circular, noflow
   NAME:bool                boolean
-  NAME:intcat[:LABEL...]   integer categories, which grow if none is listed
+  NAME:intcat[:LABEL...]   integer categories, which grow if none is listed; option noflow
   NAME:strcat[:LABEL...]   string categories, likewise
 Options follow, as in jets=pt:50:10:1000:log,process:strcat)";
 

@@ -70,7 +70,11 @@ class CommandLine {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
-      absl::FPrintF(stderr, "binfleet: %s; see --help\n", Printable(error.what()));
+      const auto commands = app_.get_subcommands();
+      const bool known = !commands.empty() && commands[0]->get_name() == argv[1];
+      const std::string cause =
+          known ? error.what() : absl::StrCat("'", argv[1], "' is not a command");
+      absl::FPrintF(stderr, "binfleet: %s; see --help\n", Printable(cause));
       return kBadUsage;
     }
     const absl::Status status = actions_.at(app_.get_subcommands()[0])();

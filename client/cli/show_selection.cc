@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/plot.h"
@@ -48,12 +49,15 @@ absl::StatusOr<Locator> ParseLocator(const Axis& axis, const std::string& text) 
   if (text == "overflow") return Locator{Locator::Kind::kOverflow};
   if (text == "nan") return Locator{Locator::Kind::kNan};
   if (axis.is_continuous()) {
-    if (const std::optional<double> value = ParseReal(text)) return Locator::At(*value);
-    return Invalid("'", text, "' is not a number");
+    BF_ASSIGN_OR_RETURN(const double value, ToReal(text));
+    return Locator::At(value);
   }
-  const absl::StatusOr<int64_t> value = ParseInteger(text);
-  if (!value.ok()) return Invalid("'", text, "' ", value.status().message());
-  return Locator::At(*value);
+  if (axis.kind == AxisKind::kBoolean) {
+    if (absl::EqualsIgnoreCase(text, "true")) return Locator::At(int64_t{1});
+    if (absl::EqualsIgnoreCase(text, "false")) return Locator::At(int64_t{0});
+  }
+  BF_ASSIGN_OR_RETURN(const int64_t value, ToInteger(text));
+  return Locator::At(value);
 }
 
 template <typename Range>
@@ -113,8 +117,11 @@ absl::Status CheckPlottable(const std::shared_ptr<const Layout>& layout, Selecti
   // Only the fleet knows the labels of growing axes, so here they are summed or kept whole.
   for (Index& index : selection.indices) {
     if (!layout->axes()[index.axis].growth) continue;
-    const bool kept = std::holds_alternative<Choose>(index.action);
-    index.action = kept ? decltype(index.action)(Slice()) : Sum();
+    if (std::holds_alternative<Choose>(index.action)) {
+      index.action = Slice();
+    } else if (!std::holds_alternative<Slice>(index.action)) {
+      index.action = Sum();
+    }
   }
   const Shape shape = {layout};
   const Shape* source = &shape;

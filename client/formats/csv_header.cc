@@ -8,7 +8,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "client/formats/csv_parser.h"
 #include "client/formats/number.h"
 #include "core/status.h"
@@ -98,7 +97,7 @@ bool LooksLikeData(const CsvHeader& row, const CsvHeader& header,
   for (size_t i = 0; i < requests.size(); ++i) {
     const std::string& field = row.names[header.positions[i]];
     if (requests[i].type >= CsvRequest::Type::kBoolean) continue;
-    if (!ParseReal(absl::StrReplaceAll(field, {{",", "."}}))) return false;
+    if (!LooksLikeNumber(field)) return false;
     numbers = true;
   }
   return numbers;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
 #include "client/formats/number.h"
 #include "core/status.h"
 
@@ -18,10 +17,6 @@ bool CouldBeThousands(absl::string_view text) {
   if (!text.empty() && (text[0] == '-' || text[0] == '+')) text.remove_prefix(1);
   return text.size() >= 5 && text.size() <= 7 && text[0] != '0' && IsMark(text[text.size() - 4]) &&
          std::ranges::count_if(text, absl::ascii_isdigit) == std::ssize(text) - 1;
-}
-
-bool IsNumber(absl::string_view text) {
-  return ParseReal(absl::StrReplaceAll(text, {{",", "."}})).has_value();
 }
 
 const char* MarkName(char mark) { return mark == '.' ? "point" : "comma"; }
@@ -41,7 +36,7 @@ absl::StatusOr<absl::string_view> DecimalMark::Normalize(absl::string_view field
     example_line_ = row.line;
   }
   if (*mark != mark_) {
-    if (!IsNumber(field)) return Invalid("is not a number");
+    if (!LooksLikeNumber(field)) return Invalid("is not a number");
     if (dialect_.decimal != 0) {
       return Invalid("has a ", MarkName(*mark), ", but the decimal mark is a ", MarkName(mark_));
     }
@@ -62,7 +57,7 @@ void DecimalMark::TakeHints(const CsvRow& row) {
     const auto mark = std::ranges::find_if(field, IsMark);
     if (mark == field.end()) continue;
     bool& seen = *mark == '.' ? saw_point_ : saw_comma_;
-    seen = seen || (!CouldBeThousands(field) && IsNumber(field));
+    seen = seen || (!CouldBeThousands(field) && LooksLikeNumber(field));
   }
 }
 

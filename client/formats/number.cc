@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -51,6 +52,21 @@ absl::StatusOr<int64_t> ParseInteger(absl::string_view text) {
   if (!std::isfinite(*real) || *real != std::trunc(*real)) return Invalid("is not an integer");
   if (std::abs(*real) >= 0x1p53) return Invalid("is too large to read as an exact integer");
   return static_cast<int64_t>(*real);
+}
+
+absl::StatusOr<double> ToReal(absl::string_view text) {
+  if (const std::optional<double> value = ParseReal(text)) return *value;
+  return Invalid("'", text, "' is not a number");
+}
+
+absl::StatusOr<int64_t> ToInteger(absl::string_view text) {
+  absl::StatusOr<int64_t> value = ParseInteger(text);
+  if (!value.ok()) return Invalid("'", text, "' ", value.status().message());
+  return value;
+}
+
+bool LooksLikeNumber(absl::string_view text) {
+  return ParseReal(absl::StrReplaceAll(text, {{",", "."}})).has_value();
 }
 
 }  // namespace binfleet

@@ -17,6 +17,13 @@ std::optional<double> ParseReal(absl::string_view text);
 // continues a sentence that starts with the text.
 absl::StatusOr<int64_t> ParseInteger(absl::string_view text);
 
+// The same two, with errors that quote the text.
+absl::StatusOr<double> ToReal(absl::string_view text);
+absl::StatusOr<int64_t> ToInteger(absl::string_view text);
+
+// Whether it is a number, be its decimal mark a point or a comma.
+bool LooksLikeNumber(absl::string_view text);
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_CLIENT_FORMATS_NUMBER_H_

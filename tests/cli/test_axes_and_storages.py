@@ -30,6 +30,7 @@ AXES = {
     "intcat": (IntCategory([3, -1, 7], name="x"), "x:intcat:3:-1:7", INTEGERS),
     "growing-intcat": (IntCategory([], name="x", growth=True), "x:intcat", INTEGERS),
     "strcat": (StrCategory(["b", "µµ"], name="x"), "x:strcat:b:µµ", LABELS),
+    "closed-strcat": (StrCategory(["b"], name="x", overflow=False), " x:strcat:b:noflow", LABELS),
     "growing-strcat": (StrCategory([], name="x", growth=True), "x:strcat", LABELS),
 }
 STORAGES = {

@@ -12,6 +12,7 @@ from program import TIMEOUT_SECONDS
 def test_version_and_help(cli):
     assert cli("--version") == f"binfleet {cli.json('status')['version']}\n"
     assert "snapshot" in cli()
+    assert "'shw' is not a command" in cli.error("shw", "book", code=2)
     assert "NAME:BINS:START:STOP" in cli("book", "--help")
 
 

@@ -43,6 +43,7 @@ def test_wrong_selections_name_the_cause(cli, book):
         ("--select pt", "AXIS="),
         ("--select pt=low:9", "'low' is not a number"),
         ("--rebin n=2", "rebinned"),
+        ("--rebin process=2 --project process", "rebinned"),
         ("--select pt=50:20", "no bins"),
         ("--select pt=5 --project pt", "removed"),
     ]:
@@ -55,3 +56,10 @@ def test_a_huge_axis_is_plotted_after_a_rebin_on_the_workers(cli, book):
     cli("fill", book, cli.write("rows.csv", "x\n0.25\n0.25\n0.99\n"))
     assert "--rebin" in cli.error("show", book)
     assert list(cli.read(book, "--rebin", "x=100000000").values()) == [0, 0, 2, 0, 0, 0, 0, 0, 0, 1]
+
+
+def test_booleans_are_selected_as_they_are_written(cli, book):
+    cli("book", book, "h=b:bool")
+    cli("fill", book, stdin=b"b\ntrue\ntrue\nfalse\n")
+    for text, count in ("true", 2), ("False", 1), ("1", 2):
+        assert cli.json("show", book, "--select", f"b={text}")["storage"]["values"] == [count]
