@@ -11,7 +11,7 @@
 #include "client/cli/show_selection.h"
 #include "client/cli/text.h"
 #include "client/formats/file_reader.h"
-#include "client/formats/uhi_writer.h"
+#include "client/formats/json/file_writer.h"
 #include "core/status.h"
 
 namespace binfleet {

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "client/fleet.h"
-#include "client/formats/csv_fill.h"
+#include "client/formats/csv/fill.h"
 #include "client/local_fleet.h"
 
 namespace binfleet {

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "client/formats/number.h"
+#include "client/formats/io/number.h"
 #include "core/status.h"
 
 namespace binfleet {

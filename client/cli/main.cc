@@ -13,7 +13,7 @@
 #include "client/cli/inline_spec.h"
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
-#include "client/formats/placement_name.h"
+#include "client/formats/uhi/placement_name.h"
 #include "core/status.h"
 #include "core/version.h"
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/plot.h"
-#include "client/formats/number.h"
+#include "client/formats/io/number.h"
 #include "core/plan.h"
 #include "core/status.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/fleet.h"
-#include "client/formats/json_writer.h"
+#include "client/formats/io/json_writer.h"
 
 namespace binfleet {
 

@@ -12,7 +12,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "client/formats/json_writer.h"
+#include "client/formats/io/json_writer.h"
 #include "core/label.h"
 #include "core/status.h"
 

@@ -1,33 +1,35 @@
 add_library(binfleet_formats
-  alignment.cc
-  array_reader.cc
-  cell_pile.cc
-  csv_fill.cc
-  csv_header.cc
-  csv_parser.cc
-  csv_plan.cc
-  csv_reader.cc
-  decimal_mark.cc
-  file.cc
   file_reader.cc
   file_writer.cc
-  hdf5.cc
-  hdf5_array.cc
-  hdf5_description.cc
-  hdf5_file_reader.cc
-  hdf5_file_writer.cc
-  json_file_reader.cc
-  json_file_writer.cc
-  json_writer.cc
+  load.cc
   merge.cc
-  number.cc
   restore.cc
   snapshot.cc
-  spool.cc
-  strip.cc
-  uhi_cells.cc
-  uhi_reader.cc
-  uhi_writer.cc)
+  cells/alignment.cc
+  cells/pile.cc
+  cells/sorted_cells.cc
+  cells/strip.cc
+  csv/decimal_mark.cc
+  csv/fill.cc
+  csv/header.cc
+  csv/parser.cc
+  csv/plan.cc
+  csv/reader.cc
+  hdf5/array.cc
+  hdf5/description.cc
+  hdf5/file_reader.cc
+  hdf5/file_writer.cc
+  hdf5/library.cc
+  io/file.cc
+  io/json_writer.cc
+  io/number.cc
+  io/spool.cc
+  json/file_reader.cc
+  json/file_writer.cc
+  uhi/array_reader.cc
+  uhi/fields.cc
+  uhi/reader.cc
+  uhi/writer.cc)
 # Debian's static HDF5 is not position-independent, so the Python module needs the shared one.
 target_link_libraries(binfleet_formats
   PUBLIC binfleet_client binfleet_core nlohmann_json::nlohmann_json

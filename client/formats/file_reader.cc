@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
-#include "client/formats/array_reader.h"
-#include "client/formats/file.h"
+#include "client/formats/hdf5/file_reader.h"
+#include "client/formats/io/file.h"
+#include "client/formats/json/file_reader.h"
+#include "client/formats/uhi/array_reader.h"
 #include "core/status.h"
 
 namespace binfleet {

@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/formats/contents.h"
-#include "client/formats/stored_array.h"
+#include "client/formats/uhi/contents.h"
+#include "client/formats/uhi/stored_array.h"
+#include "client/formats/watcher.h"
 
 namespace binfleet {
 

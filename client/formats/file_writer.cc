@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "client/formats/uhi_cells.h"
+#include "client/formats/hdf5/file_writer.h"
+#include "client/formats/json/file_writer.h"
+#include "client/formats/uhi/fields.h"
 #include "core/batch.h"
 #include "core/reproducible.h"
 #include "core/status.h"
@@ -28,21 +30,6 @@ void RoundOnReading(const Spec& spec, SortedCells& cells) {
 }
 
 }  // namespace
-
-absl::Status SortedCells::ForEach(
-    const std::function<absl::Status(std::span<const uint64_t> bins, std::span<const Word> cell)>&
-        visit) const {
-  const size_t cell_words = CellWords(storage);
-  std::vector<uint64_t> bins(order.extents().size());
-  return read([&](CellKey key, std::span<const Word> words) {
-    for (size_t at = 0; at < words.size(); at += cell_words, ++key) {
-      if (IsEmpty(&words[at], cell_words)) continue;
-      order.FindBins(key, bins);
-      BF_RETURN_IF_ERROR(visit(bins, words.subspan(at, cell_words)));
-    }
-    return absl::OkStatus();
-  });
-}
 
 absl::StatusOr<std::unique_ptr<FileWriter>> FileWriter::Create(const std::string& path) {
   const bool json = absl::EndsWithIgnoreCase(path, ".json");

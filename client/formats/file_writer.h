@@ -2,39 +2,18 @@
 #define BINFLEET_CLIENT_FORMATS_FILE_WRITER_H_
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "client/formats/cell_pile.h"
-#include "client/formats/contents.h"
-#include "client/formats/file.h"
+#include "client/formats/cells/pile.h"
+#include "client/formats/cells/sorted_cells.h"
+#include "client/formats/io/file.h"
+#include "client/formats/uhi/contents.h"
 #include "client/formats/watcher.h"
 
 namespace binfleet {
-
-// Up to this size a histogram is dense in either format, and its cells are in plain C order.
-inline constexpr double kSmallCells = 1 << 20;
-
-// Cells in order, which can be read many times.
-struct SortedCells {
-  // Visits those that are not empty.
-  absl::Status ForEach(const std::function<absl::Status(std::span<const uint64_t> bins,
-                                                        std::span<const Word> cell)>& visit) const;
-
-  Storage storage;
-  CellOrder order;
-  std::function<absl::Status(const KeyedSink&)> read;
-  uint64_t filled = 0;  // No more than these are not empty.
-};
-
-// What a format has to write of one histogram.
-struct HistogramCells {
-  SortedCells uhi;    // With NaN bins folded, and fixed sums rounded.
-  SortedCells exact;  // For the binfleet section, if it NeedsExactCells.
-};
 
 // Writes a snapshot file, of cells that come in any order. A cell that comes again is added up.
 // Memory is bounded, but for labels and the ledger; the rest waits in a scratch file.
@@ -74,12 +53,6 @@ class FileWriter {
   std::vector<HistogramCells> cells_;
   std::vector<Shelves> shelves_;
 };
-
-// The formats behind a FileWriter.
-absl::Status WriteJsonFile(const Contents& contents, std::span<const HistogramCells> cells,
-                           PendingFile& file);
-absl::Status WriteHdf5File(const Contents& contents, std::span<const HistogramCells> cells,
-                           PendingFile& file);
 
 }  // namespace binfleet
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "client/formats/alignment.h"
+#include "client/formats/cells/alignment.h"
 #include "client/formats/file_reader.h"
 #include "client/formats/file_writer.h"
 #include "client/formats/snapshot.h"

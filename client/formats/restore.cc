@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/formats/alignment.h"
-#include "client/formats/content_hash.h"
-#include "client/formats/file.h"
+#include "client/formats/cells/alignment.h"
 #include "client/formats/file_reader.h"
+#include "client/formats/io/content_hash.h"
+#include "client/formats/io/file.h"
+#include "client/formats/io/meter.h"
 #include "client/formats/snapshot.h"
 #include "core/numbering.h"
 #include "core/status.h"

@@ -5,8 +5,6 @@
 #include <functional>
 #include <optional>
 
-#include "absl/status/status.h"
-
 namespace binfleet {
 
 // Follows long work on files. Either member may be unset; both are called on the caller's thread.
@@ -15,29 +13,6 @@ struct Watcher {
   std::function<bool()> interrupted;
   // Told how many bytes of the present pass are done, and of how many, if that is known.
   std::function<void(uint64_t done, std::optional<uint64_t> total)> progress;
-};
-
-// Counts the bytes of one pass for a watcher.
-class Meter {
- public:
-  Meter(const Watcher& watcher, std::optional<uint64_t> total) : watcher_(watcher), total_(total) {}
-
-  absl::Status Advance(uint64_t bytes) {
-    done_ += bytes;
-    if (done_ < next_report_) return absl::OkStatus();
-    next_report_ = done_ + kReportBytes;
-    if (watcher_.progress) watcher_.progress(done_, total_);
-    const bool stop = watcher_.interrupted && watcher_.interrupted();
-    return stop ? absl::CancelledError("interrupted") : absl::OkStatus();
-  }
-
- private:
-  static constexpr uint64_t kReportBytes = uint64_t{1} << 20;
-
-  const Watcher& watcher_;
-  const std::optional<uint64_t> total_;
-  uint64_t done_ = 0;
-  uint64_t next_report_ = 0;
 };
 
 }  // namespace binfleet

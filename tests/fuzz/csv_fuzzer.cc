@@ -2,7 +2,7 @@
 // must give the same columns or the same error.
 #include <array>
 
-#include "client/formats/csv_reader.h"
+#include "client/formats/csv/reader.h"
 #include "core/status.h"
 #include "tests/fuzz/fuzzer.h"
 

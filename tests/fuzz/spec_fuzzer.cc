@@ -3,8 +3,8 @@
 #include <limits>
 #include <memory>
 
-#include "client/formats/uhi_reader.h"
-#include "client/formats/uhi_writer.h"
+#include "client/formats/uhi/reader.h"
+#include "client/formats/uhi/writer.h"
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "nlohmann/json.hpp"

@@ -1,0 +1,114 @@
+#include "client/formats/cells/alignment.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/axis_name.h"
+#include "core/numbering.h"
+#include "core/same_ends.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+// Null if nothing differs that matters.
+const char* FindDifference(const Axis& a, const Axis& b) {
+  if (a.name != b.name) return "name";
+  if (a.kind != b.kind || a.transform != b.transform || a.power != b.power) return "kind";
+  if (a.underflow != b.underflow || a.overflow != b.overflow || a.nanflow != b.nanflow ||
+      a.circular != b.circular) {
+    return "flow bins";
+  }
+  if (a.is_category()) return nullptr;
+  if (a.size() != b.size()) return "number of bins";
+  const bool same = a.kind == AxisKind::kRegular
+                        ? SameEnds(a, b)
+                        : a.edges == b.edges && a.integer_start == b.integer_start;
+  return same ? nullptr : "edges";
+}
+
+bool UniteLabels(Axis& into, const Axis& from) {
+  into.growth = into.growth || from.growth;
+  if (into.labels == from.labels) return true;
+  Numbering<Label> labels(into.labels);
+  for (const Label& label : from.labels) labels.Number(label);
+  if (into.overflow && (labels.size() != into.labels.size() || into.size() != from.size())) {
+    return false;
+  }
+  into.labels = labels.keys();
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
+                                               std::span<const std::string> wanted,
+                                               const std::string& other) {
+  std::map<std::string, size_t> unmatched;
+  for (size_t i = 0; i < wanted.size(); ++i) unmatched[wanted[i]] = i;
+  std::vector<size_t> positions;
+  for (const std::string& name : names) {
+    const auto match = unmatched.extract(name);
+    if (match.empty()) return Invalid("it has histogram '", name, "', which ", other, " lacks");
+    positions.push_back(match.mapped());
+  }
+  if (unmatched.empty()) return positions;
+  return Invalid("it lacks histogram '", unmatched.begin()->first, "', which ", other, " has");
+}
+
+absl::Status Unite(Spec& into, const Spec& from) {
+  if (into.reproducible != from.reproducible) {
+    return Invalid(from.reproducible ? "it is reproducible, and the other is not"
+                                     : "it is not reproducible, and the other is");
+  }
+  if (into.storage != from.storage) {
+    return Invalid("the storage differs: ", StorageName(from.storage), ", not ",
+                   StorageName(into.storage));
+  }
+  if (into.max_weight != from.max_weight) {
+    return Invalid("max_weight differs: ", from.max_weight, ", not ", into.max_weight);
+  }
+  if (into.axes.size() != from.axes.size()) {
+    return Invalid("the number of axes differs: ", from.axes.size(), ", not ", into.axes.size());
+  }
+  for (size_t i = 0; i < into.axes.size(); ++i) {
+    Axis& axis = into.axes[i];
+    const std::string name = AxisName(axis.name, i);
+    if (const char* difference = FindDifference(axis, from.axes[i])) {
+      return Invalid(name, " differs in its ", difference);
+    }
+    if (!UniteLabels(axis, from.axes[i])) {
+      return Invalid(name, " differs in its labels, and its overflow bin may hold the others");
+    }
+  }
+  return absl::OkStatus();
+}
+
+StripSink AlignLabels(const Spec& into, const Spec& from, StripSink sink) {
+  std::vector<std::vector<uint64_t>> moves(from.axes.size());  // Empty where no bin moves.
+  for (size_t i = 0; i < moves.size(); ++i) {
+    const std::vector<Label>& labels = from.axes[i].labels;
+    const std::vector<Label>& all = into.axes[i].labels;
+    if (labels.size() <= all.size() && std::equal(labels.begin(), labels.end(), all.begin())) {
+      continue;
+    }
+    const Numbering<Label> numbers(all);
+    for (const Label& label : labels) moves[i].push_back(*numbers.Find(label));
+    moves[i].push_back(all.size());  // Overflow.
+  }
+  if (std::ranges::all_of(moves, &std::vector<uint64_t>::empty)) return sink;
+  return [moves = std::move(moves), storage = from.storage, sink = std::move(sink),
+          moved = std::vector<uint64_t>(from.axes.size())](const Strip& strip) mutable {
+    const auto move = [&](std::span<const uint64_t> bins, std::span<const Word> words) {
+      for (size_t i = 0; i < bins.size(); ++i) {
+        moved[i] = moves[i].empty() ? bins[i] : moves[i][bins[i]];
+      }
+      return sink({moved, strip.axis, words});
+    };
+    return moves[strip.axis].empty() ? move(strip.bins, strip.words)
+                                     : ForEachCell(strip, storage, move);
+  };
+}
+
+}  // namespace binfleet

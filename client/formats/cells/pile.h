@@ -1,0 +1,76 @@
+#ifndef BINFLEET_CLIENT_FORMATS_CELLS_PILE_H_
+#define BINFLEET_CLIENT_FORMATS_CELLS_PILE_H_
+
+#include <cstdint>
+#include <deque>
+#include <future>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/formats/cells/strip.h"
+#include "client/formats/io/spool.h"
+#include "client/formats/watcher.h"
+
+namespace binfleet {
+
+// Takes cells in any order and any number of times, and gives their sums back in order of key. It
+// is an external merge sort, so its memory is bounded. Each shelf has keys of its own.
+class CellPile {
+ public:
+  // What does not fit in memory goes to a scratch file in `folder`.
+  explicit CellPile(const std::string& folder) : folder_(folder), spool_(folder) {}
+
+  size_t AddShelf(Storage storage);
+  absl::Status Add(size_t shelf, CellKey first, std::span<const Word> words);
+
+  // Adds up what the scratch file holds, if that has doubled since the last time. Called between
+  // inputs, it keeps the file within a few times the size of their sum.
+  absl::Status Compact(const Watcher& watcher);
+
+  // May be repeated. Each cell comes at most once; some may be empty.
+  absl::Status Read(size_t shelf, const KeyedSink& sink, const Watcher& watcher);
+
+ private:
+  struct Piece {
+    CellKey first;
+    uint32_t offset;  // In words.
+    uint32_t words;
+  };
+  struct Heap {
+    std::vector<Piece> pieces;
+    std::vector<Word> words;
+  };
+  // A part of the scratch file: pieces in order of key, each followed by its words.
+  struct SortedRun {
+    uint64_t begin;
+    uint64_t end;
+  };
+  struct Shelf {
+    Storage storage;
+    Heap fresh;
+    Heap spilling;
+    std::vector<SortedRun> runs;
+  };
+  class Cursor;
+
+  absl::Status StartSpill(size_t busy_shelf);
+  absl::Status AwaitSpill();
+  absl::Status Sum(Storage storage, Heap& heap, std::span<const SortedRun> runs,
+                   const KeyedSink& sink, const Watcher& watcher) const;
+  absl::StatusOr<SortedRun> WriteRun(Storage storage, Heap& heap, std::span<const SortedRun> runs,
+                                     Spool& into, const Watcher& watcher) const;
+
+  const std::string folder_;
+  std::deque<Shelf> shelves_;
+  size_t fresh_bytes_ = 0;
+  uint64_t compacted_bytes_ = 0;
+  Spool spool_;
+  // While it runs, it owns the spool and each shelf's `spilling` and `runs`. Last, so that it is
+  // waited for first.
+  std::future<absl::Status> spill_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_CELLS_PILE_H_

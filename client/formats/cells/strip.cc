@@ -1,0 +1,110 @@
+#include "client/formats/cells/strip.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "core/limits.h"
+#include "core/status.h"
+
+namespace binfleet {
+
+absl::Status ForEachCell(
+    const Strip& strip, Storage storage,
+    const std::function<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)>& sink) {
+  const size_t words = CellWords(storage);
+  std::array<uint64_t, kMaxAxes> bins;
+  for (size_t i = 0; i * words < strip.words.size(); ++i) {
+    if (IsEmpty(&strip.words[i * words], words)) continue;
+    std::ranges::copy(strip.bins, bins.begin());
+    if (i > 0) bins[strip.axis] += i;
+    BF_RETURN_IF_ERROR(
+        sink({bins.data(), strip.bins.size()}, strip.words.subspan(i * words, words)));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<uint64_t> ExtentsOf(const Spec& spec) {
+  std::vector<uint64_t> extents(spec.axes.size());
+  std::ranges::transform(spec.axes, extents.begin(), &Axis::extent);
+  return extents;
+}
+
+double CountCells(std::span<const uint64_t> extents) {
+  return std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies<double>());
+}
+
+CellOrder::CellOrder(std::vector<uint64_t> extents, std::span<const size_t> leading)
+    : extents_(std::move(extents)),
+      leading_(leading.size()),
+      axes_(leading.begin(), leading.end()),
+      strides_(extents_.size()) {
+  for (size_t axis = 0; axis < extents_.size(); ++axis) {
+    if (std::ranges::count(leading, axis) == 0) axes_.push_back(axis);
+  }
+  CellKey stride = 1;
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    strides_[*axis] = stride;
+    stride *= extents_[*axis];
+  }
+}
+
+CellKey CellOrder::Key(std::span<const uint64_t> bins) const {
+  CellKey key = 0;
+  for (size_t axis = 0; axis < bins.size(); ++axis) key += strides_[axis] * bins[axis];
+  return key;
+}
+
+void CellOrder::FindBins(CellKey key, std::span<uint64_t> bins) const {
+  for (const size_t axis : axes_) {
+    bins[axis] = static_cast<uint64_t>(key / strides_[axis]);
+    key -= strides_[axis] * bins[axis];
+  }
+}
+
+absl::Status CellOrder::Place(const Strip& strip, Storage storage, const KeyedSink& sink) const {
+  const size_t words = CellWords(storage);
+  CellKey key = Key(strip.bins);
+  if (strip.words.size() == words || strides_[strip.axis] == 1) return sink(key, strip.words);
+  for (size_t at = 0; at < strip.words.size(); at += words, key += strides_[strip.axis]) {
+    if (IsEmpty(&strip.words[at], words)) continue;
+    BF_RETURN_IF_ERROR(sink(key, strip.words.subspan(at, words)));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<uint64_t> CellOrder::BoxShape(uint64_t cells) const {
+  std::vector<uint64_t> shape(extents_.size(), 1);
+  for (size_t i = axes_.size(); i > leading_; --i) {
+    const uint64_t extent = std::max<uint64_t>(extents_[axes_[i - 1]], 1);
+    // Equal parts, so that the last is not mostly padding.
+    const uint64_t parts = (extent + cells - 1) / cells;
+    shape[axes_[i - 1]] = (extent + parts - 1) / parts;
+    if (parts > 1) break;
+    cells /= extent;
+  }
+  return shape;
+}
+
+Box Box::Clipped(std::vector<uint64_t> start, std::vector<uint64_t> shape,
+                 std::span<const uint64_t> extents) {
+  for (size_t i = 0; i < shape.size(); ++i) shape[i] = std::min(shape[i], extents[i] - start[i]);
+  return {std::move(start), std::move(shape)};
+}
+
+uint64_t Box::cells() const {
+  return std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<>());
+}
+
+bool NextBins(std::span<uint64_t> bins, std::span<const uint64_t> steps,
+              std::span<const uint64_t> extents) {
+  for (size_t i = bins.size(); i-- > 0;) {
+    bins[i] += steps[i];
+    if (bins[i] < extents[i]) return true;
+    bins[i] = 0;
+  }
+  return false;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,83 @@
+// How cells pass between files, fleets and memory: by their bins, which all of them agree on.
+#ifndef BINFLEET_CLIENT_FORMATS_CELLS_STRIP_H_
+#define BINFLEET_CLIENT_FORMATS_CELLS_STRIP_H_
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "absl/numeric/int128.h"
+#include "absl/status/status.h"
+#include "core/spec.h"
+
+namespace binfleet {
+
+// Neighbouring cells along one axis. Some may be empty.
+struct Strip {
+  std::span<const uint64_t> bins;  // Of the first cell, with underflow as bin 0.
+  size_t axis = 0;                 // It means nothing if there is one cell.
+  std::span<const Word> words;
+};
+using StripSink = std::function<absl::Status(const Strip&)>;
+
+// Passes on each cell that is not empty as a strip of its own, whose bins the sink may change.
+absl::Status ForEachCell(
+    const Strip& strip, Storage storage,
+    const std::function<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)>& sink);
+
+// Several growing axes can span more cells than 64 bits can number.
+using CellKey = absl::uint128;
+
+// Takes consecutive cells.
+using KeyedSink = std::function<absl::Status(CellKey first, std::span<const Word> words)>;
+
+std::vector<uint64_t> ExtentsOf(const Spec& spec);
+
+// The product, which may be beyond any integer.
+double CountCells(std::span<const uint64_t> extents);
+
+// Numbers the cells of an array in C order, as if its `leading` axes came first. It must have
+// fewer than 2^128 cells.
+class CellOrder {
+ public:
+  explicit CellOrder(std::vector<uint64_t> extents, std::span<const size_t> leading = {});
+
+  const std::vector<uint64_t>& extents() const { return extents_; }
+
+  CellKey Key(std::span<const uint64_t> bins) const;
+  void FindBins(CellKey key, std::span<uint64_t> bins) const;
+
+  // Passes on a strip, whole if its cells are consecutive in this order.
+  absl::Status Place(const Strip& strip, Storage storage, const KeyedSink& sink) const;
+
+  // The shape of boxes of at most `cells` cells that are consecutive in this order, and that are
+  // one bin wide on the leading axes.
+  std::vector<uint64_t> BoxShape(uint64_t cells) const;
+
+ private:
+  std::vector<uint64_t> extents_;
+  size_t leading_;
+  std::vector<size_t> axes_;  // From the slowest to the fastest.
+  std::vector<CellKey> strides_;
+};
+
+// A rectangular part of an array.
+struct Box {
+  // The box that starts there, less what lies outside the array.
+  static Box Clipped(std::vector<uint64_t> start, std::vector<uint64_t> shape,
+                     std::span<const uint64_t> extents);
+
+  uint64_t cells() const;
+
+  std::vector<uint64_t> start;
+  std::vector<uint64_t> shape;
+};
+
+// Steps through an array in C order. Returns false, with `bins` back at zero, after the last step.
+bool NextBins(std::span<uint64_t> bins, std::span<const uint64_t> steps,
+              std::span<const uint64_t> extents);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_CELLS_STRIP_H_

@@ -1,0 +1,37 @@
+#ifndef BINFLEET_CLIENT_FORMATS_CSV_FILL_H_
+#define BINFLEET_CLIENT_FORMATS_CSV_FILL_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "client/book.h"
+#include "client/formats/csv/plan.h"
+#include "client/formats/io/file.h"
+
+namespace binfleet {
+
+struct CsvFillOptions {
+  CsvColumns columns;
+  CsvDialect dialect;
+  // Names the task. Unset, the key is a hash of the content and of `columns`; the file is then read
+  // twice, and a pipe is first copied to the temporary folder.
+  std::optional<std::string> key;
+  // Told how many bytes have been read, and of how many, if that is known.
+  std::function<void(uint64_t done, std::optional<uint64_t> total)> progress;
+};
+
+struct CsvFillResult {
+  TaskKey key;
+  Outcome outcome = Outcome::kDuplicate;
+  uint64_t rows = 0;  // If it was counted.
+};
+
+// Fills a book from one file, as one task, in bounded memory. `name` is for errors.
+absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, File file, const std::string& name,
+                                          const CsvFillOptions& options);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_CSV_FILL_H_

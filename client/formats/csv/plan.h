@@ -1,0 +1,55 @@
+#ifndef BINFLEET_CLIENT_FORMATS_CSV_PLAN_H_
+#define BINFLEET_CLIENT_FORMATS_CSV_PLAN_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/book.h"
+#include "client/formats/csv/reader.h"
+
+namespace binfleet {
+
+// Which histograms a CSV file fills, and from which columns besides those named after their axes.
+struct CsvColumns {
+  std::vector<std::string> histograms;  // None means all.
+  std::optional<std::string> weight;
+  std::optional<std::string> sample;  // For the means among the histograms.
+};
+
+// Connects the histograms of a book with the columns of a file.
+class CsvPlan {
+ public:
+  static absl::StatusOr<CsvPlan> Create(const Book& book, const CsvColumns& columns);
+
+  const std::vector<CsvRequest>& requests() const { return requests_; }
+
+  // Text that is equal for two plans if they make the same fills of a file with this header. It is
+  // empty for every histogram with no weight or sample. Task keys depend on it, so it cannot
+  // change.
+  std::string Fingerprint(const CsvHeader& header) const;
+
+  // Adds the reader's rows to every histogram.
+  absl::Status AddRows(const CsvReader& reader, Task& task) const;
+
+ private:
+  // The numbers are positions in requests_.
+  struct Target {
+    std::string histogram;
+    std::vector<size_t> axes;
+    std::optional<size_t> weight;
+    std::optional<size_t> sample;
+  };
+
+  CsvPlan() = default;
+  absl::Status AddTarget(const Booking& booking, const CsvColumns& columns);
+  size_t Request(CsvRequest request);
+
+  std::vector<CsvRequest> requests_;
+  std::vector<Target> targets_;
+  bool whole_book_ = true;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_CSV_PLAN_H_

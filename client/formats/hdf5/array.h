@@ -1,0 +1,29 @@
+// Datasets of numbers. HDF5 filters chunks on one thread, so those that are shuffled and deflated
+// pass it by, and the codec here does the same on many.
+#ifndef BINFLEET_CLIENT_FORMATS_HDF5_ARRAY_H_
+#define BINFLEET_CLIENT_FORMATS_HDF5_ARRAY_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/formats/hdf5/library.h"
+#include "client/formats/uhi/stored_array.h"
+
+namespace binfleet::h5 {
+
+absl::StatusOr<std::unique_ptr<StoredArray>> OpenArray(hid_t group, const std::string& name);
+
+// With `grows`, H5Dset_extent may lengthen the last dimension.
+absl::StatusOr<Id> CreateArray(hid_t group, const std::string& name, NumberType type,
+                               std::span<const uint64_t> shape,
+                               std::span<const uint64_t> chunk_shape, bool grows);
+
+// A whole chunk as such an array stores it. Thread-safe.
+std::string EncodeChunk(std::span<const Word> numbers);
+absl::Status WriteChunk(hid_t array, std::span<const uint64_t> start, const std::string& encoded);
+
+}  // namespace binfleet::h5
+
+#endif  // BINFLEET_CLIENT_FORMATS_HDF5_ARRAY_H_

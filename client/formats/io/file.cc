@@ -1,0 +1,141 @@
+#include "client/formats/io/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <random>
+
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+constexpr size_t kPieceBytes = size_t{256} << 10;
+
+absl::Status LastError(const std::string& name) { return absl::ErrnoToStatus(errno, name); }
+
+}  // namespace
+
+absl::StatusOr<std::string> TemporaryFolder() {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
+  if (error) return absl::ErrnoToStatus(error.value(), "the temporary folder (TMPDIR)");
+  return folder.string();
+}
+
+absl::StatusOr<File> File::Adopt(int descriptor, const char* mode, const std::string& name) {
+  if (descriptor < 0) return LastError(name);
+  File file;
+  file.stream_.reset(fdopen(descriptor, mode));
+  if (file.stream_ == nullptr) {
+    absl::Status error = LastError(name);
+    close(descriptor);
+    return error;
+  }
+  file.name_ = name;
+  file.origin_ = lseek(descriptor, 0, SEEK_CUR);
+  return file;
+}
+
+absl::StatusOr<File> File::Open(const std::string& path) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return absl::ErrnoToStatus(EISDIR, path);
+  }
+  return Adopt(open(path.c_str(), O_RDONLY | O_CLOEXEC), "r", path);
+}
+
+absl::StatusOr<File> File::StandardInput() {
+  return Adopt(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "r", "stdin");
+}
+
+absl::StatusOr<File> File::Scratch(const std::string& folder) {
+  const std::string name = "a scratch file in " + folder;
+  std::string path = folder + "/.binfleet-XXXXXX";
+  BF_ASSIGN_OR_RETURN(File file, Adopt(mkostemp(path.data(), O_CLOEXEC), "w+", name));
+  if (unlink(path.c_str()) != 0) return LastError(name);
+  return file;
+}
+
+std::optional<uint64_t> File::Size() const {
+  struct stat facts = {};
+  if (fstat(fileno(stream_.get()), &facts) != 0 || !S_ISREG(facts.st_mode)) return std::nullopt;
+  return facts.st_size - origin_;
+}
+
+absl::StatusOr<std::string> File::Read(size_t size) {
+  std::string bytes(size, '\0');
+  bytes.resize(fread(bytes.data(), 1, size, stream_.get()));
+  if (ferror(stream_.get()) != 0) return LastError(name_);
+  return bytes;
+}
+
+absl::Status File::ReadAll(const ByteSink& sink) {
+  while (feof(stream_.get()) == 0) {
+    BF_ASSIGN_OR_RETURN(const std::string piece, Read(kPieceBytes));
+    BF_RETURN_IF_ERROR(sink(piece));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status File::ReadAt(uint64_t offset, std::span<std::byte> bytes) const {
+  const ssize_t count = pread(fileno(stream_.get()), bytes.data(), bytes.size(), origin_ + offset);
+  if (count < 0) return LastError(name_);
+  return count == std::ssize(bytes) ? absl::OkStatus()
+                                    : absl::DataLossError(name_ + " is cut short");
+}
+
+absl::Status File::Write(absl::string_view bytes) {
+  if (fwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) return LastError(name_);
+  return absl::OkStatus();
+}
+
+absl::Status File::Flush() {
+  return fflush(stream_.get()) == 0 ? absl::OkStatus() : LastError(name_);
+}
+
+absl::Status File::Seek(uint64_t offset) {
+  if (fseeko(stream_.get(), origin_ + offset, SEEK_SET) != 0) return LastError(name_);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::string& path) {
+  std::string target = path;
+  mode_t mode = 0666;
+  if (struct stat old = {}; stat(path.c_str(), &old) == 0) {
+    if (!S_ISREG(old.st_mode)) return Invalid(path, " exists, and is not a file");
+    std::error_code error;
+    target = std::filesystem::canonical(path, error);
+    if (error) return absl::ErrnoToStatus(error.value(), path);
+    mode &= old.st_mode | S_IRUSR | S_IWUSR;
+  }
+  // Not mkstemp, whose files only their owner may read.
+  std::string draft = absl::StrCat(target, ".", absl::Hex(std::random_device()()), ".part");
+  const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  BF_ASSIGN_OR_RETURN(File file, File::Adopt(descriptor, "w", path));
+  return std::unique_ptr<PendingFile>(
+      new PendingFile(std::move(file), std::move(draft), std::move(target)));
+}
+
+PendingFile::~PendingFile() {
+  if (!draft_.empty()) unlink(draft_.c_str());
+}
+
+std::string PendingFile::folder() const {
+  return std::filesystem::path(target_).replace_filename(".");
+}
+
+absl::Status PendingFile::Commit() {
+  FILE* stream = file_.stream_.get();
+  if (fflush(stream) != 0 || fsync(fileno(stream)) != 0 ||
+      rename(draft_.c_str(), target_.c_str()) != 0) {
+    return LastError(file_.name_);
+  }
+  draft_.clear();
+  return absl::OkStatus();
+}
+
+}  // namespace binfleet

@@ -1,0 +1,33 @@
+#ifndef BINFLEET_CLIENT_FORMATS_IO_SPOOL_H_
+#define BINFLEET_CLIENT_FORMATS_IO_SPOOL_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "client/formats/io/file.h"
+
+namespace binfleet {
+
+// Bytes that are put aside for later: in memory while they are few, and then in a scratch file.
+class Spool {
+ public:
+  explicit Spool(std::string folder) : folder_(std::move(folder)) {}
+
+  uint64_t size() const { return written_ + tail_.size(); }
+
+  absl::Status Append(std::span<const std::byte> bytes);
+  absl::Status Read(uint64_t offset, std::span<std::byte> bytes) const;
+
+ private:
+  std::string folder_;
+  std::optional<File> file_;
+  uint64_t written_ = 0;
+  std::string tail_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_IO_SPOOL_H_

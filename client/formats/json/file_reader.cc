@@ -1,0 +1,311 @@
+#include "client/formats/json/file_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <istream>
+#include <set>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "client/formats/io/meter.h"
+#include "client/formats/io/spool.h"
+#include "client/formats/uhi/names.h"
+#include "core/limits.h"
+#include "core/status.h"
+#include "nlohmann/json.hpp"
+
+namespace binfleet {
+namespace {
+
+using Json = nlohmann::json;
+using Event = Json::parse_event_t;
+// It holds any int64 and any double, and a storage's type may come after its arrays.
+using Number = long double;
+
+constexpr size_t kTextBytes = size_t{256} << 10;
+
+// Python writes three words that JSON lacks. They pass the parser as strings with this prefix.
+constexpr absl::string_view kWordMark("\0", 1);
+constexpr std::array<std::pair<absl::string_view, double>, 3> kWords = {
+    {{"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}}};
+
+void RestoreWord(Json& value) {
+  if (!value.is_string()) return;
+  const absl::string_view text = value.get_ref<const std::string&>();
+  for (const auto& [word, number] : kWords) {
+    if (!absl::StartsWith(text, kWordMark) || text.substr(1) != word) continue;
+    value = number;
+    return;
+  }
+}
+
+// A file, with those words quoted. It ends early once `status` holds an error.
+class QuotingBuffer : public std::streambuf {
+ public:
+  QuotingBuffer(File& file, const Watcher& watcher, absl::Status& status)
+      : file_(file), meter_(watcher, file.Size()), status_(status) {}
+
+ private:
+  int_type underflow() override {
+    const absl::StatusOr<std::string> piece = file_.Read(kTextBytes);
+    status_.Update(piece.ok() ? meter_.Advance(piece->size()) : piece.status());
+    if (!status_.ok()) return traits_type::eof();
+    text_ += *piece;
+    quoted_.clear();
+    // A word may go on in the next piece.
+    const size_t end = text_.size() - (piece->size() < kTextBytes ? 0 : kWords[2].first.size());
+    size_t at = 0;
+    while (at < end) at += Quote(absl::string_view(text_).substr(at));
+    text_.erase(0, at);
+    setg(quoted_.data(), quoted_.data(), quoted_.data() + quoted_.size());
+    return quoted_.empty() ? traits_type::eof() : traits_type::to_int_type(quoted_[0]);
+  }
+
+  // Returns how many bytes it took.
+  size_t Quote(absl::string_view rest) {
+    for (const auto& [word, number] : kWords) {
+      if (in_string_ || rest[0] != word[0] || !absl::StartsWith(rest, word)) continue;
+      absl::StrAppend(&quoted_, "\"\\u0000", word, "\"");
+      return word.size();
+    }
+    if (rest[0] == '"') in_string_ = !in_string_;
+    quoted_ += rest[0];
+    if (rest[0] != '\\' || rest.size() == 1) return 1;
+    quoted_ += rest[1];
+    return 2;
+  }
+
+  File& file_;
+  Meter meter_;
+  absl::Status& status_;
+  std::string text_;
+  std::string quoted_;
+  bool in_string_ = false;
+};
+
+// Where an array waits in the spool.
+struct Spooled {
+  uint64_t offset = 0;
+  uint64_t count = 0;
+  std::vector<uint64_t> shape;
+};
+
+class SpooledNumbers : public StoredArray {
+ public:
+  SpooledNumbers(const Spool& spool, Spooled array) : spool_(spool), array_(std::move(array)) {}
+
+  const std::vector<uint64_t>& shape() const override { return array_.shape; }
+
+  absl::StatusOr<Decoder> Fetch(const Box& box, NumberType type) override {
+    const auto first = static_cast<uint64_t>(CellOrder(shape()).Key(box.start));
+    return [this, first, type](std::span<Word> words) {
+      std::vector<Number> numbers(words.size());
+      BF_RETURN_IF_ERROR(spool_.Read(array_.offset + first * sizeof(Number),
+                                     std::as_writable_bytes(std::span(numbers))));
+      for (size_t i = 0; i < words.size(); ++i) {
+        const Number x = numbers[i];
+        if (type == NumberType::kFloat64) {
+          words[i] = AsWord(static_cast<double>(x));
+        } else if (x >= -0x1p63L && x < 0x1p63L && x == std::trunc(x)) {
+          words[i] = static_cast<int64_t>(x);
+        } else {
+          return Invalid(static_cast<double>(x), " is not a 64-bit integer");
+        }
+      }
+      return absl::OkStatus();
+    };
+  }
+
+ private:
+  const Spool& spool_;
+  const Spooled array_;
+};
+
+// The exact cells, which lie record by record.
+class SpooledRecords : public StoredArray {
+ public:
+  SpooledRecords(const Spool& spool, const Spooled& words, uint64_t record_words)
+      : spool_(spool), offset_(words.offset), shape_{record_words, words.count / record_words} {}
+
+  const std::vector<uint64_t>& shape() const override { return shape_; }
+
+  absl::StatusOr<Decoder> Fetch(const Box& box, NumberType /*type*/) override {
+    return [this, box](std::span<Word> row) {
+      std::vector<Word> records(row.size() * shape_[0]);
+      BF_RETURN_IF_ERROR(spool_.Read(offset_ + box.start[1] * shape_[0] * sizeof(Word),
+                                     std::as_writable_bytes(std::span(records))));
+      for (size_t i = 0; i < row.size(); ++i) row[i] = records[i * shape_[0] + box.start[0]];
+      return absl::OkStatus();
+    };
+  }
+
+ private:
+  const Spool& spool_;
+  const uint64_t offset_;
+  const std::vector<uint64_t> shape_;
+};
+
+// Watches the parser, and moves the cells to the spool as they pass.
+struct CellFilter {
+  struct Arrays {
+    std::map<std::string, Spooled> storage;
+    std::optional<Spooled> exact;
+  };
+
+  bool Keep(int depth, Event event, Json& value) {
+    if (event == Event::value) RestoreWord(value);
+    if (event == Event::key) return NoteKey(depth, value.get<std::string>());
+    if (event == Event::object_end) path.resize(std::min<size_t>(path.size(), depth));
+    if (event == Event::object_end || array == nullptr) {
+      array = nullptr;
+      return event != Event::value || KeepValue(value);
+    }
+    const size_t level = depth - path.size();
+    if (event == Event::array_end) EndList(level);
+    if (event != Event::array_end && level > 0) ++lengths[level - 1];
+    if (event == Event::array_start) lengths.resize(level + 1);
+    if (event == Event::value) AddNumber(level, value);
+    if (event == Event::object_start) Fail("must hold numbers");
+    return event == Event::array_start || event == Event::object_start;
+  }
+
+  bool NoteKey(size_t depth, const std::string& key) {
+    path.resize(depth);
+    path.back() = key;
+    if (depth == 1 && !seen.insert(key).second) {
+      status.Update(Invalid("two histograms are named '", key, "'"));
+    }
+    if (depth == 1) names.push_back(key);
+    array = nullptr;
+    const bool numbers = key == "index" || key == "values" || key == "variances" ||
+                         key == "counts" || absl::StartsWith(key, "sum_of_weights");
+    if (numbers && (depth == 2 || depth == 3) && path[depth - 2] == "storage") {
+      array = &(Owner(2).storage[key] = {spool->size()});
+      number_level.reset();
+    }
+    return true;
+  }
+
+  bool KeepValue(const Json& value) {
+    const size_t depth = path.size();
+    if (!value.is_string() || (depth != 3 && depth != 4) || path[depth - 3] != "writer_info" ||
+        path[depth - 2] != kBinfleetSection || path.back() != "cells") {
+      return true;
+    }
+    std::string bytes;
+    if (!absl::Base64Unescape(value.get_ref<const std::string&>(), &bytes) ||
+        bytes.size() % sizeof(Word) != 0) {
+      Fail("is damaged");
+    }
+    Owner(3).exact = {spool->size(), bytes.size() / sizeof(Word)};
+    status.Update(spool->Append(std::as_bytes(std::span(bytes))));
+    return false;
+  }
+
+  void EndList(size_t level) {
+    if (level >= kMaxAxes || (number_level && level >= *number_level)) return FailShape();
+    if (array->shape.size() <= level) array->shape.resize(level + 1, UINT64_MAX);
+    const uint64_t length = std::exchange(lengths[level], 0);
+    if (array->shape[level] != UINT64_MAX && array->shape[level] != length) FailShape();
+    array->shape[level] = length;
+  }
+
+  void AddNumber(size_t level, const Json& value) {
+    if (!value.is_number()) return Fail("must hold numbers");
+    if (number_level.value_or(level) != level || array->shape.size() > level) FailShape();
+    number_level = level;
+    std::array<Number, 1> number = {};  // Its padding goes to the spool too.
+    number[0] = value.get<Number>();
+    ++array->count;
+    status.Update(spool->Append(std::as_bytes(std::span(number))));
+  }
+
+  // The histogram whose member the path is, at this depth within it.
+  Arrays& Owner(size_t depth) { return path.size() == depth ? bare : named[path[0]]; }
+
+  void FailShape() { Fail("has lists of differing shapes"); }
+  void Fail(absl::string_view cause) {
+    if (status.ok()) status = Invalid("'", path.back(), "' of '", path[0], "' ", cause);
+  }
+
+  std::shared_ptr<Spool> spool;
+  absl::Status status;
+  std::vector<std::string> path;
+  std::vector<std::string> names;  // In the file's order.
+  std::set<std::string> seen;
+  std::map<std::string, Arrays> named;
+  Arrays bare;
+
+  // The array that is being read, if any.
+  Spooled* array = nullptr;
+  std::vector<uint64_t> lengths;  // Of its open lists.
+  std::optional<size_t> number_level;
+};
+
+absl::StatusOr<StoredEntry> MakeEntry(const std::string& name, const Json& object,
+                                      CellFilter& filter, bool bare) {
+  BF_ASSIGN_OR_RETURN(Description description, ReadDescription(name, object));
+  CellFilter::Arrays found = std::move(bare ? filter.bare : filter.named[name]);
+  for (const auto& item : object["storage"].items()) {
+    if (item.key() == "type" || item.key() == "writer_info") continue;
+    if (!found.storage.contains(item.key())) return Invalid("unknown key '", item.key(), "'");
+  }
+  const Layout& layout = *description.histogram.layout;
+  const uint64_t record_words = layout.axes().size() + layout.cell_words();
+  if (found.exact && found.exact->count % record_words != 0) return Invalid("'cells' is damaged");
+  const auto open = [spool = filter.spool, found, record_words] {
+    StoredArrays arrays;
+    for (const auto& [key, array] : found.storage) {
+      arrays.storage[key] = std::make_unique<SpooledNumbers>(*spool, array);
+    }
+    if (found.exact) {
+      arrays.exact = std::make_unique<SpooledRecords>(*spool, *found.exact, record_words);
+    }
+    return arrays;
+  };
+  return StoredEntry{std::move(description), bare, open};
+}
+
+absl::StatusOr<std::vector<StoredEntry>> Parse(File& file, const std::string& folder,
+                                               const Watcher& watcher) {
+  CellFilter filter = {std::make_shared<Spool>(folder)};
+  QuotingBuffer buffer(file, watcher, filter.status);
+  std::istream stream(&buffer);
+  Json document;
+  try {
+    document = Json::parse(stream, std::bind_front(&CellFilter::Keep, &filter));
+  } catch (const Json::exception& error) {
+    const absl::string_view message = error.what();  // Starts with "[json.exception...] ".
+    const char* cause = file.Size() ? "not HDF5, and not JSON: " : "a pipe must hold JSON: ";
+    filter.status.Update(Invalid(cause, message.substr(message.find(' ') + 1, 300)));
+  }
+  BF_RETURN_IF_ERROR(filter.status);
+  if (!document.is_object()) {
+    return Invalid("expected histograms by name, as in {\"name\": histogram}");
+  }
+  const bool bare = document.contains("uhi_schema") && document["uhi_schema"].is_number();
+  std::vector<StoredEntry> entries;
+  for (const std::string& name : bare ? std::vector<std::string>{kBareName} : filter.names) {
+    absl::StatusOr<StoredEntry> entry =
+        MakeEntry(name, bare ? document : document[name], filter, bare);
+    BF_RETURN_IF_ERROR(Annotate(entry.status(), "histogram '", name, "'"));
+    entries.push_back(*std::move(entry));
+  }
+  return entries;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<StoredEntry>> OpenJsonFile(const std::string& path,
+                                                      const std::string& folder,
+                                                      const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(File file, File::Open(path));
+  absl::StatusOr<std::vector<StoredEntry>> entries = Parse(file, folder, watcher);
+  BF_RETURN_IF_ERROR(Annotate(entries.status(), path));
+  return entries;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,34 @@
+#include <utility>
+
+#include "client/formats/file_reader.h"
+#include "client/formats/io/file.h"
+#include "client/formats/snapshot.h"
+#include "core/status.h"
+
+namespace binfleet {
+
+absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
+    const std::string& path, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
+  BF_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path, folder, watcher));
+  std::vector<std::pair<std::string, Histogram>> loaded;
+  for (const StoredHistogram& stored : file.contents().histograms) {
+    absl::StatusOr<HistogramBuilder> empty = HistogramBuilder::Create(stored.layout);
+    BF_RETURN_IF_ERROR(file.Blame(empty.status(), loaded.size()));
+    Histogram histogram = std::move(*empty).Finish();
+    const Storage storage = histogram.spec.storage;
+    const CellOrder order(ExtentsOf(histogram.spec));
+    const KeyedSink add = [&](CellKey first, std::span<const Word> words) {
+      const size_t at = static_cast<size_t>(first) * CellWords(storage);
+      AddCells(storage, std::span(histogram.words).subspan(at), words);
+      return absl::OkStatus();
+    };
+    BF_RETURN_IF_ERROR(file.ReadCells(
+        loaded.size(), [&](const Strip& strip) { return order.Place(strip, storage, add); },
+        watcher));
+    loaded.emplace_back(stored.name, std::move(histogram));
+  }
+  return loaded;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,244 @@
+#include "client/formats/uhi/array_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "client/formats/cells/chunk_threads.h"
+#include "client/formats/io/meter.h"
+#include "client/formats/uhi/fields.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+// A longer gap of empty cells ends a strip.
+constexpr size_t kMaxGapCells = 8;
+// Bounds the bookkeeping where a file's chunks are tiny.
+constexpr size_t kMaxRoundChunks = 4096;
+
+absl::Status Decode(const StoredArray::Decoder& decoder, std::span<Word> numbers) {
+  if (decoder) return decoder(numbers);
+  std::ranges::fill(numbers, 0);
+  return absl::OkStatus();
+}
+
+absl::Status ReadBox(StoredArray& array, const Box& box, NumberType type, std::span<Word> numbers) {
+  BF_ASSIGN_OR_RETURN(const StoredArray::Decoder decoder, array.Fetch(box, type));
+  return Decode(decoder, numbers);
+}
+
+absl::Status WrongShape(absl::string_view key, const StoredArray& array,
+                        std::span<const uint64_t> wanted) {
+  return Invalid("'", key, "' has the shape (", absl::StrJoin(array.shape(), ", "),
+                 "), and needs (", absl::StrJoin(wanted, ", "), ")");
+}
+
+absl::Status CheckShape(absl::string_view key, const StoredArray& array,
+                        const std::vector<uint64_t>& wanted) {
+  // JSON cannot show the shape of an empty array, and no axes may be written as one cell.
+  const bool both_empty = CountCells(array.shape()) == 0 && CountCells(wanted) == 0;
+  const bool one_cell = wanted.empty() && array.shape() == std::vector<uint64_t>{1};
+  if (array.shape() == wanted || both_empty || one_cell) return absl::OkStatus();
+  return WrongShape(key, array, wanted);
+}
+
+// Reads the fields of a storage, or the words of exact cells.
+class ArrayReader {
+ public:
+  ArrayReader(const Spec& spec, const StripSink& sink, const Watcher& watcher)
+      : storage_(spec.storage),
+        cell_words_(CellWords(storage_)),
+        extents_(ExtentsOf(spec)),
+        sink_(sink),
+        watcher_(watcher) {}
+
+  absl::Status ReadStorage(const StoredArrays& arrays) {
+    for (const Field& field : FieldsOf(storage_)) {
+      const auto found = arrays.storage.find(field.key);
+      if (found == arrays.storage.end()) return Invalid("'", field.key, "' is missing");
+      fields_.push_back(found->second.get());
+    }
+    const auto index = arrays.storage.find("index");
+    const bool sparse = index != arrays.storage.end();
+    if (arrays.storage.size() > fields_.size() + (sparse ? 1 : 0)) {
+      return Invalid("the storage has an array that does not belong to its type");
+    }
+    const uint64_t listed = fields_[0]->shape().empty() ? 0 : fields_[0]->shape()[0];
+    for (size_t i = 0; i < fields_.size(); ++i) {
+      BF_RETURN_IF_ERROR(CheckShape(FieldsOf(storage_)[i].key, *fields_[i],
+                                    sparse ? std::vector{listed} : extents_));
+    }
+    if (!sparse) return ReadDense();
+    BF_RETURN_IF_ERROR(CheckShape("index", *index->second, {extents_.size(), listed}));
+    std::vector<Word> numbers;
+    return ReadListed(*index->second, listed, [&](Run run, std::span<Word> cells) {
+      numbers.resize(fields_.size() * run.count);
+      for (size_t i = 0; i < fields_.size(); ++i) {
+        BF_RETURN_IF_ERROR(ReadBox(*fields_[i], {{run.first}, {run.count}}, TypeOf(storage_),
+                                   {&numbers[i * run.count], run.count}));
+      }
+      AssembleCells(storage_, numbers, cells);
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status ReadExact(StoredArray& table) {
+    const uint64_t listed = table.shape().empty() ? 0 : table.shape().back();
+    BF_RETURN_IF_ERROR(CheckShape("cells", table, {extents_.size() + cell_words_, listed}));
+    std::vector<Word> row;
+    return ReadListed(table, listed, [&](Run run, std::span<Word> cells) {
+      row.resize(run.count);
+      for (size_t word = 0; word < cell_words_; ++word) {
+        const Box box = {{extents_.size() + word, run.first}, {1, run.count}};
+        BF_RETURN_IF_ERROR(ReadBox(table, box, NumberType::kInt64, row));
+        for (size_t i = 0; i < run.count; ++i) cells[i * cell_words_ + word] = row[i];
+      }
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  struct Chunk {
+    Box box;
+    std::vector<StoredArray::Decoder> decoders;
+    size_t offset;  // Of its cells among those of the round.
+  };
+
+  absl::Status ReadListed(StoredArray& index, uint64_t listed,
+                          absl::FunctionRef<absl::Status(Run, std::span<Word>)> read_cells) {
+    Meter meter(watcher_, listed * cell_words_ * sizeof(Word));
+    std::vector<uint64_t> bins(extents_.size());
+    std::vector<Word> rows;
+    std::vector<Word> cells;
+    for (uint64_t first = 0; first < listed; first += kChunkCells) {
+      const uint64_t count = std::min(kChunkCells, listed - first);
+      rows.resize(bins.size() * count);
+      cells.resize(cell_words_ * count);
+      for (size_t axis = 0; axis < bins.size(); ++axis) {
+        BF_RETURN_IF_ERROR(ReadBox(index, {{axis, first}, {1, count}}, NumberType::kInt64,
+                                   {&rows[axis * count], count}));
+      }
+      BF_RETURN_IF_ERROR(read_cells({first, count}, cells));
+      for (size_t i = 0; i < count; ++i) {
+        for (size_t axis = 0; axis < bins.size(); ++axis) {
+          bins[axis] = rows[axis * count + i];
+          if (bins[axis] < extents_[axis]) continue;
+          return Invalid("the index lists bin ", BitCast<int64_t>(bins[axis]), " of axis ", axis,
+                         ", which has ", extents_[axis]);
+        }
+        BF_RETURN_IF_ERROR(sink_({bins, 0, {&cells[i * cell_words_], cell_words_}}));
+      }
+      BF_RETURN_IF_ERROR(meter.Advance(cells.size() * sizeof(Word)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadDense() {
+    const std::vector<uint64_t>& extents = fields_[0]->shape();  // No axes may be one cell.
+    const double cells = CountCells(extents);
+    if (cells == 0) return absl::OkStatus();
+    std::vector<uint64_t> shape = fields_[0]->ChunkShape();
+    if (shape.empty() || CountCells(shape) > kRoundWords) {
+      shape = CellOrder(extents).BoxShape(kChunkCells);
+    }
+    Meter meter(watcher_, static_cast<uint64_t>(cells) * cell_words_ * sizeof(Word));
+    std::vector<uint64_t> start(extents.size());
+    std::vector<Chunk> round;
+    size_t words = 0;
+    for (bool more = true; more;) {
+      Chunk chunk = {Box::Clipped(start, shape, extents), {}, words};
+      for (StoredArray* field : fields_) {
+        BF_ASSIGN_OR_RETURN(chunk.decoders.emplace_back(),
+                            field->Fetch(chunk.box, TypeOf(storage_)));
+      }
+      BF_RETURN_IF_ERROR(meter.Advance(chunk.box.cells() * cell_words_ * sizeof(Word)));
+      if (std::ranges::any_of(chunk.decoders, [](const auto& one) { return one != nullptr; })) {
+        words += chunk.box.cells() * cell_words_;
+        round.push_back(std::move(chunk));
+      }
+      more = NextBins(start, shape, extents);
+      if (more && words < kRoundWords && round.size() < kMaxRoundChunks) continue;
+      BF_RETURN_IF_ERROR(PassOn(std::exchange(round, {}), std::exchange(words, 0)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status PassOn(const std::vector<Chunk>& round, size_t words) {
+    cells_.resize(words);
+    numbers_.resize(words);
+    BF_RETURN_IF_ERROR(threads_.ForEach(round.size(), [&](size_t i) {
+      const size_t count = round[i].box.cells();
+      const std::span<Word> numbers(&numbers_[round[i].offset], count * fields_.size());
+      for (size_t field = 0; field < fields_.size(); ++field) {
+        BF_RETURN_IF_ERROR(Decode(round[i].decoders[field], numbers.subspan(field * count, count)));
+      }
+      AssembleCells(storage_, numbers, {&cells_[round[i].offset], count * cell_words_});
+      return absl::OkStatus();
+    }));
+    for (const Chunk& chunk : round) {
+      BF_RETURN_IF_ERROR(PassOnBox(chunk.box, &cells_[chunk.offset]));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status PassOnBox(const Box& box, const Word* cells) const {
+    if (extents_.empty()) return sink_({{}, 0, {cells, cell_words_}});
+    size_t axis = extents_.size() - 1;
+    while (axis > 0 && box.shape[axis] == 1) --axis;
+    const size_t length = box.shape[axis];
+    std::vector<uint64_t> steps(extents_.size(), 1);
+    steps[axis] = length;
+    std::vector<uint64_t> inside(extents_.size());
+    std::vector<uint64_t> bins(extents_.size());
+    do {
+      std::ranges::transform(box.start, inside, bins.begin(), std::plus<>());
+      for (size_t next = 0; next < length;) {
+        const size_t first = next;
+        size_t end = first;  // After the last filled cell.
+        for (; next < length && next - end <= (end == first ? 0 : kMaxGapCells); ++next) {
+          if (!IsEmpty(cells + next * cell_words_, cell_words_)) end = next + 1;
+        }
+        if (end == first) continue;
+        bins[axis] = box.start[axis] + first;
+        BF_RETURN_IF_ERROR(
+            sink_({bins, axis, {cells + first * cell_words_, (end - first) * cell_words_}}));
+      }
+      cells += length * cell_words_;
+    } while (NextBins(inside, steps, box.shape));
+    return absl::OkStatus();
+  }
+
+  const Storage storage_;
+  const size_t cell_words_;
+  const std::vector<uint64_t> extents_;
+  const StripSink& sink_;
+  const Watcher& watcher_;
+  std::vector<StoredArray*> fields_;
+  std::vector<Word> numbers_;
+  std::vector<Word> cells_;
+  ChunkThreads threads_;
+};
+
+}  // namespace
+
+absl::Status ReadArrays(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+                        const Watcher& watcher) {
+  if (arrays.exact != nullptr) {
+    BF_RETURN_IF_ERROR(ArrayReader(spec, sink, watcher).ReadExact(*arrays.exact));
+    if (LosesState(spec.storage)) return absl::OkStatus();
+  }
+  if (arrays.storage.empty()) return absl::OkStatus();
+  if (IsFixed(spec.storage)) {
+    return Invalid("it is reproducible, but its exact 'cells' are missing");
+  }
+  const StripSink unless_exact = [&](const Strip& strip) {
+    return ForEachCell(strip, spec.storage, [&](auto bins, auto cell) {
+      return IsFolded(spec, bins) ? absl::OkStatus() : sink({bins, 0, cell});
+    });
+  };
+  return ArrayReader(WithoutNanBins(spec), arrays.exact != nullptr ? unless_exact : sink, watcher)
+      .ReadStorage(arrays);
+}
+
+}  // namespace binfleet

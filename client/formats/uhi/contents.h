@@ -1,0 +1,43 @@
+// What a file says about its histograms, whatever its format.
+#ifndef BINFLEET_CLIENT_FORMATS_UHI_CONTENTS_H_
+#define BINFLEET_CLIENT_FORMATS_UHI_CONTENTS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/layout.h"
+#include "core/task_key.h"
+
+namespace binfleet {
+
+struct StoredHistogram {
+  const Spec& spec() const { return layout->spec(); }
+
+  std::string name;
+  std::shared_ptr<const Layout> layout;  // Growing axes list all their labels.
+  Placement placement = Placement::kAuto;
+  // For each axis: if it grows, the labels that it was booked with.
+  std::vector<std::vector<Label>> booked_labels;
+};
+
+// The names of bookings, or of stored histograms.
+template <typename Named>
+std::vector<std::string> NamesOf(const std::vector<Named>& histograms) {
+  std::vector<std::string> names;
+  names.reserve(histograms.size());
+  for (const Named& histogram : histograms) names.push_back(histogram.name);
+  return names;
+}
+
+struct Contents {
+  std::string book;  // Empty for plain UHI.
+  std::vector<StoredHistogram> histograms;
+  std::vector<TaskKey> ledger;
+  bool bare = false;  // The file is one histogram, and gives it no name.
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_UHI_CONTENTS_H_

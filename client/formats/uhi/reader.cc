@@ -1,0 +1,327 @@
+#include "client/formats/uhi/reader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "client/formats/uhi/names.h"
+#include "client/formats/uhi/placement_name.h"
+#include "core/ledger.h"
+#include "core/status.h"
+#include "nlohmann/json.hpp"
+
+namespace binfleet {
+namespace {
+
+using Json = nlohmann::json;
+
+// These return null, or what the value should have been.
+const char* Convert(const Json& value, bool& out) {
+  if (!value.is_boolean()) return "true or false";
+  value.get_to(out);
+  return nullptr;
+}
+
+const char* Convert(const Json& value, double& out) {
+  if (!value.is_number()) return "a number";
+  value.get_to(out);
+  return nullptr;
+}
+
+const char* Convert(const Json& value, int64_t& out) {
+  const double number = value.is_number() ? value.get<double>() : NAN;
+  const bool whole = value.is_number_unsigned() ? value.get<uint64_t>() <= INT64_MAX
+                     : value.is_number_float()
+                         ? std::abs(number) < 0x1p53 && number == std::trunc(number)
+                         : value.is_number();
+  if (!whole) return "a 64-bit integer";
+  value.get_to(out);
+  return nullptr;
+}
+
+const char* Convert(const Json& value, std::string& out) {
+  if (!value.is_string()) return "a string";
+  value.get_to(out);
+  return nullptr;
+}
+
+// Takes values from a JSON object. It keeps the first error, so that a caller checks once.
+class Fields {
+ public:
+  Fields(const Json& object, absl::Status& status) : object_(object), status_(status) {
+    if (!object.is_object()) Fail("expected an object, not ", object.type_name());
+  }
+
+  template <typename... Parts>
+  void Fail(const Parts&... parts) {
+    status_.Update(Invalid(parts...));
+  }
+
+  bool Has(const char* key) const { return object_.contains(key); }
+
+  template <typename T>
+  T Get(const char* key) {
+    T result = {};
+    if (const char* wanted = Convert(At(key), result)) Fail("'", key, "' must be ", wanted);
+    return result;
+  }
+
+  template <typename T>
+  T GetOptional(const char* key) {
+    return Has(key) ? Get<T>(key) : T{};
+  }
+
+  const Json& Array(const char* key) {
+    static const Json empty = Json::array();
+    if (At(key).is_array()) return At(key);
+    Fail("'", key, "' must be a list");
+    return empty;
+  }
+
+  template <typename T>
+  std::vector<T> List(const char* key) {
+    std::vector<T> list;
+    for (const Json& item : Array(key)) {
+      if (const char* wanted = Convert(item, list.emplace_back())) {
+        Fail("each of '", key, "' must be ", wanted);
+      }
+    }
+    return list;
+  }
+
+  // An object that is missing reads as an empty one.
+  Fields Object(const char* key) {
+    static const Json empty = Json::object();
+    return {Has(key) ? At(key) : empty, status_};
+  }
+
+  Metadata GetMetadata() {
+    Metadata metadata;
+    for (const auto& item : Object("metadata").object_.items()) {
+      const Json& value = item.value();
+      int64_t integer = 0;
+      if (value.is_boolean()) {
+        metadata[item.key()] = value.get<bool>();
+      } else if (value.is_string()) {
+        metadata[item.key()] = value.get<std::string>();
+      } else if (value.is_number_integer() && Convert(value, integer) == nullptr) {
+        metadata[item.key()] = integer;
+      } else if (value.is_number()) {
+        metadata[item.key()] = value.get<double>();
+      } else {
+        Fail("metadata '", item.key(), "' must be a string, a number, true or false");
+      }
+    }
+    return metadata;
+  }
+
+  // UHI allows no other keys, and a misspelt one should not go unnoticed.
+  void RefuseOtherKeys() {
+    if (!status_.ok()) return;
+    for (const auto& item : object_.items()) {
+      if (!taken_.contains(item.key())) Fail("unknown key '", item.key(), "'");
+    }
+  }
+
+ private:
+  const Json& At(const char* key) {
+    static const Json missing;
+    taken_.insert(key);
+    if (Has(key)) return object_.at(key);
+    Fail("'", key, "' is missing");
+    return missing;
+  }
+
+  const Json& object_;
+  absl::Status& status_;
+  std::set<std::string> taken_;
+};
+
+Axis ReadRegular(Fields& uhi, Fields& boost) {
+  const auto bins = uhi.Get<int64_t>("bins");
+  if (boost.GetOptional<std::string>("orig_type") != "Integer") {
+    return Axis::Regular("", bins, uhi.Get<double>("lower"), uhi.Get<double>("upper"));
+  }
+  Axis axis = Axis::Integer("", uhi.Get<int64_t>("lower"), uhi.Get<int64_t>("upper"));
+  int64_t span = 0;
+  if (__builtin_sub_overflow(axis.integer_stop, axis.integer_start, &span) || span != bins) {
+    uhi.Fail("an integer axis has 'upper' minus 'lower' bins, not ", bins);
+  }
+  return axis;
+}
+
+Axis ReadVariable(Fields& uhi, Fields& boost) {
+  Axis axis = Axis::Variable("", uhi.List<double>("edges"));
+  const auto name = boost.GetOptional<std::string>("transform");
+  const auto found = std::find(kUhiTransforms.begin() + 1, kUhiTransforms.end(), name);
+  if (found == kUhiTransforms.end()) return axis;
+  axis = Axis::Regular("", boost.Get<int64_t>("bins"), boost.Get<double>("lower"),
+                       boost.Get<double>("upper"));
+  axis.transform = static_cast<Transform>(found - kUhiTransforms.begin());
+  if (axis.transform == Transform::kPow) axis.power = boost.Get<double>("power");
+  return axis;
+}
+
+std::vector<Word> ReadWords(Fields& own, const char* key, size_t record_words) {
+  std::string bytes;
+  if (!absl::Base64Unescape(own.GetOptional<std::string>(key), &bytes) ||
+      bytes.size() % (record_words * sizeof(Word)) != 0) {
+    own.Fail("'", key, "' is damaged");
+    return {};
+  }
+  std::vector<Word> words(bytes.size() / sizeof(Word));
+  std::ranges::copy(bytes, reinterpret_cast<char*>(words.data()));
+  return words;
+}
+
+std::vector<Label> ReadBookedLabels(Fields& own, const std::vector<Label>& labels) {
+  const auto count = own.GetOptional<int64_t>("booked_labels");
+  if (count < 0 || count > std::ssize(labels)) {
+    own.Fail("'booked_labels' is ", count, ", of ", labels.size(), " labels");
+    return {};
+  }
+  std::vector<Label> booked(labels.begin(), labels.begin() + count);
+  for (const Word bin : ReadWords(own, "booked_bins", 1)) {
+    if (bin >= labels.size()) {
+      own.Fail("'booked_bins' lists bin ", bin, ", of ", labels.size(), " labels");
+      return {};
+    }
+    booked.push_back(labels[bin]);
+  }
+  return booked;
+}
+
+std::vector<Step> ReadThresholds(Fields& own) {
+  const std::vector<Word> words = ReadWords(own, "thresholds", 2);
+  std::vector<Step> steps;
+  for (size_t at = 0; at < words.size(); at += 2) {
+    steps.push_back({OrderedKey(AsDouble(words[at])), BitCast<int64_t>(words[at + 1])});
+  }
+  return steps;
+}
+
+absl::StatusOr<Axis> ReadAxis(const Json& object, std::vector<Label>& booked_labels) {
+  absl::Status status;
+  Fields uhi(object, status);
+  Fields boost = uhi.Object("writer_info").Object(kBoostSection);
+  const auto type = uhi.Get<std::string>("type");
+  Axis axis = Axis::Boolean("");
+  if (type == "regular" || type == "variable") {
+    axis = type == "regular" ? ReadRegular(uhi, boost) : ReadVariable(uhi, boost);
+    axis.underflow = uhi.Get<bool>("underflow");
+    axis.overflow = uhi.Get<bool>("overflow");
+    axis.circular = uhi.Get<bool>("circular");
+  } else if (type == "category_int" || type == "category_str") {
+    axis = type == "category_int" ? Axis::IntCategory("", uhi.List<int64_t>("categories"))
+                                  : Axis::StrCategory("", uhi.List<std::string>("categories"));
+    axis.overflow = uhi.Get<bool>("flow");
+  } else if (type != "boolean") {
+    uhi.Fail("unknown type '", type,
+             "'; the types are regular, variable, category_int, category_str and boolean");
+  }
+  axis.growth = boost.GetOptional<bool>("growth");
+  Fields own = uhi.Object("writer_info").Object(kBinfleetSection);
+  axis.nanflow = own.GetOptional<bool>("nanflow");
+  axis.thresholds = ReadThresholds(own);
+  booked_labels = ReadBookedLabels(own, axis.labels);
+  axis.name = uhi.Object("metadata").GetOptional<std::string>("name");
+  axis.label = uhi.Object("metadata").GetOptional<std::string>("label");
+  axis.metadata = uhi.GetMetadata();
+  axis.metadata.erase("name");
+  axis.metadata.erase("label");
+  uhi.RefuseOtherKeys();
+  BF_RETURN_IF_ERROR(status);
+  return axis;
+}
+
+absl::StatusOr<Spec> ReadSpec(const Json& object, std::vector<std::vector<Label>>& booked_labels) {
+  absl::Status status;
+  Fields uhi(object, status);
+  const auto schema = uhi.Get<int64_t>("uhi_schema");
+  if (schema != kUhiSchema) uhi.Fail("'uhi_schema' is ", schema, ", and only 1 is known");
+  Spec spec = {.metadata = uhi.GetMetadata()};
+  for (const Json& entry : uhi.Array("axes")) {
+    absl::StatusOr<Axis> axis = ReadAxis(entry, booked_labels.emplace_back());
+    BF_RETURN_IF_ERROR(Annotate(axis.status(), "axis ", spec.axes.size()));
+    spec.axes.push_back(*std::move(axis));
+  }
+  if (!uhi.Has("storage")) uhi.Fail("'storage' is missing");
+  const auto type = uhi.Object("storage").Get<std::string>("type");
+  const auto found = std::find(kUhiStorages.begin(), kUhiStorages.end(), type);
+  if (found == kUhiStorages.end()) {
+    uhi.Fail("unknown storage '", type,
+             "'; the storages are int, double, weighted, mean and weighted_mean");
+  }
+  spec.storage = static_cast<Storage>(found - kUhiStorages.begin());
+  Fields own = uhi.Object("writer_info").Object(kBinfleetSection);
+  spec.reproducible = own.GetOptional<bool>("reproducible");
+  spec.max_weight = own.GetOptional<double>("max_weight");
+  uhi.RefuseOtherKeys();
+  BF_RETURN_IF_ERROR(status);
+  return spec;
+}
+
+absl::StatusOr<std::vector<TaskKey>> ReadLedger(const std::string& text) {
+  std::vector<TaskKey> keys;
+  absl::Status status;
+  // Each entry is dropped once it is read, since a document takes many times the memory of its
+  // text.
+  const auto take = [&](int depth, Json::parse_event_t event, const Json& entry) {
+    if (depth != 1 || event != Json::parse_event_t::object_end) return true;
+    Fields fields(entry, status);
+    keys.push_back({fields.Get<std::string>("name")});
+    if (!fields.Has("start")) return false;
+    if (!entry["start"].is_number_unsigned() || !entry.value("stop", Json()).is_number_unsigned()) {
+      fields.Fail("'start' and 'stop' must be entry numbers");
+    } else {
+      keys.back().range = {entry["start"].get<uint64_t>(), entry["stop"].get<uint64_t>()};
+    }
+    return false;
+  };
+  const Json rest = Json::parse(text, take, /*allow_exceptions=*/false);
+  if (!rest.is_array() || !rest.empty()) return Invalid("it is not a list of tasks");
+  BF_RETURN_IF_ERROR(status);
+  BF_RETURN_IF_ERROR(Ledger().CheckAllNew(keys));
+  return keys;
+}
+
+Placement ReadPlacement(Fields& own) {
+  const auto name = own.Get<std::string>("placement");
+  for (const Placement one : {Placement::kAuto, Placement::kSharded, Placement::kReplicated}) {
+    if (name == PlacementName(one)) return one;
+  }
+  own.Fail("unknown placement '", name, "'");
+  return Placement::kAuto;
+}
+
+}  // namespace
+
+absl::StatusOr<Description> ReadDescription(const std::string& name, const Json& object) {
+  Description found = {{name}};
+  absl::Status status;
+  Fields own = Fields(object, status).Object("writer_info").Object(kBinfleetSection);
+  if (own.Has("snapshot_version")) {
+    const auto version = own.Get<int64_t>("snapshot_version");
+    if (version != kSnapshotVersion) {
+      own.Fail("'snapshot_version' is ", version, ", and this binfleet reads ", kSnapshotVersion);
+    }
+    found.histogram.placement = ReadPlacement(own);
+    found.position = own.Get<int64_t>("position");
+    found.histograms = own.Get<int64_t>("histograms");
+    found.book = own.Get<std::string>("book");
+  }
+  BF_RETURN_IF_ERROR(status);
+  if (found.position == 0) {
+    absl::StatusOr<std::vector<TaskKey>> ledger = ReadLedger(own.Get<std::string>("ledger"));
+    BF_RETURN_IF_ERROR(status);
+    BF_RETURN_IF_ERROR(Annotate(ledger.status(), "the ledger"));
+    found.ledger = *std::move(ledger);
+  }
+  BF_ASSIGN_OR_RETURN(Spec spec, ReadSpec(object, found.histogram.booked_labels));
+  BF_ASSIGN_OR_RETURN(found.histogram.layout, Layout::Create(std::move(spec)));
+  return found;
+}
+
+}  // namespace binfleet
