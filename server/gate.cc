@@ -34,13 +34,6 @@ absl::Status CheckPair(const grpc::SslServerCredentialsOptions::PemKeyCertPair& 
 
 }  // namespace
 
-absl::StatusOr<StreamLimit::Place> StreamLimit::Take() {
-  const int before = open_++;
-  Place place(this);
-  if (before < limit_) return place;
-  return absl::UnavailableError(absl::StrCat(limit_, " calls are open, which is ", name_));
-}
-
 absl::Status CheckExposure(const ServingOptions& options, const std::string& listen) {
   BF_ASSIGN_OR_RETURN(const HostPort address, HostPort::Parse(listen));
   if (!options.credentials.empty() || address.loopback()) return absl::OkStatus();

@@ -2,7 +2,6 @@
 #ifndef BINFLEET_SERVER_GATE_H_
 #define BINFLEET_SERVER_GATE_H_
 
-#include <atomic>
 #include <memory>
 #include <string>
 
@@ -11,28 +10,10 @@
 #include "proto/credentials.h"
 #include "server/keyring.h"
 #include "server/serving_options.h"
+#include "server/stream_limit.h"
 #include "server/watchdog.h"
 
 namespace binfleet {
-
-// Counts the open calls of one kind. Thread-safe.
-class StreamLimit {
- public:
-  struct Return {
-    void operator()(StreamLimit* limit) const { --limit->open_; }
-  };
-  using Place = std::unique_ptr<StreamLimit, Return>;
-
-  // `name` says in a refusal which limit it is.
-  StreamLimit(int limit, std::string name) : limit_(limit), name_(std::move(name)) {}
-
-  absl::StatusOr<Place> Take();
-
- private:
-  const int limit_;
-  const std::string name_;
-  std::atomic<int> open_ = 0;
-};
 
 // Refuses to listen beyond loopback with neither credentials nor `insecure`.
 absl::Status CheckExposure(const ServingOptions& options, const std::string& listen);

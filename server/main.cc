@@ -18,6 +18,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
+#include "core/version.h"
 #include "server/logging.h"
 #include "server/run_coordinator.h"
 #include "server/worker/run_worker.h"

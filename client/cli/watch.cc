@@ -20,7 +20,7 @@ namespace {
 
 constexpr absl::Duration kAnswerLimit = absl::Seconds(5);
 
-// A second, between two looks at the fleet.
+// Per second, between two looks at the fleet.
 struct Rates {
   double tasks;
   double rows;
@@ -99,7 +99,7 @@ absl::Status RunWatch(const std::string& address, const Credentials& credentials
     look.time = absl::Now();
     look.status = fleet.GetStatus();
     if (StopRequested()) return absl::OkStatus();
-    const absl::Status trouble = look.status.status();
+    const absl::Status& trouble = look.status.status();
     if (absl::IsUnauthenticated(trouble) || absl::IsPermissionDenied(trouble)) return trouble;
     if (absl::IsCancelled(trouble)) {
       look.status = absl::UnavailableError("the fleet at " + address + " does not answer");

@@ -1,8 +1,10 @@
 #include "server/coordinator/coordinator.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/status.h"
+#include "core/version.h"
 #include "server/coordinator/archive/names.h"
 
 namespace binfleet {

@@ -15,7 +15,8 @@ class Listener {
   // A name stands for the first of its addresses that can be bound.
   static absl::StatusOr<Listener> Open(const std::string& address);
 
-  Listener(Listener&& other) noexcept : socket_(other.Release()), address_(other.address_) {}
+  Listener(Listener&& other) noexcept
+      : socket_(other.Release()), address_(std::move(other.address_)) {}
   Listener& operator=(Listener&&) = delete;
   ~Listener();
 

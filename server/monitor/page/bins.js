@@ -7,7 +7,8 @@ const FLOW_WIDTH = 30;
 const FLOW_GAP = 8;
 
 // `value` is null for a mean of nothing, and `error` where it is not known.
-const bin = ([value, error], name) => ({ name, error, value: value === null ? null : Number(value) });
+const bin = ([value, error], name) =>
+  ({ name, error, value: value === null ? null : Number(value) });
 
 // Null for an axis with edges.
 export function labelsOf(plot) {
@@ -43,7 +44,9 @@ function placeByEdge(bins, plot, left, right) {
   const spacing = Math.max(70, 9 * longest);
   let scale = linearScale(low, high, from, to, spacing, plot.integer);
   if (plot.logarithmic) scale = logScale(low, high, from, to, spacing);
-  if (low === high) scale = { at: () => (from + to) / 2, ticks: [{ value: low, text: number(low) }] };
+  if (low === high) {
+    scale = { at: () => (from + to) / 2, ticks: [{ value: low, text: number(low) }] };
+  }
   const at = (i) => {
     if (low === high && plot.integer) return left + (i / bins.length) * (right - left);
     return Math.min(Math.max(scale.at(edges[i] - shift), left), right);

@@ -73,12 +73,12 @@ function bookEntry(book, chosen) {
 
 function workerEntry(worker) {
   const share = worker.budget > 0 ? worker.used / worker.budget : 0;
+  const name = html("b", {}, `${worker.id} \u00b7 ${worker.device} `);
   let state = span("up", "good");
   if (worker.draining) state = span("draining", "warn");
   if (worker.away) state = span("away", "bad");
   return html("div", { class: "entry" },
-    pair(html("span", { title: worker.model }, html("b", {}, `${worker.id} \u00b7 ${worker.device} `),
-      span(worker.model, "faint")), state),
+    pair(html("span", {}, name, span(worker.model, "faint")), state),
     svg("svg", { class: share > 0.9 ? "gauge full" : "gauge", "aria-hidden": true },
       svg("rect", { width: `${100 * share}%`, height: "100%" })),
     pair(span(worker.address), span(`${bytes(worker.used)} of ${bytes(worker.budget)}`), "faint"),

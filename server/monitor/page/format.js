@@ -27,7 +27,8 @@ export function number(value, digits = 6) {
   if (Number.isSafeInteger(size)) return sign + (size < 1e4 ? size : count(size));
   const rounded = Number(size.toPrecision(digits));
   if (size < 1e-4 || size >= 1e15) return sign + rounded.toExponential();
-  return sign + (size < 1e4 ? rounded : rounded.toLocaleString("en-US", { maximumFractionDigits: 12 }));
+  if (size < 1e4) return sign + rounded;
+  return sign + rounded.toLocaleString("en-US", { maximumFractionDigits: 12 });
 }
 
 export const clipped = (text, length) =>

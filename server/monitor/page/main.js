@@ -19,7 +19,8 @@ let woken = false;
 async function refreshPlot(name, book) {
   if (!book || book.trouble) {
     plotted = {};
-    const missing = name ? `There is no book \u201c${name}\u201d.` : "Histograms appear here once there is a book.";
+    const missing = name ? `There is no book \u201c${name}\u201d.`
+      : "Histograms appear here once there is a book.";
     return showView({ book: name, notice: book?.trouble ?? missing });
   }
   if (listed.edition !== book.edition) {
@@ -32,14 +33,19 @@ async function refreshPlot(name, book) {
   if (subject === plotted.subject && (book.tasks === plotted.tasks || start < plotted.due)) return;
 
   const view = { book: name, histogram: query.histogram, histograms: listed.histograms, query };
+  const earlier = subject === plotted.subject ? plotted.plot : undefined;
+  byId("plot").classList.toggle("stale", !earlier);
   try {
     view.plot = await get("plot", query);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     view.notice = error.message;
+    if (error.status === 503) view.plot = earlier; // It will pass, so the menus stay.
   }
   const end = performance.now();
-  plotted = { subject, tasks: view.plot && book.tasks, due: end + REST_FACTOR * (end - start) };
+  const tasks = view.notice ? undefined : book.tasks;
+  plotted = { subject, tasks, plot: view.plot, due: end + REST_FACTOR * (end - start) };
+  byId("plot").classList.toggle("stale", Boolean(view.notice));
   showView(view);
 }
 

@@ -40,8 +40,9 @@ function marks(bins, y, base, { means, joined }) {
   const errors = path(style, finite.filter(({ error }) => error > 0).map((bin) =>
     `M${middle(bin)} ${y(bin.value - bin.error)}V${y(bin.value + bin.error)}`));
   if (means) {
-    return [errors, path("errors", finite.map((bin) => `M${bin.from} ${y(bin.value)}H${bin.to}`)),
-      path("dots", bins.length > 200 ? [] : finite.map((bin) => `M${middle(bin)} ${y(bin.value)}h0`))];
+    const widths = finite.map((bin) => `M${bin.from} ${y(bin.value)}H${bin.to}`);
+    const dots = finite.map((bin) => `M${middle(bin)} ${y(bin.value)}h0`);
+    return [errors, path("errors", widths), path("dots", bins.length > 200 ? [] : dots)];
   }
   const outline = bins.map((bin, i) => {
     const start = joined && i > 0 ? "" : `M${bin.from} ${base}`;
@@ -70,7 +71,8 @@ function valueAxis({ at, ticks }, box) {
   return [
     path("grid", major.map((tick) => `M${box.left} ${at(tick.value)}H${box.right}`)),
     path("frame", ticks.map((tick) =>
-      `M${box.left} ${at(tick.value)}h${tickLength(tick)}M${box.right} ${at(tick.value)}h-${tickLength(tick)}`)),
+      `M${box.left} ${at(tick.value)}h${tickLength(tick)}` +
+      `M${box.right} ${at(tick.value)}h-${tickLength(tick)}`)),
     ...major.map((tick) => text(box.left - 8, at(tick.value) + 4, "end", {}, ...tickText(tick))),
   ];
 }
@@ -78,7 +80,8 @@ function valueAxis({ at, ticks }, box) {
 function edgeAxis({ at, ticks }, box) {
   return [
     path("frame", ticks.map((tick) =>
-      `M${at(tick.value)} ${box.bottom}v-${tickLength(tick)}M${at(tick.value)} ${box.top}v${tickLength(tick)}`)),
+      `M${at(tick.value)} ${box.bottom}v-${tickLength(tick)}` +
+      `M${at(tick.value)} ${box.top}v${tickLength(tick)}`)),
     ...ticks.filter((tick) => tick.text).map((tick) =>
       text(at(tick.value), box.bottom + 20, "middle", {}, ...tickText(tick))),
   ];
@@ -116,10 +119,11 @@ export function drawPlot(plot, { log, flow }, width, height) {
     Math.min(Math.max(0, ...(labels ?? []).map((label) => label.length)), LABEL_LENGTH);
   const slanted = labels !== null && (labelWidth + 8) * labels.length > width - 140;
 
-  const box = { top: outer.length > 0 ? 20 : 10, right: width - 16, bottom: height - 48 - (slanted ? 0.7 * labelWidth : 0) };
+  const overhang = slanted ? 0.7 * labelWidth : 0;
+  const box = { top: outer.length ? 20 : 10, right: width - 16, bottom: height - 48 - overhang };
   const scale = valueScale(bins, { log, means }, box);
-  box.left = 36 + CHARACTER_WIDTH * Math.max(3, ...scale.ticks.map((tick) => tick.text?.length ?? 0));
-  if (slanted) box.left = Math.max(box.left, 0.7 * labelWidth);
+  const digits = Math.max(3, ...scale.ticks.map((tick) => tick.text?.length ?? 0));
+  box.left = Math.max(36 + CHARACTER_WIDTH * digits, overhang);
   const across = place(plot, inner, outer, box.left, box.right);
   const y = (value) => Math.min(Math.max(scale.at(value), box.top), box.bottom);
 

@@ -10,10 +10,11 @@ import { linkTo, selection, styleOf } from "./selection.js";
 // `plot`. Where there is no plot, a `notice` says why.
 let view = {};
 let drawing = null;
-let pointer = null;
+let pointer = NaN; // In pixels from the plot's left, while it is over the plot.
 
 function menu(name, title, options, chosen) {
-  const all = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+  const listed = options.some(([value]) => value === chosen);
+  const all = listed ? options : [...options, [chosen, chosen]];
   return html("label", {}, html("span", { class: "faint" }, title),
     html("select", { name, "data-chosen": chosen },
       all.map(([value, text]) => html("option", { value }, clipped(text, 80)))));
@@ -49,7 +50,7 @@ function caption(plot) {
 }
 
 function showPointer() {
-  const bin = pointer !== null && drawing?.bins.find(({ from, to }) => from <= pointer && pointer < to);
+  const bin = drawing?.bins.find(({ from, to }) => from <= pointer && pointer < to);
   byId("readout").textContent = "";
   byId("plot").querySelector(".hover")?.remove();
   if (!bin) return;
@@ -95,7 +96,7 @@ byId("controls").addEventListener("change", (event) => {
 });
 for (const type of ["pointermove", "pointerleave"]) {
   byId("canvas").addEventListener(type, (event) => {
-    pointer = type === "pointermove" ? event.clientX - byId("plot").getBoundingClientRect().x : null;
+    pointer = type === "pointermove" ? event.clientX - byId("plot").getBoundingClientRect().x : NaN;
     showPointer();
   });
 }
