@@ -14,9 +14,9 @@ def no_credentials_from_outside(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def open_fleet(bin_dir, tmp_path_factory):
+def open_fleet(bin_dir, tmp_path_factory, device):
     with Programs(bin_dir, tmp_path_factory.mktemp("open")) as programs:
-        yield Monitored(programs, workers=2)
+        yield Monitored(programs, workers=2, device=device)
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ class Answer:
 class Monitored:
     """With `secured`, it has the tokens of `binfleet secure`, and `a-read` for the books `a-*`."""
 
-    def __init__(self, programs, *flags, workers=1, secured=False):
+    def __init__(self, programs, *flags, workers=1, secured=False, device=None):
         self.keys = programs.folder / "keys" if secured else None
         shared, access = (), {}
         if secured:
@@ -31,8 +31,12 @@ class Monitored:
             programs.cli("token", self.keys, "a-read", "--right", "read", "--prefix", "a-")
             shared = "--credentials", self.keys, "--log-level", "debug"
             access = {"tls_ca": self.keys / "ca.crt", "token": self.token("admin")}
-        self.coordinator = programs.coordinator(*HTTP, *shared, *flags)
-        self.workers = [programs.worker(self.coordinator, *shared) for _ in range(workers)]
+        if device:  # `up` knows how workers share a GPU.
+            up = "up", "--listen", "127.0.0.1:0", "--memory", "256MiB", "--device", device
+            self.coordinator = programs.start("binfleet", *up, f"--workers={workers}", *HTTP)
+        else:
+            self.coordinator = programs.coordinator(*HTTP, *shared, *flags)
+            self.workers = [programs.worker(self.coordinator, *shared) for _ in range(workers)]
         self.fleet = binfleet.connect(self.coordinator.address, **access)
         self.url = self.fleet.status().http_url
 

@@ -121,6 +121,7 @@ def test_it_reads_only_what_has_changed_and_rests_while_hidden(open_fleet, visit
         page.wait_for_event("requestfinished", lambda request: "/data/status" in request.url)
     assert sum("/data/plot" in url for url in page.asked) == 1
     page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+    page.wait_for_timeout(200)  # For the report of a request that had begun.
     page.asked.clear()
     page.wait_for_timeout(1500)
     assert page.asked == []
