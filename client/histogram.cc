@@ -1,7 +1,5 @@
 #include "client/histogram.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <new>
 #include <numeric>
@@ -9,6 +7,7 @@
 
 #include "core/bytes.h"
 #include "core/status.h"
+#include "kernels/host.h"
 
 namespace binfleet {
 
@@ -90,8 +89,7 @@ absl::StatusOr<HistogramBuilder> HistogramBuilder::Create(std::shared_ptr<const 
       absl::StrCat("the result has ", dense.cells(), " cells and would take ", FormatBytes(bytes),
                    " of memory; select or project a part of it, or write a snapshot"));
   // Half, since whoever asks will want to do something with the cells.
-  const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  if (bytes > memory / 2) return too_large;
+  if (bytes > static_cast<double>(UsableMemoryBytes()) / 2) return too_large;
   try {
     return HistogramBuilder(std::move(dense));
   } catch (const std::bad_alloc&) {

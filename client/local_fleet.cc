@@ -9,6 +9,7 @@
 
 #include "core/status.h"
 #include "kernels/device.h"
+#include "kernels/host.h"
 #include "proto/channel.h"
 
 namespace binfleet {

@@ -1,7 +1,5 @@
 #include "kernels/device.h"
 
-#include <sched.h>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "core/status.h"
@@ -25,11 +23,6 @@ absl::StatusOr<Device> Device::Parse(const std::string& name) {
 }
 
 std::string Device::name() const { return cuda ? absl::StrCat("cuda:", ordinal) : "cpu"; }
-
-int CountCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 int CountGpus() {
 #ifdef BINFLEET_WITH_CUDA

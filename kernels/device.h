@@ -31,9 +31,6 @@ struct BackendOptions {
   int threads = 0;
 };
 
-// Those that this process may run on.
-int CountCores();
-
 // 0 where there is no driver, and in a build without CUDA.
 int CountGpus();
 

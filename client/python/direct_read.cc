@@ -9,6 +9,7 @@
 #include "client/python/bindings.h"
 #include "client/python/gil.h"
 #include "core/status.h"
+#include "kernels/host.h"
 #include "nanobind/stl/optional.h"
 
 namespace binfleet::python {
@@ -89,6 +90,9 @@ bool ReadInto(const Book& book, const Term& term, nb::handle allocate) {
 
 }  // namespace
 
-void BindDirectRead(nb::module_& module) { module.def("read_into", &ReadInto); }
+void BindDirectRead(nb::module_& module) {
+  module.def("read_into", &ReadInto);
+  module.def("usable_memory_bytes", &UsableMemoryBytes);
+}
 
 }  // namespace binfleet::python

@@ -1,7 +1,5 @@
 #include "kernels/cpu/cpu_backend.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstring>
 #include <fstream>
@@ -16,6 +14,7 @@
 #include "kernels/cpu/project.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cpu/tile_table.h"
+#include "kernels/host.h"
 #include "kernels/projecting.h"
 
 namespace binfleet::cpu {
@@ -218,8 +217,7 @@ class CpuBackend : public Backend {
 };
 
 uint64_t ShareOfHostMemory(double share) {
-  const auto bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return static_cast<uint64_t>(share * bytes);
+  return static_cast<uint64_t>(share * static_cast<double>(UsableMemoryBytes()));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/device.h"
+#include "kernels/host.h"
 
 namespace binfleet {
 

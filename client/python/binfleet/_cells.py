@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -61,7 +60,7 @@ def read_directly(book: _core.Book, term: _core.Term) -> hist.Hist[Any] | None:
 
     def allocate(spec: _core.Spec) -> Words | None:
         size = math.prod(axis.extent for axis in spec.copy_axes()) * spec.cell_words * 8
-        if not 0 < size <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 2:
+        if not 0 < size <= _core.usable_memory_bytes() // 2:
             return None
         try:
             result = _empty_hist(spec)
