@@ -314,9 +314,11 @@ const Credentials& Channel::credentials() const { return impl_->credentials; }
 
 Call Channel::Start(const char* method, KeepWaiting wait) const {
   if (Runtime::Get().broken()) return Call(nullptr);
+  // A whole path names a method of another service of the same peer, such as its health check.
+  std::string path = *method == '/' ? method : absl::StrCat("/", impl_->service, "/", method);
   return Call(std::make_unique<Call::Impl>(Runtime::Get().BeginCall(this, impl_->service),
-                                           absl::StrCat("/", impl_->service, "/", method),
-                                           impl_->credentials.token, std::move(wait)));
+                                           std::move(path), impl_->credentials.token,
+                                           std::move(wait)));
 }
 
 Call Channel::Send(const char* method, const google::protobuf::MessageLite& request,

@@ -24,20 +24,23 @@ absl::Duration IdleTimeout(const Gate& gate) {
 // gRPC's own would take in a stranger's request, however large or slow.
 class HealthService final : public Service {
  public:
-  explicit HealthService(Gate& gate)
+  HealthService(Gate& gate, const std::atomic<bool>& ready)
       : Service("grpc.health.v1.Health", gate,
-                {.streams = &gate.public_streams(), .answer = IdleTimeout(gate)}) {
+                {.streams = &gate.public_streams(), .answer = IdleTimeout(gate)}),
+        ready_(ready) {
     Serve("Check", {.scope = Need::Scope::kPublic}, &HealthService::Check);
   }
 
  private:
-  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): Serve takes members.
   absl::StatusOr<health::HealthCheckResponse> Check(const Rpc& /*rpc*/,
                                                     const health::HealthCheckRequest& /*request*/) {
     health::HealthCheckResponse answer;
-    answer.set_status(health::HealthCheckResponse::SERVING);
+    answer.set_status(ready_ ? health::HealthCheckResponse::SERVING
+                             : health::HealthCheckResponse::NOT_SERVING);
     return answer;
   }
+
+  const std::atomic<bool>& ready_;
 };
 
 // Reflection's handler is gRPC's, so its calls are checked, counted and timed from outside. From
@@ -109,7 +112,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Gate& gate,
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
 
   std::unique_ptr<Server> server(new Server);
-  server->health_ = std::make_unique<HealthService>(gate);
+  server->health_ = std::make_unique<HealthService>(gate, server->ready_);
   builder.RegisterService(server->health_.get());
   for (Service* service : services) builder.RegisterService(service);
   server->server_ = builder.BuildAndStart();

@@ -2,6 +2,7 @@
 #ifndef BINFLEET_SERVER_SERVING_H_
 #define BINFLEET_SERVER_SERVING_H_
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -23,9 +24,13 @@ class Server {
   // With the port that was chosen.
   const std::string& address() const { return address_; }
 
+  // The health check answers NOT_SERVING until this is called.
+  void SetReady() { ready_ = true; }
+
  private:
   Server() = default;
 
+  std::atomic<bool> ready_ = false;
   std::unique_ptr<Service> health_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;

@@ -5,6 +5,7 @@ add_executable(binfleet
   chart.cc
   demo.cc
   file_commands.cc
+  health.cc
   inline_spec.cc
   listings.cc
   main.cc
@@ -17,5 +18,5 @@ add_executable(binfleet
   up.cc
   watch.cc
   worker_commands.cc)
-target_link_libraries(binfleet PRIVATE binfleet_formats CLI11::CLI11 OpenSSL::Crypto)
+target_link_libraries(binfleet PRIVATE binfleet_formats binfleet_proto CLI11::CLI11 OpenSSL::Crypto)
 add_dependencies(binfleet binfleetd)

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/access_commands.h"
 #include "client/cli/commands.h"
+#include "client/cli/health.h"
 #include "client/cli/inline_spec.h"
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
@@ -61,6 +62,7 @@ class CommandLine {
     AddRemovals();
     AddDepartures();
     AddAccess();
+    AddHealth();
   }
 
   int Run(int argc, char** argv) {
@@ -104,15 +106,19 @@ class CommandLine {
           Fleet::Connect(address_, {.interrupted = StopRequested, .credentials = credentials}));
       return action(fleet);
     });
-    command.add_option("--address", address_, "The coordinator. Default: BINFLEET_ADDRESS")
-        ->type_name("HOST:PORT")
-        ->capture_default_str();
-    command.add_option("--tls-ca", tls_ca_, "A secured fleet's ca.crt. Default: BINFLEET_TLS_CA")
-        ->type_name("FILE");
+    AddPeerOptions(command, "The coordinator");
     command
         .add_option("--token-file", token_file_, "Default: BINFLEET_TOKEN or BINFLEET_TOKEN_FILE")
         ->type_name("FILE");
     return command;
+  }
+
+  void AddPeerOptions(CLI::App& command, const std::string& peer) {
+    command.add_option("--address", address_, peer + ". Default: BINFLEET_ADDRESS")
+        ->type_name("HOST:PORT")
+        ->capture_default_str();
+    command.add_option("--tls-ca", tls_ca_, "A secured fleet's ca.crt. Default: BINFLEET_TLS_CA")
+        ->type_name("FILE");
   }
 
   static void AddWorkerOptions(CLI::App& command, LocalFleetOptions& options) {
@@ -298,6 +304,20 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
+  void AddHealth() {
+    CLI::App& health = AddCommand("health", "Check that one daemon is ready; needs no token",
+                                  [this] { return RunHealth(address_, tls_ca_, health_); });
+    health.add_option("ROLE", health_.role)
+        ->check(CLI::IsMember({"coordinator", "worker"}))
+        ->capture_default_str();
+    AddPeerOptions(health, "The daemon");
+    health.add_flag("--alive", health_.alive, "Also pass a worker that has not joined its fleet");
+    health.add_option("--timeout", health_.timeout_seconds, "How long to wait for the answer")
+        ->check(CLI::Range(1, 3600).description(""))
+        ->type_name("SECONDS")
+        ->capture_default_str();
+  }
+
   CLI::App app_{"Histograms in a fleet of GPU or CPU workers.", "binfleet"};
   std::map<const CLI::App*, std::function<absl::Status()>> actions_;
 
@@ -306,6 +326,7 @@ class CommandLine {
   std::string token_file_;
   SecureArguments secure_;
   TokenArguments token_;
+  HealthArguments health_;
   LocalFleetOptions demo_;
   LocalFleetOptions up_ = {.listen = kDefaultAddress};
   BookArguments book_;

@@ -34,6 +34,7 @@ absl::StatusOr<std::unique_ptr<CoordinatorServer>> CoordinatorServer::Start(
                                     {&parts->fleet.emplace(*parts->coordinator, gate),
                                      &parts->registry.emplace(*parts->coordinator, gate)},
                                     kMaxMessageBytes));
+  parts->server->SetReady();
   return std::unique_ptr<CoordinatorServer>(new CoordinatorServer(std::move(parts)));
 }
 

@@ -79,6 +79,7 @@ absl::Status WorkerServer::Tick() {
   }
   const absl::Status renewed = registration.Renew();
   parts_->joined = parts_->joined || registration.registered();
+  if (parts_->joined) parts_->server->SetReady();
   // Waiting does not mend a refusal. Later on, though, it may be the coordinator that is wrong.
   const bool refused = absl::IsUnauthenticated(renewed) || absl::IsPermissionDenied(renewed) ||
                        absl::IsFailedPrecondition(renewed);
