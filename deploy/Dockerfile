@@ -1,0 +1,42 @@
+# From the repository's root:
+#   docker build -f deploy/Dockerfile -t binfleet:cpu .
+#   docker build -f deploy/Dockerfile -t binfleet:cuda --build-arg DEVICE=cuda .
+ARG DEVICE=cpu
+
+# The tarball needs the glibc that it was built on, so each pair of stages has one distribution.
+FROM debian:12-slim AS cpu-tools
+FROM debian:12-slim AS cpu-base
+
+FROM nvidia/cuda:13.0.2-devel-ubuntu24.04 AS cuda-tools
+# Not every CUDA image has NCCL, and apt's newest is for a later CUDA.
+ARG NCCL=2.28.3-1+cuda13.0
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends --allow-change-held-packages --allow-downgrades \
+        libnccl2="$NCCL" libnccl-dev="$NCCL" \
+    && cp -L /usr/lib/*-linux-gnu/libnccl.so.2 /opt \
+    && rm -rf /var/lib/apt/lists/*
+
+# The CUDA runtime is linked in, and the engine brings the driver. That leaves NCCL.
+FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS cuda-base
+COPY --from=cuda-tools /opt/libnccl.so.2 /usr/lib/
+# The driver compiles the kernels for most GPUs at the first start, and only /data is writable.
+ENV CUDA_CACHE_PATH=/data/cuda-cache
+
+# hadolint ignore=DL3006
+FROM ${DEVICE}-tools AS build
+WORKDIR /src
+COPY . .
+RUN ./dev package tarball \
+    && mkdir /opt/binfleet \
+    && tar -xf dist/binfleet-*.tar.gz -C /opt/binfleet --strip-components=1 --no-same-owner
+
+# hadolint ignore=DL3006
+FROM ${DEVICE}-base
+COPY --from=build /opt/binfleet /opt/binfleet
+ENV PATH=/opt/binfleet/bin:$PATH
+# A new volume takes its owner from the folder that it is mounted on.
+RUN install -d -o 10001 -g 10001 -m 700 /data /keys /keys/coordinator /keys/worker
+# By number, which lets Kubernetes see that it is not root.
+USER 10001:10001
+EXPOSE 7460 7461
+CMD ["binfleet", "--help"]

@@ -1,0 +1,15 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: binfleet-coordinator
+spec:
+  template:
+    spec:
+      containers:
+        - name: binfleetd
+          env:
+            - {name: BINFLEET_STAGING_LIMIT, value: 1GiB}
+            - {name: BINFLEET_BACKLOG_LIMIT, value: 256MiB}
+          resources:
+            requests: {cpu: 250m, memory: 2Gi}
+            limits: {memory: 2Gi}

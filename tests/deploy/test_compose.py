@@ -1,0 +1,122 @@
+"""docker-compose.yml as Compose reads it, and its services as processes."""
+
+import json
+import re
+import signal
+
+import pytest
+from containers import DOCKERFILE, ROOT, Container, ip_of, output_of
+from daemons import eventually
+from deployed_job import metrics_status, resume_job, run_job
+
+import binfleet
+
+CPU_SERVICES = {"keys", "coordinator", "worker-1", "worker-2"}
+
+
+def configured(*flags, **environment):
+    text = output_of("docker-compose", *flags, "config", "--format", "json", **environment)
+    return json.loads(text)["services"]
+
+
+@pytest.fixture
+def services():
+    return configured()
+
+
+def test_gpu_worker_comes_only_with_its_profile(services):
+    assert set(services) == CPU_SERVICES
+    with_gpu = configured("--profile", "gpu")
+    assert set(with_gpu) == CPU_SERVICES | {"worker-gpu"}
+    (device,) = with_gpu["worker-gpu"]["deploy"]["resources"]["reservations"]["devices"]
+    assert device["capabilities"] == ["gpu"]
+
+
+def test_every_service_is_confined_and_can_use_its_volumes():
+    services = configured("--profile", "gpu")
+    owned = re.search(r"^RUN install -d .* -m 700 (.*)$", DOCKERFILE, re.M)[1].split()
+    built = {each["image"]: each["build"] for each in services.values() if "build" in each}
+    for name, service in services.items():
+        assert (service["read_only"], service["cap_drop"]) == (True, ["ALL"])
+        assert "user" not in service
+        assert (ROOT / built[service["image"]]["dockerfile"]).exists()
+        assert {volume["target"] for volume in service["volumes"]} <= set(owned)
+        if name != "keys":
+            keys = [each for each in service["volumes"] if each["source"].endswith("-keys")]
+            role = service["command"][1]
+            assert [(each["source"], each["read_only"]) for each in keys] == [
+                (f"{role}-keys", True)
+            ]
+
+
+def test_ports_stay_on_loopback_unless_asked(services):
+    def published(services):
+        return {port["host_ip"] for each in services.values() for port in each.get("ports", [])}
+
+    assert published(services) == {"127.0.0.1"}
+    assert published(configured(PUBLISH_ON="0.0.0.0")) == {"0.0.0.0"}
+
+
+def container_of(engine, name, service):
+    mounts = [(None, target, False) for target in service.get("tmpfs", [])]
+    for volume in service["volumes"]:
+        mounts.append((engine.volume(volume["source"]), volume["target"], volume.get("read_only")))
+    host = None if service.get("network_mode") == "none" else engine.add_host(name)
+    environment, memory = service.get("environment", {}), service.get("mem_limit")
+    return Container(name, service["command"], environment, mounts, memory, host)
+
+
+def up(engine, services):
+    """Like `docker compose up --wait` after `down`: all have new addresses."""
+    containers = {}
+    while len(containers) < len(services):
+        for name, service in services.items():
+            if name in containers or not set(service.get("depends_on", [])) <= set(containers):
+                continue
+            container = containers[name] = container_of(engine, name, service)
+            if "healthcheck" in service:
+                engine.start(container)
+                probe = service["healthcheck"]["test"][1:]
+                eventually(lambda: engine.passes(container, probe))  # noqa: B023
+            else:
+                done = engine.run(container)
+                assert done.returncode == 0, done.stderr
+    return containers
+
+
+def test_a_job_runs_across_the_services_and_outlives_them(engine, services, tmp_path):
+    grpc_port, http_port = (port["target"] for port in services["coordinator"]["ports"])
+    containers = up(engine, services)
+
+    def from_keys(*command):
+        done = engine.run(containers["keys"], command)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def connect(token):
+        address = f"{ip_of(containers['coordinator'].host)}:{grpc_port}"
+        return binfleet.connect(address, tls_ca=ca, token=token)
+
+    ca = tmp_path / "ca.crt"
+    ca.write_text(from_keys("cat", "/keys/ca.crt"))
+    token = from_keys("cat", "/keys/fill.token").strip()
+    fleet = connect(token)
+    run_job(fleet, 3)
+    workers = fleet.status().workers
+    assert {worker.address for worker in workers} == {"worker-1:7460", "worker-2:7460"}
+    assert all(worker.memory_used > 0 for worker in workers)
+    with pytest.raises(binfleet.Error, match="token is not known"):
+        connect("wrong").status()
+    page = f"{ip_of(containers['coordinator'].host)}:{http_port}"
+    assert (metrics_status(page, ca), metrics_status(page, ca, token)) == (401, 200)
+
+    from_keys("binfleet", "token", "/keys", "top", "--right", "read")
+    assert len(connect(from_keys("cat", "/keys/top.token").strip())["job"].tasks()) == 3
+    seen = engine.run(containers["worker-1"], ["find", "/keys", "-type", "f"]).stdout.split()
+    assert {path.rpartition("/")[0] for path in seen} == {"/keys/worker"}
+
+    assert engine.stop(containers["worker-1"]) == 0
+    engine.stop(containers["worker-2"], signal.SIGKILL)
+    assert engine.stop(containers["coordinator"]) == 0
+    containers = up(engine, services)
+    resume_job(connect(token), 3)
