@@ -12,7 +12,6 @@ add_library(binfleet_client
   tally.cc
   task.cc
   upload.cc)
-add_library(binfleet::client ALIAS binfleet_client)
 target_link_libraries(binfleet_client PUBLIC binfleet_kernels PRIVATE binfleet_proto absl::cleanup)
 
 add_subdirectory(formats)

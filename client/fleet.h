@@ -1,14 +1,3 @@
-// The C++ client starts here.
-//
-//   BF_ASSIGN_OR_RETURN(Fleet fleet, Fleet::Connect("127.0.0.1:7460"));
-//   Spec spec = {.axes = {Axis::Regular("pt", 50, 0, 200)}, .storage = Storage::kWeight};
-//   BF_ASSIGN_OR_RETURN(Book book, fleet.CreateBook("ttbar", {{"jets", spec}}));
-//   Task task = book.NewTask(TaskKey{"a.root", EntryRange{0, 200000}});
-//   BF_RETURN_IF_ERROR(task.Add("jets", {.coordinates = {pt}, .weight = w}));
-//   BF_ASSIGN_OR_RETURN(Outcome outcome, task.Commit());
-//   BF_ASSIGN_OR_RETURN(Histogram jets, book.Read({"jets"}));
-//
-// Errors have the codes that proto/binfleet/v1/fleet.proto lists.
 #ifndef BINFLEET_CLIENT_FLEET_H_
 #define BINFLEET_CLIENT_FLEET_H_
 

@@ -11,10 +11,10 @@
 
 namespace binfleet {
 
-const Word* Histogram::Cell(std::span<const uint64_t> bins) const {
+size_t Histogram::CellAt(const std::vector<uint64_t>& bins) const {
   uint64_t cell = 0;
   for (size_t i = 0; i < bins.size(); ++i) cell = cell * spec.axes[i].extent() + bins[i];
-  return &words[cell * CellWords(spec.storage)];
+  return cell;
 }
 
 void Histogram::Round() {

@@ -16,13 +16,12 @@ namespace binfleet {
 
 // A result in host memory: every cell, in C order over all axes, flow bins included.
 struct Histogram {
-  // The cell with these bins, one for each axis. Underflow, where there is one, is bin 0.
-  const Word* Cell(std::span<const uint64_t> bins) const;
-
   size_t cells() const { return words.size() / CellWords(spec.storage); }
   CellSummary Summary(size_t cell) const {
     return Summarize(spec, &words[cell * CellWords(spec.storage)]);
   }
+  // The number of the cell with these bins, one for each axis. Underflow, if any, is bin 0.
+  size_t CellAt(const std::vector<uint64_t>& bins) const;
 
   // Makes a reproducible histogram an ordinary one, whose sums are the nearest doubles.
   void Round();

@@ -26,7 +26,7 @@ struct LocalFleetOptions {
   uint64_t memory_bytes = 0;
   double memory_share = 0.8;
   std::string log_level = "info";
-  // The path of binfleetd. Empty means beside this program.
+  // The path of binfleetd, or a name to find on PATH. Empty means beside this program.
   std::string daemon;
   // More flags for `binfleetd coordinator`.
   std::vector<std::string> coordinator_flags;

@@ -56,7 +56,7 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Start(std::vector<std::string>
   };
   pid_t pid = 0;
   const int error =
-      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), variables.data());
+      posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments.data(), variables.data());
   if (error == 0) return std::unique_ptr<Process>(new Process(pid, pipe[0]));
   close(pipe[0]);
   return absl::ErrnoToStatus(error, "cannot run " + command[0]);

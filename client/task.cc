@@ -71,8 +71,8 @@ class Task::Impl {
 
  private:
   Encoder& EncoderOf(const std::string& histogram, const std::shared_ptr<const Layout>& layout) {
-    if (const auto found = encoders_.find(histogram); found != encoders_.end())
-      return found->second;
+    const auto found = encoders_.find(histogram);
+    if (found != encoders_.end()) return found->second;
     const auto send = [this, histogram](v1::Batch batch) {
       batch.set_histogram(histogram);
       return upload_.Add(std::move(batch));

@@ -1,9 +1,10 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS
+nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS STABLE_ABI
   cells.cc direct_read.cc fills.cc fleet.cc module.cc selections.cc specs.cc)
 target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_proto)
 
@@ -33,5 +34,8 @@ foreach(source ${sources})
 endforeach()
 
 # For the wheel, to which scikit-build-core adds the Python sources.
+if(SKBUILD)  # Where the extra `nccl` puts that library.
+  set_target_properties(binfleetd PROPERTIES INSTALL_RPATH $ORIGIN/../../nvidia/nccl/lib)
+endif()
 install(TARGETS binfleet_python LIBRARY DESTINATION binfleet COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS binfleet binfleetd RUNTIME DESTINATION binfleet/bin COMPONENT python EXCLUDE_FROM_ALL)

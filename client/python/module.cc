@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <new>
@@ -36,7 +37,8 @@ void Invoke(absl::FunctionRef<absl::Status()> call) {
 }
 
 bool Interrupted() {
-  if (gettid() != getpid()) return false;  // Python runs its handlers in the main thread alone.
+  // Python runs its handlers in the main thread alone. EL 8's glibc has no gettid().
+  if (syscall(SYS_gettid) != getpid()) return false;
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }

@@ -135,6 +135,11 @@ absl::Status PendingFile::Commit() {
     return LastError(file_.name_);
   }
   draft_.clear();
+  // So that the new name outlasts a power cut. Some network file systems refuse, and need none.
+  if (const int parent = open(folder().c_str(), O_RDONLY | O_CLOEXEC); parent >= 0) {
+    fsync(parent);
+    close(parent);
+  }
   return absl::OkStatus();
 }
 
