@@ -86,7 +86,7 @@ absl::Status ReplaceFile(Directory& directory, const std::string& name, std::str
                          const google::protobuf::MessageLite& message) {
   std::string bytes = FormatFrame(kind);
   AppendFrame(message, bytes);
-  const std::string draft = name + ".new";
+  const std::string draft = DraftName(name);
   BF_ASSIGN_OR_RETURN(const auto file, directory.Open(draft, Directory::Mode::kCreate));
   BF_RETURN_IF_ERROR(file->Truncate(0));
   BF_RETURN_IF_ERROR(file->Write(0, bytes));

@@ -49,6 +49,9 @@ class FrameReader {
 // Opens a file that is known to have been written. If it is not there, that is DATA_LOSS.
 absl::StatusOr<std::unique_ptr<File>> OpenWritten(Directory& directory, const std::string& name);
 
+// What ReplaceFile writes first, and a crash may leave behind.
+inline std::string DraftName(const std::string& name) { return name + ".new"; }
+
 // Files of one message. After a crash such a file is the old or the new one, whole.
 absl::Status ReplaceFile(Directory& directory, const std::string& name, std::string_view kind,
                          const google::protobuf::MessageLite& message);

@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "core/limits.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
@@ -19,13 +20,20 @@ constexpr size_t kPieceBytes = size_t{8} << 20;
 // A sync of this much at a time lets other users of the disk have their turn.
 constexpr uint64_t kSyncBytes = uint64_t{64} << 20;
 
-// Files are named "book-NUMBER.REST". Gives 0 for any other.
+std::string ManifestName(BookNumber book) { return absl::StrCat("book-", book, ".manifest"); }
+
+std::string TilesName(BookNumber book, uint64_t generation) {
+  return absl::StrCat("book-", book, ".", generation, ".tiles");
+}
+
+// Gives 0 for a name that no checkpoint writes. Such a file is the user's, and must stay.
 BookNumber BookOf(const std::string& name) {
-  constexpr size_t kPrefix = sizeof("book-") - 1;
+  const std::vector<std::string> parts = absl::StrSplit(name, absl::ByAnyChar("-."));
   BookNumber book = 0;
-  const bool named = name.starts_with("book-") &&
-                     absl::SimpleAtoi(name.substr(kPrefix, name.find('.') - kPrefix), &book);
-  return named ? book : 0;
+  if (parts.size() < 3 || !absl::SimpleAtoi(parts[1], &book)) return 0;
+  if (name == ManifestName(book) || name == DraftName(ManifestName(book))) return book;
+  uint64_t generation = 0;
+  return absl::SimpleAtoi(parts[2], &generation) && name == TilesName(book, generation) ? book : 0;
 }
 
 // Moves the tiles that are not all zero to the front of `words`, and returns their bytes.
@@ -86,22 +94,16 @@ absl::Status Checkpoint::RemoveStrays(Directory& directory) {
   return absl::OkStatus();
 }
 
-std::string Checkpoint::ManifestName() const { return absl::StrCat("book-", book_, ".manifest"); }
-
-std::string Checkpoint::TilesName(uint64_t generation) const {
-  return absl::StrCat("book-", book_, ".", generation, ".tiles");
-}
-
 absl::StatusOr<Stores> Checkpoint::Load(Backend& backend) {
   disk::Manifest manifest;
-  BF_RETURN_IF_ERROR(ReadFile(directory_, ManifestName(), kManifestKind, manifest));
+  BF_RETURN_IF_ERROR(ReadFile(directory_, ManifestName(book_), kManifestKind, manifest));
   generation_ = manifest.generation();
   length_ = manifest.length();
   Stores stores;
   for (const disk::Manifest::Histogram& histogram : manifest.histograms()) {
     const std::span<const uint64_t> tiles = ViewTiles(histogram.tiles());
     // The checksum is right, so a later release may have written it, and the files must stay.
-    const std::string unusable = directory_.PathOf(ManifestName()) + " makes no sense";
+    const std::string unusable = directory_.PathOf(ManifestName(book_)) + " makes no sense";
     absl::StatusOr<Store> store = Store::Open(histogram.spec(), backend);
     BF_RETURN_IF_ERROR(Annotate(store.status(), unusable));
     if (!Ascends(tiles) ||
@@ -119,7 +121,7 @@ absl::StatusOr<Stores> Checkpoint::Load(Backend& backend) {
 }
 
 absl::Status Checkpoint::LoadTiles(Stores& stores) const {
-  BF_ASSIGN_OR_RETURN(const auto file, OpenWritten(directory_, TilesName(generation_)));
+  BF_ASSIGN_OR_RETURN(const auto file, OpenWritten(directory_, TilesName(book_, generation_)));
   BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
   FrameReader frames(*file, 0, std::min(size, length_));
   BF_RETURN_IF_ERROR(frames.ReadFormat(kTilesKind));
@@ -169,7 +171,7 @@ absl::Status Checkpoint::Save(Place place, Stores& stores, Fetch fetch) {
   // If this fails, either manifest may be the one on the disk, and both their files must stay.
   generation_ = generation;
   length_ = 0;
-  BF_RETURN_IF_ERROR(ReplaceFile(directory_, ManifestName(), kManifestKind, manifest));
+  BF_RETURN_IF_ERROR(ReplaceFile(directory_, ManifestName(book_), kManifestKind, manifest));
   length_ = length;
   place_ = place;
   for (auto& [index, store] : stores) store.MarkSaved();
@@ -180,7 +182,7 @@ absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t of
                                                 const Stores& stores, Fetch fetch) const {
   const bool rewrite = offset == 0;
   BF_ASSIGN_OR_RETURN(const auto file,
-                      directory_.Open(TilesName(generation), Directory::Mode::kCreate));
+                      directory_.Open(TilesName(book_, generation), Directory::Mode::kCreate));
   // What a failed checkpoint has written must not fill the disk.
   absl::Cleanup undo = [&file, offset] { file->Truncate(offset).IgnoreError(); };
   BF_RETURN_IF_ERROR(file->Truncate(offset));
@@ -219,7 +221,8 @@ absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t of
 absl::Status Checkpoint::RemoveTilesBut(uint64_t generation) const {
   BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory_.List());
   for (const std::string& name : names) {
-    if (BookOf(name) == book_ && name != ManifestName() && name != TilesName(generation)) {
+    if (BookOf(name) == book_ && name != ManifestName(book_) &&
+        name != TilesName(book_, generation)) {
       BF_RETURN_IF_ERROR(directory_.Remove(name));
     }
   }
@@ -227,7 +230,7 @@ absl::Status Checkpoint::RemoveTilesBut(uint64_t generation) const {
 }
 
 absl::Status Checkpoint::Remove() {
-  BF_RETURN_IF_ERROR(directory_.Remove(ManifestName()));
+  BF_RETURN_IF_ERROR(directory_.Remove(ManifestName(book_)));
   BF_RETURN_IF_ERROR(directory_.Sync());
   place_ = {};
   generation_ = length_ = 0;

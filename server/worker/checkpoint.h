@@ -42,8 +42,6 @@ class Checkpoint {
   absl::Status Remove();
 
  private:
-  std::string ManifestName() const;
-  std::string TilesName(uint64_t generation) const;
   absl::Status LoadTiles(Stores& stores) const;
   bool ShouldRewrite(const Stores& stores) const;
   absl::StatusOr<uint64_t> WriteTiles(uint64_t generation, uint64_t offset, const Stores& stores,

@@ -16,6 +16,24 @@ def test_a_directory_serves_one_process(start):
     assert "another process is using" in cluster.refusal(0)
 
 
+def test_a_worker_removes_its_own_strays_and_no_other_file(start):
+    cluster = start(*QUICK, workers=0)
+    folder = cluster.folder(1)
+    folder.mkdir()
+    strays = ["book-99.1.tiles", "book-99.manifest.new"]
+    endings = "", ".h5", ".manifest.bak", ".old.manifest", ".old.tiles"
+    others = {f"book-{number}{ending}" for number in range(1, 10) for ending in endings}
+    for name in *strays, *others:
+        (folder / name).touch()
+    cluster.start(1)
+    twin = Twin(cluster.fleet).run()
+    cluster.await_checkpoints()
+    twin.book.delete()
+    eventually(lambda: {path.name for path in folder.glob("book-*")} <= others)
+    cluster.restart_all()
+    assert {path.name for path in folder.glob("book-*")} == others
+
+
 def test_all_have_a_directory_or_none(start, programs):
     cluster = start(workers=0)
     plain = "binfleetd", "worker", "--device", "cpu", "--coordinator"
