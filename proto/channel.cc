@@ -134,8 +134,13 @@ grpc::ByteBuffer Borrow(const Packet& packet) {
   return {&slice, 1};
 }
 
-// gRPC cancels the calls of a server that stops. To the caller that is a broken connection.
-absl::Status FromPeer(const grpc::Status& status) {
+absl::Status FromPeer(const grpc::Status& status, const std::string& method) {
+  if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED && status.error_message().empty()) {
+    return absl::UnimplementedError(
+        absl::StrCat("what answers at the address does not serve ", method,
+                     "; it is another kind of server, or another release of binfleet"));
+  }
+  // gRPC cancels the calls of a server that stops. To the caller that is a broken connection.
   if (status.error_code() == grpc::StatusCode::CANCELLED) {
     return absl::UnavailableError(
         "it ended the call: it is stopping, or the caller stalled for longer than --task-timeout "
@@ -221,7 +226,7 @@ class Call::Impl {
       grpc::Status status;
       stream_->Finish(&status, this);
       Await();
-      result_ = FromPeer(status);
+      result_ = FromPeer(status, method_);
     }
     return aborted_.ok() ? *result_ : aborted_;
   }

@@ -3,18 +3,11 @@
 #define BINFLEET_SERVER_CHANGE_CODEC_H_
 
 #include "absl/status/statusor.h"
-#include "binfleet/worker/v1/worker.pb.h"
 #include "core/batch.h"
 #include "core/plan.h"
+#include "server/wire.h"
 
 namespace binfleet {
-
-namespace wire = worker::v1;
-
-inline bool IsSame(const wire::Membership& a, const wire::Membership& b) {
-  return a.fleet() == b.fleet() && a.coordinator() == b.coordinator() && a.worker() == b.worker() &&
-         a.incarnation() == b.incarnation();
-}
 
 wire::Events ToProto(const Events& events);
 wire::Tiles ToProto(std::span<const uint64_t> tiles);

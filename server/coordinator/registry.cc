@@ -5,6 +5,7 @@
 
 #include "core/bytes.h"
 #include "core/status.h"
+#include "core/version.h"
 #include "server/heartbeat.h"
 #include "server/random_id.h"
 #include "spdlog/spdlog.h"
@@ -49,6 +50,12 @@ absl::Status Registry::Ping(const Member& member) const {
 }
 
 absl::StatusOr<wire::Welcome> Registry::Register(const wire::RegisterRequest& request) {
+  if (request.protocol() != kWorkerProtocol) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the worker (binfleet ", request.version(), ") speaks protocol ",
+                     request.protocol(), ", and the coordinator (binfleet ", kVersion,
+                     ") protocol ", kWorkerProtocol, "; upgrade the older one"));
+  }
   const wire::Profile& profile = request.profile();
   if (profile.durable() != (archive_ != nullptr)) {
     return absl::FailedPreconditionError(absl::StrCat(

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/bytes.h"
+#include "core/version.h"
 #include "server/heartbeat.h"
 #include "server/random_id.h"
 #include "spdlog/spdlog.h"
@@ -51,6 +52,8 @@ Registration::Registration(const std::string& coordinator, const Credentials& cr
   profile.set_process(RandomId());
   profile.set_durable(directory != nullptr);
   *request_.mutable_profile() = std::move(profile);
+  request_.set_protocol(kWorkerProtocol);
+  request_.set_version(kVersion);
   Fence();
 }
 

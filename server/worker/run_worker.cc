@@ -82,7 +82,7 @@ absl::Status WorkerServer::Tick() {
   if (parts_->joined) parts_->server->SetReady();
   // Waiting does not mend a refusal. Later on, though, it may be the coordinator that is wrong.
   const bool refused = absl::IsUnauthenticated(renewed) || absl::IsPermissionDenied(renewed) ||
-                       absl::IsFailedPrecondition(renewed);
+                       absl::IsFailedPrecondition(renewed) || absl::IsUnimplemented(renewed);
   return refused && !parts_->joined ? Annotate(renewed, "cannot join the fleet") : absl::OkStatus();
 }
 

@@ -40,7 +40,7 @@ absl::Status Store::Apply(const wire::Change& change) {
       return cells_->Add(sums);
     }
     default:
-      return absl::UnimplementedError("this worker is too old for a change that it was sent");
+      return Invalid("a change has no action that this worker knows");
   }
 }
 
