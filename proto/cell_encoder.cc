@@ -40,8 +40,9 @@ absl::Status CellEncoder::Add(uint64_t first, std::span<const Word> words) {
 absl::Status CellEncoder::AddSegment(uint64_t first, std::span<const Word> words) {
   const size_t cells = words.size() / cell_words_;
   size_t filled = 0;
-  for (size_t i = 0; i < cells; ++i)
+  for (size_t i = 0; i < cells; ++i) {
     filled += IsEmpty(&words[i * cell_words_], cell_words_) ? 0 : 1;
+  }
   if (filled == 0) return absl::OkStatus();
 
   const bool interrupts = dense_.has_dense() && dense_end_ != first;

@@ -66,7 +66,7 @@ absl::StatusOr<BookPtr> Catalog::Insert(const BookRef& ref, const std::vector<Bo
   *entry.mutable_booked()->mutable_description() = KeptBook::Describe(ref, histograms);
   entry.mutable_booked()->set_restoring(restoring);
   BF_ASSIGN_OR_RETURN(const BookNumber number, old == nullptr
-                                                   ? journal_.Append(std::move(entry))
+                                                   ? journal_.Append(entry)
                                                    : old->Close(std::move(entry), "reset"));
   BF_RETURN_IF_ERROR(journal_.Sync());
   return books_[ref.name] =

@@ -65,7 +65,7 @@ absl::Status Checkpointer::Save(BookNumber book) {
   if (place <= saved_[book]) return absl::OkStatus();
   checkpoint.set_worker(member_->id());
   checkpoint.set_book(book);
-  BF_RETURN_IF_ERROR(journal_.Append(std::move(entry)).status());
+  BF_RETURN_IF_ERROR(journal_.Append(entry).status());
   saved_[book] = place;
   return absl::OkStatus();
 }

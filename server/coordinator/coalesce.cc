@@ -51,8 +51,8 @@ void Coalesce(wire::ApplyRequest& request) {
   for (wire::Change& change : changes) {
     // Cells that have moved to another worker must not be added again behind their removal.
     if (change.has_clear() || change.has_close()) latest.clear();
-    if (!(change.has_entries() || change.has_sums()) || change.ByteSizeLong() > kSmallBytes)
-      continue;
+    if (!change.has_entries() && !change.has_sums()) continue;
+    if (change.ByteSizeLong() > kSmallBytes) continue;
     wire::Change*& earlier = latest[FormOf(change)];
     if (earlier != nullptr) MoveInto(*earlier, change);
     earlier = &change;

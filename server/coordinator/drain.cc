@@ -1,19 +1,19 @@
 #include "server/coordinator/drain.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/bytes.h"
 #include "core/status.h"
+#include "server/tile_lists.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
 namespace {
 
 constexpr size_t kMoveBytes = size_t{8} << 20;
-// For tasks that were open before, and may have routed to the worker. Later they are sent again.
+// Tasks that are open may have data for the worker. One that commits after this is sent again.
 constexpr absl::Duration kOpenTasksGrace = absl::Seconds(30);
 
 // Refuses early what could only fail halfway, and leave cells taking memory twice.
@@ -35,8 +35,9 @@ absl::Status CheckRoom(WorkerId worker, const Roster& roster, const Catalog& cat
     others = true;
     free += other.free();
   }
-  if (any && !others)
+  if (any && !others) {
     return absl::FailedPreconditionError("no other worker is there to take its cells");
+  }
   if (needed <= free) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat("its ranges take ", FormatBytes(needed),
                                                    ", and the other workers have ",
@@ -65,10 +66,8 @@ class Mover {
  private:
   absl::Status MoveHistogram(KeptBook& book, KeptHistogram& histogram,
                              std::span<const uint64_t> tiles) {
-    const size_t step = kMoveBytes / histogram.layout->tile_bytes();
-    for (size_t first = 0; first < tiles.size(); first += step) {
-      BF_RETURN_IF_ERROR(
-          MovePiece(book, histogram, tiles.subspan(first, std::min(step, tiles.size() - first))));
+    for (const auto piece : IntoPieces(tiles, *histogram.layout, kMoveBytes)) {
+      BF_RETURN_IF_ERROR(MovePiece(book, histogram, piece));
     }
     wire::Change close;
     close.mutable_close();
@@ -84,12 +83,9 @@ class Mover {
     BF_ASSIGN_OR_RETURN(Cut cut, book.HoldCells());
     BF_RETURN_IF_ERROR(
         Reading(book, std::move(cut), context_).FetchTiles(histogram, worker_, tiles, words_));
-    std::vector<Run> runs;
-    for (const uint64_t tile : tiles)
-      runs.push_back({tile << layout.tile_shift(), layout.tile_cells()});
     Router router(histogram);
     BF_RETURN_IF_ERROR(router.StartBatch());
-    BF_RETURN_IF_ERROR(router.Route(Sums{runs, words_}));
+    BF_RETURN_IF_ERROR(router.Route(Sums{RunsOfTiles(tiles, layout), words_}));
     // Fills may go to a worker that is away. Cells that are safe must not: it may never return.
     for (const Parcel& parcel : router.parcels()) {
       BF_RETURN_IF_ERROR(context_.roster.FindPresent(parcel.worker).status());
@@ -129,7 +125,7 @@ absl::StatusOr<uint64_t> Drain(WorkerId worker, Coordinator& coordinator,
   for (const BookPtr& book : catalog.List()) {
     const absl::Status status = mover.MoveBook(*book);
     // A book that was removed or damaged meanwhile has nothing worth moving.
-    if (!status.ok() && book->HoldCells().ok()) return status;
+    if (!status.ok() && book->health().ok()) return status;
   }
   BF_RETURN_IF_ERROR(coordinator.registry.Dismiss(worker));
   return mover.moved_bytes();

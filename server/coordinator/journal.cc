@@ -88,14 +88,14 @@ Journal::Queue* Journal::Find(WorkerId worker) const {
 }
 
 bool Journal::HasApplied(WorkerId worker, BookNumber book, uint64_t position) const {
-  if (Find(worker) == nullptr) return true;
-  const Queue& queue = *Find(worker);
-  if (!queue.caught_up) return false;
-  if (const auto taken = queue.taken.find(book); taken != queue.taken.end()) {
+  const Queue* queue = Find(worker);
+  if (queue == nullptr) return true;
+  if (!queue->caught_up) return false;
+  if (const auto taken = queue->taken.find(book); taken != queue->taken.end()) {
     return taken->second.first_position > position;
   }
-  const auto lane = queue.lanes.find(book);
-  return lane == queue.lanes.end() || lane->second.front().position() > position;
+  const auto lane = queue->lanes.find(book);
+  return lane == queue->lanes.end() || lane->second.front().position() > position;
 }
 
 absl::Status Journal::AwaitApplied(WorkerId worker, BookNumber book, uint64_t position,
@@ -141,7 +141,7 @@ void Journal::Detach(WorkerId worker) {
   Queue* queue = Find(worker);
   if (queue == nullptr) return;
   queue->attached = queue->caught_up = false;
-  for (const auto& [book, taken] : std::exchange(queue->taken, {})) Shrink(book, taken.bytes);
+  ReleaseTaken(*queue);
   queue->offered.Signal();
 }
 
@@ -185,7 +185,7 @@ std::string Journal::Frames(std::span<const wire::Change> changes) const {
   return frames;
 }
 
-absl::StatusOr<uint64_t> Journal::Append(disk::Entry entry, Deliveries deliveries) {
+absl::StatusOr<uint64_t> Journal::Append(disk::Entry& entry, Deliveries deliveries) {
   std::vector<std::string> frames;
   for (auto& [worker, delivery] : deliveries) {
     disk::Commit::Delivery& listed = *entry.mutable_commit()->add_deliveries();
@@ -198,7 +198,7 @@ absl::StatusOr<uint64_t> Journal::Append(disk::Entry entry, Deliveries deliverie
   }
   const BookNumber book = entry.commit().book();
   const absl::MutexLock lock(&append_mutex_);
-  BF_ASSIGN_OR_RETURN(const uint64_t position, Number(std::move(entry), std::move(frames)));
+  BF_ASSIGN_OR_RETURN(const uint64_t position, Number(entry, std::move(frames)));
   Enqueue(position, book, std::move(deliveries));
   return position;
 }
@@ -210,14 +210,14 @@ absl::StatusOr<uint64_t> Journal::AppendRemoval(disk::Entry entry,
   Deliveries drops;
   for (const WorkerId worker : workers) drops[worker].changes.emplace_back().mutable_drop();
   const absl::MutexLock lock(&append_mutex_);
-  BF_ASSIGN_OR_RETURN(const uint64_t position, Number(std::move(entry), {}));
+  BF_ASSIGN_OR_RETURN(const uint64_t position, Number(entry, {}));
   Forget(book);
   Enqueue(position, book, std::move(drops));
   return position;
 }
 
-absl::StatusOr<uint64_t> Journal::Number(disk::Entry entry, std::vector<std::string> frames) {
-  if (archive_ != nullptr) return archive_->journal().Append(std::move(entry), std::move(frames));
+absl::StatusOr<uint64_t> Journal::Number(disk::Entry& entry, std::vector<std::string> frames) {
+  if (archive_ != nullptr) return archive_->journal().Append(entry, std::move(frames));
   const absl::MutexLock lock(&mutex_);
   return ++synced_;
 }
@@ -264,7 +264,7 @@ absl::Status Journal::Sync() {
 }
 
 absl::Status Journal::Record(disk::Entry entry) {
-  BF_RETURN_IF_ERROR(Append(std::move(entry)).status());
+  BF_RETURN_IF_ERROR(Append(entry).status());
   return Sync();
 }
 
@@ -319,10 +319,11 @@ std::optional<wire::ApplyRequest> Journal::Take(WorkerId worker) {
 
 void Journal::Acknowledge(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  const auto found = queues_.find(worker);
-  if (found == queues_.end()) return;
-  for (const auto& [book, taken] : std::exchange(found->second->taken, {}))
-    Shrink(book, taken.bytes);
+  if (Queue* queue = Find(worker)) ReleaseTaken(*queue);
+}
+
+void Journal::ReleaseTaken(Queue& queue) {
+  for (const auto& [book, taken] : std::exchange(queue.taken, {})) Shrink(book, taken.bytes);
 }
 
 void Journal::Release(const std::deque<wire::Change>& lane) {

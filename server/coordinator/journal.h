@@ -102,8 +102,9 @@ class Journal {
   // The form in which the archive keeps changes; empty without one. Making it needs no lock.
   std::string Frames(std::span<const wire::Change> changes) const;
 
-  // Gives the entry, and its commit's deliveries, the next position. On an error nothing changes.
-  absl::StatusOr<uint64_t> Append(disk::Entry entry, Deliveries deliveries = {});
+  // Lists the deliveries in the entry's commit, and gives them all the next position. On an error
+  // nothing but the entry changes.
+  absl::StatusOr<uint64_t> Append(disk::Entry& entry, Deliveries deliveries = {});
 
   // The same for an entry that removes a book. These workers free it, whatever holds there are.
   absl::StatusOr<uint64_t> AppendRemoval(disk::Entry entry, const std::set<WorkerId>& workers);
@@ -147,7 +148,7 @@ class Journal {
     absl::CondVar offered;
   };
 
-  absl::StatusOr<uint64_t> Number(disk::Entry entry, std::vector<std::string> frames)
+  absl::StatusOr<uint64_t> Number(disk::Entry& entry, std::vector<std::string> frames)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(append_mutex_);
   void Enqueue(uint64_t position, BookNumber book, Deliveries&& deliveries)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -157,6 +158,7 @@ class Journal {
   bool HasApplied(WorkerId worker, BookNumber book, uint64_t position) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   bool HasRoom(BookNumber book) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  void ReleaseTaken(Queue& queue) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Shrink(BookNumber book, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Release(const std::deque<wire::Change>& lane) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

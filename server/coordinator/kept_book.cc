@@ -94,7 +94,7 @@ v1::BookSummary KeptBook::Summarize() const {
   v1::BookSummary summary;
   *summary.mutable_ref() = ToProto(ref_);
   summary.set_tasks(tasks_);
-  summary.set_damage(std::string(CheckWhole().message()));
+  summary.set_damage(std::string(CheckUsable().message()));
   for (const KeptHistogram& histogram : histograms_) {
     v1::BookSummary::Histogram& out = *summary.add_histograms();
     out.set_name(histogram.name);
@@ -108,17 +108,19 @@ v1::BookSummary KeptBook::Summarize() const {
   return summary;
 }
 
+absl::Status KeptBook::health() const {
+  const absl::MutexLock lock(&mutex_);
+  return health_;
+}
+
 KeepWaiting KeptBook::WhileWhole(KeepWaiting wait) const {
   return [this, wait = std::move(wait)] {
-    {
-      const absl::MutexLock lock(&mutex_);
-      BF_RETURN_IF_ERROR(health_);
-    }
+    BF_RETURN_IF_ERROR(health());
     return wait();
   };
 }
 
-absl::Status KeptBook::CheckWhole() const {
+absl::Status KeptBook::CheckUsable() const {
   BF_RETURN_IF_ERROR(health_);
   if (!restoring_) return absl::OkStatus();
   return absl::FailedPreconditionError(
@@ -136,7 +138,7 @@ absl::StatusOr<Ledger::Standing> KeptBook::StandingOf(const Opening& opening) co
 
 absl::StatusOr<Ledger::Standing> KeptBook::StandingLocked(const Opening& opening) const {
   const bool restores = opening.restore != v1::Task::RESTORE_NONE;
-  BF_RETURN_IF_ERROR(restores ? health_ : CheckWhole());
+  BF_RETURN_IF_ERROR(restores ? health_ : CheckUsable());
   BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, ledger_.Check(opening.attempt));
   if (restores && !restoring_ && standing == Ledger::Standing::kNew) {
     return absl::FailedPreconditionError(
@@ -147,7 +149,7 @@ absl::StatusOr<Ledger::Standing> KeptBook::StandingLocked(const Opening& opening
 
 absl::StatusOr<size_t> KeptBook::LedgerSize() const {
   absl::ReleasableMutexLock lock(&mutex_);
-  BF_RETURN_IF_ERROR(CheckWhole());
+  BF_RETURN_IF_ERROR(CheckUsable());
   const size_t size = ledger_.size();
   lock.Release();
   BF_RETURN_IF_ERROR(journal_.Sync());
@@ -181,7 +183,8 @@ absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Opening& opening,
 absl::StatusOr<Ledger::Standing> KeptBook::Count(const Opening& opening,
                                                  std::span<Intake* const> intakes,
                                                  std::span<const TaskKey> more_keys) {
-  disk::Commit commit = CommitFor(opening, more_keys);
+  disk::Entry entry;
+  disk::Commit& commit = *entry.mutable_commit() = CommitFor(opening, more_keys);
   const absl::MutexLock lock(&mutex_);
   BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, StandingLocked(opening));
   if (standing != Ledger::Standing::kNew) return standing;
@@ -192,10 +195,10 @@ absl::StatusOr<Ledger::Standing> KeptBook::Count(const Opening& opening,
   }
   std::vector<Router*> routers;
   for (Intake* intake : intakes) {
-    BF_RETURN_IF_ERROR(Describe(*intake, commit));
+    BF_RETURN_IF_ERROR(AddToCommit(*intake, commit));
     routers.push_back(&intake->router());
   }
-  BF_RETURN_IF_ERROR(shares_.Deliver(commit, routers));
+  BF_RETURN_IF_ERROR(shares_.Deliver(entry, routers));
 
   // Nothing fails from here on.
   Note(commit);
@@ -203,7 +206,7 @@ absl::StatusOr<Ledger::Standing> KeptBook::Count(const Opening& opening,
   return standing;
 }
 
-absl::Status KeptBook::Describe(const Intake& intake, disk::Commit& commit) const {
+absl::Status KeptBook::AddToCommit(const Intake& intake, disk::Commit& commit) const {
   const KeptHistogram& histogram = intake.histogram();
   const Totals& before = totals_[histogram.index];
   const auto magnitude = AddMagnitudes(before.magnitude, intake.magnitude());
@@ -247,7 +250,7 @@ Cut KeptBook::Hold() {
 
 absl::StatusOr<Cut> KeptBook::TakeCut(const std::set<uint32_t>& histograms) {
   absl::ReleasableMutexLock lock(&mutex_);
-  BF_RETURN_IF_ERROR(CheckWhole());
+  BF_RETURN_IF_ERROR(CheckUsable());
   Cut cut = Hold();
   for (const uint32_t index : histograms) {
     Cut::Histogram& histogram = cut.histograms[index];

@@ -66,8 +66,9 @@ class KeptBook {
   static v1::Book Describe(const BookRef& ref, const std::vector<Booked>& histograms);
   v1::BookSummary Summarize() const;
 
-  // Waits while `wait` does, until the book is damaged or closed; then it fails, as everything
-  // below does. It must not outlive the book.
+  // A book is whole until it is damaged or closed. From then on this fails, as all below does.
+  absl::Status health() const;
+  // Waits while `wait` does and the book is whole. It must not outlive the book.
   KeepWaiting WhileWhole(KeepWaiting wait) const;
 
   // What these tell has been synced.
@@ -112,11 +113,12 @@ class KeptBook {
   absl::StatusOr<Ledger::Standing> Count(const Opening& opening, std::span<Intake* const> intakes,
                                          std::span<const TaskKey> more_keys)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status Describe(const Intake& intake, disk::Commit& commit) const
+  absl::Status AddToCommit(const Intake& intake, disk::Commit& commit) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   // The ledger and the totals.
   void Note(const disk::Commit& commit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status CheckWhole() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+  // The book is whole, and is not being restored.
+  absl::Status CheckUsable() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Ledger::Standing> StandingLocked(const Opening& opening) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   Cut Hold() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -25,7 +25,7 @@ struct KeptHistogram : Booked {
       : Booked(std::move(booked)),
         index(index),
         blocks(layout),
-        placer(*layout, index, roster, affinity) {}
+        placer(*layout, placement, index, roster, affinity) {}
 
   const uint32_t index;  // Its place in the book.
   BlockDirectory blocks;

@@ -7,7 +7,7 @@
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/selection_codec.h"
-#include "server/coordinator/reading.h"
+#include "server/coordinator/summation.h"
 
 namespace binfleet {
 namespace {
@@ -15,12 +15,9 @@ namespace {
 // Whole histograms of one size have their ranges on the same workers. Windows no larger than a
 // range then each lie on one.
 uint64_t WindowStep(const Reading& reading, const Term& term, const PlannedTerm& planned) {
-  const KeptHistogram& histogram = reading.histogram(term);
-  if (histogram.placement != Placement::kSharded || !histogram.placer.has_affinity() ||
-      !planned.projection.keeps_offsets()) {
-    return kWindowCells;
-  }
-  return std::min(kWindowCells, uint64_t{1} << histogram.placer.range_shift());
+  const Placer& placer = reading.histogram(term).placer;
+  if (!placer.has_affinity() || !planned.projection.keeps_offsets()) return kWindowCells;
+  return std::min(kWindowCells, uint64_t{1} << placer.range_shift());
 }
 
 // The likelihood is not linear, so both sides of a window must be whole in one place first: on

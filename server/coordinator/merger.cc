@@ -65,8 +65,7 @@ absl::Status OnAllRanks(const std::vector<MemberPtr>& ranks, const KeepWaiting& 
 absl::Status Merger::Sum(const Job& job, std::span<Word> sum, const KeepWaiting& wait) {
   BF_ASSIGN_OR_RETURN(const bool all_reduced, AllReduce(job, sum, wait));
   std::vector<MemberPtr> senders = job.holders;
-  if (all_reduced)
-    std::erase_if(senders, [](const MemberPtr& worker) { return worker->has_gpu(); });
+  if (all_reduced) std::erase_if(senders, std::mem_fn(&Member::has_gpu));
   // They work at once, while their answers are added in order.
   std::vector<Call> calls;
   calls.reserve(senders.size());

@@ -49,10 +49,14 @@ absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout
   return Placement::kReplicated;
 }
 
-Placer::Placer(const Layout& layout, uint64_t first_turn, Roster& roster, Affinity& affinity)
+Placer::Placer(const Layout& layout, Placement placement, uint64_t first_turn, Roster& roster,
+               Affinity& affinity)
     : roster_(roster),
-      affinity_(!layout.grows() && layout.cells_per_block() >= kMinAffinityCells ? &affinity
-                                                                                 : nullptr),
+      sharded_(placement == Placement::kSharded),
+      affinity_(sharded_ && !layout.grows() && layout.cells_per_block() >= kMinAffinityCells
+                    ? &affinity
+                    : nullptr),
+      tile_shift_(layout.tile_shift()),
       range_shift_(RangeShift(layout)),
       range_bytes_(layout.cell_bytes() << range_shift_),
       block_bytes_(BlockBytes(layout)),
@@ -77,7 +81,7 @@ absl::StatusOr<WorkerId> Placer::ChooseOwner(uint64_t range) {
   double most_room = -1;
   for (const Roster::Entry& worker : workers) {
     const Holding& own = holdings_[worker.member->id()];
-    const uint64_t load = (own.places + 1) * range_bytes_ + worker.claimed - own.claimed_bytes;
+    const uint64_t load = (own.seats + 1) * range_bytes_ + worker.claimed - own.claimed_bytes;
     const double room = static_cast<double>(worker.free()) / static_cast<double>(load);
     if (room <= most_room) continue;
     most_room = room;
@@ -92,26 +96,26 @@ absl::StatusOr<WorkerId> Placer::ChooseOwner(uint64_t range) {
 }
 
 void Placer::Claim(uint64_t number, WorkerId owner, uint64_t bytes) {
-  Seat& place = places_[number];
-  ++place.claims;
-  if (place.owner != 0) return;
-  place.owner = owner;
-  place.claimed_bytes = static_cast<int64_t>(bytes);
-  roster_.AddClaim(owner, place.claimed_bytes);
-  holdings_[owner].claimed_bytes += place.claimed_bytes;
-  ++holdings_[owner].places;
+  Seat& seat = seats_[number];
+  ++seat.claims;
+  if (seat.owner != 0) return;
+  seat.owner = owner;
+  seat.claimed_bytes = static_cast<int64_t>(bytes);
+  roster_.AddClaim(owner, seat.claimed_bytes);
+  holdings_[owner].claimed_bytes += seat.claimed_bytes;
+  ++holdings_[owner].seats;
 }
 
-void Placer::Unclaim(Seat& place) {
-  if (place.claimed_bytes == 0) return;
-  holdings_[place.owner].claimed_bytes -= place.claimed_bytes;
-  roster_.AddClaim(place.owner, -std::exchange(place.claimed_bytes, 0));
+void Placer::Unclaim(Seat& seat) {
+  if (seat.claimed_bytes == 0) return;
+  holdings_[seat.owner].claimed_bytes -= seat.claimed_bytes;
+  roster_.AddClaim(seat.owner, -std::exchange(seat.claimed_bytes, 0));
 }
 
 absl::StatusOr<WorkerId> Placer::ClaimRange(uint64_t range) {
   const absl::MutexLock lock(&mutex_);
-  const auto found = places_.find(range);
-  WorkerId owner = found == places_.end() ? 0 : found->second.owner;
+  const auto found = seats_.find(range);
+  WorkerId owner = found == seats_.end() ? 0 : found->second.owner;
   if (owner == 0) {
     BF_ASSIGN_OR_RETURN(owner, ChooseOwner(range));
   }
@@ -126,8 +130,8 @@ absl::StatusOr<Roster::Entry> Placer::ClaimReplica() {
   const Roster::Entry* chosen = &*std::ranges::max_element(workers, {}, &Roster::Entry::free);
   for (size_t tries = 0; tries < workers.size(); ++tries) {
     const Roster::Entry& worker = workers[turn_++ % workers.size()];
-    const auto place = places_.find(worker.member->id());
-    if ((place != places_.end() && place->second.committed) ||
+    const auto seat = seats_.find(worker.member->id());
+    if ((seat != seats_.end() && seat->second.committed) ||
         worker.free() >= block_bytes_ + worker.claimed) {
       chosen = &worker;
       break;
@@ -137,39 +141,42 @@ absl::StatusOr<Roster::Entry> Placer::ClaimReplica() {
   return *chosen;
 }
 
-void Placer::Commit(std::span<const uint64_t> places) {
+void Placer::Commit(std::span<const uint64_t> seats) {
   const absl::MutexLock lock(&mutex_);
-  for (const uint64_t number : places) {
-    Seat& place = places_[number];
-    place.committed = true;
-    Unclaim(place);
+  for (const uint64_t number : seats) {
+    Seat& seat = seats_[number];
+    seat.committed = true;
+    Unclaim(seat);
   }
 }
 
-void Placer::Release(std::span<const uint64_t> places) {
+void Placer::Release(std::span<const uint64_t> seats) {
   const absl::MutexLock lock(&mutex_);
-  for (const uint64_t number : places) {
-    Seat& place = places_[number];
-    if (--place.claims > 0 || place.committed) continue;
-    if (place.owner != 0) --holdings_[place.owner].places;
-    Unclaim(place);
-    places_.erase(number);
+  for (const uint64_t number : seats) {
+    Seat& seat = seats_[number];
+    if (--seat.claims > 0 || seat.committed) continue;
+    if (seat.owner != 0) --holdings_[seat.owner].seats;
+    Unclaim(seat);
+    seats_.erase(number);
   }
 }
 
-void Placer::Restore(uint64_t place, WorkerId worker) {
+void Placer::Restore(WorkerId worker, std::span<const uint64_t> tiles) {
   const absl::MutexLock lock(&mutex_);
-  if (!places_.try_emplace(place, Seat{.owner = worker, .committed = true}).second) return;
-  ++holdings_[worker].places;
-  if (affinity_ != nullptr) affinity_->Propose(place, worker);
+  for (const uint64_t tile : tiles) {
+    const uint64_t number = sharded_ ? RangeOf(tile) : worker;
+    if (!seats_.try_emplace(number, Seat{.owner = worker, .committed = true}).second) continue;
+    ++holdings_[worker].seats;
+    if (affinity_ != nullptr) affinity_->Propose(number, worker);
+  }
 }
 
 void Placer::Forget(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  for (auto& [number, place] : places_) {
-    if (place.owner != worker) continue;
-    Unclaim(place);
-    place = {.claims = place.claims};
+  for (auto& [number, seat] : seats_) {
+    if (seat.owner != worker) continue;
+    Unclaim(seat);
+    seat = {.claims = seat.claims};
   }
   holdings_.erase(worker);
 }

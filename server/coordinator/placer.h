@@ -18,8 +18,8 @@ namespace binfleet {
 absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout,
                                           const Roster& roster);
 
-// Shared by the large histograms of one size in a book, so that their ranges lie on the same
-// workers, and a likelihood of one against another moves no cells. Thread-safe.
+// Shared by the large sharded histograms of one size in a book, so that their ranges lie on the
+// same workers, and a likelihood of one against another moves no cells. Thread-safe.
 class Affinity {
  public:
   // The first worker that was proposed for the range.
@@ -33,36 +33,37 @@ class Affinity {
   absl::flat_hash_map<uint64_t, WorkerId> owners_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Decides which workers get the cells of one histogram. A task claims places while it is staged,
-// and they last if it commits. Each claim is released once, so an abandoned task binds no later
-// one. Thread-safe.
+// Decides which workers get the cells of one histogram. A seat is one of its ranges if it is
+// sharded, and one of its replicas otherwise. A task claims seats while it is staged, and they last
+// if it commits. Each claim is released once, so an abandoned task binds no later one. Thread-safe.
 class Placer {
  public:
   // Replicas are taken in turn from `first_turn` on.
-  Placer(const Layout& layout, uint64_t first_turn, Roster& roster, Affinity& affinity);
+  Placer(const Layout& layout, Placement placement, uint64_t first_turn, Roster& roster,
+         Affinity& affinity);
 
   // Range r holds cells [r << range_shift(), (r + 1) << range_shift()), which are whole tiles.
   int range_shift() const { return range_shift_; }
+  uint64_t RangeOf(uint64_t tile) const { return tile >> (range_shift_ - tile_shift_); }
 
   // Whether its ranges follow the Affinity.
   bool has_affinity() const { return affinity_ != nullptr; }
 
-  // For a sharded histogram. The place is the range, and this returns its owner.
+  // For a sharded histogram. The seat is the range, and this returns its owner.
   absl::StatusOr<WorkerId> ClaimRange(uint64_t range);
-  // For a replicated one. The place is the id of the worker whose turn it is to take a batch.
+  // For a replicated one. The seat is the id of the worker whose turn it is to take a batch.
   absl::StatusOr<Roster::Entry> ClaimReplica();
 
-  void Commit(std::span<const uint64_t> places);
-  void Release(std::span<const uint64_t> places);
+  void Commit(std::span<const uint64_t> seats);
+  void Release(std::span<const uint64_t> seats);
 
-  // Gives a worker the place that the catalog has for it, unless that has an owner.
-  void Restore(uint64_t place, WorkerId worker);
+  // Gives a worker the seats of the tiles that the catalog has for it, unless they have an owner.
+  void Restore(WorkerId worker, std::span<const uint64_t> tiles);
 
-  // Its places get new owners when they are next claimed. Call it once it can take no new ones.
+  // Its seats get new owners when they are next claimed. Call it once it can take no new ones.
   void Forget(WorkerId worker);
 
  private:
-  // Who has a place.
   struct Seat {
     WorkerId owner = 0;  // 0 once it has been forgotten.
     uint32_t claims = 0;
@@ -71,23 +72,25 @@ class Placer {
   };
 
   struct Holding {
-    uint64_t places = 0;
+    uint64_t seats = 0;
     int64_t claimed_bytes = 0;
   };
 
   absl::StatusOr<std::vector<Roster::Entry>> Candidates() const;
-  void Unclaim(Seat& place) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Unclaim(Seat& seat) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<WorkerId> ChooseOwner(uint64_t range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Claim(uint64_t number, WorkerId owner, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Roster& roster_;
+  const bool sharded_;
   Affinity* const affinity_;
+  const int tile_shift_;
   const int range_shift_;
   const uint64_t range_bytes_;
   const uint64_t block_bytes_;
 
   absl::Mutex mutex_;
-  absl::flat_hash_map<uint64_t, Seat> places_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<uint64_t, Seat> seats_ ABSL_GUARDED_BY(mutex_);
   std::map<WorkerId, Holding> holdings_ ABSL_GUARDED_BY(mutex_);
   uint64_t turn_ ABSL_GUARDED_BY(mutex_);
 };

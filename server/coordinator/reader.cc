@@ -9,7 +9,8 @@
 #include "proto/cell_encoder.h"
 #include "proto/selection_codec.h"
 #include "proto/spec_codec.h"
-#include "server/coordinator/reading.h"
+#include "server/coordinator/summation.h"
+#include "server/tile_lists.h"
 
 namespace binfleet {
 namespace {
@@ -94,18 +95,16 @@ class ResultReader {
   }
 
   absl::Status ReadTiles() {
-    const size_t step = kPieceBytes / layout_.tile_bytes();
     for (const Cut::Holder& holder : reading_.cut(terms_[0]).holders) {
       const std::vector<uint64_t> tiles = holder.tiles.Sorted();
-      for (size_t first = 0; first < tiles.size(); first += step) {
-        BF_RETURN_IF_ERROR(ReadTiles(
-            holder.worker, std::span(tiles).subspan(first, std::min(step, tiles.size() - first))));
+      for (const auto piece : IntoPieces(tiles, layout_, kPieceBytes)) {
+        BF_RETURN_IF_ERROR(ReadPiece(holder.worker, piece));
       }
     }
     return absl::OkStatus();
   }
 
-  absl::Status ReadTiles(WorkerId owner, std::span<const uint64_t> tiles) {
+  absl::Status ReadPiece(WorkerId owner, std::span<const uint64_t> tiles) {
     BF_RETURN_IF_ERROR(reading_.FetchTiles(reading_.histogram(terms_[0]), owner, tiles, piece_));
     const std::vector<uint64_t>& numbers = reading_.cut(terms_[0]).blocks.numbers;
     for (size_t i = 0; i < tiles.size(); ++i) {

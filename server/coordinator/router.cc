@@ -49,7 +49,7 @@ Router::Slot Router::SlotOfWorker(WorkerId worker) {
 
 absl::StatusOr<Router::Slot> Router::SlotOfTile(uint64_t tile) {
   if (replica_) return replica_slot_;
-  const uint64_t range = tile >> (histogram_.placer.range_shift() - layout_.tile_shift());
+  const uint64_t range = histogram_.placer.RangeOf(tile);
   if (const auto found = slot_of_range_.find(range); found != slot_of_range_.end()) {
     return found->second;
   }

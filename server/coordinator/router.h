@@ -77,7 +77,7 @@ class Router {
   std::optional<Roster::Entry> replica_;  // That takes the present batch.
   Slot replica_slot_ = kNowhere;
   absl::flat_hash_map<uint64_t, Slot> slot_of_range_;
-  std::vector<uint64_t> claimed_;   // Ranges, or the workers of replicas.
+  std::vector<uint64_t> claimed_;   // The placer's seats.
   std::unique_ptr<Dealer> dealer_;  // Once there are rows.
 };
 

@@ -29,23 +29,13 @@ disk::Commit::Share& AddShare(uint32_t histogram, WorkerId worker, disk::Entry& 
 }  // namespace
 
 void Shares::Restore(KeptHistogram& histogram, const disk::Commit::Share& share) {
-  const Layout& layout = *histogram.layout;
+  const std::span<const uint64_t> tiles = ViewTiles(share.tiles());
+  histogram.placer.Restore(share.worker(), tiles);
   Share& kept = shares_[histogram.index][share.worker()];
-  for (const uint64_t tile : share.tiles().tiles()) {
-    kept.tiles.Insert(tile);
-    const uint64_t range = tile >> (histogram.placer.range_shift() - layout.tile_shift());
-    const bool sharded = histogram.placement == Placement::kSharded;
-    histogram.placer.Restore(sharded ? range : share.worker(), share.worker());
-  }
-  const uint64_t bytes = share.tiles().tiles_size() * layout.tile_bytes();
+  for (const uint64_t tile : tiles) kept.tiles.Insert(tile);
+  const uint64_t bytes = tiles.size() * histogram.layout->tile_bytes();
   kept.bytes += bytes;
   roster_.Restore(share.worker(), bytes);
-}
-
-absl::Status Shares::Deliver(const disk::Commit& commit, std::span<Router* const> routers) {
-  disk::Entry entry;
-  *entry.mutable_commit() = commit;
-  return Append(std::move(entry), routers, {});
 }
 
 absl::Status Shares::Move(Router& router, WorkerId from, wire::Change change) {
@@ -56,7 +46,7 @@ absl::Status Shares::Move(Router& router, WorkerId from, wire::Change change) {
   if (closes) AddShare(histogram, from, entry).set_closed(true);
   Deliveries deliveries;
   Add(std::move(change), deliveries[from]);
-  BF_RETURN_IF_ERROR(Append(std::move(entry), std::array{&router}, std::move(deliveries)));
+  BF_RETURN_IF_ERROR(Deliver(entry, std::array{&router}, std::move(deliveries)));
   if (closes) closed_bytes_[from] += shares_[histogram].extract(from).mapped().bytes;
   return absl::OkStatus();
 }
@@ -70,8 +60,8 @@ void Shares::Add(wire::Change change, Delivery& delivery) const {
   delivery.changes.push_back(std::move(change));
 }
 
-absl::Status Shares::Append(disk::Entry entry, std::span<Router* const> routers,
-                            Deliveries deliveries) {
+absl::Status Shares::Deliver(disk::Entry& entry, std::span<Router* const> routers,
+                             Deliveries deliveries) {
   std::vector<Growth> growths;
   std::map<WorkerId, uint64_t> charges;
   for (Router* router : routers) {
@@ -109,8 +99,7 @@ absl::Status Shares::Append(disk::Entry entry, std::span<Router* const> routers,
   entry.mutable_commit()->set_book(book_);
 
   BF_RETURN_IF_ERROR(roster_.Charge(charges));
-  const absl::StatusOr<uint64_t> position =
-      journal_.Append(std::move(entry), std::move(deliveries));
+  const absl::StatusOr<uint64_t> position = journal_.Append(entry, std::move(deliveries));
   if (!position.ok()) {
     for (const auto& [worker, bytes] : charges) roster_.Refund(worker, bytes);
     return position.status();
@@ -138,8 +127,9 @@ absl::StatusOr<uint64_t> Shares::Drop(disk::Entry entry) {
   BF_ASSIGN_OR_RETURN(const uint64_t position, journal_.AppendRemoval(std::move(entry), workers));
   for (const WorkerId worker : workers) RefundClosed(worker);
   for (std::map<WorkerId, Share>& shares : shares_) {
-    for (const auto& [worker, share] : std::exchange(shares, {}))
+    for (const auto& [worker, share] : std::exchange(shares, {})) {
       roster_.Refund(worker, share.bytes);
+    }
   }
   return position;
 }

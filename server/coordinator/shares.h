@@ -33,8 +33,9 @@ class Shares {
   // The book's last change for each worker.
   const std::map<WorkerId, Place>& latest() const { return latest_; }
 
-  // Reserves the tiles that the routers' parcels need, and appends them with the commit.
-  absl::Status Deliver(const disk::Commit& commit, std::span<Router* const> routers);
+  // Reserves the tiles that the routers' parcels need, and appends them with the entry.
+  absl::Status Deliver(disk::Entry& entry, std::span<Router* const> routers,
+                       Deliveries deliveries = {});
 
   // As KeptBook's. A share that is closed stays charged, since a read may hold that change back.
   absl::Status Move(Router& router, WorkerId from, wire::Change change);
@@ -47,7 +48,6 @@ class Shares {
   absl::StatusOr<uint64_t> Drop(disk::Entry entry);
 
  private:
-  absl::Status Append(disk::Entry entry, std::span<Router* const> routers, Deliveries deliveries);
   void Add(wire::Change change, Delivery& delivery) const;
 
   const BookNumber book_;

@@ -10,6 +10,7 @@
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
+#include "server/tile_lists.h"
 
 namespace binfleet {
 namespace {
@@ -198,9 +199,7 @@ absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t of
   std::vector<Word> words;
   for (const auto& [index, store] : stores) {
     const std::vector<uint64_t> all = (rewrite ? store.tiles() : store.changed()).Sorted();
-    const size_t step = kPieceBytes / store.layout().tile_bytes();
-    for (size_t first = 0; first < all.size(); first += step) {
-      const auto tiles = std::span(all).subspan(first, std::min(step, all.size() - first));
+    for (const auto tiles : IntoPieces(all, store.layout(), kPieceBytes)) {
       words.resize(tiles.size() * store.layout().tile_words());
       BF_RETURN_IF_ERROR(fetch(store, tiles, words));
       disk::Piece piece;

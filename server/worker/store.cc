@@ -1,10 +1,10 @@
 #include "server/worker/store.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "core/status.h"
 #include "proto/spec_codec.h"
+#include "server/tile_lists.h"
 
 namespace binfleet {
 
@@ -56,21 +56,17 @@ absl::Status Store::Reserve(std::span<const uint64_t> tiles) {
 
 absl::Status Store::Set(std::span<const uint64_t> tiles, std::span<const Word> words) {
   if (tiles.empty()) return absl::OkStatus();
-  std::vector<Run> runs;
-  runs.reserve(tiles.size());
-  for (const uint64_t tile : tiles) {
-    NoteChanged(runs.emplace_back(Run{tile << layout_->tile_shift(), layout_->tile_cells()}));
-  }
+  const std::vector<Run> runs = RunsOfTiles(tiles, *layout_);
+  for (const Run& run : runs) NoteChanged(run);
   return cells_->Set({runs, words});
 }
 
 absl::Status Store::Clear(std::span<const uint64_t> tiles) {
-  constexpr size_t kStep = 64;
-  const std::vector<Word> zeros(std::min(kStep, tiles.size()) * layout_->tile_words());
-  for (size_t first = 0; first < tiles.size(); first += kStep) {
-    const size_t count = std::min(kStep, tiles.size() - first);
-    BF_RETURN_IF_ERROR(
-        Set(tiles.subspan(first, count), std::span(zeros).first(count * layout_->tile_words())));
+  constexpr size_t kZeroBytes = size_t{4} << 20;
+  std::vector<Word> zeros;
+  for (const auto piece : IntoPieces(tiles, *layout_, kZeroBytes)) {
+    zeros.resize(piece.size() * layout_->tile_words());
+    BF_RETURN_IF_ERROR(Set(piece, zeros));
   }
   return absl::OkStatus();
 }

@@ -118,7 +118,8 @@ absl::Status JournalWriter::Recover(JournalCursor trusted) {
   return directory_.Sync();
 }
 
-absl::StatusOr<uint64_t> JournalWriter::Append(disk::Entry entry, std::vector<std::string> frames) {
+absl::StatusOr<uint64_t> JournalWriter::Append(disk::Entry& entry,
+                                               std::vector<std::string> frames) {
   if (const size_t size = entry.ByteSizeLong(); size > kMaxEntryBytes) {
     return absl::ResourceExhaustedError(absl::StrCat("the task's keys, labels and tiles take ",
                                                      FormatBytes(size), "; the limit is ",

@@ -30,7 +30,7 @@ class JournalWriter {
 
   // Gives the entry the next position, and takes room on the disk for it and for `frames`, which
   // are those of its deliveries. So a full disk fails here, where nothing has changed yet.
-  absl::StatusOr<uint64_t> Append(disk::Entry entry, std::vector<std::string> frames);
+  absl::StatusOr<uint64_t> Append(disk::Entry& entry, std::vector<std::string> frames);
 
   // Returns, once `position` is on the disk, the last that is. One caller writes and syncs for all
   // who wait. After a failure nobody knows what the disk holds, so every later call fails too.
