@@ -10,7 +10,7 @@
 #include "core/status.h"
 #include "kernels/device.h"
 #include "kernels/host.h"
-#include "proto/channel.h"
+#include "proto/host_port.h"
 
 namespace binfleet {
 namespace {

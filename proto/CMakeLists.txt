@@ -30,6 +30,7 @@ add_library(binfleet_proto
   column_codec.cc
   credentials.cc
   grants.cc
+  host_port.cc
   selection_codec.cc
   spec_codec.cc
   ${generated})

@@ -1,6 +1,5 @@
 #include "proto/channel.h"
 
-#include <arpa/inet.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -12,8 +11,6 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/synchronization/mutex.h"
 #include "core/status.h"
 #include "google/protobuf/message_lite.h"
@@ -155,26 +152,6 @@ Packet Pack(const google::protobuf::MessageLite& message) {
   return std::make_shared<const std::string>(message.SerializeAsString());
 }
 
-absl::StatusOr<HostPort> HostPort::Parse(const std::string& address) {
-  const size_t colon = address.rfind(':');
-  int port = 0;
-  if (colon == std::string::npos || colon == 0 || address.find('/') != std::string::npos ||
-      !absl::SimpleAtoi(address.substr(colon + 1), &port) || port < 0 || port > UINT16_MAX) {
-    return Invalid("the address '", address, "' is not of the form HOST:PORT");
-  }
-  return HostPort{address.substr(0, colon), port};
-}
-
-std::string HostPort::text() const { return absl::StrCat(host, ":", port); }
-
-bool HostPort::loopback() const {
-  in_addr address{};
-  if (inet_pton(AF_INET, host.c_str(), &address) == 1) {
-    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  return host == "[::1]" || absl::EqualsIgnoreCase(host, "localhost");
-}
-
 // Runs one operation at a time on a queue of its own.
 class Call::Impl {
  public:
@@ -299,31 +276,21 @@ absl::Status Call::FinishWith(google::protobuf::MessageLite& answer) {
   return answered ? absl::OkStatus() : absl::InternalError("the call ended without an answer");
 }
 
-class Channel::Impl {
- public:
-  std::string address;
-  std::string service;
-  Credentials credentials;
-};
-
 Channel::Channel(std::string address, std::string service, Credentials credentials)
-    : impl_(new Impl{std::move(address), std::move(service), std::move(credentials)}) {
-  if (!impl_->credentials.CheckFor(impl_->address).ok()) impl_->credentials.token.clear();
+    : address_(std::move(address)),
+      service_(std::move(service)),
+      credentials_(std::move(credentials)) {
+  if (!credentials_.CheckFor(address_).ok()) credentials_.token.clear();
 }
 
 Channel::~Channel() { Runtime::Get().Close(this); }
 
-const std::string& Channel::address() const { return impl_->address; }
-
-const Credentials& Channel::credentials() const { return impl_->credentials; }
-
 Call Channel::Start(const char* method, KeepWaiting wait) const {
   if (Runtime::Get().broken()) return Call(nullptr);
   // A whole path names a method of another service of the same peer, such as its health check.
-  std::string path = *method == '/' ? method : absl::StrCat("/", impl_->service, "/", method);
-  return Call(std::make_unique<Call::Impl>(Runtime::Get().BeginCall(this, impl_->service),
-                                           std::move(path), impl_->credentials.token,
-                                           std::move(wait)));
+  std::string path = *method == '/' ? method : absl::StrCat("/", service_, "/", method);
+  return Call(std::make_unique<Call::Impl>(Runtime::Get().BeginCall(this, service_),
+                                           std::move(path), credentials_.token, std::move(wait)));
 }
 
 Call Channel::Send(const char* method, const google::protobuf::MessageLite& request,

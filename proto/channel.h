@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "core/waiting.h"
 #include "proto/credentials.h"
+#include "proto/host_port.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -20,16 +21,6 @@ namespace binfleet {
 using Packet = std::shared_ptr<const std::string>;
 
 Packet Pack(const google::protobuf::MessageLite& message);
-
-struct HostPort {
-  static absl::StatusOr<HostPort> Parse(const std::string& address);
-  std::string text() const;
-  // By its text alone, since a name could resolve differently the next time.
-  bool loopback() const;
-
-  std::string host;
-  int port = 0;
-};
 
 // One call of any kind. Destroying it before it has ended cancels it.
 class Call {
@@ -62,10 +53,12 @@ class Channel {
   // `service` is a full name, such as "binfleet.v1.Fleet". With TLS, the peer must have the
   // certificate of the role that serves it. Without, a token goes to loopback only.
   Channel(std::string address, std::string service, Credentials credentials);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  const std::string& address() const;
-  const Credentials& credentials() const;
+  const std::string& address() const { return address_; }
+  const Credentials& credentials() const { return credentials_; }
 
   Call Start(const char* method, KeepWaiting wait) const;
 
@@ -79,8 +72,9 @@ class Channel {
   }
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  const std::string address_;
+  const std::string service_;
+  Credentials credentials_;
 };
 
 }  // namespace binfleet

@@ -10,7 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "core/status.h"
-#include "proto/channel.h"
+#include "proto/host_port.h"
 
 namespace binfleet {
 namespace {

@@ -31,6 +31,7 @@ add_library(binfleet_server
   coordinator/router.cc
   coordinator/shares.cc
   coordinator/staging.cc
+  coordinator/summation.cc
   coordinator/archive/archive.cc
   coordinator/archive/catalog_file.cc
   coordinator/archive/journal_reader.cc

@@ -24,6 +24,11 @@ absl::StatusOr<Column> ViewSample(const v1::Column& message, size_t rows, const 
 
 }  // namespace
 
+uint64_t Footprint(const wire::Change& change) {
+  constexpr uint64_t kOverhead = 256;  // Protobuf's objects around the bytes.
+  return change.ByteSizeLong() + kOverhead;
+}
+
 wire::Events ToProto(const Events& events) {
   wire::Events message;
   message.set_rows(events.rows);

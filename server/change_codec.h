@@ -9,6 +9,9 @@
 
 namespace binfleet {
 
+// The memory that a change takes while it waits.
+uint64_t Footprint(const wire::Change& change);
+
 wire::Events ToProto(const Events& events);
 wire::Tiles ToProto(std::span<const uint64_t> tiles);
 wire::Term ToProto(const PlannedTerm& term);

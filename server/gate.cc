@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "core/status.h"
-#include "proto/channel.h"
+#include "proto/host_port.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {

@@ -4,7 +4,7 @@
 #include <compare>
 #include <cstdint>
 
-#include "server/change_codec.h"
+#include "server/wire.h"
 
 namespace binfleet {
 

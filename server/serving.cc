@@ -7,7 +7,7 @@
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/server_builder.h"
 #include "grpcpp/support/server_interceptor.h"
-#include "proto/channel.h"
+#include "proto/host_port.h"
 
 namespace binfleet {
 namespace {

@@ -4,6 +4,7 @@
 #include "core/status.h"
 #include "grpc/health/v1/health.pb.h"
 #include "proto/channel.h"
+#include "proto/host_port.h"
 
 namespace binfleet {
 

@@ -1,7 +1,7 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_COALESCE_H_
 #define BINFLEET_SERVER_COORDINATOR_COALESCE_H_
 
-#include "server/change_codec.h"
+#include "server/wire.h"
 
 namespace binfleet {
 

@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "core/bytes.h"
 #include "core/status.h"
+#include "server/change_codec.h"
 #include "server/tile_lists.h"
 #include "spdlog/spdlog.h"
 

@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "proto/backoff.h"
 #include "proto/column_codec.h"
+#include "server/change_codec.h"
 #include "server/coordinator/coalesce.h"
 #include "spdlog/spdlog.h"
 

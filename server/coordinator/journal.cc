@@ -4,13 +4,9 @@
 #include <utility>
 
 #include "core/status.h"
+#include "server/change_codec.h"
 
 namespace binfleet {
-
-uint64_t Footprint(const wire::Change& change) {
-  constexpr uint64_t kOverhead = 256;  // Protobuf's objects around the bytes.
-  return change.ByteSizeLong() + kOverhead;
-}
 
 template <typename Predicate>
 absl::Status Journal::AwaitProgress(const Predicate& done, const KeepWaiting& wait) const {

@@ -28,9 +28,6 @@ using Deliveries = std::map<WorkerId, Delivery>;
 // About the most that one call takes to a worker.
 inline constexpr uint64_t kDeliveryBytes = uint64_t{16} << 20;
 
-// The memory that a change takes while it waits.
-uint64_t Footprint(const wire::Change& change);
-
 // Puts all that happens in the fleet in order, and keeps changes in memory until their workers have
 // applied them. With an archive, no worker gets a change before it is on the disk. Thread-safe.
 class Journal {

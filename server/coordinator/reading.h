@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "core/plan.h"
-#include "core/windows.h"
 #include "server/coordinator/kept_book.h"
 #include "server/coordinator/merger.h"
 
@@ -75,38 +74,6 @@ class Reading {
   const Cut cut_;
   const ReadContext& context_;
   const KeepWaiting wait_;
-};
-
-// Has the workers work out planned sums over the same cells, window by window.
-class Summation {
- public:
-  // Each of `plans` belongs to the terms beside it. All must outlive this.
-  Summation(const Reading& reading, std::span<const Terms> sums, std::span<Plan* const> plans);
-
-  absl::StatusOr<std::vector<Window>> Windows(uint64_t step) const;
-
-  // What a worker has to add to a window of one of the sums.
-  wire::Window Describe(size_t sum, const Window& window, WorkerId worker) const;
-
-  // Its workers are those that reach the window. The request is left to the caller.
-  Reading::Job NewJob(const Window& window) const;
-
-  // A window of one of the sums, as Reduced cells.
-  absl::StatusOr<std::vector<Word>> Fetch(size_t sum, const Window& window) const;
-
- private:
-  // One term on one worker.
-  struct Source {
-    size_t sum;
-    size_t term;  // In terms_.
-    WorkerId worker;
-  };
-
-  const Reading& reading_;
-  std::vector<const Shape*> results_;
-  std::vector<wire::Term> terms_;
-  std::vector<Source> sources_;
-  std::vector<TileSource> tiles_;  // Of each source.
 };
 
 }  // namespace binfleet

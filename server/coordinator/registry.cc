@@ -6,6 +6,7 @@
 #include "core/bytes.h"
 #include "core/status.h"
 #include "core/version.h"
+#include "proto/host_port.h"
 #include "server/heartbeat.h"
 #include "server/random_id.h"
 #include "spdlog/spdlog.h"

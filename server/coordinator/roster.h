@@ -14,7 +14,7 @@
 
 namespace binfleet {
 
-// What stays the same from one registration of a worker to the next.
+// A worker, for one membership. Its incarnation is 0 while the coordinator waits for the next.
 struct Member {
   Member(wire::Membership membership, wire::Profile profile, Credentials credentials);
 

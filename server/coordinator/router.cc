@@ -6,6 +6,7 @@
 #include "core/bytes.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
+#include "server/change_codec.h"
 #include "server/coordinator/dealer.h"
 
 namespace binfleet {

@@ -5,12 +5,12 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/batch.h"
 #include "core/tile_set.h"
-#include "server/coordinator/journal.h"
 #include "server/coordinator/kept_histogram.h"
 
 namespace binfleet {

@@ -8,6 +8,7 @@
 
 #include "core/status.h"
 #include "proto/spec_codec.h"
+#include "server/change_codec.h"
 
 namespace binfleet {
 namespace {

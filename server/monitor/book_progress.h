@@ -15,7 +15,7 @@ struct BookProgress {
     tasks = summary.tasks();
     for (const v1::BookSummary::Histogram& one : summary.histograms()) bytes += one.bytes();
     trouble = summary.damage();
-    damaged = absl::IsDataLoss(book.WhileWhole(absl::OkStatus)());
+    damaged = absl::IsDataLoss(book.health());
   }
 
   uint64_t tasks = 0;

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "proto/channel.h"
+#include "proto/host_port.h"
 
 namespace binfleet {
 

@@ -9,6 +9,7 @@
 #include "core/reproducible.h"
 #include "core/status.h"
 #include "core/variance.h"
+#include "server/coordinator/summation.h"
 
 namespace binfleet {
 namespace {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "proto/host_port.h"
 #include "server/heartbeat.h"
 #include "server/serving.h"
 #include "server/worker/registration.h"

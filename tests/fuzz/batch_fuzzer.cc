@@ -9,6 +9,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
+#include "server/change_codec.h"
 #include "server/coordinator/intake.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/message_mutator.h"

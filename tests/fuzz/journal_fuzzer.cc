@@ -11,6 +11,7 @@
 #include "tests/disk/memory_disks.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/parts.h"
+#include "tests/fuzz/specs.h"
 
 namespace binfleet {
 namespace {

@@ -3,7 +3,6 @@
 #ifndef BINFLEET_TESTS_FUZZ_PARTS_H_
 #define BINFLEET_TESTS_FUZZ_PARTS_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <random>
 #include <span>
@@ -11,7 +10,6 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "binfleet/v1/histogram.pb.h"
 #include "tests/fuzz/message_mutator.h"
 
 namespace binfleet {
@@ -65,14 +63,6 @@ inline size_t MutateParts(std::span<const google::protobuf::Message* const> prot
                                     part.bytes.size(), random()));
   }
   return JoinParts(parts).copy(reinterpret_cast<char*>(data), max_size);
-}
-
-// Thresholds take time for each bin, and the target for specs covers them.
-inline bool IsSlow(const v1::Spec& spec) {
-  return std::ranges::any_of(spec.axes(), [](const v1::Axis& axis) {
-    return axis.regular().transform() != v1::RegularAxis::TRANSFORM_NONE &&
-           axis.regular().bins() > 16;
-  });
 }
 
 }  // namespace binfleet

@@ -19,9 +19,6 @@ namespace {
 using Json = nlohmann::json;
 using LayoutPtr = std::shared_ptr<const Layout>;
 
-// Thresholds take time for each bin, and more bins reach no other code.
-constexpr int kMostTransformedBins = 16;
-
 absl::StatusOr<LayoutPtr> ReadJson(absl::string_view input) {
   bool slow = false;
   const auto look = [&slow](int /*depth*/, Json::parse_event_t event, const Json& value) {
@@ -40,12 +37,7 @@ absl::StatusOr<LayoutPtr> ReadMessage(absl::string_view input) {
   if (!message.ParseFromArray(input.data(), static_cast<int>(input.size()))) {
     return Invalid("not a Spec");
   }
-  for (const v1::Axis& axis : message.axes()) {
-    if (axis.regular().transform() != v1::RegularAxis::TRANSFORM_NONE &&
-        axis.regular().bins() > kMostTransformedBins) {
-      return Invalid("too many bins");
-    }
-  }
+  if (IsSlow(message)) return Invalid("too many bins");
   return LayoutFromProto(message);
 }
 

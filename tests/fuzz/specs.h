@@ -1,12 +1,24 @@
 #ifndef BINFLEET_TESTS_FUZZ_SPECS_H_
 #define BINFLEET_TESTS_FUZZ_SPECS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "binfleet/v1/histogram.pb.h"
 #include "core/spec.h"
 
 namespace binfleet {
+
+// Thresholds take time for each bin, and more bins reach no other code.
+inline constexpr int kMostTransformedBins = 16;
+
+inline bool IsSlow(const v1::Spec& spec) {
+  return std::ranges::any_of(spec.axes(), [](const v1::Axis& axis) {
+    return axis.regular().transform() != v1::RegularAxis::TRANSFORM_NONE &&
+           axis.regular().bins() > kMostTransformedBins;
+  });
+}
 
 // Between them, these have every storage and every rule of binning.
 inline std::vector<Spec> VariedSpecs() {
