@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "client/book_description.h"
 #include "client/connection.h"
 #include "core/status.h"
@@ -56,6 +57,12 @@ BookSummary FromProto(const v1::BookSummary& message) {
                                histogram.bytes()});
   }
   return book;
+}
+
+// A coordinator that listens on all interfaces cannot know which name reaches it.
+std::string AsSeenFrom(const std::string& address, const std::string& url) {
+  const std::string host = absl::StrCat("//", address.substr(0, address.rfind(':')), ":");
+  return absl::StrReplaceAll(url, {{"//0.0.0.0:", host}, {"//[::]:", host}});
 }
 
 }  // namespace
@@ -128,7 +135,7 @@ absl::StatusOr<FleetStatus> Fleet::GetStatus() const {
       .journal_bytes = answer.journal_bytes(),
       .fills = {fills.tasks(), fills.rows(), fills.bytes(), fills.duplicates(), fills.failures()},
       .uptime_seconds = answer.uptime_seconds(),
-      .http_url = answer.http_url()};
+      .http_url = AsSeenFrom(address(), answer.http_url())};
   for (const v1::FleetStatus::Worker& worker : answer.workers()) {
     status.workers.push_back({worker.id(), worker.address(), worker.device(), worker.model(),
                               worker.memory_budget(), worker.memory_used(), worker.away(),

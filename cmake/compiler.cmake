@@ -24,6 +24,10 @@ if(BINFLEET_CUDA)
   # The static runtime looks for a driver only when asked, so one build runs without a GPU too.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+    message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is older than CUDA 12. Set BINFLEET_CUDA=OFF to build "
+      "without it; with pip, add -C cmake.define.BINFLEET_CUDA=OFF.")
+  endif()
   # Debian 12's CMake is one patch release too old to know this flag.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA_STANDARD 20)

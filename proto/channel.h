@@ -9,7 +9,6 @@
 #include "absl/status/statusor.h"
 #include "core/waiting.h"
 #include "proto/credentials.h"
-#include "proto/host_port.h"
 
 namespace google::protobuf {
 class MessageLite;

@@ -30,7 +30,7 @@ bool Lifetime::Sleep(absl::Duration duration) {
 
 absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options) {
   if (options.data_dir.empty()) {
-    spdlog::info("there is no --data-dir, so nothing is kept: books end with this process");
+    spdlog::info("there is no --data-dir, so nothing is kept when this process ends");
     return nullptr;
   }
   spdlog::info("books are kept in {}", options.data_dir);

@@ -47,18 +47,22 @@ std::string RefuseNan(const std::string& text) {
   return std::isnan(std::strtod(text.c_str(), nullptr)) ? text + " is not a number" : "";
 }
 
+// CLI::PositiveNumber would print all 309 digits of its upper limit.
+std::string RequirePositive(const std::string& text) {
+  return std::strtod(text.c_str(), nullptr) > 0 ? "" : text + " is not a positive number";
+}
+
 void AddSize(CLI::App& command, const std::string& name, uint64_t& bytes, const std::string& help) {
   command.add_option(name, bytes, help)
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(CLI::PositiveNumber)
+      ->check(RequirePositive)
       ->option_text("SIZE");
 }
 
 void AddSeconds(CLI::App& command, const std::string& name, double& seconds,
                 const std::string& help) {
   command.add_option(name, seconds, help)
-      ->check(CLI::PositiveNumber)
-      ->check(RefuseNan)
+      ->check(RequirePositive)
       ->option_text(absl::StrCat("SECONDS=", seconds));
 }
 
@@ -152,13 +156,23 @@ std::vector<std::string> WithEnvironment(const CLI::App& command, std::vector<st
   return given;
 }
 
+// Prints the help or the error. The status is that of `binfleet`, and not one of CLI11's many.
+int Exit(const CLI::App& app, const CLI::ParseError& error) {
+  constexpr int kBadUsage = 2;
+  return app.exit(error) == 0 ? EXIT_SUCCESS : kBadUsage;
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("The servers of a binfleet. `binfleet up` starts them for you.", "binfleetd");
   app.set_version_flag("--version", std::string("binfleetd ") + kVersion);
   app.require_subcommand(1);
   app.add_subcommand("coordinator", "Take fills and reads, and keep the ledgers");
   app.add_subcommand("worker", "Hold cells on one device");
-  CLI11_PARSE(app, std::min(argc, 2), argv);
+  try {
+    app.parse(std::min(argc, 2), argv);
+  } catch (const CLI::ParseError& error) {
+    return Exit(app, error);
+  }
   const CLI::App& chosen = *app.get_subcommands().front();
   const std::string& role = chosen.get_name();
 
@@ -180,7 +194,7 @@ int Main(int argc, char** argv) {
     command.parse(WithEnvironment(
         command, {std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 2)}));
   } catch (const CLI::ParseError& error) {
-    return command.exit(error);
+    return Exit(command, error);
   }
 
   StartLogging(role, daemon.log);

@@ -211,7 +211,8 @@ void BindFleet(nb::module_& module) {
   module.def("start_fleet",
              [](const std::string& daemon, int workers, const std::string& device,
                 const std::string& listen, uint64_t memory, const std::string& log_level,
-                const nb::bytes& credentials, bool insecure, const nb::bytes& data_dir) {
+                const nb::bytes& credentials, bool insecure, const nb::bytes& data_dir,
+                const std::vector<std::string>& coordinator_flags) {
                const LocalFleetOptions options = {.workers = workers,
                                                   .device = device,
                                                   .listen = listen,
@@ -220,7 +221,8 @@ void BindFleet(nb::module_& module) {
                                                   .insecure = insecure,
                                                   .memory_bytes = memory,
                                                   .log_level = log_level,
-                                                  .daemon = daemon};
+                                                  .daemon = daemon,
+                                                  .coordinator_flags = coordinator_flags};
                return ValueOf([&] { return LocalFleet::Start(options); });
              });
   nb::class_<LocalFleet>(module, "LocalFleet").def_prop_ro("address", &LocalFleet::address);

@@ -22,13 +22,15 @@ fail() {
 # A node's one task starts all of its workers. With a task for each GPU, Slurm may hide the other
 # GPUs from each, and NCCL could not use NVLink.
 run_workers() {
-  local dir=$1 coordinator=$2 devices=("${@:3}") i
+  local dir=$1 coordinator=$2 devices=("${@:3}") i name
   trap 'stop_workers 0' TERM
   for i in "${!devices[@]}"; do
     # Numbered by rank and not by node, since a requeued job gets other nodes.
+    name=worker-$((SLURM_NODEID * ${#devices[@]} + i))
+    echo "fleet.sh: $name is the directory of ${devices[i]} on $(hostname)" >&2
     binfleetd worker --coordinator "$coordinator" --device "${devices[i]}" \
       --listen 0.0.0.0:0 --advertise "$(hostname):0" --credentials "$dir/keys" \
-      --data-dir "$dir/worker-$((SLURM_NODEID * ${#devices[@]} + i))" &
+      --data-dir "$dir/$name" &
   done
   # A drained worker exits with 0, and the others go on.
   for i in "${!devices[@]}"; do wait -n || stop_workers 1; done
@@ -79,7 +81,12 @@ devices=()
 for ((gpu = 0; gpu < ${SLURM_GPUS_ON_NODE:-0}; ++gpu)); do devices+=("cuda:$gpu"); done
 if ((${#devices[@]} == 0)); then
   devices=(cpu)
-  # The first node's worker shares the job's memory with the coordinator.
+  # The first node's worker shares the job's memory with the coordinator. Many sites set no cgroup
+  # from which it could learn how much that is.
+  export BINFLEET_STAGING_LIMIT=${BINFLEET_STAGING_LIMIT:-4GiB}
+  if [[ -z ${BINFLEET_MEMORY_SHARE:-} ]] && ((${SLURM_MEM_PER_NODE:-0} > 0)); then
+    export BINFLEET_MEMORY=${BINFLEET_MEMORY:-$((SLURM_MEM_PER_NODE / 2))MiB}
+  fi
   export BINFLEET_MEMORY_SHARE=${BINFLEET_MEMORY_SHARE:-0.5}
 fi
 workers=$((SLURM_JOB_NUM_NODES * ${#devices[@]}))

@@ -65,3 +65,13 @@ def test_grpcs_own_messages_are_json_too(programs):
         assert outcome(plain, "GetStatus")[0] == "UNAVAILABLE"
     eventually(lambda: "andshake" in coordinator.log())
     assert {json.loads(line)["role"] for line in coordinator.log().splitlines()} == {"coordinator"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[], ["boss"], ["worker"], ["coordinator", "--listen=nowhere", "--read-timeout=5s"]],
+)
+def test_a_wrong_command_line_ends_with_2_and_a_short_message(programs, arguments):
+    done = programs.run("binfleetd", *arguments)
+    assert done.returncode == 2
+    assert 0 < len(done.stderr) < 200

@@ -108,6 +108,7 @@ def test_a_job_runs_across_the_services_and_outlives_them(engine, services, tmp_
     with pytest.raises(binfleet.Error, match="token is not known"):
         connect("wrong").status()
     page = f"{ip_of(containers['coordinator'].host)}:{http_port}"
+    assert fleet.status().http_url == f"https://{page}/"
     assert (metrics_status(page, ca), metrics_status(page, ca, token)) == (401, 200)
 
     from_keys("binfleet", "token", "/keys", "top", "--right", "read")

@@ -55,6 +55,7 @@ class Job:
             "SLURM_JOB_ID": "7",
             "SLURM_JOB_NUM_NODES": str(nodes),
             "SLURM_CPUS_PER_TASK": "1",
+            "SLURM_MEM_PER_NODE": "1024",
         } | ({"SLURM_GPUS_ON_NODE": str(gpus)} if gpus else {})
         with (folder / "log").open("w") as log:
             command = hosts[0].command([SCRIPT, fleet_dir])
@@ -95,6 +96,7 @@ def test_a_worker_for_each_gpu_comes_back_on_other_nodes(sbatch):
     job = sbatch(nodes=2, gpus=2)
     fleet = job.connect()
     assert set(job.workers()) == {(node, f"cuda:{gpu}") for node in job.nodes for gpu in (0, 1)}
+    assert f"worker-3 is the directory of cuda:1 on {job.nodes[1]}" in job.log()
     run_job(fleet, 3)
 
     twin = sbatch(nodes=2, gpus=2)
@@ -121,7 +123,9 @@ def test_a_worker_for_each_gpu_comes_back_on_other_nodes(sbatch):
 
 def test_a_cpu_worker_that_dies_ends_the_job_and_loses_nothing(sbatch):
     job = sbatch(nodes=2)
-    run_job(job.connect(), 2)
+    fleet = job.connect()
+    run_job(fleet, 2)
+    assert [worker.memory_budget for worker in fleet.status().workers] == [512 * 2**20] * 2
     assert set(job.workers()) == {(node, "cpu") for node in job.nodes}
     os.kill(job.workers()[job.nodes[1], "cpu"], signal.SIGKILL)
     assert job.wait() == 1

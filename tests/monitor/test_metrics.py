@@ -3,6 +3,8 @@
 import json
 import re
 import signal
+import urllib.parse
+import urllib.request
 from pathlib import Path
 
 import hist
@@ -21,6 +23,14 @@ LARGE = binfleet.Spec(hist.axis.Regular(10**7, 0, 1, name="x"))
 
 def tasks(metrics):
     return [metrics["binfleet_tasks_total", one] for one in ("counted", "duplicate", "failed")]
+
+
+def test_a_local_fleet_serves_them_on_request():
+    with binfleet.local(1, "cpu", http_listen="127.0.0.1:0") as fleet:
+        fleet.book("b", {"h": SMALL})["h"].fill(x=[0.1, 0.2, 0.3])
+        url = urllib.parse.urljoin(fleet.status().http_url, "/metrics")
+        with urllib.request.urlopen(url) as answer:
+            assert "\nbinfleet_filled_rows_total 3\n" in answer.read().decode()
 
 
 def test_rows_count_once_in_whatever_form_they_travel(programs):

@@ -227,5 +227,6 @@ def start_fleet(
     credentials: bytes,
     insecure: bool,
     data_dir: bytes,
+    coordinator_flags: list[str],
     /,
 ) -> LocalFleet: ...

@@ -197,6 +197,7 @@ def local(
     *,
     memory: int | None = None,
     listen: str = "127.0.0.1:0",
+    http_listen: str | None = None,
     log_level: str = "warning",
     data_dir: _files.FilePath | None = None,
     credentials: _files.FilePath | None = None,
@@ -206,6 +207,7 @@ def local(
 
     `memory` is each worker's budget in bytes. By default they share 80% of each device.
     With `data_dir`, books are kept there, and the next fleet that is given it has them.
+    With `http_listen`, it serves its page and metrics there; `status().http_url` has the URL.
     Listening beyond loopback takes `credentials`, the folder that `binfleet secure` made, or else
     `insecure`. The handle then has the folder's admin.token.
     """
@@ -227,6 +229,7 @@ def local(
         folder,
         bool(insecure),
         _optional_path(data_dir),
+        [] if http_listen is None else [f"--http-listen={http_listen}"],
     )
     return LocalFleet(processes, authority, token)
 

@@ -47,8 +47,8 @@ spec:
           readinessProbe: {exec: *health, timeoutSeconds: 5}
           livenessProbe: {exec: *health, timeoutSeconds: 5, failureThreshold: 12}
           resources:
-            requests: {cpu: "4", memory: 16Gi}
-            limits: {memory: 16Gi} # Above --staging-limit and --backlog-limit together.
+            requests: {cpu: "4", memory: 20Gi}
+            limits: {memory: 20Gi} # Above twice --staging-limit, plus --backlog-limit.
           volumeMounts:
             - {name: data, mountPath: /data}
             # With no subPath, so that changed grants reach the running process.

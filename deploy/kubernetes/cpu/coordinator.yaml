@@ -8,7 +8,7 @@ spec:
       containers:
         - name: binfleetd
           env:
-            - {name: BINFLEET_STAGING_LIMIT, value: 1GiB}
+            - {name: BINFLEET_STAGING_LIMIT, value: 512MiB}
             - {name: BINFLEET_BACKLOG_LIMIT, value: 256MiB}
           resources:
             requests: {cpu: 250m, memory: 2Gi}
