@@ -22,6 +22,7 @@ namespace binfleet {
 namespace {
 
 constexpr int64_t kCells = 1 << 21;
+constexpr double kMbPerKib = 1024 / 1e6;
 constexpr int kStreams = 1000;
 constexpr int64_t kStreamedTasks = 100'000;
 constexpr int64_t kLongLedger = 1'000'000;
@@ -141,8 +142,8 @@ absl::Status RunStreams(Trial& trial) {
     do {
       BF_ASSIGN_OR_RETURN(const FleetStatus status, fleet.GetStatus());
       const std::array now = {ProcessFact(trial.processes().coordinator(), "Threads:"),
-                              ProcessFact(trial.processes().coordinator(), "VmRSS:") / 1e3,
-                              ProcessFact(trial.processes().worker(0), "VmRSS:") / 1e3,
+                              ProcessFact(trial.processes().coordinator(), "VmRSS:") * kMbPerKib,
+                              ProcessFact(trial.processes().worker(0), "VmRSS:") * kMbPerKib,
                               static_cast<double>(status.journal_bytes) / 1e6};
       for (size_t i = 0; i < now.size(); ++i) peaks[i] = std::max(peaks[i], now[i]);
     } while (trial.tasks() < end &&
@@ -176,7 +177,7 @@ absl::Status RunLongLedger(Trial& trial, const std::string& other_folder) {
   std::cout << absl::StrFormat(
       "from kill -9 of all to a whole read: %.1f s; the coordinator has %.0f MB\n",
       absl::ToDoubleSeconds(absl::Now() - start),
-      ProcessFact(trial.processes().coordinator(), "VmRSS:") / 1e3);
+      ProcessFact(trial.processes().coordinator(), "VmRSS:") * kMbPerKib);
   return trial.CheckLedger();
 }
 
