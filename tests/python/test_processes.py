@@ -217,7 +217,7 @@ def test_handles_on_a_closed_fleet_fail_at_once():
 
 @pytest.mark.parametrize("scheduler", ["sync", "threads"])
 def test_a_fill_with_no_key_warns_once_within_dask(run_with_book, scheduler):
-    pytest.importorskip("dask")
+    pytest.importorskip("dask.delayed")  # The folder tests/dask would pass for plain `dask`.
     output, total = run_with_book(f"""
         import dask, warnings
         def keyed():
