@@ -1,8 +1,7 @@
-import subprocess
-
 import hist
 import numpy as np
 import pytest
+from daemons import Programs
 from program import Program, assert_same, to_hist
 from test_axes_and_storages import AXES, STORAGES
 from test_snapshot_command import DATA, exact_cells
@@ -11,15 +10,11 @@ FORMATS = ["h5", "json"]
 
 
 @pytest.fixture(scope="module")
-def other_address(bin_dir, device):
+def other_address(bin_dir, device, tmp_path_factory):
     """A fleet with another number of workers."""
-    command = [bin_dir / "binfleet", "up", "--workers", "1", "--device", device]
-    command += ["--listen", "127.0.0.1:0", "--memory", "1GiB"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as fleet:
-        try:
-            yield fleet.stdout.readline().split()[1]
-        finally:
-            fleet.terminate()
+    flags = "--workers", "1", "--device", device, "--listen", "127.0.0.1:0", "--memory", "1GiB"
+    with Programs(bin_dir, tmp_path_factory.mktemp("other")) as programs:
+        yield programs.start("binfleet", "up", *flags).address
 
 
 @pytest.fixture
