@@ -1,4 +1,4 @@
-"""The tarball and the wheel that `./dev package` makes. bare_root.sh tries them on a bare system."""
+"""The tarball and the wheel of `./dev package`. bare_root.sh tries them on a bare system."""
 
 import os
 import re
