@@ -3,8 +3,8 @@
 
 # Prints the path of each library that the given programs load. glibc belongs to the host.
 needed_libraries() {
-  ldd "$@" | sed -n 's/.* => \(.*\) (0x.*/\1/p' | sort -u |
-    grep -Ev '/(ld-linux[^/]*|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so'
+  ldd "$@" | sed -n 's/.* => \(.*\) (0x.*/\1/p' | xargs -d '\n' realpath --no-symlinks |
+    sort -u | grep -Ev '/(ld-linux[^/]*|lib(c|dl|m|mvec|pthread|resolv|rt|util))\.so'
 }
 
 # Prints field $1 of conda's record $2.
