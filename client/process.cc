@@ -101,7 +101,11 @@ bool Process::Running() {
 }
 
 void Process::Signal(int signal) {
-  if (Running()) kill(pid_, signal);
+  if (!Running()) return;
+  kill(pid_, signal);
+  // Its other threads run on until one has taken the signal.
+  siginfo_t stopped = {};
+  if (signal == SIGSTOP) waitid(P_PID, pid_, &stopped, WSTOPPED | WEXITED | WNOWAIT);
 }
 
 }  // namespace binfleet
