@@ -10,14 +10,13 @@
 #include "core/status.h"
 #include "kernels/device.h"
 #include "kernels/host.h"
+#include "proto/data_dir.h"
 #include "proto/host_port.h"
 
 namespace binfleet {
 namespace {
 
 constexpr int kMaxWorkers = 256;
-
-std::string WorkerFolder(int number) { return absl::StrCat("worker-", number); }
 
 // Leaving out a worker that has cells would make every read of its books wait.
 int CountWorkers(const LocalFleetOptions& options) {
@@ -58,8 +57,10 @@ std::vector<std::string> Command(const LocalFleetOptions& options, const char* r
   }
   std::vector<std::string> command = {
       daemon, role, "--log-level", options.log_level, "--parent", absl::StrCat(getpid())};
-  if (!options.data_dir.empty()) command.push_back("--data-dir=" + options.data_dir + "/" + folder);
+  command.push_back(options.data_dir.empty() ? "--in-memory"
+                                             : "--data-dir=" + options.data_dir + "/" + folder);
   if (!options.credentials.empty()) command.push_back("--credentials=" + options.credentials);
+  if (options.insecure) command.emplace_back("--insecure");
   return command;
 }
 
@@ -82,9 +83,7 @@ absl::StatusOr<std::unique_ptr<Process>> StartWorker(const LocalFleetOptions& op
     command.insert(command.end(), {"--threads", absl::StrCat(std::max(CountCores() / sharing, 1))});
     return Process::Start(std::move(command));
   }
-  // These keep NCCL's sockets on loopback.
-  std::vector<std::string> environment = {"NCCL_SOCKET_IFNAME==lo", "NCCL_IB_DISABLE=1",
-                                          "NCCL_RAS_ENABLE=0"};
+  std::vector<std::string> environment;
   // NCCL refuses two ranks on one GPU unless it takes them for different hosts.
   if (earlier > 0) environment.push_back(absl::StrCat("NCCL_HOSTID=binfleet-", earlier));
   return Process::Start(std::move(command), std::move(environment));
@@ -96,9 +95,8 @@ absl::StatusOr<std::unique_ptr<LocalFleet>> LocalFleet::Start(const LocalFleetOp
   BF_RETURN_IF_ERROR(HostPort::Parse(options.listen).status());
   BF_ASSIGN_OR_RETURN(const std::vector<Device> devices, AssignDevices(options));
   std::unique_ptr<LocalFleet> fleet(new LocalFleet);
-  std::vector<std::string> command = Command(options, "coordinator", "coordinator");
+  std::vector<std::string> command = Command(options, "coordinator", kCoordinatorFolder);
   command.insert(command.end(), {"--listen", options.listen});
-  if (options.insecure) command.emplace_back("--insecure");
   command.insert(command.end(), options.coordinator_flags.begin(), options.coordinator_flags.end());
   BF_ASSIGN_OR_RETURN(fleet->coordinator_, Process::Start(std::move(command)));
   absl::StatusOr<std::string> address = fleet->coordinator_->AwaitReady();

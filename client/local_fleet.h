@@ -19,7 +19,8 @@ struct LocalFleetOptions {
   // Empty keeps nothing. Each process gets a folder in it, and every worker that has one is
   // started, even if that makes more than `workers`.
   std::string data_dir;
-  // The folder that `binfleet secure` made. Without it, listening beyond loopback takes `insecure`.
+  // The folder that `binfleet secure` made. Without it, serving other users or listening beyond
+  // loopback takes `insecure`.
   std::string credentials;
   bool insecure = false;
   // For each worker. 0 shares `memory_share` of each device among the workers on it.

@@ -29,11 +29,15 @@ add_library(binfleet_proto
   channel.cc
   column_codec.cc
   credentials.cc
+  data_dir.cc
   grants.cc
   host_port.cc
+  same_user.cc
   selection_codec.cc
+  socket_owner.cc
   spec_codec.cc
   ${generated})
 target_include_directories(binfleet_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(binfleet_proto
-  PUBLIC binfleet_core absl::synchronization gRPC::grpc++ protobuf::libprotobuf OpenSSL::Crypto)
+  PUBLIC binfleet_core absl::synchronization gRPC::grpc++ protobuf::libprotobuf OpenSSL::Crypto
+  PRIVATE absl::cleanup)

@@ -19,6 +19,7 @@
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 #include "grpcpp/security/credentials.h"
+#include "proto/same_user.h"
 
 namespace binfleet {
 namespace {
@@ -46,6 +47,17 @@ std::shared_ptr<grpc::Channel> Open(const Channel& channel, const std::string& s
   return grpc::CreateCustomChannel("dns:///" + channel.address(), transport, arguments);
 }
 
+// False if the check must be made again, since nobody listens yet.
+absl::StatusOr<bool> CheckListener(const Channel& channel) {
+  const Credentials& credentials = channel.credentials();
+  const absl::StatusOr<HostPort> address = HostPort::Parse(channel.address());
+  if (credentials.insecure || !credentials.authority.empty() || !address.ok() ||
+      !address->loopback()) {
+    return true;
+  }
+  return CheckListenerIsSameUser(*address);
+}
+
 // This process's use of gRPC. A child hangs if it is forked while gRPC runs, and gRPC stops only
 // with its last channel. So all channels close before a fork, and open again when next needed.
 class Runtime {
@@ -67,16 +79,27 @@ class Runtime {
   // The process was forked while gRPC ran. It must not touch gRPC, not even to free anything.
   bool broken() const { return broken_; }
 
-  Lease BeginCall(const Channel* owner, const std::string& service) {
+  absl::StatusOr<Lease> BeginCall(const Channel* owner, const std::string& service) {
     const std::lock_guard lock(mutex_);
-    std::shared_ptr<grpc::Channel>& channel = channels_[owner];
+    auto& [channel, listener_checked] = channels_[owner];
+    const grpc_connectivity_state state =
+        channel == nullptr ? GRPC_CHANNEL_IDLE : channel->GetState(false);
+    // Before each new connection, since another user can take the port of a fleet that has ended.
+    if (state != GRPC_CHANNEL_READY || !listener_checked) {
+      const absl::StatusOr<bool> checked = CheckListener(*owner);
+      listener_checked = checked.value_or(false);
+      if (!checked.ok()) {
+        channel.reset();
+        return checked.status();
+      }
+    }
     // A channel that has failed to connect refuses calls until gRPC next polls it, which in a
     // client is every five seconds. The callers pace their attempts, so each gets a real one.
-    if (channel == nullptr || channel->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+    if (channel == nullptr || state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
       channel = Open(*owner, service);
     }
     ++calls_;
-    return {std::unique_ptr<Runtime, EndCall>(this), channel};
+    return Lease{std::unique_ptr<Runtime, EndCall>(this), channel};
   }
 
   void Close(const Channel* owner) {
@@ -85,6 +108,11 @@ class Runtime {
   }
 
  private:
+  struct OpenChannel {
+    std::shared_ptr<grpc::Channel> channel;
+    bool listener_checked = false;
+  };
+
   static constexpr absl::Duration kCallsGrace = absl::Milliseconds(250);
   static constexpr absl::Duration kStopGrace = absl::Seconds(5);
 
@@ -118,7 +146,7 @@ class Runtime {
 
   // Guards the next two. In a child, an absl::Mutex would still queue the parent's threads.
   std::mutex mutex_;
-  std::map<const Channel*, std::shared_ptr<grpc::Channel>> channels_;
+  std::map<const Channel*, OpenChannel> channels_;
   bool stopped_ = false;
   std::atomic<int> calls_ = 0;
   std::atomic<bool> broken_ = false;
@@ -244,10 +272,12 @@ class Call::Impl {
 };
 
 Call::Call(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Call::Call(absl::Status refusal) : refusal_(std::move(refusal)) {}
 Call::Call(Call&&) noexcept = default;
 
 Call& Call::operator=(Call&& other) noexcept {
   const Call ended(std::exchange(impl_, std::move(other.impl_)));
+  refusal_ = std::move(other.refusal_);
   return *this;
 }
 
@@ -256,14 +286,15 @@ Call::~Call() {
 }
 
 bool Call::Write(const Packet& packet, bool last) {
-  return !Runtime::Get().broken() && impl_->Write(packet, last);
+  return !Runtime::Get().broken() && refusal_.ok() && impl_->Write(packet, last);
 }
 
 bool Call::Read(google::protobuf::MessageLite& message) {
-  return !Runtime::Get().broken() && impl_->Read(message);
+  return !Runtime::Get().broken() && refusal_.ok() && impl_->Read(message);
 }
 
 absl::Status Call::Finish() {
+  BF_RETURN_IF_ERROR(refusal_);
   if (!Runtime::Get().broken()) return impl_->Finish();
   return absl::FailedPreconditionError(
       "this process was forked during a call to the fleet or a large task, so it cannot connect; "
@@ -286,11 +317,13 @@ Channel::Channel(std::string address, std::string service, Credentials credentia
 Channel::~Channel() { Runtime::Get().Close(this); }
 
 Call Channel::Start(const char* method, KeepWaiting wait) const {
-  if (Runtime::Get().broken()) return Call(nullptr);
+  if (Runtime::Get().broken()) return Call(std::unique_ptr<Call::Impl>());
   // A whole path names a method of another service of the same peer, such as its health check.
   std::string path = *method == '/' ? method : absl::StrCat("/", service_, "/", method);
-  return Call(std::make_unique<Call::Impl>(Runtime::Get().BeginCall(this, service_),
-                                           std::move(path), credentials_.token, std::move(wait)));
+  absl::StatusOr<Runtime::Lease> lease = Runtime::Get().BeginCall(this, service_);
+  if (!lease.ok()) return Call(lease.status());
+  return Call(std::make_unique<Call::Impl>(*std::move(lease), std::move(path), credentials_.token,
+                                           std::move(wait)));
 }
 
 Call Channel::Send(const char* method, const google::protobuf::MessageLite& request,

@@ -42,15 +42,18 @@ class Call {
   class Impl;
 
   explicit Call(std::unique_ptr<Impl> impl);
+  explicit Call(absl::Status refusal);
 
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<Impl> impl_;  // Null for a call that never started.
+  absl::Status refusal_;
 };
 
 // A connection of its own to one service, made when first needed. Thread-safe.
 class Channel {
  public:
   // `service` is a full name, such as "binfleet.v1.Fleet". With TLS, the peer must have the
-  // certificate of the role that serves it. Without, a token goes to loopback only.
+  // certificate of the role that serves it. Without, a token goes to loopback only, and
+  // nothing goes to another user who listens there.
   Channel(std::string address, std::string service, Credentials credentials);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;

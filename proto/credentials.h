@@ -31,6 +31,7 @@ struct Credentials {
 
   std::string authority;  // The fleet's ca.crt, as PEM text. Empty means no TLS.
   std::string token;
+  bool insecure = false;  // Without TLS, call whichever user listens on loopback.
 };
 
 // These give a file's content, without a byte order mark or blank space around it.

@@ -30,4 +30,10 @@ bool HostPort::loopback() const {
   return host == "[::1]" || absl::EqualsIgnoreCase(host, "localhost");
 }
 
+std::vector<HostPort> HostPort::Loopbacks() const {
+  if (absl::EqualsIgnoreCase(host, "localhost")) return {{"127.0.0.1", port}, {"[::1]", port}};
+  if (loopback()) return {*this};
+  return {};
+}
+
 }  // namespace binfleet

@@ -2,6 +2,7 @@
 #define BINFLEET_PROTO_HOST_PORT_H_
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -13,6 +14,8 @@ struct HostPort {
   std::string text() const;
   // By its text alone, since a name could resolve differently the next time.
   bool loopback() const;
+  // The numeric loopback addresses that it stands for, IPv4 first: two for localhost.
+  std::vector<HostPort> Loopbacks() const;
 
   std::string host;
   int port = 0;

@@ -4,6 +4,7 @@ add_library(binfleet_server
   keyring.cc
   lifetime.cc
   logging.cc
+  same_user_calls.cc
   service.cc
   serving.cc
   coordinator/admission.cc
@@ -21,6 +22,7 @@ add_library(binfleet_server
   coordinator/journal.cc
   coordinator/kept_book.cc
   coordinator/likelihood_reader.cc
+  coordinator/local_process.cc
   coordinator/merger.cc
   coordinator/placer.cc
   coordinator/reader.cc
@@ -49,7 +51,7 @@ add_library(binfleet_server
   worker/store.cc)
 target_link_libraries(binfleet_server
   PUBLIC binfleet_kernels binfleet_proto spdlog::spdlog PkgConfig::sqlite
-  PRIVATE gRPC::grpc++_reflection PkgConfig::xxhash nlohmann_json::nlohmann_json)
+  PRIVATE gRPC::grpc gRPC::grpc++_reflection PkgConfig::xxhash nlohmann_json::nlohmann_json)
 if(gRPC_VERSION VERSION_LESS 1.65)
   set_source_files_properties(logging.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_GRPC_HAS_LOG_HOOK)
 endif()

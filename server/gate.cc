@@ -6,6 +6,8 @@
 #include "absl/strings/match.h"
 #include "core/status.h"
 #include "proto/host_port.h"
+#include "proto/same_user.h"
+#include "proto/socket_owner.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
@@ -36,19 +38,27 @@ absl::Status CheckPair(const grpc::SslServerCredentialsOptions::PemKeyCertPair& 
 
 absl::Status CheckExposure(const ServingOptions& options, const std::string& listen) {
   BF_ASSIGN_OR_RETURN(const HostPort address, HostPort::Parse(listen));
-  if (!options.credentials.empty() || address.loopback()) return absl::OkStatus();
-  if (!options.insecure) {
-    return Invalid(listen, " is beyond loopback, so it takes --credentials (see ",
-                   "`binfleet secure`), or --insecure to let in whoever reaches it");
+  if (!options.credentials.empty()) return absl::OkStatus();
+  if (options.insecure) {
+    spdlog::warn("no TLS and no tokens: whoever reaches {} is let in", listen);
+    return absl::OkStatus();
   }
-  spdlog::warn("no TLS and no tokens: whoever reaches {} is let in", listen);
-  return absl::OkStatus();
+  constexpr char kWaysOut[] =
+      ", so it takes --credentials (see `binfleet secure`), or --insecure to let in whoever "
+      "reaches it";
+  if (!address.loopback()) return Invalid(listen, " is beyond loopback", kWaysOut);
+  const absl::Status known = CheckSocketOwnersKnown();
+  if (known.ok()) return known;
+  return absl::FailedPreconditionError(absl::StrCat("this system cannot tell which user calls ",
+                                                    listen, " (", known.message(), ")", kWaysOut));
 }
 
 absl::StatusOr<std::unique_ptr<Gate>> Gate::Open(const ServingOptions& options,
                                                  const std::string& role) {
   BF_RETURN_IF_ERROR(CheckExposure(options, options.listen));
   std::unique_ptr<Gate> gate(new Gate(options));
+  BF_ASSIGN_OR_RETURN(gate->address_, HostPort::Parse(options.listen));
+  gate->calling_.insecure = options.insecure;
   if (!options.credentials.empty()) {
     BF_RETURN_IF_ERROR(gate->Secure(absl::StrCat(options.credentials, "/", role, "/")));
   }
@@ -66,6 +76,14 @@ absl::Status Gate::Secure(const std::string& folder) {
   BF_ASSIGN_OR_RETURN(calling_.token, ReadToken(folder + kOwnTokenFile));
   BF_ASSIGN_OR_RETURN(keyring_, Keyring::Open(folder + kGrantsFile));
   return absl::OkStatus();
+}
+
+absl::Status Gate::CheckUser(const grpc::ServerContextBase& call) {
+  return same_user_only() ? same_user_calls_.Check(call, address_) : absl::OkStatus();
+}
+
+absl::Status Gate::CheckUser(const HostPort& peer, const HostPort& local) const {
+  return same_user_only() ? CheckCallerIsSameUser(peer, local) : absl::OkStatus();
 }
 
 absl::StatusOr<Caller> Gate::Identify(const grpc::ServerContextBase& call) const {

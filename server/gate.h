@@ -8,7 +8,9 @@
 #include "absl/status/statusor.h"
 #include "grpcpp/security/server_credentials.h"
 #include "proto/credentials.h"
+#include "proto/host_port.h"
 #include "server/keyring.h"
+#include "server/same_user_calls.h"
 #include "server/serving_options.h"
 #include "server/stream_limit.h"
 #include "server/watchdog.h"
@@ -34,6 +36,14 @@ class Gate {
   // For this daemon's calls to the other kind.
   const Credentials& calling() const { return calling_; }
 
+  // Where gRPC listens. The server fills in the port that was chosen, before it takes any call.
+  HostPort& address() { return address_; }
+
+  // With neither credentials nor `insecure`, these refuse all but the user who started the daemon.
+  // Every request must pass one of them, also if it needs no token.
+  absl::Status CheckUser(const grpc::ServerContextBase& call);
+  absl::Status CheckUser(const HostPort& peer, const HostPort& local) const;
+
   absl::StatusOr<Caller> Identify(const grpc::ServerContextBase& call) const;
   // By the value of an HTTP authorization header.
   absl::StatusOr<Caller> Identify(const std::string& authorization) const;
@@ -45,13 +55,16 @@ class Gate {
  private:
   explicit Gate(ServingOptions options) : options_(std::move(options)) {}
 
+  bool same_user_only() const { return options_.credentials.empty() && !options_.insecure; }
   absl::Status Secure(const std::string& folder);
 
   const ServingOptions options_;
+  HostPort address_;
+  SameUserCalls same_user_calls_;
   std::shared_ptr<grpc::ServerCredentials> listening_ = grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions::PemKeyCertPair pair_;
   Credentials calling_;
-  std::unique_ptr<Keyring> keyring_;  // Null if anyone may call.
+  std::unique_ptr<Keyring> keyring_;  // Null without credentials.
   Watchdog watchdog_;
   StreamLimit public_streams_{256, "the limit for health checks and reflection"};
 };

@@ -16,7 +16,7 @@ namespace binfleet {
 // The grants of one token. It starts with none.
 class Caller {
  public:
-  // Whoever reaches a daemon that has no credentials.
+  // Whoever a daemon without credentials lets in.
   static Caller Trusted();
 
   // The empty name stands for all books, since only the empty prefix covers it.

@@ -5,9 +5,25 @@
 
 #include <iostream>
 
+#include "core/status.h"
+#include "proto/data_dir.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
+namespace {
+
+// A worker takes the first folder that no other has open. The fleet knows it by that folder, so
+// workers that are started again may take them in any order.
+absl::StatusOr<std::unique_ptr<Directory>> OpenDefaultDirectory(DaemonRole role) {
+  BF_ASSIGN_OR_RETURN(const std::string base, MakeDefaultDataDir());
+  if (role == DaemonRole::kCoordinator) return OpenDirectory(base + "/" + kCoordinatorFolder);
+  for (int number = 1;; ++number) {
+    auto directory = OpenDirectory(base + "/" + WorkerFolder(number));
+    if (!absl::IsAlreadyExists(directory.status())) return directory;
+  }
+}
+
+}  // namespace
 
 Lifetime::Lifetime(pid_t parent) : parent_(parent) {
   sigemptyset(&signals_);
@@ -28,13 +44,16 @@ bool Lifetime::Sleep(absl::Duration duration) {
   return sigtimedwait(&signals_, nullptr, &timeout) < 0 && (parent_ == 0 || getppid() == parent_);
 }
 
-absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options) {
-  if (options.data_dir.empty()) {
-    spdlog::info("there is no --data-dir, so nothing is kept when this process ends");
+absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options,
+                                                             DaemonRole role) {
+  if (options.in_memory) {
+    spdlog::info("with --in-memory, nothing is kept when this process ends");
     return nullptr;
   }
-  spdlog::info("books are kept in {}", options.data_dir);
-  return OpenDirectory(options.data_dir);
+  auto directory =
+      options.data_dir.empty() ? OpenDefaultDirectory(role) : OpenDirectory(options.data_dir);
+  if (directory.ok()) spdlog::info("books are kept in {}", (*directory)->path());
+  return directory;
 }
 
 void AnnounceReady(const std::string& address) {

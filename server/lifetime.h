@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -28,8 +29,11 @@ class Lifetime {
   sigset_t signals_{};
 };
 
-// Opens --data-dir, or gives null if there is none. Either way the log says what is kept.
-absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options);
+enum class DaemonRole : uint8_t { kCoordinator, kWorker };
+
+// Opens --data-dir or the role's default, or gives null for --in-memory. The log says which.
+absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options,
+                                                             DaemonRole role);
 
 // Prints the line that scripts wait for.
 void AnnounceReady(const std::string& address);

@@ -19,6 +19,7 @@
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
 #include "core/version.h"
+#include "proto/host_port.h"
 #include "server/logging.h"
 #include "server/run_coordinator.h"
 #include "server/worker/run_worker.h"
@@ -74,13 +75,16 @@ void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& o
   command.add_option("--listen", serving.listen, "Where to serve; port 0 picks one")
       ->option_text("HOST:PORT=" + serving.listen);
   command
-      .add_option("--data-dir", serving.data_dir, "Where to keep books; without it, none is kept")
+      .add_option("--data-dir", serving.data_dir,
+                  "Where to keep books (default: a folder in ./binfleet-data)")
       ->option_text("DIR");
+  command.add_flag("--in-memory", serving.in_memory, "Keep nothing: books end with the process");
   command
       .add_option("--credentials", serving.credentials,
                   "Use TLS and tokens, from the folder that `binfleet secure` made")
       ->option_text("DIR");
-  command.add_flag("--insecure", serving.insecure, "Listen beyond loopback without --credentials");
+  command.add_flag("--insecure", serving.insecure,
+                   "Without --credentials, serve every user, and also beyond loopback");
   command
       .add_option("--idle-timeout", serving.idle_timeout_seconds,
                   "Close a connection that has had no call for this long")
@@ -114,7 +118,8 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
   AddSeconds(command, "--worker-timeout", options.worker_timeout_seconds,
-             "Calls wait this long for a worker that is away; without --data-dir it is given up");
+             "Calls wait this long for a worker that is away; with --in-memory, one on another "
+             "host is then given up");
   AddSeconds(command, "--task-timeout", options.task_timeout_seconds,
              "Abandon a task whose client sends nothing for this long");
   AddSeconds(command, "--read-timeout", options.read_timeout_seconds,
@@ -156,6 +161,17 @@ std::vector<std::string> WithEnvironment(const CLI::App& command, std::vector<st
   return given;
 }
 
+// NCCL would listen on the host's network, and answer any user on its port for diagnostics. Call
+// this before any thread starts.
+void KeepNcclOnLoopback(const WorkerOptions& options) {
+  const std::string& address =
+      options.advertise.empty() ? options.serving.listen : options.advertise;
+  if (!HostPort::Parse(address).value_or(HostPort()).loopback()) return;
+  setenv("NCCL_SOCKET_IFNAME", "=lo", /*replace=*/0);
+  setenv("NCCL_IB_DISABLE", "1", /*replace=*/0);
+  setenv("NCCL_RAS_ENABLE", "0", /*replace=*/0);
+}
+
 // Prints the help or the error. The status is that of `binfleet`, and not one of CLI11's many.
 int Exit(const CLI::App& app, const CLI::ParseError& error) {
   constexpr int kBadUsage = 2;
@@ -193,10 +209,16 @@ int Main(int argc, char** argv) {
   try {
     command.parse(WithEnvironment(
         command, {std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 2)}));
+    // CLI11's own check would also refuse BINFLEET_IN_MEMORY=false.
+    const ServingOptions& serving = role == "worker" ? worker.serving : coordinator.serving;
+    if (serving.in_memory && !serving.data_dir.empty()) {
+      throw CLI::ExcludesError("--in-memory", "--data-dir");
+    }
   } catch (const CLI::ParseError& error) {
     return Exit(command, error);
   }
 
+  if (role == "worker") KeepNcclOnLoopback(worker);
   StartLogging(role, daemon.log);
   // The system's Abseil is built with this on, and then walks a graph at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);

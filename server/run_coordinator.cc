@@ -24,7 +24,8 @@ absl::Status ListenForHttp(CoordinatorOptions& options, std::optional<Listener>&
 }  // namespace
 
 absl::Status RunCoordinator(CoordinatorOptions options, Lifetime& lifetime) {
-  BF_ASSIGN_OR_RETURN(const auto directory, OpenDataDirectory(options.serving));
+  BF_ASSIGN_OR_RETURN(const auto directory,
+                      OpenDataDirectory(options.serving, DaemonRole::kCoordinator));
   std::optional<Listener> listener;
   if (!options.http_listen.empty()) {
     BF_RETURN_IF_ERROR(Annotate(ListenForHttp(options, listener), "--http-listen"));

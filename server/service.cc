@@ -19,6 +19,7 @@ bool Rpc::has_deadline() const {
 }
 
 absl::Status Rpc::Admit(Need need, StreamLimit* streams) {
+  BF_RETURN_IF_ERROR(gate_.CheckUser(context_));
   if (need.scope != Need::Scope::kPublic) {
     BF_ASSIGN_OR_RETURN(caller_, gate_.Identify(context_));
     BF_RETURN_IF_ERROR(caller_.RequireOnSomeBook(need.right));

@@ -7,7 +7,6 @@
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/server_builder.h"
 #include "grpcpp/support/server_interceptor.h"
-#include "proto/host_port.h"
 
 namespace binfleet {
 namespace {
@@ -63,7 +62,9 @@ class ReflectionLimit final : public experimental::Interceptor {
   void Intercept(experimental::InterceptorBatchMethods* batch) override {
     using Hook = experimental::InterceptionHookPoints;
     if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA)) {
-      if (gate_.Identify(*call_).ok()) place_ = gate_.public_streams().Take();
+      if (gate_.CheckUser(*call_).ok() && gate_.Identify(*call_).ok()) {
+        place_ = gate_.public_streams().Take();
+      }
       if (!place_.ok()) call_->TryCancel();
       gate_.watchdog().Watch(call_, IdleTimeout(gate_));
     }
@@ -94,10 +95,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Gate& gate,
                                                       const std::vector<Service*>& services,
                                                       int max_message_bytes) {
   const std::string& listen = gate.options().listen;
-  BF_ASSIGN_OR_RETURN(HostPort bound, HostPort::Parse(listen));
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(listen, gate.listening(), &bound.port);
+  builder.AddListeningPort(listen, gate.listening(), &gate.address().port);
   // Otherwise a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.SetMaxReceiveMessageSize(max_message_bytes);
@@ -120,7 +120,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Gate& gate,
     return absl::UnavailableError(absl::StrCat(
         "cannot listen on ", listen, ": the port is taken, or the address is not this host's"));
   }
-  server->address_ = bound.text();
+  server->address_ = gate.address().text();
   return server;
 }
 

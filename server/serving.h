@@ -13,7 +13,7 @@
 
 namespace binfleet {
 
-// Serves until it is destroyed, with health checks for anyone and reflection for any token.
+// Serves until it is destroyed, with health checks for no token and reflection for any.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(Gate& gate,

@@ -8,7 +8,8 @@ namespace binfleet {
 // The flags of both daemons. server/main.cc explains each.
 struct ServingOptions {
   std::string listen;
-  std::string data_dir;
+  std::string data_dir;  // Empty means the default.
+  bool in_memory = false;
   std::string credentials;
   bool insecure = false;
   double idle_timeout_seconds = 300;

@@ -45,7 +45,7 @@ def device():
 def fleet_address(bin_dir, device):
     """HOST:PORT of a fleet of four workers that all tests share."""
     command = [bin_dir / "binfleet", "up", "--workers", "4", "--device", device]
-    command += ["--listen", "127.0.0.1:0", "--memory", "2GiB"]
+    command += ["--listen", "127.0.0.1:0", "--memory", "2GiB", "--in-memory"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as fleet:
         try:
             assert select.select([fleet.stdout], [], [], WAIT_SECONDS)[0], "the fleet is not ready"

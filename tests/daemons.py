@@ -128,12 +128,19 @@ class Programs(contextlib.ExitStack):
         self.callback(process.terminate)
         return Daemon(process, Path(log.name))
 
+    def preload(self, source):
+        """Compiles C that stands in for calls of libc, and gives the value for LD_PRELOAD."""
+        library = self.folder / "preload.so"
+        command = [os.environ.get("CC", "cc"), "-shared", "-fPIC", "-o", library, "-xc", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        return str(library)
+
     def coordinator(self, *flags):
-        return self.start("binfleetd", "coordinator", "--listen", "127.0.0.1:0", *flags)
+        return self.start("binfleetd", "coordinator", "--in-memory", "--listen=127.0.0.1:0", *flags)
 
     def worker(self, coordinator, *flags):
         joining = "--coordinator", coordinator.address, "--device", "cpu", "--memory", "256MiB"
-        return self.start("binfleetd", "worker", *joining, *flags)
+        return self.start("binfleetd", "worker", "--in-memory", *joining, *flags)
 
 
 class SecuredFleet:

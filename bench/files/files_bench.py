@@ -46,7 +46,7 @@ def measure(name: str, *command: str | Path) -> Step:
 @contextmanager
 def fleet(binfleet: Path, options: argparse.Namespace) -> Iterator[str]:
     command = [str(binfleet), "up", "--listen", "127.0.0.1:0", "--device", options.device]
-    command += ["--workers", str(options.workers)]
+    command += ["--workers", str(options.workers), "--in-memory"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout is not None

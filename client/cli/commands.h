@@ -13,7 +13,8 @@
 
 namespace binfleet {
 
-absl::Status RunUp(const LocalFleetOptions& options);
+// Unless `in_memory`, an empty data directory stands for the default.
+absl::Status RunUp(LocalFleetOptions options, bool in_memory);
 absl::Status RunDemo(LocalFleetOptions options);
 
 struct BookArguments {

@@ -132,7 +132,7 @@ class CommandLine {
                                 [this] { return RunDemo(demo_); }),
                      demo_);
     CLI::App& up = AddCommand("up", "Run a coordinator and workers on this host, until stopped",
-                              [this] { return RunUp(up_); });
+                              [this] { return RunUp(up_, in_memory_); });
     AddWorkerOptions(up, up_);
     up.add_option("--listen", up_.listen, "Port 0 picks a free one")
         ->type_name("HOST:PORT")
@@ -142,11 +142,15 @@ class CommandLine {
           [this](const std::string& at) { up_.coordinator_flags = {"--http-listen=" + at}; },
           "Serve /metrics and a read-only page, as on 127.0.0.1:7461")
         ->type_name("HOST:PORT");
-    up.add_option("--data-dir", up_.data_dir, "Where to keep books; without it, none is kept")
-        ->type_name("DIR");
+    CLI::Option* data_dir =
+        up.add_option("--data-dir", up_.data_dir, "Where to keep books. Default: ./binfleet-data")
+            ->type_name("DIR");
+    up.add_flag("--in-memory", in_memory_, "Keep nothing: books end with the fleet")
+        ->excludes(data_dir);
     up.add_option("--credentials", up_.credentials, "Use TLS and tokens, as `secure` made them")
         ->type_name("DIR");
-    up.add_flag("--insecure", up_.insecure, "Listen beyond loopback without --credentials");
+    up.add_flag("--insecure", up_.insecure,
+                "Without --credentials, serve every user, and also beyond loopback");
     up.add_option("--memory", up_.memory_bytes, "For each worker's cells, such as 2GiB")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
         ->type_name("SIZE");
@@ -329,6 +333,7 @@ class CommandLine {
   HealthArguments health_;
   LocalFleetOptions demo_;
   LocalFleetOptions up_ = {.listen = kDefaultAddress};
+  bool in_memory_ = false;
   BookArguments book_;
   FillArguments fill_;
   ShowArguments show_;

@@ -1,16 +1,27 @@
+#include <cstdio>
+
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands.h"
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
 #include "core/status.h"
+#include "proto/data_dir.h"
 
 namespace binfleet {
 
-absl::Status RunUp(const LocalFleetOptions& options) {
+absl::Status RunUp(LocalFleetOptions options, bool in_memory) {
+  if (!in_memory && options.data_dir.empty()) {
+    BF_ASSIGN_OR_RETURN(options.data_dir, MakeDefaultDataDir());
+  }
   CatchStopSignals();
   const absl::StatusOr<std::unique_ptr<LocalFleet>> fleet = LocalFleet::Start(options);
   absl::Status status = fleet.status();
-  if (status.ok()) status = Print("ready " + (*fleet)->address() + "\n");
+  if (status.ok()) {
+    absl::FPrintF(stderr, "binfleet: books are kept in %s\n",
+                  in_memory ? "memory, and end with this fleet" : Printable(options.data_dir));
+    status = Print("ready " + (*fleet)->address() + "\n");
+  }
   while (status.ok() && !StopRequested()) {
     absl::SleepFor(absl::Milliseconds(100));
     status = (*fleet)->CheckRunning();

@@ -59,9 +59,10 @@ absl::StatusOr<wire::Welcome> Registry::Register(const wire::RegisterRequest& re
   }
   const wire::Profile& profile = request.profile();
   if (profile.durable() != (archive_ != nullptr)) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "the ", profile.durable() ? "coordinator" : "worker", " has no --data-dir, but the ",
-        profile.durable() ? "worker" : "coordinator", " has; give one to all, or to none"));
+    return absl::FailedPreconditionError(
+        absl::StrCat("the ", profile.durable() ? "coordinator" : "worker",
+                     " runs --in-memory, but the ", profile.durable() ? "worker" : "coordinator",
+                     " has a data directory; give --in-memory to all, or to none"));
   }
   // A worker that gives a wrong address must learn it now, before it is trusted with cells.
   BF_RETURN_IF_ERROR(HostPort::Parse(profile.address()).status());
@@ -126,6 +127,7 @@ absl::StatusOr<wire::Welcome> Registry::Begin(WorkerId worker,
   Session& session = sessions_[worker];
   *session.welcome.mutable_membership() = member->membership;
   session.welcome.mutable_books()->Add(admission.books.begin(), admission.books.end());
+  session.process = LocalProcess::ListeningAt(profile.address());
   session.feeder.emplace(member, std::move(admission.gaps), journal_, catalog_);
   if (archive_ != nullptr) session.checkpointer.emplace(member, journal_, roster_);
   spdlog::info("{} {} with {} on {}", member->Describe(), returns ? "is back" : "joined",
@@ -166,7 +168,11 @@ void Registry::Sweep(absl::Duration timeout) {
     roster_.SetUnreachable(entry.member->id(), feeder.Outage() > kAwayAfter);
     if (feeder.failed()) {
       Suspend(*entry.member);
-    } else if (archive_ == nullptr && (now - entry.heard > timeout || feeder.Outage() > timeout)) {
+    } else if (archive_ != nullptr) {
+      continue;
+    } else if (const std::optional<LocalProcess>& process = session->second.process) {
+      if (entry.away() && process->HasEnded()) Lose(*entry.member, "has ended").IgnoreError();
+    } else if (now - entry.heard > timeout || feeder.Outage() > timeout) {
       Lose(*entry.member, absl::StrCat("was out of reach for ", absl::FormatDuration(timeout)))
           .IgnoreError();
     }

@@ -10,6 +10,7 @@
 #include "server/coordinator/admission.h"
 #include "server/coordinator/checkpointer.h"
 #include "server/coordinator/feeder.h"
+#include "server/coordinator/local_process.h"
 
 namespace binfleet {
 
@@ -25,8 +26,9 @@ class Registry {
   absl::Status Heartbeat(const wire::Membership& membership);
   void Leave(const wire::Membership& membership);
 
-  // Notes the workers that are deaf. Those that keep nothing are given up once they have been deaf
-  // or silent for `timeout`. Call it every heartbeat.
+  // Notes the workers that are deaf. Those that keep nothing are given up when their process
+  // ends if they are on this host, and else once they have been deaf or silent for `timeout`. Call
+  // it every heartbeat.
   void Sweep(absl::Duration timeout);
 
   // Gives up a worker that is away, and returns the names of the books that this has damaged.
@@ -40,6 +42,7 @@ class Registry {
   // Lasts as long as a membership.
   struct Session {
     wire::Welcome welcome;
+    std::optional<LocalProcess> process;
     std::optional<Feeder> feeder;
     std::optional<Checkpointer> checkpointer;
   };

@@ -75,14 +75,23 @@ class PosixFile final : public File {
 
   absl::Status Sync() override { return Check(fdatasync(descriptor_), "sync", path_); }
 
-  absl::Status Lock() {
-    const int result = flock(descriptor_, LOCK_EX | LOCK_NB);
-    if (result == 0 || errno != EWOULDBLOCK) return Check(result, "lock", path_);
-    return absl::FailedPreconditionError(
-        absl::StrCat("another process is using the data directory: it has locked ", path_));
+  absl::Status LockWithFlock() { return CheckLock(flock(descriptor_, LOCK_EX | LOCK_NB)); }
+
+  absl::Status LockWithFcntl() {
+    const struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    return CheckLock(fcntl(descriptor_, F_SETLK, &whole));
   }
 
  private:
+  absl::Status CheckLock(int result) const {
+    if (result == 0 || (errno != EWOULDBLOCK && errno != EACCES)) {
+      return Check(result, "lock", path_);
+    }
+    return absl::AlreadyExistsError(
+        absl::StrCat("another process is using the data directory: it has locked ", path_,
+                     "; stop it, or give another --data-dir"));
+  }
+
   PosixFile(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
 
   const std::string path_;
@@ -103,9 +112,28 @@ absl::Status MakeDirectories(const fs::path& path) {
   return SyncDirectory(path.parent_path());
 }
 
+// GPFS keeps flock to one node, and fcntl's lock holds on all. But that one belongs to the whole
+// process, and ends when any descriptor of its file is closed. So it has a file of its own, which
+// only the holder of the flock opens. On one file the two would also collide, where a network file
+// system makes the first of the second.
+struct DirectoryLock {
+  static absl::StatusOr<DirectoryLock> Take(const fs::path& directory) {
+    DirectoryLock lock;
+    BF_ASSIGN_OR_RETURN(lock.on_node, PosixFile::Open(directory / "lock", O_RDWR | O_CREAT));
+    BF_RETURN_IF_ERROR(lock.on_node->LockWithFlock());
+    BF_ASSIGN_OR_RETURN(lock.on_cluster,
+                        PosixFile::Open(directory / "lock.fcntl", O_RDWR | O_CREAT));
+    BF_RETURN_IF_ERROR(lock.on_cluster->LockWithFcntl());
+    return lock;
+  }
+
+  std::unique_ptr<PosixFile> on_node;  // First, so that it is released last.
+  std::unique_ptr<PosixFile> on_cluster;
+};
+
 class PosixDirectory final : public Directory {
  public:
-  PosixDirectory(std::string path, std::unique_ptr<File> lock)
+  PosixDirectory(std::string path, DirectoryLock lock)
       : path_(std::move(path)), lock_(std::move(lock)) {}
 
   const std::string& path() const override { return path_; }
@@ -145,7 +173,7 @@ class PosixDirectory final : public Directory {
 
  private:
   const std::string path_;
-  const std::unique_ptr<File> lock_;
+  const DirectoryLock lock_;
 };
 
 }  // namespace
@@ -153,8 +181,7 @@ class PosixDirectory final : public Directory {
 absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(const std::string& path) {
   const fs::path full = (fs::absolute(path) / "").parent_path();  // With no slash at its end.
   BF_RETURN_IF_ERROR(MakeDirectories(full));
-  BF_ASSIGN_OR_RETURN(auto lock, PosixFile::Open(full / "lock", O_RDWR | O_CREAT));
-  BF_RETURN_IF_ERROR(lock->Lock());
+  BF_ASSIGN_OR_RETURN(DirectoryLock lock, DirectoryLock::Take(full));
   auto directory = std::make_unique<PosixDirectory>(full, std::move(lock));
   // A process that was killed may have left names that can be seen, but would not survive.
   BF_RETURN_IF_ERROR(directory->Sync());

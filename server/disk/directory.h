@@ -61,6 +61,7 @@ class Directory {
 };
 
 // Makes the directory if there is none, and locks it against other processes while it is open.
+// ALREADY_EXISTS if another has it open.
 absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(const std::string& path);
 
 }  // namespace binfleet

@@ -1,6 +1,9 @@
 #include "server/monitor/http_server.h"
 
 #include <microhttpd.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <cstdint>
@@ -67,13 +70,32 @@ MHD_Result Respond(MHD_Connection* connection, unsigned status, HttpContent cont
   return MHD_queue_response(connection, status, response.get());
 }
 
+// `ask` is getpeername or getsockname.
+HostPort EndOf(MHD_Connection* connection, int (*ask)(int, sockaddr*, socklen_t*)) {
+  const int socket =
+      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+  sockaddr_in6 end = {};  // An IPv4 address has its port in the same place.
+  auto* const address = reinterpret_cast<sockaddr*>(&end);
+  socklen_t size = sizeof(end);
+  std::array<char, NI_MAXHOST> host = {};
+  if (ask(socket, address, &size) != 0 ||
+      getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+    return {};
+  }
+  return {end.sin6_family == AF_INET6 ? absl::StrCat("[", host.data(), "]") : host.data(),
+          ntohs(end.sin6_port)};
+}
+
 HttpRequest RequestOn(MHD_Connection* connection, const char* path) {
   const auto header = [connection](const char* name) {
     const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
     return value == nullptr ? "" : value;
   };
-  HttpRequest request = {
-      .path = path, .host = header("Host"), .authorization = header("Authorization")};
+  HttpRequest request = {.peer = EndOf(connection, getpeername),
+                         .local = EndOf(connection, getsockname),
+                         .path = path,
+                         .host = header("Host"),
+                         .authorization = header("Authorization")};
   // With sizes, since a name may hold a NUL.
   const auto add = [](void* into, MHD_ValueKind /*kind*/, const char* key, size_t key_size,
                       const char* value, size_t value_size) {

@@ -16,6 +16,8 @@ struct MHD_Daemon;
 namespace binfleet {
 
 struct HttpRequest {
+  HostPort peer;  // The connection's two ends, numeric. Empty once it has broken.
+  HostPort local;
   std::string path;
   std::map<std::string, std::string> query;  // Decoded.
   std::string host;                          // These headers are empty where they are missing.

@@ -61,6 +61,7 @@ Monitor::Monitor(const Gate& gate, Coordinator& coordinator, bool loopback_only)
       plots_(kMaxOpenPlots, "the limit for plots") {}
 
 absl::StatusOr<HttpContent> Monitor::Answer(const HttpRequest& request) {
+  BF_RETURN_IF_ERROR(gate_.CheckUser(request.peer, request.local));
   // A web site can point its own name at 127.0.0.1, and a browser then lets it read the answers.
   if (loopback_only_ && !NamesLoopback(request.host)) {
     return absl::PermissionDeniedError(

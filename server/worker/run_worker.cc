@@ -94,7 +94,8 @@ absl::Status WorkerServer::WindDown() {
 }
 
 absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime) {
-  BF_ASSIGN_OR_RETURN(const auto directory, OpenDataDirectory(options.serving));
+  BF_ASSIGN_OR_RETURN(const auto directory,
+                      OpenDataDirectory(options.serving, DaemonRole::kWorker));
   BF_ASSIGN_OR_RETURN(const auto server, WorkerServer::Start(options, directory.get()));
   do {
     const bool joined = server->joined();

@@ -19,7 +19,7 @@ def test_a_worker_with_another_protocol_is_refused(programs, protocol):
 def test_the_address_of_the_wrong_daemon_is_named_as_such(programs):
     coordinator = programs.coordinator()
     worker = programs.worker(coordinator)
-    joining = "binfleetd", "worker", "--device", "cpu", "--coordinator"
+    joining = "binfleetd", "worker", "--in-memory", "--device", "cpu", "--coordinator"
     for command, method in (
         (("binfleet", "status", "--address", worker.address), "Fleet/GetStatus"),
         ((*joining, worker.address), "Registry/Register"),

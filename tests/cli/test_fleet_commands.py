@@ -25,6 +25,7 @@ def test_version_and_help(cli):
         ["book", "b", "--spec", "s.json", "--storage", "int64"],
         ["up", "--listen", "127.0.0.1:0", "--workers", "many"],
         ["up", "--listen", "127.0.0.1:0", "--memory", "plenty"],
+        ["up", "--listen", "127.0.0.1:0", "--in-memory", "--data-dir", "kept"],
     ],
 )
 def test_bad_usage(cli, arguments):

@@ -12,7 +12,7 @@ def a_fleet(runner):
 def an_open_and_a_secured_fleet(runner):
     a_fleet(runner)
     runner.sh("binfleet secure keys")
-    runner.sh("binfleet up --device cpu --workers 1 --listen head:7470 --credentials keys &")
+    runner.sh("binfleet up --in-memory --device cpu --listen head:7470 --credentials keys &")
 
 
 def nanoaod_files(runner):

@@ -16,6 +16,17 @@ def test_a_directory_serves_one_process(start):
     assert "another process is using" in cluster.refusal(0)
 
 
+def test_a_directory_serves_one_process_where_flock_stops_at_the_node(start, programs):
+    library = programs.preload("int flock(int file, int operation) { return 0; }")
+    cluster = start(workers=1)
+    twin = Twin(cluster.fleet).run()
+    for number in 0, 1:
+        error = programs.error(*cluster.command(number), LD_PRELOAD=library)
+        assert f"it has locked {cluster.folder(number) / 'lock.fcntl'}" in error
+    cluster.restart_all()
+    twin.check()
+
+
 def test_a_worker_removes_its_own_strays_and_no_other_file(start):
     cluster = start(*QUICK, workers=0)
     folder = cluster.folder(1)
@@ -37,9 +48,9 @@ def test_a_worker_removes_its_own_strays_and_no_other_file(start):
 def test_all_have_a_directory_or_none(start, programs):
     cluster = start(workers=0)
     plain = "binfleetd", "worker", "--device", "cpu", "--coordinator"
-    assert "the worker has no --data-dir" in programs.error(*plain, cluster.address)
+    assert "the worker runs --in-memory" in programs.error(*plain, cluster.address, "--in-memory")
     error = programs.error(*plain, programs.coordinator().address, "--data-dir", "kept")
-    assert "the coordinator has no --data-dir" in error
+    assert "the coordinator runs --in-memory" in error
 
 
 def test_copies_of_a_worker_are_refused(start, tmp_path):

@@ -37,7 +37,7 @@ def test_a_call_that_the_daemon_cancels_is_made_again():
 def test_a_coordinator_that_is_back_is_found_by_the_next_call(bin_dir):
     address = fault_network.Loopback().add_host().address
     fleet = binfleet.connect(address, patience=0)
-    command = [bin_dir / "binfleetd", "coordinator", "--listen", address]
+    command = [bin_dir / "binfleetd", "coordinator", "--in-memory", "--listen", address]
     for _ in range(2):
         for _ in range(3):
             with pytest.raises(binfleet.UnavailableError):

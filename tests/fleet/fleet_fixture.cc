@@ -23,11 +23,10 @@ void FleetTest::Start(LocalFleetOptions options) {
 std::unique_ptr<Process> FleetTest::StartWorker(const std::string& device,
                                                 const std::string& memory) {
   std::unique_ptr<Process> worker =
-      Process::Start(
-          {std::filesystem::read_symlink("/proc/self/exe").replace_filename("binfleetd"), "worker",
-           "--coordinator", processes_->address(), "--device", device, "--memory", memory,
-           "--log-level", "warning"},
-          {"NCCL_SOCKET_IFNAME==lo", "NCCL_IB_DISABLE=1", "NCCL_RAS_ENABLE=0", "NCCL_HOSTID=late"})
+      Process::Start({std::filesystem::read_symlink("/proc/self/exe").replace_filename("binfleetd"),
+                      "worker", "--coordinator", processes_->address(), "--device", device,
+                      "--memory", memory, "--log-level", "warning", "--in-memory"},
+                     {"NCCL_HOSTID=late"})
           .value();
   (void)worker->AwaitReady().value();
   return worker;

@@ -140,7 +140,8 @@ TEST_P(WorkersTest, SmallTasksOfEveryFormThatQueueUpAreAllApplied) {
 }
 
 TEST_P(WorkersTest, AKilledWorkerDamagesItsBooksUntilTheyAreReset) {
-  Start({.workers = 3, .coordinator_flags = {"--worker-timeout", "3"}});
+  // The end of its process is noticed, with no wait for the timeout.
+  Start({.workers = 3, .coordinator_flags = {"--worker-timeout", "3600"}});
   const Book spared = MakeBook(Tiled(), Placement::kSharded, "spared");
   ASSERT_OK(FillOnce(spared, {{0}}));  // On the first worker alone.
   const Book book = MakeBook(Tiled(), Placement::kSharded);
@@ -160,17 +161,17 @@ TEST_P(WorkersTest, AKilledWorkerDamagesItsBooksUntilTheyAreReset) {
   EXPECT_EQ(Total(again).value(), kTiles);
 }
 
-TEST_P(WorkersTest, AWorkerThatWasGivenUpReturnsEmpty) {
-  Start({.workers = 1, .coordinator_flags = {"--worker-timeout", "2"}});
+TEST_P(WorkersTest, AStalledWorkerIsWaitedForPastTheTimeout) {
+  Start({.workers = 1, .coordinator_flags = {"--worker-timeout", "0.5"}});
   const Book book = MakeBook(Tiled());
   ASSERT_OK(FillOnce(book, {{0}}));
   processes().worker(0).Signal(SIGSTOP);
-  ASSERT_TRUE(Eventually([&] { return Status().workers.empty(); }));
+  ASSERT_OK(FillOnce(book, {{0}}));
+  auto total = std::async([&] { return Total(book); });
+  EXPECT_TRUE(Eventually([&] { return Status().workers.at(0).away; }));
+  EXPECT_EQ(total.wait_for(std::chrono::seconds(1)), std::future_status::timeout);
   processes().worker(0).Signal(SIGCONT);
-  const Book fresh = MakeBook(Tiled(), Placement::kAuto, "fresh");
-  ASSERT_OK(FillOnce(fresh, {{0}}));  // Retries until the worker is back.
-  EXPECT_EQ(Total(fresh).value(), 1);
-  EXPECT_THAT(Total(book), FailsWith(StatusCode::kDataLoss, "out of reach"));
+  EXPECT_EQ(total.get().value(), 2);
 }
 
 TEST_P(WorkersTest, AnOpenTaskIsRoutedAgainWhenItsWorkerLeaves) {

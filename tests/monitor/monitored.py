@@ -32,7 +32,7 @@ class Monitored:
             shared = "--credentials", self.keys, "--log-level", "debug"
             access = {"tls_ca": self.keys / "ca.crt", "token": self.token("admin")}
         if device:  # `up` knows how workers share a GPU.
-            up = "up", "--listen", "127.0.0.1:0", "--memory", "256MiB", "--device", device
+            up = "up", "--in-memory", "--listen=127.0.0.1:0", "--memory=256MiB", "--device", device
             self.coordinator = programs.start("binfleet", *up, f"--workers={workers}", *HTTP)
         else:
             self.coordinator = programs.coordinator(*HTTP, *shared, *flags)

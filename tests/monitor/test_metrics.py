@@ -99,11 +99,12 @@ def test_a_plain_clients_events_bytes_failures_and_reads(programs):
 
 
 def test_a_lost_worker_shows_as_away_and_then_as_damage(programs):
-    monitored = Monitored(programs, "--worker-timeout", "4")
+    monitored = Monitored(programs)
     monitored.fleet.book("filled", {"h": SMALL})["h"].fill(x=0.5)
     with monitored.coordinator.channel() as channel:
         call(channel, "CreateBook", booking("restoring") | {"restore": True, "exist_ok": False})
-    monitored.workers[0].process.send_signal(signal.SIGKILL)
+    programs.callback(monitored.workers[0].process.kill)
+    monitored.workers[0].process.send_signal(signal.SIGSTOP)
     eventually(lambda: monitored.metrics()["binfleet_worker_up", "1"] == 0)
     monitored.fleet.retire(1)
     metrics = monitored.metrics()
@@ -134,7 +135,7 @@ def test_the_manual_lists_every_metric_with_its_type(open_fleet):
 def test_up_serves_http_only_when_asked(programs):
     up = "binfleet", "up", "--workers", "1", "--device", "cpu", "--listen", "127.0.0.1:0"
     for flags in (), HTTP:
-        fleet = programs.start(*up, *flags)
+        fleet = programs.start(*up, "--in-memory", *flags)
         url = json.loads(programs.cli("status", "--json", "--address", fleet.address))["http_url"]
         if not flags:
             assert url == ""

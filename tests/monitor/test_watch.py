@@ -50,7 +50,7 @@ def test_json_lines_have_rates_and_outlive_a_restart(programs, watch):
     lost = next(look for look in looks if "error" in look)
     assert lost.keys() == {"time", "address", "error"}
     coordinator.process.wait()
-    programs.start("binfleetd", "coordinator", "--listen", coordinator.address)
+    programs.coordinator("--listen", coordinator.address)
     back = next(look for look in looks if "error" not in look)
     assert (back["fills"]["rows"], "rates" in back) == (0, False)
     assert next(looks)["rates"] == {"tasks": 0, "rows": 0, "bytes": 0}

@@ -208,8 +208,8 @@ def local(
     `memory` is each worker's budget in bytes. By default they share 80% of each device.
     With `data_dir`, books are kept there, and the next fleet that is given it has them.
     With `http_listen`, it serves its page and metrics there; `status().http_url` has the URL.
-    Listening beyond loopback takes `credentials`, the folder that `binfleet secure` made, or else
-    `insecure`. The handle then has the folder's admin.token.
+    Serving other users, or listening beyond loopback, takes `credentials`, the folder that
+    `binfleet secure` made, or else `insecure`. The handle then has the folder's admin.token.
     """
     if memory is not None and (isinstance(memory, str) or not 0 < memory < 2**63):
         raise ValueError(f"memory is a positive number of bytes, not {memory!r}")
