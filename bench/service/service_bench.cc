@@ -196,15 +196,12 @@ absl::Status RunCases(const Options& options, const std::vector<Case>& cases) {
     processes.workers.push_back(processes.fleet->worker(i).pid());
   }
   for (int i = 0; i < options.cpu_workers; ++i) {
-    const std::string& folder = options.fleet.data_dir;
-    const std::string keeping =
-        folder.empty() ? "--in-memory" : absl::StrCat("--data-dir=", folder, "/cpu-worker-", i);
     BF_ASSIGN_OR_RETURN(
         std::unique_ptr<Process> worker,
         Process::Start({fs::read_symlink("/proc/self/exe").replace_filename("binfleetd"), "worker",
                         "--coordinator", processes.fleet->address(), "--device=cpu", "--memory",
-                        options.cpu_memory, "--threads", absl::StrCat(options.cpu_threads), keeping,
-                        "--log-level=warning", "--parent", absl::StrCat(getpid())}));
+                        options.cpu_memory, "--threads", absl::StrCat(options.cpu_threads),
+                        "--in-memory", "--log-level=warning", "--parent", absl::StrCat(getpid())}));
     BF_RETURN_IF_ERROR(worker->AwaitReady().status());
     processes.workers.push_back(processes.cpu_workers.emplace_back(std::move(worker))->pid());
   }
