@@ -1,6 +1,7 @@
 #include "client/encoder.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -24,6 +25,7 @@ absl::Status Encoder::Admit(const ResolvedFill& fill) const {
 
 absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_bytes) {
   if (fill.events().rows == 0) return absl::OkStatus();
+  BF_RETURN_IF_ERROR(precision_.AddFill(fill, std::bind_front(&Backend::Fetch, &backend)));
   magnitude_ += fill.magnitude();
   weighted_ = weighted_ || fill.events().weight.present();
   BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> blocks, AddBlocks(fill.blocks()));

@@ -9,6 +9,7 @@
 #include "client/row_packer.h"
 #include "client/tally.h"
 #include "core/numbering.h"
+#include "core/precision.h"
 #include "core/resolve.h"
 
 namespace binfleet {
@@ -34,6 +35,9 @@ class Encoder {
 
   uint64_t held_bytes() const;
 
+  // Of the fills. The fleet cannot tell it from their sums.
+  const Precision& precision() const { return precision_; }
+
  private:
   uint64_t cells() const { return blocks_.size() * layout_->cells_per_block(); }
 
@@ -43,6 +47,7 @@ class Encoder {
   RowPacker rows_;
   CellEncoder cells_;
   std::map<Backend*, Tally> tallies_;
+  Precision precision_{layout_->spec()};
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
   // Bytes of rows since a block was last taken into a tally. Small fills count together through

@@ -1,15 +1,25 @@
 #include "client/histogram.h"
 
 #include <algorithm>
+#include <cmath>
 #include <new>
 #include <numeric>
 #include <utility>
 
 #include "core/bytes.h"
 #include "core/status.h"
+#include "core/variance.h"
 #include "kernels/host.h"
 
 namespace binfleet {
+
+CellSummary Histogram::Summary(size_t cell) const {
+  CellSummary summary = Summarize(spec, &words[cell * CellWords(spec.storage)]);
+  if (CellWords(RoundedStorage(spec.storage)) == 1 && IsNotedWeighted(spec)) {
+    summary.variance = summary.sum_of_weights_squared = NAN;
+  }
+  return summary;
+}
 
 size_t Histogram::CellAt(const std::vector<uint64_t>& bins) const {
   uint64_t cell = 0;

@@ -17,9 +17,8 @@ namespace binfleet {
 // A result in host memory: every cell, in C order over all axes, flow bins included.
 struct Histogram {
   size_t cells() const { return words.size() / CellWords(spec.storage); }
-  CellSummary Summary(size_t cell) const {
-    return Summarize(spec, &words[cell * CellWords(spec.storage)]);
-  }
+  // Double and Int64 cells that were weighted, scaled or subtracted have a variance of NaN.
+  CellSummary Summary(size_t cell) const;
   // The number of the cell with these bins, one for each axis. Underflow, if any, is bin 0.
   size_t CellAt(const std::vector<uint64_t>& bins) const;
 

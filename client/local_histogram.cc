@@ -1,8 +1,11 @@
 #include "client/local_histogram.h"
 
 #include <algorithm>
+#include <functional>
 
+#include "core/precision.h"
 #include "core/status.h"
+#include "core/variance.h"
 
 namespace binfleet {
 namespace {
@@ -76,10 +79,13 @@ std::vector<Run> CellsOfBox(const Layout& layout, std::span<const uint64_t> bloc
 
 absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backend,
                                                       std::span<const Word> cells) {
+  const bool weighted = IsNotedWeighted(spec);
+  spec.metadata.erase(kVarianceKnown);
   BF_ASSIGN_OR_RETURN(const auto layout, Layout::Create(std::move(spec)));
   BF_ASSIGN_OR_RETURN(auto store, backend.NewStore(layout));
   LocalHistogram histogram(layout, backend, std::move(store));
   if (cells.empty()) return histogram;
+  histogram.weighted_ = weighted;
   histogram.keeps_order_ = true;
   std::vector<Run> bins;
   for (const Axis& axis : layout->axes()) bins.push_back({0, axis.extent()});
@@ -128,6 +134,9 @@ absl::Status LocalHistogram::Add(const Fill& fill) {
   if (resolved.events().rows == 0) return absl::OkStatus();
   BF_ASSIGN_OR_RETURN(const uint64_t magnitude, AddMagnitudes(magnitude_, resolved.magnitude()));
   BF_RETURN_IF_ERROR(CheckRoomForBlocks(*layout_, blocks_, resolved));
+  Precision precision(layout_->spec());
+  BF_RETURN_IF_ERROR(precision.AddFill(resolved, std::bind_front(&Backend::Fetch, backend_)));
+  BF_RETURN_IF_ERROR(precision.Check());
 
   const auto [numbers, new_blocks] = ProposeNumbers(blocks_, resolved.blocks());
   resolved.Renumber(numbers);
@@ -135,6 +144,7 @@ absl::Status LocalHistogram::Add(const Fill& fill) {
   BF_RETURN_IF_ERROR(Reserve(tiles));
   for (const BlockLabels& labels : resolved.blocks()) blocks_.Number(labels);
   magnitude_ = magnitude;
+  weighted_ = weighted_ || resolved.events().weight.present();
   return store_->Fill(resolved.events());
 }
 

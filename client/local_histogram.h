@@ -62,6 +62,7 @@ class LocalHistogram {
   Numbering<BlockLabels> blocks_;
   TileSet tiles_;
   uint64_t magnitude_ = 0;
+  bool weighted_ = false;  // See core/variance.h.
   // It started with cells, perhaps of a selection that chose the order of the labels. Even in a
   // reproducible histogram, that order stands until an axis grows.
   bool keeps_order_ = false;

@@ -5,6 +5,7 @@
 
 #include "client/local_histogram.h"
 #include "core/plan.h"
+#include "core/remainder.h"
 #include "core/status.h"
 #include "core/windows.h"
 #include "kernels/sum_terms.h"
@@ -24,6 +25,7 @@ class LocalHistogram::Reading {
       BF_ASSIGN_OR_RETURN(shape.layout, Layout::Create(histogram->spec()));
       shape.blocks = histogram->blocks_.keys();
       shape.magnitude = histogram->magnitude_;
+      shape.weighted = histogram->weighted_;
       shapes_.push_back(&shape);
       histograms_.push_back(histogram);
       terms.push_back(term);
@@ -41,18 +43,21 @@ class LocalHistogram::Reading {
       for (const PlannedTerm& term : plan->terms) {
         const LocalHistogram& histogram = *histograms_[planned_.size()];
         sources.push_back({&term.projection, histogram.layout_->tile_shift(), &histogram.tiles_});
-        planned_.emplace_back(plan, &term);
+        planned_.emplace_back(plan, &term - plan->terms.data());
       }
     }
     return CutWindows(sources, plans[0]->result.cells());
   }
 
-  absl::StatusOr<std::unique_ptr<Scratch>> Sum(const Plan& plan, const Window& window) const {
+  // `factors`, if any, is a copy of the plan with other factors.
+  absl::StatusOr<std::unique_ptr<Scratch>> Sum(const Plan& plan, const Window& window,
+                                               const Plan* factors = nullptr) const {
     std::vector<StoredTerm> terms;
     for (const auto& [source, tiles] : window.sources) {
-      const auto& [owner, term] = planned_[source];
+      const auto& [owner, position] = planned_[source];
       if (owner != &plan) continue;
-      terms.push_back({histograms_[source]->store_.get(), &term->projection, tiles, term->factors});
+      const PlannedTerm& term = (factors != nullptr ? factors : owner)->terms[position];
+      terms.push_back({histograms_[source]->store_.get(), &term.projection, tiles, term.factors});
     }
     return SumTerms(backend(), plan.result.layout->storage(), terms, window.cells);
   }
@@ -61,7 +66,7 @@ class LocalHistogram::Reading {
   std::vector<const LocalHistogram*> histograms_;
   std::deque<Shape> kept_shapes_;
   std::vector<const Shape*> shapes_;
-  std::vector<std::pair<const Plan*, const PlannedTerm*>> planned_;
+  std::vector<std::pair<const Plan*, size_t>> planned_;  // With the term's position.
 };
 
 absl::StatusOr<Histogram> LocalHistogram::Read(const Selection& selection) const {
@@ -77,12 +82,22 @@ absl::StatusOr<Histogram> LocalHistogram::ReadSum(std::span<const Operand> opera
       HistogramBuilder::Create(plan.result.layout, ResultOrder(terms[0].selection)));
   BF_RETURN_IF_ERROR(builder.AddBlocks(plan.result.blocks));
   BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, reading.Windows(std::array{&plan}));
-  std::vector<Word> words;
+  const auto fetch = [&](const Window& window,
+                         const Plan& factors) -> absl::StatusOr<std::vector<Word>> {
+    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> sum, reading.Sum(plan, window, &factors));
+    std::vector<Word> words(sum->words());
+    BF_RETURN_IF_ERROR(sum->Read(0, words));
+    return words;
+  };
+  const Spec& spec = plan.result.layout->spec();
+  const std::optional<Plan> gross = PlanGrossSum(plan);
   for (const Window& window : windows) {
-    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, reading.Sum(plan, window));
-    words.resize(cells->words());
-    BF_RETURN_IF_ERROR(cells->Read(0, words));
-    builder.SetCells({{&window.cells, 1}, RoundCells(cells->format(), words)});
+    BF_ASSIGN_OR_RETURN(std::vector<Word> words, fetch(window, plan));
+    const std::span<Word> cells = RoundCells(CellFormat::Reduced(spec.storage), words);
+    if (gross) {
+      BF_RETURN_IF_ERROR(SettleRemainder(spec, cells, [&] { return fetch(window, *gross); }));
+    }
+    builder.SetCells({{&window.cells, 1}, cells});
   }
   return std::move(builder).Finish();
 }

@@ -63,6 +63,9 @@ class Task::Impl {
 
   absl::StatusOr<Outcome> Commit() {
     BF_RETURN_IF_ERROR(std::exchange(health_, absl::FailedPreconditionError("the task has ended")));
+    for (const auto& [name, encoder] : encoders_) {
+      BF_RETURN_IF_ERROR(Annotate(encoder.precision().Check(), "histogram '", name, "'"));
+    }
     BF_RETURN_IF_ERROR(Flush());
     return upload_.Commit();
   }

@@ -9,11 +9,15 @@ add_library(binfleet_core
   layout.cc
   ledger.cc
   likelihood.cc
+  pattern.cc
   plan.cc
+  precision.cc
   projection.cc
+  remainder.cc
   reproducible.cc
   resolve.cc
   storage.cc
+  term_views.cc
   tile_set.cc
   windows.cc)
 target_include_directories(binfleet_core PUBLIC ${PROJECT_SOURCE_DIR})

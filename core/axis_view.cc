@@ -4,9 +4,11 @@
 #include <map>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "core/layout.h"
 #include "core/limits.h"
 #include "core/numbering.h"
+#include "core/pattern.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -210,6 +212,33 @@ absl::Status AxisView::Apply(const Choose& choose) {
   bins_ = Compose(bins_, source_extent_, map);
   axis_.labels = labels.keys();
   return axis_.Settle();
+}
+
+absl::Status AxisView::Apply(const Match& match) {
+  if (axis_.kind != AxisKind::kStrCategory) return Invalid("only string labels match a pattern");
+  if (std::ranges::count_if(match.patterns, Pattern::HasWildcard) > kMaxIndices) {
+    return Invalid("an index has at most ", kMaxIndices, " patterns");
+  }
+  Numbering<Label> found;
+  for (const std::string& text : match.patterns) {
+    BF_RETURN_IF_ERROR(CheckText("a pattern", text));
+    if (!Pattern::HasWildcard(text)) {
+      found.Number(text);
+      continue;
+    }
+    const Pattern pattern(text);
+    for (const Label& label : axis_.labels) {
+      if (pattern.Matches(std::get<std::string>(label))) found.Number(label);
+    }
+  }
+  if (found.keys().empty()) {
+    return Invalid("no label matches '", absl::StrJoin(match.patterns, "' or '"), "'");
+  }
+  Choose choose;
+  for (const Label& label : found.keys()) {
+    choose.bins.push_back(Locator::At(std::get<std::string>(label)));
+  }
+  return Apply(choose);
 }
 
 // Sums bins [begin, end).

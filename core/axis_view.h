@@ -22,6 +22,7 @@ class AxisView {
   absl::Status Apply(const Sum& sum);
   absl::Status Apply(const Pick& pick);
   absl::Status Apply(const Choose& choose);
+  absl::Status Apply(const Match& match);
 
   // Adds the NaN bin to overflow, or drops it if there is none.
   void FoldNan();

@@ -9,34 +9,11 @@
 #include "core/numbering.h"
 #include "core/reproducible.h"
 #include "core/status.h"
+#include "core/term_views.h"
 #include "core/variance.h"
 
 namespace binfleet {
 namespace {
-
-absl::StatusOr<std::vector<AxisView>> ViewAxes(const Selection& selection, const Layout& layout) {
-  std::vector<AxisView> views(layout.axes().begin(), layout.axes().end());
-  const auto check = [&](size_t axis) -> absl::Status {
-    BF_RETURN_IF_ERROR(layout.CheckAxes({&axis, 1}));
-    if (!views[axis].removed()) return absl::OkStatus();
-    return Invalid(layout.DescribeAxis(axis), " has been removed by an earlier index");
-  };
-  for (const Index& index : selection.indices) {
-    BF_RETURN_IF_ERROR(check(index.axis));
-    const auto apply = [&](const auto& action) { return views[index.axis].Apply(action); };
-    BF_RETURN_IF_ERROR(Annotate(std::visit(apply, index.action), layout.DescribeAxis(index.axis)));
-  }
-  if (!selection.project) return views;
-  BF_RETURN_IF_ERROR(layout.CheckAxes(*selection.project));
-  for (size_t axis = 0; axis < views.size(); ++axis) {
-    if (std::ranges::count(*selection.project, axis) > 0) {
-      BF_RETURN_IF_ERROR(check(axis));
-    } else if (!views[axis].removed()) {
-      BF_RETURN_IF_ERROR(views[axis].Apply(Sum()));
-    }
-  }
-  return views;
-}
 
 // Numbers the cells of one result, for any number of selections that agree on its axes.
 class Planner {
@@ -48,14 +25,19 @@ class Planner {
     if (terms.empty()) return Invalid("a sum needs at least one term");
     if (terms.size() > kMaxTerms) return Invalid("a sum has at most ", kMaxTerms, " terms");
     std::vector<PlannedTerm> planned;
-    for (size_t i = 0; i < terms.size(); ++i) {
-      BF_ASSIGN_OR_RETURN(Projection projection, Project(terms[i].selection, *sources[i]));
+    const auto plan = [&](size_t i, std::vector<AxisView> views) -> absl::Status {
+      BF_ASSIGN_OR_RETURN(Projection projection, Project(terms[i].selection, *sources[i], views));
       const double factor = terms[i].factor;
       weighted_ = weighted_ || sources[i]->weighted || factor != 1;
       sorted_ = sorted_ && sources[i]->layout->spec().reproducible;
       const double sign = terms[i].remove ? -1 : 1;
       planned.push_back({std::move(projection), {sign * factor, sign * factor * factor}});
-    }
+      return absl::OkStatus();
+    };
+    std::vector<const Layout*> layouts;
+    layouts.reserve(sources.size());
+    for (const Shape* source : sources) layouts.push_back(source->layout.get());
+    BF_RETURN_IF_ERROR(ViewTerms(terms, layouts, plan));
     return planned;
   }
 
@@ -77,9 +59,9 @@ class Planner {
   }
 
  private:
-  absl::StatusOr<Projection> Project(const Selection& selection, const Shape& source) {
+  absl::StatusOr<Projection> Project(const Selection& selection, const Shape& source,
+                                     std::vector<AxisView>& views) {
     const Layout& layout = *source.layout;
-    BF_ASSIGN_OR_RETURN(std::vector<AxisView> views, ViewAxes(selection, layout));
     Spec spec = {.metadata = layout.spec().metadata};
     for (AxisView& view : views) {
       if (fold_nan_) view.FoldNan();

@@ -56,10 +56,23 @@ struct Choose {
   bool allow_missing = false;
 };
 
+// Keeps the labels that match when the read is made, pattern by pattern, and the overflow bin. The
+// patterns are hist's (core/pattern.h). It is an error if none matches or a plain label is missing.
+struct Match {
+  std::vector<std::string> patterns;
+};
+
+// Gives a growing axis the labels of a sum of neighbouring terms, in that sum's order, so that the
+// steps after it index the sum. Each of those terms has this step.
+struct UniteLabels {
+  size_t before = 0;  // How many of them come before this term,
+  size_t after = 0;   // and how many after it.
+};
+
 // One step on one axis.
 struct Index {
   size_t axis = 0;  // Its position in the histogram as booked, whatever earlier steps removed.
-  std::variant<Slice, Sum, Pick, Choose> action;
+  std::variant<Slice, Sum, Pick, Choose, Match, UniteLabels> action;
 };
 
 struct Selection {
@@ -72,17 +85,18 @@ struct Selection {
 };
 
 // One of the selections in a sum. Its indices apply to its own histogram, whose growing axes may
-// list their labels in another order than the sum does, so name those bins by label.
+// list their labels in another order than the sum does, so name those bins by label, or use
+// UniteLabels first.
 //
 // Their results must have the same axes and storage, except that
 // the labels of growing axes are united, and Int64 beside Double gives Double.
 struct Term {
   Selection selection;
-  // Values are multiplied by this, and variances by its square. Int64 cells become Double unless
-  // every factor is whole. Means can only be added.
+  // Values are multiplied by this, and variances by its square, so -1 subtracts a histogram. Int64
+  // cells become Double unless every factor is whole. Means can only be added.
   double factor = 1;
-  // Takes the term out of a total that holds it: values and variances are both subtracted. To
-  // subtract an independent histogram, whose variances add, make the factor negative instead.
+  // Takes the term out of a total that holds it, as if it had never been filled: its variances are
+  // subtracted too. A result with a negative variance is refused.
   bool remove = false;
 };
 

@@ -1,5 +1,6 @@
-// Double and Int64 cells are their own variances until a weight has gone into them. hist notes that
-// in a histogram's metadata, and so do results and files here.
+// Double and Int64 cells are their own variances until a weight has gone into them, and until then
+// a Mean knows its number of samples. hist notes that in a histogram's metadata, and so do results
+// and files here.
 #ifndef BINFLEET_CORE_VARIANCE_H_
 #define BINFLEET_CORE_VARIANCE_H_
 
@@ -12,7 +13,8 @@ namespace binfleet {
 inline constexpr char kVarianceKnown[] = "_variance_known";
 
 inline void NoteWeighted(Spec& spec) {
-  if (CellWords(RoundedStorage(spec.storage)) == 1) spec.metadata[kVarianceKnown] = false;
+  if (HasSquares(spec.storage) || spec.storage == Storage::kWeightedMean) return;
+  spec.metadata[kVarianceKnown] = false;
 }
 
 inline bool IsNotedWeighted(const Spec& spec) {

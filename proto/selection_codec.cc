@@ -69,6 +69,19 @@ absl::Status Encode(const Index& index, v1::Index& message) {
   if (const auto* pick = std::get_if<Pick>(&index.action)) {
     return Encode(pick->bin, *message.mutable_pick());
   }
+  if (const auto* match = std::get_if<Match>(&index.action)) {
+    v1::Index::Patterns& patterns = *message.mutable_match();
+    for (const std::string& pattern : match->patterns) {
+      BF_RETURN_IF_ERROR(CheckText("a pattern", pattern));
+      patterns.add_patterns(pattern);
+    }
+    return absl::OkStatus();
+  }
+  if (const auto* unite = std::get_if<UniteLabels>(&index.action)) {
+    message.mutable_unite_labels()->set_before(Narrow(unite->before));
+    message.mutable_unite_labels()->set_after(Narrow(unite->after));
+    return absl::OkStatus();
+  }
   v1::Index::List& list = *message.mutable_choose();
   list.set_allow_missing(std::get<Choose>(index.action).allow_missing);
   for (const Locator& bin : std::get<Choose>(index.action).bins) {
@@ -88,6 +101,15 @@ absl::Status Decode(const v1::Index& message, Index& index) {
   if (message.has_sum()) return DecodeRange(message.sum(), index.action.emplace<Sum>());
   if (message.has_pick()) {
     BF_ASSIGN_OR_RETURN(index.action.emplace<Pick>().bin, Decode(message.pick()));
+    return absl::OkStatus();
+  }
+  if (message.has_match()) {
+    const auto& patterns = message.match().patterns();
+    index.action = Match{{patterns.begin(), patterns.end()}};
+    return absl::OkStatus();
+  }
+  if (message.has_unite_labels()) {
+    index.action = UniteLabels{message.unite_labels().before(), message.unite_labels().after()};
     return absl::OkStatus();
   }
   if (!message.has_choose()) return Invalid("an index has no action");

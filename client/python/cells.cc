@@ -5,6 +5,7 @@
 #include <span>
 
 #include "client/python/bindings.h"
+#include "core/precision.h"
 #include "core/reproducible.h"
 #include "core/status.h"
 
@@ -34,10 +35,13 @@ void ToAccumulators(const Spec& spec, const Words& words) {
 
 absl::Status FromAccumulators(const Spec& spec, const Words& words) {
   const Storage storage = spec.storage;
+  Precision precision(spec);
   for (size_t i = 0; IsFixed(storage) && i < words.size(); i += CellWords(storage)) {
-    BF_RETURN_IF_ERROR(ToFixedCell(spec, words.data() + i, words.data() + i));
+    Word* cell = words.data() + i;
+    precision.AddSums(AsDouble(cell[0]), HasSquares(storage) ? AsDouble(cell[1]) : 0);
+    BF_RETURN_IF_ERROR(ToFixedCell(spec, cell, cell));
   }
-  if (!IsMean(storage)) return absl::OkStatus();
+  if (!IsMean(storage)) return precision.Check();
   for (size_t i = 0; i < words.size(); i += CellWords(storage)) {
     const Word* field = words.data() + i;
     // UHI gives a cell with no weights a variance of NaN, which must not spoil later fills.

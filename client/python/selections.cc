@@ -14,7 +14,7 @@
 namespace binfleet::python {
 namespace {
 
-enum class Action : uint8_t { kSlice, kSum, kPick, kChoose, kChooseAny };
+enum class Action : uint8_t { kSlice, kSum, kPick, kChoose, kMatch, kUnite };
 
 using LocatorTuple = std::tuple<Locator::Kind, Locator::Value, int64_t>;
 using StepTuple = std::tuple<Action, std::vector<std::optional<LocatorTuple>>, uint64_t>;
@@ -37,7 +37,14 @@ Index ToIndex(size_t axis, const StepTuple& step) {
     if (auto locator = ToLocator(bin)) chosen.push_back(*std::move(locator));
   }
   if (action == Action::kPick) return {axis, Pick{chosen.at(0)}};
-  return {axis, Choose{std::move(chosen), action == Action::kChooseAny}};
+  if (action == Action::kChoose) return {axis, Choose{std::move(chosen)}};
+  if (action == Action::kUnite) {
+    return {axis, UniteLabels{static_cast<size_t>(chosen.at(0).offset),
+                              static_cast<size_t>(chosen.at(1).offset)}};
+  }
+  Match match;
+  for (const Locator& one : chosen) match.patterns.push_back(std::get<std::string>(one.value));
+  return {axis, std::move(match)};
 }
 
 absl::StatusOr<Spec> ResultSpec(const Terms& terms, const std::vector<Spec>& specs) {
@@ -68,7 +75,8 @@ void BindSelections(nb::module_& module) {
       .value("sum", Action::kSum)
       .value("pick", Action::kPick)
       .value("choose", Action::kChoose)
-      .value("choose_any", Action::kChooseAny);
+      .value("match", Action::kMatch)
+      .value("unite", Action::kUnite);
   nb::class_<Term>(module, "Term")
       .def(
           "__init__",

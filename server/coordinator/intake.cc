@@ -87,6 +87,7 @@ absl::Status Intake::AddEvents(const v1::Events& message) {
   BF_ASSIGN_OR_RETURN(const Fill fill, ViewFill(message));
   BF_ASSIGN_OR_RETURN(ResolvedFill resolved, ResolvedFill::Create(layout_, fill));
   BF_RETURN_IF_ERROR(Count(resolved.magnitude()));
+  BF_RETURN_IF_ERROR(precision_.AddFill(resolved));
   std::vector<uint64_t> blocks;
   for (const BlockLabels& labels : resolved.blocks()) {
     BF_ASSIGN_OR_RETURN(blocks.emplace_back(), NumberOf(labels));
@@ -125,6 +126,7 @@ absl::Status Intake::AddRows(const v1::Sparse& message, const Column& indices) {
   BF_RETURN_IF_ERROR(CheckLength("sample", sample, indices.size));
   BF_RETURN_IF_ERROR(CheckSample(layout_.storage(), sample));
   BF_RETURN_IF_ERROR(Count(MagnitudeOfWeights(layout_.spec(), weight, indices.size * width)));
+  precision_.AddWeights(weight, indices.size * width);
 
   std::vector<uint64_t> cells;
   for (size_t first = 0; first < indices.size; first += ChunkRows(width)) {
@@ -172,6 +174,7 @@ absl::Status Intake::AddDense(const v1::Dense& message) {
 
 absl::Status Intake::AddSums(const Sums& sums) {
   BF_RETURN_IF_ERROR(Count(MagnitudeOfCells(layout_.storage(), sums.words)));
+  precision_.AddCells(sums.words);
   return router_.Route(sums);
 }
 

@@ -7,6 +7,7 @@
 
 #include "binfleet/v1/batch.pb.h"
 #include "core/numbering.h"
+#include "core/precision.h"
 #include "kernels/backend.h"
 #include "server/coordinator/kept_histogram.h"
 #include "server/coordinator/router.h"
@@ -32,6 +33,7 @@ class Intake {
 
   // See MagnitudeOfWeights.
   uint64_t magnitude() const { return magnitude_; }
+  const Precision& precision() const { return precision_; }
 
   bool weighted() const { return weighted_; }
   uint64_t event_rows() const { return event_rows_; }
@@ -62,6 +64,7 @@ class Intake {
   const Layout& layout_;
   Backend& binner_;
   Router router_;
+  Precision precision_{layout_.spec()};
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
   uint64_t event_rows_ = 0;

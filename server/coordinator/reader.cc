@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "core/remainder.h"
 #include "core/status.h"
 #include "proto/cell_encoder.h"
 #include "proto/selection_codec.h"
@@ -84,12 +86,19 @@ class ResultReader {
   }
 
   absl::Status ReadWindows() {
+    std::optional<Plan> gross_plan = PlanGrossSum(plan_);
+    std::optional<Summation> gross;
+    if (gross_plan) gross.emplace(reading_, std::span(&terms_, 1), std::array{&*gross_plan});
     const Summation summation(reading_, {&terms_, 1}, std::array{&plan_});
     BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, summation.Windows(kWindowCells));
     for (const Window& window : windows) {
       BF_ASSIGN_OR_RETURN(std::vector<Word> words, summation.Fetch(0, window));
-      BF_RETURN_IF_ERROR(encoder_.Add(window.cells.first,
-                                      RoundCells(CellFormat::Reduced(layout_.storage()), words)));
+      const std::span<Word> cells = RoundCells(CellFormat::Reduced(layout_.storage()), words);
+      if (gross) {
+        BF_RETURN_IF_ERROR(
+            SettleRemainder(layout_.spec(), cells, [&] { return gross->Fetch(0, window); }));
+      }
+      BF_RETURN_IF_ERROR(encoder_.Add(window.cells.first, cells));
     }
     return absl::OkStatus();
   }

@@ -66,6 +66,11 @@ class Staging::Task {
 
   absl::StatusOr<Ledger::Standing> Commit(const Opening& opening) {
     const Stopwatch stopwatch;
+    for (const auto& [index, intake] : intakes_) {
+      if (opening.restore != v1::Task::RESTORE_NONE) break;  // What was stored must open.
+      BF_RETURN_IF_ERROR(
+          Annotate(intake.precision().Check(), "histogram '", intake.histogram().name, "'"));
+    }
     std::vector<Intake*> intakes;
     intakes.reserve(intakes_.size());
     for (auto& [index, intake] : intakes_) intakes.push_back(&intake);

@@ -31,6 +31,15 @@ def test_a_large_weight_needs_the_option(cli, filled):
     assert cli.read(f"{filled}/h").values().tolist() == [0, 2e6]
 
 
+def test_tiny_weights_need_the_option(cli, filled):
+    tiny = cli.write("b.csv", "x,w\n1.5,1e-25\n")
+    assert "too small" in cli.error("fill", filled, tiny, "--weight", "w")
+    cli("delete", filled)
+    cli("book", filled, "h=x:2:0:2", "--reproducible", "--max-weight", "1e-20")
+    cli("fill", filled, tiny, "--weight", "w")
+    assert cli.read(f"{filled}/h").values().tolist() == [0, 1e-25]
+
+
 def test_means_are_refused(cli, book):
     message = cli.error("book", book, "h=x:2:0:2", "--storage", "mean", "--reproducible")
     assert "mean storage cannot be reproducible" in message

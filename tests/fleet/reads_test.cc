@@ -63,6 +63,28 @@ TEST_P(ReadsTest, ATotalLessOnePartGivesTheRest) {
   EXPECT_THAT(book.Read(OfProcess("d")), FailsWith(StatusCode::kNotFound, "'d'"));
 }
 
+TEST_P(ReadsTest, ADifferenceOfCountsHasNoVariance) {
+  const Book book = MakeBook({{Axis::StrCategory("process", {}, true)}, Storage::kInt64});
+  ASSERT_OK(FillOnce(book, {{std::vector<std::string>{"a", "a", "b"}}}));
+  const CellSummary difference = book.ReadSum({{OfProcess("a")}, {OfProcess("b"), -1}})->Summary(0);
+  EXPECT_EQ(difference.value, 1);
+  EXPECT_TRUE(std::isnan(difference.variance));
+  EXPECT_THAT(book.ReadSum({{OfProcess("b")}, {OfProcess("a"), 1, true}}),
+              IsInvalid("count of -1"));
+}
+
+TEST_P(ReadsTest, TermsThatUniteTheirLabelsMustCountOneAnother) {
+  const Book book = MakeBook({{Axis::StrCategory("process", {}, true)}});
+  ASSERT_OK(FillOnce(book, {{std::vector<std::string>{"ttH", "ww", "ww", "ttZ"}}}));
+  const auto term = [](const char* pattern, UniteLabels step) {
+    return Term{{"h", {}, {{0, Match{{pattern}}}, {0, step}, {0, Pick{Locator::Index(-1)}}}}};
+  };
+  EXPECT_THAT(Values(book.ReadSum({term("tt?", {0, 1}), term("w*", {1, 0})})), ElementsAre(2));
+  for (const UniteLabels& step : {UniteLabels{0, 0}, UniteLabels{1, 1}, UniteLabels{2, 0}}) {
+    EXPECT_THAT(book.ReadSum({term("tt?", {0, 1}), term("w*", step)}), IsInvalid("one another"));
+  }
+}
+
 TEST_P(ReadsTest, TheLikelihoodOfPartsOnDifferentWorkers) {
   const Book book =
       MakeBook({{Axis::StrCategory("process", {}, true), Axis::Integer("x", 0, 5000)}});

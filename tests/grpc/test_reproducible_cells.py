@@ -65,6 +65,21 @@ def test_a_bad_weight_refuses_the_whole_task(book, weight):
     assert (read_cells(book), book.keys()) == (b"", [])
 
 
+def test_tiny_weights_refuse_the_task_unless_ordinary_ones_are_among_them(book):
+    for tiny in (
+        wire.events(x=[0], weight=[1e-18]),
+        rows([0], [1e-18]),
+        rows([0], 1e-18),
+        cells(cell_of(np.full(1000, 1e-18))),
+    ):
+        with pytest.raises(grpc.RpcError, match=r"too small.*max_weight") as error:
+            book.fill(tiny, key={"name": "a"})
+        assert error.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert (read_cells(book), book.keys()) == (b"", [])
+    book.fill(rows([0], [1e-40]), cells(pack(1, 1)))
+    assert read_cells(book)[:40] == pack(1, 1)
+
+
 @pytest.mark.parametrize(
     "full", [pack(1000 - 2**55, 0), pack(0, 2**75 - 1000 * 2**20)], ids=["w", "w2"]
 )

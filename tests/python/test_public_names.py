@@ -9,7 +9,7 @@ import pytest
 import binfleet
 
 READS = "axes counts density kind nan_bin ndim poisson_nll project subtract sum to_hist values "
-READS += "variances"
+READS += "variances without"
 FILLS = "fill fill_flattened"
 FLEET = "address book books drain restore retire status"
 MEMBERS = {

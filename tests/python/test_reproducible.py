@@ -76,9 +76,58 @@ def test_the_error_bound(create, size):
 
 
 def test_weights_below_the_range_are_rounded_to_its_grid(create):
-    w = np.random.default_rng(2).uniform(-1e-15, 1e-15, 500)
+    w = np.random.default_rng(2).uniform(-1e-13, 1e-13, 500)
     total = create(template(), reproducible=True).fill(c="a", x=0.5, weight=w).sum()
     assert total.value == float(Fraction(sum(round(Fraction(one) * 2**72) for one in w), 2**72))
+
+
+@pytest.mark.parametrize("storage", ["Double", "Weight"])
+@pytest.mark.parametrize("bins", [6, 20_000], ids=["summed", "sparse"])
+def test_small_weights_hold_to_a_millionth_or_are_refused(create, storage, bins):
+    least = {"Double": 2e-16, "Weight": 3e-15}[storage]
+    for size in (1e-10, 1e-14, least, least / 4, 1e-18, 1e-38, 1e-200):
+        h = create(template(bins, storage), reproducible=True)
+        w = size * np.random.default_rng(3).uniform(0.9, 1.1, 500)
+        if size < least:
+            for weight in w, size:
+                with pytest.raises(ValueError, match=r"too small.*max_weight"):
+                    h.fill(c="a", x=[0.5] * 500, weight=weight)
+            assert list(h.axes["c"]) == []
+            continue
+        total = h.fill(c="a", x=0.5, weight=w).sum()
+        found = (total.value, total.variance) if storage == "Weight" else (total,)
+        assert found == pytest.approx(sums(w)[: len(found)], rel=1e-6, abs=0)
+
+
+def test_zeros_cancelling_weights_and_a_few_tiny_ones_are_fine(create):
+    for w in [0.0] * 99, [0.1, 0.2, -0.3] + [0.0] * 99, [1e-30] * 99 + [1e-5]:
+        h = create(template(storage="Double"), reproducible=True).fill(c="a", x=0.5, weight=w)
+        assert h.sum() == pytest.approx(math.fsum(w), rel=1e-15, abs=0)
+
+
+def test_tiny_weights_are_judged_by_task_and_histogram(new_book):
+    book = new_book({"a": template(), "b": template()}, reproducible=True)
+    with book.task("mixed") as task:
+        task["a"].fill(c="tiny", x=0.5, weight=1e-30)
+        task["a"].fill(c="plain", x=[0.5] * 99)
+    task = book.task("apart")
+    task["a"].fill(c="plain", x=0.5)
+    task["b"].fill(c="tiny", x=0.5, weight=1e-30)
+    with pytest.raises(ValueError, match=r"histogram 'b'.*too small"):
+        task.commit()
+    assert (book["a"].sum().value, [key.name for key in book.tasks()]) == (99, ["mixed"])
+
+
+def test_tiny_contents_are_not_copied_or_assigned():
+    tiny = hist.Hist(*template().axes, storage="Weight").fill(c="a", x=0.5, weight=1e-18)
+    with pytest.raises(ValueError, match="too small"):
+        binfleet.Hist(tiny, reproducible=True)
+    h = binfleet.Hist(tiny, reproducible=True, max_weight=1e-15)
+    assert h.sum().variance == pytest.approx(1e-36, rel=1e-15, abs=0)
+    with pytest.raises(ValueError, match="too small"):
+        binfleet.Hist(h, max_weight=1e6)
+    with pytest.raises(ValueError, match="too small"):
+        h["a", 0] = (1e-60, 0)
 
 
 @pytest.mark.parametrize("exponent", [-20, 18])
@@ -113,7 +162,7 @@ def test_reads_and_sums_are_exact(create):
     assert (h.sum().value, h.sum().variance) == sums(w)
     by_pairs = h[sum, :: hist.rebin(2)].values()
     assert list(by_pairs) == [math.fsum(w[rows["x"] // 2 == i]) for i in range(3)]
-    rest = (h.project("x") - h["a", :]).sum()
+    rest = h.project("x").without(h["a", :]).sum()
     assert (rest.value, rest.variance) == sums(w[rows["c"] != "a"])
     assert list(h[["b", "a"], :].axes["c"]) == ["b", "a"]
     assert list((h[["b"], :] + h[["a"], :]).axes["c"]) == ["a", "b"]

@@ -215,7 +215,7 @@ def test_arithmetic(create_all):
             assert got == total[index]
     assert_same((a + b)[:, ["r", "q", "p"]].to_hist(), total[:, ["r", "q", "p"]])
     assert binfleet.Hist((a + b)[:, "q"]) == total[:, "q"]
-    assert_same((a[:, sum] - a[:, "p"]).to_hist(), first[:, "q"])
+    assert_same(a[:, sum].without(a[:, "p"]).to_hist(), first[:, "q"])
     apart = a[:, "q"].subtract(b[:, "q"], independent=True)
     assert_same(apart.to_hist(), first[:, "q"] + second[:, "q"] * -1)
 

@@ -28,7 +28,7 @@ const char* FindDifference(const Axis& a, const Axis& b) {
   return same ? nullptr : "edges";
 }
 
-bool UniteLabels(Axis& into, const Axis& from) {
+bool AddLabelsOf(Axis& into, const Axis& from) {
   into.growth = into.growth || from.growth;
   if (into.labels == from.labels) return true;
   Numbering<Label> labels(into.labels);
@@ -78,7 +78,7 @@ absl::Status Unite(Spec& into, const Spec& from) {
     if (const char* difference = FindDifference(axis, from.axes[i])) {
       return Invalid(name, " differs in its ", difference);
     }
-    if (!UniteLabels(axis, from.axes[i])) {
+    if (!AddLabelsOf(axis, from.axes[i])) {
       return Invalid(name, " differs in its labels, and its overflow bin may hold the others");
     }
   }

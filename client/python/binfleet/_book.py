@@ -151,9 +151,6 @@ class Histogram(Fillable, Readable[Selection]):
             axes, booked.storage, booked.metadata, booked.reproducible, booked.max_weight
         )
 
-    def _variances_lost(self) -> bool:
-        return False  # The fleet says so in each result's metadata.
-
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
         return self._book._open().core.read(_named(terms))
 

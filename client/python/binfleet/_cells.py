@@ -84,7 +84,7 @@ def _with_variance_known(result: hist.Hist[Any], spec: _core.Spec) -> hist.Hist[
     if spec.storage in (Storage.Double, Storage.Int64):
         # A file from elsewhere may not say that there were weights, but its sums can show it.
         known = spec.metadata.get("_variance_known", True)
-        result._variance_known = bool(known) and _are_counts(result.view(flow=True))
+        result._variance_known = bool(known) and are_counts(result.view(flow=True))
     return result
 
 
@@ -128,7 +128,7 @@ def _fields(source: Any) -> list[NDArray[Any]]:
     return [view[name] for name in view.dtype.names] if view.dtype.names else [view]
 
 
-def _are_counts(values: NDArray[Any]) -> bool:
+def are_counts(values: NDArray[Any]) -> bool:
     flat = values.ravel(order="K")
     pieces = (flat[first : first + _PIECE] for first in range(0, flat.size, _PIECE))
     return all((piece == np.abs(np.trunc(piece))).all() for piece in pieces)

@@ -100,7 +100,8 @@ class Action(Enum):
     sum = 1
     pick = 2
     choose = 3
-    choose_any = 4
+    match = 4
+    unite = 5
 
 _Locator: TypeAlias = tuple[LocatorKind, int | float | str, int]  # Kind, value, offset.
 _Step: TypeAlias = tuple[Action, Sequence[_Locator | None], int]  # Action, bins, rebin.

@@ -62,10 +62,6 @@ class Rows:
             raise ValueError("the columns of one fill must not be on different GPUs")
         self.device = devices.pop() if devices else None
 
-    @property
-    def weighted(self) -> bool:
-        return "weight" in self._columns
-
     def _check_shapes(self, spec: Spec) -> None:
         width = None
         for axis, data in self._coordinates.items():

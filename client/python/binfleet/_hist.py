@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from binfleet import _assign, _cells, _core, _fork, _gpu, _terms
+from binfleet import _assign, _cells, _core, _fork, _gpu
 from binfleet._fill import Fillable, Rows
+from binfleet._locators import PresentLabels, on_one_cut
 from binfleet._read import Readable, Selection
 from binfleet._spec import Spec, axis_names, check_named, is_hist
 from binfleet._terms import Term, Terms
@@ -72,8 +73,9 @@ class Hist(Fillable, Readable["Hist"]):
 
     def _take(self, spec: Spec, cells: _cells.Words | None, weighted: bool) -> None:
         backend = _gpu.backend(self._device)
-        self._core = _core.LocalHistogram(spec._core, backend, _in_blocks(spec, cells))
-        self._template, self._weighted = spec, weighted
+        core = _noting_weights(spec._core, weighted)
+        self._core = _core.LocalHistogram(core, backend, _in_blocks(spec, cells))
+        self._template = spec
 
     @property
     def device(self) -> str:
@@ -106,12 +108,12 @@ class Hist(Fillable, Readable["Hist"]):
         _gpu.backend(self._device)  # Raises where a fork has made it unusable.
         with self._lock:
             rows.send(self._core.add)
-            self._weighted |= rows.weighted
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Sets bins as hist does. A value that is long enough sets the flow bins of open ends."""
         spec = self.spec
-        box, cells = _assign.box_and_cells(spec, self._steps(index), value)
+        steps = list(map(PresentLabels().locate_step, self._steps(index)))
+        box, cells = _assign.box_and_cells(spec, steps, value)
         with _holding(self._terms()):
             self._core.set(box, _in_blocks(spec, cells))
 
@@ -119,11 +121,11 @@ class Hist(Fillable, Readable["Hist"]):
         if not isinstance(other, Hist) and not is_hist(other):
             return NotImplemented
         (spec, words), (other_spec, other_words) = (
-            one._read(one._terms())
-            for one in (self, other if isinstance(other, Hist) else Hist(other))
+            one._read_cells() for one in (self, other if isinstance(other, Hist) else Hist(other))
         )
         mine, theirs = (
-            _core.Spec(s.copy_axes(), s.storage, s.metadata) for s in (spec, other_spec)
+            _noting_weights(_core.Spec(s.copy_axes(), s.storage, s.metadata), weighted=False)
+            for s in (spec, other_spec)
         )
         return mine.equals(theirs) and np.array_equal(
             _cells.numbers(spec, words), _cells.numbers(other_spec, other_words)
@@ -145,7 +147,7 @@ class Hist(Fillable, Readable["Hist"]):
         """Holds the lock from the read to the write, so that no other thread's change is lost."""
         terms = result._terms()
         with _holding(terms):
-            spec, cells, weighted = _unpack(terms, *_core.LocalHistogram.read(_operands(terms)))
+            spec, cells, weighted = _unpack(*_core.LocalHistogram.read(_operands(terms)))
             if self._template.reproducible and not spec.reproducible:
                 raise ValueError(
                     "the result has floating-point sums, so a reproducible histogram cannot take "
@@ -159,7 +161,7 @@ class Hist(Fillable, Readable["Hist"]):
 
     def _result(self, terms: Terms) -> Hist:
         result = Hist.__new__(Hist)
-        result.__setstate__((*_unpack(terms, *self._read(terms)), self._device))
+        result.__setstate__((*_unpack(*on_one_cut(self._read, terms)), self._device))
         return result
 
     @property
@@ -180,9 +182,6 @@ class Hist(Fillable, Readable["Hist"]):
         with _holding(observed + expected):
             return _core.LocalHistogram.poisson_nll(_operands(observed), _operands(expected), flow)
 
-    def _variances_lost(self) -> bool:
-        return self._weighted
-
     def __repr__(self) -> str:
         return f"Hist({self.spec!r}, device={self._device!r})"
 
@@ -202,12 +201,17 @@ def _operands(terms: Terms) -> list[tuple[_core.LocalHistogram, _core.Term]]:
     return [(cast(Hist, term.source)._core, term.to_core()) for term in terms]
 
 
-def _unpack(terms: Terms, core: _core.Spec, words: _cells.Words) -> tuple[Spec, _cells.Words, bool]:
-    """What a read of the terms gave, in the form of _contents."""
-    metadata = dict(core.metadata)
-    weighted = not metadata.pop("_variance_known", True) or _terms.variances_lost(terms)
-    spec = _core.Spec(core.copy_axes(), core.storage, metadata, core.reproducible, core.max_weight)
-    return Spec._wrap(spec), _cells.shaped(core, words), weighted
+def _noting_weights(spec: _core.Spec, weighted: bool) -> _core.Spec:
+    metadata = {key: value for key, value in spec.metadata.items() if key != "_variance_known"}
+    if weighted:
+        metadata["_variance_known"] = False
+    return _core.Spec(spec.copy_axes(), spec.storage, metadata, spec.reproducible, spec.max_weight)
+
+
+def _unpack(core: _core.Spec, words: _cells.Words) -> tuple[Spec, _cells.Words, bool]:
+    """What a read gave, in the form of _contents."""
+    weighted = not core.metadata.get("_variance_known", True)
+    return Spec._wrap(_noting_weights(core, weighted=False)), _cells.shaped(core, words), weighted
 
 
 def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:
@@ -215,8 +219,7 @@ def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:
     if isinstance(source, Spec):
         return source, None, False
     if isinstance(source, Readable):
-        terms = source._terms()
-        return _unpack(terms, *terms[0].source._read(terms))
+        return _unpack(*source._read_cells())
     spec = Spec._of_hist(source)
     view = source.view(flow=True)
     cells = None if _cells.is_empty(source) else _cells.from_view(view, spec._core)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
@@ -15,7 +14,8 @@ _FAR = 2**62  # Beyond every axis.
 
 class Locator(NamedTuple):
     kind: LocatorKind
-    value: int | float | str = 0
+    # A tuple defers a user's locator until the read: the function, what it indexed, and the axis.
+    value: Any = 0
     offset: int = 0
 
 
@@ -68,30 +68,28 @@ def for_each_axis(index: Any, names: Sequence[str]) -> list[Any]:
     return items
 
 
-def to_step(item: Any, get_axis: Callable[[], Any]) -> Step:
-    """`get_axis` gives hist's axis. That may cost a read, so only what needs it calls it."""
+def to_step(item: Any, call: Callable[[Any], Locator]) -> Step:
+    """`call` takes a user's own locator."""
     if item is sum or hasattr(item, "factor"):
         item = slice(None, None, item)
     if isinstance(item, slice):
         ends = tuple(
-            None if end is None else _locator(end, get_axis) for end in (item.start, item.stop)
+            None if end is None else _locator(end, call) for end in (item.start, item.stop)
         )
         if item.step is sum:
             return Step(Action.sum, ends)
         return Step(Action.slice, ends, _factor(item.step))
     items = item if isinstance(item, list) else [item]
     if all(isinstance(text, str) for text in items) and set("*?") & set("".join(items)):
-        item = _matches(items, list(map(str, get_axis())))
+        return Step(Action.match, tuple(_at(text, 0) for text in items))
     if isinstance(item, list):
-        return Step(Action.choose, tuple(_locator(one, get_axis) for one in item))
-    return Step(Action.pick, (_locator(item, get_axis),))
+        return Step(Action.choose, tuple(_locator(one, call) for one in item))
+    return Step(Action.pick, (_locator(item, call),))
 
 
-def _matches(patterns: list[str], labels: list[str]) -> list[str]:
-    found = [label for pattern in patterns for label in fnmatch.filter(labels, pattern)]
-    if not found:
-        raise ValueError(f"no label matches {patterns}")
-    return list(dict.fromkeys(found))
+def flow_index(index: SupportsIndex) -> Locator:
+    """A locator gives -1 for underflow, and not for the last bin."""
+    return Locator(LocatorKind.underflow, offset=_offset(operator.index(index) + 1))
 
 
 def _factor(step: Any) -> int:
@@ -112,7 +110,7 @@ def _factor(step: Any) -> int:
     return _offset(factor)
 
 
-def _locator(item: Any, get_axis: Callable[[], Any]) -> Locator:
+def _locator(item: Any, call: Callable[[Any], Locator]) -> Locator:
     import boost_histogram as bh
     import uhi.tag
 
@@ -131,8 +129,10 @@ def _locator(item: Any, get_axis: Callable[[], Any]) -> Locator:
         return Locator(LocatorKind.underflow, offset=_offset(tag.offset))
     if type(item) in (bh.tag.Overflow, uhi.tag.Overflow):
         return Locator(LocatorKind.overflow, offset=_offset(tag.offset))
-    if callable(item):  # It gives -1 for underflow, and not for the last bin.
-        return Locator(LocatorKind.underflow, offset=_offset(item(get_axis()) + 1))
+    if type(item) in (bh.tag.at, uhi.tag.at):
+        return flow_index(tag.value)
+    if callable(item):
+        return call(item)
     if isinstance(item, SupportsIndex) and not getattr(item, "ndim", 0):
         return Locator(LocatorKind.index, offset=_offset(item))
     raise TypeError(f"a bin is an integer, a label or a locator such as loc(x), not {item!r}")

@@ -13,6 +13,7 @@ import numpy as np
 from binfleet import _cells, _core, _indices, _terms
 from binfleet._core import Action, LocatorKind
 from binfleet._indices import Locator, Step
+from binfleet._locators import PresentLabels, on_one_cut
 from binfleet._spec import Spec, is_hist
 from binfleet._terms import Term, Terms
 
@@ -44,10 +45,20 @@ class Readable(ABC, Generic[Result]):
 
     def _steps(self, index: Any) -> list[Step]:
         axes = cache(lambda: self.axes)
+
+        def call(position: int, function: Any) -> Locator:
+            if self._booked_axes()[position].growth:
+                return Locator(LocatorKind.underflow, (function, self, position))
+            return _indices.flow_index(function(axes()[position]))
+
         return [
-            _indices.to_step(item, partial(lambda position: axes()[position], position))
+            _indices.to_step(item, partial(call, position))
             for position, item in enumerate(_indices.for_each_axis(index, self._names()))
         ]
+
+    def _read_cells(self) -> tuple[_core.Spec, _cells.Words]:
+        terms = self._terms()
+        return on_one_cut(terms[0].source._read, terms)
 
     def __getitem__(self, index: Any) -> Any:
         """UHI indexing, as in hist. If no axis is left, it gives the number or the accumulator."""
@@ -86,7 +97,7 @@ class Readable(ABC, Generic[Result]):
     @property
     def axes(self) -> Any:
         """hist's axes, by position or name. Growing ones list their present labels."""
-        return Spec._wrap(_terms.result_spec(self._terms())).axes
+        return Spec._wrap(PresentLabels().result_spec(self._terms())).axes
 
     @property
     def ndim(self) -> int:
@@ -122,7 +133,8 @@ class Readable(ABC, Generic[Result]):
     def poisson_nll(self, expected: Readable[Any], *, flow: bool = False) -> float:
         """The sum over bins of -log Poisson(these values | the expected values)."""
         terms = self._terms()
-        return terms[0].source._poisson_nll(terms, self._operand(expected), bool(flow))
+        read = partial(terms[0].source._poisson_nll, flow=bool(flow))
+        return on_one_cut(read, terms, self._operand(expected))
 
     def _operand(self, other: object) -> Terms:
         if not isinstance(other, Readable):
@@ -131,16 +143,20 @@ class Readable(ABC, Generic[Result]):
         _terms.check_together(self._terms(), other._terms())
         return other._terms()
 
-    def subtract(self, other: Readable[Any], *, independent: bool = False) -> Result:
-        """Takes a part out of this total, variances included, as `-` does.
+    def without(self, part: Readable[Any]) -> Result:
+        """The rest of this total, as if `part` had never been filled: its variances go too.
 
-        If `other` is `independent` of this histogram, the variances add instead.
+        Raises ValueError where that would leave a negative variance.
         """
-        taken = (
-            replace(t, factor=-t.factor) if independent else replace(t, remove=not t.remove)
-            for t in self._operand(other)
-        )
-        return self._result((*self._terms(), *taken))
+        removed = (replace(t, remove=not t.remove) for t in self._operand(part))
+        return self._result((*self._terms(), *removed))
+
+    def subtract(self, other: Readable[Any], *, independent: bool = True) -> Result:
+        """`self - other`, whose variances add. If they are not `independent`, without(other)."""
+        if not independent:
+            return self.without(other)
+        negated = (replace(t, factor=-t.factor) for t in self._operand(other))
+        return self._result((*self._terms(), *negated))
 
     def __add__(self, other: Readable[Any]) -> Result:
         return self._result(self._terms() + self._operand(other))
@@ -193,10 +209,7 @@ class Selection(Readable["Selection"]):
 
 
 def _to_hist(terms: Terms) -> hist.Hist[Any]:
-    result = terms[0].source._read_hist(terms)
-    if _terms.variances_lost(terms):
-        result._variance_known = False
-    return result
+    return on_one_cut(terms[0].source._read_hist, terms)
 
 
 def _number(factor: object) -> float:

@@ -26,9 +26,6 @@ class Source(Protocol):
     def _present_spec(self) -> _core.Spec:
         """Its growing axes list their present labels."""
 
-    def _variances_lost(self) -> bool:
-        """Whether weights are known to have gone into a storage that keeps no variances."""
-
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]: ...
 
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]: ...
@@ -111,35 +108,21 @@ def _as_doubles(term: Term) -> _core.Spec:
     return _core.Spec(term.source._fill_spec()._axes, _core.Storage.Double, {})
 
 
-def variances_lost(terms: Terms) -> bool:
-    return any(term.factor != 1 or term.source._variances_lost() for term in terms)
-
-
-def result_spec(terms: Terms) -> _core.Spec:
-    specs = [term.source._present_spec() for term in terms]
-    return _core.result_spec([term.to_core() for term in terms], specs)
-
-
 def take_steps(terms: Terms, steps: Sequence[Step]) -> Terms:
     """`steps` has one for each axis that is kept."""
     for position, step in reversed(list(enumerate(steps))):
         if step == KEEP:
             continue
         if len(terms) > 1 and step != SUM and terms[0].booked_axes()[position].growth:
-            terms = _step_by_label(terms, position, step)
-        else:
-            terms = tuple(term.then(position, step) for term in terms)
+            terms = _unite_labels(terms, position)
+        terms = tuple(term.then(position, step) for term in terms)
     return terms
 
 
-def _step_by_label(terms: Terms, position: int, step: Step) -> Terms:
+def _unite_labels(terms: Terms, position: int) -> Terms:
     """A growing axis of a sum unites its terms' labels, so a bin's number differs among them."""
-    united = _core.Spec([result_spec(terms).copy_axes()[position]], _core.Storage.Double, {})
-    action = {Action.pick: Action.choose, Action.sum: Action.slice}.get(step.action, step.action)
-    keeping = _core.Term("", [(0, step._replace(action=action))], None, 1.0, False)
-    labels = _core.result_spec([keeping], [united]).copy_axes()[0].labels
 
-    # Every term gets every label, since it may have them by the time of the read.
-    choice = Step(Action.choose_any, tuple(Locator(LocatorKind.at, label) for label in labels))
-    chosen = (term.then(position, choice) for term in terms)
-    return tuple(term.then(position, SUM) if step.removes_axis else term for term in chosen)
+    def step(*neighbours: int) -> Step:
+        return Step(Action.unite, tuple(Locator(LocatorKind.index, offset=n) for n in neighbours))
+
+    return tuple(term.then(position, step(i, len(terms) - 1 - i)) for i, term in enumerate(terms))

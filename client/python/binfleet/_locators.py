@@ -1,0 +1,76 @@
+"""Reads whose indices hold a user's own locator, which only this process can call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from binfleet import _axes, _core, _indices
+from binfleet._errors import UnavailableError
+from binfleet._indices import Locator, Step
+from binfleet._terms import Source, Terms
+
+Result = TypeVar("Result")
+
+_ATTEMPTS = 10
+
+
+class PresentLabels:
+    """Calls locators on the labels that each histogram has when it is first asked."""
+
+    def __init__(self) -> None:
+        self._specs: dict[int, _core.Spec] = {}
+        self._bins: dict[int, Locator] = {}
+        self.seen: list[object] = []  # The labels that each locator was given.
+
+    def result_spec(self, terms: Terms) -> _core.Spec:
+        specs = [self._spec(term.source) for term in terms]
+        return _core.result_spec([term.to_core() for term in self.locate(terms)], specs)
+
+    def locate(self, terms: Terms) -> Terms:
+        return tuple(
+            replace(term, steps=tuple((axis, self.locate_step(step)) for axis, step in term.steps))
+            for term in terms
+        )
+
+    def locate_step(self, step: Step) -> Step:
+        return step._replace(bins=tuple(one and self._bin(one) for one in step.bins))
+
+    def _spec(self, source: Source) -> _core.Spec:
+        if id(source) not in self._specs:
+            self._specs[id(source)] = source._present_spec()
+        return self._specs[id(source)]
+
+    def _bin(self, locator: Locator) -> Locator:
+        deferred = locator.value
+        if not isinstance(deferred, tuple):
+            return locator
+        if id(deferred) not in self._bins:
+            function, indexed, position = deferred
+            axis = self.result_spec(indexed._terms()).copy_axes()[position]
+            self.seen.append(axis.labels)
+            self._bins[id(deferred)] = _indices.flow_index(function(_axes.to_hist(axis)))
+        return self._bins[id(deferred)]
+
+
+def on_one_cut(read: Callable[..., Result], *sums: Terms) -> Result:
+    """Reads with locators that have seen the labels of the cut that the cells come from.
+
+    Labels only come, so those that are the same before and after the read are the cut's.
+    """
+    before = PresentLabels()
+    located = list(map(before.locate, sums))
+    for _ in range(_ATTEMPTS):
+        result = read(*located)
+        if not before.seen:
+            return result
+        after = PresentLabels()
+        located = list(map(after.locate, sums))
+        if after.seen == before.seen:
+            return result
+        before = after
+    raise UnavailableError(
+        f"the axis of a locator got new labels during each of {_ATTEMPTS} reads; "
+        "index it by label, position or pattern, or read when the labels have settled"
+    )
