@@ -23,7 +23,7 @@ def labels(name, *values):
 
 def read(path):
     with path.open("rb") as stream, uproot.open(stream) as file:
-        return dict(file.items(cycle=False, filter_classname="TH*"))
+        return dict(file.items(cycle=False, filter_classname=["TH*", "TProfile*"]))
 
 
 @pytest.mark.parametrize("kept", [[X], [X, axis.Variable([0, 1, 3], name="y")]], ids=["1D", "2D"])
@@ -128,19 +128,120 @@ def test_a_missing_folder_and_several_histograms_are_refused(path):
         binfleet.to_root({"h": hist.Hist(X)}, path, "h")
 
 
-def test_means_are_refused(path):
-    with pytest.raises(ValueError, match="Mean"):
-        binfleet.to_root(hist.Hist(X, storage="Mean"), path, "h")
+@pytest.mark.parametrize("storage", ["Mean", "WeightedMean"])
+@pytest.mark.parametrize("kept", [[X], [X, axis.Variable([0, 1, 3], name="y")]], ids=["1D", "2D"])
+def test_means_become_profiles(create, path, kept, storage):
+    rng = np.random.default_rng(1)
+    columns = {one.name: rng.uniform(-1, 5, 999) for one in kept}
+    y, w = rng.normal(5, 2, 999), np.ones(999)
+    if storage == "WeightedMean":
+        w = columns["weight"] = rng.uniform(0.5, 2, 999)
+    filled = create(hist.Hist(*kept, storage=storage)).fill(**columns, sample=y)
+    binfleet.to_root(filled, path, "h")
+    actual = read(path)["h"]
+    assert actual.classname == ["TProfile", "TProfile2D"][len(kept) - 1]
+    bins = np.transpose([np.digitize(columns[one.name], one.edges) for one in kept])
+    for place in np.ndindex(actual.values(flow=True).shape):
+        rows = (bins == place).all(axis=1)
+        mean, count = (
+            np.average(y[rows], weights=w[rows]),
+            w[rows].sum() ** 2 / (w[rows] ** 2).sum(),
+        )
+        error = np.sqrt(np.average((y[rows] - mean) ** 2, weights=w[rows]) / count)
+        found = [read_out(flow=True)[place] for read_out in (actual.values, actual.errors)]
+        assert_allclose([*found, actual.counts(flow=True)[place]], [mean, error, count], rtol=1e-10)
+    inner = ((bins > 0) & (bins <= [one.size for one in kept])).all(axis=1)
+    assert actual.member("fEntries") == pytest.approx(w.sum() ** 2 / (w * w).sum())
+    assert actual.member(f"fTsumw{'yz'[len(kept) - 1]}2") == pytest.approx((w * y * y)[inner].sum())
 
 
-def test_what_root_cannot_have_is_warned_of(path):
-    with pytest.warns(UserWarning, match="Weight storage"):
-        binfleet.to_root(hist.Hist(X).fill([0], weight=-4), path, "h")
-    assert read(path)["h"].errors()[0] == 2
-    h = hist.Hist(X, axis.StrCategory(["a"], name="p")).fill(0, ["a", "other"])
-    with pytest.warns(UserWarning, match="axis 'p' has entries"):
-        binfleet.to_root(h, path, "{p}")
-    assert read(path)["a"].values().sum() == 1
+def test_entries_and_statistics(path):
+    x, y, w = np.array([[0.5, 1.5, 3.5, 9], [2.5, 0.5, 0.5, 0.5], [1, 2, -0.5, 4]])
+    plane = hist.Hist(X, axis.Regular(4, 0, 4, name="y"), storage="Weight")
+    binfleet.to_root(plane.fill(x, y, weight=w), path, "h")
+    terms = {"": 1, "2": w, "x": x, "x2": x * x, "y": y, "y2": y * y, "xy": x * y}
+    actual = read(path)["h"]
+    for name, term in terms.items():
+        assert actual.member(f"fTsumw{name}") == (w * term)[:3].sum()
+    assert actual.member("fEntries") == pytest.approx(w.sum() ** 2 / (w * w).sum())
+    binfleet.to_root(hist.Hist(axis.Variable([0, 1, np.inf])).fill([-1, 0.5, 7]), path, "h")
+    assert [read(path)["h"].member(name) for name in ("fEntries", "fTsumwx")] == [3, 1.5]
+
+
+def test_errors_that_would_be_wrong_are_refused(create, path):
+    counts = create(hist.Hist(X)).fill([0.5])
+    negative = hist.Hist(X, storage="Weight")
+    negative[0] = (1, -1)
+    for h, way_out in [
+        (create(hist.Hist(X)).fill([0], weight=3), "Weight storage"),
+        (counts - counts, "Weight storage"),
+        (counts * 2, "Weight storage"),
+        (negative, "negative variance"),
+        (create(hist.Hist(X, storage="Mean")).fill([0], weight=3, sample=1), "WeightedMean"),
+        (hist.Hist(X, storage="Mean").fill([0], weight=0.5, sample=[1]), "WeightedMean"),
+        (hist.Hist(X, storage="Mean").fill([0, 0], sample=[1e9, 1e9 + 1]), "offset"),
+    ]:
+        with pytest.raises(ValueError, match=way_out):
+            binfleet.to_root(h, path, "h")
+    assert not list(path.parent.iterdir())
+
+
+def test_entries_without_a_label_are_written(path):
+    h = hist.Hist(axis.IntCategory([7], name="m"), axis.StrCategory(["a"], name="cut"))
+    binfleet.to_root(h.fill([7, 7, 7, 8], ["a", "b", "b", "a"]), path, "m{m:02d}")
+    assert {key: one.values(flow=True).tolist() for key, one in read(path).items()} == {
+        "m07": [0, 1, 2],
+        "moverflow": [0, 1, 0],
+    }
+
+
+@pytest.mark.parametrize("overflow", [True, False])
+def test_nan_bins_are_written(create, path, overflow):
+    h = create(hist.Hist(axis.Regular(1, 0, 1, name="x", overflow=overflow)), nanflow=["x"])
+    binfleet.to_root(h.fill([0.5, np.nan, np.nan]), path, "h")
+    assert read(path)["h"].values(flow=True).tolist() == [0, 1, 2]
+
+
+def shapes(*processes):
+    return hist.Hist(X, labels("p")).fill(0, list(processes))
+
+
+def test_its_own_output_is_replaced_if_nothing_is_lost(path):
+    binfleet.to_root(shapes("a"), path, "d/{p}")
+    binfleet.to_root(shapes("a", "a", "b"), path, "d/{p}")
+    with pytest.raises(FileExistsError, match=r"'d/b'.*force=True"):
+        binfleet.to_root(shapes("a"), path, "d/{p}")
+    assert {key: one.values().sum() for key, one in read(path).items()} == {"d/a": 2, "d/b": 1}
+    binfleet.to_root(shapes("a"), path, "d/{p}", force=True)
+    assert list(read(path)) == ["d/a"]
+
+
+@pytest.mark.parametrize("other", ["text", "uproot's", "added to", "edited"])
+def test_other_files_need_force(path, other):
+    binfleet.to_root(shapes("a"), path, "{p}")
+    if other == "text":
+        path.write_text("root of the matter")
+    else:
+        with (uproot.recreate if other == "uproot's" else uproot.update)(path) as file:
+            file["fit" if other == "added to" else "a"] = hist.Hist(X).fill([1])
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError, match="force=True"):
+        binfleet.to_root(shapes("a", "fit"), path, "{p}")
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+    binfleet.to_root(shapes("b"), path, "{p}", force=True)
+    assert list(read(path)) == ["b"]
+
+
+def test_a_link_is_followed_and_the_mode_is_kept(path):
+    link = path.with_name("link.root")
+    link.symlink_to(path.name)
+    path.touch(0o600)
+    for _ in range(2):
+        binfleet.to_root(shapes("a"), link, "{p}")
+        assert link.is_symlink()
+        assert (list(read(path)), path.stat().st_mode & 0o777) == (["a"], 0o600)
+    with pytest.raises(FileExistsError, match="regular file"):
+        binfleet.to_root(shapes("a"), path.parent, "{p}", force=True)
 
 
 def test_a_failed_write_keeps_the_old_file(path, monkeypatch):
