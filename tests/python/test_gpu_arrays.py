@@ -172,3 +172,17 @@ def test_a_child_forked_after_cuda_raises(device, run_python):
         print(os.wait()[1], inherited.to_hist().sum())
     """)
     assert output.split() == ["True", "True", "True", "0", "1.0"]
+
+
+def test_tiny_weights_in_reproducible_sums(gpu, create):
+    h = create(counter("Weight"), reproducible=True)
+    weights = np.full(5000, 1e-30)
+    with pytest.raises(ValueError, match="too small"):
+        h.fill(x=gpu.full(5000, 0.5), weight=gpu.array(weights))
+    weights[-1] = 1e-5
+    assert h.fill(x=gpu.full(5000, 0.5), weight=gpu.array(weights)).sum().value == 1e-5
+
+
+def test_large_integer_weights_are_summed_exactly(gpu):
+    weights = gpu.array(np.array([2**60, 1, -(2**60)]))
+    assert binfleet.histogram(gpu.full(3, 0.5), bins=1, weights=weights)[0].tolist() == [1]

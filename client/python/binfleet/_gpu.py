@@ -78,7 +78,8 @@ def export(array: Any, stream: int) -> object:
 def hand_back(arrays: Iterable[Any], stream: int) -> None:
     """Makes the producers' streams wait for ours, so that they may overwrite the arrays.
 
-    DLPack orders the two streams in the other direction only.
+    DLPack orders the two streams in the other direction only. Where a library's stream is out of
+    reach, the host waits instead.
     """
     for name, array in {library(array): array for array in arrays}.items():
         if name == "cupy":
@@ -91,3 +92,5 @@ def hand_back(arrays: Iterable[Any], stream: int) -> None:
             cuda = sys.modules["torch"].cuda
             ours = cuda.ExternalStream(stream, device=array.device)
             cuda.current_stream(array.device).wait_stream(ours)
+        else:
+            backend(str(device_of(array))).synchronize()

@@ -38,8 +38,7 @@ def histogram(
         counts = _count([a], [edges], weights.real, "Double").astype(dtype)
         counts.imag = _count([a], [edges], weights.imag, "Double")
     else:
-        # Int64 would copy a GPU's weights to the host, to check them.
-        storage = "Int64" if dtype.kind in "biu" and not _gpu.device_of(weights) else "Double"
+        storage = "Int64" if dtype.kind in "biu" and not _doubles_add(weights) else "Double"
         counts = _count([a], [edges], weights, storage).astype(dtype, copy=False)
     if density:
         return counts / np.diff(edges).astype(float) / counts.sum(), edges
@@ -142,6 +141,19 @@ def _stand_in(column: Any, bins: Any, range: Any) -> NDArray[Any]:
         return np.empty(0, _dtype(column))
     with _current(column):
         return np.array(_to_host([column.min(), column.max()]), _dtype(column))
+
+
+def _doubles_add(weights: Any) -> bool:
+    """Whether integer weights on a GPU are summed as doubles. Int64 would copy them to the host."""
+    if not _gpu.device_of(weights) or len(weights) == 0:
+        return False
+    dtype = _dtype(weights)
+    if dtype == np.int64:
+        with _current(weights):
+            largest = max(-int(weights.min()), int(weights.max()))
+    else:
+        largest = 2 ** (8 * dtype.itemsize)
+    return bool(largest * len(weights) <= 2**53)
 
 
 def _count(
