@@ -8,6 +8,7 @@ add_library(binfleet_client
   local_histogram.cc
   local_histogram_read.cc
   process.cc
+  program_fingerprint.cc
   row_packer.cc
   tally.cc
   task.cc

@@ -1,22 +1,37 @@
 #include "client/book.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "client/book_description.h"
 #include "client/connection.h"
+#include "client/program_fingerprint.h"
 #include "core/plan.h"
+#include "core/stable_hash.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
+#include "proto/ledger_codec.h"
 #include "proto/selection_codec.h"
 #include "proto/spec_codec.h"
 
 namespace binfleet {
 namespace {
 
-std::vector<TaskKey> KeysOf(const v1::TaskKeys& message) {
-  std::vector<TaskKey> keys;
-  for (const v1::TaskKey& key : message.keys()) keys.push_back(FromProto(key));
-  return keys;
+// Streams the ledger. `restart` comes before each attempt.
+absl::Status ListLedger(const Connection& connection, const BookRef& book, bool entries,
+                        absl::FunctionRef<void()> restart,
+                        absl::FunctionRef<absl::Status(const v1::TaskKeys&)> add) {
+  v1::ListTasksRequest request;
+  *request.mutable_book() = ToProto(book);
+  request.set_entries(entries);
+  return connection.Retry([&] {
+    restart();
+    Call call = connection.channel().Send("ListTasks", request, connection.wait());
+    for (v1::TaskKeys message; call.Read(message);) BF_RETURN_IF_ERROR(add(message));
+    return call.Finish();
+  });
 }
 
 // Checks the messages of a read, and passes them on.
@@ -26,7 +41,7 @@ class ReadDecoder {
 
   absl::Status Decode(const v1::ReadResponse& message) {
     if (message.has_header()) return Begin(message.header());
-    if (message.has_tasks()) return sink_.OnTasks(KeysOf(message.tasks()));
+    if (message.has_tasks()) return AddLedger(message.tasks());
     if (layout_ == nullptr) return Malformed();
     const v1::Batch& batch = message.batch();
     std::vector<BlockLabels> blocks;
@@ -48,6 +63,16 @@ class ReadDecoder {
 
  private:
   static absl::Status Malformed() { return absl::InternalError("the fleet's answer is malformed"); }
+
+  absl::Status AddLedger(const v1::TaskKeys& message) {
+    BF_ASSIGN_OR_RETURN(const auto entries, FromProto(message.ledger(), declared_));
+    BF_RETURN_IF_ERROR(sink_.OnLedger(entries));
+    std::vector<TaskKey> keys;
+    for (int i = 0; i < message.ledger().entries_size(); ++i) {
+      if (message.ledger().entries(i).listed()) keys.push_back(entries[i].key);
+    }
+    return sink_.OnTasks(keys);
+  }
 
   absl::Status Begin(const v1::ReadResponse::Header& header) {
     BF_ASSIGN_OR_RETURN(layout_, LayoutFromProto(header.spec()));
@@ -72,6 +97,7 @@ class ReadDecoder {
   }
 
   ReadSink& sink_;
+  FilledHistogramTable declared_;
   std::shared_ptr<const Layout> layout_;
   uint64_t cells_ = 0;
 };
@@ -127,37 +153,62 @@ absl::StatusOr<std::shared_ptr<const Layout>> Book::FindLayout(const std::string
   return description_->FindLayout(histogram);
 }
 
-Task Book::NewTask(const std::optional<TaskKey>& key) const {
-  return {connection_, description_, key};
+TaskOptions Book::WithFingerprint(TaskOptions options) const {
+  if (options.fingerprint != 0) return options;
+  options.fingerprint = ProgramFingerprint();
+  // The same program may fill more in a book that has gained histograms by a merge.
+  for (const auto& [name, layout] : description_->layouts) {
+    options.fingerprint = StableHash(name, options.fingerprint);
+  }
+  return options;
+}
+
+Task Book::NewTask(const std::optional<TaskKey>& key, const TaskOptions& options) const {
+  return {connection_, description_, key, key ? WithFingerprint(options) : options};
 }
 
 Task Book::NewRestoreTask(bool last) const {
-  return {connection_, description_, std::nullopt, last ? Restore::kLast : Restore::kPart};
+  return {connection_, description_, std::nullopt, {}, last ? Restore::kLast : Restore::kPart};
 }
 
-absl::StatusOr<bool> Book::IsCounted(const TaskKey& key) const {
+absl::StatusOr<bool> Book::IsCounted(const TaskKey& key, const TaskOptions& options,
+                                     std::span<const std::string> histograms) const {
   BF_RETURN_IF_ERROR(CheckText("a task's name", key.name));
   v1::FindTaskRequest request;
   *request.mutable_book() = ToProto(ref());
   *request.mutable_key() = ToProto(key);
+  *request.mutable_options() = ToProto(WithFingerprint(options));
+  request.mutable_histograms()->Add(histograms.begin(), histograms.end());
   v1::FindTaskResponse answer;
   BF_RETURN_IF_ERROR(connection_->Unary("FindTask", request, answer));
   return answer.counted();
 }
 
 absl::StatusOr<std::vector<TaskKey>> Book::ListTasks() const {
-  v1::ListTasksRequest request;
-  *request.mutable_book() = ToProto(ref());
   std::vector<TaskKey> keys;
-  BF_RETURN_IF_ERROR(connection_->Retry([&] {
-    keys.clear();
-    Call call = connection_->channel().Send("ListTasks", request, connection_->wait());
-    for (v1::TaskKeys message; call.Read(message);) {
-      for (const v1::TaskKey& key : message.keys()) keys.push_back(FromProto(key));
-    }
-    return call.Finish();
-  }));
+  const auto add = [&](const v1::TaskKeys& message) {
+    for (const v1::TaskKey& key : message.keys()) keys.push_back(FromProto(key));
+    return absl::OkStatus();
+  };
+  const auto restart = [&] { keys.clear(); };
+  BF_RETURN_IF_ERROR(ListLedger(*connection_, ref(), /*entries=*/false, restart, add));
   return keys;
+}
+
+absl::StatusOr<std::vector<LedgerEntry>> Book::ListEntries() const {
+  std::vector<LedgerEntry> entries;
+  FilledHistogramTable declared;
+  const auto add = [&](const v1::TaskKeys& message) {
+    BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> more, FromProto(message.ledger(), declared));
+    std::ranges::move(more, std::back_inserter(entries));
+    return absl::OkStatus();
+  };
+  const auto restart = [&] {
+    entries.clear();
+    declared.Truncate(0);
+  };
+  BF_RETURN_IF_ERROR(ListLedger(*connection_, ref(), /*entries=*/true, restart, add));
+  return entries;
 }
 
 absl::StatusOr<Histogram> Book::Read(const Selection& selection) const {
@@ -195,6 +246,7 @@ absl::Status Book::Read(const std::vector<Selection>& selections, bool with_task
     BF_ASSIGN_OR_RETURN(*request.add_selections(), ToProto(selection));
   }
   request.set_with_tasks(with_tasks);
+  request.set_entries(true);
   bool began = false;
   return connection_->Retry([&] { return ReadOnce(*connection_, request, sink, began); },
                             [&] { return !began; });

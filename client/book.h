@@ -35,6 +35,10 @@ class ReadSink {
   virtual absl::Status OnCells(const Sums& cells) = 0;
   // A part of the ledger.
   virtual absl::Status OnTasks(std::span<const TaskKey> /*keys*/) { return absl::OkStatus(); }
+  // The same part as whole entries, which come before the keys.
+  virtual absl::Status OnLedger(std::span<const LedgerEntry> /*entries*/) {
+    return absl::OkStatus();
+  }
 };
 
 // One generation of a book. Thread-safe and cheap to copy. A Fleet makes it.
@@ -48,14 +52,20 @@ class Book {
   absl::StatusOr<std::shared_ptr<const Layout>> FindLayout(const std::string& histogram) const;
 
   // Without a key, a task counts every time that it is run, and stays out of the ledger.
-  Task NewTask(const std::optional<TaskKey>& key = std::nullopt) const;
+  Task NewTask(const std::optional<TaskKey>& key = std::nullopt,
+               const TaskOptions& options = {}) const;
 
   // For a book that Fleet::BeginRestore made, which takes no other tasks until the `last` of these
   // has committed.
   Task NewRestoreTask(bool last) const;
 
-  absl::StatusOr<bool> IsCounted(const TaskKey& key) const;
+  // Whether the work may be skipped: the key has counted with the same fingerprint, which by
+  // default means by the same build of this program. A partial task names the `histograms` that it
+  // fills.
+  absl::StatusOr<bool> IsCounted(const TaskKey& key, const TaskOptions& options = {},
+                                 std::span<const std::string> histograms = {}) const;
   absl::StatusOr<std::vector<TaskKey>> ListTasks() const;
+  absl::StatusOr<std::vector<LedgerEntry>> ListEntries() const;
 
   // Reads into memory, with the axes in the order of `selection.project`.
   absl::StatusOr<Histogram> Read(const Selection& selection) const;
@@ -73,6 +83,8 @@ class Book {
                     ReadSink& sink) const;
 
  private:
+  TaskOptions WithFingerprint(TaskOptions options) const;
+
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<const BookDescription> description_;
 };

@@ -1,6 +1,7 @@
 #include "client/encoder.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -8,6 +9,29 @@
 #include "core/status.h"
 
 namespace binfleet {
+namespace {
+
+// Estimates the sum of the squared weights from up to 1,024 of them, evenly spread.
+absl::StatusOr<double> EstimateWeightSquares(const Events& events, Backend& backend) {
+  constexpr size_t kSamples = 1024;
+  const size_t count = events.rows * events.width;
+  Column weight = events.weight;
+  std::vector<double> fetched;
+  if (weight.on_device) {
+    weight = weight.Slice(0, std::min(count, kSamples));
+    fetched.resize(weight.size);
+    BF_RETURN_IF_ERROR(backend.Fetch(weight, fetched.data()));
+    weight = {weight.type, fetched.data(), weight.size};
+  }
+  const size_t size = weight.is_array() ? weight.size : 1;
+  const size_t samples = std::min(size, kSamples);
+  double squares = 0;
+  for (size_t i = 0; i < samples; ++i)
+    squares += std::pow(weight.At<double>(i * size / samples), 2);
+  return squares / static_cast<double>(samples) * static_cast<double>(count);
+}
+
+}  // namespace
 
 Encoder::Encoder(std::shared_ptr<const Layout> layout, BatchSink sink)
     : layout_(std::move(layout)),
@@ -15,6 +39,7 @@ Encoder::Encoder(std::shared_ptr<const Layout> layout, BatchSink sink)
       rows_(*layout_, sink_),
       cells_(layout_->storage(), [this](v1::Batch batch) {
         batch.set_weighted(weighted_);
+        batch.set_weight_squares(std::exchange(weight_squares_, 0));
         return sink_(std::move(batch));
       }) {}
 
@@ -38,6 +63,10 @@ absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_b
   const uint64_t new_cells = tally.CountMissing(blocks) * layout_->cells_per_block();
   if (new_cells <= affordable / layout_->cell_bytes()) {
     if (new_cells > 0) row_bytes_ = 0;
+    if (events.weight.present() && !HasSquares(layout_->storage())) {
+      BF_ASSIGN_OR_RETURN(const double squares, EstimateWeightSquares(events, backend));
+      weight_squares_ += squares;
+    }
     return tally.Add(events, blocks);
   }
   row_bytes_ += fill_bytes;

@@ -50,6 +50,7 @@ class Encoder {
   Precision precision_{layout_->spec()};
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
+  double weight_squares_ = 0;  // See binfleet.v1.Batch.
   // Bytes of rows since a block was last taken into a tally. Small fills count together through
   // this, so a task never sends much more than twice the better of the two forms.
   uint64_t row_bytes_ = 0;

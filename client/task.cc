@@ -13,10 +13,10 @@ namespace binfleet {
 class Task::Impl {
  public:
   Impl(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-       const std::optional<TaskKey>& key, Restore restore)
+       const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
       : connection_(std::move(connection)),
         book_(std::move(book)),
-        upload_(*connection_, book_->ref, key, restore),
+        upload_(*connection_, book_->ref, key, options, restore),
         health_(key ? CheckText("a task's name", key->name) : absl::OkStatus()) {}
 
   absl::Status Add(const std::string& histogram, const Fill& fill, Backend* given) {
@@ -55,10 +55,12 @@ class Task::Impl {
     return health_ = Encode(encoder, [&] { return encoder.AddCells(cells, weighted); });
   }
 
-  absl::Status AddKeys(std::span<const TaskKey> keys) {
+  absl::Status AddEntries(std::span<const LedgerEntry> entries) {
     BF_RETURN_IF_ERROR(health_);
-    for (const TaskKey& key : keys) BF_RETURN_IF_ERROR(CheckText("a task's name", key.name));
-    return health_ = upload_.AddKeys(keys);
+    for (const LedgerEntry& entry : entries) {
+      BF_RETURN_IF_ERROR(CheckText("a task's name", entry.key.name));
+    }
+    return health_ = upload_.AddEntries(entries);
   }
 
   absl::StatusOr<Outcome> Commit() {
@@ -109,8 +111,9 @@ class Task::Impl {
 };
 
 Task::Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-           const std::optional<TaskKey>& key, Restore restore)
-    : impl_(std::make_unique<Impl>(std::move(connection), std::move(book), key, restore)) {}
+           const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
+    : impl_(std::make_unique<Impl>(std::move(connection), std::move(book), key, options, restore)) {
+}
 Task::Task(Task&&) noexcept = default;
 Task& Task::operator=(Task&&) noexcept = default;
 Task::~Task() = default;
@@ -128,7 +131,16 @@ absl::Status Task::AddCells(const std::string& histogram, const Sums& cells, boo
   return impl_->AddCells(histogram, cells, weighted);
 }
 
-absl::Status Task::AddKeys(std::span<const TaskKey> keys) { return impl_->AddKeys(keys); }
+absl::Status Task::AddKeys(std::span<const TaskKey> keys) {
+  std::vector<LedgerEntry> entries;
+  entries.reserve(keys.size());
+  for (const TaskKey& key : keys) entries.push_back({key});
+  return AddEntries(entries);
+}
+
+absl::Status Task::AddEntries(std::span<const LedgerEntry> entries) {
+  return impl_->AddEntries(entries);
+}
 
 absl::StatusOr<Outcome> Task::Commit() { return impl_->Commit(); }
 

@@ -12,6 +12,7 @@
 #include "core/batch.h"
 #include "core/fill.h"
 #include "core/label.h"
+#include "core/ledger_entry.h"
 #include "core/task_key.h"
 
 namespace binfleet {
@@ -22,7 +23,7 @@ struct BookDescription;
 
 enum class Outcome : uint8_t {
   kCounted,
-  kDuplicate,  // The key was in the ledger already, and nothing has changed.
+  kDuplicate,  // The key had counted already, and no cell has changed.
 };
 
 // The numbers are those of binfleet.v1.Task.Restore.
@@ -33,7 +34,8 @@ enum class Restore : uint8_t { kNone = 0, kPart = 1, kLast = 2 };
 class Task {
  public:
   Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-       const std::optional<TaskKey>& key, Restore restore = Restore::kNone);
+       const std::optional<TaskKey>& key, const TaskOptions& options,
+       Restore restore = Restore::kNone);
   Task(Task&&) noexcept;
   Task& operator=(Task&&) noexcept;
   ~Task();
@@ -43,7 +45,7 @@ class Task {
   // Columns on a GPU need that GPU's `backend`, which must outlive the task.
   absl::Status Add(const std::string& histogram, const Fill& fill, Backend* backend = nullptr);
 
-  // These three add what was summed elsewhere, such as in a snapshot.
+  // These four add what was summed elsewhere, such as in a snapshot.
   //
   // Creates the labels of blocks, in this order, and returns the blocks' numbers in this task.
   absl::StatusOr<std::vector<uint64_t>> AddBlocks(const std::string& histogram,
@@ -54,8 +56,11 @@ class Task {
   // Puts the keys of the tasks that made the cells into the ledger. If one of them is there
   // already, or overlaps one that is, the commit is refused with INVALID_ARGUMENT and names it.
   absl::Status AddKeys(std::span<const TaskKey> keys);
+  // The same with whole entries, so that repeats of those tasks can be compared.
+  absl::Status AddEntries(std::span<const LedgerEntry> entries);
 
-  // Ends the task. OK means that it counts, in every read that begins from now on.
+  // Ends the task. OK means that it counts, in every read that begins from now on. ALREADY_EXISTS
+  // means that its key has counted with other contents.
   absl::StatusOr<Outcome> Commit();
 
   // The size of the messages so far, without repeats.

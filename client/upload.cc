@@ -9,16 +9,20 @@
 #include "core/limits.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
+#include "proto/ledger_codec.h"
 #include "proto/spec_codec.h"
 
 namespace binfleet {
 
 Upload::Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key,
-               Restore restore)
+               const TaskOptions& options, Restore restore)
     : connection_(connection), has_key_(key.has_value()) {
   v1::Task& task = *request_.mutable_task();
   *task.mutable_book() = ToProto(book);
-  if (key) *task.mutable_key() = ToProto(*key);
+  if (key) {
+    *task.mutable_key() = ToProto(*key);
+    *task.mutable_options() = ToProto(options);
+  }
   task.set_restore(static_cast<v1::Task::Restore>(restore));
   // From the system each time: a generator's state would be shared with forked children.
   std::random_device random;
@@ -32,9 +36,9 @@ absl::Status Upload::Add(v1::Batch batch) {
   return SendIfFull((*request_.add_batches() = std::move(batch)).ByteSizeLong());
 }
 
-absl::Status Upload::AddKeys(std::span<const TaskKey> keys) {
-  for (size_t i = 0; i < keys.size() && !answered(); ++i) {
-    BF_RETURN_IF_ERROR(SendIfFull((*request_.add_keys() = ToProto(keys[i])).ByteSizeLong()));
+absl::Status Upload::AddEntries(std::span<const LedgerEntry> entries) {
+  for (size_t i = 0; i < entries.size() && !answered(); ++i) {
+    BF_RETURN_IF_ERROR(SendIfFull(AppendEntry(entries[i], declared_, *request_.mutable_ledger())));
   }
   return absl::OkStatus();
 }

@@ -9,6 +9,7 @@
 #include "client/connection.h"
 #include "client/task.h"
 #include "core/book_ref.h"
+#include "core/filled_histogram_table.h"
 
 namespace binfleet {
 
@@ -17,10 +18,10 @@ namespace binfleet {
 class Upload {
  public:
   Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key,
-         Restore restore);
+         const TaskOptions& options, Restore restore);
 
   absl::Status Add(v1::Batch batch);
-  absl::Status AddKeys(std::span<const TaskKey> keys);
+  absl::Status AddEntries(std::span<const LedgerEntry> entries);
   void CountRows(uint64_t rows) { request_.set_rows(request_.rows() + rows); }
   absl::StatusOr<Outcome> Commit();
 
@@ -37,6 +38,7 @@ class Upload {
   const Connection& connection_;
   const bool has_key_;
   v1::FillRequest request_;
+  FilledHistogramTable declared_;
   size_t request_bytes_ = 0;
   uint64_t bytes_ = 0;
 

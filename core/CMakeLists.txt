@@ -5,6 +5,7 @@ add_library(binfleet_core
   bin_map.cc
   bytes.cc
   compensated.cc
+  histogram_digest.cc
   label.cc
   layout.cc
   ledger.cc
@@ -14,13 +15,17 @@ add_library(binfleet_core
   precision.cc
   projection.cc
   remainder.cc
+  repeat_policy.cc
   reproducible.cc
   resolve.cc
+  stable_hash.cc
   storage.cc
+  task_summary.cc
   term_views.cc
   tile_set.cc
+  url.cc
   windows.cc)
 target_include_directories(binfleet_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(binfleet_core
   PUBLIC absl::btree absl::flat_hash_map absl::status absl::statusor absl::str_format absl::strings absl::time
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE absl::int128 nlohmann_json::nlohmann_json PkgConfig::xxhash)

@@ -1,10 +1,14 @@
 #include "core/ledger.h"
 
+#include <algorithm>
 #include <iterator>
+#include <tuple>
+#include <utility>
 
 #include "core/label.h"
-#include "core/limits.h"
 #include "core/status.h"
+#include "core/task_summary.h"
+#include "core/url.h"
 
 namespace binfleet {
 namespace {
@@ -13,100 +17,163 @@ std::string Describe(const std::optional<EntryRange>& range) {
   return range ? absl::StrCat("entries [", range->start, ", ", range->stop, ")") : "all entries";
 }
 
-absl::Status Overlap(const TaskKey& key, const std::optional<EntryRange>& counted) {
-  return Invalid(Describe(key.range), " overlap ", Describe(counted), " of task '", key.name,
-                 "', which have counted; split the input as before, or reset the book");
-}
+bool IsEmptyRange(const TaskKey& key) { return key.range && key.range->start == key.range->stop; }
 
 }  // namespace
 
-absl::StatusOr<Ledger::Standing> Ledger::Check(const Attempt& attempt) const {
-  const bool sent_before = attempt.nonce && nonces_.contains(*attempt.nonce);
-  if (!attempt.key) return sent_before ? Standing::kCommitted : Standing::kNew;
-  // The key decides, so that jobs whose generators share a seed lose nothing.
-  BF_ASSIGN_OR_RETURN(const bool counted, Contains(*attempt.key));
-  if (!counted) return Standing::kNew;
-  return sent_before ? Standing::kCommitted : Standing::kDuplicate;
+std::string DescribeTask(const TaskKey& key) {
+  const std::string task = absl::StrCat("task '", RedactUrls(key.name), "'");
+  return key.range ? absl::StrCat(task, " (", Describe(key.range), ")") : task;
 }
 
-absl::Status Ledger::CheckAllNew(std::span<const TaskKey> keys) const {
-  Ledger earlier;
-  for (const TaskKey& key : keys) {
-    for (const Ledger* ledger : {this, &std::as_const(earlier)}) {
-      BF_ASSIGN_OR_RETURN(const bool counted, ledger->Contains(key));
-      if (counted) {
-        return Invalid("task '", key.name, "' (", Describe(key.range), ") would count twice");
-      }
+bool Ledger::IndexItem::operator<(const IndexItem& other) const {
+  return std::tie(name, start, position) < std::tie(other.name, other.start, other.position);
+}
+
+std::vector<size_t> Ledger::PositionsAt(const Index& index, uint32_t name, uint64_t start) {
+  std::vector<size_t> positions;
+  for (auto item = index.lower_bound({name, 0, start});
+       item != index.end() && item->name == name && item->start == start; ++item) {
+    positions.push_back(item->position);
+  }
+  return positions;
+}
+
+absl::StatusOr<std::vector<size_t>> Ledger::Find(const TaskKey& key) const {
+  if (key.name.empty()) return Invalid("a task's key needs a name");
+  BF_RETURN_IF_ERROR(CheckText("a task's name", key.name));
+  if (key.range && key.range->stop < key.range->start) {
+    return Invalid(DescribeTask({key.name}), " stops before it starts: ", Describe(key.range));
+  }
+  const auto found = by_name_.find(std::string_view(key.name));
+  if (found == by_name_.end()) return std::vector<size_t>();
+  const uint32_t name = found->second;
+  if (IsEmptyRange(key)) return PositionsAt(empty_ranges_, name, key.range->start);
+  // Only the last range that starts before this one stops can reach into it.
+  const auto after = by_start_.lower_bound({name, 0, key.range ? key.range->stop : UINT64_MAX});
+  if (after == by_start_.begin() || std::prev(after)->name != name) return std::vector<size_t>();
+  const PackedEntry& last = entries_[std::prev(after)->position];
+  const auto counted = last.whole ? std::nullopt : std::optional(last.range);
+  if (counted == key.range) return PositionsAt(by_start_, name, last.range.start);
+  if (counted && key.range && counted->stop <= key.range->start) return std::vector<size_t>();
+  return Invalid(Describe(key.range), " overlap ", Describe(counted), " of ",
+                 DescribeTask({key.name}),
+                 ", which have counted; split the input as before, or reset the book");
+}
+
+const std::string* Ledger::NameAt(uint64_t location) const {
+  const auto found = by_location_.find(location);
+  return found == by_location_.end() ? nullptr : &names_[found->second].text;
+}
+
+size_t Ledger::CountShared(const LedgerEntry& entry, std::span<const size_t> positions) const {
+  const auto& histograms = entry.contents->histograms;
+  const auto name_of = [](const auto& filled) -> const std::string& { return filled->name; };
+  size_t shared = 0;
+  for (const size_t position : positions) {
+    if (entries_[position].histograms == kNoContents) return histograms.size();
+    for (const uint32_t number : *histogram_sets_[entries_[position].histograms]) {
+      shared += std::ranges::binary_search(histograms, filled_[number]->name, {}, name_of) ? 1 : 0;
     }
-    earlier.Record({key}, absl::InfinitePast());
+  }
+  return shared;
+}
+
+bool Ledger::Holds(const LedgerEntry& entry) const {
+  const absl::StatusOr<std::vector<size_t>> positions = Find(entry.key);
+  if (!positions.ok() || positions->empty()) return false;
+  return !entry.contents || CountShared(entry, *positions) == entry.contents->histograms.size();
+}
+
+absl::Status Ledger::CheckAllNew(std::span<const LedgerEntry> entries) const {
+  Ledger earlier;
+  for (const LedgerEntry& entry : entries) {
+    if (entry.contents) {
+      BF_RETURN_IF_ERROR(Annotate(CheckContents(*entry.contents), DescribeTask(entry.key)));
+    }
+    for (const Ledger* ledger : {this, &std::as_const(earlier)}) {
+      BF_ASSIGN_OR_RETURN(const std::vector<size_t> positions, ledger->Find(entry.key));
+      if (positions.empty() || (entry.contents && ledger->CountShared(entry, positions) == 0)) {
+        continue;
+      }
+      if (entry.source) return Invalid("the cells of '", entry.key.name, "' would count twice");
+      return Invalid(DescribeTask({entry.key.name}), " (", Describe(entry.key.range),
+                     ") would count twice");
+    }
+    earlier.Record(entry);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Ledger::Contains(const TaskKey& key) const {
-  if (key.name.empty()) return Invalid("a task's key needs a name");
-  BF_RETURN_IF_ERROR(CheckText("a task's name", key.name));
-  if (key.range && key.range->stop < key.range->start) {
-    return Invalid("task '", key.name, "' stops before it starts: ", Describe(key.range));
-  }
-  const auto found = by_name_.find(std::string_view(key.name));
-  if (found == by_name_.end()) return false;
-  const uint64_t name = found->second.number;
-  if (key.range && key.range->start == key.range->stop) {
-    return empty_ranges_.contains({name, key.range->start});
-  }
-  if (found->second.whole != 0) {
-    if (key.range) return Overlap(key, std::nullopt);
-    return true;
-  }
-  // Only the last range that starts before this one stops can reach into it.
-  const auto after =
-      stops_.lower_bound(key.range ? Start(name, key.range->stop) : Start(name + 1, 0));
-  if (after == stops_.begin() || std::prev(after)->first.first != name) return false;
-  const EntryRange last = {std::prev(after)->first.second, std::prev(after)->second};
-  if (last == key.range) return true;
-  if (key.range && last.stop <= key.range->start) return false;
-  return Overlap(key, last);
+uint32_t Ledger::NumberHistograms(const TaskContents& contents) {
+  std::vector<uint32_t> numbers;
+  numbers.reserve(contents.histograms.size());
+  for (const auto& filled : contents.histograms) numbers.push_back(filled_.Number(filled));
+  const auto [set, added] =
+      histogram_set_numbers_.try_emplace(std::move(numbers), histogram_sets_.size());
+  if (added) histogram_sets_.push_back(&set->first);
+  return set->second;
 }
 
-void Ledger::Record(const Attempt& attempt, absl::Time now) {
-  const int64_t expired = absl::ToUnixSeconds(now - kNonceLifetime);
-  while (!nonces_by_age_.empty() && nonces_by_age_.front().first < expired) {
-    nonces_.erase(nonces_by_age_.front().second);
-    nonces_by_age_.pop_front();
-  }
-  if (attempt.nonce) {
-    nonces_.insert(*attempt.nonce);
-    nonces_by_age_.emplace_back(absl::ToUnixSeconds(now), *attempt.nonce);
-  }
-  if (!attempt.key) return;
-  const auto& [text, range] = *attempt.key;
-  auto found = by_name_.find(std::string_view(text));
+void Ledger::Record(const LedgerEntry& entry) {
+  const TaskKey& key = entry.key;
+  auto found = by_name_.find(std::string_view(key.name));
   if (found == by_name_.end()) {
-    const Name added = {.number = names_.size()};
-    found = by_name_.emplace(names_.emplace_back(text), added).first;
+    names_.push_back({key.name, entry.location});
+    found = by_name_.emplace(names_.back().text, names_.size() - 1).first;
   }
-  const uint64_t name = found->second.number;
-  keys_.push_back({name, !range, range.value_or(EntryRange())});
-  if (!range) {
-    found->second.whole = 1;
-  } else if (range->start == range->stop) {
-    empty_ranges_.emplace(name, range->start);
-  } else {
-    stops_[{name, range->start}] = range->stop;
+  if (entry.location != 0) by_location_.try_emplace(entry.location, found->second);
+  PackedEntry packed = {.range = key.range.value_or(EntryRange()),
+                        .name = found->second,
+                        .histograms = kNoContents,
+                        .whole = !key.range,
+                        .source = entry.source};
+  if (entry.contents) {
+    packed.fingerprint = entry.contents->fingerprint;
+    packed.histograms = NumberHistograms(*entry.contents);
+    packed.run = entry.contents->run;
+    summaries_.insert(summaries_.end(), entry.contents->summary.begin(),
+                      entry.contents->summary.end());
   }
+  packed.summary_end = summaries_.size();
+  Index& index = IsEmptyRange(key) ? empty_ranges_ : by_start_;
+  packed.is_task = !entry.source && PositionsAt(index, packed.name, packed.range.start).empty();
+  index.insert({packed.name, static_cast<uint32_t>(entries_.size()), packed.range.start});
+  entries_.push_back(packed);
 }
 
-TaskKey Ledger::key(size_t index) const {
-  const Key& key = keys_[index];
-  return {names_[key.name], key.whole != 0 ? std::nullopt : std::optional(key.range)};
+void Ledger::SetFingerprint(size_t position, uint64_t fingerprint) {
+  entries_[position].fingerprint = fingerprint;
 }
 
-std::vector<TaskKey> Ledger::keys() const {
-  std::vector<TaskKey> keys;
-  keys.reserve(size());
-  for (size_t i = 0; i < size(); ++i) keys.push_back(key(i));
-  return keys;
+TaskKey Ledger::key(size_t position) const {
+  const PackedEntry& packed = entries_[position];
+  return {names_[packed.name].text, packed.whole ? std::nullopt : std::optional(packed.range)};
+}
+
+LedgerEntry Ledger::entry(size_t position) const {
+  const PackedEntry& packed = entries_[position];
+  LedgerEntry entry = {
+      .key = key(position), .location = names_[packed.name].location, .source = packed.source};
+  if (packed.histograms == kNoContents) return entry;
+  const auto summary_at = [this](uint64_t offset) {
+    return summaries_.begin() + static_cast<ptrdiff_t>(offset);
+  };
+  entry.contents = {.summary = {summary_at(position == 0 ? 0 : entries_[position - 1].summary_end),
+                                summary_at(packed.summary_end)},
+                    .fingerprint = packed.fingerprint,
+                    .run = packed.run};
+  for (const uint32_t number : *histogram_sets_[packed.histograms]) {
+    entry.contents->histograms.push_back(filled_[number]);
+  }
+  return entry;
+}
+
+std::vector<LedgerEntry> Ledger::entries() const {
+  std::vector<LedgerEntry> all;
+  all.reserve(size());
+  for (size_t position = 0; position < size(); ++position) all.push_back(entry(position));
+  return all;
 }
 
 }  // namespace binfleet

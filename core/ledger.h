@@ -3,83 +3,103 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
-#include "core/task_key.h"
+#include "core/filled_histogram_table.h"
+#include "core/ledger_entry.h"
 
 namespace binfleet {
 
-// Tells one attempt at a task, with its resends, from every other.
-using Nonce = std::pair<uint64_t, uint64_t>;
-
-struct Attempt {
-  std::optional<TaskKey> key;
-  std::optional<Nonce> nonce;
-};
-
-// The committed tasks of one book. A name is kept once, however many ranges it has. Not
-// thread-safe.
+// The entries of one book or file, indexed by key. A name is kept once, however many ranges it has.
+// Not thread-safe.
 class Ledger {
  public:
-  enum class Standing : uint8_t {
-    kNew,
-    kCommitted,  // This very attempt has counted, and its answer was lost.
-    kDuplicate,  // Another attempt has counted under the key.
-  };
-
   Ledger() = default;
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
-  // Refuses a malformed key, and one that overlaps another without being equal to it.
-  absl::StatusOr<Standing> Check(const Attempt& attempt) const;
+  // The positions of the key's entries. Refuses a malformed key, and one that overlaps another
+  // without being equal to it.
+  absl::StatusOr<std::vector<size_t>> Find(const TaskKey& key) const;
 
-  // Refuses keys that come with cells summed elsewhere, if the ledger or they themselves hold one
-  // of them already, in whole or in part.
-  absl::Status CheckAllNew(std::span<const TaskKey> keys) const;
+  bool HasName(std::string_view name) const { return by_name_.contains(name); }
+  // The name of the first entry with this location, or null.
+  const std::string* NameAt(uint64_t location) const;
 
-  // The attempt must be new.
-  void Record(const Attempt& attempt, absl::Time now);
+  // Whether the entry's key has counted for all of its histograms.
+  bool Holds(const LedgerEntry& entry) const;
+
+  // Refuses entries that come with cells summed elsewhere, if they are malformed, or if the ledger
+  // or they themselves hold one of them already, in whole or in part.
+  absl::Status CheckAllNew(std::span<const LedgerEntry> entries) const;
+
+  // The entry must be new.
+  void Record(const LedgerEntry& entry);
+  void SetFingerprint(size_t position, uint64_t fingerprint);
 
   // In the order of commit, so that the ledger of an earlier moment is a prefix.
-  size_t size() const { return keys_.size(); }
-  TaskKey key(size_t index) const;
-  std::vector<TaskKey> keys() const;
+  size_t size() const { return entries_.size(); }
+  LedgerEntry entry(size_t position) const;
+  std::vector<LedgerEntry> entries() const;
+  TaskKey key(size_t position) const;
+  // Whether lists of tasks show the entry: it is no source, and the first of its key.
+  bool is_task(size_t position) const { return entries_[position].is_task; }
 
  private:
-  // A name, by its place in `names_`, and the start of a range.
-  using Start = std::pair<uint64_t, uint64_t>;
+  static constexpr uint32_t kNoContents = UINT32_MAX;
 
-  struct Key {
-    uint64_t name : 63;
-    uint64_t whole : 1;
+  struct PackedEntry {
     EntryRange range;
+    uint64_t fingerprint;
+    uint64_t summary_end;  // In `summaries_`, where it starts at the end of the one before.
+    uint32_t name;         // In `names_`.
+    uint32_t histograms;   // In `histogram_sets_`, or kNoContents.
+    uint32_t run;
+    bool whole;  // The key has no range.
+    bool source;
+    bool is_task;
   };
   struct Name {
-    uint64_t number : 63;
-    uint64_t whole : 1;  // A key with no range has it.
+    std::string text;
+    uint64_t location;
   };
+  struct IndexItem {
+    uint32_t name;
+    uint32_t position;
+    uint64_t start;
 
-  absl::StatusOr<bool> Contains(const TaskKey& key) const;
+    bool operator<(const IndexItem& other) const;
+  };
+  using Index = absl::btree_set<IndexItem>;
+
+  static std::vector<size_t> PositionsAt(const Index& index, uint32_t name, uint64_t start);
+  // How many of the entry's histograms the entries at `positions` have counted for.
+  size_t CountShared(const LedgerEntry& entry, std::span<const size_t> positions) const;
+  uint32_t NumberHistograms(const TaskContents& contents);
 
   // Trees, since a hash table that doubles would stall every commit, and double in memory too.
-  std::deque<Key> keys_;
-  std::deque<std::string> names_;
-  absl::btree_map<std::string_view, Name> by_name_;
-  absl::btree_map<Start, uint64_t> stops_;  // The ranges of a name are disjoint and not empty.
-  absl::btree_set<Start> empty_ranges_;     // These overlap nothing.
-  absl::btree_set<Nonce> nonces_;
-  std::deque<std::pair<int64_t, Nonce>> nonces_by_age_;  // In Unix seconds.
+  std::deque<PackedEntry> entries_;
+  std::deque<char> summaries_;
+  std::deque<Name> names_;
+  absl::btree_map<std::string_view, uint32_t> by_name_;
+  absl::btree_map<uint64_t, uint32_t> by_location_;
+  Index by_start_;      // The ranges of a name are equal or disjoint. A whole key starts at 0.
+  Index empty_ranges_;  // These overlap nothing.
+  FilledHistogramTable filled_;
+  std::map<std::vector<uint32_t>, uint32_t> histogram_set_numbers_;
+  std::vector<const std::vector<uint32_t>*> histogram_sets_;
 };
+
+// "task 'a.root'", with the range if there is one.
+std::string DescribeTask(const TaskKey& key);
 
 }  // namespace binfleet
 

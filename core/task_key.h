@@ -23,6 +23,23 @@ struct TaskKey {
   bool operator==(const TaskKey&) const = default;
 };
 
+// How the ledger treats a task whose key has counted. binfleet.v1.TaskOptions has the details.
+struct TaskOptions {
+  // Keep what counted first if the contents differ, and let IsCounted ignore the fingerprint.
+  bool allow_changes = false;
+  // Of the code and settings that make the contents. The client library replaces 0 by a hash of the
+  // running program.
+  uint64_t fingerprint = 0;
+  // If not 0, a repeat with the same run is a retry, and is not compared.
+  uint32_t run = 0;
+  // For a key that is made from a file's contents: a hash of the file's path.
+  uint64_t location = 0;
+  // The task fills only some histograms of its key on purpose.
+  bool partial = false;
+  // What ledgers of format 1 call this input.
+  std::string former_name;
+};
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_CORE_TASK_KEY_H_

@@ -32,6 +32,7 @@ add_library(binfleet_proto
   data_dir.cc
   grants.cc
   host_port.cc
+  ledger_codec.cc
   same_user.cc
   selection_codec.cc
   socket_owner.cc

@@ -9,6 +9,7 @@ add_library(binfleet_server
   serving.cc
   coordinator/admission.cc
   coordinator/block_directory.cc
+  coordinator/book_ledger.cc
   coordinator/booking.cc
   coordinator/catalog.cc
   coordinator/checkpointer.cc

@@ -1,5 +1,6 @@
 // The commands that make, fill, read and remove a book.
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/numbers.h"
@@ -20,6 +21,10 @@ namespace {
 absl::StatusOr<CsvFillResult> FillFile(const Book& book, const std::string& path,
                                        const std::string& name, CsvFillOptions options) {
   BF_ASSIGN_OR_RETURN(File file, path == "-" ? File::StandardInput() : File::Open(path));
+  if (file.Size()) {
+    std::error_code deleted;
+    options.path = std::filesystem::canonical(path == "-" ? "/dev/stdin" : path, deleted);
+  }
   ProgressBar bar;
   options.progress = std::bind_front(&ProgressBar::Update, &bar);
   return FillFromCsv(book, std::move(file), name, options);

@@ -196,8 +196,10 @@ class CommandLine {
     fill.add_option("--hist", options.columns.histograms, "Fill only this histogram; may repeat")
         ->type_name("NAME")
         ->allow_extra_args(false);
-    AddOptional(fill, "--key", options.key, "The task's key. Default: from content and options")
+    AddOptional(fill, "--key", options.key, "The task's key. Default: from the content")
         ->type_name("NAME");
+    fill.add_flag("--allow-changes", options.allow_changes,
+                  "Keep what counted first under a key, if this differs");
     AddChoice(fill, "--separator", options.dialect.separator,
               {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"pipe", '|'}},
               "Default: as the header has it");

@@ -38,9 +38,11 @@ class Merge {
       for (const StoredHistogram& histogram : histograms_) specs_.push_back(histogram.spec());
     }
     BF_RETURN_IF_ERROR(UniteAll(file, path).status());
-    BF_RETURN_IF_ERROR(Annotate(ledger_.CheckAllNew(contents.ledger), path,
-                                ": it shares a task with an earlier input"));
-    for (const TaskKey& key : contents.ledger) ledger_.Record({key}, absl::InfinitePast());
+    std::vector<LedgerEntry> entries;
+    for (const TaskKey& key : contents.ledger) entries.push_back({key});
+    BF_RETURN_IF_ERROR(
+        Annotate(ledger_.CheckAllNew(entries), path, ": it shares a task with an earlier input"));
+    for (const LedgerEntry& entry : entries) ledger_.Record(entry);
     surveyed_.push_back(contents.ledger.size());
     return absl::OkStatus();
   }
@@ -71,7 +73,9 @@ class Merge {
                       std::bind_front(&FileWriter::AddCells, &output_, targets[i]));
       BF_RETURN_IF_ERROR(file.ReadCells(i, sink, watcher_));
     }
-    return last ? output_.Commit(book_, ledger_.keys(), watcher_) : output_.Compact(watcher_);
+    std::vector<TaskKey> keys;
+    for (size_t i = 0; last && i < ledger_.size(); ++i) keys.push_back(ledger_.key(i));
+    return last ? output_.Commit(book_, keys, watcher_) : output_.Compact(watcher_);
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "client/formats/snapshot.h"
 #include "client/local_fleet.h"
 #include "client/python/bindings.h"
+#include "core/url.h"
 #include "kernels/backend.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
@@ -19,6 +20,7 @@ namespace {
 
 using RefTuple = std::tuple<std::string, uint64_t, uint64_t>;
 using KeyTuple = std::tuple<std::string, std::optional<uint64_t>, std::optional<uint64_t>>;
+using OptionsTuple = std::tuple<bool, uint64_t, uint32_t, uint64_t, std::string>;
 using BookingTuple = std::tuple<std::string, Spec, Placement>;
 
 BookRef ToRef(const RefTuple& ref) {
@@ -29,6 +31,11 @@ BookRef ToRef(const RefTuple& ref) {
 TaskKey ToKey(const KeyTuple& key) {
   const auto& [name, start, stop] = key;
   return {name, start && stop ? std::optional(EntryRange{*start, *stop}) : std::nullopt};
+}
+
+TaskOptions ToOptions(const OptionsTuple& options) {
+  const auto& [allow_changes, fingerprint, run, location, former_name] = options;
+  return {allow_changes, fingerprint, run, location, /*partial=*/false, former_name};
 }
 
 std::string ToPath(const nb::bytes& path) { return {path.c_str(), path.size()}; }
@@ -61,13 +68,26 @@ nb::tuple GetStatus(const Fleet& fleet) {
                         status.uptime_seconds, status.http_url);
 }
 
+nb::tuple ToTuple(const TaskKey& key) {
+  return key.range ? nb::make_tuple(key.name, key.range->start, key.range->stop)
+                   : nb::make_tuple(key.name, nb::none(), nb::none());
+}
+
 nb::list ListTasks(const Book& book) {
   nb::list keys;
-  for (const auto& [name, range] : ValueOf([&] { return book.ListTasks(); })) {
-    keys.append(range ? nb::make_tuple(name, range->start, range->stop)
-                      : nb::make_tuple(name, nb::none(), nb::none()));
-  }
+  for (const TaskKey& key : ValueOf([&] { return book.ListTasks(); })) keys.append(ToTuple(key));
   return keys;
+}
+
+nb::list ListEntries(const Book& book) {
+  nb::list entries;
+  for (const LedgerEntry& entry : ValueOf([&] { return book.ListEntries(); })) {
+    if (entry.source) continue;
+    const nb::object fingerprint =
+        entry.contents ? nb::cast(entry.contents->fingerprint) : nb::none();
+    entries.append(nb::make_tuple(ToTuple(entry.key), fingerprint, entry.location));
+  }
+  return entries;
 }
 
 void BindTask(nb::module_& module) {
@@ -101,15 +121,17 @@ void BindBook(nb::module_& module) {
            })
       .def(
           "new_task",
-          [](const Book& self, const std::optional<KeyTuple>& key) {
-            return self.NewTask(key ? std::optional(ToKey(*key)) : std::nullopt);
+          [](const Book& self, const std::optional<KeyTuple>& key, const OptionsTuple& options) {
+            return self.NewTask(key ? std::optional(ToKey(*key)) : std::nullopt,
+                                ToOptions(options));
           },
-          nb::arg().none())
+          nb::arg().none(), nb::arg())
       .def("is_counted",
-           [](const Book& self, const KeyTuple& key) {
-             return ValueOf([&] { return self.IsCounted(ToKey(key)); });
+           [](const Book& self, const KeyTuple& key, const OptionsTuple& options) {
+             return ValueOf([&] { return self.IsCounted(ToKey(key), ToOptions(options)); });
            })
       .def("tasks", &ListTasks)
+      .def("entries", &ListEntries)
       .def("read",
            [](const Book& self, const Terms& terms) {
              return ToPython(ValueOf([&] { return self.ReadSum(terms); }));
@@ -204,6 +226,7 @@ void BindConnection(nb::module_& module) {
 }  // namespace
 
 void BindFleet(nb::module_& module) {
+  module.def("redact_urls", [](const std::string& text) { return RedactUrls(text); });
   BindTask(module);
   BindBook(module);
   BindConnection(module);

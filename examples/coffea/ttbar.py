@@ -2,7 +2,8 @@
 
     python examples/coffea/ttbar.py NANOAOD.root
 
-It runs both on a local Dask cluster, and fails unless they agree.
+It runs both on a local Dask cluster, and fails unless they agree. With --address it fills a fleet
+that is running, where a second run changes nothing, and one with other weights is refused.
 """
 
 import argparse
@@ -72,11 +73,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Runs one coffea analysis with hist and binfleet.")
     parser.add_argument("file", help="simulated NanoAOD with 102 LHEPdfWeight values an event")
     parser.add_argument("--chunksize", type=int, default=40, help="events in a chunk")
+    parser.add_argument("--address", help="HOST:PORT of a fleet; by default it starts one")
     arguments = parser.parse_args()
     fileset = {"ttbar": {"treename": "Events", "files": [arguments.file]}}
 
     with (
-        binfleet.local(workers=2) as fleet,
+        binfleet.connect(arguments.address) if arguments.address else binfleet.local() as fleet,
         Client(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as client,
@@ -85,7 +87,7 @@ def main() -> None:
         run = processor.Runner(executor, schema=NanoAODSchema, chunksize=arguments.chunksize)
         expected = run(fileset, WithHist())
 
-        book = fleet.book("ttbar", templates())
+        book = fleet.book("ttbar", templates(), exist_ok=True)
         run(fileset, WithBinfleet(book))
         print(f"{len(book.tasks())} chunks counted")
 

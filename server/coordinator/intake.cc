@@ -29,8 +29,9 @@ absl::Status CheckLength(const char* what, const Column& column, size_t expected
 
 }  // namespace
 
-Intake::Intake(KeptHistogram& histogram, Backend& binner)
+Intake::Intake(KeptHistogram& histogram, Backend& binner, bool with_digest)
     : histogram_(histogram), layout_(*histogram.layout), binner_(binner), router_(histogram) {
+  if (with_digest) digest_.emplace(histogram.name, layout_);
   if (layout_.grows()) return;
   declared_ = {0};
   end_ = layout_.cells_per_block();
@@ -59,6 +60,7 @@ absl::Status Intake::Add(const v1::Batch& batch) {
   }
   weighted_ = weighted_ || batch.weighted() || HasValues(batch.events().weight()) ||
               HasValues(batch.sparse().weight());
+  if (digest_) digest_->AddWeightSquares(batch.weight_squares());
   BF_RETURN_IF_ERROR(router_.StartBatch());
   if (batch.has_events()) return AddEvents(batch.events());
   if (batch.has_dense()) return AddDense(batch.dense());
@@ -72,6 +74,7 @@ absl::StatusOr<uint64_t> Intake::NumberOf(const BlockLabels& labels) {
   if (const std::optional<uint64_t> seen = seen_.Find(labels)) return claimed_[*seen];
   BF_ASSIGN_OR_RETURN(const uint64_t number, histogram_.blocks.Claim(labels));
   seen_.Number(labels);
+  if (digest_ && layout_.grows()) digest_->AddBlock(number, labels);
   end_ = std::max(end_, (number + 1) * layout_.cells_per_block());
   label_bytes_ += 4 * Footprint(labels);  // Twice here, and twice in the directory.
   return claimed_.emplace_back(number);
@@ -96,7 +99,10 @@ absl::Status Intake::AddEvents(const v1::Events& message) {
   const Events& events = resolved.events();
   if (events.rows == 0) return absl::OkStatus();
   event_rows_ += events.rows;
-  if (histogram_.placement == Placement::kReplicated) return router_.Route(events, blocks);
+  // A replica takes whole events, and its worker bins them.
+  const bool replicated = histogram_.placement == Placement::kReplicated;
+  if (replicated) BF_RETURN_IF_ERROR(router_.Route(events, blocks));
+  if (replicated && !digest_) return absl::OkStatus();
 
   std::vector<uint64_t> cells;
   for (size_t first = 0; first < events.rows; first += ChunkRows(events.width)) {
@@ -105,6 +111,8 @@ absl::Status Intake::AddEvents(const v1::Events& message) {
     cells.resize(chunk.rows);
     BF_RETURN_IF_ERROR(binner_.Bin(layout_, chunk, cells));
     chunk.ToCells(cells);
+    if (digest_) digest_->AddRows(cells, chunk.width, chunk.weight, chunk.sample);
+    if (replicated) continue;
     BF_RETURN_IF_ERROR(
         router_.Route(BinnedRows{cells, end_, chunk.width, chunk.weight, chunk.sample}));
   }
@@ -132,9 +140,10 @@ absl::Status Intake::AddRows(const v1::Sparse& message, const Column& indices) {
   for (size_t first = 0; first < indices.size; first += ChunkRows(width)) {
     const size_t count = std::min(ChunkRows(width), indices.size - first);
     BF_RETURN_IF_ERROR(Translate(indices.Slice(first, count), spread, cells));
-    BF_RETURN_IF_ERROR(
-        router_.Route(BinnedRows{cells, end_, width, weight.Slice(first * width, count * width),
-                                 sample.Slice(first, count)}));
+    const BinnedRows rows = {cells, end_, width, weight.Slice(first * width, count * width),
+                             sample.Slice(first, count)};
+    if (digest_) digest_->AddRows(cells, width, rows.weight, rows.sample);
+    BF_RETURN_IF_ERROR(router_.Route(rows));
   }
   return absl::OkStatus();
 }
@@ -175,6 +184,7 @@ absl::Status Intake::AddDense(const v1::Dense& message) {
 absl::Status Intake::AddSums(const Sums& sums) {
   BF_RETURN_IF_ERROR(Count(MagnitudeOfCells(layout_.storage(), sums.words)));
   precision_.AddCells(sums.words);
+  if (digest_) digest_->AddCells(sums);
   return router_.Route(sums);
 }
 

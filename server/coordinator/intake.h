@@ -2,10 +2,12 @@
 #define BINFLEET_SERVER_COORDINATOR_INTAKE_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "binfleet/v1/batch.pb.h"
+#include "core/histogram_digest.h"
 #include "core/numbering.h"
 #include "core/precision.h"
 #include "kernels/backend.h"
@@ -18,8 +20,8 @@ namespace binfleet {
 // into the fleet's cell numbers, and has them routed. Whatever is wrong with a batch is found here.
 class Intake {
  public:
-  // `binner` bins events for a sharded histogram.
-  Intake(KeptHistogram& histogram, Backend& binner);
+  // `binner` bins events. Only a task with a key needs a digest.
+  Intake(KeptHistogram& histogram, Backend& binner, bool with_digest);
   ~Intake();
 
   // After an error the task must be abandoned.
@@ -34,6 +36,10 @@ class Intake {
   // See MagnitudeOfWeights.
   uint64_t magnitude() const { return magnitude_; }
   const Precision& precision() const { return precision_; }
+
+  std::optional<HistogramDigest> Digest() const {
+    return digest_ ? digest_->Finish(weighted_) : std::nullopt;
+  }
 
   bool weighted() const { return weighted_; }
   uint64_t event_rows() const { return event_rows_; }
@@ -65,6 +71,7 @@ class Intake {
   Backend& binner_;
   Router router_;
   Precision precision_{layout_.spec()};
+  std::optional<DigestBuilder> digest_;
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
   uint64_t event_rows_ = 0;

@@ -1,38 +1,15 @@
 #include "server/coordinator/kept_book.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "absl/strings/escaping.h"
 #include "core/limits.h"
 #include "core/status.h"
-#include "proto/column_codec.h"
 #include "proto/spec_codec.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
-namespace {
-
-// What a task adds to the ledger.
-disk::Commit CommitFor(const Opening& opening, std::span<const TaskKey> more_keys) {
-  const auto& [key, nonce] = opening.attempt;
-  disk::Commit commit;
-  commit.set_time(absl::ToUnixSeconds(absl::Now()));
-  for (const TaskKey& more : more_keys) *commit.add_keys() = ToProto(more);
-  if (key) *commit.add_keys() = ToProto(*key);
-  if (nonce) {
-    const std::array halves = {nonce->first, nonce->second};
-    AppendBytes(std::span<const uint64_t>(halves), *commit.mutable_nonce());
-  }
-  // A task that brings others, or a part of a snapshot, is not one more that users ran.
-  const bool carrier = !more_keys.empty() || opening.restore != v1::Task::RESTORE_NONE;
-  commit.set_tasks(more_keys.size() + (carrier && !key ? 0 : 1));
-  commit.set_restored(opening.restore == v1::Task::RESTORE_LAST);
-  return commit;
-}
-
-}  // namespace
 
 KeptBook::KeptBook(BookRef ref, BookNumber number, const std::vector<Booked>& histograms,
                    bool restoring, Roster& roster, Journal& journal)
@@ -63,8 +40,7 @@ absl::Status KeptBook::Restore(const disk::Commit& commit) {
     }
     for (const disk::Commit::Share& share : part.shares()) shares_.Restore(histogram, share);
   }
-  Note(commit);
-  return absl::OkStatus();
+  return Note(commit);
 }
 
 void KeptBook::Restore(const Progress& progress) {
@@ -93,7 +69,7 @@ v1::BookSummary KeptBook::Summarize() const {
   const absl::MutexLock lock(&mutex_);
   v1::BookSummary summary;
   *summary.mutable_ref() = ToProto(ref_);
-  summary.set_tasks(tasks_);
+  summary.set_tasks(ledger_.tasks());
   summary.set_damage(std::string(CheckUsable().message()));
   for (const KeptHistogram& histogram : histograms_) {
     v1::BookSummary::Histogram& out = *summary.add_histograms();
@@ -128,23 +104,33 @@ absl::Status KeptBook::CheckUsable() const {
                    "' is being restored; if that was cut short, delete it and start again"));
 }
 
-absl::StatusOr<Ledger::Standing> KeptBook::StandingOf(const Opening& opening) const {
+absl::StatusOr<KeyStatus> KeptBook::Check(const TaskHeader& header) const {
   absl::ReleasableMutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, StandingLocked(opening));
+  BF_ASSIGN_OR_RETURN(const KeyStatus status, CheckLocked(header));
   lock.Release();
-  if (standing != Ledger::Standing::kNew) BF_RETURN_IF_ERROR(journal_.Sync());
-  return standing;
+  if (status != KeyStatus::kNew) BF_RETURN_IF_ERROR(journal_.Sync());
+  return status;
 }
 
-absl::StatusOr<Ledger::Standing> KeptBook::StandingLocked(const Opening& opening) const {
-  const bool restores = opening.restore != v1::Task::RESTORE_NONE;
+absl::StatusOr<KeyStatus> KeptBook::CheckLocked(const TaskHeader& header) const {
+  const bool restores = header.restore != v1::Task::RESTORE_NONE;
   BF_RETURN_IF_ERROR(restores ? health_ : CheckUsable());
-  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, ledger_.Check(opening.attempt));
-  if (restores && !restoring_ && standing == Ledger::Standing::kNew) {
+  BF_ASSIGN_OR_RETURN(const KeyStatus status, ledger_.Check(header));
+  if (restores && !restoring_ && status == KeyStatus::kNew) {
     return absl::FailedPreconditionError(
         absl::StrCat("book '", ref_.name, "' is not being restored"));
   }
-  return standing;
+  return status;
+}
+
+absl::StatusOr<bool> KeptBook::MaySkip(const Attempt& attempt,
+                                       std::span<const std::string> histograms) const {
+  absl::ReleasableMutexLock lock(&mutex_);
+  BF_RETURN_IF_ERROR(CheckUsable());
+  BF_ASSIGN_OR_RETURN(const bool counted, ledger_.MaySkip(attempt, histograms));
+  lock.Release();
+  if (counted) BF_RETURN_IF_ERROR(journal_.Sync());
+  return counted;
 }
 
 absl::StatusOr<size_t> KeptBook::LedgerSize() const {
@@ -156,14 +142,9 @@ absl::StatusOr<size_t> KeptBook::LedgerSize() const {
   return size;
 }
 
-v1::TaskKeys KeptBook::ListKeys(size_t first, size_t last) const {
-  constexpr size_t kOverhead = 32;
+v1::TaskKeys KeptBook::ListLedger(BookLedger::Cursor& cursor) const {
   const absl::MutexLock lock(&mutex_);
-  v1::TaskKeys keys;
-  for (size_t bytes = 0; first < last && bytes < kBatchBytes; ++first) {
-    bytes += (*keys.add_keys() = ToProto(ledger_.key(first))).name().size() + kOverhead;
-  }
-  return keys;
+  return ledger_.ListNext(cursor);
 }
 
 void KeptBook::Frame(Router& router) const {
@@ -171,28 +152,40 @@ void KeptBook::Frame(Router& router) const {
 }
 
 // The lock is not held while the disk works, so that many tasks share one sync.
-absl::StatusOr<Ledger::Standing> KeptBook::Commit(const Opening& opening,
-                                                  std::span<Intake* const> intakes,
-                                                  std::span<const TaskKey> more_keys) {
-  for (Intake* intake : intakes) Frame(intake->router());
-  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, Count(opening, intakes, more_keys));
+absl::StatusOr<KeyStatus> KeptBook::Commit(const TaskHeader& header, std::vector<Intake*> intakes,
+                                           std::span<const LedgerEntry> carried) {
+  std::vector<HistogramDigest> digests;
+  for (Intake* intake : intakes) {
+    Frame(intake->router());
+    if (auto digest = intake->Digest()) digests.push_back(*std::move(digest));
+  }
+  std::ranges::sort(digests, {}, [](const HistogramDigest& digest) -> const std::string& {
+    return digest.filled->name;
+  });
+  BF_ASSIGN_OR_RETURN(const KeyStatus status, Count(header, std::move(intakes), digests, carried));
   BF_RETURN_IF_ERROR(journal_.Sync());
-  return standing;
+  return status;
 }
 
-absl::StatusOr<Ledger::Standing> KeptBook::Count(const Opening& opening,
-                                                 std::span<Intake* const> intakes,
-                                                 std::span<const TaskKey> more_keys) {
+absl::StatusOr<KeyStatus> KeptBook::Count(const TaskHeader& header, std::vector<Intake*> intakes,
+                                          std::span<const HistogramDigest> digests,
+                                          std::span<const LedgerEntry> carried) {
   disk::Entry entry;
-  disk::Commit& commit = *entry.mutable_commit() = CommitFor(opening, more_keys);
+  disk::Commit& commit = *entry.mutable_commit();
   const absl::MutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, StandingLocked(opening));
-  if (standing != Ledger::Standing::kNew) return standing;
-  if (!more_keys.empty()) {
-    std::vector<TaskKey> keys(more_keys.begin(), more_keys.end());
-    if (opening.attempt.key) keys.push_back(*opening.attempt.key);
-    BF_RETURN_IF_ERROR(ledger_.CheckAllNew(keys));
+  BF_ASSIGN_OR_RETURN(const KeyStatus by_header, CheckLocked(header));
+  if (by_header != KeyStatus::kNew) return by_header;
+  BF_ASSIGN_OR_RETURN(const BookLedger::Decision decision,
+                      ledger_.Prepare(header, digests, carried, commit));
+  if (decision.status != KeyStatus::kNew) {
+    if (commit.confirmed().empty()) return decision.status;
+    intakes.clear();
+  } else if (decision.histograms) {
+    std::erase_if(intakes, [&](const Intake* intake) {
+      return !std::ranges::binary_search(*decision.histograms, intake->histogram().name);
+    });
   }
+  commit.set_restored(header.restore == v1::Task::RESTORE_LAST);
   std::vector<Router*> routers;
   for (Intake* intake : intakes) {
     BF_RETURN_IF_ERROR(AddToCommit(*intake, commit));
@@ -201,9 +194,9 @@ absl::StatusOr<Ledger::Standing> KeptBook::Count(const Opening& opening,
   BF_RETURN_IF_ERROR(shares_.Deliver(entry, routers));
 
   // Nothing fails from here on.
-  Note(commit);
+  BF_RETURN_IF_ERROR(Note(commit));
   for (Intake* intake : intakes) intake->Commit();
-  return standing;
+  return decision.status;
 }
 
 absl::Status KeptBook::AddToCommit(const Intake& intake, disk::Commit& commit) const {
@@ -228,18 +221,14 @@ absl::Status KeptBook::AddToCommit(const Intake& intake, disk::Commit& commit) c
   return absl::OkStatus();
 }
 
-void KeptBook::Note(const disk::Commit& commit) {
-  const absl::Time time = absl::FromUnixSeconds(commit.time());
-  for (const v1::TaskKey& key : commit.keys()) ledger_.Record({FromProto(key)}, time);
-  if (const auto halves = ViewAs<uint64_t>(commit.nonce()); halves.size() == 2) {
-    ledger_.Record({.nonce = Nonce(halves[0], halves[1])}, time);
-  }
-  tasks_ += commit.tasks();
+absl::Status KeptBook::Note(const disk::Commit& commit) {
+  BF_RETURN_IF_ERROR(ledger_.Apply(commit));
   restoring_ = restoring_ && !commit.restored();
   for (const disk::Commit::Histogram& part : commit.histograms()) {
     if (!part.has_totals()) continue;
     totals_[part.index()] = {part.totals().magnitude(), part.totals().weighted()};
   }
+  return absl::OkStatus();
 }
 
 Cut KeptBook::Hold() {

@@ -14,7 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "binfleet/v1/fleet.pb.h"
 #include "core/book_ref.h"
-#include "core/ledger.h"
+#include "server/coordinator/book_ledger.h"
 #include "server/coordinator/intake.h"
 #include "server/coordinator/journal.h"
 #include "server/coordinator/kept_histogram.h"
@@ -37,12 +37,6 @@ struct Cut {
   std::map<uint32_t, Histogram> histograms;
   std::map<WorkerId, Place> latest;  // The book's last change for each worker.
   size_t ledger_size = 0;
-};
-
-// What the first message of a task says.
-struct Opening {
-  Attempt attempt;
-  v1::Task::Restore restore = v1::Task::RESTORE_NONE;
 };
 
 // One generation of a book, and the one place where its tasks commit. Thread-safe.
@@ -71,16 +65,16 @@ class KeptBook {
   // Waits while `wait` does and the book is whole. It must not outlive the book.
   KeepWaiting WhileWhole(KeepWaiting wait) const;
 
-  // What these tell has been synced.
-  absl::StatusOr<Ledger::Standing> StandingOf(const Opening& opening) const;
+  // What these tell has been synced. BookLedger explains them.
+  absl::StatusOr<KeyStatus> Check(const TaskHeader& header) const;
+  absl::StatusOr<bool> MaySkip(const Attempt& attempt,
+                               std::span<const std::string> histograms) const;
   absl::StatusOr<size_t> LedgerSize() const;
-  // As many of keys [first, last) as make a good message, and one at least.
-  v1::TaskKeys ListKeys(size_t first, size_t last) const;
+  v1::TaskKeys ListLedger(BookLedger::Cursor& cursor) const;
 
-  // Returns how the attempt stood. If that is kNew, it has now counted; otherwise, and on any
-  // error, nothing has changed.
-  absl::StatusOr<Ledger::Standing> Commit(const Opening& opening, std::span<Intake* const> intakes,
-                                          std::span<const TaskKey> more_keys);
+  // kNew means that the task has now counted. Otherwise, and on any error, no cell has changed.
+  absl::StatusOr<KeyStatus> Commit(const TaskHeader& header, std::vector<Intake*> intakes,
+                                   std::span<const LedgerEntry> carried);
 
   absl::StatusOr<Cut> TakeCut(const std::set<uint32_t>& histograms);
 
@@ -110,16 +104,16 @@ class KeptBook {
   };
 
   void Frame(Router& router) const;
-  absl::StatusOr<Ledger::Standing> Count(const Opening& opening, std::span<Intake* const> intakes,
-                                         std::span<const TaskKey> more_keys)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<KeyStatus> Count(const TaskHeader& header, std::vector<Intake*> intakes,
+                                  std::span<const HistogramDigest> digests,
+                                  std::span<const LedgerEntry> carried) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status AddToCommit(const Intake& intake, disk::Commit& commit) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   // The ledger and the totals.
-  void Note(const disk::Commit& commit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Note(const disk::Commit& commit) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The book is whole, and is not being restored.
   absl::Status CheckUsable() const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<Ledger::Standing> StandingLocked(const Opening& opening) const
+  absl::StatusOr<KeyStatus> CheckLocked(const TaskHeader& header) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   Cut Hold() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void DamageLocked(const std::string& cause) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -135,8 +129,7 @@ class KeptBook {
   mutable absl::Mutex mutex_;
   absl::Status health_ ABSL_GUARDED_BY(mutex_);
   bool restoring_ ABSL_GUARDED_BY(mutex_);
-  Ledger ledger_ ABSL_GUARDED_BY(mutex_);
-  uint64_t tasks_ ABSL_GUARDED_BY(mutex_) = 0;
+  BookLedger ledger_ ABSL_GUARDED_BY(mutex_);
   std::vector<Totals> totals_ ABSL_GUARDED_BY(mutex_);
   Shares shares_ ABSL_GUARDED_BY(mutex_);
 };

@@ -164,19 +164,17 @@ absl::Status ReadBook(KeptBook& book, const v1::ReadRequest& request, const Read
   const size_t ledger_size = reading->cut().ledger_size;
   reading.reset();
   if (!request.with_tasks()) return absl::OkStatus();
-  return ReadLedger(book, ledger_size, [&sink](const v1::TaskKeys& keys) {
+  return ReadLedger(book, ledger_size, request.entries(), [&sink](const v1::TaskKeys& keys) {
     v1::ReadResponse response;
     *response.mutable_tasks() = keys;
     return sink(response);
   });
 }
 
-absl::Status ReadLedger(const KeptBook& book, size_t size, const Sink<v1::TaskKeys>& sink) {
-  for (size_t next = 0; next < size;) {
-    const v1::TaskKeys keys = book.ListKeys(next, size);
-    BF_RETURN_IF_ERROR(sink(keys));
-    next += keys.keys_size();
-  }
+absl::Status ReadLedger(const KeptBook& book, size_t size, bool entries,
+                        const Sink<v1::TaskKeys>& sink) {
+  BookLedger::Cursor cursor = {.end = size, .entries = entries};
+  while (cursor.next < size) BF_RETURN_IF_ERROR(sink(book.ListLedger(cursor)));
   return absl::OkStatus();
 }
 

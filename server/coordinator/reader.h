@@ -14,8 +14,9 @@ using Sink = std::function<absl::Status(const Message&)>;
 absl::Status ReadBook(KeptBook& book, const v1::ReadRequest& request, const ReadContext& context,
                       const Sink<v1::ReadResponse>& sink);
 
-// Streams the first `size` keys of the ledger.
-absl::Status ReadLedger(const KeptBook& book, size_t size, const Sink<v1::TaskKeys>& sink);
+// Streams the first `size` entries of the ledger, whole or as the keys of tasks.
+absl::Status ReadLedger(const KeptBook& book, size_t size, bool entries,
+                        const Sink<v1::TaskKeys>& sink);
 
 }  // namespace binfleet
 

@@ -5,6 +5,7 @@
 
 #include <type_traits>
 
+#include "proto/ledger_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/coordinator.h"
 #include "server/coordinator/drain.h"
@@ -89,9 +90,11 @@ class FleetService final : public Service {
   absl::StatusOr<v1::FindTaskResponse> FindTask(const Rpc& /*rpc*/,
                                                 const v1::FindTaskRequest& request) {
     BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
-    BF_ASSIGN_OR_RETURN(const auto standing, book->StandingOf({{FromProto(request.key())}}));
+    const Attempt attempt = {FromProto(request.key()), FromProto(request.options())};
+    const std::vector<std::string> names(request.histograms().begin(), request.histograms().end());
+    BF_ASSIGN_OR_RETURN(const bool counted, book->MaySkip(attempt, names));
     v1::FindTaskResponse answer;
-    answer.set_counted(standing != Ledger::Standing::kNew);
+    answer.set_counted(counted);
     return answer;
   }
 
@@ -99,7 +102,7 @@ class FleetService final : public Service {
                          const Send<v1::TaskKeys>& send) {
     BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
     BF_ASSIGN_OR_RETURN(const size_t size, book->LedgerSize());
-    return ReadLedger(*book, size, send);
+    return ReadLedger(*book, size, request.entries(), send);
   }
 
   absl::Status Read(const Rpc& rpc, const v1::ReadRequest& request,

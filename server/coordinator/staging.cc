@@ -1,5 +1,7 @@
 #include "server/coordinator/staging.h"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
 #include <vector>
@@ -8,22 +10,23 @@
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "proto/column_codec.h"
+#include "proto/ledger_codec.h"
 #include "proto/spec_codec.h"
 
 namespace binfleet {
 namespace {
 
-absl::StatusOr<Opening> OpeningOf(const v1::Task& message) {
+absl::StatusOr<TaskHeader> HeaderOf(const v1::Task& message) {
   if (!v1::Task::Restore_IsValid(message.restore())) return Invalid("unknown kind of restore");
-  Opening opening = {.restore = message.restore()};
-  if (message.has_key()) opening.attempt.key = FromProto(message.key());
-  if (message.nonce().empty()) return opening;
+  TaskHeader header = {.restore = message.restore()};
+  if (message.has_key()) header.attempt = {FromProto(message.key()), FromProto(message.options())};
+  if (message.nonce().empty()) return header;
   if (message.nonce().size() != sizeof(Nonce)) {
     return Invalid("a nonce has ", sizeof(Nonce), " bytes, not ", message.nonce().size());
   }
   const std::span<const uint64_t> halves = ViewAs<uint64_t>(message.nonce());
-  opening.attempt.nonce = {halves[0], halves[1]};
-  return opening;
+  header.nonce = {halves[0], halves[1]};
+  return header;
 }
 
 absl::Status NoCommit() {
@@ -34,7 +37,8 @@ absl::Status NoCommit() {
 
 class Staging::Task {
  public:
-  Task(Staging& staging, KeptBook& book) : staging_(staging), book_(book) {
+  Task(Staging& staging, KeptBook& book, const TaskHeader& header)
+      : staging_(staging), book_(book), header_(header) {
     const absl::MutexLock lock(&staging_.mutex_);
     staging_.open_.insert(serial_ = staging_.opened_++);
   }
@@ -47,8 +51,9 @@ class Staging::Task {
 
   absl::Status Add(const v1::Batch& batch) {
     BF_ASSIGN_OR_RETURN(KeptHistogram * histogram, book_.Find(batch.histogram()));
-    Intake& intake =
-        intakes_.try_emplace(histogram->index, *histogram, *staging_.binner_).first->second;
+    const bool has_key = header_.attempt.has_value();
+    Intake& intake = intakes_.try_emplace(histogram->index, *histogram, *staging_.binner_, has_key)
+                         .first->second;
     const uint64_t before = intake.bytes();
     BF_RETURN_IF_ERROR(Annotate(intake.Add(batch), "histogram '", histogram->name, "'"));
     return Charge(intake.bytes() - before);
@@ -58,13 +63,17 @@ class Staging::Task {
     message_bytes_ += request.ByteSizeLong();
     binned_rows_ += request.rows();
     for (const v1::Batch& batch : request.batches()) BF_RETURN_IF_ERROR(Add(batch));
+    BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> entries, FromProto(request.ledger(), declared_));
+    uint64_t bytes = request.has_ledger() ? request.ledger().SpaceUsedLong() : 0;
     for (const v1::TaskKey& key : request.keys()) {
-      BF_RETURN_IF_ERROR(Charge(sizeof(TaskKey) + keys_.emplace_back(FromProto(key)).name.size()));
+      bytes += sizeof(LedgerEntry) + key.name().size();
+      entries.push_back({FromProto(key)});
     }
-    return absl::OkStatus();
+    std::ranges::move(entries, std::back_inserter(carried_));
+    return Charge(bytes);
   }
 
-  absl::StatusOr<Ledger::Standing> Commit(const Opening& opening) {
+  absl::StatusOr<KeyStatus> Commit() {
     const Stopwatch stopwatch;
     for (const auto& [index, intake] : intakes_) {
       if (opening.restore != v1::Task::RESTORE_NONE) break;  // What was stored must open.
@@ -74,9 +83,9 @@ class Staging::Task {
     std::vector<Intake*> intakes;
     intakes.reserve(intakes_.size());
     for (auto& [index, intake] : intakes_) intakes.push_back(&intake);
-    BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, book_.Commit(opening, intakes, keys_));
-    if (standing == Ledger::Standing::kNew) NoteCounted(stopwatch.seconds());
-    return standing;
+    BF_ASSIGN_OR_RETURN(const KeyStatus status, book_.Commit(header_, intakes, carried_));
+    if (status == KeyStatus::kNew) NoteCounted(stopwatch.seconds());
+    return status;
   }
 
  private:
@@ -101,8 +110,10 @@ class Staging::Task {
 
   Staging& staging_;
   KeptBook& book_;
+  const TaskHeader& header_;
   std::map<uint32_t, Intake> intakes_;
-  std::vector<TaskKey> keys_;
+  std::vector<LedgerEntry> carried_;
+  FilledHistogramTable declared_;
   uint64_t bytes_ = 0;
   uint64_t message_bytes_ = 0;
   uint64_t binned_rows_ = 0;
@@ -128,27 +139,27 @@ absl::Status Staging::AwaitOpenTasks(const KeepWaiting& wait) const {
 }
 
 absl::StatusOr<v1::FillResponse> Staging::RunTask(v1::FillRequest request, const Client& client) {
-  const absl::StatusOr<Ledger::Standing> standing = Stage(std::move(request), client);
-  if (!standing.ok()) {
+  const absl::StatusOr<KeyStatus> status = Stage(std::move(request), client);
+  if (!status.ok()) {
     activity_.failures.Add();
-    return standing.status();
+    return status.status();
   }
-  if (*standing != Ledger::Standing::kNew) activity_.duplicates.Add();
+  if (*status != KeyStatus::kNew) activity_.duplicates.Add();
   v1::FillResponse answer;
-  answer.set_duplicate(*standing == Ledger::Standing::kDuplicate);
+  answer.set_duplicate(*status == KeyStatus::kDuplicate);
   return answer;
 }
 
-absl::StatusOr<Ledger::Standing> Staging::Stage(v1::FillRequest request, const Client& client) {
+absl::StatusOr<KeyStatus> Staging::Stage(v1::FillRequest request, const Client& client) {
   if (closed_) return absl::UnavailableError("the coordinator is stopping");
   if (!request.has_task()) return Invalid("the first message of a fill needs its task");
-  BF_ASSIGN_OR_RETURN(const Opening opening, OpeningOf(request.task()));
+  BF_ASSIGN_OR_RETURN(const TaskHeader header, HeaderOf(request.task()));
   BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.task().book()));
   // This only saves the work. The commit looks again, for attempts that run at once.
-  BF_ASSIGN_OR_RETURN(const Ledger::Standing standing, book->StandingOf(opening));
-  if (standing != Ledger::Standing::kNew) return standing;
+  BF_ASSIGN_OR_RETURN(const KeyStatus status, book->Check(header));
+  if (status != KeyStatus::kNew) return status;
 
-  Task task(*this, *book);
+  Task task(*this, *book, header);
   const KeepWaiting while_open = book->WhileWhole(client.wait_for_room);
   while (true) {
     // Not reading on is what slows the client down.
@@ -161,7 +172,7 @@ absl::StatusOr<Ledger::Standing> Staging::Stage(v1::FillRequest request, const C
   // Otherwise the client would take the answer to cover that message too.
   if (client.receive(request)) return Invalid("a message follows the commit; nothing counted");
   if (absl::IsCancelled(client.wait())) return NoCommit();  // That ends the messages too.
-  return task.Commit(opening);
+  return task.Commit();
 }
 
 }  // namespace binfleet

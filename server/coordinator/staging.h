@@ -42,7 +42,7 @@ class Staging {
  private:
   class Task;
 
-  absl::StatusOr<Ledger::Standing> Stage(v1::FillRequest request, const Client& client);
+  absl::StatusOr<KeyStatus> Stage(v1::FillRequest request, const Client& client);
 
   const Catalog& catalog_;
   const Journal& journal_;

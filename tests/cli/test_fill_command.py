@@ -35,22 +35,46 @@ def test_same_content_counts_once(cli, book):
     assert values(cli, book) == [[1, 1], [2]]
 
 
-def test_same_name_with_other_content_counts(cli, book):
+def test_files_of_one_name_count_apart_and_a_moved_one_once(cli, book):
+    (cli.folder / "other").mkdir()
     cli("fill", book, cli.write("one.csv", ROWS))
-    cli("fill", book, cli.write("one.csv", ROWS.replace(b"1.5", b"0.5")))
+    cli("fill", book, cli.write("other/one.csv", ROWS.replace(b"1.5", b"0.5")))
+    (cli.folder / "one.csv").rename(cli.folder / "moved.txt")
+    assert "skipped" in cli("fill", book, "moved.txt")
     assert values(cli, book) == [[3, 1], [4]]
 
 
-def test_options_that_change_the_result_make_another_task(cli, book):
-    for options in ["--weight", "w"], ["--weight", "v"], ["--hist", "a"], ["--hist", "b"]:
-        assert "counted 2 rows" in cli("fill", book, *options, stdin=ROWS)
+def test_a_file_that_has_grown_at_its_path_is_refused(cli, book):
+    cli("fill", book, cli.write("run.csv", ROWS))
+    cli.write("run.csv", ROWS + b"0.5,1,1\n")
+    assert "rewritten or has grown" in cli.error("fill", book, "./run.csv")
+    with (cli.folder / "run.csv").open() as file, cli.start("fill", book, stdin=file) as fill:
+        assert fill.wait() == 1
+    assert values(cli, book) == [[1, 1], [2]]
+    assert "counted 3 rows" in cli("fill", book, "run.csv", "--key", "tuesday")
+
+
+@pytest.mark.parametrize("order", ["a*ab", "*ab", "ab*"])
+def test_a_file_counts_once_in_each_histogram(cli, book, order):
+    for name in order:
+        cli("fill", book, *([] if name == "*" else ["--hist", name]), stdin=ROWS)
+    assert values(cli, book) == [[1, 1], [2]]
+    assert len(cli("tasks", book).split()) == 1
+
+
+def test_other_weights_for_a_counted_file_are_refused(cli, book):
+    assert "counted 2 rows" in cli("fill", book, "--weight", "w", stdin=ROWS)
     assert "skipped" in cli("fill", book, "--weight", "W", stdin=ROWS)
-    assert values(cli, book) == [[13, 24], [37]]
+    for options in ["--weight", "v"], [], ["--hist", "a"]:
+        assert "other contents" in cli.error("fill", book, *options, stdin=ROWS)
+    assert "skipped" in cli("fill", book, "--allow-changes", stdin=ROWS)
+    assert values(cli, book) == [[2, 3], [5]]
 
 
 def test_named_tasks(cli, book):
     for key in "monday", "tuesday", "monday":
         cli("fill", book, "--key", key, stdin=ROWS)
+    assert "other contents" in cli.error("fill", book, "--key", "monday", stdin=b"x\n0.5\n")
     assert cli("tasks", book) == "monday\ntuesday\n"
     assert values(cli, book) == [[2, 2], [4]]
     assert "takes one file" in cli.error("fill", book, "--key", "k", "a.csv", "b.csv")

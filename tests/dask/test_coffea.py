@@ -1,11 +1,13 @@
 """Real coffea processors."""
 
-import shutil
+import pickle
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import awkward as ak
+import numpy as np
 import pytest
 import uproot
 from coffea import processor
@@ -36,12 +38,26 @@ def run(book, name, fileset, chunksize=25, **options):
     runner(fileset, process, treename="Events")
 
 
-def test_the_example_equals_plain_hist(shared_dir):
-    file = shared_dir / "data" / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
-    done = subprocess.run([sys.executable, EXAMPLE, file], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines()[0] == "5 chunks counted"
-    assert done.stdout.count("equal hist's") == 2
+def test_the_example_equals_hist_and_its_rerun_notices_an_edit(shared_dir, fleet, tmp_path):
+    def run_example(source):
+        (tmp_path / "ttbar.py").write_text(source)
+        file = shared_dir / "data" / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
+        command = [sys.executable, tmp_path / "ttbar.py", file, "--address", fleet.address]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    source = EXAMPLE.read_text()
+    try:
+        for text in source, source + "# A comment.\n":
+            done = run_example(text)
+            assert done.returncode == 0, done.stderr
+            assert done.stdout.splitlines()[0] == "5 chunks counted"
+            assert done.stdout.count("equal hist's") == 2
+        edit = "    weights[:, 7] *= 1.01\n    return counts, "
+        done = run_example(source.replace("    return counts, ", edit))
+        assert done.returncode != 0
+        assert "ConflictError" in done.stderr
+    finally:
+        fleet["ttbar"].delete()
 
 
 def test_datasets_and_processors_that_share_a_file_all_count(book, template, path):
@@ -53,15 +69,19 @@ def test_datasets_and_processors_that_share_a_file_all_count(book, template, pat
     assert len(book.tasks()) == 16
 
 
-def test_a_replica_counts_once_and_a_renamed_copy_again(book, template, path, tmp_path):
-    (tmp_path / "mirror").mkdir()
-    for file in (
-        path,
-        shutil.copy(path, tmp_path / "mirror"),
-        shutil.copy(path, tmp_path / "b.root"),
-    ):
-        run(book, "a", {"tt": [str(file)]})
-    assert_same(book["a"], template.fill("tt", X).fill("tt", X))
+def test_random_numbers_may_differ_in_a_retry_but_not_in_another_run(book, fleet, path):
+    def process(handle, label, events):
+        with handle.task(*chunk_key(events, "a")) as task:
+            task["a"].fill(label, np.random.default_rng().normal(size=len(events)))
+        return {}
+
+    runner = processor.Runner(processor.IterativeExecutor(status=False), schema=BaseSchema)
+    for handle in book, pickle.loads(pickle.dumps(book)):
+        runner({"tt": [path]}, partial(process, handle, "tt"), treename="Events")
+    for other in partial(process, fleet[book.name], "tt"), partial(process, book, "dy"):
+        with pytest.raises(Exception, match="other contents"):
+            runner({"tt": [path]}, other, treename="Events")
+    assert book["a"].sum(flow=True).value == 100
 
 
 def test_a_parquet_file_counts_once_however_it_is_spelt(book, template, tmp_path, monkeypatch):

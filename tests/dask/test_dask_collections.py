@@ -31,7 +31,7 @@ def guarded(x, flag):
     return x.map_blocks(check, meta=x._meta)
 
 
-def test_arrays_count_once_and_a_rerun_computes_nothing(book, template, scheduler, tmp_path):
+def test_arrays_count_once_and_a_rerun_computes_one_chunk(book, template, scheduler, tmp_path):
     x = guarded(da.from_array(X, chunks=300), tmp_path / "flag")
     columns = {"process": "tt", "x": x, "weight": da.from_array(W, chunks=450)}
     assert fill(book["a"], "mc", **columns) == Summary(counted=4, skipped=0)
@@ -102,7 +102,7 @@ def test_a_key_is_refused_for_another_dataframe(book, tmp_path):
     fill(book["a"], "mc", "tt", frame.x * 2)
     rows(999).to_parquet(path)
     for other in (frame.w * 2, frame.x * 3, dd.read_parquet(path).x * 2):
-        with pytest.raises(ValueError, match="other data or code"):
+        with pytest.raises(ValueError, match="other contents"):
             fill(book["a"], "mc", "tt", other)
 
 
@@ -118,7 +118,7 @@ def test_a_key_is_refused_for_other_arguments(book, template):
     x = da.from_array(X, chunks=500)
     fill(book["a"], "mc", "tt", x)
     for other in [("wjets", x), ("tt", x + 1), ("tt", da.from_array(-X, chunks=500))]:
-        with pytest.raises(ValueError, match="other data or code"):
+        with pytest.raises(ValueError, match="other contents"):
             fill(book["a"], "mc", *other)
     assert_same(book["a"], template.fill("tt", X))
 
@@ -154,12 +154,22 @@ def test_other_chunks_are_refused(book, template, allow_changes):
 
 def test_a_clash_during_the_call_is_reported(book):
     def clash(block):
-        fill(book["a"], "mc", "wjets", da.ones(3))
+        fill(book["a"], "mc", "wjets", da.ones(1000))
         return block
 
     x = da.from_array(X).map_blocks(clash, meta=X[:0])
-    with dask.config.set(scheduler="synchronous"), pytest.raises(ValueError, match="same time"):
+    with (
+        dask.config.set(scheduler="synchronous"),
+        pytest.raises(ValueError, match="other contents"),
+    ):
         fill(book["a"], "mc", "tt", x)
+
+
+def test_an_edit_that_changes_nothing_costs_only_time(book, template):
+    x = da.from_array(X, chunks=250)
+    fill(book["a"], "mc", "tt", x[:500])
+    assert fill(book["a"], "mc", "tt", x + 0) == Summary(counted=2, skipped=2)
+    assert_same(book["a"], template.fill("tt", X))
 
 
 def test_bad_arguments_are_named(book):

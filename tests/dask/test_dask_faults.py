@@ -6,6 +6,7 @@ import time
 import uuid
 import warnings
 
+import dask
 import pytest
 from dask_samples import assert_same, rows
 from distributed import wait
@@ -159,3 +160,30 @@ def test_a_fill_with_no_key_warns_once(book, template, client):
     assert len(first) == 1
     assert "twice" in first[0]
     assert_same(book["a"], template.fill("tt", [0.5] * 6))
+
+
+@pytest.mark.filterwarnings("ignore::binfleet.UnkeyedFillWarning")
+def test_fills_with_no_key_count_once_in_a_task_that_is_retried(book, template, client, log):
+    def unkeyed(book, log):
+        (log / f"0-{uuid.uuid4().hex}").touch()
+        book["a"].fill("tt", [0.5, 1.5])
+        book["a"].fill("tt", [0.5, 1.5])
+        if len(list(log.iterdir())) < 3:
+            raise OSError("the next file cannot be read")
+        with book.task() as task:
+            task["a"].fill("dy", 0.5)
+
+    client.submit(unkeyed, book, log, retries=2).result(WAIT_SECONDS)
+    assert attempts(log) == 3
+    assert_same(book["a"], template.fill("tt", [0.5, 1.5] * 2).fill("dy", 0.5))
+
+
+@pytest.mark.filterwarnings("ignore::binfleet.UnkeyedFillWarning")
+def test_fills_with_no_key_count_once_in_a_graph_that_is_computed_twice(book, template, scheduler):
+    def unkeyed(histogram, x):
+        histogram.fill("tt", x)
+
+    jobs = [dask.delayed(unkeyed)(book["a"], 0.5) for _ in range(3)]
+    for _ in range(2):
+        dask.compute(*jobs)
+    assert_same(book["a"], template.fill("tt", [0.5] * 3))

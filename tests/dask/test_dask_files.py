@@ -1,15 +1,16 @@
 """binfleet.dask.fill_files against plain hist."""
 
 import importlib
-import shutil
 from functools import partial
 
 import awkward as ak
 import dask
+import numpy as np
 import pytest
 import uproot
 from dask_samples import assert_same, rows
 
+from binfleet import ConflictError
 from binfleet.dask import Summary, fill_files
 
 ROWS = rows(1000)
@@ -50,40 +51,38 @@ def test_files_count_once(book, template, files, fill, client):
     assert_same(book["a"], template.fill("tt", ROWS.x, weight=ROWS.w))
 
 
-def test_a_rerun_reads_no_events(files, fill):
-    fill("mc", files, fill_a)
-    content = bytearray(files[0].read_bytes())
-    if files[0].suffix == ".root":
-        with uproot.open({files[0]: "Events"}) as tree:
-            first_basket = int(tree["x"].member("fBasketSeek")[0])
-    else:
-        first_basket = 4
-    content[first_basket : first_basket + 300] = b"\xff" * 300
-    files[0].write_bytes(content)
-    assert fill("mc", files, fill_a) == Summary(counted=0, skipped=6)
-    with pytest.raises(Exception):  # noqa: B017, PT011 - whatever the reader makes of the damage
-        fill("again", files, fill_a)
+def test_a_rerun_does_one_chunk_again_and_sees_changed_corrections(book, files, fill, tmp_path):
+    def corrected(task, events):
+        with (tmp_path / "calls").open("a") as calls:
+            calls.write(".")
+        task["a"].fill("tt", events.x, weight=float((tmp_path / "scale").read_text()))
+
+    (tmp_path / "scale").write_text("2")
+    fill("mc", files[:1], corrected)
+    assert fill("mc", files[:1], corrected) == Summary(counted=0, skipped=4)
+    assert (tmp_path / "calls").read_text() == "." * 5
+    (tmp_path / "scale").write_text("2.01")
+    with pytest.raises(ConflictError, match="other contents"):
+        fill("mc", files, corrected)
+    assert book["a"].sum(flow=True).value == 1400
+
+
+def test_unseeded_random_numbers_pass_only_within_their_run(book, fleet, tmp_path):
+    def smeared(task, events):
+        task["a"].fill("tt", events.x + np.random.default_rng().normal(size=len(events)))
+
+    write(path := tmp_path / "a.parquet", ROWS)
+    assert fill_files(book, "mc", [path], smeared) == Summary(counted=1, skipped=0)
+    assert fill_files(book, "mc", [path], smeared) == Summary(counted=0, skipped=1)
+    with pytest.raises(ConflictError, match="allow_changes"):
+        fill_files(fleet[book.name], "mc", [path], smeared)
 
 
 def test_another_spelling_is_the_same_file(files, fill, monkeypatch):
     fill("mc", files, fill_a)
     monkeypatch.chdir(files[0].parent)
     assert fill("mc", [f"./{files[0].name}"], fill_a) == Summary(counted=0, skipped=4)
-    with pytest.raises(ValueError, match="listed twice"):
-        fill("twice", [files[0], files[0].name], fill_a)
-
-
-def test_a_copy_under_another_name_is_another_file(files, fill):
-    copy = shutil.copy(files[0], files[0].with_stem("copy"))
-    assert fill("mc", [files[0], copy], fill_a) == Summary(counted=8, skipped=0)
-
-
-def test_a_replica_of_a_root_file_is_the_same_file(book, tmp_path):
-    (tmp_path / "mirror").mkdir()
-    write(tmp_path / "a.root", ROWS)
-    replica = shutil.copy(tmp_path / "a.root", tmp_path / "mirror")
-    fill_files(book, "mc", [tmp_path / "a.root"], fill_a, tree="Events")
-    assert fill_files(book, "mc", [replica], fill_a, tree="Events") == Summary(0, 1)
+    assert fill("twice", [files[0], files[0].name], fill_a) == Summary(counted=4, skipped=4)
 
 
 def test_other_spellings_of_a_tree_or_a_path_count_once(book, tmp_path):
@@ -91,8 +90,7 @@ def test_other_spellings_of_a_tree_or_a_path_count_once(book, tmp_path):
     for tree, counted in ("Events", 1), ("/Events", 0), ("Events;1", 0):
         assert fill_files(book, "mc", [tmp_path / "a.root"], fill_a, tree=tree).counted == counted
     write(path := tmp_path / "a.parquet", ROWS)
-    with pytest.raises(ValueError, match="listed twice"):
-        fill_files(book, "mc", [path, f"file://{path}"], fill_a)
+    assert fill_files(book, "mc", [path, f"file://{path}"], fill_a) == Summary(1, 1)
 
 
 @pytest.mark.parametrize(("columns", "cause"), [([], "empty"), (["x", "wieght"], "'wieght'")])
@@ -111,16 +109,16 @@ def test_an_edit_to_an_imported_function_is_noticed(book, tmp_path, monkeypatch)
     with dask.config.set(scheduler="synchronous"):
         fill_files(book, "mc", [tmp_path / "a.parquet"], module.fill)
         (tmp_path / "analysis.py").write_text(source.format(0.5))
-        with pytest.raises(ValueError, match="other data or code"):
+        with pytest.raises(ValueError, match="other contents"):
             fill_files(book, "mc", [tmp_path / "a.parquet"], importlib.reload(module).fill)
 
 
-def test_a_rewritten_parquet_file_is_refused(book, tmp_path):
-    write(tmp_path / "a.parquet", ROWS)
-    fill_files(book, "mc", [tmp_path / "a.parquet"], fill_a)
-    write(tmp_path / "a.parquet", rows(1000, seed=1))
-    with pytest.raises(ValueError, match="other data or code"):
-        fill_files(book, "mc", [tmp_path / "a.parquet"], fill_a)
+def test_allow_changes_resumes_a_file_that_has_grown(book, template, tmp_path):
+    write(path := tmp_path / "a.parquet", ROWS[:500])
+    fill_files(book, "mc", [path], fill_a, chunk_rows=100)
+    write(path, ROWS)
+    assert fill_files(book, "mc", [path], fill_a, chunk_rows=100, allow_changes=True).counted == 5
+    assert_same(book["a"], template.fill("tt", ROWS.x, weight=ROWS.w))
 
 
 def test_a_key_is_refused_for_another_function(book, template, files, fill):
@@ -128,7 +126,7 @@ def test_a_key_is_refused_for_another_function(book, template, files, fill):
         return lambda task, events: task[name].fill("tt", events.x)
 
     fill("mc", files, filler("a"))
-    with pytest.raises(ValueError, match="other data or code"):
+    with pytest.raises(ValueError, match="other contents"):
         fill("mc", files, filler("b"))
     assert fill("mc", files, filler("b"), allow_changes=True) == Summary(counted=0, skipped=6)
     assert fill("mc b", files, filler("b")) == Summary(counted=6, skipped=0)

@@ -1,7 +1,10 @@
 """Whatever stops, and however, acknowledged tasks stay."""
 
+import contextlib
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -179,13 +182,43 @@ def test_without_a_data_directory_the_log_says_so(programs):
     assert "nothing is kept" in programs.cli("status", "--address", coordinator.address)
 
 
-def test_format_1_opens(start, programs):
-    """The sample has checkpoints, and two tasks that are only in the journal."""
-    shutil.unpack_archive(Path(__file__).parent / "data_dir_v1.tar.xz", programs.folder)
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_contents_and_fingerprints_are_kept(start, how):
+    cluster = start()
+    twin = Twin(cluster.fleet).run(2)
+    script = """if True:
+        import sys, binfleet
+        with binfleet.connect(sys.argv[1])["book"].task("script") as task:
+            print(task.counted)
+            task["counts"].fill(x=[1])"""
+
+    def counted(edit):
+        command = [sys.executable, "-c", script + edit, cluster.address]
+        return subprocess.check_output(command, text=True).strip()
+
+    assert (counted(""), counted("  # A comment.")) == ("False", "False")
+    cluster.restart_all(how)
+    assert counted("  # A comment.") == "True"
+    twin.send(1)
+    with pytest.raises(binfleet.ConflictError):
+        twin.send(1, rows=199)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_opens(start, programs, version):
+    """The samples have checkpoints, and two tasks that are only in the journal."""
+    shutil.unpack_archive(Path(__file__).parent / f"data_dir_v{version}.tar.xz", programs.folder)
     cluster = start()
     twin = Twin(cluster.fleet, "expected")
     twin.book = cluster.fleet["book"]
     for _ in range(6):
         twin.expect(rows=20)
     twin.check()
+    twin.send(0, rows=20)
+    twin.send(5, rows=20)
+    # Format 1 has no contents to compare with.
+    with pytest.raises(binfleet.ConflictError) if version > 1 else contextlib.nullcontext():
+        twin.send(0, rows=21)
     twin.run(2).check()
+    cluster.restart_all()
+    twin.check()

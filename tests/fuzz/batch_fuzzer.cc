@@ -81,7 +81,7 @@ absl::StatusOr<Counts> RunTask(const v1::FillRequest& request, uint32_t index,
   const std::shared_ptr<const Layout>& layout = rig.layouts[index];
   BF_RETURN_IF_ERROR(ChoosePlacement(placement, *layout, roster).status());
   KeptHistogram histogram({name, layout, placement}, index, roster, affinity);
-  Intake intake(histogram, *rig.backend);
+  Intake intake(histogram, *rig.backend, /*with_digest=*/true);
   for (const v1::Batch& batch : request.batches()) {
     if (batch.histogram() == name) BF_RETURN_IF_ERROR(intake.Add(batch));
   }

@@ -109,7 +109,8 @@ absl::StatusOr<std::string> Start(Directory& directory) {
   std::string told;
   for (const BookPtr& book : coordinator->catalog.List()) {
     told += book->Summarize().SerializeAsString();
-    told += book->ListKeys(0, book->LedgerSize().value_or(0)).SerializeAsString();
+    BookLedger::Cursor cursor = {.end = book->LedgerSize().value_or(0), .entries = true};
+    told += book->ListLedger(cursor).SerializeAsString();
     for (uint32_t index = 0; index < book->size(); ++index) {
       told += book->TakeCut({index}).status().ToString();
     }

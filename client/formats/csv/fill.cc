@@ -1,9 +1,11 @@
 #include "client/formats/csv/fill.h"
 
+#include <random>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "client/formats/io/content_hash.h"
+#include "core/stable_hash.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -29,11 +31,22 @@ absl::StatusOr<std::string> HashContent(File& file) {
   return hash.Hex();
 }
 
-// Ledgers keep these for ever, so their form cannot change.
-std::string ContentKey(const std::string& content, const std::string& fingerprint) {
-  if (fingerprint.empty()) return "csv:" + content;
-  return absl::StrFormat("csv:%s:%016x", content,
-                         XXH3_64bits(fingerprint.data(), fingerprint.size()));
+// Ledgers keep names, locations and former names for ever, so their form cannot change.
+TaskOptions OptionsFor(const TaskKey& key, const std::string& content,
+                       const CsvFillOptions& options, const CsvPlan& plan,
+                       const CsvHeader& header) {
+  TaskOptions task = {.allow_changes = options.allow_changes, .partial = !plan.whole_book()};
+  const std::string dialect = {header.separator, options.dialect.decimal};
+  // Nothing is known of a pipe that is not copied, so its fingerprint must match no other.
+  const std::string input = content.empty() ? absl::StrCat(std::random_device()()) : content;
+  task.fingerprint =
+      StableHash(input + dialect + plan.DescribeColumns(header, /*with_histograms=*/false));
+  if (options.key) return task;
+  if (!options.path.empty()) task.location = StableHash("csv:" + options.path);
+  const std::string choices = plan.DescribeColumns(header, /*with_histograms=*/true);
+  if (!choices.empty())
+    task.former_name = absl::StrFormat("%s:%016x", key.name, StableHash(choices));
+  return task;
 }
 
 }  // namespace
@@ -42,18 +55,19 @@ absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, File file, const std
                                           const CsvFillOptions& options) {
   BF_ASSIGN_OR_RETURN(const CsvPlan plan, CsvPlan::Create(book, options.columns));
   std::string content;
-  if (!options.key) {
+  if (!options.key || file.Size()) {
     BF_ASSIGN_OR_RETURN(content, HashContent(file));
   }
   BF_ASSIGN_OR_RETURN(const std::string head, file.Read(kCsvHeadBytes));
   BF_ASSIGN_OR_RETURN(const CsvHeader header,
                       FindCsvHeader(name, head, plan.requests(), options.dialect));
-  CsvFillResult result = {
-      .key = {options.key.value_or(ContentKey(content, plan.Fingerprint(header)))}};
-  BF_ASSIGN_OR_RETURN(const bool counted, book.IsCounted(result.key));
-  if (counted) return result;
+  CsvFillResult result = {.key = {options.key.value_or("csv:" + content)}};
+  const TaskOptions task_options = OptionsFor(result.key, content, options, plan, header);
+  const absl::StatusOr<bool> counted = book.IsCounted(result.key, task_options, plan.histograms());
+  BF_RETURN_IF_ERROR(Annotate(counted.status(), name));
+  if (*counted) return result;
 
-  Task task = book.NewTask(result.key);
+  Task task = book.NewTask(result.key, task_options);
   CsvReader reader(name, header, plan.requests(), options.dialect.decimal);
   const auto add_rows = [&] {
     const absl::Status status = plan.AddRows(reader, task);
@@ -77,7 +91,7 @@ absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, File file, const std
   }));
   BF_RETURN_IF_ERROR(reader.Finish());
   BF_RETURN_IF_ERROR(add_rows());
-  if (!options.key && hash.Hex() != content) {
+  if (!content.empty() && hash.Hex() != content) {
     return absl::AbortedError(name + ": the file changed while it was read");
   }
   const absl::StatusOr<Outcome> outcome = task.Commit();

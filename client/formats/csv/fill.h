@@ -15,9 +15,12 @@ namespace binfleet {
 struct CsvFillOptions {
   CsvColumns columns;
   CsvDialect dialect;
-  // Names the task. Unset, the key is a hash of the content and of `columns`; the file is then read
-  // twice, and a pipe is first copied to the temporary folder.
+  // Names the task. Unset, the key is a hash of the content, for which a pipe is first copied to
+  // the temporary folder.
   std::optional<std::string> key;
+  // The file's absolute path, by which the ledger notices that it has grown. Empty for a pipe.
+  std::string path;
+  bool allow_changes = false;  // See TaskOptions.
   // Told how many bytes have been read, and of how many, if that is known.
   std::function<void(uint64_t done, std::optional<uint64_t> total)> progress;
 };

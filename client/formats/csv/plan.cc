@@ -68,10 +68,17 @@ size_t CsvPlan::Request(CsvRequest request) {
   return requests_.size() - 1;
 }
 
-std::string CsvPlan::Fingerprint(const CsvHeader& header) const {
+std::vector<std::string> CsvPlan::histograms() const {
+  std::vector<std::string> names;
+  names.reserve(targets_.size());
+  for (const Target& target : targets_) names.push_back(target.histogram);
+  return names;
+}
+
+std::string CsvPlan::DescribeColumns(const CsvHeader& header, bool with_histograms) const {
   std::set<std::string> parts;
   for (const Target& target : targets_) {
-    if (!whole_book_) parts.insert("hist=" + target.histogram);
+    if (with_histograms && !whole_book_) parts.insert("hist=" + target.histogram);
     if (target.weight) parts.insert(absl::StrCat("weight=", header.positions[*target.weight]));
     if (target.sample) parts.insert(absl::StrCat("sample=", header.positions[*target.sample]));
   }

@@ -24,10 +24,13 @@ class CsvPlan {
 
   const std::vector<CsvRequest>& requests() const { return requests_; }
 
-  // Text that is equal for two plans if they make the same fills of a file with this header. It is
-  // empty for every histogram with no weight or sample. Task keys depend on it, so it cannot
-  // change.
-  std::string Fingerprint(const CsvHeader& header) const;
+  bool whole_book() const { return whole_book_; }
+  std::vector<std::string> histograms() const;
+
+  // Text that is equal for two plans if they take weights and samples from the same columns of a
+  // file with this header, and optionally choose the same histograms. It is empty for the defaults.
+  // Ledgers keep its hash, so it cannot change.
+  std::string DescribeColumns(const CsvHeader& header, bool with_histograms) const;
 
   // Adds the reader's rows to every histogram.
   absl::Status AddRows(const CsvReader& reader, Task& task) const;

@@ -283,7 +283,9 @@ absl::StatusOr<std::vector<TaskKey>> ReadLedger(const std::string& text) {
   const Json rest = Json::parse(text, take, /*allow_exceptions=*/false);
   if (!rest.is_array() || !rest.empty()) return Invalid("it is not a list of tasks");
   BF_RETURN_IF_ERROR(status);
-  BF_RETURN_IF_ERROR(Ledger().CheckAllNew(keys));
+  std::vector<LedgerEntry> entries;
+  for (const TaskKey& key : keys) entries.push_back({key});
+  BF_RETURN_IF_ERROR(Ledger().CheckAllNew(entries));
   return keys;
 }
 

@@ -5,6 +5,7 @@ from binfleet._book import Book, Histogram
 from binfleet._errors import (
     AuthenticationError,
     CapacityError,
+    ConflictError,
     DataLossError,
     Error,
     ExistsError,
@@ -34,6 +35,7 @@ __all__ = [
     "Book",
     "BookSummary",
     "CapacityError",
+    "ConflictError",
     "DataLossError",
     "Error",
     "ExistsError",

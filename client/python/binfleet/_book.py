@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from binfleet import _cells, _core, _files, _ledger
+from binfleet import _cells, _core, _dask_context, _files, _ledger, _open_blocks
 from binfleet._connection import Connection, OpenBook, Ref
 from binfleet._fill import Fillable, Rows
-from binfleet._ledger import TaskKey
+from binfleet._fingerprint import Run, Stamp, file_version, stable_hash
+from binfleet._ledger import DerivedName, TaskKey, TaskOptions
 from binfleet._read import Readable, Selection
 from binfleet._spec import Spec
 from binfleet._task import Task
@@ -24,10 +25,11 @@ class Book(Mapping[str, "Histogram"]):
     It is a handle on one generation of the book. It pickles small, and threads may share it.
     """
 
-    __slots__ = ("_connection", "_ref")
+    __slots__ = ("_connection", "_ref", "_run")
 
-    def __init__(self, connection: Connection, ref: Ref, /) -> None:
+    def __init__(self, connection: Connection, ref: Ref, /, *stamp: int) -> None:
         self._connection, self._ref = connection, ref
+        self._run = Run(Stamp(*stamp) if stamp else None)
 
     def _open(self) -> OpenBook:
         return self._connection.open(self._ref)
@@ -50,16 +52,37 @@ class Book(Mapping[str, "Histogram"]):
         return len(self._open().names)
 
     def task(
-        self, name: str | None = None, start: int | None = None, stop: int | None = None
+        self,
+        name: str | None = None,
+        start: int | None = None,
+        stop: int | None = None,
+        *,
+        allow_changes: bool = False,
     ) -> Task:
         """Begins a task for entries [start, stop) of the input `name`, or for all of it.
 
-        A key counts once, however often its task is run. A task with no name counts every time.
+        A key counts once. A repeat with other contents raises ConflictError, unless `allow_changes`
+        is set, which keeps what counted first. A task with no name counts every time, except that
+        within a Dask task it takes that task's key.
         """
         if name is None and (start is not None or stop is not None):
             raise ValueError("a task with an entry range needs a name")
-        key = None if name is None else _ledger.make_key(name, start, stop)
-        return Task(self._open(), key)
+        if name is None:
+            name = _dask_context.next_task_name()
+        if name is None:
+            return Task(self._open(), None, TaskOptions())
+        key = _ledger.make_key(name, start, stop)
+        return Task(self._open(), key, self._options(name, bool(allow_changes)))
+
+    def _options(self, name: str, allow_changes: bool) -> TaskOptions:
+        code, run = self._run.stamp()
+        # The same code may fill more in a book that has gained histograms by a merge.
+        fingerprint = code ^ self._open().names_hash
+        if not isinstance(name, DerivedName):
+            return TaskOptions(allow_changes, fingerprint ^ file_version(name))
+        fingerprint = stable_hash(fingerprint, name.variant)
+        run = stable_hash(run, name.variant, name.location) % (2**32 - 1) + 1
+        return TaskOptions(allow_changes, fingerprint, run, name.location, name.former)
 
     def tasks(self) -> list[TaskKey]:
         """The ledger, in the order of commit."""
@@ -94,14 +117,22 @@ class Book(Mapping[str, "Histogram"]):
         return hash(self._ref[:2])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Book, (self._connection, self._ref)
+        return Book, (self._connection, self._ref, *self._run.stamp())
+
+    def __dask_tokenize__(self) -> object:
+        """Omits the run, so that a rerun's Dask tasks and their unkeyed fills keep their keys."""
+        return "binfleet.Book", self._ref
 
     def __repr__(self) -> str:
         return f"<binfleet.Book {self.name!r} at {self._connection.address}>"
 
 
 class Histogram(Fillable, Readable[Selection]):
-    """A handle on a histogram in the fleet. Each of its fills is a task of its own, with no key."""
+    """A handle on a histogram in the fleet.
+
+    Its fills join the `with book.task(...)` block that they are in. Elsewhere each is a task of its
+    own, with no key.
+    """
 
     __slots__ = ("_book", "_name")
 
@@ -127,8 +158,11 @@ class Histogram(Fillable, Readable[Selection]):
         return self.spec
 
     def _add(self, rows: Rows) -> None:
-        with self._book.task() as task:
+        if task := _open_blocks.task_to_join(self._book._ref):
             task._add(self._name, rows)
+        else:
+            with self._book.task() as task:
+                task._add(self._name, rows)
 
     def _terms(self) -> Terms:
         return (Term.whole(self),)
@@ -181,6 +215,9 @@ class Histogram(Fillable, Readable[Selection]):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Histogram, (self._book, self._name)
+
+    def __dask_tokenize__(self) -> object:
+        return self._book.__dask_tokenize__(), self._name
 
     def __repr__(self) -> str:
         return f"<binfleet.Histogram {self._name!r} of book {self._book.name!r}>"

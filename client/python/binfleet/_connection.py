@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from binfleet import _core
 from binfleet._errors import AuthenticationError, StateError
+from binfleet._fingerprint import stable_hash
 from binfleet._spec import Spec
 
 Ref: TypeAlias = tuple[str, int, int]  # A book's name, id and generation.
@@ -20,6 +21,7 @@ class OpenBook:
     def __init__(self, core: _core.Book) -> None:
         self.core = core
         self.names: Sequence[str] = core.names()
+        self.names_hash = stable_hash(*self.names)
         self._specs: dict[str, Spec] = {}
 
     def spec(self, histogram: str) -> Spec:

@@ -39,12 +39,16 @@ class ExistsError(Error, ValueError):
     """The name of a book is taken."""
 
 
+class ConflictError(Error, ValueError):
+    """A task's key has counted with other contents, or its file has been rewritten."""
+
+
 class OutOfRangeError(IndexError, ValueError):
     """An index is outside its axis, or integer weights outgrow their cells."""
 
 
 class UnkeyedFillWarning(UserWarning):
-    """A fill has no key, and would count twice if Dask ran its task again."""
+    """A fill has no key, and takes its Dask task's, which covers retries but not all reruns."""
 
 
 _BY_CODE: dict[str, type[Exception]] = {

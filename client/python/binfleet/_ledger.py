@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from binfleet import _core
+
 
 class TaskKey(NamedTuple):
     """Entries [start, stop) of the input `name`; all of it, if both are None."""
@@ -13,6 +15,24 @@ class TaskKey(NamedTuple):
     name: str
     start: int | None = None
     stop: int | None = None
+
+
+class TaskOptions(NamedTuple):
+    """As in fleet.proto."""
+
+    allow_changes: bool = False
+    fingerprint: int = 0
+    run: int = 0
+    location: int = 0
+    former_name: str = ""
+
+
+class DerivedName(str):
+    """A task's name that binfleet made from its input's identity, so that it cannot collide."""
+
+    location: int = 0  # See TaskOptions.
+    former: str = ""  # The name that ledgers of format 1 have.
+    variant: str = ""  # What else must be as before for the work to be skipped.
 
 
 def make_key(name: str, start: int | None = None, stop: int | None = None) -> TaskKey:
@@ -51,4 +71,7 @@ def uncovered(keys: Iterable[TaskKey], ledger: list[TaskKey]) -> list[TaskKey]:
         after = bisect.bisect_right(bounds[key.name], key.start)
         return after % 2 == 1 and key.stop <= bounds[key.name][after]
 
-    return [key for key in keys if not covered(key)]
+    def names(key: TaskKey) -> set[str]:
+        return {key.name, _core.redact_urls(key.name), getattr(key.name, "former", "")}
+
+    return [key for key in keys if not any(covered(key._replace(name=n)) for n in names(key))]

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import os
-import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
-from binfleet import _core, _fork, _gpu
+from binfleet import _core, _fork, _gpu, _open_blocks
 from binfleet._connection import OpenBook
-from binfleet._errors import StateError, UnkeyedFillWarning
+from binfleet._errors import ConflictError, ExistsError, StateError
 from binfleet._fill import Fillable, Rows
-from binfleet._ledger import TaskKey
+from binfleet._ledger import TaskKey, TaskOptions
 from binfleet._spec import Spec
+
+
+@contextmanager
+def _raising_conflicts() -> Iterator[None]:
+    """The fleet has one code for a name that is taken, be it a book's or a task's."""
+    try:
+        yield
+    except ExistsError as error:
+        raise ConflictError(*error.args) from None
 
 
 class Task:
@@ -24,16 +32,23 @@ class Task:
     Threads may share it, but processes may not.
     """
 
-    def __init__(self, book: OpenBook, key: TaskKey | None, /) -> None:
+    def __init__(
+        self, book: OpenBook, key: TaskKey | None, options: TaskOptions, /, *, may_skip: bool = True
+    ) -> None:
         self._book = book
+        self._ref = book.core.ref
         self._key = key
+        self._options = options
+        self._may_skip = may_skip
+        self._known_counted = False
+        self._in_block = False
         self._pid = os.getpid()
         self._lock = _fork.Lock()
         self._filled = False
         self._gpus: set[_core.Backend] = set()
         self._duplicate: bool | None = None
         self._bytes_sent = 0
-        self._core: _core.Task | None = book.core.new_task(key)
+        self._core: _core.Task | None = book.core.new_task(key, options)
 
     @property
     def key(self) -> TaskKey | None:
@@ -41,10 +56,11 @@ class Task:
 
     @property
     def counted(self) -> bool:
-        """Whether this task, or another attempt with its key, has counted. It asks the fleet."""
-        if self._duplicate is not None:
-            return True
-        return self._key is not None and self._book.core.is_counted(self._key)
+        """Whether the work may be skipped, because its key has counted with the same code."""
+        if not self._known_counted and self._key is not None and self._may_skip:
+            with _raising_conflicts():
+                self._known_counted = self._book.core.is_counted(self._key, self._options)
+        return self._known_counted
 
     @property
     def duplicate(self) -> bool:
@@ -72,10 +88,8 @@ class Task:
         return self._core
 
     def _add(self, histogram: str, rows: Rows) -> None:
-        if self._key is None:
-            _warn_within_dask()
         backend = _gpu.backend(rows.device) if rows.device else None
-        with self._lock:
+        with self._lock, _raising_conflicts():
             core = self._running()
             rows.send(lambda fill: core.add(histogram, fill, backend))
             self._filled = True
@@ -83,12 +97,17 @@ class Task:
                 self._gpus.add(backend)
 
     def commit(self) -> None:
-        """Ends the task. Once this returns, it counts in every read."""
-        with self._lock:
+        """Ends the task. Once this returns, it counts in every read.
+
+        Raises ConflictError if its key has counted with other contents.
+        """
+        with self._lock, _raising_conflicts():
             core, self._core = self._running(), None
             for gpu in self._gpus:
                 gpu.synchronize()  # It lets go of the arrays.
-            self._duplicate = core.commit()
+            # A task that skipped its work has no contents to compare.
+            self._duplicate = (not self._filled and self.counted) or core.commit()
+            self._known_counted = True
             self._bytes_sent = core.bytes_sent
 
     def abandon(self) -> None:
@@ -97,6 +116,8 @@ class Task:
 
     def __enter__(self) -> Self:
         self._running()
+        self._in_block = True
+        _open_blocks.enter(self)
         return self
 
     def __exit__(
@@ -105,6 +126,8 @@ class Task:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        self._in_block = False
+        _open_blocks.leave(self)
         if kind is not None:
             self.abandon()
         elif self._core is not None:
@@ -114,7 +137,8 @@ class Task:
         raise TypeError("a task cannot be pickled; send the book, and begin the task there")
 
     def __repr__(self) -> str:
-        return f"<binfleet.Task {self._key or 'with no key'} of book {self._book.core.ref[0]!r}>"
+        key = self._key and self._key._replace(name=_core.redact_urls(self._key.name))
+        return f"<binfleet.Task {key or 'with no key'} of book {self._ref[0]!r}>"
 
     def __del__(self) -> None:
         if self._filled and self._core is not None and self._pid == os.getpid():
@@ -138,28 +162,3 @@ class TaskHistogram(Fillable):
 
     def __repr__(self) -> str:
         return f"<binfleet.TaskHistogram {self._name!r} of {self._task!r}>"
-
-
-_warned = False
-
-
-def _warn_within_dask() -> None:
-    global _warned
-    if _warned or "dask" not in sys.modules:
-        return
-    # Every scheduler of Dask, distributed or not, runs its tasks from one of these modules.
-    runners = {"dask._task_spec", "dask.core", "dask.local", "distributed.worker"}
-    files = []
-    frame = sys._getframe()
-    while frame.f_globals.get("__name__") not in runners:
-        files.append(Path(frame.f_code.co_filename))
-        if frame.f_back is None:
-            return
-        frame = frame.f_back
-    _warned = True
-    warnings.warn(
-        "this fill has no key, so it counts twice if Dask runs its task again; "
-        "fill within `with book.task(name, start, stop) as task`",
-        UnkeyedFillWarning,
-        stacklevel=1 + sum(file.parent == files[0].parent for file in files),
-    )

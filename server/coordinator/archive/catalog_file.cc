@@ -1,6 +1,7 @@
 #include "server/coordinator/archive/catalog_file.h"
 
 #include <algorithm>
+#include <array>
 
 #include "absl/time/clock.h"
 #include "core/limits.h"
@@ -12,10 +13,8 @@ namespace {
 
 using Row = Database::Row;
 
-constexpr uint64_t kSchemaVersion = 1;
-
 // Blobs are messages of stored.proto. Rows of one book are in the order of commit.
-constexpr char kSchema[] = R"(
+constexpr char kVersion1[] = R"(
   CREATE TABLE cursor(position INTEGER, segment INTEGER, offset INTEGER);
   INSERT INTO cursor VALUES (0, 0, 0);
   CREATE TABLE starts(position INTEGER PRIMARY KEY, incarnation INTEGER);
@@ -37,6 +36,19 @@ constexpr char kSchema[] = R"(
                         PRIMARY KEY (book, worker)) WITHOUT ROWID;
   PRAGMA user_version = 1;
 )";
+
+// `entry` is a LedgerEntry less its key. `fingerprints` overrides those of the entries.
+constexpr char kVersion2[] = R"(
+  ALTER TABLE ledger ADD COLUMN entry BLOB;
+  CREATE TABLE filled_histograms(book INTEGER, histogram BLOB);
+  CREATE INDEX filled_histograms_by_book ON filled_histograms(book);
+  CREATE TABLE fingerprints(book INTEGER, position INTEGER, fingerprint INTEGER,
+                            PRIMARY KEY (book, position)) WITHOUT ROWID;
+  PRAGMA user_version = 2;
+)";
+
+// Each takes the schema from the version before to its own.
+constexpr std::array kMigrations = {kVersion1, kVersion2};
 
 Database::Blob BlobOf(const google::protobuf::MessageLite& message) {
   return {message.SerializeAsString()};
@@ -66,19 +78,42 @@ absl::Status FoldHistogram(Database& database, BookNumber book,
   return absl::OkStatus();
 }
 
+absl::Status InsertEntry(Database& database, BookNumber book, const v1::TaskKey& key,
+                         v1::LedgerEntry entry) {
+  const auto bound = [&key](uint64_t number) {
+    return key.has_range() ? Database::Value(number) : Database::Value(nullptr);
+  };
+  entry.clear_key();
+  return database.Run(
+      "INSERT INTO ledger VALUES (?, ?, ?, ?, ?)",
+      {book, key.name(), bound(key.range().start()), bound(key.range().stop()), BlobOf(entry)});
+}
+
+absl::Status FoldLedger(Database& database, const disk::Commit& commit) {
+  const BookNumber book = commit.book();
+  for (const v1::TaskKey& key : commit.keys()) {
+    BF_RETURN_IF_ERROR(InsertEntry(database, book, key, {}));
+  }
+  for (const v1::FilledHistogram& filled : commit.ledger().new_histograms()) {
+    BF_RETURN_IF_ERROR(
+        database.Run("INSERT INTO filled_histograms VALUES (?, ?)", {book, BlobOf(filled)}));
+  }
+  for (const v1::LedgerEntry& entry : commit.ledger().entries()) {
+    BF_RETURN_IF_ERROR(InsertEntry(database, book, entry.key(), entry));
+  }
+  for (const uint64_t position : commit.confirmed()) {
+    BF_RETURN_IF_ERROR(database.Run("REPLACE INTO fingerprints VALUES (?, ?, ?)",
+                                    {book, position, commit.fingerprint()}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FoldCommit(Database& database, uint64_t position, const disk::Commit& commit) {
   const BookNumber book = commit.book();
   BF_RETURN_IF_ERROR(database.Run(
       "UPDATE books SET tasks = tasks + ?, restoring = restoring AND NOT ? WHERE number = ?",
       {commit.tasks(), uint64_t{commit.restored()}, book}));
-  for (const v1::TaskKey& key : commit.keys()) {
-    const auto bound = [&key](uint64_t entry) {
-      return key.has_range() ? Database::Value(entry) : Database::Value(nullptr);
-    };
-    BF_RETURN_IF_ERROR(
-        database.Run("INSERT INTO ledger VALUES (?, ?, ?, ?)",
-                     {book, key.name(), bound(key.range().start()), bound(key.range().stop())}));
-  }
+  BF_RETURN_IF_ERROR(FoldLedger(database, commit));
   if (!commit.nonce().empty()) {
     const auto time = static_cast<uint64_t>(commit.time());
     BF_RETURN_IF_ERROR(database.Run("REPLACE INTO nonces VALUES (?, ?, ?)",
@@ -103,6 +138,7 @@ absl::Status FoldCommit(Database& database, uint64_t position, const disk::Commi
 absl::Status ForgetContents(Database& database, BookNumber book) {
   for (const char* sql :
        {"DELETE FROM ledger WHERE book = ?", "DELETE FROM nonces WHERE book = ?",
+        "DELETE FROM filled_histograms WHERE book = ?", "DELETE FROM fingerprints WHERE book = ?",
         "DELETE FROM totals WHERE book = ?", "DELETE FROM blocks WHERE book = ?",
         "DELETE FROM tiles WHERE book = ?", "DELETE FROM progress WHERE book = ?"}) {
     BF_RETURN_IF_ERROR(database.Run(sql, {book}));
@@ -168,7 +204,7 @@ absl::StatusOr<CatalogFile> CatalogFile::Open(Directory& directory) {
     version = row.Number(0);
     return absl::OkStatus();
   }));
-  if (version > kSchemaVersion) {
+  if (version > kMigrations.size()) {
     return absl::FailedPreconditionError(absl::StrCat(database->path(), " has version ", version,
                                                       ", which needs a newer release of binfleet"));
   }
@@ -179,7 +215,9 @@ absl::StatusOr<CatalogFile> CatalogFile::Open(Directory& directory) {
       return absl::DataLossError(absl::StrCat(
           database->path(), " is missing or empty; put the data directory back from a backup"));
     }
-    BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kSchema); }));
+  }
+  for (; version < kMigrations.size(); ++version) {
+    BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kMigrations[version]); }));
   }
   return CatalogFile(std::move(database));
 }
@@ -259,8 +297,14 @@ absl::Status CatalogFile::ReadCommits(BookNumber book, CommitSink sink) {
     return absl::OkStatus();
   }));
   BF_RETURN_IF_ERROR(
+      each("SELECT * FROM filled_histograms WHERE book = ? ORDER BY rowid", [&](const Row& row) {
+        return database_->Parse(row, 1, *commit.mutable_ledger()->add_new_histograms());
+      }));
+  BF_RETURN_IF_ERROR(
       each("SELECT * FROM ledger WHERE book = ? ORDER BY rowid", [&](const Row& row) {
-        v1::TaskKey& key = *commit.add_keys();
+        v1::LedgerEntry& entry = *commit.mutable_ledger()->add_entries();
+        BF_RETURN_IF_ERROR(database_->Parse(row, 4, entry));
+        v1::TaskKey& key = *entry.mutable_key();
         key.set_name(row.Bytes(1));
         if (!row.IsNull(2)) {
           key.mutable_range()->set_start(row.Number(2));
@@ -268,6 +312,11 @@ absl::Status CatalogFile::ReadCommits(BookNumber book, CommitSink sink) {
         }
         return absl::OkStatus();
       }));
+  BF_RETURN_IF_ERROR(each("SELECT * FROM fingerprints WHERE book = ?", [&](const Row& row) {
+    commit.add_confirmed(row.Number(1));
+    commit.set_fingerprint(row.Number(2));
+    return absl::OkStatus();
+  }));
   BF_RETURN_IF_ERROR(each("SELECT * FROM nonces WHERE book = ? ORDER BY time", [&](const Row& row) {
     commit.set_time(static_cast<int64_t>(row.Number(1)));
     commit.set_nonce(row.Bytes(2));

@@ -12,7 +12,8 @@ import numpy as np
 from dask.tokenize import tokenize
 
 from binfleet import Histogram, Task
-from binfleet._task_names import task_name
+from binfleet._file_identity import task_name
+from binfleet._ledger import DerivedName
 from binfleet.dask._plan import Chunk, Source, Summary, run
 
 # An argument of fill: its position or its name.
@@ -75,7 +76,7 @@ def _arguments(
         if absent := [name for name in names if name not in frame.columns]:
             raise KeyError(f"the dataframe has no column for the axes {absent}")
         kwargs = {name: frame[name] for name in names} | kwargs
-    # The order of keywords must not change the fingerprint.
+    # The order of keywords must not change the token.
     return dict([*enumerate(args), *sorted(kwargs.items())])
 
 
@@ -112,17 +113,17 @@ def fill(
     progress: bool = True,
     **kwargs: Any,
 ) -> Summary:
-    """Fills `histogram` from the chunks that have not counted yet, and computes no others.
+    """Fills `histogram` from the chunks that have not counted yet.
 
     `key` names the data in the book's ledger. The other arguments are those of `histogram.fill`,
     as dask arrays, columns of a dask dataframe, scalars or `binfleet.each`. A dataframe given
-    alone by position supplies the axes that no keyword names. A key that has counted with other
-    arguments is refused, unless `allow_changes` is set and the chunks' sizes are known and the
-    same. `retries` applies on a distributed cluster.
+    alone by position supplies the axes that no keyword names. One counted chunk, or after an
+    edit all of them, is first computed again, and other contents raise ConflictError. With
+    `allow_changes` and chunks of known sizes, none is. `retries` applies on a distributed cluster.
     """
     if not isinstance(histogram, Histogram):
         raise TypeError(f"fill takes a histogram of a book, not {type(histogram).__name__}")
-    stem = task_name(key, histogram.name)
+    name = DerivedName(task_name(key, histogram.name))
     given = _arguments(histogram, args, kwargs)
     lazy = {slot: value for slot, value in given.items() if dask.is_dask_collection(value)}
     scalars = {slot: value for slot, value in given.items() if slot not in lazy}
@@ -140,10 +141,11 @@ def fill(
         if stop > start
     ]
     seen: dict[str, str] = {}
-    fingerprint = tokenize(
+    name.former = str(name)
+    name.variant = tokenize(
         [(slot, _token(value, seen)) for slot, value in given.items()], len(rows)
     )
-    source = Source(stem, fingerprint, chunks, by_rows)
+    source = Source(name, repr(str(name)), chunks, by_rows)
     label = key if progress else None
     graph = zipped.__dask_graph__()
     return run(

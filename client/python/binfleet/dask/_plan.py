@@ -1,21 +1,25 @@
 """Compares the chunks of a call with the ledger, and runs those that have not counted."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from dask.task_spec import Task, TaskRef
+import dask.task_spec
+from dask.tokenize import tokenize
 from dask.typing import Key
 
-from binfleet import Book
+from binfleet import Book, ConflictError, Task, TaskKey
+from binfleet._fill import Rows
+from binfleet._ledger import DerivedName, TaskOptions
 from binfleet.dask._scheduler import Graph, compute
 
 
 @dataclass(frozen=True)
 class Summary:
-    """How many chunks a call has counted, and how many it found in the ledger and skipped."""
+    """How many chunks a call has counted, and how many had counted already."""
 
     counted: int
     skipped: int
@@ -32,58 +36,133 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Source:
-    """A collection or a file. Its tasks are named by the stem, a space and the fingerprint."""
+    """A collection or a file, whose chunks are tasks of one name."""
 
-    stem: str
-    # Of the data and the code. The ledger holds at most one for a stem.
-    fingerprint: str
+    # Its variant is Dask's token of the arguments. Its former name is a stem, which ledgers of
+    # format 1 follow with a space and 12 digits of that token.
+    name: DerivedName
+    description: str
     chunks: Sequence[Chunk]
-    # If not, the ranges number the chunks, and only the fingerprint tells where they were cut.
+    # If not, the ranges number the chunks, and only the contents tell where they were cut.
     by_rows: bool = True
 
-    @property
-    def name(self) -> str:
-        return f"{self.stem} {self.fingerprint[:12]}"
+
+class _Job(NamedTuple):
+    key: TaskKey
+    options: TaskOptions
+    chunk: Chunk
 
 
 class _Ledger:
     def __init__(self, book: Book) -> None:
-        self._fingerprints: dict[str, set[str]] = {}
-        self._ranges: dict[str, set[tuple[int | None, int | None]]] = {}
-        for name, start, stop in book.tasks():
-            stem, _, fingerprint = name.rpartition(" ")
-            self._fingerprints.setdefault(stem, set()).add(fingerprint)
-            self._ranges.setdefault(stem, set()).add((start, stop))
+        # For each name and range, the entries' fingerprints. Those of format 1 have None.
+        self._fingerprints: dict[str, dict[TaskKey, set[int | None]]] = defaultdict(dict)
+        self._by_location: dict[int, str] = {}
+        self._by_stem: dict[str, str] = {}
+        for key, fingerprint, location in book._open().core.entries():
+            self._fingerprints[key[0]].setdefault(TaskKey(*key), set()).add(fingerprint)
+            if location:
+                self._by_location.setdefault(location, key[0])
+            if fingerprint is None:
+                self._by_stem[key[0].rpartition(" ")[0]] = key[0]
 
-    def adopt(self, source: Source) -> Source:
-        """`source` under the fingerprint that its chunks have counted with, if any have."""
-        known = self._fingerprints.get(source.stem, {source.fingerprint})
-        return replace(source, fingerprint=min(known))
+    def name_of(self, source: Source, allow_changes: bool) -> str:
+        """The name that the source's chunks have counted under, if any have."""
+        name = source.name
+        if name in self._fingerprints:
+            return str(name)
+        if former := self._by_stem.get(name.former):
+            if allow_changes or former == f"{name.former} {name.variant[:12]}":
+                return former
+            raise _conflict(source, "has counted with other data or code")
+        if earlier := self._by_location.get(name.location):
+            if allow_changes:
+                return earlier
+            raise _conflict(source, "has been rewritten or has grown since it counted")
+        return str(name)
 
-    def has_other_work(self, source: Source) -> bool:
-        known = self._fingerprints.get(source.stem, ())
-        return any(f"{source.stem} {fingerprint}" != source.name for fingerprint in known)
-
-    def missing(self, source: Source) -> list[Chunk]:
-        counted = self._ranges.get(source.stem, set())
-        if counted - {(chunk.start, chunk.stop) for chunk in source.chunks}:
-            raise ValueError(
-                f"{source.stem!r} has counted in other chunks than these; split the input as"
-                " before, reset the book or, if this is other data, give it another key"
-            )
-        if self.has_other_work(source):
-            advice = ", or pass allow_changes=True to add only the missing chunks"
-            raise ValueError(
-                f"{source.stem!r} has counted with other data or code; give other work another"
-                f" key, or reset the book to start again{advice if source.by_rows else ''}"
-            )
-        return [chunk for chunk in source.chunks if (chunk.start, chunk.stop) not in counted]
+    def counted(self, name: str) -> dict[TaskKey, set[int | None]]:
+        return self._fingerprints.get(name, {})
 
 
-def _run_chunk(book: Book, name: str, chunk: Chunk, *inputs: Any) -> None:
-    with book.task(name, chunk.start, chunk.stop) as task:
+def _conflict(source: Source, cause: str) -> ConflictError:
+    advice = ", or pass allow_changes=True to add only the missing chunks" if source.by_rows else ""
+    return ConflictError(
+        f"{source.description} {cause}; give other work another key, or reset the book to start"
+        f" again{advice}"
+    )
+
+
+class _RecordingTask(Task):
+    """Notes its fills, and sends none."""
+
+    def __init__(self, book: Book, job: _Job) -> None:
+        super().__init__(book._open(), job.key, job.options, may_skip=False)
+        self.fills: list[str] = []
+
+    def _add(self, histogram: str, rows: Rows) -> None:
+        self.fills.append(tokenize(histogram, rows._columns))
+
+
+def _is_repeatable(book: Book, job: _Job, inputs: Sequence[Any]) -> bool:
+    tasks = _RecordingTask(book, job), _RecordingTask(book, job)
+    for task in tasks:
+        with task:
+            job.chunk.fill(task, *inputs)
+            task.abandon()
+    return tasks[0].fills == tasks[1].fills
+
+
+def _fill(book: Book, job: _Job, *inputs: Any) -> None:
+    with Task(book._open(), job.key, job.options) as task:
         if not task.counted:  # Dask runs a finished task again when its worker is lost.
-            chunk.fill(task, *inputs)
+            job.chunk.fill(task, *inputs)
+
+
+def _verify(book: Book, job: _Job, *inputs: Any) -> None:
+    """Does a counted chunk again, so that the fleet compares it."""
+
+    def repeat(options: TaskOptions) -> None:
+        with Task(book._open(), job.key, options, may_skip=False) as task:
+            job.chunk.fill(task, *inputs)
+
+    try:
+        repeat(job.options._replace(run=0))
+    except ConflictError:
+        if _is_repeatable(book, job, inputs):
+            raise
+        # Unseeded random numbers: the chunk passes as a retry, if it was this run that counted it.
+        repeat(job.options)
+
+
+def _plan(
+    book: Book, sources: Sequence[Source], allow_changes: bool
+) -> tuple[list[_Job], list[_Job]]:
+    """The chunks to verify, and those to fill."""
+    ledger = _Ledger(book)
+    changed, unchanged, missing = [], [], []
+    distinct: dict[str, Source] = {}
+    for source in sources:
+        distinct.setdefault(source.name, source)  # Replicas share a name.
+    for source in distinct.values():
+        trusted = allow_changes and source.by_rows
+        name = ledger.name_of(source, trusted)
+        options = book._options(source.name, trusted)._replace(former_name="")
+        jobs = [_Job(TaskKey(name, c.start, c.stop), options, c) for c in source.chunks]
+        counted = ledger.counted(name)
+        if counted.keys() - {job.key for job in jobs}:
+            raise _conflict(
+                replace(source, by_rows=False),
+                "has counted in other chunks than these, so split the input as before",
+            )
+        for job in jobs:
+            if job.key not in counted:
+                missing.append(job)
+            elif not trusted and None not in counted[job.key]:
+                (unchanged if counted[job.key] == {options.fingerprint} else changed).append(job)
+    # No fingerprint sees a file of corrections, so one chunk is done again in any case.
+    largest = max(unchanged, key=lambda j: j.chunk.stop - j.chunk.start, default=None)
+    return changed + ([largest] if largest else []), missing
 
 
 def run(
@@ -96,23 +175,19 @@ def run(
     label: str | None,
 ) -> Summary:
     """Fills the missing chunks, whose inputs `graph` makes. A refusal comes before any fill."""
-    ledger = _Ledger(book)
-    if allow_changes:
-        sources = [ledger.adopt(source) if source.by_rows else source for source in sources]
-    missing = [(source, chunk) for source in sources for chunk in ledger.missing(source)]
+
+    def run_jobs(action: Callable[..., None], jobs: list[_Job], done: int) -> None:
+        prefix = f"binfleet-fill-{uuid4().hex}"  # Dask must not answer from an earlier call.
+        tasks: dict[Key, Any] = {}
+        for index, job in enumerate(jobs):
+            inputs = map(dask.task_spec.TaskRef, job.chunk.inputs)
+            call = partial(action, book, job)
+            tasks[prefix, index] = dask.task_spec.Task((prefix, index), call, *inputs)
+        shown = label if action is _fill or len(jobs) > 1 else None
+        compute({**graph, **tasks}, list(tasks), retries=retries, label=shown, done=done)
+
+    to_verify, missing = _plan(book, sources, allow_changes)
     skipped = sum(len(source.chunks) for source in sources) - len(missing)
-
-    prefix = f"binfleet-fill-{uuid4().hex}"  # Dask must not answer from an earlier call.
-    tasks: dict[Key, Task] = {}
-    for index, (source, chunk) in enumerate(missing):
-        call = partial(_run_chunk, book, source.name, chunk)
-        tasks[prefix, index] = Task((prefix, index), call, *map(TaskRef, chunk.inputs))
-    compute({**graph, **tasks}, list(tasks), retries=retries, label=label, done=skipped)
-
-    ledger = _Ledger(book)
-    for source in filter(ledger.has_other_work, sources):
-        raise ValueError(
-            f"another call used {source.stem!r} for other data or code at the same time, and both"
-            " have counted; reset the book unless that was meant"
-        )
+    run_jobs(_verify, to_verify, 0)
+    run_jobs(_fill, missing, skipped)
     return Summary(counted=len(missing), skipped=skipped)

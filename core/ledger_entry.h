@@ -1,0 +1,45 @@
+// What a ledger records of a task.
+#ifndef BINFLEET_CORE_LEDGER_ENTRY_H_
+#define BINFLEET_CORE_LEDGER_ENTRY_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/label.h"
+#include "core/task_key.h"
+
+namespace binfleet {
+
+// A histogram that a task filled.
+struct FilledHistogram {
+  std::string name;
+  // For each growing axis, the task's labels in sorted order; none if there were too many to list.
+  std::vector<std::vector<Label>> labels;
+
+  auto operator<=>(const FilledHistogram&) const = default;
+};
+
+struct TaskContents {
+  // Sorted by name. Most tasks of a book fill the same few sets, so entries share them.
+  std::vector<std::shared_ptr<const FilledHistogram>> histograms;
+  std::string summary;       // Opaque outside core/task_summary.cc.
+  uint64_t fingerprint = 0;  // Of the code; 0 if the client gave none.
+  uint32_t run = 0;          // See TaskOptions::run. Files do not keep it.
+};
+
+// A key has several entries if later tasks added other histograms under it.
+struct LedgerEntry {
+  TaskKey key;
+  // None for sources, and for tasks from format 1, whose repeats cannot be compared.
+  std::optional<TaskContents> contents;
+  uint64_t location = 0;  // See TaskOptions::location.
+  // The key names a file or a book whose cells were added, and not a task. Lists of tasks omit it.
+  bool source = false;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CORE_LEDGER_ENTRY_H_

@@ -1,0 +1,25 @@
+// Ledger entries and tasks' options, to and from their messages.
+#ifndef BINFLEET_PROTO_LEDGER_CODEC_H_
+#define BINFLEET_PROTO_LEDGER_CODEC_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "binfleet/v1/fleet.pb.h"
+#include "core/filled_histogram_table.h"
+#include "core/ledger_entry.h"
+
+namespace binfleet {
+
+v1::TaskOptions ToProto(const TaskOptions& options);
+TaskOptions FromProto(const v1::TaskOptions& message);
+
+// `declared` holds the histograms of the earlier parts of the same call or log, and gains this
+// part's. Returns about how many bytes were appended.
+size_t AppendEntry(const LedgerEntry& entry, FilledHistogramTable& declared, v1::LedgerPart& part);
+absl::StatusOr<std::vector<LedgerEntry>> FromProto(const v1::LedgerPart& part,
+                                                   FilledHistogramTable& declared);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_PROTO_LEDGER_CODEC_H_
