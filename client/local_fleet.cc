@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <iostream>
+#include <span>
 #include <utility>
 
 #include "core/status.h"
@@ -30,22 +32,33 @@ int CountWorkers(const LocalFleetOptions& options) {
   return count;
 }
 
-absl::StatusOr<std::vector<Device>> AssignDevices(const LocalFleetOptions& options) {
-  if (options.workers < 1 || options.workers > kMaxWorkers) {
-    return Invalid("a local fleet has 1 to ", kMaxWorkers, " workers, not ", options.workers);
-  }
-  BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
-  std::vector<Device> devices(CountWorkers(options), device);
-  if (!device.cuda) return devices;
-  const int gpus = CountGpus();
-  if (device.ordinal >= gpus) {
+void ReportPassedOver(const absl::Status& reason) {
+  std::cerr << "binfleet: the device 'auto' passes over a GPU: " << reason.message() << '\n';
+}
+
+// The GPUs that workers take in turn. None means the CPU.
+absl::StatusOr<std::vector<Device>> ListGpus(const std::string& name) {
+  BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(name));
+  std::vector<Device> gpus;
+  if (name == "cpu") return gpus;
+  const absl::StatusOr<int> count = FindGpus();
+  if (name == "auto") {
+    if (!count.ok() && !absl::IsNotFound(count.status())) ReportPassedOver(count.status());
+  } else if (device.ordinal >= count.value_or(0)) {
     return absl::FailedPreconditionError(
-        absl::StrCat("there is no device ", device.name(), ": binfleet sees ", gpus, " GPUs here"));
+        absl::StrCat("there is no device ", device.name(), ": binfleet sees ", count.value_or(0),
+                     " GPUs here", count.ok() ? "" : "; ", count.status().message()));
   }
-  if (options.device != device.name()) {
-    for (int i = 0; i < std::ssize(devices); ++i) devices[i].ordinal = i % gpus;
+  if (name.starts_with("cuda:")) return std::vector{device};
+  for (int i = 0; i < count.value_or(0); ++i) gpus.push_back({.cuda = true, .ordinal = i});
+  return gpus;
+}
+
+// Assigns devices to the workers from number `first` on.
+void AssignDevices(std::span<const Device> gpus, size_t first, std::span<Device> devices) {
+  for (size_t i = first; i < devices.size(); ++i) {
+    devices[i] = gpus.empty() ? Device() : gpus[i % gpus.size()];
   }
-  return devices;
 }
 
 std::vector<std::string> Command(const LocalFleetOptions& options, const char* role,
@@ -93,7 +106,10 @@ absl::StatusOr<std::unique_ptr<Process>> StartWorker(const LocalFleetOptions& op
 
 absl::StatusOr<std::unique_ptr<LocalFleet>> LocalFleet::Start(const LocalFleetOptions& options) {
   BF_RETURN_IF_ERROR(HostPort::Parse(options.listen).status());
-  BF_ASSIGN_OR_RETURN(const std::vector<Device> devices, AssignDevices(options));
+  if (options.workers < 1 || options.workers > kMaxWorkers) {
+    return Invalid("a local fleet has 1 to ", kMaxWorkers, " workers, not ", options.workers);
+  }
+  BF_ASSIGN_OR_RETURN(std::vector<Device> gpus, ListGpus(options.device));
   std::unique_ptr<LocalFleet> fleet(new LocalFleet);
   std::vector<std::string> command = Command(options, "coordinator", kCoordinatorFolder);
   command.insert(command.end(), {"--listen", options.listen});
@@ -103,20 +119,38 @@ absl::StatusOr<std::unique_ptr<LocalFleet>> LocalFleet::Start(const LocalFleetOp
   if (!address.ok()) return Annotate(address.status(), "the coordinator on ", options.listen);
   fleet->address_ = *std::move(address);
 
-  // One after another, so that their ids follow their order and each sees what memory is left.
-  for (auto device = devices.begin(); device != devices.end(); ++device) {
-    const auto count = [&](auto end) {
-      return static_cast<int>(
-          std::ranges::count(devices.begin(), end, device->ordinal, &Device::ordinal));
-    };
-    BF_ASSIGN_OR_RETURN(
-        std::unique_ptr<Process> worker,
-        StartWorker(options, fleet->address_, *device, static_cast<int>(fleet->workers_.size()) + 1,
-                    count(device), count(devices.end())));
-    BF_RETURN_IF_ERROR(Annotate(worker->AwaitReady().status(), "a worker on ", device->name()));
-    fleet->workers_.push_back(std::move(worker));
-  }
+  BF_RETURN_IF_ERROR(fleet->StartWorkers(options, std::move(gpus)));
   return fleet;
+}
+
+// One after another, so that their ids follow their order and each sees what memory is left.
+absl::Status LocalFleet::StartWorkers(const LocalFleetOptions& options, std::vector<Device> gpus) {
+  std::vector<Device> devices(CountWorkers(options));
+  AssignDevices(gpus, 0, devices);
+  while (workers_.size() < devices.size()) {
+    const int index = static_cast<int>(workers_.size());
+    const Device device = devices[index];
+    const auto count = [&](auto end) {
+      return static_cast<int>(std::count(devices.begin(), end, device));
+    };
+    BF_ASSIGN_OR_RETURN(std::unique_ptr<Process> worker,
+                        StartWorker(options, address_, device, index + 1,
+                                    count(devices.begin() + index), count(devices.end())));
+    const absl::Status ready = worker->AwaitReady().status();
+    if (ready.ok()) {
+      workers_.push_back(std::move(worker));
+    } else if (!device.cuda || !absl::IsUnavailable(ready)) {
+      return Annotate(ready, "a worker on ", device.name());
+    } else if (options.device != "auto") {
+      return absl::FailedPreconditionError(
+          absl::StrCat(ready.message(), "; the device 'cpu' needs no GPU"));
+    } else {
+      ReportPassedOver(ready);
+      std::erase(gpus, device);
+      AssignDevices(gpus, index, devices);
+    }
+  }
+  return absl::OkStatus();
 }
 
 LocalFleet::~LocalFleet() {

@@ -8,12 +8,14 @@
 
 #include "absl/status/statusor.h"
 #include "client/process.h"
+#include "kernels/device.h"
 
 namespace binfleet {
 
 struct LocalFleetOptions {
   int workers = 2;
-  // "auto", "cpu", "cuda" (the host's GPUs in turn) or "cuda:N".
+  // "auto", "cpu", "cuda" (the host's GPUs in turn) or "cuda:N". "auto" is "cuda", but passes
+  // over a GPU that cannot be used, says why on stderr, and takes the CPU if none is left.
   std::string device = "auto";
   std::string listen = "127.0.0.1:0";
   // Empty keeps nothing. Each process gets a folder in it, and every worker that has one is
@@ -52,6 +54,8 @@ class LocalFleet {
 
  private:
   LocalFleet() = default;
+
+  absl::Status StartWorkers(const LocalFleetOptions& options, std::vector<Device> gpus);
 
   std::string address_;
   std::unique_ptr<Process> coordinator_;

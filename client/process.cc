@@ -89,6 +89,8 @@ absl::StatusOr<std::string> Process::AwaitReady() {
       line += next;
     } else if (const std::string whole = std::exchange(line, {}); whole.starts_with("ready ")) {
       return std::string(absl::StripPrefix(whole, "ready "));
+    } else if (whole.starts_with("unusable ")) {
+      return absl::UnavailableError(absl::StripPrefix(whole, "unusable "));
     }
   }
   return absl::DeadlineExceededError("it did not get ready in time");

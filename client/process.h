@@ -23,7 +23,8 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process();
 
-  // Waits for the line "ready HOST:PORT", and returns the address.
+  // Waits for the line "ready HOST:PORT", and returns the address. It fails with UNAVAILABLE if a
+  // worker says that it cannot use its device.
   absl::StatusOr<std::string> AwaitReady();
 
   pid_t pid() const { return pid_; }

@@ -15,9 +15,21 @@
 #include "core/likelihood.h"
 #include "core/projection.h"
 #include "core/resolve.h"
+#include "core/status.h"
 #include "core/waiting.h"
 
 namespace binfleet {
+
+struct BackendOptions {
+  // For tiles. 0 means `memory_share` of the memory that is free on a GPU, or of a host's memory.
+  uint64_t memory_bytes = 0;
+  double memory_share = 0.8;
+  // Takes the budget and the working memory from a GPU at once. After LoadKernelsEagerly, a lack of
+  // free memory then fails nothing but reads, and fills of arrays that are on the GPU.
+  bool claim_memory = false;
+  // For the CPU backend, the caller's included. 0 means one for each core that it may run on.
+  int threads = 0;
+};
 
 // Cells in device memory, apart from any histogram. They are complete when the scratch is returned.
 class Scratch {
@@ -46,7 +58,7 @@ inline absl::Status CheckOperands(const Scratch& a, const Scratch& b) {
 //
 // Fill, Scatter and Add may return before the device has finished, but have then done with their
 // host memory. Every cell that they touch must be in a reserved tile. One that is not writes
-// nothing, and makes that call or the store's next Gather or Project fail with INTERNAL.
+// nothing, and makes that call or the store's next read fail with INTERNAL.
 class CellStore {
  public:
   virtual ~CellStore() = default;
@@ -64,6 +76,12 @@ class CellStore {
 
   // Copies tiles, one after another, as Plain cells. Those that were never reserved are zeros.
   virtual absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) = 0;
+
+  // As Gather, but to the host, and with none of the memory that reads compete for.
+  virtual absl::Status CopyTiles(std::span<const uint64_t> tiles, std::span<Word> out) {
+    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, Gather(tiles));
+    return cells->Read(0, out);
+  }
 
   // The cells `window` of the projection's result, as Reduced cells. If the caller knows which
   // reserved tiles can reach the window, it gives them, ascending, and no others are looked at.

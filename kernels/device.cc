@@ -1,5 +1,10 @@
 #include "kernels/device.h"
 
+#include <unistd.h>
+
+#include <cstdlib>
+#include <utility>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "core/status.h"
@@ -9,6 +14,10 @@
 #endif
 
 namespace binfleet {
+
+#ifndef BINFLEET_WITH_CUDA
+constexpr char kNoCuda[] = "this build has no CUDA; build where nvcc is on the PATH";
+#endif
 
 absl::StatusOr<Device> Device::Parse(const std::string& name) {
   if (name == "cpu") return Device{};
@@ -24,11 +33,12 @@ absl::StatusOr<Device> Device::Parse(const std::string& name) {
 
 std::string Device::name() const { return cuda ? absl::StrCat("cuda:", ordinal) : "cpu"; }
 
-int CountGpus() {
+absl::StatusOr<int> FindGpus() {
 #ifdef BINFLEET_WITH_CUDA
   return cuda::CountDevices();
 #else
-  return 0;
+  const bool has_driver = access("/dev/nvidiactl", F_OK) == 0;
+  return has_driver ? absl::FailedPreconditionError(kNoCuda) : absl::NotFoundError(kNoCuda);
 #endif
 }
 
@@ -37,8 +47,29 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(Device device, const Backen
 #ifdef BINFLEET_WITH_CUDA
   return cuda::OpenBackend(device.ordinal, options);
 #else
-  return absl::FailedPreconditionError("this build has no CUDA; build where nvcc is on the PATH");
+  return absl::FailedPreconditionError(kNoCuda);
 #endif
+}
+
+OpenDevice OpenBestDevice(const BackendOptions& options) {
+  std::vector<absl::Status> passed_over;
+  const absl::StatusOr<int> gpus = FindGpus();
+  if (!gpus.ok() && !absl::IsNotFound(gpus.status())) passed_over.push_back(gpus.status());
+#ifdef BINFLEET_WITH_CUDA
+  for (Device gpu = {.cuda = true}; gpu.ordinal < gpus.value_or(0); ++gpu.ordinal) {
+    auto backend = OpenBackend(gpu, options);
+    if (backend.ok()) return {gpu, *std::move(backend), std::move(passed_over)};
+    passed_over.push_back(backend.status());
+    cuda::ReleaseDevice(gpu.ordinal);
+  }
+#endif
+  return {Device(), cpu::OpenBackend(options), std::move(passed_over)};
+}
+
+void LoadKernelsEagerly() {
+  for (const char* name : {"CUDA_MODULE_LOADING", "CUDA_MODULE_DATA_LOADING"}) {
+    setenv(name, "EAGER", /*replace=*/1);
+  }
 }
 
 }  // namespace binfleet

@@ -2,9 +2,9 @@
 #ifndef BINFLEET_KERNELS_DEVICE_H_
 #define BINFLEET_KERNELS_DEVICE_H_
 
-#include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
@@ -17,25 +17,32 @@ struct Device {
 
   std::string name() const;  // "cpu" or "cuda:N"
 
+  friend bool operator==(Device, Device) = default;
+
   bool cuda = false;
   int ordinal = 0;
 };
 
-struct BackendOptions {
-  // For tiles. 0 means `memory_share` of the memory that is free on a GPU, or of a host's memory.
-  uint64_t memory_bytes = 0;
-  double memory_share = 0.8;
-  // Takes the budget from a GPU at once, so that no other process can take it later.
-  bool claim_memory = false;
-  // For the CPU backend, the caller's included. 0 means one for each core that it may run on.
-  int threads = 0;
-};
+// How many GPUs the driver offers, or why there are none: NOT_FOUND if there is no driver either.
+absl::StatusOr<int> FindGpus();
+inline int CountGpus() { return FindGpus().value_or(0); }
 
-// 0 where there is no driver, and in a build without CUDA.
-int CountGpus();
-
+// For a GPU, it fails unless a kernel runs there and gives the right result.
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(Device device,
                                                      const BackendOptions& options = {});
+
+struct OpenDevice {
+  Device device;
+  std::unique_ptr<Backend> backend;
+  std::vector<absl::Status> passed_over;  // Why other devices were not taken.
+};
+
+// Opens the first GPU that works, or else the CPU. Nothing else in the process may use a GPU.
+OpenDevice OpenBestDevice(const BackendOptions& options);
+
+// Has CUDA load all kernels at its start, since loading one at its first launch needs free memory.
+// It sets an environment variable, so call it before CUDA is used and before threads are started.
+void LoadKernelsEagerly();
 
 }  // namespace binfleet
 

@@ -19,6 +19,7 @@
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
 #include "core/version.h"
+#include "kernels/device.h"
 #include "proto/host_port.h"
 #include "server/logging.h"
 #include "server/run_coordinator.h"
@@ -218,6 +219,7 @@ int Main(int argc, char** argv) {
     return Exit(command, error);
   }
 
+  LoadKernelsEagerly();
   if (role == "worker") KeepNcclOnLoopback(worker);
   StartLogging(role, daemon.log);
   // The system's Abseil is built with this on, and then walks a graph at every lock.

@@ -19,7 +19,7 @@
 #include "absl/time/clock.h"
 #include "bench/kernels/helpers.h"
 #include "core/reproducible.h"
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/pool.h"
 #include "kernels/device.h"
 
 namespace binfleet::bench {

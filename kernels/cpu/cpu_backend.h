@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "kernels/backend.h"
-#include "kernels/device.h"
 
 namespace binfleet::cpu {
 

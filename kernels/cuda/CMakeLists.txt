@@ -7,17 +7,22 @@ target_sources(binfleet_kernels PRIVATE
   cuda_store.cc
   fill.cu
   fixed.cu
+  free_list.cc
+  host_binning.cc
   partition.cc
+  pool.cc
   project.cc
   project.cu
   reduce.cu
   rows.cc
   runtime.cc
+  self_test.cu
   sort.cu
-  staging.cc
   strategy.cc
+  tile_memory.cc
   tile_table.cc
-  tiles.cu)
+  tiles.cu
+  uploader.cc)
 target_link_libraries(binfleet_kernels PRIVATE
   CUDA::cudart_static absl::cleanup absl::flat_hash_set absl::function_ref absl::inlined_vector
   absl::synchronization ${CMAKE_DL_LIBS})

@@ -142,7 +142,7 @@ cudaError_t Accumulate(const Gpu& gpu, const View& view, const CellMap& map,
   return VisitStorage(map.storage, [&](auto storage) {
     constexpr Storage kStorage = decltype(storage)::value;
     if constexpr (IsFixed(kStorage)) {
-      return cudaErrorInvalidValue;  // They have windows instead.
+      return cudaErrorInvalidValue;  // They have slabs instead.
     } else {
       const unsigned blocks =
           BlocksFor(view.end - view.begin, tuning::kPrivateThreads * kItems<kStorage>);

@@ -14,7 +14,7 @@ absl::Status CountInBuckets(Context& context, const CellMap& map, RowsView rows,
       std::min((end - rows.begin - 1) / tuning::kRoundEntries + 1,
                context.partition_bytes() / (tuning::kRoundEntries * sizeof(uint16_t)));
   const uint64_t piece = rounds * tuning::kRoundEntries;
-  const auto slots = context.working().Allocate<uint16_t>(piece);
+  const auto slots = context.fill_pool().Allocate<uint16_t>(piece);
   if (absl::IsResourceExhausted(slots.status())) {
     return BF_CUDA_STATUS(LaunchFill(context.gpu(), rows, map, {}));
   }

@@ -10,6 +10,10 @@
 namespace binfleet::cuda {
 namespace {
 
+constexpr uint64_t kWorkingBytes = tuning::kUploadSlots * tuning::kUploadBytes +
+                                   tuning::kFillBytes + tuning::kReadBytes + tuning::kCopyBytes +
+                                   tuning::kFlagBytes;
+
 absl::Status CopyToHost(void* host, const void* device, size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return absl::OkStatus();
   BF_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDefault, stream));
@@ -21,49 +25,88 @@ absl::Status CopyToHost(void* host, const void* device, size_t bytes, cudaStream
 absl::StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal, const BackendOptions& options) {
   BF_ASSIGN_OR_RETURN(const DeviceScope scope, DeviceScope::Enter(ordinal));
   std::unique_ptr<Context> context(new Context(ordinal));
-  BF_RETURN_IF_ERROR(context->Describe(options));
-  BF_RETURN_IF_ERROR(context->MakeResources(options.claim_memory));
+  BF_RETURN_IF_ERROR(context->Describe());
+  // A blocking stream, so that kernels wait for what CuPy and PyTorch queue on the default one.
+  BF_ASSIGN_OR_RETURN(context->kernel_stream_, NewStream(cudaStreamDefault));
+  context->gpu_.stream = context->kernel_stream_.get();
+  BF_ASSIGN_OR_RETURN(context->download_stream_, NewStream(cudaStreamNonBlocking));
+  BF_RETURN_IF_ERROR(context->SelfTest());
+  BF_RETURN_IF_ERROR(context->Synchronize());  // Returns the test's memory to the driver.
+  BF_ASSIGN_OR_RETURN(const uint64_t budget, context->ChooseBudget(options));
+  BF_RETURN_IF_ERROR(context->MakePools(budget));
+  if (options.claim_memory) BF_RETURN_IF_ERROR(context->ClaimMemory());
   return context;
 }
 
-absl::Status Context::Describe(const BackendOptions& options) {
+absl::Status Context::Describe() {
   cudaDeviceProp properties;
   BF_RETURN_IF_CUDA_ERROR(cudaGetDeviceProperties(&properties, ordinal_));
   model_ = properties.name;
   gpu_.multiprocessors = properties.multiProcessorCount;
   gpu_.shared_bytes = properties.sharedMemPerBlockOptin;
   gpu_.cache_bytes = properties.l2CacheSize;
-  size_t free = 0;
-  size_t total = 0;
-  BF_RETURN_IF_CUDA_ERROR(cudaMemGetInfo(&free, &total));
-  budget_ = options.memory_bytes != 0
-                ? options.memory_bytes
-                : static_cast<uint64_t>(static_cast<double>(free) * options.memory_share);
-  if (options.claim_memory && budget_ > free) {
-    return absl::ResourceExhaustedError(absl::StrCat("cannot claim ", FormatBytes(budget_),
-                                                     " of memory: cuda:", ordinal_, " has ",
-                                                     FormatBytes(free), " free"));
-  }
   return absl::OkStatus();
 }
 
-absl::Status Context::MakeResources(bool claim_memory) {
-  // A blocking stream, so that kernels wait for what CuPy and PyTorch queue on the default one.
-  BF_ASSIGN_OR_RETURN(kernel_stream_, NewStream(cudaStreamDefault));
-  gpu_.stream = kernel_stream_.get();
-  BF_ASSIGN_OR_RETURN(download_stream_, NewStream(cudaStreamNonBlocking));
-  BF_ASSIGN_OR_RETURN(tiles_, Pool::Create(ordinal_, gpu_.stream, claim_memory ? UINT64_MAX : 0));
-  BF_ASSIGN_OR_RETURN(
-      working_, Pool::Create(ordinal_, gpu_.stream, partition_bytes() + tuning::kKeptWorkingBytes));
+// All kernels are built for the same GPUs, so one shows whether the driver can load them.
+absl::Status Context::SelfTest() const {
+  constexpr uint32_t kCount = 1000;
+  constexpr double kExpected = kCount * (kCount - 1.0) / 2;
+  BF_ASSIGN_OR_RETURN(const Pool pool, Pool::Create(ordinal_, gpu_.stream, 0));
+  BF_ASSIGN_OR_RETURN(const auto sum, pool.AllocateZeros<double>(1));
+  BF_RETURN_IF_CUDA_ERROR(LaunchSelfTest(gpu_, kCount, sum.get()));
+  double found = 0;
+  BF_RETURN_IF_ERROR(Download(&found, sum.get(), sizeof(found)));
+  if (found == kExpected) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat("a test kernel gave ", found, " and not ", kExpected));
+}
+
+absl::StatusOr<uint64_t> Context::ChooseBudget(const BackendOptions& options) const {
+  size_t free = 0;
+  size_t total = 0;
+  BF_RETURN_IF_CUDA_ERROR(cudaMemGetInfo(&free, &total));
+  const auto share = static_cast<uint64_t>(static_cast<double>(free) * options.memory_share);
+  if (!options.claim_memory) return options.memory_bytes != 0 ? options.memory_bytes : share;
+  const uint64_t others = kWorkingBytes + tuning::kSpareBytes;
+  const uint64_t largest = TileMemory::LargestBudget(free - std::min<uint64_t>(free, others));
+  if (largest == 0) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot claim ", FormatBytes(others), " of working memory, since ",
+                     FormatBytes(free), " is free; end other programs on the GPU"));
+  }
+  if (options.memory_bytes > largest) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "cannot claim ", FormatBytes(options.memory_bytes), " for cells: ", FormatBytes(free),
+        " is free, which leaves ", FormatBytes(largest), " beside working memory; lower --memory"));
+  }
+  return options.memory_bytes != 0 ? options.memory_bytes : std::min(share, largest);
+}
+
+absl::Status Context::MakePools(uint64_t budget) {
+  BF_ASSIGN_OR_RETURN(Pool tile_pool, Pool::Create(ordinal_, gpu_.stream, 0));
+  tiles_.emplace(ordinal_, gpu_.stream, std::move(tile_pool), budget);
+  BF_ASSIGN_OR_RETURN(working_pool_, Pool::Create(ordinal_, gpu_.stream,
+                                                  partition_bytes() + tuning::kKeptWorkingBytes));
+  fill_pool_ = read_pool_ = flag_pool_ = copy_pool_ = working_pool_;
   BF_ASSIGN_OR_RETURN(Stream copy_stream, NewStream(cudaStreamNonBlocking));
-  staging_.emplace(working_, gpu_.stream, std::move(copy_stream));
-  if (!claim_memory || budget_ == 0) return absl::OkStatus();
-  return tiles_.Allocate<char>(budget_).status();  // The pool keeps it.
+  uploader_.emplace(working_pool_, gpu_.stream, std::move(copy_stream));
+  return absl::OkStatus();
+}
+
+absl::Status Context::ClaimMemory() {
+  BF_RETURN_IF_ERROR(tiles_->Claim());
+  BF_RETURN_IF_ERROR(uploader_->AllocateBuffers());
+  BF_ASSIGN_OR_RETURN(fill_pool_, working_pool_.WithReservation(tuning::kFillBytes));
+  BF_ASSIGN_OR_RETURN(read_pool_, working_pool_.WithReservation(tuning::kReadBytes));
+  BF_ASSIGN_OR_RETURN(copy_pool_, working_pool_.WithReservation(tuning::kCopyBytes));
+  BF_ASSIGN_OR_RETURN(flag_pool_,
+                      working_pool_.WithReservation(tuning::kFlagBytes, sizeof(uint32_t)));
+  return Synchronize();
 }
 
 Context::~Context() {
   if (auto scope = DeviceScope::Enter(ordinal_); scope.ok()) closing_.emplace(*std::move(scope));
-  staging_.reset();
+  uploader_.reset();
   // The pools return their memory to the driver only once the frees have run.
   if (kernel_stream_ != nullptr) Synchronize().IgnoreError();
 }
@@ -75,42 +118,8 @@ absl::StatusOr<DeviceScope> Context::Enter() {
 }
 
 uint64_t Context::partition_bytes() const {
-  return std::clamp(budget_ / tuning::kBudgetPerPartitionByte, tuning::kMinPartitionBytes,
+  return std::clamp(tiles_->budget() / tuning::kBudgetPerPartitionByte, tuning::kMinPartitionBytes,
                     tuning::kMaxPartitionBytes);
-}
-
-absl::StatusOr<DeviceArray<Word>> Context::AllocateTiles(uint64_t bytes) {
-  {
-    const absl::MutexLock lock(&mutex_);
-    if (bytes > budget_ - tile_bytes_) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the cells need ", FormatBytes(bytes), " more, but cuda:", ordinal_, " has ",
-                       FormatBytes(budget_ - tile_bytes_), " left of its memory budget of ",
-                       FormatBytes(budget_)));
-    }
-    tile_bytes_ += bytes;
-  }
-  auto words = tiles_.AllocateZeros<Word>(bytes / sizeof(Word));
-  if (!words.ok()) Refund(bytes);
-  return words;
-}
-
-void Context::Refund(uint64_t bytes) {
-  const absl::MutexLock lock(&mutex_);
-  tile_bytes_ -= bytes;
-}
-
-absl::Status Context::CopyToDevice(void* device, const void* host, size_t bytes) {
-  const size_t chunk = Staging::RowsPerChunk(1);
-  for (size_t done = 0; done < bytes; done += chunk) {
-    const void* from = static_cast<const char*>(host) + done;
-    const Staging::Array array = {&from, std::min(chunk, bytes - done)};
-    BF_RETURN_IF_ERROR(staging_->Send({&array, 1}, [&] {
-      return BF_CUDA_STATUS(cudaMemcpyAsync(static_cast<char*>(device) + done, from, array.bytes,
-                                            cudaMemcpyDeviceToDevice, gpu_.stream));
-    }));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Context::Download(void* host, const void* device, size_t bytes) const {

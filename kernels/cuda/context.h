@@ -1,4 +1,4 @@
-// What the stores of one backend share: streams, memory and the budget.
+// What the stores of one backend share: streams and memory.
 #ifndef BINFLEET_KERNELS_CUDA_CONTEXT_H_
 #define BINFLEET_KERNELS_CUDA_CONTEXT_H_
 
@@ -12,10 +12,11 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
+#include "kernels/backend.h"
 #include "kernels/cuda/launch.h"
-#include "kernels/cuda/runtime.h"
-#include "kernels/cuda/staging.h"
-#include "kernels/device.h"
+#include "kernels/cuda/pool.h"
+#include "kernels/cuda/tile_memory.h"
+#include "kernels/cuda/uploader.h"
 
 namespace binfleet::cuda {
 
@@ -23,6 +24,7 @@ namespace binfleet::cuda {
 // touch the device are called within the scope that Enter returns.
 class Context {
  public:
+  // Fails unless a kernel runs on the device, and gives the right result.
   static absl::StatusOr<std::unique_ptr<Context>> Open(int ordinal, const BackendOptions& options);
 
   ~Context();
@@ -33,23 +35,28 @@ class Context {
   int ordinal() const { return ordinal_; }
   const Gpu& gpu() const { return gpu_; }
   const std::string& model() const { return model_; }
-  uint64_t budget() const { return budget_; }
   uint64_t partition_bytes() const;
 
-  // For everything but tiles. It is outside the budget.
-  const Pool& working() const { return working_; }
-  Staging& staging() { return *staging_; }
+  TileMemory& tiles() { return *tiles_; }
+  Uploader& uploader() { return *uploader_; }
 
-  // Zeros, which count against the budget until they are refunded.
-  absl::StatusOr<DeviceArray<Word>> AllocateTiles(uint64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
-  void Refund(uint64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Working memory, which is outside the budget. With claim_memory, each has its own reservation.
+  const Pool& fill_pool() const { return fill_pool_; }
+  const Pool& read_pool() const { return read_pool_; }
+  const Pool& flag_pool() const { return flag_pool_; }
+  // It has tuning::kCopyBytes for whoever holds copy_mutex().
+  const Pool& copy_pool() const { return copy_pool_; }
+  absl::Mutex& copy_mutex() { return copy_mutex_; }
 
-  // A copy in working memory, or null if there are no values.
+  // A copy in the pool, or null if there are no values.
   template <typename T>
-  absl::StatusOr<DeviceArray<T>> Upload(std::span<const T> values) {
+  absl::StatusOr<DeviceArray<T>> Upload(const Pool& pool, std::span<const T> values) {
     if (values.empty()) return DeviceArray<T>();
-    BF_ASSIGN_OR_RETURN(DeviceArray<T> array, working_.Allocate<T>(values.size()));
-    BF_RETURN_IF_ERROR(CopyToDevice(array.get(), values.data(), values.size_bytes()));
+    BF_ASSIGN_OR_RETURN(DeviceArray<T> array, pool.Allocate<T>(values.size()));
+    BF_RETURN_IF_ERROR(uploader_->SendInChunks(values, [&](std::span<const T> chunk, size_t first) {
+      return BF_CUDA_STATUS(cudaMemcpyAsync(array.get() + first, chunk.data(), chunk.size_bytes(),
+                                            cudaMemcpyDeviceToDevice, gpu_.stream));
+    }));
     return array;
   }
 
@@ -75,24 +82,29 @@ class Context {
 
   explicit Context(int ordinal) : ordinal_(ordinal) {}
 
-  absl::Status Describe(const BackendOptions& options);
-  absl::Status MakeResources(bool claim_memory);
-  absl::Status CopyToDevice(void* device, const void* host, size_t bytes);
+  absl::Status Describe();
+  absl::Status SelfTest() const;
+  absl::StatusOr<uint64_t> ChooseBudget(const BackendOptions& options) const;
+  absl::Status MakePools(uint64_t budget);
+  absl::Status ClaimMemory();
   absl::Status ReleaseOwners() ABSL_LOCKS_EXCLUDED(mutex_);
 
   std::optional<DeviceScope> closing_;  // First, so that the rest is destroyed within it.
   int ordinal_;
   Gpu gpu_;
   std::string model_;
-  uint64_t budget_ = 0;
   Stream kernel_stream_;
   Stream download_stream_;
-  Pool tiles_;
-  Pool working_;
-  std::optional<Staging> staging_;
+  std::optional<TileMemory> tiles_;
+  Pool working_pool_;  // The others begin as copies of it.
+  Pool fill_pool_;
+  Pool read_pool_;
+  Pool flag_pool_;
+  Pool copy_pool_;
+  std::optional<Uploader> uploader_;
+  absl::Mutex copy_mutex_;
   absl::Mutex partition_mutex_;
   absl::Mutex mutex_;
-  uint64_t tile_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<Held> held_ ABSL_GUARDED_BY(mutex_);
 };
 

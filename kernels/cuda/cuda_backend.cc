@@ -1,5 +1,6 @@
 #include "kernels/cuda/cuda_backend.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -24,21 +25,23 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(std::unique_ptr<Context> context) : context_(std::move(context)) {}
 
   std::string model() const override { return context_->model(); }
-  uint64_t memory_budget() const override { return context_->budget(); }
+  uint64_t memory_budget() const override { return context_->tiles().budget(); }
   uintptr_t stream() const override { return reinterpret_cast<uintptr_t>(context_->gpu().stream); }
 
   absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
       std::shared_ptr<const Layout> layout) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
-    return NewCudaStore(*context_, *layout);
+    return NewCudaStore(*context_, std::move(layout));
   }
 
   absl::Status Bin(const Layout& layout, const Events& events,
                    std::span<uint64_t> offsets) override {
+    if (events.rows == 0) return absl::OkStatus();
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
     BF_ASSIGN_OR_RETURN(const DeviceAxes axes, DeviceAxes::Upload(*context_, layout));
+    BF_ASSIGN_OR_RETURN(const auto binned, AllocateOffsets(*context_, events.rows));
     const auto bin = [&](const RowsView& chunk, size_t first_row) -> absl::Status {
-      BF_ASSIGN_OR_RETURN(const auto binned, BinChunk(*context_, chunk));
+      BF_RETURN_IF_ERROR(BinChunk(context_->gpu(), chunk, binned.get()));
       return context_->Download(&offsets[first_row], binned.get(), chunk.end * sizeof(uint64_t));
     };
     return ForEachChunk(*context_, axes.View(events.coordinates), events.rows,
@@ -67,8 +70,8 @@ class CudaBackend final : public Backend {
     BF_RETURN_IF_ERROR(CheckOperands(observed, expected));
     if (observed.cells() == 0) return Compensated();
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
-    BF_ASSIGN_OR_RETURN(const auto uploaded, context_->Upload(axes));
-    BF_ASSIGN_OR_RETURN(const auto total, context_->working().AllocateZeros<LongSum>(1));
+    BF_ASSIGN_OR_RETURN(const auto uploaded, context_->Upload(context_->read_pool(), axes));
+    BF_ASSIGN_OR_RETURN(const auto total, context_->read_pool().AllocateZeros<LongSum>(1));
     const NllView view = {CellsOf(observed), CellsOf(expected), uploaded.get(), axes.size(), first};
     BF_RETURN_IF_CUDA_ERROR(LaunchNll(context_->gpu(), view, total.get()));
     LongSum sum;
@@ -94,7 +97,7 @@ class CudaBackend final : public Backend {
       return std::nullopt;
     }
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
-    BF_ASSIGN_OR_RETURN(const auto out, context_->working().AllocateZeros<Weighed>(1));
+    BF_ASSIGN_OR_RETURN(const auto out, context_->fill_pool().AllocateZeros<Weighed>(1));
     BF_RETURN_IF_CUDA_ERROR(LaunchWeigh(context_->gpu(), weight, layout.spec().max_weight,
                                         WeightScale(layout.spec()), out.get()));
     Weighed found;
@@ -124,26 +127,51 @@ class CudaBackend final : public Backend {
   std::unique_ptr<Context> context_;
 };
 
+// 0 where there is no driver.
+int DriverVersion() {
+  int version = 0;
+  return BF_CUDA_STATUS(cudaDriverGetVersion(&version)).ok() ? version : 0;
+}
+
+std::string DescribeGpu(int ordinal) {
+  cudaDeviceProp gpu;
+  const std::string driver = "a driver for CUDA " + FormatVersion(DriverVersion());
+  if (!BF_CUDA_STATUS(cudaGetDeviceProperties(&gpu, ordinal)).ok()) return driver;
+  return absl::StrCat(gpu.name, ", compute capability ", gpu.major, ".", gpu.minor, ", ", driver);
+}
+
 }  // namespace
 
-int CountDevices() {
+absl::StatusOr<int> CountDevices() {
+  if (DriverVersion() == 0) return absl::NotFoundError("this host has no NVIDIA driver");
   int count = 0;
-  return BF_CUDA_STATUS(cudaGetDeviceCount(&count)).ok() ? count : 0;
+  const absl::Status counted = BF_CUDA_STATUS(cudaGetDeviceCount(&count));
+  if (counted.ok() && count > 0) return count;
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the driver, for CUDA ", FormatVersion(DriverVersion()), ", offers no GPU",
+      visible == nullptr ? "" : absl::StrCat(" with CUDA_VISIBLE_DEVICES='", visible, "'"),
+      counted.ok() ? "" : ": ", counted.message()));
 }
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(int ordinal, const BackendOptions& options) {
-  int count = 0;
-  const absl::Status counted = BF_CUDA_STATUS(cudaGetDeviceCount(&count));
-  if (!counted.ok()) {
+  const absl::StatusOr<int> count = CountDevices();
+  if (!count.ok()) {
     return absl::FailedPreconditionError(absl::StrCat(
-        "cuda:", ordinal, " needs an NVIDIA GPU and its driver (", counted.message(), ")"));
+        "cuda:", ordinal, " needs an NVIDIA GPU and its driver (", count.status().message(), ")"));
   }
-  if (ordinal >= count) {
+  if (ordinal >= *count) {
     return absl::FailedPreconditionError(
-        absl::StrCat("there is no cuda:", ordinal, "; the last GPU is cuda:", count - 1));
+        absl::StrCat("there is no cuda:", ordinal, "; the last GPU is cuda:", *count - 1));
   }
-  BF_ASSIGN_OR_RETURN(auto context, Context::Open(ordinal, options));
-  return std::make_unique<CudaBackend>(std::move(context));
+  auto context = Context::Open(ordinal, options);
+  if (context.ok()) return std::make_unique<CudaBackend>(*std::move(context));
+  return Annotate(context.status(), "cannot use cuda:", ordinal, " (", DescribeGpu(ordinal), ")");
+}
+
+void ReleaseDevice(int ordinal) {
+  // Without a context there is nothing to release.
+  if (BF_CUDA_STATUS(cudaSetDevice(ordinal)).ok()) BF_CUDA_STATUS(cudaDeviceReset()).IgnoreError();
 }
 
 }  // namespace binfleet::cuda

@@ -5,13 +5,16 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/backend.h"
-#include "kernels/device.h"
 
 namespace binfleet::cuda {
 
-int CountDevices();
+// As FindGpus.
+absl::StatusOr<int> CountDevices();
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(int ordinal, const BackendOptions& options);
+
+// Frees all that this process holds on the GPU. Nothing in the process may be using it.
+void ReleaseDevice(int ordinal);
 
 }  // namespace binfleet::cuda
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "kernels/cuda/buckets.h"
+#include "kernels/cuda/host_binning.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/partition.h"
 #include "kernels/cuda/project.h"
@@ -45,8 +47,10 @@ bool AreCounts(const Column& weight, const CellMap& map) {
 
 class CudaStore final : public CellStore {
  public:
-  CudaStore(Context& context, const Layout& layout, DeviceAxes axes, DeviceArray<uint32_t> missed)
-      : context_(context), axes_(std::move(axes)), table_(context, layout, std::move(missed)) {}
+  CudaStore(Context& context, std::shared_ptr<const Layout> layout, DeviceArray<uint32_t> missed)
+      : context_(context),
+        layout_(std::move(layout)),
+        table_(context, *layout_, std::move(missed)) {}
 
   absl::Status Reserve(std::span<const uint64_t> tiles) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
@@ -59,19 +63,14 @@ class CudaStore final : public CellStore {
       return Invalid("a row has ", events.width, " weights; the limit is ", RowsView::kMaxEntries);
     }
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
-    absl::Status status = QueueFill(events);
+    absl::Status status = table_.WithAddresses([&] { return QueueFill(events); });
     status.Update(context_.Hold(events.owner));
     return status;
   }
 
   absl::Status Scatter(const Entries& entries) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
-    RowsView rows = {.offsets = entries.cells, .sample = entries.sample};
-    if (entries.weight.present()) rows.weight = entries.weight;
-    return ForEachChunk(context_, rows, entries.cells.size, SIZE_MAX,
-                        [&](const RowsView& chunk, size_t /*first_row*/) {
-                          return AddRows(chunk, table_.cells());
-                        });
+    return table_.WithAddresses([&] { return QueueScatter(entries); });
   }
 
   absl::Status Add(const Sums& sums) override { return SendSums(sums, LaunchAdd); }
@@ -82,13 +81,24 @@ class CudaStore final : public CellStore {
     const CellMap& map = table_.map();
     BF_ASSIGN_OR_RETURN(auto scratch, DeviceScratch::Zeros(context_, CellFormat::Plain(map.storage),
                                                            tiles.size() << map.tile_shift));
-    if (!tiles.empty()) {
-      BF_ASSIGN_OR_RETURN(const auto uploaded, context_.Upload(tiles));
-      BF_RETURN_IF_CUDA_ERROR(
-          LaunchGather(context_.gpu(), map, uploaded.get(), tiles.size(), scratch->data()));
-    }
+    BF_RETURN_IF_ERROR(QueueGather(tiles, scratch->data()));
     BF_RETURN_IF_ERROR(table_.CheckMisses());
     return scratch;
+  }
+
+  absl::Status CopyTiles(std::span<const uint64_t> tiles, std::span<Word> out) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
+    const size_t step = tuning::kCopyBytes / layout_->tile_bytes();
+    for (size_t first = 0; first < tiles.size(); first += step) {
+      const auto piece = tiles.subspan(first, std::min(step, tiles.size() - first));
+      const size_t count = piece.size() * layout_->tile_words();
+      const absl::MutexLock lock(&context_.copy_mutex());
+      BF_ASSIGN_OR_RETURN(const auto words, context_.copy_pool().AllocateZeros<Word>(count));
+      BF_RETURN_IF_ERROR(QueueGather(piece, words.get()));
+      BF_RETURN_IF_ERROR(context_.Download(&out[first * layout_->tile_words()], words.get(),
+                                           count * sizeof(Word)));
+    }
+    return table_.CheckMisses();
   }
 
   absl::StatusOr<std::unique_ptr<Scratch>> Project(
@@ -101,8 +111,10 @@ class CudaStore final : public CellStore {
         DeviceScratch::Zeros(context_, CellFormat::Reduced(map.storage), window.count));
     std::vector<uint64_t> selected;
     if (!tiles) selected = SelectTiles(projection, window, {table_.SortedTiles(), map.tile_shift});
-    BF_RETURN_IF_ERROR(
-        ProjectTiles(context_, map, tiles.value_or(selected), projection, window, scratch->data()));
+    BF_RETURN_IF_ERROR(table_.WithAddresses([&] {
+      return ProjectTiles(context_, map, tiles.value_or(selected), projection, window,
+                          scratch->data());
+    }));
     BF_RETURN_IF_ERROR(table_.CheckMisses());
     return scratch;
   }
@@ -110,32 +122,76 @@ class CudaStore final : public CellStore {
  private:
   using SumsLauncher = decltype(&LaunchAdd);
 
-  absl::Status QueueFill(const Events& events) {
-    RowsView rows = axes_.View(events.coordinates);
+  // Events as kernels see them, with the working memory that binning them needs.
+  struct DeviceEvents {
+    RowsView rows;
+    DeviceArray<uint64_t> bases;
+    DeviceArray<uint64_t> offsets;  // For rows of several weights.
+  };
+
+  // It changes no cell, so a lack of memory here leaves the fill free to go another way.
+  absl::StatusOr<DeviceEvents> Prepare(const Events& events) {
+    if (!axes_) {
+      BF_ASSIGN_OR_RETURN(axes_, DeviceAxes::Upload(context_, *layout_));
+    }
+    DeviceEvents prepared = {.rows = axes_->View(events.coordinates)};
+    RowsView& rows = prepared.rows;
     rows.width = events.width;
     rows.sample = events.sample;
     if (events.weight.present()) rows.weight = events.weight;
-    DeviceArray<uint64_t> bases;
     if (events.bases.size() == 1 && events.bases[0] != kDropped) {
       rows.base = events.bases[0];
     } else {
-      BF_ASSIGN_OR_RETURN(bases, context_.Upload(events.bases));
-      rows.bases = bases.get();
+      BF_ASSIGN_OR_RETURN(prepared.bases, context_.Upload(context_.fill_pool(), events.bases));
+      rows.bases = prepared.bases.get();
       rows.group = events.group;
     }
+    if (rows.width > 1) {
+      BF_ASSIGN_OR_RETURN(prepared.offsets, AllocateOffsets(context_, events.rows));
+    }
+    return prepared;
+  }
+
+  absl::Status QueueFill(const Events& events) {
+    const absl::StatusOr<DeviceEvents> prepared = Prepare(events);
+    const bool lacks_room = prepared.ok() ? !Uploader::Fits(HostBytesPerRow(prepared->rows))
+                                          : absl::IsResourceExhausted(prepared.status());
+    if (lacks_room && IsOnHost(events)) {
+      return BinOnHost(*layout_, events,
+                       [&](const Entries& entries) { return QueueScatter(entries); });
+    }
+    BF_RETURN_IF_ERROR(prepared.status());
+    const RowsView& rows = prepared->rows;
     const Run reach = Reach(rows, events.bases, table_.cells());
     return ForEachChunk(context_, rows, events.rows,
                         rows.width == 1 ? SIZE_MAX : tuning::kMaxBinnedRows,
                         [&](const RowsView& chunk, size_t /*first_row*/) {
-                          return chunk.width == 1 ? AddRows(chunk, reach) : Spread(chunk, reach);
+                          return chunk.width == 1 ? AddRows(chunk, reach)
+                                                  : Spread(chunk, reach, prepared->offsets.get());
                         });
   }
 
-  // Bins each row once, and then reads the weights in the order in which they lie.
-  absl::Status Spread(RowsView rows, Run reach) {
-    BF_ASSIGN_OR_RETURN(const auto offsets, BinChunk(context_, rows));
-    rows.offsets = {ColumnType::kUint64, offsets.get(), rows.end / rows.width, true};
+  absl::Status QueueScatter(const Entries& entries) {
+    RowsView rows = {.offsets = entries.cells, .sample = entries.sample};
+    if (entries.weight.present()) rows.weight = entries.weight;
+    return ForEachChunk(context_, rows, entries.cells.size, SIZE_MAX,
+                        [&](const RowsView& chunk, size_t /*first_row*/) {
+                          return AddRows(chunk, table_.cells());
+                        });
+  }
 
+  absl::Status QueueGather(std::span<const uint64_t> tiles, Word* out) {
+    const auto gather = [&](std::span<const uint64_t> chunk, size_t first) {
+      return BF_CUDA_STATUS(LaunchGather(context_.gpu(), table_.map(), chunk.data(), chunk.size(),
+                                         out + first * layout_->tile_words()));
+    };
+    return table_.WithAddresses([&] { return context_.uploader().SendInChunks(tiles, gather); });
+  }
+
+  // Bins each row once, and then reads the weights in the order in which they lie.
+  absl::Status Spread(RowsView rows, Run reach, uint64_t* offsets) {
+    BF_RETURN_IF_ERROR(BinChunk(context_.gpu(), rows, offsets));
+    rows.offsets = {ColumnType::kUint64, offsets, rows.end / rows.width, true};
     return AddRows(rows, reach);
   }
 
@@ -148,12 +204,12 @@ class CudaStore final : public CellStore {
     const PrivateCopies copies = PlanCopies(gpu, work);
     const Buckets buckets = copies.copies == 0 ? PlanBuckets(gpu, work) : Buckets{};
     if (buckets.cells != 0) return CountInBuckets(context_, table_.map(), rows, buckets);
-    const Windows windows = copies.copies == 0 ? PlanWindows(gpu, work) : Windows{};
-    if (windows.count != 0 && windows.range_bits == 0) {
-      return BF_CUDA_STATUS(LaunchFillInWindows(gpu, rows, table_.map(), windows));
+    const Slabs slabs = copies.copies == 0 ? PlanSlabs(gpu, work) : Slabs{};
+    if (slabs.count != 0 && slabs.range_bits == 0) {
+      return BF_CUDA_STATUS(LaunchFillInSlabs(gpu, rows, table_.map(), slabs));
     }
-    if (windows.count != 0 || PartitionPays(gpu, work, table_.bytes())) {
-      return FillPartitioned(context_, table_, rows, windows);
+    if (slabs.count != 0 || PartitionPays(gpu, work, table_.bytes())) {
+      return FillPartitioned(context_, table_, rows, slabs);
     }
     return BF_CUDA_STATUS(LaunchFill(gpu, rows, table_.map(), copies));
   }
@@ -168,13 +224,15 @@ class CudaStore final : public CellStore {
     }
     // A chunk has at most as many runs as cells, and those that it needs travel with it.
     const size_t words = table_.map().cell_words;
-    const size_t per_chunk = Staging::RowsPerChunk(words * sizeof(Word) + sizeof(RunStart));
+    const size_t per_chunk = Uploader::RowsPerChunk(words * sizeof(Word) + sizeof(RunStart));
     for (uint64_t begin = 0; begin < cells; begin += per_chunk) {
       const uint64_t end = std::min(begin + per_chunk, cells);
       const auto first = std::ranges::upper_bound(starts, begin, {}, &RunStart::position) - 1;
       const auto last = std::ranges::lower_bound(starts, end, {}, &RunStart::position);
-      BF_RETURN_IF_ERROR(SendChunk(
-          begin, {first, last}, sums.words.subspan(begin * words, (end - begin) * words), launch));
+      const auto chunk = sums.words.subspan(begin * words, (end - begin) * words);
+      BF_RETURN_IF_ERROR(table_.WithAddresses([&] {
+        return SendChunk(begin, {first, last}, chunk, launch);
+      }));
     }
     return absl::OkStatus();
   }
@@ -183,9 +241,9 @@ class CudaStore final : public CellStore {
                          std::span<const Word> words, SumsLauncher launch) {
     const void* run_data = runs.data();
     const void* word_data = words.data();
-    const Staging::Array arrays[] = {{&run_data, runs.size_bytes()},
-                                     {&word_data, words.size_bytes()}};
-    return context_.staging().Send(arrays, [&] {
+    const Uploader::Array arrays[] = {{&run_data, runs.size_bytes()},
+                                      {&word_data, words.size_bytes()}};
+    return context_.uploader().Send(arrays, [&] {
       const SumsView view = {.begin = begin,
                              .end = begin + words.size() / table_.map().cell_words,
                              .runs = static_cast<const RunStart*>(run_data),
@@ -196,16 +254,20 @@ class CudaStore final : public CellStore {
   }
 
   Context& context_;
-  DeviceAxes axes_;
+  std::shared_ptr<const Layout> layout_;
+  std::optional<DeviceAxes> axes_;  // From the first Fill that finds room for them.
   TileTable table_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<CellStore>> NewCudaStore(Context& context, const Layout& layout) {
-  BF_ASSIGN_OR_RETURN(DeviceAxes axes, DeviceAxes::Upload(context, layout));
-  BF_ASSIGN_OR_RETURN(auto missed, context.working().AllocateZeros<uint32_t>(1));
-  return std::make_unique<CudaStore>(context, layout, std::move(axes), std::move(missed));
+absl::StatusOr<std::unique_ptr<CellStore>> NewCudaStore(Context& context,
+                                                        std::shared_ptr<const Layout> layout) {
+  auto missed = context.flag_pool().AllocateZeros<uint32_t>(1);
+  // The flag only detects a caller's bug, which is no reason to refuse a histogram.
+  if (absl::IsResourceExhausted(missed.status())) missed = DeviceArray<uint32_t>();
+  BF_RETURN_IF_ERROR(missed.status());
+  return std::make_unique<CudaStore>(context, std::move(layout), *std::move(missed));
 }
 
 }  // namespace binfleet::cuda

@@ -8,7 +8,8 @@
 
 namespace binfleet::cuda {
 
-absl::StatusOr<std::unique_ptr<CellStore>> NewCudaStore(Context& context, const Layout& layout);
+absl::StatusOr<std::unique_ptr<CellStore>> NewCudaStore(Context& context,
+                                                        std::shared_ptr<const Layout> layout);
 
 }  // namespace binfleet::cuda
 

@@ -1,4 +1,4 @@
-// The kernels that only fixed cells need: windows, the check of weights, and an all-reduce's steps.
+// The kernels that only fixed cells need: slabs, the check of weights, and an all-reduce's steps.
 #include <algorithm>
 
 #include "kernels/cuda/accumulate.cuh"
@@ -80,15 +80,15 @@ struct Limbs {
   uint32_t stride;
 };
 
-// A block's window. Each limb has an array of its own, in which the copies are interleaved.
+// A block's slab. Each limb has an array of its own, in which the copies are interleaved.
 template <bool kSquares>
-class Window {
+class Slab {
  public:
-  __device__ explicit Window(const Windows& windows)
-      : limbs_(ClearShared<uint32_t>(windows.bytes / sizeof(uint32_t))),
-        width_(windows.width),
-        copies_(windows.copies),
-        stride_(windows.width * windows.copies) {}
+  __device__ explicit Slab(const Slabs& slabs)
+      : limbs_(ClearShared<uint32_t>(slabs.bytes / sizeof(uint32_t))),
+        width_(slabs.width),
+        copies_(slabs.copies),
+        stride_(slabs.width * slabs.copies) {}
 
   __device__ void Add(uint32_t place, double scaled) const {
     const double squared = fabs(scaled * scaled);
@@ -174,23 +174,23 @@ __device__ uint32_t EndOfKeys(const uint32_t* keys, uint32_t begin, uint32_t end
   return begin;
 }
 
-// Block (x, y) goes through stretch y of the entries, and keeps those of window x of each range.
+// Block (x, y) goes through stretch y of the entries, and keeps those of slab x of each range.
 template <bool kSquares>
 __global__ void __launch_bounds__(tuning::kPrivateThreads)
-    AddInWindows(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
-                 const __grid_constant__ Windows windows, uint32_t stretch) {
+    AddInSlabs(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
+               const __grid_constant__ Slabs slabs, uint32_t stretch) {
   constexpr int kN = tuning::kSumItems;
-  const Window<kSquares> window(windows);
-  const bool sorted = windows.range_bits != 0;
+  const Slab<kSquares> slab(slabs);
+  const bool sorted = slabs.range_bits != 0;
   const auto* keys = static_cast<const uint32_t*>(rows.offsets.data);
   uint32_t begin = rows.begin + blockIdx.y * stretch;
   const uint32_t end = std::min(uint64_t{begin} + stretch, rows.end);
-  const uint64_t origin = sorted ? 0 : windows.first;
+  const uint64_t origin = sorted ? 0 : slabs.first;
   while (begin < end) {
-    const uint32_t range = sorted ? keys[begin] >> windows.range_bits << windows.range_bits : 0;
+    const uint32_t range = sorted ? keys[begin] >> slabs.range_bits << slabs.range_bits : 0;
     const uint32_t stop =
-        sorted ? EndOfKeys(keys, begin, end, range + (1U << windows.range_bits)) : end;
-    const uint32_t first = range + blockIdx.x * windows.width;
+        sorted ? EndOfKeys(keys, begin, end, range + (1U << slabs.range_bits)) : end;
+    const uint32_t first = range + blockIdx.x * slabs.width;
     ForEachItemsOf<kN>(threadIdx.x, tuning::kPrivateThreads, begin, stop, [&](Items items) {
       double weights[kN];
       uint64_t targets[kN];
@@ -202,17 +202,17 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
       for (int i = 0; i < kN; ++i) {
         const uint64_t cell = targets[i] - origin;
         weights[i] *= map.weight_scale;
-        missed |= (cell >= windows.cells) & (targets[i] != kDropped);
-        places[i] = cell < windows.cells ? static_cast<uint32_t>(cell) - first : UINT32_MAX;
+        missed |= (cell >= slabs.cells) & (targets[i] != kDropped);
+        places[i] = cell < slabs.cells ? static_cast<uint32_t>(cell) - first : UINT32_MAX;
       }
       if (missed && !sorted) map.ReportMiss();  // Keys were checked when they were made.
-      window.AddHotCell(places, weights);
+      slab.AddHotCell(places, weights);
 #pragma unroll
       for (int i = 0; i < kN; ++i) {
-        if (places[i] < windows.width) window.Add(places[i], weights[i]);
+        if (places[i] < slabs.width) slab.Add(places[i], weights[i]);
       }
     });
-    window.Flush(map, windows.first + first);
+    slab.Flush(map, slabs.first + first);
     begin = stop;
   }
 }
@@ -257,15 +257,15 @@ __global__ void JoinCells(const uint64_t* halves, ReducedCells cells) {
 }  // namespace
 
 // The blocks of a stretch run at the same time, so all but one find its entries in the cache.
-cudaError_t LaunchFillInWindows(const Gpu& gpu, const RowsView& rows, const CellMap& map,
-                                const Windows& windows) {
+cudaError_t LaunchFillInSlabs(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                              const Slabs& slabs) {
   constexpr uint32_t kTurn = tuning::kPrivateThreads * tuning::kSumItems;
   const uint64_t entries = rows.end - rows.begin;
-  const unsigned stretches = std::max(1U, gpu.multiprocessors / windows.count);
+  const unsigned stretches = std::max(1U, gpu.multiprocessors / slabs.count);
   const uint32_t stretch = BlocksFor(BlocksFor(entries, kTurn), stretches) * kTurn;
-  return LaunchWithShared(HasSquares(map.storage) ? AddInWindows<true> : AddInWindows<false>,
-                          dim3(windows.count, BlocksFor(entries, stretch)), windows.bytes, gpu,
-                          rows, map, windows, stretch);
+  return LaunchWithShared(HasSquares(map.storage) ? AddInSlabs<true> : AddInSlabs<false>,
+                          dim3(slabs.count, BlocksFor(entries, stretch)), slabs.bytes, gpu, rows,
+                          map, slabs, stretch);
 }
 
 cudaError_t LaunchWeigh(const Gpu& gpu, const Column& weight, double max_weight, double scale,

@@ -22,6 +22,9 @@ struct Gpu {
   size_t cache_bytes = 0;   // L2
 };
 
+// Adds the numbers below `count` to `sum`.
+cudaError_t LaunchSelfTest(const Gpu& gpu, uint32_t count, double* sum);
+
 // Each of these adds to `map`, through `copies` if there are any.
 cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                        const PrivateCopies& copies);
@@ -33,8 +36,8 @@ cudaError_t LaunchAdd(const Gpu& gpu, const SumsView& sums, const CellMap& map);
 // order, so that memory opens each of its pages few times.
 cudaError_t LaunchFillInOrder(const Gpu& gpu, const RowsView& rows, const CellMap& map);
 
-cudaError_t LaunchFillInWindows(const Gpu& gpu, const RowsView& rows, const CellMap& map,
-                                const Windows& windows);
+cudaError_t LaunchFillInSlabs(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                              const Slabs& slabs);
 
 // Adds the ScaledMagnitude of each weight to `out`, which starts as zeros.
 cudaError_t LaunchWeigh(const Gpu& gpu, const Column& weight, double max_weight, double scale,
@@ -87,7 +90,7 @@ struct PartitionKeys {
 cudaError_t LaunchMakeKeys(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                            const PartitionKeys& out);
 
-// Puts the slots that are in use into the map's table, which must lack them and have room.
+// Puts the slots into the map's table, which must lack them and have room.
 cudaError_t LaunchInsert(const Gpu& gpu, const TileSlot* slots, size_t count, const CellMap& map);
 
 // Copies the tiles that the map has, and leaves the places of the others as they are.

@@ -7,7 +7,7 @@
 
 #include "absl/time/clock.h"
 #include "kernels/cuda/communicator.h"
-#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/pool.h"
 #include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {

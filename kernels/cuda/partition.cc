@@ -11,21 +11,21 @@ namespace binfleet::cuda {
 namespace {
 
 // Keys are places in memory, not cell numbers. So they are as dense as the tiles are, however
-// sparse the histogram, and once sorted they need no look-up. Only for windows, which look up
+// sparse the histogram, and once sorted they need no look-up. Only for slabs, which look up
 // each cell once, are they cell numbers.
 class Partition {
  public:
-  Partition(Context& context, const TileTable& table, const Column& weight, const Windows& windows)
+  Partition(Context& context, const TileTable& table, const Column& weight, const Slabs& slabs)
       : context_(context),
         table_(table),
-        windows_(windows),
+        slabs_(slabs),
         // Cells of five words in different allocations need not be whole cells apart.
         unit_bits_(table.map().cell_words == 2 ? 1 : 0),
-        places_(windows.count != 0 ? windows.cells : table.memory().size() >> unit_bits_),
+        places_(slabs.count != 0 ? slabs.cells : table.memory().size() >> unit_bits_),
         weighted_(weight.is_array()),
         widens_(weighted_ && SizeOf(weight.type) < sizeof(Word)) {
     const uint64_t range_bytes = table.memory().size_bytes() >> tuning::kPartitionPassBits;
-    passes_ = windows.count == 0 && range_bytes > tuning::kMaxRangeBytes ? 2 : 1;
+    passes_ = slabs.count == 0 && range_bytes > tuning::kMaxRangeBytes ? 2 : 1;
     job_.end_bit = static_cast<int>(std::bit_width(places_));
     job_.begin_bit = std::max(0, job_.end_bit - passes_ * tuning::kPartitionPassBits);
     job_.key_bytes = job_.end_bit <= 32 ? sizeof(uint32_t) : sizeof(uint64_t);
@@ -40,7 +40,7 @@ class Partition {
   }
 
   absl::Status Allocate(uint64_t entries) {
-    const Pool& pool = context_.working();
+    const Pool& pool = context_.fill_pool();
     BF_ASSIGN_OR_RETURN(keys_, pool.Allocate<char>(entries * job_.key_bytes));
     BF_ASSIGN_OR_RETURN(sorted_keys_, pool.Allocate<char>(entries * job_.key_bytes));
     if (weighted_) {
@@ -60,10 +60,10 @@ class Partition {
 
   absl::Status Fill(const RowsView& rows) {
     const Gpu& gpu = context_.gpu();
-    Word* origin = windows_.count != 0 ? nullptr : table_.memory().data();
+    Word* origin = slabs_.count != 0 ? nullptr : table_.memory().data();
     const PartitionKeys keys = {.origin = origin,
                                 .unit_bits = unit_bits_,
-                                .first = windows_.first,
+                                .first = slabs_.first,
                                 .none = places_,
                                 .key_bytes = job_.key_bytes,
                                 .keys = keys_.get(),
@@ -84,8 +84,8 @@ class Partition {
     const RowsView sorted = {.end = job_.count,
                              .offsets = {key_type, job_.sorted_keys, job_.count, true},
                              .weight = weight};
-    if (windows_.count != 0) {
-      return BF_CUDA_STATUS(LaunchFillInWindows(gpu, sorted, table_.map(), windows_));
+    if (slabs_.count != 0) {
+      return BF_CUDA_STATUS(LaunchFillInSlabs(gpu, sorted, table_.map(), slabs_));
     }
     const CellMap map = {.storage = table_.map().storage,
                          .cell_words = 1U << unit_bits_,
@@ -99,7 +99,7 @@ class Partition {
  private:
   Context& context_;
   const TileTable& table_;
-  Windows windows_;
+  Slabs slabs_;
   int unit_bits_;
   uint64_t places_;
   bool weighted_;
@@ -117,9 +117,9 @@ class Partition {
 }  // namespace
 
 absl::Status FillPartitioned(Context& context, const TileTable& table, RowsView rows,
-                             const Windows& windows) {
+                             const Slabs& slabs) {
   const absl::MutexLock lock(&context.partition_mutex());
-  Partition partition(context, table, rows.weight, windows);
+  Partition partition(context, table, rows.weight, slabs);
   const uint64_t end = rows.end;
   const uint64_t piece = partition.PieceSize(end - rows.begin);
   const absl::Status allocated = partition.Allocate(piece);

@@ -10,9 +10,9 @@ namespace binfleet::cuda {
 
 // Sorts the entries into ranges of memory that fit the cache, and then adds them, so that each part
 // of the cells is fetched once. If the device has no room for that, it adds them as they come.
-// With windows, the ranges are theirs.
+// With slabs, the ranges are theirs.
 absl::Status FillPartitioned(Context& context, const TileTable& table, RowsView rows,
-                             const Windows& windows);
+                             const Slabs& slabs);
 
 }  // namespace binfleet::cuda
 

@@ -22,7 +22,7 @@ absl::StatusOr<DeviceArray<Segment>> UploadAxes(Context& context, std::span<cons
                               .segment_count = plain ? 0 : axis.bins.size()};
     if (!plain) segments.insert(segments.end(), axis.bins.begin(), axis.bins.end());
   }
-  BF_ASSIGN_OR_RETURN(auto uploaded, context.Upload<Segment>(segments));
+  BF_ASSIGN_OR_RETURN(auto uploaded, context.Upload<Segment>(context.read_pool(), segments));
   const Segment* next = uploaded.get();
   for (AxisView& axis : std::span(view.axes, view.rank)) {
     axis.segments = next;
@@ -41,8 +41,8 @@ absl::Status SumTiles(Context& context, const CellMap& source, Tiles tiles,
   if (first_block >= end_block) return absl::OkStatus();
   const auto reached = std::span(projection.bases).subspan(first_block, end_block - first_block);
 
-  BF_ASSIGN_OR_RETURN(const auto numbers, context.Upload(tiles.numbers));
-  BF_ASSIGN_OR_RETURN(const auto bases, context.Upload(reached));
+  BF_ASSIGN_OR_RETURN(const auto numbers, context.Upload(context.read_pool(), tiles.numbers));
+  BF_ASSIGN_OR_RETURN(const auto bases, context.Upload(context.read_pool(), reached));
   ProjectionView view = {.source = source,
                          .tiles = numbers.get(),
                          .cells = tiles.numbers.size() << tiles.shift,
@@ -52,7 +52,7 @@ absl::Status SumTiles(Context& context, const CellMap& source, Tiles tiles,
                          .first = window.first,
                          .count = window.count};
   BF_ASSIGN_OR_RETURN(const auto segments, UploadAxes(context, JoinAxes(projection.axes), view));
-  BF_ASSIGN_OR_RETURN(const auto totals, context.working().AllocateZeros<Word>(
+  BF_ASSIGN_OR_RETURN(const auto totals, context.read_pool().AllocateZeros<Word>(
                                              window.count * TotalWords(source.storage)));
   const PrivateCopies copies = PlanCopies(
       context.gpu(),
@@ -68,7 +68,7 @@ absl::Status ProjectTiles(Context& context, const CellMap& source, std::span<con
   const auto moves = PlanMoves(projection, window, {tiles, source.tile_shift});
   if (!moves) return SumTiles(context, source, {tiles, source.tile_shift}, projection, window, out);
   if (moves->empty()) return absl::OkStatus();
-  BF_ASSIGN_OR_RETURN(const auto uploaded, context.Upload<Move>(*moves));
+  BF_ASSIGN_OR_RETURN(const auto uploaded, context.Upload<Move>(context.read_pool(), *moves));
   return BF_CUDA_STATUS(LaunchMove(context.gpu(), source, uploaded.get(), moves->size(), out));
 }
 

@@ -6,6 +6,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
 namespace {
@@ -33,8 +34,10 @@ absl::StatusOr<DeviceAxes> DeviceAxes::Upload(Context& context, const Layout& la
   for (Binner binner : layout.binners()) {
     const size_t edge_count = binner.edges == nullptr ? 0 : binner.bins + 1;
     const size_t step_count = binner.step_count;
-    BF_ASSIGN_OR_RETURN(auto edges, context.Upload<double>({binner.edges, edge_count}));
-    BF_ASSIGN_OR_RETURN(auto steps, context.Upload<Step>({binner.steps, step_count}));
+    BF_ASSIGN_OR_RETURN(auto edges,
+                        context.Upload<double>(context.fill_pool(), {binner.edges, edge_count}));
+    BF_ASSIGN_OR_RETURN(auto steps,
+                        context.Upload<Step>(context.fill_pool(), {binner.steps, step_count}));
     binner.edges = axes.edges_.emplace_back(std::move(edges)).get();
     binner.steps = axes.steps_.emplace_back(std::move(steps)).get();
     axes.binners_.push_back(binner);
@@ -53,36 +56,42 @@ RowsView DeviceAxes::View(std::span<const Column> coordinates) const {
   return rows;
 }
 
+size_t HostBytesPerRow(const RowsView& rows) {
+  size_t bytes = 0;
+  ForEachColumn(rows, [&](const Column& column, size_t width) {
+    if (NeedsCopy(column)) bytes += width * SizeOf(column.type);
+  });
+  return bytes;
+}
+
 absl::Status ForEachChunk(Context& context, const RowsView& rows, size_t count, size_t max_rows,
                           UseChunk use) {
-  size_t row_bytes = 0;
-  ForEachColumn(rows, [&](const Column& column, size_t width) {
-    if (NeedsCopy(column)) row_bytes += width * SizeOf(column.type);
-  });
-  max_rows =
-      std::min({max_rows, Staging::RowsPerChunk(row_bytes), RowsView::kMaxEntries / rows.width});
+  max_rows = std::min({max_rows, Uploader::RowsPerChunk(HostBytesPerRow(rows)),
+                       RowsView::kMaxEntries / rows.width});
   for (size_t first = 0; first < count; first += max_rows) {
     const size_t size = std::min(max_rows, count - first);
     RowsView chunk = rows;
     chunk.end = size * rows.width;
-    absl::InlinedVector<Staging::Array, 8> arrays;
+    absl::InlinedVector<Uploader::Array, 8> arrays;
     ForEachColumn(chunk, [&](Column& column, size_t width) {
       column = column.Slice(first * width, size * width);
       if (NeedsCopy(column)) arrays.push_back({&column.data, column.bytes()});
     });
-    BF_RETURN_IF_ERROR(context.staging().Send(arrays, [&] { return use(chunk, first); }));
+    BF_RETURN_IF_ERROR(context.uploader().Send(arrays, [&] { return use(chunk, first); }));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<DeviceArray<uint64_t>> BinChunk(Context& context, RowsView chunk) {
+absl::StatusOr<DeviceArray<uint64_t>> AllocateOffsets(Context& context, size_t rows) {
+  return context.fill_pool().Allocate<uint64_t>(std::min(rows, tuning::kMaxBinnedRows));
+}
+
+absl::Status BinChunk(const Gpu& gpu, RowsView chunk, uint64_t* offsets) {
   chunk.end /= chunk.width;
   chunk.width = 1;
   chunk.bases = nullptr;
   chunk.base = 0;
-  BF_ASSIGN_OR_RETURN(auto offsets, context.working().Allocate<uint64_t>(chunk.end));
-  BF_RETURN_IF_CUDA_ERROR(LaunchBin(context.gpu(), chunk, offsets.get()));
-  return offsets;
+  return BF_CUDA_STATUS(LaunchBin(gpu, chunk, offsets));
 }
 
 }  // namespace binfleet::cuda

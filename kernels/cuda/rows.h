@@ -28,6 +28,9 @@ class DeviceAxes {
   std::vector<DeviceArray<Step>> steps_;
 };
 
+// What has to be uploaded for each row.
+size_t HostBytesPerRow(const RowsView& rows);
+
 // Queues work on a chunk, which starts at the given row.
 using UseChunk = absl::FunctionRef<absl::Status(const RowsView& chunk, size_t first_row)>;
 
@@ -35,8 +38,11 @@ using UseChunk = absl::FunctionRef<absl::Status(const RowsView& chunk, size_t fi
 absl::Status ForEachChunk(Context& context, const RowsView& rows, size_t count, size_t max_rows,
                           UseChunk use);
 
-// The offset of each of a chunk's rows within its block, or kDropped.
-absl::StatusOr<DeviceArray<uint64_t>> BinChunk(Context& context, RowsView chunk);
+// Room for the offsets of a chunk of up to tuning::kMaxBinnedRows, out of `rows` above zero.
+absl::StatusOr<DeviceArray<uint64_t>> AllocateOffsets(Context& context, size_t rows);
+
+// Writes the offset of each of a chunk's rows within its block, or kDropped.
+absl::Status BinChunk(const Gpu& gpu, RowsView chunk, uint64_t* offsets);
 
 }  // namespace binfleet::cuda
 

@@ -26,16 +26,43 @@ absl::StatusOr<bool> Answer(cudaError_t query) {
   return true;
 }
 
+// What to do about an error that says that this build cannot run here. Empty for any other.
+std::string RemedyFor(cudaError_t error) {
+  const std::string version = FormatVersion(CUDART_VERSION);
+  switch (error) {
+    case cudaErrorInsufficientDriver:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorCallRequiresNewerDriver:
+      return absl::StrCat("update the driver to one for CUDA ", version,
+                          ", or build binfleet with the driver's version of CUDA");
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorJitCompilerNotFound:
+      return "build binfleet with this GPU's compute capability in CMAKE_CUDA_ARCHITECTURES, and "
+             "with a version of CUDA that supports it";
+    case cudaErrorJitCompilationDisabled:
+      return "unset CUDA_DISABLE_PTX_JIT";
+    default:
+      return "";
+  }
+}
+
 }  // namespace
+
+std::string FormatVersion(int version) {
+  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
+}
 
 absl::Status ToStatus(cudaError_t error, const char* call) {
   if (error == cudaSuccess) return absl::OkStatus();
   cudaGetLastError();  // Clears it, or the next launch would be blamed.
   const absl::string_view text = call;
-  return {
-      error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
-                                         : absl::StatusCode::kInternal,
-      absl::StrCat("CUDA: ", cudaGetErrorString(error), " in ", text.substr(0, text.find('(')))};
+  const std::string message =
+      absl::StrCat("CUDA: ", cudaGetErrorString(error), " in ", text.substr(0, text.find('(')));
+  if (error == cudaErrorMemoryAllocation) return absl::ResourceExhaustedError(message);
+  const std::string remedy = RemedyFor(error);
+  if (remedy.empty()) return absl::InternalError(message);
+  return absl::FailedPreconditionError(absl::StrCat(message, "; ", remedy));
 }
 
 absl::StatusOr<DeviceScope> DeviceScope::Enter(int ordinal) {
@@ -68,34 +95,14 @@ absl::StatusOr<PinnedBuffer> NewPinnedBuffer(size_t bytes) {
   return PinnedBuffer(static_cast<char*>(data));
 }
 
+absl::StatusOr<DeviceBuffer> NewDeviceBuffer(size_t bytes) {
+  void* data = nullptr;
+  BF_RETURN_IF_ERROR(
+      Annotate(BF_CUDA_STATUS(cudaMalloc(&data, bytes)), "cannot claim ", FormatBytes(bytes)));
+  return DeviceBuffer(static_cast<char*>(data));
+}
+
 absl::StatusOr<bool> IsDone(cudaEvent_t event) { return Answer(cudaEventQuery(event)); }
 absl::StatusOr<bool> IsDone(cudaStream_t stream) { return Answer(cudaStreamQuery(stream)); }
-
-void FreeInOrder::operator()(void* data) const {
-  const auto scope = DeviceScope::Enter(ordinal);
-  if (scope.ok()) BF_CUDA_STATUS(cudaFreeAsync(data, stream)).IgnoreError();
-}
-
-absl::StatusOr<Pool> Pool::Create(int ordinal, cudaStream_t stream, uint64_t kept_bytes) {
-  const cudaMemPoolProps properties = {
-      .allocType = cudaMemAllocationTypePinned,
-      .location = {.type = cudaMemLocationTypeDevice, .id = ordinal}};
-  cudaMemPool_t handle = nullptr;
-  BF_RETURN_IF_CUDA_ERROR(cudaMemPoolCreate(&handle, &properties));
-  Pool pool;
-  pool.pool_.reset(handle);
-  pool.free_ = {ordinal, stream};
-  BF_RETURN_IF_CUDA_ERROR(
-      cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
-  return pool;
-}
-
-absl::StatusOr<void*> Pool::AllocateBytes(size_t bytes) const {
-  void* data = nullptr;
-  const absl::Status status =
-      BF_CUDA_STATUS(cudaMallocFromPoolAsync(&data, bytes, pool_.get(), free_.stream));
-  if (status.ok()) return data;
-  return Annotate(status, "cannot allocate ", FormatBytes(bytes), " on cuda:", free_.ordinal);
-}
 
 }  // namespace binfleet::cuda

@@ -17,7 +17,7 @@ class DeviceScratch final : public Scratch {
                                                         size_t cells) {
     const size_t words = cells * format.words();
     BF_ASSIGN_OR_RETURN(auto data,
-                        context.working().AllocateZeros<Word>(std::max<size_t>(words, 1)));
+                        context.read_pool().AllocateZeros<Word>(std::max<size_t>(words, 1)));
     return std::make_unique<DeviceScratch>(context, format, std::move(data), words);
   }
 

@@ -17,7 +17,7 @@ uint32_t CopiesOf(const Gpu& gpu, size_t bytes) {
 
 PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
   const bool counts = work.counts && !IsMean(work.storage);
-  if (IsFixed(work.storage) && !counts && !work.totals) return {};  // They have windows.
+  if (IsFixed(work.storage) && !counts && !work.totals) return {};  // They have slabs.
   const size_t words = work.totals ? TotalWords(work.storage) : CellWords(work.storage);
   const size_t cell_bytes = counts ? sizeof(uint32_t) : words * sizeof(Word);
   const uint64_t cells = work.cells.count;
@@ -46,12 +46,12 @@ Buckets PlanBuckets(const Gpu& gpu, const Workload& work) {
   return {};
 }
 
-Windows PlanWindows(const Gpu& gpu, const Workload& work) {
+Slabs PlanSlabs(const Gpu& gpu, const Workload& work) {
   const uint64_t cells = work.cells.count;
   if (!IsFixed(work.storage) || cells == 0) return {};
   const size_t cell_bytes = CellWords(work.storage) * sizeof(Word);
   const uint64_t room = gpu.shared_bytes / cell_bytes;
-  const bool sorts = cells > room * tuning::kMaxWindows;
+  const bool sorts = cells > room * tuning::kMaxSlabs;
   const bool pays = sorts ? work.entries >= tuning::kMinSortedEntries &&
                                 work.entries / tuning::kMinEntriesPerSortedCell >= cells
                           : work.entries / tuning::kMinEntriesPerPrivateCell >= cells;
@@ -59,7 +59,7 @@ Windows PlanWindows(const Gpu& gpu, const Workload& work) {
       sorts ? static_cast<int>(std::bit_width(cells)) - tuning::kPartitionPassBits : 0;
   const uint64_t range = sorts ? uint64_t{1} << range_bits : cells;
   const uint64_t count = (range - 1) / room + 1;
-  if (!pays || count > tuning::kMaxWindows) return {};
+  if (!pays || count > tuning::kMaxSlabs) return {};
   const uint64_t width = (range - 1) / count + 1;
   const uint32_t copies = CopiesOf(gpu, width * cell_bytes);
   return {.first = work.cells.first,

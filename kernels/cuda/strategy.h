@@ -1,4 +1,4 @@
-// Which way a batch takes to its cells: private copies, buckets, windows, a partition or global
+// Which way a batch takes to its cells: private copies, buckets, slabs, a partition or global
 // atomics.
 #ifndef BINFLEET_KERNELS_CUDA_STRATEGY_H_
 #define BINFLEET_KERNELS_CUDA_STRATEGY_H_
@@ -26,7 +26,7 @@ PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work);
 Buckets PlanBuckets(const Gpu& gpu, const Workload& work);
 
 // None, unless the cells are fixed and few enough, and the entries many.
-Windows PlanWindows(const Gpu& gpu, const Workload& work);
+Slabs PlanSlabs(const Gpu& gpu, const Workload& work);
 
 bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes);
 

@@ -28,60 +28,84 @@ absl::Status TileTable::Reserve(std::span<const uint64_t> tiles) {
     if (!Has(tile) && (lacking.empty() || lacking.back() != tile)) lacking.push_back(tile);
   }
   if (lacking.empty()) return absl::OkStatus();
-  const size_t count = lacking.size() * tile_words();
-  BF_ASSIGN_OR_RETURN(DeviceArray<Word> words, context_.AllocateTiles(count * sizeof(Word)));
-  if (absl::Status status = Enter(lacking, words.get()); !status.ok()) {
-    context_.Refund(count * sizeof(Word));
+
+  const absl::MutexLock lock(&context_.tiles().address_mutex());
+  Extent extent;
+  BF_ASSIGN_OR_RETURN(extent.memory,
+                      context_.tiles().AllocateTiles(lacking.size() * tile_words() * sizeof(Word)));
+  const bool flat = tiles_.empty() && lacking.back() - lacking.front() + 1 == lacking.size();
+  if (!flat) {
+    extent.hashed = lacking;
+    BF_RETURN_IF_ERROR(GrowSlots(hashed_.size() + lacking.size()));
+  }
+  BF_RETURN_IF_ERROR(RefreshAddresses());
+  if (absl::Status status = Enter({&extent, 1}); !status.ok()) {
+    entered_at_.reset();
     return status;
   }
-  Word* begin = words.get();
-  Word* end = begin + count;
-  if (!memory_.empty()) {
-    begin = std::min(begin, memory_.data(), std::less());
-    end = std::max(end, memory_.data() + memory_.size(), std::less());
+  if (flat) {
+    map_.flat_first = lacking.front() << map_.tile_shift;
+    map_.flat_cells = lacking.size() << map_.tile_shift;
   }
-  memory_ = {begin, end};
-  allocations_.push_back(std::move(words));
+  hashed_.insert(extent.hashed.begin(), extent.hashed.end());
+  extents_.push_back(std::move(extent));
   tiles_.insert(tiles_.end(), lacking.begin(), lacking.end());
   lowest_ = std::min(lowest_, lacking.front());
   highest_ = std::max(highest_, lacking.back());
   return absl::OkStatus();
 }
 
-absl::Status TileTable::Enter(std::span<const uint64_t> tiles, Word* words) {
-  if (tiles_.empty() && tiles.back() - tiles.front() + 1 == tiles.size()) {
-    map_.flat = words;
-    map_.flat_first = tiles.front() << map_.tile_shift;
-    map_.flat_cells = tiles.size() << map_.tile_shift;
-    return absl::OkStatus();
-  }
-  BF_RETURN_IF_ERROR(GrowSlots(hashed_.size() + tiles.size()));
-  std::vector<TileSlot> slots(tiles.size());
-  for (size_t i = 0; i < tiles.size(); ++i) slots[i] = {tiles[i], words + i * tile_words()};
-  BF_ASSIGN_OR_RETURN(const auto uploaded, context_.Upload<TileSlot>(slots));
-  BF_RETURN_IF_CUDA_ERROR(LaunchInsert(context_.gpu(), uploaded.get(), slots.size(), map_));
-  hashed_.insert(tiles.begin(), tiles.end());
-  return absl::OkStatus();
+absl::Status TileTable::WithAddresses(absl::FunctionRef<absl::Status()> queue) {
+  const absl::ReaderMutexLock lock(&context_.tiles().address_mutex());
+  BF_RETURN_IF_ERROR(RefreshAddresses());
+  return queue();
 }
 
 // The table stays at most half full, which keeps probes short and makes them end.
 absl::Status TileTable::GrowSlots(size_t tiles) {
-  CellMap grown = map_;
-  grown.slot_bits = static_cast<int>(std::bit_width(2 * tiles - 1));
-  if (grown.slot_bits <= map_.slot_bits) return absl::OkStatus();
-  BF_ASSIGN_OR_RETURN(auto slots,
-                      context_.working().AllocateZeros<TileSlot>(size_t{1} << grown.slot_bits));
-  grown.slots = slots.get();
-  if (slots_ != nullptr) {
-    BF_RETURN_IF_CUDA_ERROR(
-        LaunchInsert(context_.gpu(), slots_.get(), size_t{1} << map_.slot_bits, grown));
-  }
-  slots_ = std::move(slots);
-  map_ = grown;
+  const auto bits = static_cast<int>(std::bit_width(2 * tiles - 1));
+  if (bits <= map_.slot_bits) return absl::OkStatus();
+  BF_ASSIGN_OR_RETURN(slots_, context_.tiles().AllocateTable(sizeof(TileSlot) << bits));
+  map_.slot_bits = bits;
+  entered_at_.reset();
   return absl::OkStatus();
 }
 
+absl::Status TileTable::RefreshAddresses() {
+  if (entered_at_ == context_.tiles().compactions()) return absl::OkStatus();
+  memory_ = {};
+  if (slots_ != nullptr) {
+    map_.slots = slots_->data<TileSlot>();
+    BF_RETURN_IF_CUDA_ERROR(cudaMemsetAsync(map_.slots, 0, slots_->bytes(), context_.gpu().stream));
+  }
+  BF_RETURN_IF_ERROR(Enter(extents_));
+  entered_at_ = context_.tiles().compactions();
+  return absl::OkStatus();
+}
+
+absl::Status TileTable::Enter(std::span<const Extent> extents) {
+  std::vector<TileSlot> slots;
+  for (const Extent& extent : extents) {
+    Word* begin = extent.memory->data<Word>();
+    Word* end = begin + extent.memory->bytes() / sizeof(Word);
+    if (extent.hashed.empty()) map_.flat = begin;
+    for (size_t i = 0; i < extent.hashed.size(); ++i) {
+      slots.push_back({extent.hashed[i], begin + i * tile_words()});
+    }
+    if (!memory_.empty()) {
+      begin = std::min(begin, memory_.data(), std::less());
+      end = std::max(end, memory_.data() + memory_.size(), std::less());
+    }
+    memory_ = {begin, end};
+  }
+  return context_.uploader().SendInChunks<TileSlot>(
+      slots, [&](std::span<const TileSlot> chunk, size_t /*first*/) {
+        return BF_CUDA_STATUS(LaunchInsert(context_.gpu(), chunk.data(), chunk.size(), map_));
+      });
+}
+
 absl::Status TileTable::CheckMisses() {
+  if (missed_ == nullptr) return context_.Synchronize();
   uint32_t missed = 0;
   BF_RETURN_IF_ERROR(context_.Download(&missed, missed_.get(), sizeof(missed)));
   if (missed == 0) return absl::OkStatus();

@@ -9,7 +9,6 @@ namespace {
 __global__ void Insert(const TileSlot* slots, size_t count, CellMap map) {
   ForEachIndex(count, [&](uint64_t index) {
     const TileSlot slot = slots[index];
-    if (slot.words == nullptr) return;
     uint64_t i = map.FirstSlot(slot.tile);
     while (atomicCAS(reinterpret_cast<AtomicWord*>(&map.slots[i].words), 0,
                      reinterpret_cast<AtomicWord>(slot.words)) != 0) {

@@ -1,4 +1,4 @@
-// The constants that choose and shape the kernels. docs/gpu.md has the measurements.
+// The constants that choose and shape the kernels. The figures are from an H100.
 #ifndef BINFLEET_KERNELS_CUDA_TUNING_H_
 #define BINFLEET_KERNELS_CUDA_TUNING_H_
 
@@ -34,16 +34,17 @@ inline constexpr size_t kMaxCopies = 64;
 // More copies than fit in this would take the L1 cache that loads in flight need.
 inline constexpr size_t kMaxCopiesBytes = 128 << 10;
 
-// Each window of fixed cells costs a pass over the entries. A sort costs about as much as this
+// Each slab of fixed cells costs a pass over the entries. A sort costs about as much as this
 // many.
-inline constexpr uint64_t kMaxWindows = 4;
-// Sorting entries into windows pays for a batch this large, with this many entries for a cell.
+inline constexpr uint64_t kMaxSlabs = 4;
+// Sorting entries into slabs pays for a batch this large, with this many entries for a cell.
 inline constexpr uint64_t kMinSortedEntries = 1 << 23;
 inline constexpr uint64_t kMinEntriesPerSortedCell = 8;
 
 // Buckets pay when the batch keeps every multiprocessor busy, and has this many entries for a cell.
 inline constexpr uint64_t kMinBucketEntries = 1 << 23;
 inline constexpr uint64_t kMinEntriesPerBucketCell = 8;
+// Weights do not go through buckets: their slots would load the L2 cache as much as atomics do.
 // With fewer buckets lanes queue for slots, and with more a round's writes are too short.
 inline constexpr int kMinBucketBits = 5;
 inline constexpr int kMaxBucketBits = 7;
@@ -54,9 +55,11 @@ inline constexpr uint32_t kRoundEntries = 1 << 14;
 inline constexpr uint64_t kMinPartitionCaches = 2;
 inline constexpr uint64_t kMinPartitionEntries = 1 << 20;
 // One pass of the sort makes 2^8 ranges. If those would be larger than this, there are two.
+// For 48 GB of cells, one pass and three passes are both over a tenth slower than two.
 inline constexpr int kPartitionPassBits = 8;
 inline constexpr uint64_t kMaxRangeBytes = 32 << 20;
-// After two passes, each multiprocessor adds the entries with only this many small blocks.
+// After two passes, each multiprocessor adds the entries with only this many small blocks, so
+// that they reach memory nearly in order. Full occupancy is about a tenth slower.
 inline constexpr int kOrderedBlocks = 4;
 inline constexpr int kOrderedThreads = 32;
 // The working memory of a partition or of buckets is this share of the budget, within these bounds.
@@ -66,9 +69,21 @@ inline constexpr uint64_t kMaxPartitionBytes = uint64_t{8} << 30;
 // What the pool of working memory keeps between calls, besides a partition's.
 inline constexpr uint64_t kKeptWorkingBytes = 256 << 20;
 
+// What a worker reserves besides its tiles and upload buffers. Fills and reads take more while the
+// GPU has it. A fill that gets none is only slower, and a read fails.
+inline constexpr size_t kFillBytes = 64 << 20;
+// Enough for one read of any kind: a likelihood of sums holds four windows of five words a cell.
+inline constexpr size_t kReadBytes = 352 << 20;
+// Checkpoints copy tiles through a buffer of this size.
+inline constexpr size_t kCopyBytes = 8 << 20;
+// A word for each of a million histograms, in which kernels report a tile that was not reserved.
+inline constexpr size_t kFlagBytes = 4 << 20;
+// A default budget leaves this much free, for the driver's rounding and page tables.
+inline constexpr size_t kSpareBytes = 64 << 20;
+
 // Host input travels through this many pairs of pinned and device buffers.
-inline constexpr size_t kStagingSlots = 4;
-inline constexpr size_t kStagingBytes = 16 << 20;
+inline constexpr size_t kUploadSlots = 4;
+inline constexpr size_t kUploadBytes = 16 << 20;
 // Smaller arrays are copied to a pinned buffer without asking whether they are pinned already.
 inline constexpr size_t kMinDirectCopyBytes = 1 << 20;
 // One core copies at a fraction of the bus's speed, so a few share an array, in parts this large.

@@ -163,9 +163,9 @@ struct PrivateCopies {
   size_t bytes = 0;
 };
 
-// The fixed cells [first, first + cells), cut into windows that each fit in shared memory. None if
+// The fixed cells [first, first + cells), cut into slabs that each fit in shared memory. None if
 // `count` is 0.
-struct Windows {
+struct Slabs {
   uint64_t first = 0;
   uint32_t cells = 0;
   // Unless it is 0, the entries' offsets are 32-bit keys that count cells from `first`, and are

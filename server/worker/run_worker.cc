@@ -1,6 +1,7 @@
 #include "server/worker/run_worker.h"
 
 #include <climits>
+#include <iostream>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -29,6 +30,23 @@ absl::StatusOr<std::string> Advertised(const std::string& listening, const std::
   return listening;
 }
 
+absl::StatusOr<OpenDevice> OpenWorkerDevice(const WorkerOptions& options) {
+  if (options.device == "auto") {
+    OpenDevice best = OpenBestDevice(options.backend);
+    for (const absl::Status& reason : best.passed_over) {
+      spdlog::warn("--device auto takes {}: {}", best.device.name(), std::string(reason.message()));
+    }
+    return best;
+  }
+  BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
+  auto backend = OpenBackend(device, options.backend);
+  if (backend.ok()) return OpenDevice{device, *std::move(backend)};
+  // A launcher reads this line in place of "ready", and may try another device.
+  std::cout << "unusable " << backend.status().message() << '\n' << std::flush;
+  return absl::Status(backend.status().code(),
+                      absl::StrCat(backend.status().message(), "; --device cpu needs no GPU"));
+}
+
 }  // namespace
 
 struct WorkerServer::Parts {
@@ -44,11 +62,12 @@ struct WorkerServer::Parts {
 absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOptions& options,
                                                                   Directory* directory) {
   BF_RETURN_IF_ERROR(HostPort::Parse(options.coordinator).status());
-  BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
+  BF_RETURN_IF_ERROR(Device::Parse(options.device).status());
   BF_ASSIGN_OR_RETURN(disk::Identity identity, OpenIdentity(directory));
   auto parts = std::make_unique<Parts>();
   BF_ASSIGN_OR_RETURN(parts->gate, Gate::Open(options.serving, "worker"));
-  BF_ASSIGN_OR_RETURN(parts->backend, OpenBackend(device, options.backend));
+  BF_ASSIGN_OR_RETURN(OpenDevice opened, OpenWorkerDevice(options));
+  parts->backend = std::move(opened.backend);
   Shelf& shelf = parts->shelf.emplace(*parts->backend, directory);
   BF_RETURN_IF_ERROR(shelf.Load());
   WorkerService& service = parts->service.emplace(*parts->gate, *parts->backend, shelf);
@@ -57,7 +76,7 @@ absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOp
   wire::Profile profile;
   BF_ASSIGN_OR_RETURN(*profile.mutable_address(),
                       Advertised(parts->server->address(), options.advertise));
-  profile.set_device(device.name());
+  profile.set_device(opened.device.name());
   profile.set_model(parts->backend->model());
   profile.set_memory_budget(parts->backend->memory_budget());
   parts->registration.emplace(options.coordinator, parts->gate->calling(), std::move(profile),

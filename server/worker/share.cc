@@ -58,10 +58,10 @@ absl::StatusOr<Place> Share::Save(absl::FunctionRef<void()> began, const KeepWai
                          std::span<Word> words) -> absl::Status {
     if (dropped_) return absl::CancelledError("the book is gone");
     BF_RETURN_IF_ERROR(wait());
-    absl::ReleasableMutexLock lock(&mutex_);
-    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, Noted(store.cells().Gather(tiles)));
-    lock.Release();
-    return cells->Read(0, words);
+    const absl::MutexLock lock(&mutex_);
+    absl::Status copied = store.cells().CopyTiles(tiles, words);
+    if (absl::IsInternal(copied)) health_ = copied;
+    return copied;
   };
   BF_RETURN_IF_ERROR(checkpoint_->Save(applied(), stores_, fetch));
   return checkpoint_->place();

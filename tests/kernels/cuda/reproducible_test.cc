@@ -12,11 +12,11 @@ namespace {
 
 constexpr size_t kSortedRows = cuda::tuning::kMinSortedEntries + 500'077;
 
-TEST(CudaStrategyTest, CutsFixedCellsIntoWindows) {
+TEST(CudaStrategyTest, CutsFixedCellsIntoSlabs) {
   const cuda::Gpu gpu = {.multiprocessors = 132, .shared_bytes = 232'448, .cache_bytes = 50 << 20};
   const auto plan = [&](uint64_t cells, uint64_t entries) {
-    const cuda::Windows windows = PlanWindows(gpu, {Storage::kFixedWeight, {0, cells}, entries});
-    return std::vector<int64_t>{windows.count, windows.copies, windows.range_bits};
+    const cuda::Slabs slabs = PlanSlabs(gpu, {Storage::kFixedWeight, {0, cells}, entries});
+    return std::vector<int64_t>{slabs.count, slabs.copies, slabs.range_bits};
   };
   using testing::ElementsAre;
   EXPECT_THAT(plan(102, kSortedRows), ElementsAre(1, 32, 0));
@@ -76,7 +76,7 @@ class CudaFixedTest : public CudaTest {
   }
 };
 
-// One window and several, without a sort and with one, then global atomics and a partition.
+// One slab and several, without a sort and with one, then global atomics and a partition.
 TEST_F(CudaFixedTest, EveryStrategyGivesTheBitsOfTheCpu) {
   const std::vector<double> weights = WildWeights(kSortedRows);
   const Column narrow = input_.Uniform(ColumnType::kFloat32, kSortedRows, -1e6, 1e6);

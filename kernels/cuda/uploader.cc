@@ -1,4 +1,4 @@
-#include "kernels/cuda/staging.h"
+#include "kernels/cuda/uploader.h"
 
 #include <algorithm>
 #include <cstring>
@@ -17,7 +17,7 @@ constexpr size_t kAlignment = 256;
 // The most that aligning can add: for the coordinates, the group, the weight and the sample.
 constexpr size_t kMaxPadding = (kMaxAxes + 3) * kAlignment;
 
-size_t Aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+size_t Aligned(size_t bytes) { return RoundUp(bytes, kAlignment); }
 
 void CopyInParts(char* to, const char* from, size_t bytes) {
   const size_t parts =
@@ -32,7 +32,7 @@ void CopyInParts(char* to, const char* from, size_t bytes) {
   for (const std::future<void>& other : others) other.wait();
 }
 
-absl::StatusOr<bool> CanCopyDirectly(const Staging::Array& array) {
+absl::StatusOr<bool> CanCopyDirectly(const Uploader::Array& array) {
   if (array.bytes < tuning::kMinDirectCopyBytes) return false;
   const char* first = static_cast<const char*>(*array.data);
   for (const char* byte : {first, first + array.bytes - 1}) {
@@ -45,12 +45,24 @@ absl::StatusOr<bool> CanCopyDirectly(const Staging::Array& array) {
 
 }  // namespace
 
-size_t Staging::RowsPerChunk(size_t row_bytes) {
-  if (row_bytes == 0) return SIZE_MAX;
-  return std::max<size_t>((tuning::kStagingBytes - kMaxPadding) / row_bytes, 1);
+absl::Status Uploader::AllocateBuffers() {
+  const absl::MutexLock lock(&mutex_);
+  for (; slots_ < tuning::kUploadSlots; ++slots_) {
+    BF_ASSIGN_OR_RETURN(std::unique_ptr<Slot> slot, NewSlot());
+    BF_RETURN_IF_ERROR(Prepare(*slot, tuning::kUploadBytes));
+    idle_.push_back(std::move(slot));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status Staging::Send(std::span<const Array> arrays, absl::FunctionRef<absl::Status()> use) {
+bool Uploader::Fits(size_t row_bytes) { return row_bytes <= tuning::kUploadBytes - kMaxPadding; }
+
+size_t Uploader::RowsPerChunk(size_t row_bytes) {
+  if (row_bytes == 0) return SIZE_MAX;
+  return std::max<size_t>((tuning::kUploadBytes - kMaxPadding) / row_bytes, 1);
+}
+
+absl::Status Uploader::Send(std::span<const Array> arrays, absl::FunctionRef<absl::Status()> use) {
   size_t bytes = 0;
   for (const Array& array : arrays) bytes += Aligned(array.bytes);
   if (bytes == 0) return use();
@@ -67,11 +79,18 @@ absl::Status Staging::Send(std::span<const Array> arrays, absl::FunctionRef<absl
   return status;
 }
 
-bool Staging::HasSlot() const { return !idle_.empty() || slots_ < tuning::kStagingSlots; }
+absl::StatusOr<std::unique_ptr<Uploader::Slot>> Uploader::NewSlot() {
+  auto slot = std::make_unique<Slot>();
+  BF_ASSIGN_OR_RETURN(slot->copied, NewEvent());
+  BF_ASSIGN_OR_RETURN(slot->used, NewEvent());
+  return slot;
+}
 
-absl::StatusOr<std::unique_ptr<Staging::Slot>> Staging::Acquire() {
-  const absl::MutexLock lock(&mutex_, absl::Condition(this, &Staging::HasSlot));
-  bool reuse = slots_ == tuning::kStagingSlots;
+bool Uploader::HasSlot() const { return !idle_.empty() || slots_ < tuning::kUploadSlots; }
+
+absl::StatusOr<std::unique_ptr<Uploader::Slot>> Uploader::Acquire() {
+  const absl::MutexLock lock(&mutex_, absl::Condition(this, &Uploader::HasSlot));
+  bool reuse = slots_ == tuning::kUploadSlots;
   if (!reuse && !idle_.empty()) {
     BF_ASSIGN_OR_RETURN(reuse, IsDone(idle_.front()->used.get()));
   }
@@ -80,18 +99,16 @@ absl::StatusOr<std::unique_ptr<Staging::Slot>> Staging::Acquire() {
     idle_.pop_front();
     return slot;
   }
-  auto slot = std::make_unique<Slot>();
-  BF_ASSIGN_OR_RETURN(slot->copied, NewEvent());
-  BF_ASSIGN_OR_RETURN(slot->used, NewEvent());
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Slot> slot, NewSlot());
   ++slots_;
   return slot;
 }
 
 // Waiting for the slot's last kernels is what holds back a host that is faster than the device.
-absl::Status Staging::Prepare(Slot& slot, size_t bytes) const {
+absl::Status Uploader::Prepare(Slot& slot, size_t bytes) const {
   BF_RETURN_IF_CUDA_ERROR(cudaEventSynchronize(slot.used.get()));
   if (bytes <= slot.bytes) return absl::OkStatus();
-  bytes = std::max(bytes, tuning::kStagingBytes);
+  bytes = std::max(bytes, tuning::kUploadBytes);
   BF_ASSIGN_OR_RETURN(slot.pinned, NewPinnedBuffer(bytes));
   BF_ASSIGN_OR_RETURN(slot.device, pool_.Allocate<char>(bytes));
   slot.bytes = bytes;
@@ -100,7 +117,7 @@ absl::Status Staging::Prepare(Slot& slot, size_t bytes) const {
   return BF_CUDA_STATUS(cudaStreamWaitEvent(copy_stream_.get(), slot.used.get()));
 }
 
-absl::Status Staging::Copy(Slot& slot, std::span<const Array> arrays) const {
+absl::Status Uploader::Copy(Slot& slot, std::span<const Array> arrays) const {
   const auto copy = [&](size_t at, const void* from, size_t bytes) {
     if (bytes == 0) return absl::OkStatus();
     return BF_CUDA_STATUS(cudaMemcpyAsync(slot.device.get() + at, from, bytes,
