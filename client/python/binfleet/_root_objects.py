@@ -32,7 +32,7 @@ def sums(source: Any, split: Sequence[int]) -> Sums:
     if np.any(missing):
         cells = np.pad(cells, [*missing, (0, 0)])
     falling = [i for i, axis in enumerate(source.axes) if axis.edges[0] > axis.edges[-1]]
-    return np.moveaxis(np.flip(cells, falling), split, range(len(split)))
+    return np.moveaxis(np.flip(cells, tuple(falling)), split, range(len(split)))
 
 
 def _count_sums(source: Any) -> list[Sums]:
