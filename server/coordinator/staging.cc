@@ -76,7 +76,7 @@ class Staging::Task {
   absl::StatusOr<KeyStatus> Commit() {
     const Stopwatch stopwatch;
     for (const auto& [index, intake] : intakes_) {
-      if (opening.restore != v1::Task::RESTORE_NONE) break;  // What was stored must open.
+      if (header_.restore != v1::Task::RESTORE_NONE) break;  // What was stored must open.
       BF_RETURN_IF_ERROR(
           Annotate(intake.precision().Check(), "histogram '", intake.histogram().name, "'"));
     }
