@@ -21,6 +21,7 @@ dependencies:
   - libmicrohttpd
   - libprotobuf
   - libsqlite
+  - libzip
   - nlohmann_json
   - openssl >=3
   - prometheus-cpp

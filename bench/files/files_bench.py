@@ -82,9 +82,13 @@ def run(options: argparse.Namespace, address: str, folder: Path) -> bool:
     axes = f"h=x:{slabs}:0:1:noflow,y:{SIDE}:0:1:noflow,z:{SIDE}:0:1:noflow"
     subprocess.run([binfleet, "book", "big", axes, "--storage", "weight"], check=True)
     subprocess.run([binfleet, "book", "steady", "h=x:100:0:1"], check=True)
+    first, second, merged, log = (folder / name for name in ("a.h5", "b.h5", "sum.h5", "log"))
+    # The merge needs a snapshot of other work, which a reset makes of the same fill.
+    subprocess.run([filler, address, "big"], check=True)
+    subprocess.run([binfleet, "snapshot", "big", "-o", second], check=True)
+    subprocess.run([binfleet, "reset", "big"], check=True)
     measure(f"filling {slabs * SLAB_BYTES / 1e9:.2f} GB", filler, address, "big")
 
-    first, second, merged, log = (folder / name for name in ("a.h5", "b.h5", "sum.h5", "log"))
     with (
         log.open("w") as out,
         subprocess.Popen([filler, address, "steady"], stdin=subprocess.PIPE, stdout=out) as steady,
@@ -92,7 +96,6 @@ def run(options: argparse.Namespace, address: str, folder: Path) -> bool:
         time.sleep(0.5)
         idle = measure("a pause", "sleep", "1")
         snapshot = measure("snapshot", binfleet, "snapshot", "big", "-o", first)
-        second.hardlink_to(first)  # Its tasks have no keys, so it can be added to itself.
         merge = measure("merge", binfleet, "merge", "-o", merged, first, second)
     print(f"files: {first.stat().st_size / 1e9:.2f} GB and {merged.stat().st_size / 1e9:.2f} GB")
     tasks = np.loadtxt(log, ndmin=2)

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "client/fleet.h"
 #include "client/formats/csv/fill.h"
+#include "client/formats/snapshot.h"
 #include "client/local_fleet.h"
 
 namespace binfleet {
@@ -46,14 +47,17 @@ struct ShowArguments {
 };
 absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments);
 
-absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output);
+absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output,
+                         const FileOptions& options);
 struct RestoreArguments {
   std::string book;
   std::string file;
   bool add = false;
 };
-absl::Status RunRestore(const Fleet& fleet, const RestoreArguments& arguments);
-absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string& output);
+absl::Status RunRestore(const Fleet& fleet, const RestoreArguments& arguments,
+                        const FileOptions& options);
+absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string& output,
+                      const FileOptions& options);
 
 absl::Status RunReset(const Fleet& fleet, const std::string& book);
 absl::Status RunDelete(const Fleet& fleet, const std::string& book);

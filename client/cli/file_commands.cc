@@ -17,29 +17,46 @@ auto Watched(const Work& work) {
   return work(Watcher{StopRequested, std::bind_front(&ProgressBar::Update, &bar)});
 }
 
+absl::Status ReportSkipped(const std::string& file) {
+  return Report(file, ": skipped, already counted (if another job wrote the same bytes, give ",
+                "--count-copies)");
+}
+
 }  // namespace
 
-absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output) {
+absl::Status RunSnapshot(const Fleet& fleet, const std::string& book, const std::string& output,
+                         const FileOptions& options) {
   BF_ASSIGN_OR_RETURN(const Book opened, fleet.OpenBook({book}));
-  BF_RETURN_IF_ERROR(Watched(std::bind_front(WriteSnapshot, opened, output)));
+  BF_RETURN_IF_ERROR(Watched(
+      [&](const Watcher& watcher) { return WriteSnapshot(opened, output, watcher, options); }));
   return Report("wrote ", FormatCount(opened.histograms().size(), "histogram"), " to ", output);
 }
 
-absl::Status RunRestore(const Fleet& fleet, const RestoreArguments& arguments) {
-  const auto& [book, file, add] = arguments;
-  if (!add) {
+absl::Status RunRestore(const Fleet& fleet, const RestoreArguments& arguments,
+                        const FileOptions& options) {
+  const std::string& book = arguments.book;
+  const std::string& file = arguments.file;
+  if (!arguments.add) {
     BF_ASSIGN_OR_RETURN(const Book made, Watched(std::bind_front(RestoreBook, fleet, book, file)));
     return Report("restored ", book, " with ", FormatCount(made.histograms().size(), "histogram"));
   }
   BF_ASSIGN_OR_RETURN(const Book opened, fleet.OpenBook({book}));
-  BF_ASSIGN_OR_RETURN(const Outcome outcome, Watched(std::bind_front(AddFileToBook, opened, file)));
-  return Report(
-      file + (outcome == Outcome::kCounted ? ": added to " + book : ": skipped, already counted"));
+  const auto add = [&](const Watcher& watcher) {
+    return AddFileToBook(opened, file, watcher, options);
+  };
+  BF_ASSIGN_OR_RETURN(const Outcome outcome, Watched(add));
+  return outcome == Outcome::kCounted ? Report(file, ": added to ", book) : ReportSkipped(file);
 }
 
-absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string& output) {
-  BF_RETURN_IF_ERROR(Watched(std::bind_front(MergeFiles, inputs, output)));
-  return Report("merged ", FormatCount(inputs.size(), "file"), " into ", output);
+absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string& output,
+                      const FileOptions& options) {
+  std::vector<std::string> skipped;
+  BF_RETURN_IF_ERROR(Watched([&](Watcher watcher) {
+    watcher.skipped = [&](const std::string& path) { skipped.push_back(path); };
+    return MergeFiles(inputs, output, watcher, options);
+  }));
+  for (const std::string& path : skipped) BF_RETURN_IF_ERROR(ReportSkipped(path));
+  return Report("merged ", FormatCount(inputs.size() - skipped.size(), "file"), " into ", output);
 }
 
 }  // namespace binfleet

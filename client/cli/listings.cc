@@ -1,8 +1,8 @@
 // The commands that list books and their ledgers.
 #include "client/cli/commands.h"
 #include "client/cli/text.h"
+#include "client/formats/uhi/ledger_text.h"
 #include "client/formats/uhi/placement_name.h"
-#include "client/formats/uhi/writer.h"
 #include "core/bytes.h"
 #include "core/status.h"
 

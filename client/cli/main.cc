@@ -2,8 +2,10 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <functional>
 #include <map>
+#include <new>
 #include <string>
 
 #include "CLI/CLI.hpp"
@@ -48,6 +50,17 @@ CLI::Option* AddOptional(CLI::App& command, const std::string& flag,
       flag, [&value](const std::string& text) { value = text; }, help);
 }
 
+// An exception that nothing catches runs no destructors, and so would leave unfinished files.
+absl::Status RunCatching(const std::function<absl::Status()>& action) {
+  try {
+    return action();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -79,7 +92,7 @@ class CommandLine {
       absl::FPrintF(stderr, "binfleet: %s; see --help\n", Printable(cause));
       return kBadUsage;
     }
-    const absl::Status status = actions_.at(app_.get_subcommands()[0])();
+    const absl::Status status = RunCatching(actions_.at(app_.get_subcommands()[0]));
     if (status.ok()) return 0;
     absl::FPrintF(stderr, "binfleet: %s\n", Printable(status.message()));
     return kFailure;
@@ -226,22 +239,27 @@ class CommandLine {
   }
 
   void AddFiles() {
-    CLI::App& snapshot =
-        AddClient("snapshot", "Save a book and its ledger as UHI, in HDF5 or JSON",
-                  [this](const Fleet& fleet) { return RunSnapshot(fleet, name_, output_); });
+    CLI::App& snapshot = AddClient(
+        "snapshot", "Save a book and its ledger as UHI, in HDF5 or JSON",
+        [this](const Fleet& fleet) { return RunSnapshot(fleet, name_, output_, file_options_); });
     snapshot.add_option("BOOK", name_)->required();
-    CLI::App& restore =
-        AddClient("restore", "Make a book of a snapshot or a UHI file",
-                  [this](const Fleet& fleet) { return RunRestore(fleet, restore_); });
+    CLI::App& restore = AddClient(
+        "restore", "Make a book of a snapshot or a UHI file",
+        [this](const Fleet& fleet) { return RunRestore(fleet, restore_, file_options_); });
     restore.add_option("BOOK", restore_.book)->required();
     restore.add_option("FILE", restore_.file)->required();
-    restore.add_flag("--add", restore_.add, "Add the file to a book that exists, as one task");
+    CLI::Option* add =
+        restore.add_flag("--add", restore_.add, "Add the file to a book that exists, as one task");
     CLI::App& merge = AddCommand("merge", "Add up snapshots or UHI files; needs no fleet",
-                                 [this] { return RunMerge(inputs_, output_); });
+                                 [this] { return RunMerge(inputs_, output_, file_options_); });
     merge.add_option("FILE", inputs_)->required();
     for (CLI::App* command : {&snapshot, &merge}) {
       command->add_option("-o,--output", output_)->type_name("FILE.h5|FILE.json")->required();
+      command->add_flag("--force", file_options_.force, "Replace the output, whatever it holds");
     }
+    constexpr char kCopiesHelp[] = "Count plain files with the same bytes once for each path";
+    merge.add_flag("--count-copies", file_options_.count_copies, kCopiesHelp);
+    restore.add_flag("--count-copies", file_options_.count_copies, kCopiesHelp)->needs(add);
   }
 
   absl::Status Status(const Fleet& fleet) const {
@@ -340,6 +358,7 @@ class CommandLine {
   FillArguments fill_;
   ShowArguments show_;
   RestoreArguments restore_;
+  FileOptions file_options_;
   std::vector<std::string> inputs_;
   std::string name_;
   std::string output_;

@@ -3,8 +3,10 @@ add_library(binfleet_formats
   file_writer.cc
   load.cc
   merge.cc
+  replacement.cc
   restore.cc
   snapshot.cc
+  sources.cc
   cells/alignment.cc
   cells/pile.cc
   cells/sorted_cells.cc
@@ -27,12 +29,19 @@ add_library(binfleet_formats
   json/file_reader.cc
   json/file_writer.cc
   uhi/array_reader.cc
+  uhi/checksum.cc
+  uhi/edits.cc
   uhi/fields.cc
+  uhi/json_fields.cc
+  uhi/ledger_text.cc
   uhi/reader.cc
-  uhi/writer.cc)
+  uhi/writer.cc
+  zip/archive.cc
+  zip/file_reader.cc
+  zip/npy_array.cc)
 # Debian's static HDF5 is not position-independent, so the Python module needs the shared one.
 target_link_libraries(binfleet_formats
   PUBLIC binfleet_client binfleet_core nlohmann_json::nlohmann_json
-  PRIVATE hdf5::hdf5 PkgConfig::deflate PkgConfig::xxhash)
+  PRIVATE hdf5::hdf5 PkgConfig::deflate PkgConfig::xxhash PkgConfig::zip)
 # HDF5 2 has another function of this name.
 target_compile_definitions(binfleet_formats PRIVATE H5Dread_chunk_vers=1)

@@ -1,47 +1,135 @@
 #include "client/formats/file_reader.h"
 
 #include <algorithm>
+#include <new>
 
 #include "client/formats/hdf5/file_reader.h"
+#include "client/formats/io/content_hash.h"
 #include "client/formats/io/file.h"
+#include "client/formats/io/meter.h"
 #include "client/formats/json/file_reader.h"
+#include "client/formats/sources.h"
 #include "client/formats/uhi/array_reader.h"
+#include "client/formats/uhi/edits.h"
+#include "client/formats/uhi/fields.h"
+#include "client/formats/zip/file_reader.h"
 #include "core/status.h"
 
 namespace binfleet {
+namespace {
+
+// Whether the histograms, in order of position, all come from one snapshot and are as it had them.
+absl::StatusOr<bool> IsUneditedSnapshot(std::span<const StoredEntry> entries,
+                                        const Watcher& watcher) {
+  const Description& first = entries[0].description;
+  std::optional<int64_t> previous;
+  for (const StoredEntry& entry : entries) {
+    const Description& one = entry.description;
+    if (one.position == previous || one.book != first.book || one.version != first.version ||
+        one.histograms != first.histograms) {
+      return false;
+    }
+    previous = one.position;
+  }
+  for (const StoredEntry& entry : entries) {
+    const StoredHistogram& histogram = entry.description.histogram;
+    const absl::StatusOr<StoredArrays> arrays = entry.open();
+    const absl::StatusOr<bool> edited =
+        arrays.ok() ? ArraysWereEdited(histogram, *arrays, watcher) : arrays.status();
+    BF_RETURN_IF_ERROR(Annotate(edited.status(), "histogram '", histogram.name, "'"));
+    if (*edited) return false;
+  }
+  return true;
+}
+
+// uhi.io keeps the arrays when it copies from or to HDF5, but not the exact cells.
+absl::StatusOr<bool> LacksExactCells(const StoredEntry& entry) {
+  if (!NeedsExactCells(entry.description.histogram.spec())) return false;
+  BF_ASSIGN_OR_RETURN(const StoredArrays arrays, entry.open());
+  return arrays.exact == nullptr;
+}
+
+}  // namespace
 
 absl::StatusOr<FileReader> FileReader::Open(const std::string& path,
                                             const std::string& scratch_folder,
-                                            const Watcher& watcher) {
-  BF_ASSIGN_OR_RETURN(
-      std::vector<StoredEntry> entries,
-      IsHdf5File(path) ? OpenHdf5File(path) : OpenJsonFile(path, scratch_folder, watcher));
-  FileReader reader(path);
-  BF_RETURN_IF_ERROR(Annotate(reader.Gather(std::move(entries)), path));
-  return reader;
+                                            const Watcher& watcher, std::optional<bool> plain) {
+  try {
+    FileReader reader(path);
+    BF_ASSIGN_OR_RETURN(std::vector<StoredEntry> entries,
+                        reader.OpenEntries(scratch_folder, watcher));
+    BF_RETURN_IF_ERROR(Annotate(reader.Gather(std::move(entries), plain, watcher), path));
+    return reader;
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(path + ": there is not enough memory to read it");
+  }
 }
 
-absl::Status FileReader::Gather(std::vector<StoredEntry> entries) {
+absl::StatusOr<std::vector<StoredEntry>> FileReader::OpenEntries(const std::string& scratch_folder,
+                                                                 const Watcher& watcher) {
+  if (IsHdf5File(path_)) return OpenHdf5File(path_);
+  if (IsZipFile(path_)) return OpenZipFile(path_, scratch_folder, watcher);
+  return OpenJsonFile(path_, scratch_folder, watcher, hash_.emplace());
+}
+
+absl::Status FileReader::Gather(std::vector<StoredEntry> entries, std::optional<bool> plain,
+                                const Watcher& watcher) {
   if (entries.empty()) return Invalid("it holds no histograms");
   std::ranges::stable_sort(entries, {}, [](const auto& one) { return one.description.position; });
-  const Description& last = entries.back().description;
-  // A ledger is true of a whole book only.
-  for (size_t i = 0; last.position && i < entries.size(); ++i) {
-    const Description& one = entries[i].description;
-    if (one.position != i || one.book != last.book || one.histograms != std::ssize(entries)) {
-      return Invalid("histograms have been added or removed since the snapshot was written with ",
-                     last.histograms);
-    }
+  if (!plain) {
+    BF_ASSIGN_OR_RETURN(const bool snapshot, IsUneditedSnapshot(entries, watcher));
+    plain = !snapshot;
   }
-  contents_ = {.book = last.book,
-               .ledger = std::move(entries[0].description.ledger),
-               .bare = entries[0].bare};
+  Description& first = entries[0].description;
+  contents_.bare = entries[0].bare;
+  if (!*plain) {
+    // A ledger is true of a whole book only.
+    if (first.position != 0 || first.histograms != std::ssize(entries)) {
+      return Invalid("histograms have been removed since the snapshot was written with ",
+                     first.histograms, "; remove its writer_info too, to read it as plain UHI");
+    }
+    contents_.version = first.version;
+    contents_.book = first.book;
+    contents_.ledger = std::move(first.ledger);
+  }
   for (StoredEntry& entry : entries) {
-    BF_RETURN_IF_ERROR(CheckText("a histogram's name", entry.description.histogram.name));
-    contents_.histograms.push_back(std::move(entry.description.histogram));
+    StoredHistogram& histogram = entry.description.histogram;
+    BF_RETURN_IF_ERROR(CheckText("a histogram's name", histogram.name));
+    if (entry.description.version != 0) {
+      BF_ASSIGN_OR_RETURN(const bool inexact, LacksExactCells(entry));
+      if (*plain || inexact) BF_RETURN_IF_ERROR(DropExactCells(histogram));
+    }
+    contents_.histograms.push_back(std::move(histogram));
     arrays_.push_back(std::move(entry.open));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<LedgerEntry>> FileReader::ReadLedger(const Watcher& watcher) const {
+  std::vector<LedgerEntry> ledger = contents_.ledger;
+  if (contents_.version >= 2) return ledger;
+  // An empty file doubles nothing, and many jobs may write the same one.
+  bool filled = false;
+  for (size_t i = 0; i < arrays_.size() && !filled; ++i) {
+    BF_ASSIGN_OR_RETURN(filled, IsFilled(i, watcher));
+  }
+  if (!filled) return ledger;
+  BF_ASSIGN_OR_RETURN(const std::string hash, HashBytes(watcher));
+  // A restored snapshot lists just the tasks of its book.
+  ledger.emplace_back(FileEntry(hash, path_)).source = contents_.version != 0;
+  return ledger;
+}
+
+absl::StatusOr<std::string> FileReader::HashBytes(const Watcher& watcher) const {
+  if (hash_) return *hash_;
+  BF_ASSIGN_OR_RETURN(File file, File::Open(path_));
+  Meter meter(watcher, file.Size());
+  ContentHash hash;
+  BF_RETURN_IF_ERROR(file.ReadAll([&](absl::string_view bytes) {
+    hash.Add(bytes);
+    return meter.Advance(bytes.size());
+  }));
+  return hash.Hex();
 }
 
 absl::Status FileReader::ReadCells(size_t histogram, const StripSink& sink,
@@ -49,11 +137,22 @@ absl::Status FileReader::ReadCells(size_t histogram, const StripSink& sink,
   absl::StatusOr<StoredArrays> arrays = arrays_[histogram]();
   BF_RETURN_IF_ERROR(Blame(arrays.status(), histogram));
   // Plain UHI may leave out the arrays of an empty histogram. A snapshot never does.
-  if (arrays->storage.empty() && !(contents_.book.empty() && contents_.ledger.empty())) {
+  if (arrays->storage.empty() && contents_.version != 0) {
     return Blame(Invalid("damaged: its storage has no cells"), histogram);
   }
-  return Blame(ReadArrays(contents_.histograms[histogram].spec(), *arrays, sink, watcher),
-               histogram);
+  if (contents_.version == 0) arrays->exact = nullptr;
+  return Blame(ReadArrays(contents_.histograms[histogram], *arrays, sink, watcher), histogram);
+}
+
+absl::StatusOr<bool> FileReader::IsFilled(size_t histogram, const Watcher& watcher) const {
+  bool filled = false;
+  const auto note = [&](const Strip& strip) {
+    filled = !IsEmpty(strip.words.data(), strip.words.size());
+    return filled ? absl::CancelledError() : absl::OkStatus();
+  };
+  const absl::Status status = ReadCells(histogram, note, watcher);
+  if (!filled) BF_RETURN_IF_ERROR(status);
+  return filled;
 }
 
 absl::Status FileReader::Blame(const absl::Status& status, size_t histogram) const {
@@ -68,18 +167,12 @@ absl::StatusOr<std::vector<Booking>> ReadTemplates(const std::string& path) {
     if (file.contents().bare) {
       return Invalid(path, ": expected histograms by name, as in {\"name\": histogram}");
     }
-    bool filled = false;
-    const auto note = [&](const Strip& strip) {
-      filled = !IsEmpty(strip.words.data(), strip.words.size());
-      return filled ? absl::CancelledError() : absl::OkStatus();
-    };
-    const absl::Status status = file.ReadCells(bookings.size(), note, {});
+    BF_ASSIGN_OR_RETURN(const bool filled, file.IsFilled(bookings.size(), {}));
     if (filled) {
       return Invalid(path, ": histogram '", histogram.name,
                      "' is filled, and a template must be empty; keep only the 'type' of its ",
                      "storage, or restore the file");
     }
-    BF_RETURN_IF_ERROR(status);
     bookings.push_back({histogram.name, histogram.spec()});
   }
   return bookings;

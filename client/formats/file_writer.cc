@@ -5,6 +5,8 @@
 #include "absl/strings/match.h"
 #include "client/formats/hdf5/file_writer.h"
 #include "client/formats/json/file_writer.h"
+#include "client/formats/sources.h"
+#include "client/formats/uhi/checksum.h"
 #include "client/formats/uhi/fields.h"
 #include "core/batch.h"
 #include "core/reproducible.h"
@@ -92,10 +94,11 @@ absl::Status FileWriter::Shelve(const Strip& strip, size_t shelf, SortedCells& c
                            });
 }
 
-absl::Status FileWriter::Commit(std::string book, std::vector<TaskKey> ledger,
-                                const Watcher& watcher) {
-  contents_.book = std::move(book);
+absl::Status FileWriter::Write(const BookRef& book, std::vector<LedgerEntry> ledger,
+                               const Watcher& watcher) {
+  contents_.book = book.name;
   contents_.ledger = std::move(ledger);
+  bool filled = false;
   for (size_t i = 0; i < cells_.size(); ++i) {
     const auto attach = [&](size_t shelf, SortedCells& cells) {
       cells.read = [this, shelf, &watcher](const KeyedSink& sink) {
@@ -107,9 +110,12 @@ absl::Status FileWriter::Commit(std::string book, std::vector<TaskKey> ledger,
     attach(shelves_[i].exact, cells_[i].exact);
     const Spec& spec = contents_.histograms[i].spec();
     if (IsFixed(spec.storage)) RoundOnReading(spec, cells_[i].uhi);
+    BF_ASSIGN_OR_RETURN(contents_.histograms[i].checksums, ComputeChecksums(spec, cells_[i]));
+    filled = filled || cells_[i].uhi.filled > 0 || cells_[i].exact.filled > 0;
   }
-  BF_RETURN_IF_ERROR(format_(contents_, cells_, *file_));
-  return file_->Commit();
+  // An empty snapshot doubles nothing, so books that start from the same one can be merged.
+  if (book.id != 0 && filled) AddSnapshotSources(book, contents_);
+  return format_(contents_, cells_, *file_);
 }
 
 }  // namespace binfleet

@@ -12,6 +12,7 @@
 #include "client/formats/io/file.h"
 #include "client/formats/uhi/contents.h"
 #include "client/formats/watcher.h"
+#include "core/book_ref.h"
 
 namespace binfleet {
 
@@ -31,7 +32,12 @@ class FileWriter {
   // Call this between inputs that hold the same cells, to bound the scratch file.
   absl::Status Compact(const Watcher& watcher) { return pile_.Compact(watcher); }
 
-  absl::Status Commit(std::string book, std::vector<TaskKey> ledger, const Watcher& watcher);
+  // Writes the file under a temporary name. A `book` with an id is the one that the cells were read
+  // from, and joins the ledger as their source.
+  absl::Status Write(const BookRef& book, std::vector<LedgerEntry> ledger, const Watcher& watcher);
+  const std::vector<LedgerEntry>& ledger() const { return contents_.ledger; }
+
+  absl::Status Commit() { return file_->Commit(); }
 
  private:
   using Format = absl::Status (*)(const Contents&, std::span<const HistogramCells>, PendingFile&);

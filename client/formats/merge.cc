@@ -1,14 +1,16 @@
 // Merging takes two passes, with one input open at a time: the first finds all the labels and makes
 // every check that needs no cells, and the second adds up the cells.
+#include <algorithm>
 #include <filesystem>
-#include <set>
+#include <map>
 #include <utility>
 
 #include "client/formats/cells/alignment.h"
 #include "client/formats/file_reader.h"
 #include "client/formats/file_writer.h"
+#include "client/formats/replacement.h"
 #include "client/formats/snapshot.h"
-#include "core/ledger.h"
+#include "client/formats/sources.h"
 #include "core/reproducible.h"
 #include "core/status.h"
 #include "core/variance.h"
@@ -18,39 +20,118 @@ namespace {
 
 class Merge {
  public:
-  Merge(std::string first_path, FileWriter& output, const Watcher& watcher)
-      : first_path_(std::move(first_path)), output_(output), watcher_(watcher) {}
+  Merge(const std::string& path, FileWriter& output, const Watcher& watcher,
+        const FileOptions& options)
+      : output_(output),
+        old_output_(FileStamp::Of(path)),
+        guard_(path, output.scratch_folder(), options.force, watcher),
+        watcher_(watcher),
+        options_(options) {}
 
-  absl::Status Survey(const std::string& path) {
-    std::error_code error;
-    if (std::filesystem::is_fifo(path, error)) {
-      return Invalid(path, ": it is a pipe, and a merge reads each input twice");
+  absl::Status Run(std::span<const std::string> paths) {
+    for (const std::string& path : paths) BF_RETURN_IF_ERROR(Survey(path));
+    BF_RETURN_IF_ERROR(ChooseInputs());
+    BF_RETURN_IF_ERROR(CheckNoneWasRewritten());
+    const std::vector<std::string> names = NamesOf(histograms_);
+    BF_RETURN_IF_ERROR(guard_.Check(work_, names));
+    BF_RETURN_IF_ERROR(BeginOutput());
+    std::vector<LedgerEntry> ledger;
+    for (Input& input : inputs_) {
+      if (input.skipped) continue;
+      BF_RETURN_IF_ERROR(output_.Compact(watcher_));
+      BF_RETURN_IF_ERROR(Add(input));
+      std::ranges::move(input.ledger, std::back_inserter(ledger));
     }
-    BF_ASSIGN_OR_RETURN(const FileReader file,
-                        FileReader::Open(path, output_.scratch_folder(), watcher_));
-    if (!paths_.insert(std::filesystem::canonical(path, error)).second) {
-      return Invalid(path, ": it is given twice, so its tasks would count twice");
+    BF_RETURN_IF_ERROR(output_.Write({book_}, std::move(ledger), watcher_));
+    BF_RETURN_IF_ERROR(guard_.Check(work_, names));
+    BF_RETURN_IF_ERROR(output_.Commit());
+    for (const Input& input : inputs_) {
+      if (input.skipped && watcher_.skipped) watcher_.skipped(input.path);
     }
-    const Contents& contents = file.contents();
-    if (histograms_.empty()) {
-      book_ = contents.book;
-      histograms_ = contents.histograms;
-      for (const StoredHistogram& histogram : histograms_) specs_.push_back(histogram.spec());
-    }
-    BF_RETURN_IF_ERROR(UniteAll(file, path).status());
-    std::vector<LedgerEntry> entries;
-    for (const TaskKey& key : contents.ledger) entries.push_back({key});
-    BF_RETURN_IF_ERROR(
-        Annotate(ledger_.CheckAllNew(entries), path, ": it shares a task with an earlier input"));
-    for (const LedgerEntry& entry : entries) ledger_.Record(entry);
-    surveyed_.push_back(contents.ledger.size());
     return absl::OkStatus();
   }
 
-  absl::Status Begin() {
+ private:
+  struct Input {
+    std::string path;
+    std::optional<FileStamp> stamp;
+    bool plain;
+    std::vector<LedgerEntry> ledger;
+    bool skipped = false;
+    bool rewritten = false;  // Another input holds other bytes that were at this path.
+  };
+  struct Sum {
+    Spec spec;  // With the labels of all inputs so far.
+    std::string first_path;
+  };
+
+  absl::Status Survey(const std::string& path) {
+    if (std::error_code error; std::filesystem::is_fifo(path, error)) {
+      return Invalid(path, ": it is a pipe, and a merge reads each input twice");
+    }
+    const std::optional<FileStamp> stamp = FileStamp::Of(path);
+    BF_ASSIGN_OR_RETURN(const FileReader file,
+                        FileReader::Open(path, output_.scratch_folder(), watcher_));
+    if (stamp && stamp == old_output_) guard_.Approve(*stamp);
+    const Contents& contents = file.contents();
+    if (inputs_.empty()) book_ = contents.book;
+    for (size_t i = 0; i < contents.histograms.size(); ++i) {
+      BF_RETURN_IF_ERROR(file.Blame(Include(contents.histograms[i], path), i));
+    }
+    BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> ledger, file.ReadLedger(watcher_));
+    inputs_.push_back({path, stamp, contents.version == 0, std::move(ledger)});
+    return absl::OkStatus();
+  }
+
+  absl::Status Include(const StoredHistogram& histogram, const std::string& path) {
+    const auto [position, added] = positions_.emplace(histogram.name, sums_.size());
+    if (added) {
+      histograms_.push_back(histogram);
+      sums_.push_back({histogram.spec(), path});
+    }
+    Sum& sum = sums_[position->second];
+    if (IsNotedWeighted(histogram.spec())) NoteWeighted(sum.spec);
+    return Annotate(Unite(sum.spec, histogram.spec()), "compared with ", sum.first_path);
+  }
+
+  // Skips the inputs that others contain. Those that contain others have the longer ledgers.
+  absl::Status ChooseInputs() {
+    std::vector<Input*> order;
+    order.reserve(inputs_.size());
+    for (Input& input : inputs_) order.push_back(&input);
+    std::ranges::stable_sort(order, std::greater<>(),
+                             [](const Input* input) { return input->ledger.size(); });
+    for (Input* input : order) {
+      if (options_.count_copies) work_.RenameCopies(input->ledger);
+      input->skipped = work_.Contains(input->ledger);
+      if (input->skipped) continue;
+      if (const absl::Status status = work_.CheckAllNew(input->ledger); !status.ok()) {
+        return Invalid(input->path, ": other inputs hold a part of it: ", status.message(),
+                       "; give only the latest snapshot of each book, and leave out totals that ",
+                       "were merged from older ones");
+      }
+      input->rewritten =
+          input->plain && !input->ledger.empty() && work_.HasFileAt(input->ledger[0]);
+      work_.Add(input->ledger);
+    }
+    return absl::OkStatus();
+  }
+
+  // `merge -o total total new` may find new work at an old path each time. But if the total comes
+  // with parts that it holds, then the parts are being merged afresh, and one has been replaced.
+  absl::Status CheckNoneWasRewritten() const {
+    const auto rewritten = std::ranges::find_if(inputs_, &Input::rewritten);
+    if (rewritten == inputs_.end() || std::ranges::none_of(inputs_, &Input::skipped)) {
+      return absl::OkStatus();
+    }
+    return Invalid(rewritten->path, ": another input holds what this file held before it changed",
+                   "; merge the parts without that total, or give just the total and the new work");
+  }
+
+  absl::Status BeginOutput() {
     for (size_t i = 0; i < histograms_.size(); ++i) {
-      SortLabels(specs_[i]);
-      absl::StatusOr<std::shared_ptr<const Layout>> layout = Layout::Create(specs_[i]);
+      SortLabels(sums_[i].spec);
+      absl::StatusOr<std::shared_ptr<const Layout>> layout = Layout::Create(sums_[i].spec);
       BF_RETURN_IF_ERROR(Annotate(layout.status(), "the sum of '", histograms_[i].name, "'"));
       histograms_[i].layout = *std::move(layout);
       BF_RETURN_IF_ERROR(output_.AddHistogram(histograms_[i]));
@@ -58,65 +139,50 @@ class Merge {
     return absl::OkStatus();
   }
 
-  absl::Status Add(const std::string& path, size_t input, bool last) {
-    BF_ASSIGN_OR_RETURN(const FileReader file,
-                        FileReader::Open(path, output_.scratch_folder(), watcher_));
-    BF_ASSIGN_OR_RETURN(const std::vector<size_t> targets, UniteAll(file, path));
-    bool changed = file.contents().ledger.size() != surveyed_[input];
-    for (const size_t target : targets) {
-      changed = changed || ExtentsOf(specs_[target]) != ExtentsOf(histograms_[target].spec());
-    }
-    if (changed) return Invalid(path, ": it changed during the merge");
-    for (size_t i = 0; i < targets.size(); ++i) {
-      const StripSink sink =
-          AlignLabels(specs_[targets[i]], file.contents().histograms[i].spec(),
-                      std::bind_front(&FileWriter::AddCells, &output_, targets[i]));
+  absl::Status Add(const Input& input) {
+    BF_ASSIGN_OR_RETURN(
+        const FileReader file,
+        FileReader::Open(input.path, output_.scratch_folder(), watcher_, input.plain));
+    const auto changed = [&] { return Invalid(input.path, ": it changed during the merge"); };
+    for (size_t i = 0; i < file.contents().histograms.size(); ++i) {
+      const StoredHistogram& histogram = file.contents().histograms[i];
+      const auto position = positions_.find(histogram.name);
+      if (position == positions_.end()) return changed();
+      const size_t target = position->second;
+      Spec& spec = sums_[target].spec;
+      // The stamp below has a coarse clock, and AlignLabels needs every label.
+      if (!Unite(spec, histogram.spec()).ok() ||
+          ExtentsOf(spec) != ExtentsOf(histograms_[target].spec())) {
+        return changed();
+      }
+      const StripSink sink = AlignLabels(spec, histogram.spec(),
+                                         std::bind_front(&FileWriter::AddCells, &output_, target));
       BF_RETURN_IF_ERROR(file.ReadCells(i, sink, watcher_));
     }
-    std::vector<TaskKey> keys;
-    for (size_t i = 0; last && i < ledger_.size(); ++i) keys.push_back(ledger_.key(i));
-    return last ? output_.Commit(book_, keys, watcher_) : output_.Compact(watcher_);
+    return FileStamp::Of(input.path) == input.stamp ? absl::OkStatus() : changed();
   }
 
- private:
-  // Returns the place in the output of each of the file's histograms.
-  absl::StatusOr<std::vector<size_t>> UniteAll(const FileReader& file, const std::string& path) {
-    const std::vector<StoredHistogram>& found = file.contents().histograms;
-    absl::StatusOr<std::vector<size_t>> targets =
-        MatchNames(NamesOf(found), NamesOf(histograms_), first_path_);
-    BF_RETURN_IF_ERROR(Annotate(targets.status(), path));
-    for (size_t i = 0; i < found.size(); ++i) {
-      const absl::Status united = Unite(specs_[(*targets)[i]], found[i].spec());
-      BF_RETURN_IF_ERROR(file.Blame(Annotate(united, "compared with ", first_path_), i));
-      if (IsNotedWeighted(found[i].spec())) NoteWeighted(specs_[(*targets)[i]]);
-    }
-    return targets;
-  }
-
-  const std::string first_path_;
   FileWriter& output_;
+  const std::optional<FileStamp> old_output_;
+  ReplacementGuard guard_;
   const Watcher& watcher_;
-  std::set<std::filesystem::path> paths_;
-  std::vector<size_t> surveyed_;  // The size of each input's ledger.
+  const FileOptions options_;
+  std::vector<Input> inputs_;
+  CountedWork work_;
   std::string book_;
+  // Of the output. Each is as the first input that has it describes it.
   std::vector<StoredHistogram> histograms_;
-  std::vector<Spec> specs_;  // With the labels of all inputs so far.
-  Ledger ledger_;
+  std::vector<Sum> sums_;
+  std::map<std::string, size_t> positions_;
 };
 
 }  // namespace
 
 absl::Status MergeFiles(std::span<const std::string> inputs, const std::string& output,
-                        const Watcher& watcher) {
+                        const Watcher& watcher, const FileOptions& options) {
   if (inputs.empty()) return Invalid("a merge needs at least one file");
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<FileWriter> file, FileWriter::Create(output));
-  Merge merge(inputs[0], *file, watcher);
-  for (const std::string& path : inputs) BF_RETURN_IF_ERROR(merge.Survey(path));
-  BF_RETURN_IF_ERROR(merge.Begin());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    BF_RETURN_IF_ERROR(merge.Add(inputs[i], i, /*last=*/i + 1 == inputs.size()));
-  }
-  return absl::OkStatus();
+  return Merge(output, *file, watcher, options).Run(inputs);
 }
 
 }  // namespace binfleet

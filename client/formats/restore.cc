@@ -1,12 +1,12 @@
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "client/formats/cells/alignment.h"
 #include "client/formats/file_reader.h"
-#include "client/formats/io/content_hash.h"
 #include "client/formats/io/file.h"
-#include "client/formats/io/meter.h"
 #include "client/formats/snapshot.h"
+#include "client/formats/sources.h"
 #include "core/numbering.h"
 #include "core/status.h"
 #include "core/variance.h"
@@ -128,15 +128,29 @@ absl::Status SendHistogram(const FileReader& file, size_t position, const Book& 
   return file.Blame(sender.Flush(), position);
 }
 
-absl::Status SendFile(const FileReader& file, const Book& book, Task& task, const AfterBatch& after,
-                      const Watcher& watcher) {
-  const std::span<const TaskKey> ledger = file.contents().ledger;
+// The entries of a batch share their histograms, of which `listed` has those so far.
+uint64_t EstimateBytes(const LedgerEntry& entry, std::set<const FilledHistogram*>& listed) {
+  uint64_t bytes = kEntryBytes + entry.key.name.size();
+  if (!entry.contents) return bytes;
+  for (const auto& filled : entry.contents->histograms) {
+    bytes += sizeof(uint32_t);
+    if (!listed.insert(filled.get()).second) continue;
+    bytes += kEntryBytes + filled->name.size();
+    for (const std::vector<Label>& labels : filled->labels) {
+      for (const Label& label : labels) bytes += kEntryBytes + LabelText(label).size();
+    }
+  }
+  return bytes + entry.contents->summary.size();
+}
+
+absl::Status SendFile(const FileReader& file, std::span<const LedgerEntry> ledger, const Book& book,
+                      Task& task, const AfterBatch& after, const Watcher& watcher) {
   for (size_t first = 0, end = 0; first < ledger.size(); first = end) {
     uint64_t bytes = 0;
-    while (end < ledger.size() && bytes < kBatchBytes) {
-      bytes += kEntryBytes + ledger[end++].name.size();
-    }
-    BF_RETURN_IF_ERROR(task.AddKeys(ledger.subspan(first, end - first)));
+    std::set<const FilledHistogram*> listed;
+    while (end < ledger.size() && bytes < kBatchBytes)
+      bytes += EstimateBytes(ledger[end++], listed);
+    BF_RETURN_IF_ERROR(task.AddEntries(ledger.subspan(first, end - first)));
     BF_RETURN_IF_ERROR(after(bytes));
   }
   for (size_t i = 0; i < file.contents().histograms.size(); ++i) {
@@ -157,6 +171,7 @@ Booking BookingOf(const StoredHistogram& stored) {
 }
 
 absl::Status FillRestored(const FileReader& file, const Book& book, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::vector<LedgerEntry> ledger, file.ReadLedger(watcher));
   Task task = book.NewRestoreTask(/*last=*/false);
   uint64_t task_bytes = 0;
   const AfterBatch commit_if_full = [&](uint64_t bytes) {
@@ -165,22 +180,33 @@ absl::Status FillRestored(const FileReader& file, const Book& book, const Watche
     task_bytes = 0;
     return std::exchange(task, book.NewRestoreTask(/*last=*/false)).Commit().status();
   };
-  BF_RETURN_IF_ERROR(SendFile(file, book, task, commit_if_full, watcher));
+  BF_RETURN_IF_ERROR(SendFile(file, ledger, book, task, commit_if_full, watcher));
   BF_RETURN_IF_ERROR(task.Commit().status());
   return book.NewRestoreTask(/*last=*/true).Commit().status();
 }
 
-// Ledgers keep these for ever, so their form cannot change.
-absl::StatusOr<TaskKey> ContentKey(const std::string& path, const Watcher& watcher) {
-  BF_ASSIGN_OR_RETURN(File file, File::Open(path));
-  if (!file.Size()) return Invalid(path, " has no ledger, and a pipe cannot be keyed by content");
-  Meter meter(watcher, file.Size());
-  ContentHash hash;
-  BF_RETURN_IF_ERROR(file.ReadAll([&](absl::string_view bytes) {
-    hash.Add(bytes);
-    return meter.Advance(bytes.size());
-  }));
-  return TaskKey{"file:" + hash.Hex()};
+absl::Status AddAsOneTask(const FileReader& file, std::span<const LedgerEntry> ledger,
+                          const Book& book, const Watcher& watcher) {
+  Task task = book.NewTask();
+  const AfterBatch go_on = [](uint64_t /*bytes*/) { return absl::OkStatus(); };
+  BF_RETURN_IF_ERROR(SendFile(file, ledger, book, task, go_on, watcher));
+  return Annotate(task.Commit().status(), file.path());
+}
+
+// For a file whose ledger meets that of the book: it is a duplicate, or it is refused. Nothing, if
+// the two do not meet.
+absl::StatusOr<std::optional<Outcome>> CompareLedgers(const std::string& path,
+                                                      std::span<const LedgerEntry> ledger,
+                                                      const Book& book) {
+  BF_ASSIGN_OR_RETURN(const std::vector<LedgerEntry> counted, book.ListEntries());
+  CountedWork work;
+  work.Add(counted);
+  work.AddLiveBook(book.ref());
+  if (work.Contains(ledger)) return Outcome::kDuplicate;
+  const absl::Status status = work.CheckAllNew(ledger);
+  if (status.ok()) return std::nullopt;
+  return Invalid(path, ": book '", book.ref().name, "' holds a part of it: ", status.message(),
+                 "; add only files of other work, or restore this one as a new book");
 }
 
 }  // namespace
@@ -200,23 +226,31 @@ absl::StatusOr<Book> RestoreBook(const Fleet& fleet, const std::string& name,
 }
 
 absl::StatusOr<Outcome> AddFileToBook(const Book& book, const std::string& path,
-                                      const Watcher& watcher) {
+                                      const Watcher& watcher, const FileOptions& options) {
   BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
   BF_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path, folder, watcher));
-  const absl::StatusOr<std::vector<size_t>> matched =
-      MatchNames(NamesOf(file.contents().histograms), NamesOf(book.histograms()),
-                 absl::StrCat("book '", book.ref().name, "'"));
-  BF_RETURN_IF_ERROR(Annotate(matched.status(), path));
-  std::optional<TaskKey> key;
-  if (file.contents().ledger.empty()) {
-    BF_ASSIGN_OR_RETURN(key, ContentKey(path, watcher));
+  for (const StoredHistogram& histogram : file.contents().histograms) {
+    if (book.FindLayout(histogram.name).ok()) continue;
+    return Invalid(path, ": it has histogram '", histogram.name, "', which book '", book.ref().name,
+                   "' lacks");
   }
-  Task task = book.NewTask(key);
-  const AfterBatch go_on = [](uint64_t /*bytes*/) { return absl::OkStatus(); };
-  BF_RETURN_IF_ERROR(SendFile(file, book, task, go_on, watcher));
-  absl::StatusOr<Outcome> outcome = task.Commit();
-  BF_RETURN_IF_ERROR(Annotate(outcome.status(), path));
-  return outcome;
+  BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> ledger, file.ReadLedger(watcher));
+  if (options.count_copies) {
+    BF_ASSIGN_OR_RETURN(const std::vector<LedgerEntry> counted, book.ListEntries());
+    CountedWork work;
+    work.Add(counted);
+    work.RenameCopies(ledger);
+  }
+  // The commit refuses what the book's ledger has, but that ledger does not list the book itself.
+  CountedWork itself;
+  itself.AddLiveBook(book.ref());
+  absl::Status status = itself.CheckAllNew(ledger);
+  if (status.ok()) status = AddAsOneTask(file, ledger, book, watcher);
+  if (status.ok()) return Outcome::kCounted;
+  if (!absl::IsInvalidArgument(status) && !absl::IsAlreadyExists(status)) return status;
+  BF_ASSIGN_OR_RETURN(const std::optional<Outcome> outcome, CompareLedgers(path, ledger, book));
+  if (outcome) return *outcome;
+  return status;
 }
 
 }  // namespace binfleet

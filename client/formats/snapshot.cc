@@ -4,6 +4,8 @@
 
 #include "client/formats/file_writer.h"
 #include "client/formats/io/meter.h"
+#include "client/formats/replacement.h"
+#include "client/formats/sources.h"
 #include "core/numbering.h"
 #include "core/status.h"
 
@@ -60,12 +62,12 @@ class CutWriter : public ReadSink {
     return meter_.Advance(cells.words.size_bytes());
   }
 
-  absl::Status OnTasks(std::span<const TaskKey> keys) override {
-    ledger_.insert(ledger_.end(), keys.begin(), keys.end());
+  absl::Status OnLedger(std::span<const LedgerEntry> entries) override {
+    ledger_.insert(ledger_.end(), entries.begin(), entries.end());
     return absl::OkStatus();
   }
 
-  std::vector<TaskKey> TakeLedger() { return std::move(ledger_); }
+  std::vector<LedgerEntry> TakeLedger() { return std::move(ledger_); }
 
  private:
   void FindBins(uint64_t cell) {
@@ -83,7 +85,7 @@ class CutWriter : public ReadSink {
   FileWriter& file_;
   Meter meter_;
   size_t histograms_ = 0;
-  std::vector<TaskKey> ledger_;
+  std::vector<LedgerEntry> ledger_;
 
   // For the latest histogram: each growing axis's labels, and each block's bins on those axes.
   std::shared_ptr<const Layout> layout_;
@@ -92,13 +94,29 @@ class CutWriter : public ReadSink {
   std::vector<uint64_t> bins_;
 };
 
+absl::Status CheckReplacement(const Book& book, std::span<const LedgerEntry> ledger,
+                              ReplacementGuard& guard) {
+  CountedWork work;
+  work.Add(ledger);
+  work.AddLiveBook(book.ref());
+  return guard.Check(work, NamesOf(book.histograms()));
+}
+
 }  // namespace
 
-absl::Status WriteSnapshot(const Book& book, const std::string& path, const Watcher& watcher) {
+absl::Status WriteSnapshot(const Book& book, const std::string& path, const Watcher& watcher,
+                           const FileOptions& options) {
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<FileWriter> file, FileWriter::Create(path));
+  ReplacementGuard guard(path, file->scratch_folder(), options.force, watcher);
+  if (guard.NeedsCheck()) {
+    BF_ASSIGN_OR_RETURN(const std::vector<LedgerEntry> entries, book.ListEntries());
+    BF_RETURN_IF_ERROR(CheckReplacement(book, entries, guard));
+  }
   CutWriter cut(book, *file, watcher);
   BF_RETURN_IF_ERROR(book.Read({}, /*with_tasks=*/true, cut));
-  return file->Commit(book.ref().name, cut.TakeLedger(), watcher);
+  BF_RETURN_IF_ERROR(file->Write(book.ref(), cut.TakeLedger(), watcher));
+  if (guard.NeedsCheck()) BF_RETURN_IF_ERROR(CheckReplacement(book, file->ledger(), guard));
+  return file->Commit();
 }
 
 }  // namespace binfleet

@@ -4,15 +4,18 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 
 namespace binfleet {
 
-// Follows long work on files. Either member may be unset; both are called on the caller's thread.
+// Follows long work on files. Any member may be unset; all are called on the caller's thread.
 struct Watcher {
   // Returning true ends the work with CANCELLED.
   std::function<bool()> interrupted;
   // Told how many bytes of the present pass are done, and of how many, if that is known.
   std::function<void(uint64_t done, std::optional<uint64_t> total)> progress;
+  // Told of each input of a merge that was left out, since the others contain it.
+  std::function<void(const std::string& path)> skipped;
 };
 
 }  // namespace binfleet

@@ -61,7 +61,7 @@ class Program:
         return self("book", name, "--spec", "spec.json", *args)
 
     def snapshot(self, book, suffix="json"):
-        self("snapshot", book, "-o", f"snapshot.{suffix}")
+        self("snapshot", book, "-o", f"snapshot.{suffix}", "--force")
         return self.load(f"snapshot.{suffix}")
 
     def load(self, name):
@@ -90,6 +90,14 @@ class Program:
             writer.writerow(columns)
             writer.writerows(zip(*(np.asarray(c).tolist() for c in columns.values()), strict=True))
         return name
+
+
+def without_origin(snapshot):
+    """A JSON snapshot, less the name and identity of the book that it was taken of."""
+    for histogram in snapshot.values():
+        for key in "book", "sources":
+            histogram["writer_info"]["binfleet"].pop(key, None)
+    return snapshot
 
 
 def to_hist(document):

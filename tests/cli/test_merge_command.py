@@ -72,7 +72,7 @@ def test_more_than_fits_in_memory(cli):
         uhi.io.hdf5.write(file, histogram, min_compress_elements=10**9)
     for i in "123":
         (cli.folder / f"{i}.h5").hardlink_to(cli.folder / "0.h5")
-    cli("merge", "-o", "sum.h5", *(f"{i}.h5" for i in "0123"))
+    cli("merge", "--count-copies", "-o", "sum.h5", *(f"{i}.h5" for i in "0123"))
     assert np.array_equal(
         cli.load("sum.h5")["histogram"]["storage"]["values"], 4 * histogram.view(flow=True)
     )
@@ -94,7 +94,6 @@ def test_names_are_text(cli):
         ({"h": hist.Hist.new.Reg(2, 0, 1).StrCat(["b"]).Int64()}, "axis 1 differs in its labels"),
         ({"h": hist.Hist.new.Reg(2, 0, 1).StrCat(["a"]).Double()}, "storage differs"),
         ({"h": hist.Hist.new.Reg(2, 0, 1).Int64()}, "number of axes"),
-        ({"g": hist.Hist.new.Reg(2, 0, 1).Int64()}, "has histogram 'g'"),
         (None, "could pass 2^63"),
     ],
 )
@@ -134,9 +133,10 @@ def test_ledgers_unite_and_may_not_overlap(cli):
     cli("merge", "-o", "ab.h5", with_task("a.json", 0, 5), with_task("b.json", 5, 9))
     ledger = json.loads(cli.load("ab.h5")["h"]["writer_info"]["binfleet"]["ledger"])
     assert [(task["start"], task["stop"]) for task in ledger] == [(0, 5), (5, 9)]
-    assert "b.json: it shares a task" in refused(cli, "ab.h5", "b.json")
+    assert "b.json: skipped" in cli("merge", "-o", "ab.h5", "ab.h5", "b.json")
+    cli("merge", "-o", "bd.h5", "b.json", with_task("d.json", 9, 11))
+    assert "'a.root' (entries [5, 9)) would count twice" in refused(cli, "ab.h5", "bd.h5")
     assert "overlap" in refused(cli, "ab.h5", with_task("c.json", 8, 12))
-    assert "given twice" in refused(cli, "h.json", "./h.json")
 
 
 def test_damage_is_noticed(cli):
@@ -160,7 +160,7 @@ def test_uhi_fixtures(cli, shared_dir):
     valid = sorted(folder.glob("valid/*.json"))
     assert valid
     for path in valid:
-        cli("merge", "-o", "out.h5", path)
+        cli("merge", "--force", "-o", "out.h5", path)
         ours = cli.load("out.h5")
         for name, theirs in json.loads(path.read_text()).items():
             assert np.allclose(to_hist(ours[name]).values(True), to_hist(theirs).values(True))

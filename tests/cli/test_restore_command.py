@@ -2,7 +2,7 @@ import hist
 import numpy as np
 import pytest
 from daemons import Programs
-from program import Program, assert_same, to_hist
+from program import Program, assert_same, to_hist, without_origin
 from test_axes_and_storages import AXES, STORAGES
 from test_snapshot_command import DATA, exact_cells
 
@@ -45,7 +45,7 @@ def test_restore_then_fill_equals_an_uninterrupted_run(cli, other, book, suffix)
         assert_same(to_hist(written[name]), cli.read(f"{book}/{name}"), 1e-15 * ("mean" in name))
 
     other("restore", book, f"snapshot.{suffix}")
-    assert other.snapshot(book) == cli.snapshot(book)
+    assert without_origin(other.snapshot(book)) == without_origin(cli.snapshot(book))
     other.book(book, templates, "--exist-ok")
     cli("fill", book, "rest.csv", *options)
     assert "skipped" in other("fill", book, "first.csv", "rest.csv", *options)
@@ -58,12 +58,25 @@ def test_restore_then_fill_equals_an_uninterrupted_run(cli, other, book, suffix)
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
-def test_kept_samples_restore(cli, book, suffix):
+def test_samples_of_version_1_restore(cli, book, suffix):
     cli("restore", book, DATA / f"snapshot_v1.{suffix}")
-    restored = cli.snapshot(book)
+    restored = without_origin(cli.snapshot(book))
     for histogram in restored.values():
-        histogram["writer_info"]["binfleet"]["book"] = "sample"
-    assert restored == cli.load(str(DATA / "snapshot_v1.json"))
+        section = histogram["writer_info"]["binfleet"]
+        for added in "arrays_checksum", "cells_checksum", "filled":
+            section.pop(added, None)
+        section["snapshot_version"] -= 1
+    assert restored == without_origin(cli.load(str(DATA / "snapshot_v1.json")))
+    assert "skipped" in cli("restore", book, DATA / f"snapshot_v1.{suffix}", "--add")
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_samples_of_version_2_restore(cli, book, suffix):
+    cli("restore", book, DATA / f"snapshot_v2.{suffix}")
+    kept = cli.load(str(DATA / "snapshot_v2.json"))
+    assert without_origin(cli.snapshot(book)) == without_origin(kept)
+    assert "skipped" in cli("fill", book, DATA / "sample.csv", "--weight", "w", "--sample", "s")
+    assert "skipped" in cli("restore", book, DATA / "snapshot_v2.json", "--add")
 
 
 def test_huge_and_mostly_empty(cli, other, book):
@@ -75,7 +88,7 @@ def test_huge_and_mostly_empty(cli, other, book):
     assert sorted(zip(*index, strict=True)) == sorted(zip(x, y, z, strict=True))
     assert (cli.folder / "snapshot.h5").stat().st_size < 100_000
     other("restore", book, "snapshot.h5")
-    assert other.snapshot(book) == cli.snapshot(book)
+    assert without_origin(other.snapshot(book)) == without_origin(cli.snapshot(book))
 
 
 def test_restore_in_several_tasks(cli, book):
@@ -93,7 +106,7 @@ def test_add_counts_once(cli, book):
     cli("reset", book)
     cli("fill", book, stdin=b"c\nb\n")
     cli("restore", book, "snapshot.h5", "--add")
-    assert "count twice" in cli.error("restore", book, "snapshot.h5", "--add")
+    assert "skipped" in cli("restore", book, "snapshot.h5", "--add")
     plain = hist.Hist.new.StrCat([], growth=True, name="c").Double().fill(["z", "a"])
     assert "added" in cli("restore", book, cli.save("plain.json", {"h": plain}), "--add")
     assert "skipped" in cli("restore", book, "plain.json", "--add")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import uhi.schema
+from program import without_origin
 
 DATA = Path(__file__).parent / "data"
 CELL_WORDS = {"weighted": 2, "mean": 4, "weighted_mean": 5}
@@ -22,23 +23,42 @@ def exact_cells(histogram):
     return {tuple(one["bins"].tolist()): one["words"].tolist() for one in records}
 
 
-def test_version_1_is_written_as_ever(cli):
+def test_version_2_is_written_as_ever(cli):
     cli("book", "sample", "--spec", DATA / "sample_spec.json")
     try:
         cli("fill", "sample", DATA / "sample.csv", "--weight", "w", "--sample", "s")
         written = cli.snapshot("sample")
     finally:
         cli("delete", "sample")
-    kept = json.loads((DATA / "snapshot_v1.json").read_text())
+    kept = json.loads((DATA / "snapshot_v2.json").read_text())
     for snapshot in written, kept:  # The order of these records is free.
         for name in "nan", "profile":
             snapshot[name]["writer_info"]["binfleet"]["cells"] = exact_cells(snapshot[name])
-    assert written == kept
+        section = snapshot["counts"]["writer_info"]["binfleet"]
+        section["ledger"] = json.loads(section["ledger"])
+        del section["ledger"][0]["location"]  # It depends on where the tests are.
+    assert without_origin(written) == without_origin(kept)
+
+
+def test_the_checksum_is_as_documented():
+    for histogram in json.loads((DATA / "snapshot_v2.json").read_text()).values():
+        storage = histogram["storage"]
+        keys = "values", "variances", "counts", "sum_of_weights", "sum_of_weights_squared"
+        fields = [np.ravel(storage[key]) for key in keys if key in storage]
+        cells = storage["index"][0] if "index" in storage else range(len(fields[0]))
+        total = 0
+        for i, cell in enumerate(cells):
+            for position, field in enumerate(fields, start=cell * len(fields) + 1):
+                bits = (int(field.view("u8")[i]) + position * 0x9E3779B97F4A7C15) % 2**64
+                bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+                bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+                total += bits ^ bits >> 31 if field[i] else 0
+        assert histogram["writer_info"]["binfleet"]["arrays_checksum"] == f"{total % 2**64:016x}"
 
 
 def test_schema(cli, book):
     pytest.importorskip("fastjsonschema")
-    uhi.schema.validate(json.loads((DATA / "snapshot_v1.json").read_text()))
+    uhi.schema.validate(json.loads((DATA / "snapshot_v2.json").read_text()))
     cli("book", book, "a=c:strcat,x:bool", "b=c:strcat,x:2000000:0:1", "--storage", "mean")
     uhi.schema.validate(cli.snapshot(book))
     cli("fill", book, "--sample", "x", stdin=b"c,x\na,0\n")
@@ -94,7 +114,7 @@ def test_ledger_matches_the_cells_during_fills(cli, book, suffix):
     tasks = cli.json("tasks", book)
     for snapshot in [*snapshots, cli.snapshot(book, suffix)]:
         ledger = json.loads(snapshot["a"]["writer_info"]["binfleet"]["ledger"])
-        assert ledger == tasks[: len(ledger)]
+        assert [{"name": entry["name"]} for entry in ledger] == tasks[: len(ledger)]
         assert snapshot["a"]["axes"][0]["categories"] == list(range(len(ledger)))
         assert list(snapshot["a"]["storage"]["values"]) == [1] * len(ledger)
         assert list(snapshot["b"]["storage"]["values"]) == [i < len(ledger) for i in range(20)]
@@ -113,7 +133,7 @@ def test_failure_leaves_the_folder_as_it_was(cli, book, old):
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
     options = {"preexec_fn": limit_file_size, "stderr": subprocess.PIPE}
-    with cli.start("snapshot", book, "-o", old, **options) as snapshot:
+    with cli.start("snapshot", book, "-o", old, "--force", **options) as snapshot:
         assert f"{old}: File too large".encode() in snapshot.stderr.read()
     assert snapshot.returncode == 1
     assert {file.name: file.read_text() for file in cli.folder.iterdir()} == {old: "old"}

@@ -86,7 +86,7 @@ def read(book, name, project=False):
 
 
 def snapshot(book, path):
-    book.snapshot(path)
+    book.snapshot(path, force=True)
     with h5py.File(path) as file:
         keys = json.loads(file["wide/writer_info/binfleet"].attrs["ledger"])
     histograms = {name: see(histogram) for name, histogram in binfleet.load(path).items()}

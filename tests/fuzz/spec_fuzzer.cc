@@ -43,7 +43,8 @@ absl::StatusOr<LayoutPtr> ReadMessage(absl::string_view input) {
 
 Json ToUhi(const LayoutPtr& layout) {
   const std::vector<std::vector<Label>> booked_labels(layout->axes().size());
-  return Describe({"book", {{"h", layout, Placement::kAuto, booked_labels}}, {{"task"}}}, 0);
+  return Describe({"book", {{"h", layout, Placement::kAuto, booked_labels}}, {{.key = {"task"}}}},
+                  0);
 }
 
 void RequireSameBins(const Layout& layout, const Layout& copy) {

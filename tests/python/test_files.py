@@ -75,7 +75,7 @@ def test_refusals_name_their_cause_and_leave_nothing(fleet, new_book, name, tmp_
         (lambda: fleet.restore(name, bad), ValueError, "bad.json"),
         (lambda: fleet.restore(name, good, add=True), KeyError, name),
         (lambda: fleet.restore(book.name, good), binfleet.ExistsError, book.name),
-        (lambda: binfleet.merge(out, [good, good]), ValueError, "count twice"),
+        (lambda: binfleet.merge(bad, [good]), FileExistsError, "force=True"),
         (lambda: binfleet.merge(out, good), TypeError, "list"),
         (lambda: binfleet.merge(out, []), ValueError, "no files"),
         (lambda: book.snapshot(tmp_path / "out.txt"), ValueError, "h5"),

@@ -1,7 +1,6 @@
 #include "client/formats/cells/alignment.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "core/axis_name.h"
@@ -41,21 +40,6 @@ bool AddLabelsOf(Axis& into, const Axis& from) {
 }
 
 }  // namespace
-
-absl::StatusOr<std::vector<size_t>> MatchNames(std::span<const std::string> names,
-                                               std::span<const std::string> wanted,
-                                               const std::string& other) {
-  std::map<std::string, size_t> unmatched;
-  for (size_t i = 0; i < wanted.size(); ++i) unmatched[wanted[i]] = i;
-  std::vector<size_t> positions;
-  for (const std::string& name : names) {
-    const auto match = unmatched.extract(name);
-    if (match.empty()) return Invalid("it has histogram '", name, "', which ", other, " lacks");
-    positions.push_back(match.mapped());
-  }
-  if (unmatched.empty()) return positions;
-  return Invalid("it lacks histogram '", unmatched.begin()->first, "', which ", other, " has");
-}
 
 absl::Status Unite(Spec& into, const Spec& from) {
   if (into.reproducible != from.reproducible) {

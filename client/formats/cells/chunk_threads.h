@@ -2,6 +2,7 @@
 #define BINFLEET_CLIENT_FORMATS_CELLS_CHUNK_THREADS_H_
 
 #include <algorithm>
+#include <new>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -21,7 +22,13 @@ class ChunkThreads {
  public:
   absl::Status ForEach(size_t chunks, absl::FunctionRef<absl::Status(size_t chunk)> work) {
     std::vector<absl::Status> results(chunks);
-    pool_.ForEach(chunks, [&](size_t chunk) { results[chunk] = work(chunk); });
+    pool_.ForEach(chunks, [&](size_t chunk) {
+      try {
+        results[chunk] = work(chunk);
+      } catch (const std::bad_alloc&) {  // On another thread it would end the process.
+        results[chunk] = absl::ResourceExhaustedError("out of memory");
+      }
+    });
     const auto failed = std::ranges::find_if_not(results, &absl::Status::ok);
     return failed == results.end() ? absl::OkStatus() : *failed;
   }

@@ -18,6 +18,11 @@ struct SortedCells {
   // Visits those that are not empty.
   absl::Status ForEach(const std::function<absl::Status(std::span<const uint64_t> bins,
                                                         std::span<const Word> cell)>& visit) const;
+  absl::Status ForEachStrip(const StripSink& sink) const {
+    return read([&](CellKey first, std::span<const Word> words) {
+      return order.Split(first, words, storage, sink);
+    });
+  }
 
   Storage storage;
   CellOrder order;

@@ -74,6 +74,22 @@ absl::Status CellOrder::Place(const Strip& strip, Storage storage, const KeyedSi
   return absl::OkStatus();
 }
 
+absl::Status CellOrder::Split(CellKey first, std::span<const Word> words, Storage storage,
+                              const StripSink& sink) const {
+  if (axes_.empty()) return sink({{}, 0, words});
+  const size_t axis = axes_.back();
+  std::array<uint64_t, kMaxAxes> bins;
+  while (!words.empty()) {
+    FindBins(first, bins);
+    const size_t count = std::min(words.size() / CellWords(storage), extents_[axis] - bins[axis]);
+    BF_RETURN_IF_ERROR(
+        sink({{bins.data(), axes_.size()}, axis, words.first(count * CellWords(storage))}));
+    first += count;
+    words = words.subspan(count * CellWords(storage));
+  }
+  return absl::OkStatus();
+}
+
 std::vector<uint64_t> CellOrder::BoxShape(uint64_t cells) const {
   std::vector<uint64_t> shape(extents_.size(), 1);
   for (size_t i = axes_.size(); i > leading_; --i) {

@@ -51,6 +51,10 @@ class CellOrder {
   // Passes on a strip, whole if its cells are consecutive in this order.
   absl::Status Place(const Strip& strip, Storage storage, const KeyedSink& sink) const;
 
+  // The inverse: passes on consecutive cells as strips.
+  absl::Status Split(CellKey first, std::span<const Word> words, Storage storage,
+                     const StripSink& sink) const;
+
   // The shape of boxes of at most `cells` cells that are consecutive in this order, and that are
   // one bin wide on the leading axes.
   std::vector<uint64_t> BoxShape(uint64_t cells) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <set>
 #include <utility>
 
 #include "core/status.h"
@@ -14,6 +15,11 @@ namespace {
 
 // Higher levels take several times as long, and save a few percent.
 constexpr int kDeflateLevel = 1;
+
+// HDF5 1.10 finds a dataset's nth chunk by walking its index from the start. These weigh listing
+// the stored chunks that way against looking up every position.
+constexpr double kLookupsPerChunk = 64;
+constexpr double kStepsPerLookup = 100;
 
 std::vector<hsize_t> Sizes(std::span<const uint64_t> sizes) { return {sizes.begin(), sizes.end()}; }
 
@@ -55,15 +61,24 @@ class Dataset : public StoredArray {
     BF_RETURN_IF_ERROR(Check(rank));
     shape_.assign(sizes.begin(), sizes.begin() + rank);
     BF_ASSIGN_OR_RETURN(const Id creation, Id::Of(H5Dget_create_plist(*id_)));
-    if (H5Pget_layout(*creation) != H5D_CHUNKED) return absl::OkStatus();
+    H5D_fill_value_t fill = H5D_FILL_VALUE_ERROR;
+    BF_RETURN_IF_ERROR(Check(H5Pfill_value_defined(*creation, &fill)));
+    double fill_value = 0;
+    if (fill == H5D_FILL_VALUE_USER_DEFINED) {
+      BF_RETURN_IF_ERROR(Check(H5Pget_fill_value(*creation, H5T_NATIVE_DOUBLE, &fill_value)));
+    }
+    absent_is_zero_ = fill_value == 0;
+    if (H5Pget_layout(*creation) != H5D_CHUNKED) {
+      // Such a dataset gets its room at the first write.
+      if (H5Dget_storage_size(*id_) == 0) unstored_ = CountCells(shape_);
+      return absl::OkStatus();
+    }
     BF_RETURN_IF_ERROR(Check(H5Pget_chunk(*creation, rank, sizes.data())));
     chunk_.assign(sizes.begin(), sizes.begin() + rank);
     // This walks the whole index, so a chunk that cannot be found later is absent, not damaged.
-    hsize_t chunks = 0;
-    BF_RETURN_IF_ERROR(Check(H5Dget_num_chunks(*id_, *space, &chunks)));
-    H5D_fill_value_t fill = H5D_FILL_VALUE_ERROR;
-    BF_RETURN_IF_ERROR(Check(H5Pfill_value_defined(*creation, &fill)));
-    absent_is_zero_ = fill == H5D_FILL_VALUE_DEFAULT;
+    BF_RETURN_IF_ERROR(Check(H5Dget_num_chunks(*id_, *space, &stored_chunks_)));
+    unstored_ = std::max(
+        0.0, CountCells(shape_) - static_cast<double>(stored_chunks_) * CountCells(chunk_));
     const auto filter = [&](unsigned i) {
       return H5Pget_filter2(*creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
     };
@@ -74,6 +89,34 @@ class Dataset : public StoredArray {
 
   const std::vector<uint64_t>& shape() const override { return shape_; }
   std::vector<uint64_t> ChunkShape() const override { return chunk_; }
+
+  double CountUnstored() const override { return unstored_; }
+  bool UnstoredAreZero() const override { return absent_is_zero_; }
+
+  bool IsMostlyUnstored() const override {
+    if (!absent_is_zero_ || unstored_ == 0) return false;
+    const auto stored = static_cast<double>(stored_chunks_);
+    return unstored_ / CountCells(chunk_) > stored * (kLookupsPerChunk + stored / kStepsPerLookup);
+  }
+
+  absl::Status VisitStored(const std::function<absl::Status(const Box&)>& visit) const override {
+    if (!IsMostlyUnstored()) return StoredArray::VisitStored(visit);
+    BF_ASSIGN_OR_RETURN(const Id space, Id::Of(H5Dget_space(*id_)));
+    std::set<std::vector<hsize_t>> found;
+    std::vector<hsize_t> start(shape_.size());
+    for (hsize_t i = 0; i < stored_chunks_; ++i) {
+      BF_RETURN_IF_ERROR(
+          Check(H5Dget_chunk_info(*id_, *space, i, start.data(), nullptr, nullptr, nullptr)));
+      // Some releases of HDF5 give wrong positions for some kinds of index.
+      hsize_t bytes = 0;
+      if (!std::ranges::equal(start, shape_, std::less<>()) || !found.insert(start).second ||
+          H5Dget_chunk_storage_size(*id_, start.data(), &bytes) < 0 || bytes == 0) {
+        return Invalid("damaged or unsupported HDF5: the chunks of a dataset cannot be listed");
+      }
+      BF_RETURN_IF_ERROR(visit(Box::Clipped({start.begin(), start.end()}, chunk_, shape_)));
+    }
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<Decoder> Fetch(const Box& box, NumberType type) override {
     if (!IsChunk(box)) return ReadThroughLibrary(box, type);
@@ -143,6 +186,8 @@ class Dataset : public StoredArray {
   const Id type_;
   std::vector<uint64_t> shape_;
   std::vector<uint64_t> chunk_;
+  hsize_t stored_chunks_ = 0;
+  double unstored_ = 0;
   bool absent_is_zero_ = false;
   bool our_filters_ = false;
 };

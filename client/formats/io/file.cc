@@ -27,6 +27,13 @@ absl::StatusOr<std::string> TemporaryFolder() {
   return folder.string();
 }
 
+std::optional<FileStamp> FileStamp::Of(const std::string& path) {
+  struct stat facts = {};
+  if (stat(path.c_str(), &facts) != 0) return std::nullopt;
+  return FileStamp{facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtim.tv_sec,
+                   facts.st_mtim.tv_nsec};
+}
+
 absl::StatusOr<File> File::Adopt(int descriptor, const char* mode, const std::string& name) {
   if (descriptor < 0) return LastError(name);
   File file;
@@ -110,7 +117,7 @@ absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::stri
     std::error_code error;
     target = std::filesystem::canonical(path, error);
     if (error) return absl::ErrnoToStatus(error.value(), path);
-    mode &= old.st_mode | S_IRUSR | S_IWUSR;
+    mode = S_IRUSR | S_IWUSR;  // Until CopyMode.
   }
   // Not mkstemp, whose files only their owner may read.
   std::string draft = absl::StrCat(target, ".", absl::Hex(std::random_device()()), ".part");
@@ -128,7 +135,20 @@ std::string PendingFile::folder() const {
   return std::filesystem::path(target_).replace_filename(".");
 }
 
+absl::Status PendingFile::CopyMode() {
+  struct stat old = {};
+  if (stat(target_.c_str(), &old) != 0) return absl::OkStatus();
+  const int descriptor = fileno(file_.stream_.get());
+  mode_t mode = old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO);
+  // If the old group cannot be kept, the new one gets no more than everybody else.
+  if (fchown(descriptor, -1, old.st_gid) != 0) mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
+  // File systems without modes refuse, and give every file the same one.
+  if (fchmod(descriptor, mode) == 0 || errno == EPERM || errno == ENOTSUP) return absl::OkStatus();
+  return LastError(file_.name_);
+}
+
 absl::Status PendingFile::Commit() {
+  BF_RETURN_IF_ERROR(CopyMode());
   FILE* stream = file_.stream_.get();
   if (fflush(stream) != 0 || fsync(fileno(stream)) != 0 ||
       rename(draft_.c_str(), target_.c_str()) != 0) {

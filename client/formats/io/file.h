@@ -1,6 +1,8 @@
 #ifndef BINFLEET_CLIENT_FORMATS_IO_FILE_H_
 #define BINFLEET_CLIENT_FORMATS_IO_FILE_H_
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <cstdio>
 #include <functional>
@@ -20,6 +22,20 @@ using ByteSink = std::function<absl::Status(absl::string_view)>;
 
 // TMPDIR, or its default.
 absl::StatusOr<std::string> TemporaryFolder();
+
+// Tells one state of a file from another, without reading it.
+struct FileStamp {
+  // Follows links. Nothing if there is no such file.
+  static std::optional<FileStamp> Of(const std::string& path);
+
+  bool operator==(const FileStamp&) const = default;
+
+  dev_t device;
+  ino_t inode;
+  off_t size;
+  int64_t modified_seconds;
+  int64_t modified_nanoseconds;
+};
 
 // A buffered file whose errors name it.
 class File {
@@ -59,7 +75,7 @@ class File {
 };
 
 // An output that takes its name only when it is whole. Until then, `path` stays as it was.
-// A link at `path` is followed, and a file that was private stays so.
+// A link at `path` is followed, and a file that is replaced keeps its mode.
 class PendingFile {
  public:
   static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& path);
@@ -80,6 +96,8 @@ class PendingFile {
  private:
   PendingFile(File file, std::string draft, std::string target)
       : file_(std::move(file)), draft_(std::move(draft)), target_(std::move(target)) {}
+
+  absl::Status CopyMode();
 
   File file_;
   std::string draft_;  // Empty once renamed.

@@ -10,8 +10,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "client/formats/io/content_hash.h"
 #include "client/formats/io/meter.h"
-#include "client/formats/io/spool.h"
 #include "client/formats/uhi/names.h"
 #include "core/limits.h"
 #include "core/status.h"
@@ -22,10 +22,13 @@ namespace {
 
 using Json = nlohmann::json;
 using Event = Json::parse_event_t;
-// It holds any int64 and any double, and a storage's type may come after its arrays.
-using Number = long double;
+// A storage's type may come after its arrays.
+using Number = AnyNumber;
 
 constexpr size_t kTextBytes = size_t{256} << 10;
+// The parser holds a string twice. Those of the binfleet section grow with the book, and may be
+// longer.
+constexpr size_t kMaxStringBytes = kMaxMessageBytes;
 
 // Python writes three words that JSON lacks. They pass the parser as strings with this prefix.
 constexpr absl::string_view kWordMark("\0", 1);
@@ -45,13 +48,19 @@ void RestoreWord(Json& value) {
 // A file, with those words quoted. It ends early once `status` holds an error.
 class QuotingBuffer : public std::streambuf {
  public:
-  QuotingBuffer(File& file, const Watcher& watcher, absl::Status& status)
-      : file_(file), meter_(watcher, file.Size()), status_(status) {}
+  // `path` holds the keys that lead to where the parser is.
+  QuotingBuffer(const ByteSource& source, Meter& meter, const std::vector<std::string>& path,
+                absl::Status& status)
+      : source_(source), meter_(meter), path_(path), status_(status) {}
 
  private:
   int_type underflow() override {
-    const absl::StatusOr<std::string> piece = file_.Read(kTextBytes);
+    const absl::StatusOr<std::string> piece = source_(kTextBytes);
     status_.Update(piece.ok() ? meter_.Advance(piece->size()) : piece.status());
+    if (string_bytes_ > kMaxStringBytes &&
+        (path_.size() < 3 || path_[path_.size() - 2] != kBinfleetSection)) {
+      status_.Update(Invalid("a string is longer than ", kMaxStringBytes >> 20, " MiB"));
+    }
     if (!status_.ok()) return traits_type::eof();
     text_ += *piece;
     quoted_.clear();
@@ -72,18 +81,21 @@ class QuotingBuffer : public std::streambuf {
       return word.size();
     }
     if (rest[0] == '"') in_string_ = !in_string_;
+    string_bytes_ = in_string_ ? string_bytes_ + 1 : 0;
     quoted_ += rest[0];
     if (rest[0] != '\\' || rest.size() == 1) return 1;
     quoted_ += rest[1];
     return 2;
   }
 
-  File& file_;
-  Meter meter_;
+  const ByteSource& source_;
+  Meter& meter_;
+  const std::vector<std::string>& path_;
   absl::Status& status_;
   std::string text_;
   std::string quoted_;
   bool in_string_ = false;
+  size_t string_bytes_ = 0;
 };
 
 // Where an array waits in the spool.
@@ -91,6 +103,7 @@ struct Spooled {
   uint64_t offset = 0;
   uint64_t count = 0;
   std::vector<uint64_t> shape;
+  std::optional<std::string> elsewhere;  // Its name, if the JSON does not hold it.
 };
 
 class SpooledNumbers : public StoredArray {
@@ -101,19 +114,12 @@ class SpooledNumbers : public StoredArray {
 
   absl::StatusOr<Decoder> Fetch(const Box& box, NumberType type) override {
     const auto first = static_cast<uint64_t>(CellOrder(shape()).Key(box.start));
-    return [this, first, type](std::span<Word> words) {
+    return [this, first, type](std::span<Word> words) -> absl::Status {
       std::vector<Number> numbers(words.size());
       BF_RETURN_IF_ERROR(spool_.Read(array_.offset + first * sizeof(Number),
                                      std::as_writable_bytes(std::span(numbers))));
       for (size_t i = 0; i < words.size(); ++i) {
-        const Number x = numbers[i];
-        if (type == NumberType::kFloat64) {
-          words[i] = AsWord(static_cast<double>(x));
-        } else if (x >= -0x1p63L && x < 0x1p63L && x == std::trunc(x)) {
-          words[i] = static_cast<int64_t>(x);
-        } else {
-          return Invalid(static_cast<double>(x), " is not a 64-bit integer");
-        }
+        BF_ASSIGN_OR_RETURN(words[i], ToWord(numbers[i], type));
       }
       return absl::OkStatus();
     };
@@ -214,6 +220,10 @@ struct CellFilter {
   }
 
   void AddNumber(size_t level, const Json& value) {
+    if (open_array && level == 0 && value.is_string()) {
+      array->elsewhere = value.get<std::string>();
+      return;
+    }
     if (!value.is_number()) return Fail("must hold numbers");
     if (number_level.value_or(level) != level || array->shape.size() > level) FailShape();
     number_level = level;
@@ -232,6 +242,7 @@ struct CellFilter {
   }
 
   std::shared_ptr<Spool> spool;
+  ArrayOpener open_array;
   absl::Status status;
   std::vector<std::string> path;
   std::vector<std::string> names;  // In the file's order.
@@ -256,10 +267,25 @@ absl::StatusOr<StoredEntry> MakeEntry(const std::string& name, const Json& objec
   const Layout& layout = *description.histogram.layout;
   const uint64_t record_words = layout.axes().size() + layout.cell_words();
   if (found.exact && found.exact->count % record_words != 0) return Invalid("'cells' is damaged");
-  const auto open = [spool = filter.spool, found, record_words] {
+  // uhi.io leaves them behind when it copies from HDF5, which the checksum shows that it did.
+  if (IsFixed(layout.storage()) && !found.exact &&
+      !object.contains(Json::json_pointer("/writer_info/binfleet/checksum"))) {
+    return Invalid("it is reproducible, but its exact 'cells' are missing");
+  }
+  const auto elsewhere = std::ranges::count_if(
+      found.storage, [](const auto& item) { return item.second.elsewhere.has_value(); });
+  if (elsewhere != 0 && elsewhere != std::ssize(found.storage)) {
+    return Invalid("its storage mixes lists with names of arrays");
+  }
+  const auto open = [spool = filter.spool, open_array = filter.open_array, found,
+                     record_words]() -> absl::StatusOr<StoredArrays> {
     StoredArrays arrays;
     for (const auto& [key, array] : found.storage) {
-      arrays.storage[key] = std::make_unique<SpooledNumbers>(*spool, array);
+      if (array.elsewhere) {
+        BF_ASSIGN_OR_RETURN(arrays.storage[key], open_array(*array.elsewhere));
+      } else {
+        arrays.storage[key] = std::make_unique<SpooledNumbers>(*spool, array);
+      }
     }
     if (found.exact) {
       arrays.exact = std::make_unique<SpooledRecords>(*spool, *found.exact, record_words);
@@ -269,20 +295,48 @@ absl::StatusOr<StoredEntry> MakeEntry(const std::string& name, const Json& objec
   return StoredEntry{std::move(description), bare, open};
 }
 
-absl::StatusOr<std::vector<StoredEntry>> Parse(File& file, const std::string& folder,
-                                               const Watcher& watcher) {
-  CellFilter filter = {std::make_shared<Spool>(folder)};
-  QuotingBuffer buffer(file, watcher, filter.status);
+// `cause` starts the message of an error in the syntax.
+absl::StatusOr<Json> ParseDocument(const ByteSource& source, Meter meter, const char* cause,
+                                   CellFilter& filter) {
+  QuotingBuffer buffer(source, meter, filter.path, filter.status);
   std::istream stream(&buffer);
   Json document;
   try {
     document = Json::parse(stream, std::bind_front(&CellFilter::Keep, &filter));
   } catch (const Json::exception& error) {
     const absl::string_view message = error.what();  // Starts with "[json.exception...] ".
-    const char* cause = file.Size() ? "not HDF5, and not JSON: " : "a pipe must hold JSON: ";
     filter.status.Update(Invalid(cause, message.substr(message.find(' ') + 1, 300)));
   }
   BF_RETURN_IF_ERROR(filter.status);
+  return absl::StatusOr<Json>(absl::in_place, std::move(document));
+}
+
+absl::Status InlineEdges(const ArrayOpener& open_array, Json& axis) {
+  if (!axis.contains("edges") || !axis["edges"].is_string()) return absl::OkStatus();
+  BF_ASSIGN_OR_RETURN(const std::unique_ptr<StoredArray> array,
+                      open_array(axis["edges"].get<std::string>()));
+  if (array->shape().size() != 1 || array->shape()[0] > kMaxListedBins + 1) {
+    return Invalid("'edges' must be a list of up to ", kMaxListedBins + 1, " numbers");
+  }
+  BF_ASSIGN_OR_RETURN(const StoredArray::Decoder decode,
+                      array->Fetch({{0}, array->shape()}, NumberType::kFloat64));
+  std::vector<Word> words(array->shape()[0]);
+  BF_RETURN_IF_ERROR(decode(words));
+  Json& edges = axis["edges"] = Json::array();
+  for (const Word word : words) edges.push_back(AsDouble(word));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<StoredEntry>> Parse(File& file, const std::string& folder,
+                                               const Watcher& watcher, ContentHash& hash) {
+  CellFilter filter = {std::make_shared<Spool>(folder)};
+  const ByteSource source = [&](size_t size) {
+    absl::StatusOr<std::string> piece = file.Read(size);
+    if (piece.ok()) hash.Add(*piece);
+    return piece;
+  };
+  const char* cause = file.Size() ? "not HDF5 or zip, and not JSON: " : "a pipe must hold JSON: ";
+  BF_ASSIGN_OR_RETURN(Json document, ParseDocument(source, {watcher, file.Size()}, cause, filter));
   if (!document.is_object()) {
     return Invalid("expected histograms by name, as in {\"name\": histogram}");
   }
@@ -301,11 +355,28 @@ absl::StatusOr<std::vector<StoredEntry>> Parse(File& file, const std::string& fo
 
 absl::StatusOr<std::vector<StoredEntry>> OpenJsonFile(const std::string& path,
                                                       const std::string& folder,
-                                                      const Watcher& watcher) {
+                                                      const Watcher& watcher, std::string& hash) {
   BF_ASSIGN_OR_RETURN(File file, File::Open(path));
-  absl::StatusOr<std::vector<StoredEntry>> entries = Parse(file, folder, watcher);
+  ContentHash bytes;
+  absl::StatusOr<std::vector<StoredEntry>> entries = Parse(file, folder, watcher, bytes);
   BF_RETURN_IF_ERROR(Annotate(entries.status(), path));
+  hash = bytes.Hex();
   return entries;
+}
+
+absl::StatusOr<StoredEntry> ReadJsonHistogram(const std::string& name, const ByteSource& source,
+                                              const ArrayOpener& open_array,
+                                              std::shared_ptr<Spool> spool,
+                                              const Watcher& watcher) {
+  CellFilter filter = {std::move(spool), open_array};
+  BF_ASSIGN_OR_RETURN(Json document,
+                      ParseDocument(source, {watcher, std::nullopt}, "not JSON: ", filter));
+  if (document.contains("axes")) {
+    for (Json& axis : document["axes"]) BF_RETURN_IF_ERROR(InlineEdges(open_array, axis));
+  }
+  BF_ASSIGN_OR_RETURN(StoredEntry entry, MakeEntry(name, document, filter, /*bare=*/true));
+  entry.bare = false;
+  return entry;
 }
 
 }  // namespace binfleet

@@ -1,11 +1,14 @@
 #include "client/formats/uhi/array_reader.h"
 
 #include <algorithm>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "client/formats/cells/chunk_threads.h"
 #include "client/formats/io/meter.h"
+#include "client/formats/uhi/checksum.h"
 #include "client/formats/uhi/fields.h"
 #include "core/status.h"
 
@@ -16,6 +19,8 @@ namespace {
 constexpr size_t kMaxGapCells = 8;
 // Bounds the bookkeeping where a file's chunks are tiny.
 constexpr size_t kMaxRoundChunks = 4096;
+// Numbers that take time and room to read, although the file does not store them.
+constexpr double kMaxUnstoredNumbers = 1 << 24;
 
 absl::Status Decode(const StoredArray::Decoder& decoder, std::span<Word> numbers) {
   if (decoder) return decoder(numbers);
@@ -43,12 +48,20 @@ absl::Status CheckShape(absl::string_view key, const StoredArray& array,
   return WrongShape(key, array, wanted);
 }
 
+absl::Status CheckStored(absl::string_view key, const StoredArray& array) {
+  if (array.CountUnstored() <= kMaxUnstoredNumbers) return absl::OkStatus();
+  return Invalid("'", key, "' declares ", array.CountUnstored(), " numbers that the file does not ",
+                 "store; only a dense array with a fill value of 0 may leave out so many");
+}
+
 // Reads the fields of a storage, or the words of exact cells.
 class ArrayReader {
  public:
-  ArrayReader(const Spec& spec, const StripSink& sink, const Watcher& watcher)
+  // Without `assemble`, a cell is its number from each field.
+  ArrayReader(const Spec& spec, const StripSink& sink, const Watcher& watcher, bool assemble = true)
       : storage_(spec.storage),
-        cell_words_(CellWords(storage_)),
+        assemble_(assemble),
+        cell_words_(assemble ? CellWords(storage_) : FieldsOf(storage_).size()),
         extents_(ExtentsOf(spec)),
         sink_(sink),
         watcher_(watcher) {}
@@ -68,6 +81,9 @@ class ArrayReader {
     for (size_t i = 0; i < fields_.size(); ++i) {
       BF_RETURN_IF_ERROR(CheckShape(FieldsOf(storage_)[i].key, *fields_[i],
                                     sparse ? std::vector{listed} : extents_));
+      if (sparse || !fields_[i]->UnstoredAreZero()) {
+        BF_RETURN_IF_ERROR(CheckStored(FieldsOf(storage_)[i].key, *fields_[i]));
+      }
     }
     if (!sparse) return ReadDense();
     BF_RETURN_IF_ERROR(CheckShape("index", *index->second, {extents_.size(), listed}));
@@ -78,7 +94,7 @@ class ArrayReader {
         BF_RETURN_IF_ERROR(ReadBox(*fields_[i], {{run.first}, {run.count}}, TypeOf(storage_),
                                    {&numbers[i * run.count], run.count}));
       }
-      AssembleCells(storage_, numbers, cells);
+      Assemble(numbers, cells);
       return absl::OkStatus();
     });
   }
@@ -86,6 +102,7 @@ class ArrayReader {
   absl::Status ReadExact(StoredArray& table) {
     const uint64_t listed = table.shape().empty() ? 0 : table.shape().back();
     BF_RETURN_IF_ERROR(CheckShape("cells", table, {extents_.size() + cell_words_, listed}));
+    BF_RETURN_IF_ERROR(CheckStored("cells", table));
     std::vector<Word> row;
     return ReadListed(table, listed, [&](Run run, std::span<Word> cells) {
       row.resize(run.count);
@@ -104,6 +121,38 @@ class ArrayReader {
     std::vector<StoredArray::Decoder> decoders;
     size_t offset;  // Of its cells among those of the round.
   };
+
+  using Starts = std::set<std::vector<uint64_t>>;
+
+  void Assemble(std::span<const Word> numbers, std::span<Word> cells) const {
+    if (assemble_) return AssembleCells(storage_, numbers, cells);
+    const size_t count = cells.size() / cell_words_;
+    for (size_t field = 0; field < cell_words_; ++field) {
+      for (size_t i = 0; i < count; ++i)
+        cells[i * cell_words_ + field] = numbers[field * count + i];
+    }
+  }
+
+  // Where the boxes of this shape start in which any field stores something.
+  absl::StatusOr<Starts> FindStoredBoxes(const std::vector<uint64_t>& shape) const {
+    Starts starts;
+    Meter meter(watcher_, std::nullopt);
+    const auto add = [&](Box stored) {
+      for (size_t i = 0; i < shape.size(); ++i) {
+        stored.shape[i] += stored.start[i] % shape[i];
+        stored.start[i] -= stored.start[i] % shape[i];
+      }
+      std::vector<uint64_t> inside(shape.size());
+      std::vector<uint64_t> start(shape.size());
+      do {
+        std::ranges::transform(stored.start, inside, start.begin(), std::plus<>());
+        starts.insert(start);
+      } while (NextBins(inside, shape, stored.shape));
+      return meter.Advance(stored.cells() * sizeof(Word));
+    };
+    for (const StoredArray* field : fields_) BF_RETURN_IF_ERROR(field->VisitStored(add));
+    return starts;
+  }
 
   absl::Status ReadListed(StoredArray& index, uint64_t listed,
                           absl::FunctionRef<absl::Status(Run, std::span<Word>)> read_cells) {
@@ -142,8 +191,21 @@ class ArrayReader {
     if (shape.empty() || CountCells(shape) > kRoundWords) {
       shape = CellOrder(extents).BoxShape(kChunkCells);
     }
-    Meter meter(watcher_, static_cast<uint64_t>(cells) * cell_words_ * sizeof(Word));
+    std::optional<Starts> stored;
+    if (std::ranges::all_of(fields_, &StoredArray::IsMostlyUnstored)) {
+      BF_ASSIGN_OR_RETURN(stored, FindStoredBoxes(shape));
+      if (stored->empty()) return absl::OkStatus();
+    }
     std::vector<uint64_t> start(extents.size());
+    const auto advance = [&] {
+      if (!stored) return NextBins(start, shape, extents);
+      if (stored->empty()) return false;
+      start = std::move(stored->extract(stored->begin()).value());
+      return true;
+    };
+    const double visited = stored ? static_cast<double>(stored->size()) * CountCells(shape) : cells;
+    Meter meter(watcher_, static_cast<uint64_t>(visited) * cell_words_ * sizeof(Word));
+    if (stored) advance();
     std::vector<Chunk> round;
     size_t words = 0;
     for (bool more = true; more;) {
@@ -157,7 +219,7 @@ class ArrayReader {
         words += chunk.box.cells() * cell_words_;
         round.push_back(std::move(chunk));
       }
-      more = NextBins(start, shape, extents);
+      more = advance();
       if (more && words < kRoundWords && round.size() < kMaxRoundChunks) continue;
       BF_RETURN_IF_ERROR(PassOn(std::exchange(round, {}), std::exchange(words, 0)));
     }
@@ -173,7 +235,7 @@ class ArrayReader {
       for (size_t field = 0; field < fields_.size(); ++field) {
         BF_RETURN_IF_ERROR(Decode(round[i].decoders[field], numbers.subspan(field * count, count)));
       }
-      AssembleCells(storage_, numbers, {&cells_[round[i].offset], count * cell_words_});
+      Assemble(numbers, {&cells_[round[i].offset], count * cell_words_});
       return absl::OkStatus();
     }));
     for (const Chunk& chunk : round) {
@@ -210,6 +272,7 @@ class ArrayReader {
   }
 
   const Storage storage_;
+  const bool assemble_;
   const size_t cell_words_;
   const std::vector<uint64_t> extents_;
   const StripSink& sink_;
@@ -222,10 +285,34 @@ class ArrayReader {
 
 }  // namespace
 
-absl::Status ReadArrays(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
-                        const Watcher& watcher) {
+absl::Status ReadExactCells(const Spec& spec, StoredArray& table, const StripSink& sink,
+                            const Watcher& watcher) {
+  return ArrayReader(spec, sink, watcher).ReadExact(table);
+}
+
+absl::Status ReadUhiCells(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+                          const Watcher& watcher) {
+  return ArrayReader(spec, sink, watcher).ReadStorage(arrays);
+}
+
+absl::Status ReadUhiNumbers(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+                            const Watcher& watcher) {
+  return ArrayReader(spec, sink, watcher, /*assemble=*/false).ReadStorage(arrays);
+}
+
+absl::Status ReadArrays(const StoredHistogram& histogram, const StoredArrays& arrays,
+                        const StripSink& sink, const Watcher& watcher) {
+  const Spec& spec = histogram.spec();
   if (arrays.exact != nullptr) {
-    BF_RETURN_IF_ERROR(ArrayReader(spec, sink, watcher).ReadExact(*arrays.exact));
+    CellChecksum checksum(ExtentsOf(spec), CellWords(spec.storage), NumberType::kInt64);
+    const StripSink checked = [&](const Strip& strip) {
+      checksum.Add(strip);
+      return sink(strip);
+    };
+    BF_RETURN_IF_ERROR(ReadExactCells(spec, *arrays.exact, checked, watcher));
+    if (histogram.checksums && histogram.checksums->exact != checksum.value()) {
+      return Invalid("damaged: its exact 'cells' fail their checksum");
+    }
     if (LosesState(spec.storage)) return absl::OkStatus();
   }
   if (arrays.storage.empty()) return absl::OkStatus();
@@ -237,8 +324,8 @@ absl::Status ReadArrays(const Spec& spec, const StoredArrays& arrays, const Stri
       return IsFolded(spec, bins) ? absl::OkStatus() : sink({bins, 0, cell});
     });
   };
-  return ArrayReader(WithoutNanBins(spec), arrays.exact != nullptr ? unless_exact : sink, watcher)
-      .ReadStorage(arrays);
+  return ReadUhiCells(WithoutNanBins(spec), arrays, arrays.exact != nullptr ? unless_exact : sink,
+                      watcher);
 }
 
 }  // namespace binfleet

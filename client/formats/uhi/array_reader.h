@@ -6,9 +6,21 @@
 
 namespace binfleet {
 
-// Checks a histogram's arrays, dense or sparse, against its axes, and passes on their cells.
-absl::Status ReadArrays(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
-                        const Watcher& watcher);
+// Each of these checks arrays, dense or sparse, against the axes, and passes on their cells.
+
+// The histogram's cells, from the binfleet section where it has them.
+absl::Status ReadArrays(const StoredHistogram& histogram, const StoredArrays& arrays,
+                        const StripSink& sink, const Watcher& watcher);
+
+absl::Status ReadExactCells(const Spec& spec, StoredArray& table, const StripSink& sink,
+                            const Watcher& watcher);
+
+// These two take UHI's arrays alone, and so a spec with no NaN bins or fixed sums.
+absl::Status ReadUhiCells(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+                          const Watcher& watcher);
+// In place of a cell's words it gives the cell's number from each array, in the order of FieldsOf.
+absl::Status ReadUhiNumbers(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+                            const Watcher& watcher);
 
 }  // namespace binfleet
 

@@ -4,13 +4,19 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/layout.h"
-#include "core/task_key.h"
+#include "core/ledger_entry.h"
 
 namespace binfleet {
+
+struct Checksums {
+  uint64_t arrays = 0;  // Of UHI's arrays.
+  uint64_t exact = 0;   // Of the binfleet section's cells.
+};
 
 struct StoredHistogram {
   const Spec& spec() const { return layout->spec(); }
@@ -20,6 +26,7 @@ struct StoredHistogram {
   Placement placement = Placement::kAuto;
   // For each axis: if it grows, the labels that it was booked with.
   std::vector<std::vector<Label>> booked_labels;
+  std::optional<Checksums> checksums;  // Since version 2.
 };
 
 // The names of bookings, or of stored histograms.
@@ -34,8 +41,9 @@ std::vector<std::string> NamesOf(const std::vector<Named>& histograms) {
 struct Contents {
   std::string book;  // Empty for plain UHI.
   std::vector<StoredHistogram> histograms;
-  std::vector<TaskKey> ledger;
-  bool bare = false;  // The file is one histogram, and gives it no name.
+  std::vector<LedgerEntry> ledger;
+  bool bare = false;    // The file is one histogram, and gives it no name.
+  int64_t version = 0;  // Of a snapshot that was read, and 0 for plain UHI.
 };
 
 }  // namespace binfleet

@@ -8,7 +8,7 @@ namespace binfleet {
 
 inline constexpr int kUhiSchema = 1;
 
-inline constexpr int kSnapshotVersion = 1;
+inline constexpr int kSnapshotVersion = 2;
 
 // The name that a file's one histogram gets if it has none.
 inline constexpr char kBareName[] = "histogram";

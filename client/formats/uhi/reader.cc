@@ -1,14 +1,13 @@
 #include "client/formats/uhi/reader.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "client/formats/uhi/json_fields.h"
+#include "client/formats/uhi/ledger_text.h"
 #include "client/formats/uhi/names.h"
 #include "client/formats/uhi/placement_name.h"
-#include "core/ledger.h"
 #include "core/status.h"
 #include "nlohmann/json.hpp"
 
@@ -16,128 +15,6 @@ namespace binfleet {
 namespace {
 
 using Json = nlohmann::json;
-
-// These return null, or what the value should have been.
-const char* Convert(const Json& value, bool& out) {
-  if (!value.is_boolean()) return "true or false";
-  value.get_to(out);
-  return nullptr;
-}
-
-const char* Convert(const Json& value, double& out) {
-  if (!value.is_number()) return "a number";
-  value.get_to(out);
-  return nullptr;
-}
-
-const char* Convert(const Json& value, int64_t& out) {
-  const double number = value.is_number() ? value.get<double>() : NAN;
-  const bool whole = value.is_number_unsigned() ? value.get<uint64_t>() <= INT64_MAX
-                     : value.is_number_float()
-                         ? std::abs(number) < 0x1p53 && number == std::trunc(number)
-                         : value.is_number();
-  if (!whole) return "a 64-bit integer";
-  value.get_to(out);
-  return nullptr;
-}
-
-const char* Convert(const Json& value, std::string& out) {
-  if (!value.is_string()) return "a string";
-  value.get_to(out);
-  return nullptr;
-}
-
-// Takes values from a JSON object. It keeps the first error, so that a caller checks once.
-class Fields {
- public:
-  Fields(const Json& object, absl::Status& status) : object_(object), status_(status) {
-    if (!object.is_object()) Fail("expected an object, not ", object.type_name());
-  }
-
-  template <typename... Parts>
-  void Fail(const Parts&... parts) {
-    status_.Update(Invalid(parts...));
-  }
-
-  bool Has(const char* key) const { return object_.contains(key); }
-
-  template <typename T>
-  T Get(const char* key) {
-    T result = {};
-    if (const char* wanted = Convert(At(key), result)) Fail("'", key, "' must be ", wanted);
-    return result;
-  }
-
-  template <typename T>
-  T GetOptional(const char* key) {
-    return Has(key) ? Get<T>(key) : T{};
-  }
-
-  const Json& Array(const char* key) {
-    static const Json empty = Json::array();
-    if (At(key).is_array()) return At(key);
-    Fail("'", key, "' must be a list");
-    return empty;
-  }
-
-  template <typename T>
-  std::vector<T> List(const char* key) {
-    std::vector<T> list;
-    for (const Json& item : Array(key)) {
-      if (const char* wanted = Convert(item, list.emplace_back())) {
-        Fail("each of '", key, "' must be ", wanted);
-      }
-    }
-    return list;
-  }
-
-  // An object that is missing reads as an empty one.
-  Fields Object(const char* key) {
-    static const Json empty = Json::object();
-    return {Has(key) ? At(key) : empty, status_};
-  }
-
-  Metadata GetMetadata() {
-    Metadata metadata;
-    for (const auto& item : Object("metadata").object_.items()) {
-      const Json& value = item.value();
-      int64_t integer = 0;
-      if (value.is_boolean()) {
-        metadata[item.key()] = value.get<bool>();
-      } else if (value.is_string()) {
-        metadata[item.key()] = value.get<std::string>();
-      } else if (value.is_number_integer() && Convert(value, integer) == nullptr) {
-        metadata[item.key()] = integer;
-      } else if (value.is_number()) {
-        metadata[item.key()] = value.get<double>();
-      } else {
-        Fail("metadata '", item.key(), "' must be a string, a number, true or false");
-      }
-    }
-    return metadata;
-  }
-
-  // UHI allows no other keys, and a misspelt one should not go unnoticed.
-  void RefuseOtherKeys() {
-    if (!status_.ok()) return;
-    for (const auto& item : object_.items()) {
-      if (!taken_.contains(item.key())) Fail("unknown key '", item.key(), "'");
-    }
-  }
-
- private:
-  const Json& At(const char* key) {
-    static const Json missing;
-    taken_.insert(key);
-    if (Has(key)) return object_.at(key);
-    Fail("'", key, "' is missing");
-    return missing;
-  }
-
-  const Json& object_;
-  absl::Status& status_;
-  std::set<std::string> taken_;
-};
 
 Axis ReadRegular(Fields& uhi, Fields& boost) {
   const auto bins = uhi.Get<int64_t>("bins");
@@ -263,30 +140,10 @@ absl::StatusOr<Spec> ReadSpec(const Json& object, std::vector<std::vector<Label>
   return spec;
 }
 
-absl::StatusOr<std::vector<TaskKey>> ReadLedger(const std::string& text) {
-  std::vector<TaskKey> keys;
-  absl::Status status;
-  // Each entry is dropped once it is read, since a document takes many times the memory of its
-  // text.
-  const auto take = [&](int depth, Json::parse_event_t event, const Json& entry) {
-    if (depth != 1 || event != Json::parse_event_t::object_end) return true;
-    Fields fields(entry, status);
-    keys.push_back({fields.Get<std::string>("name")});
-    if (!fields.Has("start")) return false;
-    if (!entry["start"].is_number_unsigned() || !entry.value("stop", Json()).is_number_unsigned()) {
-      fields.Fail("'start' and 'stop' must be entry numbers");
-    } else {
-      keys.back().range = {entry["start"].get<uint64_t>(), entry["stop"].get<uint64_t>()};
-    }
-    return false;
-  };
-  const Json rest = Json::parse(text, take, /*allow_exceptions=*/false);
-  if (!rest.is_array() || !rest.empty()) return Invalid("it is not a list of tasks");
-  BF_RETURN_IF_ERROR(status);
-  std::vector<LedgerEntry> entries;
-  for (const TaskKey& key : keys) entries.push_back({key});
-  BF_RETURN_IF_ERROR(Ledger().CheckAllNew(entries));
-  return keys;
+LedgerText ReadLedgerText(Fields& own, int64_t version) {
+  if (version == 1) return {own.Get<std::string>("ledger")};
+  return {own.Get<std::string>("ledger"), own.Get<std::string>("sources"),
+          own.Get<std::string>("filled")};
 }
 
 Placement ReadPlacement(Fields& own) {
@@ -305,9 +162,14 @@ absl::StatusOr<Description> ReadDescription(const std::string& name, const Json&
   absl::Status status;
   Fields own = Fields(object, status).Object("writer_info").Object(kBinfleetSection);
   if (own.Has("snapshot_version")) {
-    const auto version = own.Get<int64_t>("snapshot_version");
-    if (version != kSnapshotVersion) {
-      own.Fail("'snapshot_version' is ", version, ", and this binfleet reads ", kSnapshotVersion);
+    found.version = own.Get<int64_t>("snapshot_version");
+    if (found.version < 1 || found.version > kSnapshotVersion) {
+      own.Fail("'snapshot_version' is ", found.version, ", and this binfleet reads 1 to ",
+               kSnapshotVersion);
+    }
+    if (found.version >= 2) {
+      if (!own.Has("arrays_checksum")) own.Fail("'arrays_checksum' is missing");
+      found.histogram.checksums = {own.GetHash("arrays_checksum"), own.GetHash("cells_checksum")};
     }
     found.histogram.placement = ReadPlacement(own);
     found.position = own.Get<int64_t>("position");
@@ -316,7 +178,8 @@ absl::StatusOr<Description> ReadDescription(const std::string& name, const Json&
   }
   BF_RETURN_IF_ERROR(status);
   if (found.position == 0) {
-    absl::StatusOr<std::vector<TaskKey>> ledger = ReadLedger(own.Get<std::string>("ledger"));
+    absl::StatusOr<std::vector<LedgerEntry>> ledger =
+        DecodeLedgerText(ReadLedgerText(own, found.version));
     BF_RETURN_IF_ERROR(status);
     BF_RETURN_IF_ERROR(Annotate(ledger.status(), "the ledger"));
     found.ledger = *std::move(ledger);

@@ -16,10 +16,11 @@ struct Description {
   StoredHistogram histogram;
 
   // From the binfleet section, which plain UHI lacks.
+  int64_t version = 0;
   std::optional<int64_t> position;
   int64_t histograms = 0;
   std::string book;
-  std::vector<TaskKey> ledger;  // At position 0.
+  std::vector<LedgerEntry> ledger;  // At position 0.
 };
 
 absl::StatusOr<Description> ReadDescription(const std::string& name, const nlohmann::json& object);

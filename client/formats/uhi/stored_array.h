@@ -2,6 +2,7 @@
 #ifndef BINFLEET_CLIENT_FORMATS_UHI_STORED_ARRAY_H_
 #define BINFLEET_CLIENT_FORMATS_UHI_STORED_ARRAY_H_
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -13,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "client/formats/cells/strip.h"
 #include "client/formats/uhi/reader.h"
+#include "core/status.h"
 
 namespace binfleet {
 
@@ -21,6 +23,17 @@ enum class NumberType : uint8_t { kFloat64, kInt64 };
 
 inline NumberType TypeOf(Storage storage) {
   return storage == Storage::kInt64 ? NumberType::kInt64 : NumberType::kFloat64;
+}
+
+// It holds any int64, uint64 and double.
+using AnyNumber = long double;
+
+inline absl::StatusOr<Word> ToWord(AnyNumber x, NumberType type) {
+  if (type == NumberType::kFloat64) return AsWord(static_cast<double>(x));
+  if (x >= -0x1p63L && x < 0x1p63L && x == std::trunc(x)) {
+    return static_cast<Word>(static_cast<int64_t>(x));
+  }
+  return Invalid(static_cast<double>(x), " is not a 64-bit integer");
 }
 
 // An array of numbers in a file.
@@ -36,6 +49,16 @@ class StoredArray {
   virtual std::vector<uint64_t> ChunkShape() const { return {}; }
   // The decoder is null if the file leaves the box out, as all zeros.
   virtual absl::StatusOr<Decoder> Fetch(const Box& box, NumberType type) = 0;
+
+  // HDF5 may leave out numbers, which then have a fill value. So that a read takes time by what
+  // the file holds, these say how many it leaves out and where the others are.
+  virtual double CountUnstored() const { return 0; }
+  virtual bool UnstoredAreZero() const { return true; }
+  // Whether VisitStored is quicker than fetching every box. If so, the unstored numbers are zero.
+  virtual bool IsMostlyUnstored() const { return false; }
+  virtual absl::Status VisitStored(const std::function<absl::Status(const Box&)>& visit) const {
+    return visit({std::vector<uint64_t>(shape().size()), shape()});
+  }
 };
 
 struct StoredArrays {

@@ -4,6 +4,9 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "client/formats/uhi/fields.h"
+#include "client/formats/uhi/json_fields.h"
+#include "client/formats/uhi/ledger_text.h"
 #include "client/formats/uhi/names.h"
 #include "client/formats/uhi/placement_name.h"
 #include "core/numbering.h"
@@ -90,17 +93,6 @@ void DescribeBooked(const Axis& axis, const std::vector<Label>& booked, Json& ow
   own["booked_bins"] = EncodeWords(bins);
 }
 
-std::string LedgerText(std::span<const TaskKey> tasks) {
-  std::string text;
-  JsonWriter json([&](absl::string_view piece) {
-    absl::StrAppend(&text, piece);
-    return absl::OkStatus();
-  });
-  WriteLedger(tasks, json);
-  json.Flush().IgnoreError();  // The sink cannot fail.
-  return text;
-}
-
 }  // namespace
 
 Json DescribeSpec(const Spec& spec) {
@@ -126,23 +118,16 @@ Json Describe(const Contents& contents, size_t position) {
          {"histograms", contents.histograms.size()}};
   if (histogram.spec().reproducible) own["reproducible"] = true;
   if (IsFixed(histogram.spec().storage)) own["max_weight"] = histogram.spec().max_weight;
-  // UHI has no place for what belongs to the book, and allows only flat values here.
-  if (position == 0) own["ledger"] = LedgerText(contents.ledger);
+  const Checksums checksums = histogram.checksums.value_or(Checksums());
+  own["arrays_checksum"] = HashText(checksums.arrays);
+  if (NeedsExactCells(histogram.spec())) own["cells_checksum"] = HashText(checksums.exact);
+  if (position != 0) return uhi;
+  // UHI has no place for what belongs to the book.
+  LedgerText text = EncodeLedgerText(contents.ledger);
+  own["ledger"] = std::move(text.ledger);
+  own["sources"] = std::move(text.sources);
+  own["filled"] = std::move(text.filled);
   return uhi;
-}
-
-void WriteLedger(std::span<const TaskKey> tasks, JsonWriter& json) {
-  json.BeginArray();
-  for (const TaskKey& task : tasks) {
-    json.BeginObject();
-    json.Key("name").Value(task.name);
-    if (task.range) {
-      json.Key("start").Value(task.range->start);
-      json.Key("stop").Value(task.range->stop);
-    }
-    json.EndObject();
-  }
-  json.EndArray();
 }
 
 }  // namespace binfleet

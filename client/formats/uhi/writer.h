@@ -2,9 +2,6 @@
 #ifndef BINFLEET_CLIENT_FORMATS_UHI_WRITER_H_
 #define BINFLEET_CLIENT_FORMATS_UHI_WRITER_H_
 
-#include <span>
-
-#include "client/formats/io/json_writer.h"
 #include "client/formats/uhi/contents.h"
 #include "nlohmann/json_fwd.hpp"
 
@@ -15,9 +12,6 @@ nlohmann::json DescribeSpec(const Spec& spec);
 
 // One histogram of a snapshot, less its cells.
 nlohmann::json Describe(const Contents& contents, size_t position);
-
-// Writes a ledger as a list of {"name"} or {"name", "start", "stop"}.
-void WriteLedger(std::span<const TaskKey> tasks, JsonWriter& json);
 
 }  // namespace binfleet
 

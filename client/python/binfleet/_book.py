@@ -98,9 +98,12 @@ class Book(Mapping[str, "Histogram"]):
         ]
         return _ledger.uncovered(expected, self.tasks())
 
-    def snapshot(self, path: _files.FilePath) -> None:
-        """Writes one cut across the book, with its ledger, as UHI in a .h5 or a .json file."""
-        _core.snapshot(self._open().core, _files.output_path(path))
+    def snapshot(self, path: _files.FilePath, *, force: bool = False) -> None:
+        """Writes one cut across the book, with its ledger, as UHI in a .h5 or a .json file.
+
+        Without `force`, a file that holds anything which the book does not raises FileExistsError.
+        """
+        _core.snapshot(self._open().core, _files.output_path(path), bool(force))
 
     def reset(self) -> None:
         """Empties the book and its ledger. Other handles, and open tasks, fail from now on."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import stat
 from collections.abc import Iterable
@@ -17,19 +18,36 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 
 def load(path: FilePath) -> dict[str, hist.Hist[Any]]:
-    """The histograms of a snapshot or a plain UHI file, in HDF5 or JSON."""
+    """The histograms of a snapshot or a plain UHI file, in HDF5, JSON or zip."""
     stored = _core.load(input_path(path))
     return {name: _cells.to_hist(*stored.pop(name)) for name in list(stored)}
 
 
-def merge(output: FilePath, files: Iterable[FilePath]) -> None:
-    """Adds up files with the same histograms, and unites their ledgers."""
+def merge(
+    output: FilePath, files: Iterable[FilePath], *, force: bool = False, count_copies: bool = False
+) -> list[Path]:
+    """Adds up files, and unites their histograms and ledgers.
+
+    Returns the files that were skipped, since the others contain them. With `count_copies`, plain
+    files with the same bytes count once for each path. Without `force`, an output that holds
+    anything which the sum does not raises FileExistsError.
+    """
     if isinstance(files, str | os.PathLike):
         raise TypeError("merge() takes a list of files, not one path")
     inputs = list(map(input_path, files))
     if not inputs:
         raise ValueError("there are no files to merge")
-    _core.merge(output_path(output), inputs)
+    skipped = _core.merge(output_path(output), inputs, bool(force), bool(count_copies))
+    for path in skipped:
+        log_skipped(path)
+    return [Path(os.fsdecode(path)) for path in skipped]
+
+
+def log_skipped(path: bytes) -> None:
+    logging.getLogger("binfleet").warning(
+        "%r: skipped, already counted (if another job wrote the same bytes, set count_copies=True)",
+        os.fsdecode(path),
+    )
 
 
 def expand(path: FilePath) -> Path:

@@ -65,16 +65,20 @@ class Fleet:
             self._connection.core.create_book(_name(name), bookings, bool(exist_ok))
         )
 
-    def restore(self, name: str, path: _files.FilePath, *, add: bool = False) -> Book:
+    def restore(
+        self, name: str, path: _files.FilePath, *, add: bool = False, count_copies: bool = False
+    ) -> Book:
         """Makes a book of a snapshot or a plain UHI file, with its ledger.
 
-        With `add`, the file is added to the existing book of that name, as one task.
+        With `add`, the file is added to the existing book of that name, as one task, unless the
+        book contains it. With `count_copies`, a plain file counts once for each path that it has.
         """
         file = _files.input_path(path)
         if not add:
             return self._handle(_core.restore(self._connection.core, _name(name), file))
         book = self[name]
-        _core.add_file(book._open().core, file)
+        if not _core.add_file(book._open().core, file, bool(count_copies)):
+            _files.log_skipped(file)
         return book
 
     def _handle(self, core: _core.Book) -> Book:

@@ -1,0 +1,65 @@
+// Ledger entries that say where cells came from, so that nothing is added twice. Ledgers keep their
+// keys for ever, so the forms that docs/formats.md gives them cannot change.
+#ifndef BINFLEET_CLIENT_FORMATS_SOURCES_H_
+#define BINFLEET_CLIENT_FORMATS_SOURCES_H_
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "client/formats/uhi/contents.h"
+#include "core/book_ref.h"
+#include "core/ledger.h"
+
+namespace binfleet {
+
+// For a file that does not say where its cells came from. `hash` is that of its bytes.
+LedgerEntry FileEntry(const std::string& hash, const std::string& path);
+
+// Adds to a cut's ledger the book's generation, and this cut of it.
+void AddSnapshotSources(const BookRef& book, Contents& contents);
+
+// The work that a book or an output holds.
+class CountedWork {
+ public:
+  // They must be new.
+  void Add(std::span<const LedgerEntry> entries);
+  // The book as it is now, which contains every snapshot that has been taken of it.
+  void AddLiveBook(const BookRef& book);
+
+  // The first entry whose work has not counted, or null. A later snapshot of a book contains an
+  // earlier one.
+  const LedgerEntry* FindMissing(std::span<const LedgerEntry> entries) const;
+  bool Contains(std::span<const LedgerEntry> entries) const {
+    return !entries.empty() && FindMissing(entries) == nullptr;
+  }
+
+  // Refuses entries of which any has counted, and names it.
+  absl::Status CheckAllNew(std::span<const LedgerEntry> entries) const;
+
+  // Gives keys of their own to files whose bytes have counted under another path.
+  void RenameCopies(std::span<LedgerEntry> entries) const;
+
+  // Whether a file has counted at the path of this FileEntry.
+  bool HasFileAt(const LedgerEntry& file) const { return file_locations_.contains(file.location); }
+
+ private:
+  bool Contains(const LedgerEntry& entry) const;
+
+  Ledger ledger_;
+  // By book generation, the largest ledger size of its snapshots.
+  std::map<std::string, uint64_t> latest_cuts_;
+  std::map<std::string, uint64_t> location_by_file_key_;
+  std::set<uint64_t> file_locations_;
+};
+
+// What an entry stands for, in words for a message.
+std::string DescribeWork(const LedgerEntry& entry);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_SOURCES_H_

@@ -1,0 +1,38 @@
+// Tells whether a snapshot's cells are still those that binfleet wrote, whatever the format.
+#ifndef BINFLEET_CLIENT_FORMATS_UHI_CHECKSUM_H_
+#define BINFLEET_CLIENT_FORMATS_UHI_CHECKSUM_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/formats/cells/sorted_cells.h"
+#include "client/formats/uhi/stored_array.h"
+
+namespace binfleet {
+
+// A sum of one hash for each number, so that neither order nor sparseness matters.
+// docs/formats.md specifies it.
+class CellChecksum {
+ public:
+  CellChecksum(const std::vector<uint64_t>& extents, size_t numbers_per_cell, NumberType type);
+
+  // The strip's words are the numbers of each cell in turn.
+  void Add(const Strip& strip);
+
+  uint64_t value() const { return value_; }
+
+ private:
+  std::vector<uint64_t> strides_;
+  size_t numbers_per_cell_;
+  NumberType type_;
+  uint64_t value_ = 0;
+};
+
+// The checksums of what a format is about to write.
+absl::StatusOr<Checksums> ComputeChecksums(const Spec& spec, const HistogramCells& cells);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_UHI_CHECKSUM_H_
