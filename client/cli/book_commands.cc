@@ -20,7 +20,8 @@ namespace {
 
 absl::StatusOr<CsvFillResult> FillFile(const Book& book, const std::string& path,
                                        const std::string& name, CsvFillOptions options) {
-  BF_ASSIGN_OR_RETURN(File file, path == "-" ? File::StandardInput() : File::Open(path));
+  BF_ASSIGN_OR_RETURN(BufferedFile file,
+                      path == "-" ? BufferedFile::StandardInput() : BufferedFile::Open(path));
   if (file.Size()) {
     std::error_code deleted;
     options.path = std::filesystem::canonical(path == "-" ? "/dev/stdin" : path, deleted);

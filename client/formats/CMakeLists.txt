@@ -8,9 +8,9 @@ add_library(binfleet_formats
   snapshot.cc
   sources.cc
   cells/alignment.cc
-  cells/pile.cc
+  cells/cell_row.cc
+  cells/external_cell_sorter.cc
   cells/sorted_cells.cc
-  cells/strip.cc
   csv/decimal_mark.cc
   csv/fill.cc
   csv/header.cc
@@ -25,7 +25,7 @@ add_library(binfleet_formats
   io/file.cc
   io/json_writer.cc
   io/number.cc
-  io/spool.cc
+  io/spill_buffer.cc
   json/file_reader.cc
   json/file_writer.cc
   uhi/array_reader.cc

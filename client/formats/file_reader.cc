@@ -6,7 +6,7 @@
 #include "client/formats/hdf5/file_reader.h"
 #include "client/formats/io/content_hash.h"
 #include "client/formats/io/file.h"
-#include "client/formats/io/meter.h"
+#include "client/formats/io/progress_counter.h"
 #include "client/formats/json/file_reader.h"
 #include "client/formats/sources.h"
 #include "client/formats/uhi/array_reader.h"
@@ -122,32 +122,33 @@ absl::StatusOr<std::vector<LedgerEntry>> FileReader::ReadLedger(const Watcher& w
 
 absl::StatusOr<std::string> FileReader::HashBytes(const Watcher& watcher) const {
   if (hash_) return *hash_;
-  BF_ASSIGN_OR_RETURN(File file, File::Open(path_));
-  Meter meter(watcher, file.Size());
+  BF_ASSIGN_OR_RETURN(BufferedFile file, BufferedFile::Open(path_));
+  ProgressCounter progress(watcher, file.Size());
   ContentHash hash;
   BF_RETURN_IF_ERROR(file.ReadAll([&](absl::string_view bytes) {
     hash.Add(bytes);
-    return meter.Advance(bytes.size());
+    return progress.Advance(bytes.size());
   }));
   return hash.Hex();
 }
 
-absl::Status FileReader::ReadCells(size_t histogram, const StripSink& sink,
+absl::Status FileReader::ReadCells(size_t histogram, const CellRowSink& sink,
                                    const Watcher& watcher) const {
   absl::StatusOr<StoredArrays> arrays = arrays_[histogram]();
-  BF_RETURN_IF_ERROR(Blame(arrays.status(), histogram));
+  BF_RETURN_IF_ERROR(AnnotateWithFile(arrays.status(), histogram));
   // Plain UHI may leave out the arrays of an empty histogram. A snapshot never does.
   if (arrays->storage.empty() && contents_.version != 0) {
-    return Blame(Invalid("damaged: its storage has no cells"), histogram);
+    return AnnotateWithFile(Invalid("damaged: its storage has no cells"), histogram);
   }
   if (contents_.version == 0) arrays->exact = nullptr;
-  return Blame(ReadArrays(contents_.histograms[histogram], *arrays, sink, watcher), histogram);
+  return AnnotateWithFile(ReadArrays(contents_.histograms[histogram], *arrays, sink, watcher),
+                          histogram);
 }
 
 absl::StatusOr<bool> FileReader::IsFilled(size_t histogram, const Watcher& watcher) const {
   bool filled = false;
-  const auto note = [&](const Strip& strip) {
-    filled = !IsEmpty(strip.words.data(), strip.words.size());
+  const auto note = [&](const CellRow& row) {
+    filled = !IsEmpty(row.words.data(), row.words.size());
     return filled ? absl::CancelledError() : absl::OkStatus();
   };
   const absl::Status status = ReadCells(histogram, note, watcher);
@@ -155,7 +156,7 @@ absl::StatusOr<bool> FileReader::IsFilled(size_t histogram, const Watcher& watch
   return filled;
 }
 
-absl::Status FileReader::Blame(const absl::Status& status, size_t histogram) const {
+absl::Status FileReader::AnnotateWithFile(const absl::Status& status, size_t histogram) const {
   return Annotate(status, path_, ": histogram '", contents_.histograms[histogram].name, "'");
 }
 

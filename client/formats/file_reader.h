@@ -30,12 +30,12 @@ class FileReader {
   absl::StatusOr<std::vector<LedgerEntry>> ReadLedger(const Watcher& watcher) const;
 
   // Cells come in any order. One that comes again is to be added.
-  absl::Status ReadCells(size_t histogram, const StripSink& sink, const Watcher& watcher) const;
+  absl::Status ReadCells(size_t histogram, const CellRowSink& sink, const Watcher& watcher) const;
 
   absl::StatusOr<bool> IsFilled(size_t histogram, const Watcher& watcher) const;
 
   // Puts the file and the histogram before the message of an error.
-  absl::Status Blame(const absl::Status& status, size_t histogram) const;
+  absl::Status AnnotateWithFile(const absl::Status& status, size_t histogram) const;
 
  private:
   explicit FileReader(std::string path) : path_(std::move(path)) {}

@@ -58,39 +58,39 @@ absl::Status FileWriter::AddHistogram(StoredHistogram histogram) {
   const bool small = CountCells(folded) <= kSmallCells;
   cells_.push_back({{spec.storage, CellOrder(folded, small ? leading.first(0) : leading)},
                     {spec.storage, CellOrder(ExtentsOf(spec), leading)}});
-  const size_t shelf = pile_.AddShelf(spec.storage);
-  shelves_.push_back({shelf, HasNanBin(spec) ? pile_.AddShelf(spec.storage) : shelf});
+  const size_t partition = sorter_.AddPartition(spec.storage);
+  partitions_.push_back(
+      {partition, HasNanBin(spec) ? sorter_.AddPartition(spec.storage) : partition});
   contents_.histograms.push_back(std::move(histogram));
   return absl::OkStatus();
 }
 
-absl::Status FileWriter::AddCells(size_t histogram, const Strip& strip) {
+absl::Status FileWriter::AddCells(size_t histogram, const CellRow& row) {
   const Spec& spec = contents_.histograms[histogram].spec();
-  Shelves& shelves = shelves_[histogram];
+  Partitions& partitions = partitions_[histogram];
   HistogramCells& cells = cells_[histogram];
-  BF_ASSIGN_OR_RETURN(const uint64_t magnitude, MagnitudeOfCells(spec.storage, strip.words));
-  BF_ASSIGN_OR_RETURN(shelves.magnitude, AddMagnitudes(shelves.magnitude, magnitude));
-  if (shelves.exact == shelves.uhi) return Shelve(strip, shelves.uhi, cells.uhi);
-  return ForEachCell(strip, spec.storage,
-                     [&](std::span<uint64_t> bins, std::span<const Word> cell) {
-                       if (LosesState(spec.storage) || IsFolded(spec, bins)) {
-                         BF_RETURN_IF_ERROR(Shelve({bins, 0, cell}, shelves.exact, cells.exact));
-                       }
-                       if (!FoldBins(spec, bins)) return absl::OkStatus();
-                       return Shelve({bins, 0, cell}, shelves.uhi, cells.uhi);
-                     });
+  BF_ASSIGN_OR_RETURN(const uint64_t magnitude, MagnitudeOfCells(spec.storage, row.words));
+  BF_ASSIGN_OR_RETURN(partitions.magnitude, AddMagnitudes(partitions.magnitude, magnitude));
+  if (partitions.exact == partitions.uhi) return AddToPartition(row, partitions.uhi, cells.uhi);
+  return ForEachCell(row, spec.storage, [&](std::span<uint64_t> bins, std::span<const Word> cell) {
+    if (LosesState(spec.storage) || IsFolded(spec, bins)) {
+      BF_RETURN_IF_ERROR(AddToPartition({bins, 0, cell}, partitions.exact, cells.exact));
+    }
+    if (!FoldBins(spec, bins)) return absl::OkStatus();
+    return AddToPartition({bins, 0, cell}, partitions.uhi, cells.uhi);
+  });
 }
 
-absl::Status FileWriter::Shelve(const Strip& strip, size_t shelf, SortedCells& cells) {
+absl::Status FileWriter::AddToPartition(const CellRow& row, size_t partition, SortedCells& cells) {
   const size_t cell_words = CellWords(cells.storage);
   uint64_t filled = 0;
-  for (size_t at = 0; at < strip.words.size(); at += cell_words) {
-    filled += IsEmpty(&strip.words[at], cell_words) ? 0 : 1;
+  for (size_t at = 0; at < row.words.size(); at += cell_words) {
+    filled += IsEmpty(&row.words[at], cell_words) ? 0 : 1;
   }
   cells.filled += filled;
-  return cells.order.Place(strip, cells.storage,
-                           [this, shelf](CellKey first, std::span<const Word> words) {
-                             return pile_.Add(shelf, first, words);
+  return cells.order.Place(row, cells.storage,
+                           [this, partition](CellKey first, std::span<const Word> words) {
+                             return sorter_.Add(partition, first, words);
                            });
 }
 
@@ -100,14 +100,14 @@ absl::Status FileWriter::Write(const BookRef& book, std::vector<LedgerEntry> led
   contents_.ledger = std::move(ledger);
   bool filled = false;
   for (size_t i = 0; i < cells_.size(); ++i) {
-    const auto attach = [&](size_t shelf, SortedCells& cells) {
-      cells.read = [this, shelf, &watcher](const KeyedSink& sink) {
-        return pile_.Read(shelf, sink, watcher);
+    const auto attach = [&](size_t partition, SortedCells& cells) {
+      cells.read = [this, partition, &watcher](const KeyedSink& sink) {
+        return sorter_.Read(partition, sink, watcher);
       };
     };
-    if (shelves_[i].exact == shelves_[i].uhi) cells_[i].exact.filled = cells_[i].uhi.filled;
-    attach(shelves_[i].uhi, cells_[i].uhi);
-    attach(shelves_[i].exact, cells_[i].exact);
+    if (partitions_[i].exact == partitions_[i].uhi) cells_[i].exact.filled = cells_[i].uhi.filled;
+    attach(partitions_[i].uhi, cells_[i].uhi);
+    attach(partitions_[i].exact, cells_[i].exact);
     const Spec& spec = contents_.histograms[i].spec();
     if (IsFixed(spec.storage)) RoundOnReading(spec, cells_[i].uhi);
     BF_ASSIGN_OR_RETURN(contents_.histograms[i].checksums, ComputeChecksums(spec, cells_[i]));

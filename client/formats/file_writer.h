@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "client/formats/cells/pile.h"
+#include "client/formats/cells/external_cell_sorter.h"
 #include "client/formats/cells/sorted_cells.h"
 #include "client/formats/io/file.h"
 #include "client/formats/uhi/contents.h"
@@ -28,9 +28,9 @@ class FileWriter {
 
   absl::Status AddHistogram(StoredHistogram histogram);
   // Histograms are numbered as they were added. Refuses cells that could wrap.
-  absl::Status AddCells(size_t histogram, const Strip& strip);
+  absl::Status AddCells(size_t histogram, const CellRow& row);
   // Call this between inputs that hold the same cells, to bound the scratch file.
-  absl::Status Compact(const Watcher& watcher) { return pile_.Compact(watcher); }
+  absl::Status Compact(const Watcher& watcher) { return sorter_.Compact(watcher); }
 
   // Writes the file under a temporary name. A `book` with an id is the one that the cells were read
   // from, and joins the ledger as their source.
@@ -41,23 +41,23 @@ class FileWriter {
 
  private:
   using Format = absl::Status (*)(const Contents&, std::span<const HistogramCells>, PendingFile&);
-  struct Shelves {
+  struct Partitions {
     size_t uhi;
     size_t exact;  // The same, unless there is a NaN bin.
     uint64_t magnitude = 0;
   };
 
   FileWriter(Format format, std::unique_ptr<PendingFile> file)
-      : format_(format), file_(std::move(file)), pile_(file_->folder()) {}
+      : format_(format), file_(std::move(file)), sorter_(file_->folder()) {}
 
-  absl::Status Shelve(const Strip& strip, size_t shelf, SortedCells& cells);
+  absl::Status AddToPartition(const CellRow& row, size_t partition, SortedCells& cells);
 
   const Format format_;
   const std::unique_ptr<PendingFile> file_;
-  CellPile pile_;
+  ExternalCellSorter sorter_;
   Contents contents_;
   std::vector<HistogramCells> cells_;
-  std::vector<Shelves> shelves_;
+  std::vector<Partitions> partitions_;
 };
 
 }  // namespace binfleet

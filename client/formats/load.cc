@@ -14,7 +14,7 @@ absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
   std::vector<std::pair<std::string, Histogram>> loaded;
   for (const StoredHistogram& stored : file.contents().histograms) {
     absl::StatusOr<HistogramBuilder> empty = HistogramBuilder::Create(stored.layout);
-    BF_RETURN_IF_ERROR(file.Blame(empty.status(), loaded.size()));
+    BF_RETURN_IF_ERROR(file.AnnotateWithFile(empty.status(), loaded.size()));
     Histogram histogram = std::move(*empty).Finish();
     const Storage storage = histogram.spec.storage;
     const CellOrder order(ExtentsOf(histogram.spec));
@@ -24,7 +24,7 @@ absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
       return absl::OkStatus();
     };
     BF_RETURN_IF_ERROR(file.ReadCells(
-        loaded.size(), [&](const Strip& strip) { return order.Place(strip, storage, add); },
+        loaded.size(), [&](const CellRow& row) { return order.Place(row, storage, add); },
         watcher));
     loaded.emplace_back(stored.name, std::move(histogram));
   }

@@ -76,7 +76,7 @@ class Merge {
     const Contents& contents = file.contents();
     if (inputs_.empty()) book_ = contents.book;
     for (size_t i = 0; i < contents.histograms.size(); ++i) {
-      BF_RETURN_IF_ERROR(file.Blame(Include(contents.histograms[i], path), i));
+      BF_RETURN_IF_ERROR(file.AnnotateWithFile(Include(contents.histograms[i], path), i));
     }
     BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> ledger, file.ReadLedger(watcher_));
     inputs_.push_back({path, stamp, contents.version == 0, std::move(ledger)});
@@ -91,7 +91,7 @@ class Merge {
     }
     Sum& sum = sums_[position->second];
     if (IsNotedWeighted(histogram.spec())) NoteWeighted(sum.spec);
-    return Annotate(Unite(sum.spec, histogram.spec()), "compared with ", sum.first_path);
+    return Annotate(MergeAxes(sum.spec, histogram.spec()), "compared with ", sum.first_path);
   }
 
   // Skips the inputs that others contain. Those that contain others have the longer ledgers.
@@ -151,12 +151,12 @@ class Merge {
       const size_t target = position->second;
       Spec& spec = sums_[target].spec;
       // The stamp below has a coarse clock, and AlignLabels needs every label.
-      if (!Unite(spec, histogram.spec()).ok() ||
+      if (!MergeAxes(spec, histogram.spec()).ok() ||
           ExtentsOf(spec) != ExtentsOf(histograms_[target].spec())) {
         return changed();
       }
-      const StripSink sink = AlignLabels(spec, histogram.spec(),
-                                         std::bind_front(&FileWriter::AddCells, &output_, target));
+      const CellRowSink sink = AlignLabels(
+          spec, histogram.spec(), std::bind_front(&FileWriter::AddCells, &output_, target));
       BF_RETURN_IF_ERROR(file.ReadCells(i, sink, watcher_));
     }
     return FileStamp::Of(input.path) == input.stamp ? absl::OkStatus() : changed();

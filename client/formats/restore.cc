@@ -46,10 +46,10 @@ class CellSender {
     return absl::OkStatus();
   }
 
-  absl::Status Add(const Strip& strip) {
+  absl::Status Add(const CellRow& row) {
     const std::vector<size_t>& fixed = layout_.fixed_axes();
-    if (!fixed.empty() && strip.axis == fixed.back()) return AddRun(strip.bins, strip.words);
-    return ForEachCell(strip, spec_.storage, std::bind_front(&CellSender::AddRun, this));
+    if (!fixed.empty() && row.axis == fixed.back()) return AddRun(row.bins, row.words);
+    return ForEachCell(row, spec_.storage, std::bind_front(&CellSender::AddRun, this));
   }
 
   absl::Status Flush() {
@@ -112,20 +112,20 @@ absl::Status SendHistogram(const FileReader& file, size_t position, const Book& 
   const StoredHistogram& stored = file.contents().histograms[position];
   BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book.FindLayout(stored.name));
   Spec spec = layout->spec();
-  absl::Status united = Unite(spec, stored.spec());
+  absl::Status merged = MergeAxes(spec, stored.spec());
   for (const size_t axis : layout->fixed_axes()) {
     if (spec.axes[axis].size() == layout->axes()[axis].size()) continue;
-    united.Update(Invalid(layout->DescribeAxis(axis), " has other labels, and does not grow"));
+    merged.Update(Invalid(layout->DescribeAxis(axis), " has other labels, and does not grow"));
   }
-  BF_RETURN_IF_ERROR(
-      file.Blame(Annotate(united, "compared with book '", book.ref().name, "'"), position));
+  BF_RETURN_IF_ERROR(file.AnnotateWithFile(
+      Annotate(merged, "compared with book '", book.ref().name, "'"), position));
   if (IsNotedWeighted(stored.spec())) NoteWeighted(spec);
   CellSender sender(stored.name, *layout, spec, task, after);
   BF_RETURN_IF_ERROR(sender.AddLabels());
-  const StripSink sink =
+  const CellRowSink sink =
       AlignLabels(spec, stored.spec(), std::bind_front(&CellSender::Add, &sender));
   BF_RETURN_IF_ERROR(file.ReadCells(position, sink, watcher));
-  return file.Blame(sender.Flush(), position);
+  return file.AnnotateWithFile(sender.Flush(), position);
 }
 
 // The entries of a batch share their histograms, of which `listed` has those so far.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/formats/file_writer.h"
-#include "client/formats/io/meter.h"
+#include "client/formats/io/progress_counter.h"
 #include "client/formats/replacement.h"
 #include "client/formats/sources.h"
 #include "core/numbering.h"
@@ -16,7 +16,7 @@ namespace {
 class CutWriter : public ReadSink {
  public:
   CutWriter(const Book& book, FileWriter& file, const Watcher& watcher)
-      : book_(book), file_(file), meter_(watcher, std::nullopt) {}
+      : book_(book), file_(file), progress_(watcher, std::nullopt) {}
 
   absl::Status OnHistogram(const std::string& name, std::shared_ptr<const Layout> layout) override {
     const Booking& booking = book_.histograms().at(histograms_++);
@@ -59,7 +59,7 @@ class CutWriter : public ReadSink {
         cell += count;
       }
     }
-    return meter_.Advance(cells.words.size_bytes());
+    return progress_.Advance(cells.words.size_bytes());
   }
 
   absl::Status OnLedger(std::span<const LedgerEntry> entries) override {
@@ -83,7 +83,7 @@ class CutWriter : public ReadSink {
 
   const Book& book_;
   FileWriter& file_;
-  Meter meter_;
+  ProgressCounter progress_;
   size_t histograms_ = 0;
   std::vector<LedgerEntry> ledger_;
 

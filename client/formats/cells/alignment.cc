@@ -41,7 +41,7 @@ bool AddLabelsOf(Axis& into, const Axis& from) {
 
 }  // namespace
 
-absl::Status Unite(Spec& into, const Spec& from) {
+absl::Status MergeAxes(Spec& into, const Spec& from) {
   if (into.reproducible != from.reproducible) {
     return Invalid(from.reproducible ? "it is reproducible, and the other is not"
                                      : "it is not reproducible, and the other is");
@@ -69,7 +69,7 @@ absl::Status Unite(Spec& into, const Spec& from) {
   return absl::OkStatus();
 }
 
-StripSink AlignLabels(const Spec& into, const Spec& from, StripSink sink) {
+CellRowSink AlignLabels(const Spec& into, const Spec& from, CellRowSink sink) {
   std::vector<std::vector<uint64_t>> moves(from.axes.size());  // Empty where no bin moves.
   for (size_t i = 0; i < moves.size(); ++i) {
     const std::vector<Label>& labels = from.axes[i].labels;
@@ -83,15 +83,14 @@ StripSink AlignLabels(const Spec& into, const Spec& from, StripSink sink) {
   }
   if (std::ranges::all_of(moves, &std::vector<uint64_t>::empty)) return sink;
   return [moves = std::move(moves), storage = from.storage, sink = std::move(sink),
-          moved = std::vector<uint64_t>(from.axes.size())](const Strip& strip) mutable {
+          moved = std::vector<uint64_t>(from.axes.size())](const CellRow& row) mutable {
     const auto move = [&](std::span<const uint64_t> bins, std::span<const Word> words) {
       for (size_t i = 0; i < bins.size(); ++i) {
         moved[i] = moves[i].empty() ? bins[i] : moves[i][bins[i]];
       }
-      return sink({moved, strip.axis, words});
+      return sink({moved, row.axis, words});
     };
-    return moves[strip.axis].empty() ? move(strip.bins, strip.words)
-                                     : ForEachCell(strip, storage, move);
+    return moves[row.axis].empty() ? move(row.bins, row.words) : ForEachCell(row, storage, move);
   };
 }
 

@@ -3,16 +3,16 @@
 #define BINFLEET_CLIENT_FORMATS_CELLS_ALIGNMENT_H_
 
 #include "absl/status/status.h"
-#include "client/formats/cells/strip.h"
+#include "client/formats/cells/cell_row.h"
 
 namespace binfleet {
 
 // Checks that the cells of `from` can be added to those of `into`, and appends the labels that
 // `into` lacks. An axis that counts other labels in its overflow bin cannot take new ones.
-absl::Status Unite(Spec& into, const Spec& from);
+absl::Status MergeAxes(Spec& into, const Spec& from);
 
-// Moves cells to the bins that their labels have in `into`, which has been united with `from`.
-StripSink AlignLabels(const Spec& into, const Spec& from, StripSink sink);
+// Moves cells to the bins that their labels have in `into`, which has been merged with `from`.
+CellRowSink AlignLabels(const Spec& into, const Spec& from, CellRowSink sink);
 
 }  // namespace binfleet
 

@@ -6,7 +6,7 @@
 #include <functional>
 #include <span>
 
-#include "client/formats/cells/strip.h"
+#include "client/formats/cells/cell_row.h"
 
 namespace binfleet {
 
@@ -18,7 +18,7 @@ struct SortedCells {
   // Visits those that are not empty.
   absl::Status ForEach(const std::function<absl::Status(std::span<const uint64_t> bins,
                                                         std::span<const Word> cell)>& visit) const;
-  absl::Status ForEachStrip(const StripSink& sink) const {
+  absl::Status ForEachRow(const CellRowSink& sink) const {
     return read([&](CellKey first, std::span<const Word> words) {
       return order.Split(first, words, storage, sink);
     });

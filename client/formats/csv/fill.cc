@@ -15,11 +15,11 @@ namespace {
 constexpr uint64_t kBytesPerFill = uint64_t{2} << 20;
 
 // Leaves `file` at its start. A pipe is replaced by a copy that can be read again.
-absl::StatusOr<std::string> HashContent(File& file) {
-  std::optional<File> copy;
+absl::StatusOr<std::string> HashContent(BufferedFile& file) {
+  std::optional<BufferedFile> copy;
   if (!file.Size()) {
     BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
-    BF_ASSIGN_OR_RETURN(copy, File::Scratch(folder));
+    BF_ASSIGN_OR_RETURN(copy, BufferedFile::Scratch(folder));
   }
   ContentHash hash;
   BF_RETURN_IF_ERROR(file.ReadAll([&](absl::string_view bytes) {
@@ -51,8 +51,8 @@ TaskOptions OptionsFor(const TaskKey& key, const std::string& content,
 
 }  // namespace
 
-absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, File file, const std::string& name,
-                                          const CsvFillOptions& options) {
+absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, BufferedFile file,
+                                          const std::string& name, const CsvFillOptions& options) {
   BF_ASSIGN_OR_RETURN(const CsvPlan plan, CsvPlan::Create(book, options.columns));
   std::string content;
   if (!options.key || file.Size()) {

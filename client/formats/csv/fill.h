@@ -32,8 +32,8 @@ struct CsvFillResult {
 };
 
 // Fills a book from one file, as one task, in bounded memory. `name` is for errors.
-absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, File file, const std::string& name,
-                                          const CsvFillOptions& options);
+absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, BufferedFile file,
+                                          const std::string& name, const CsvFillOptions& options);
 
 }  // namespace binfleet
 

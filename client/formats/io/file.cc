@@ -34,9 +34,10 @@ std::optional<FileStamp> FileStamp::Of(const std::string& path) {
                    facts.st_mtim.tv_nsec};
 }
 
-absl::StatusOr<File> File::Adopt(int descriptor, const char* mode, const std::string& name) {
+absl::StatusOr<BufferedFile> BufferedFile::Adopt(int descriptor, const char* mode,
+                                                 const std::string& name) {
   if (descriptor < 0) return LastError(name);
-  File file;
+  BufferedFile file;
   file.stream_.reset(fdopen(descriptor, mode));
   if (file.stream_ == nullptr) {
     absl::Status error = LastError(name);
@@ -48,39 +49,39 @@ absl::StatusOr<File> File::Adopt(int descriptor, const char* mode, const std::st
   return file;
 }
 
-absl::StatusOr<File> File::Open(const std::string& path) {
+absl::StatusOr<BufferedFile> BufferedFile::Open(const std::string& path) {
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
     return absl::ErrnoToStatus(EISDIR, path);
   }
   return Adopt(open(path.c_str(), O_RDONLY | O_CLOEXEC), "r", path);
 }
 
-absl::StatusOr<File> File::StandardInput() {
+absl::StatusOr<BufferedFile> BufferedFile::StandardInput() {
   return Adopt(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), "r", "stdin");
 }
 
-absl::StatusOr<File> File::Scratch(const std::string& folder) {
+absl::StatusOr<BufferedFile> BufferedFile::Scratch(const std::string& folder) {
   const std::string name = "a scratch file in " + folder;
   std::string path = folder + "/.binfleet-XXXXXX";
-  BF_ASSIGN_OR_RETURN(File file, Adopt(mkostemp(path.data(), O_CLOEXEC), "w+", name));
+  BF_ASSIGN_OR_RETURN(BufferedFile file, Adopt(mkostemp(path.data(), O_CLOEXEC), "w+", name));
   if (unlink(path.c_str()) != 0) return LastError(name);
   return file;
 }
 
-std::optional<uint64_t> File::Size() const {
+std::optional<uint64_t> BufferedFile::Size() const {
   struct stat facts = {};
   if (fstat(fileno(stream_.get()), &facts) != 0 || !S_ISREG(facts.st_mode)) return std::nullopt;
   return facts.st_size - origin_;
 }
 
-absl::StatusOr<std::string> File::Read(size_t size) {
+absl::StatusOr<std::string> BufferedFile::Read(size_t size) {
   std::string bytes(size, '\0');
   bytes.resize(fread(bytes.data(), 1, size, stream_.get()));
   if (ferror(stream_.get()) != 0) return LastError(name_);
   return bytes;
 }
 
-absl::Status File::ReadAll(const ByteSink& sink) {
+absl::Status BufferedFile::ReadAll(const ByteSink& sink) {
   while (feof(stream_.get()) == 0) {
     BF_ASSIGN_OR_RETURN(const std::string piece, Read(kPieceBytes));
     BF_RETURN_IF_ERROR(sink(piece));
@@ -88,23 +89,23 @@ absl::Status File::ReadAll(const ByteSink& sink) {
   return absl::OkStatus();
 }
 
-absl::Status File::ReadAt(uint64_t offset, std::span<std::byte> bytes) const {
+absl::Status BufferedFile::ReadAt(uint64_t offset, std::span<std::byte> bytes) const {
   const ssize_t count = pread(fileno(stream_.get()), bytes.data(), bytes.size(), origin_ + offset);
   if (count < 0) return LastError(name_);
   return count == std::ssize(bytes) ? absl::OkStatus()
                                     : absl::DataLossError(name_ + " is cut short");
 }
 
-absl::Status File::Write(absl::string_view bytes) {
+absl::Status BufferedFile::Write(absl::string_view bytes) {
   if (fwrite(bytes.data(), 1, bytes.size(), stream_.get()) != bytes.size()) return LastError(name_);
   return absl::OkStatus();
 }
 
-absl::Status File::Flush() {
+absl::Status BufferedFile::Flush() {
   return fflush(stream_.get()) == 0 ? absl::OkStatus() : LastError(name_);
 }
 
-absl::Status File::Seek(uint64_t offset) {
+absl::Status BufferedFile::Seek(uint64_t offset) {
   if (fseeko(stream_.get(), origin_ + offset, SEEK_SET) != 0) return LastError(name_);
   return absl::OkStatus();
 }
@@ -122,7 +123,7 @@ absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::stri
   // Not mkstemp, whose files only their owner may read.
   std::string draft = absl::StrCat(target, ".", absl::Hex(std::random_device()()), ".part");
   const int descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  BF_ASSIGN_OR_RETURN(File file, File::Adopt(descriptor, "w", path));
+  BF_ASSIGN_OR_RETURN(BufferedFile file, BufferedFile::Adopt(descriptor, "w", path));
   return std::unique_ptr<PendingFile>(
       new PendingFile(std::move(file), std::move(draft), std::move(target)));
 }

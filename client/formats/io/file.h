@@ -38,12 +38,12 @@ struct FileStamp {
 };
 
 // A buffered file whose errors name it.
-class File {
+class BufferedFile {
  public:
-  static absl::StatusOr<File> Open(const std::string& path);
-  static absl::StatusOr<File> StandardInput();
+  static absl::StatusOr<BufferedFile> Open(const std::string& path);
+  static absl::StatusOr<BufferedFile> StandardInput();
   // A file with no name, which is gone once it is closed.
-  static absl::StatusOr<File> Scratch(const std::string& folder);
+  static absl::StatusOr<BufferedFile> Scratch(const std::string& folder);
 
   // Nothing for a pipe or a terminal, which can be read only once.
   std::optional<uint64_t> Size() const;
@@ -66,8 +66,9 @@ class File {
   };
 
   // Takes the result of a call such as open(), failed or not.
-  static absl::StatusOr<File> Adopt(int descriptor, const char* mode, const std::string& name);
-  File() = default;
+  static absl::StatusOr<BufferedFile> Adopt(int descriptor, const char* mode,
+                                            const std::string& name);
+  BufferedFile() = default;
 
   std::unique_ptr<FILE, Close> stream_;
   std::string name_;
@@ -94,12 +95,12 @@ class PendingFile {
   absl::Status Commit();
 
  private:
-  PendingFile(File file, std::string draft, std::string target)
+  PendingFile(BufferedFile file, std::string draft, std::string target)
       : file_(std::move(file)), draft_(std::move(draft)), target_(std::move(target)) {}
 
   absl::Status CopyMode();
 
-  File file_;
+  BufferedFile file_;
   std::string draft_;  // Empty once renamed.
   std::string target_;
 };

@@ -11,7 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "client/formats/io/content_hash.h"
-#include "client/formats/io/meter.h"
+#include "client/formats/io/progress_counter.h"
 #include "client/formats/uhi/names.h"
 #include "core/limits.h"
 #include "core/status.h"
@@ -49,14 +49,14 @@ void RestoreWord(Json& value) {
 class QuotingBuffer : public std::streambuf {
  public:
   // `path` holds the keys that lead to where the parser is.
-  QuotingBuffer(const ByteSource& source, Meter& meter, const std::vector<std::string>& path,
-                absl::Status& status)
-      : source_(source), meter_(meter), path_(path), status_(status) {}
+  QuotingBuffer(const ByteSource& source, ProgressCounter& progress,
+                const std::vector<std::string>& path, absl::Status& status)
+      : source_(source), progress_(progress), path_(path), status_(status) {}
 
  private:
   int_type underflow() override {
     const absl::StatusOr<std::string> piece = source_(kTextBytes);
-    status_.Update(piece.ok() ? meter_.Advance(piece->size()) : piece.status());
+    status_.Update(piece.ok() ? progress_.Advance(piece->size()) : piece.status());
     if (string_bytes_ > kMaxStringBytes &&
         (path_.size() < 3 || path_[path_.size() - 2] != kBinfleetSection)) {
       status_.Update(Invalid("a string is longer than ", kMaxStringBytes >> 20, " MiB"));
@@ -89,7 +89,7 @@ class QuotingBuffer : public std::streambuf {
   }
 
   const ByteSource& source_;
-  Meter& meter_;
+  ProgressCounter& progress_;
   const std::vector<std::string>& path_;
   absl::Status& status_;
   std::string text_;
@@ -98,17 +98,18 @@ class QuotingBuffer : public std::streambuf {
   size_t string_bytes_ = 0;
 };
 
-// Where an array waits in the spool.
-struct Spooled {
+// Where an array waits in the spill buffer.
+struct SpilledArray {
   uint64_t offset = 0;
   uint64_t count = 0;
   std::vector<uint64_t> shape;
   std::optional<std::string> elsewhere;  // Its name, if the JSON does not hold it.
 };
 
-class SpooledNumbers : public StoredArray {
+class SpilledNumbers : public StoredArray {
  public:
-  SpooledNumbers(const Spool& spool, Spooled array) : spool_(spool), array_(std::move(array)) {}
+  SpilledNumbers(const SpillBuffer& spilled, SpilledArray array)
+      : spilled_(spilled), array_(std::move(array)) {}
 
   const std::vector<uint64_t>& shape() const override { return array_.shape; }
 
@@ -116,8 +117,8 @@ class SpooledNumbers : public StoredArray {
     const auto first = static_cast<uint64_t>(CellOrder(shape()).Key(box.start));
     return [this, first, type](std::span<Word> words) -> absl::Status {
       std::vector<Number> numbers(words.size());
-      BF_RETURN_IF_ERROR(spool_.Read(array_.offset + first * sizeof(Number),
-                                     std::as_writable_bytes(std::span(numbers))));
+      BF_RETURN_IF_ERROR(spilled_.Read(array_.offset + first * sizeof(Number),
+                                       std::as_writable_bytes(std::span(numbers))));
       for (size_t i = 0; i < words.size(); ++i) {
         BF_ASSIGN_OR_RETURN(words[i], ToWord(numbers[i], type));
       }
@@ -126,39 +127,41 @@ class SpooledNumbers : public StoredArray {
   }
 
  private:
-  const Spool& spool_;
-  const Spooled array_;
+  const SpillBuffer& spilled_;
+  const SpilledArray array_;
 };
 
 // The exact cells, which lie record by record.
-class SpooledRecords : public StoredArray {
+class SpilledRecords : public StoredArray {
  public:
-  SpooledRecords(const Spool& spool, const Spooled& words, uint64_t record_words)
-      : spool_(spool), offset_(words.offset), shape_{record_words, words.count / record_words} {}
+  SpilledRecords(const SpillBuffer& spilled, const SpilledArray& words, uint64_t record_words)
+      : spilled_(spilled),
+        offset_(words.offset),
+        shape_{record_words, words.count / record_words} {}
 
   const std::vector<uint64_t>& shape() const override { return shape_; }
 
   absl::StatusOr<Decoder> Fetch(const Box& box, NumberType /*type*/) override {
     return [this, box](std::span<Word> row) {
       std::vector<Word> records(row.size() * shape_[0]);
-      BF_RETURN_IF_ERROR(spool_.Read(offset_ + box.start[1] * shape_[0] * sizeof(Word),
-                                     std::as_writable_bytes(std::span(records))));
+      BF_RETURN_IF_ERROR(spilled_.Read(offset_ + box.start[1] * shape_[0] * sizeof(Word),
+                                       std::as_writable_bytes(std::span(records))));
       for (size_t i = 0; i < row.size(); ++i) row[i] = records[i * shape_[0] + box.start[0]];
       return absl::OkStatus();
     };
   }
 
  private:
-  const Spool& spool_;
+  const SpillBuffer& spilled_;
   const uint64_t offset_;
   const std::vector<uint64_t> shape_;
 };
 
-// Watches the parser, and moves the cells to the spool as they pass.
+// Watches the parser, and moves the cells to the spill buffer as they pass.
 struct CellFilter {
   struct Arrays {
-    std::map<std::string, Spooled> storage;
-    std::optional<Spooled> exact;
+    std::map<std::string, SpilledArray> storage;
+    std::optional<SpilledArray> exact;
   };
 
   bool Keep(int depth, Event event, Json& value) {
@@ -189,7 +192,7 @@ struct CellFilter {
     const bool numbers = key == "index" || key == "values" || key == "variances" ||
                          key == "counts" || absl::StartsWith(key, "sum_of_weights");
     if (numbers && (depth == 2 || depth == 3) && path[depth - 2] == "storage") {
-      array = &(Owner(2).storage[key] = {spool->size()});
+      array = &(Owner(2).storage[key] = {spilled->size()});
       number_level.reset();
     }
     return true;
@@ -206,8 +209,8 @@ struct CellFilter {
         bytes.size() % sizeof(Word) != 0) {
       Fail("is damaged");
     }
-    Owner(3).exact = {spool->size(), bytes.size() / sizeof(Word)};
-    status.Update(spool->Append(std::as_bytes(std::span(bytes))));
+    Owner(3).exact = {spilled->size(), bytes.size() / sizeof(Word)};
+    status.Update(spilled->Append(std::as_bytes(std::span(bytes))));
     return false;
   }
 
@@ -227,10 +230,10 @@ struct CellFilter {
     if (!value.is_number()) return Fail("must hold numbers");
     if (number_level.value_or(level) != level || array->shape.size() > level) FailShape();
     number_level = level;
-    std::array<Number, 1> number = {};  // Its padding goes to the spool too.
+    std::array<Number, 1> number = {};  // Its padding goes to the spill buffer too.
     number[0] = value.get<Number>();
     ++array->count;
-    status.Update(spool->Append(std::as_bytes(std::span(number))));
+    status.Update(spilled->Append(std::as_bytes(std::span(number))));
   }
 
   // The histogram whose member the path is, at this depth within it.
@@ -241,7 +244,7 @@ struct CellFilter {
     if (status.ok()) status = Invalid("'", path.back(), "' of '", path[0], "' ", cause);
   }
 
-  std::shared_ptr<Spool> spool;
+  std::shared_ptr<SpillBuffer> spilled;
   ArrayOpener open_array;
   absl::Status status;
   std::vector<std::string> path;
@@ -251,7 +254,7 @@ struct CellFilter {
   Arrays bare;
 
   // The array that is being read, if any.
-  Spooled* array = nullptr;
+  SpilledArray* array = nullptr;
   std::vector<uint64_t> lengths;  // Of its open lists.
   std::optional<size_t> number_level;
 };
@@ -277,18 +280,18 @@ absl::StatusOr<StoredEntry> MakeEntry(const std::string& name, const Json& objec
   if (elsewhere != 0 && elsewhere != std::ssize(found.storage)) {
     return Invalid("its storage mixes lists with names of arrays");
   }
-  const auto open = [spool = filter.spool, open_array = filter.open_array, found,
+  const auto open = [spilled = filter.spilled, open_array = filter.open_array, found,
                      record_words]() -> absl::StatusOr<StoredArrays> {
     StoredArrays arrays;
     for (const auto& [key, array] : found.storage) {
       if (array.elsewhere) {
         BF_ASSIGN_OR_RETURN(arrays.storage[key], open_array(*array.elsewhere));
       } else {
-        arrays.storage[key] = std::make_unique<SpooledNumbers>(*spool, array);
+        arrays.storage[key] = std::make_unique<SpilledNumbers>(*spilled, array);
       }
     }
     if (found.exact) {
-      arrays.exact = std::make_unique<SpooledRecords>(*spool, *found.exact, record_words);
+      arrays.exact = std::make_unique<SpilledRecords>(*spilled, *found.exact, record_words);
     }
     return arrays;
   };
@@ -296,9 +299,9 @@ absl::StatusOr<StoredEntry> MakeEntry(const std::string& name, const Json& objec
 }
 
 // `cause` starts the message of an error in the syntax.
-absl::StatusOr<Json> ParseDocument(const ByteSource& source, Meter meter, const char* cause,
-                                   CellFilter& filter) {
-  QuotingBuffer buffer(source, meter, filter.path, filter.status);
+absl::StatusOr<Json> ParseDocument(const ByteSource& source, ProgressCounter progress,
+                                   const char* cause, CellFilter& filter) {
+  QuotingBuffer buffer(source, progress, filter.path, filter.status);
   std::istream stream(&buffer);
   Json document;
   try {
@@ -327,9 +330,9 @@ absl::Status InlineEdges(const ArrayOpener& open_array, Json& axis) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<StoredEntry>> Parse(File& file, const std::string& folder,
+absl::StatusOr<std::vector<StoredEntry>> Parse(BufferedFile& file, const std::string& folder,
                                                const Watcher& watcher, ContentHash& hash) {
-  CellFilter filter = {std::make_shared<Spool>(folder)};
+  CellFilter filter = {std::make_shared<SpillBuffer>(folder)};
   const ByteSource source = [&](size_t size) {
     absl::StatusOr<std::string> piece = file.Read(size);
     if (piece.ok()) hash.Add(*piece);
@@ -356,7 +359,7 @@ absl::StatusOr<std::vector<StoredEntry>> Parse(File& file, const std::string& fo
 absl::StatusOr<std::vector<StoredEntry>> OpenJsonFile(const std::string& path,
                                                       const std::string& folder,
                                                       const Watcher& watcher, std::string& hash) {
-  BF_ASSIGN_OR_RETURN(File file, File::Open(path));
+  BF_ASSIGN_OR_RETURN(BufferedFile file, BufferedFile::Open(path));
   ContentHash bytes;
   absl::StatusOr<std::vector<StoredEntry>> entries = Parse(file, folder, watcher, bytes);
   BF_RETURN_IF_ERROR(Annotate(entries.status(), path));
@@ -366,9 +369,9 @@ absl::StatusOr<std::vector<StoredEntry>> OpenJsonFile(const std::string& path,
 
 absl::StatusOr<StoredEntry> ReadJsonHistogram(const std::string& name, const ByteSource& source,
                                               const ArrayOpener& open_array,
-                                              std::shared_ptr<Spool> spool,
+                                              std::shared_ptr<SpillBuffer> spilled,
                                               const Watcher& watcher) {
-  CellFilter filter = {std::move(spool), open_array};
+  CellFilter filter = {std::move(spilled), open_array};
   BF_ASSIGN_OR_RETURN(Json document,
                       ParseDocument(source, {watcher, std::nullopt}, "not JSON: ", filter));
   if (document.contains("axes")) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "client/formats/io/spool.h"
+#include "client/formats/io/spill_buffer.h"
 #include "client/formats/uhi/stored_array.h"
 #include "client/formats/watcher.h"
 
@@ -26,7 +26,8 @@ using ArrayOpener =
 // Reads one histogram, in which a string may stand for an array that `open_array` has.
 absl::StatusOr<StoredEntry> ReadJsonHistogram(const std::string& name, const ByteSource& source,
                                               const ArrayOpener& open_array,
-                                              std::shared_ptr<Spool> spool, const Watcher& watcher);
+                                              std::shared_ptr<SpillBuffer> spilled,
+                                              const Watcher& watcher);
 
 }  // namespace binfleet
 

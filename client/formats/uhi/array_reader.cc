@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/formats/cells/chunk_threads.h"
-#include "client/formats/io/meter.h"
+#include "client/formats/io/progress_counter.h"
 #include "client/formats/uhi/checksum.h"
 #include "client/formats/uhi/fields.h"
 #include "core/status.h"
@@ -15,7 +15,7 @@
 namespace binfleet {
 namespace {
 
-// A longer gap of empty cells ends a strip.
+// A longer gap of empty cells ends a row.
 constexpr size_t kMaxGapCells = 8;
 // Bounds the bookkeeping where a file's chunks are tiny.
 constexpr size_t kMaxRoundChunks = 4096;
@@ -58,7 +58,8 @@ absl::Status CheckStored(absl::string_view key, const StoredArray& array) {
 class ArrayReader {
  public:
   // Without `assemble`, a cell is its number from each field.
-  ArrayReader(const Spec& spec, const StripSink& sink, const Watcher& watcher, bool assemble = true)
+  ArrayReader(const Spec& spec, const CellRowSink& sink, const Watcher& watcher,
+              bool assemble = true)
       : storage_(spec.storage),
         assemble_(assemble),
         cell_words_(assemble ? CellWords(storage_) : FieldsOf(storage_).size()),
@@ -136,7 +137,7 @@ class ArrayReader {
   // Where the boxes of this shape start in which any field stores something.
   absl::StatusOr<Starts> FindStoredBoxes(const std::vector<uint64_t>& shape) const {
     Starts starts;
-    Meter meter(watcher_, std::nullopt);
+    ProgressCounter progress(watcher_, std::nullopt);
     const auto add = [&](Box stored) {
       for (size_t i = 0; i < shape.size(); ++i) {
         stored.shape[i] += stored.start[i] % shape[i];
@@ -148,7 +149,7 @@ class ArrayReader {
         std::ranges::transform(stored.start, inside, start.begin(), std::plus<>());
         starts.insert(start);
       } while (NextBins(inside, shape, stored.shape));
-      return meter.Advance(stored.cells() * sizeof(Word));
+      return progress.Advance(stored.cells() * sizeof(Word));
     };
     for (const StoredArray* field : fields_) BF_RETURN_IF_ERROR(field->VisitStored(add));
     return starts;
@@ -156,7 +157,7 @@ class ArrayReader {
 
   absl::Status ReadListed(StoredArray& index, uint64_t listed,
                           absl::FunctionRef<absl::Status(Run, std::span<Word>)> read_cells) {
-    Meter meter(watcher_, listed * cell_words_ * sizeof(Word));
+    ProgressCounter progress(watcher_, listed * cell_words_ * sizeof(Word));
     std::vector<uint64_t> bins(extents_.size());
     std::vector<Word> rows;
     std::vector<Word> cells;
@@ -178,7 +179,7 @@ class ArrayReader {
         }
         BF_RETURN_IF_ERROR(sink_({bins, 0, {&cells[i * cell_words_], cell_words_}}));
       }
-      BF_RETURN_IF_ERROR(meter.Advance(cells.size() * sizeof(Word)));
+      BF_RETURN_IF_ERROR(progress.Advance(cells.size() * sizeof(Word)));
     }
     return absl::OkStatus();
   }
@@ -204,7 +205,7 @@ class ArrayReader {
       return true;
     };
     const double visited = stored ? static_cast<double>(stored->size()) * CountCells(shape) : cells;
-    Meter meter(watcher_, static_cast<uint64_t>(visited) * cell_words_ * sizeof(Word));
+    ProgressCounter progress(watcher_, static_cast<uint64_t>(visited) * cell_words_ * sizeof(Word));
     if (stored) advance();
     std::vector<Chunk> round;
     size_t words = 0;
@@ -214,7 +215,7 @@ class ArrayReader {
         BF_ASSIGN_OR_RETURN(chunk.decoders.emplace_back(),
                             field->Fetch(chunk.box, TypeOf(storage_)));
       }
-      BF_RETURN_IF_ERROR(meter.Advance(chunk.box.cells() * cell_words_ * sizeof(Word)));
+      BF_RETURN_IF_ERROR(progress.Advance(chunk.box.cells() * cell_words_ * sizeof(Word)));
       if (std::ranges::any_of(chunk.decoders, [](const auto& one) { return one != nullptr; })) {
         words += chunk.box.cells() * cell_words_;
         round.push_back(std::move(chunk));
@@ -275,7 +276,7 @@ class ArrayReader {
   const bool assemble_;
   const size_t cell_words_;
   const std::vector<uint64_t> extents_;
-  const StripSink& sink_;
+  const CellRowSink& sink_;
   const Watcher& watcher_;
   std::vector<StoredArray*> fields_;
   std::vector<Word> numbers_;
@@ -285,29 +286,29 @@ class ArrayReader {
 
 }  // namespace
 
-absl::Status ReadExactCells(const Spec& spec, StoredArray& table, const StripSink& sink,
+absl::Status ReadExactCells(const Spec& spec, StoredArray& table, const CellRowSink& sink,
                             const Watcher& watcher) {
   return ArrayReader(spec, sink, watcher).ReadExact(table);
 }
 
-absl::Status ReadUhiCells(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+absl::Status ReadUhiCells(const Spec& spec, const StoredArrays& arrays, const CellRowSink& sink,
                           const Watcher& watcher) {
   return ArrayReader(spec, sink, watcher).ReadStorage(arrays);
 }
 
-absl::Status ReadUhiNumbers(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+absl::Status ReadUhiNumbers(const Spec& spec, const StoredArrays& arrays, const CellRowSink& sink,
                             const Watcher& watcher) {
   return ArrayReader(spec, sink, watcher, /*assemble=*/false).ReadStorage(arrays);
 }
 
 absl::Status ReadArrays(const StoredHistogram& histogram, const StoredArrays& arrays,
-                        const StripSink& sink, const Watcher& watcher) {
+                        const CellRowSink& sink, const Watcher& watcher) {
   const Spec& spec = histogram.spec();
   if (arrays.exact != nullptr) {
     CellChecksum checksum(ExtentsOf(spec), CellWords(spec.storage), NumberType::kInt64);
-    const StripSink checked = [&](const Strip& strip) {
-      checksum.Add(strip);
-      return sink(strip);
+    const CellRowSink checked = [&](const CellRow& row) {
+      checksum.Add(row);
+      return sink(row);
     };
     BF_RETURN_IF_ERROR(ReadExactCells(spec, *arrays.exact, checked, watcher));
     if (histogram.checksums && histogram.checksums->exact != checksum.value()) {
@@ -319,8 +320,8 @@ absl::Status ReadArrays(const StoredHistogram& histogram, const StoredArrays& ar
   if (IsFixed(spec.storage)) {
     return Invalid("it is reproducible, but its exact 'cells' are missing");
   }
-  const StripSink unless_exact = [&](const Strip& strip) {
-    return ForEachCell(strip, spec.storage, [&](auto bins, auto cell) {
+  const CellRowSink unless_exact = [&](const CellRow& row) {
+    return ForEachCell(row, spec.storage, [&](auto bins, auto cell) {
       return IsFolded(spec, bins) ? absl::OkStatus() : sink({bins, 0, cell});
     });
   };

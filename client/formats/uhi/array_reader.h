@@ -10,16 +10,16 @@ namespace binfleet {
 
 // The histogram's cells, from the binfleet section where it has them.
 absl::Status ReadArrays(const StoredHistogram& histogram, const StoredArrays& arrays,
-                        const StripSink& sink, const Watcher& watcher);
+                        const CellRowSink& sink, const Watcher& watcher);
 
-absl::Status ReadExactCells(const Spec& spec, StoredArray& table, const StripSink& sink,
+absl::Status ReadExactCells(const Spec& spec, StoredArray& table, const CellRowSink& sink,
                             const Watcher& watcher);
 
 // These two take UHI's arrays alone, and so a spec with no NaN bins or fixed sums.
-absl::Status ReadUhiCells(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+absl::Status ReadUhiCells(const Spec& spec, const StoredArrays& arrays, const CellRowSink& sink,
                           const Watcher& watcher);
 // In place of a cell's words it gives the cell's number from each array, in the order of FieldsOf.
-absl::Status ReadUhiNumbers(const Spec& spec, const StoredArrays& arrays, const StripSink& sink,
+absl::Status ReadUhiNumbers(const Spec& spec, const StoredArrays& arrays, const CellRowSink& sink,
                             const Watcher& watcher);
 
 }  // namespace binfleet

@@ -20,17 +20,17 @@ absl::StatusOr<uint64_t> ChecksumOfArrays(const SortedCells& cells) {
   const size_t fields = FieldsOf(cells.storage).size();
   CellChecksum checksum(cells.order.extents(), fields, TypeOf(cells.storage));
   std::vector<Word> numbers;
-  BF_RETURN_IF_ERROR(cells.ForEachStrip([&](Strip strip) {
+  BF_RETURN_IF_ERROR(cells.ForEachRow([&](CellRow row) {
     if (IsMean(cells.storage)) {
       const size_t words = CellWords(cells.storage);
-      numbers.resize(strip.words.size() / words * fields);
+      numbers.resize(row.words.size() / words * fields);
       for (size_t i = 0; i < numbers.size(); ++i) {
-        ExtractField(cells.storage, i % fields, strip.words.subspan(i / fields * words, words),
+        ExtractField(cells.storage, i % fields, row.words.subspan(i / fields * words, words),
                      {&numbers[i], 1});
       }
-      strip.words = numbers;
+      row.words = numbers;
     }
-    checksum.Add(strip);
+    checksum.Add(row);
     return absl::OkStatus();
   }));
   return checksum.value();
@@ -48,16 +48,16 @@ CellChecksum::CellChecksum(const std::vector<uint64_t>& extents, size_t numbers_
   }
 }
 
-void CellChecksum::Add(const Strip& strip) {
+void CellChecksum::Add(const CellRow& row) {
   uint64_t position = 1;
   for (size_t axis = 0; axis < strides_.size(); ++axis) {
-    position += strides_[axis] * strip.bins[axis];
+    position += strides_[axis] * row.bins[axis];
   }
-  const uint64_t step = strides_.empty() ? 0 : strides_[strip.axis];
+  const uint64_t step = strides_.empty() ? 0 : strides_[row.axis];
   uint64_t sum = 0;
-  for (size_t at = 0; at < strip.words.size(); at += numbers_per_cell_, position += step) {
+  for (size_t at = 0; at < row.words.size(); at += numbers_per_cell_, position += step) {
     for (size_t i = 0; i < numbers_per_cell_; ++i) {
-      const Word number = strip.words[at + i];
+      const Word number = row.words[at + i];
       // JSON keeps no NaN's bits, and uhi.io gives some empty cells NaN.
       const bool counts =
           type_ == NumberType::kInt64 ? number != 0 : std::abs(AsDouble(number)) > 0;
@@ -71,8 +71,8 @@ absl::StatusOr<Checksums> ComputeChecksums(const Spec& spec, const HistogramCell
   BF_ASSIGN_OR_RETURN(const uint64_t arrays, ChecksumOfArrays(cells.uhi));
   if (!NeedsExactCells(spec)) return Checksums{arrays};
   CellChecksum exact(ExtentsOf(spec), CellWords(spec.storage), NumberType::kInt64);
-  BF_RETURN_IF_ERROR(cells.exact.ForEachStrip([&](const Strip& strip) {
-    exact.Add(strip);
+  BF_RETURN_IF_ERROR(cells.exact.ForEachRow([&](const CellRow& row) {
+    exact.Add(row);
     return absl::OkStatus();
   }));
   return Checksums{arrays, exact.value()};

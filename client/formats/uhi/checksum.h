@@ -18,8 +18,8 @@ class CellChecksum {
  public:
   CellChecksum(const std::vector<uint64_t>& extents, size_t numbers_per_cell, NumberType type);
 
-  // The strip's words are the numbers of each cell in turn.
-  void Add(const Strip& strip);
+  // The row's words are the numbers of each cell in turn.
+  void Add(const CellRow& row);
 
   uint64_t value() const { return value_; }
 

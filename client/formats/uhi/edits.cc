@@ -37,8 +37,8 @@ absl::StatusOr<bool> DisagreesWithExactCells(const Spec& spec, const StoredArray
                                              const Watcher& watcher) {
   WeightedTotal exact;
   bool finite = true;
-  const StripSink add_exact = [&](const Strip& strip) {
-    return ForEachCell(strip, spec.storage, [&](auto bins, auto cell) {
+  const CellRowSink add_exact = [&](const CellRow& row) {
+    return ForEachCell(row, spec.storage, [&](auto bins, auto cell) {
       // An infinite NaN bin hides the finite overflow that it was added to.
       if (IsFolded(spec, bins))
         finite = finite && std::isfinite(Summarize(spec, cell.data()).value);
@@ -49,8 +49,8 @@ absl::StatusOr<bool> DisagreesWithExactCells(const Spec& spec, const StoredArray
   BF_RETURN_IF_ERROR(ReadExactCells(spec, *arrays.exact, add_exact, watcher));
   const Spec plain = RoundedSpec(WithoutNanBins(spec));
   WeightedTotal rounded;
-  const StripSink add_rounded = [&](const Strip& strip) {
-    return ForEachCell(strip, plain.storage, [&](auto bins, auto cell) {
+  const CellRowSink add_rounded = [&](const CellRow& row) {
+    return ForEachCell(row, plain.storage, [&](auto bins, auto cell) {
       if (LosesState(spec.storage) || IsFolded(spec, bins)) rounded.Add(plain, bins, cell.data());
       return absl::OkStatus();
     });
@@ -72,8 +72,8 @@ absl::StatusOr<bool> ArraysWereEdited(const StoredHistogram& histogram, const St
   }
   const Spec plain = RoundedSpec(WithoutNanBins(spec));
   CellChecksum checksum(ExtentsOf(plain), FieldsOf(plain.storage).size(), TypeOf(plain.storage));
-  const StripSink add = [&](const Strip& strip) {
-    checksum.Add(strip);
+  const CellRowSink add = [&](const CellRow& row) {
+    checksum.Add(row);
     return absl::OkStatus();
   };
   BF_RETURN_IF_ERROR(ReadUhiNumbers(plain, arrays, add, watcher));

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/formats/cells/strip.h"
+#include "client/formats/cells/cell_row.h"
 #include "client/formats/uhi/reader.h"
 #include "core/status.h"
 

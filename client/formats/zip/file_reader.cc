@@ -22,7 +22,7 @@ absl::Status ReadZipEntries(const std::string& path, const std::string& folder,
     BF_ASSIGN_OR_RETURN(ZipMember member, archive.OpenMember(name));
     return OpenNpyArray(std::move(member), folder);
   };
-  const auto spool = std::make_shared<Spool>(folder);
+  const auto spilled = std::make_shared<SpillBuffer>(folder);
   BF_ASSIGN_OR_RETURN(const std::vector<std::string> members, archive.ListMembers());
   std::set<std::string> seen;
   for (const std::string& file : members) {
@@ -31,8 +31,9 @@ absl::Status ReadZipEntries(const std::string& path, const std::string& folder,
     absl::string_view name = file;
     if (!absl::ConsumeSuffix(&name, ".json")) continue;
     BF_ASSIGN_OR_RETURN(ZipMember member, archive.OpenMember(file));
-    absl::StatusOr<StoredEntry> entry = ReadJsonHistogram(
-        std::string(name), std::bind_front(&ZipMember::Read, &member), open_array, spool, watcher);
+    absl::StatusOr<StoredEntry> entry =
+        ReadJsonHistogram(std::string(name), std::bind_front(&ZipMember::Read, &member), open_array,
+                          spilled, watcher);
     BF_RETURN_IF_ERROR(Annotate(entry.status(), "histogram '", name, "'"));
     entries.push_back(*std::move(entry));
   }
@@ -44,7 +45,7 @@ absl::Status ReadZipEntries(const std::string& path, const std::string& folder,
 bool IsZipFile(const std::string& path) {
   // A look at a pipe would use it up.
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return false;
-  absl::StatusOr<File> file = File::Open(path);
+  absl::StatusOr<BufferedFile> file = BufferedFile::Open(path);
   return file.ok() && file->Read(2).value_or("") == "PK";
 }
 

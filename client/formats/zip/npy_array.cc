@@ -10,7 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "client/formats/cells/chunk_threads.h"
-#include "client/formats/io/spool.h"
+#include "client/formats/io/spill_buffer.h"
 #include "core/limits.h"
 #include "core/status.h"
 
@@ -91,7 +91,7 @@ absl::StatusOr<NpyHeader> ReadNpyHeader(ZipMember& member) {
 class NpyArray : public StoredArray {
  public:
   NpyArray(ZipMember member, NpyHeader header, const std::string& folder)
-      : member_(std::move(member)), header_(std::move(header)), spool_(folder) {}
+      : member_(std::move(member)), header_(std::move(header)), spilled_(folder) {}
 
   const std::vector<uint64_t>& shape() const override { return header_.shape; }
 
@@ -113,12 +113,12 @@ class NpyArray : public StoredArray {
 
   absl::Status CopyMember() {
     const double bytes = CountCells(shape()) * static_cast<double>(header_.type.bytes);
-    for (bool more = true; more && static_cast<double>(spool_.size()) <= bytes;) {
+    for (bool more = true; more && static_cast<double>(spilled_.size()) <= bytes;) {
       BF_ASSIGN_OR_RETURN(const std::string piece, member_.Read(kNpyPieceBytes));
-      BF_RETURN_IF_ERROR(spool_.Append(std::as_bytes(std::span(piece))));
+      BF_RETURN_IF_ERROR(spilled_.Append(std::as_bytes(std::span(piece))));
       more = piece.size() == kNpyPieceBytes;
     }
-    if (static_cast<double>(spool_.size()) == bytes) return absl::OkStatus();
+    if (static_cast<double>(spilled_.size()) == bytes) return absl::OkStatus();
     return Invalid("damaged: the size of ", member_.name(), " does not fit its shape");
   }
 
@@ -137,7 +137,7 @@ class NpyArray : public StoredArray {
     std::vector<uint64_t> inside(sizes.size());
     for (size_t at = 0; at < bytes.size(); at += run_bytes) {
       const auto first = static_cast<uint64_t>(order.Key(start) + order.Key(inside));
-      BF_RETURN_IF_ERROR(spool_.Read(first * header_.type.bytes, {&bytes[at], run_bytes}));
+      BF_RETURN_IF_ERROR(spilled_.Read(first * header_.type.bytes, {&bytes[at], run_bytes}));
       NextBins(inside, run_shape, sizes);
     }
     return bytes;
@@ -163,7 +163,7 @@ class NpyArray : public StoredArray {
 
   ZipMember member_;
   const NpyHeader header_;
-  Spool spool_;
+  SpillBuffer spilled_;
   bool copied_ = false;
 };
 

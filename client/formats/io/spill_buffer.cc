@@ -1,4 +1,4 @@
-#include "client/formats/io/spool.h"
+#include "client/formats/io/spill_buffer.h"
 
 #include <algorithm>
 #include <cstring>
@@ -12,11 +12,11 @@ constexpr size_t kTailBytes = size_t{2} << 20;
 
 }  // namespace
 
-absl::Status Spool::Append(std::span<const std::byte> bytes) {
+absl::Status SpillBuffer::Append(std::span<const std::byte> bytes) {
   tail_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (tail_.size() < kTailBytes) return absl::OkStatus();
   if (!file_) {
-    BF_ASSIGN_OR_RETURN(file_, File::Scratch(folder_));
+    BF_ASSIGN_OR_RETURN(file_, BufferedFile::Scratch(folder_));
   }
   BF_RETURN_IF_ERROR(file_->Write(tail_));
   written_ += tail_.size();
@@ -24,7 +24,7 @@ absl::Status Spool::Append(std::span<const std::byte> bytes) {
   return file_->Flush();
 }
 
-absl::Status Spool::Read(uint64_t offset, std::span<std::byte> bytes) const {
+absl::Status SpillBuffer::Read(uint64_t offset, std::span<std::byte> bytes) const {
   const size_t on_disk = offset < written_ ? std::min(bytes.size(), written_ - offset) : 0;
   if (on_disk < bytes.size()) {
     std::memcpy(&bytes[on_disk], &tail_[offset + on_disk - written_], bytes.size() - on_disk);

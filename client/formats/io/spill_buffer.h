@@ -1,5 +1,5 @@
-#ifndef BINFLEET_CLIENT_FORMATS_IO_SPOOL_H_
-#define BINFLEET_CLIENT_FORMATS_IO_SPOOL_H_
+#ifndef BINFLEET_CLIENT_FORMATS_IO_SPILL_BUFFER_H_
+#define BINFLEET_CLIENT_FORMATS_IO_SPILL_BUFFER_H_
 
 #include <cstdint>
 #include <optional>
@@ -12,9 +12,9 @@
 namespace binfleet {
 
 // Bytes that are put aside for later: in memory while they are few, and then in a scratch file.
-class Spool {
+class SpillBuffer {
  public:
-  explicit Spool(std::string folder) : folder_(std::move(folder)) {}
+  explicit SpillBuffer(std::string folder) : folder_(std::move(folder)) {}
 
   uint64_t size() const { return written_ + tail_.size(); }
 
@@ -23,11 +23,11 @@ class Spool {
 
  private:
   std::string folder_;
-  std::optional<File> file_;
+  std::optional<BufferedFile> file_;
   uint64_t written_ = 0;
   std::string tail_;
 };
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_IO_SPOOL_H_
+#endif  // BINFLEET_CLIENT_FORMATS_IO_SPILL_BUFFER_H_

@@ -1,4 +1,4 @@
-#include "client/formats/cells/strip.h"
+#include "client/formats/cells/cell_row.h"
 
 #include <algorithm>
 #include <array>
@@ -11,16 +11,15 @@
 namespace binfleet {
 
 absl::Status ForEachCell(
-    const Strip& strip, Storage storage,
+    const CellRow& row, Storage storage,
     const std::function<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)>& sink) {
   const size_t words = CellWords(storage);
   std::array<uint64_t, kMaxAxes> bins;
-  for (size_t i = 0; i * words < strip.words.size(); ++i) {
-    if (IsEmpty(&strip.words[i * words], words)) continue;
-    std::ranges::copy(strip.bins, bins.begin());
-    if (i > 0) bins[strip.axis] += i;
-    BF_RETURN_IF_ERROR(
-        sink({bins.data(), strip.bins.size()}, strip.words.subspan(i * words, words)));
+  for (size_t i = 0; i * words < row.words.size(); ++i) {
+    if (IsEmpty(&row.words[i * words], words)) continue;
+    std::ranges::copy(row.bins, bins.begin());
+    if (i > 0) bins[row.axis] += i;
+    BF_RETURN_IF_ERROR(sink({bins.data(), row.bins.size()}, row.words.subspan(i * words, words)));
   }
   return absl::OkStatus();
 }
@@ -63,19 +62,19 @@ void CellOrder::FindBins(CellKey key, std::span<uint64_t> bins) const {
   }
 }
 
-absl::Status CellOrder::Place(const Strip& strip, Storage storage, const KeyedSink& sink) const {
+absl::Status CellOrder::Place(const CellRow& row, Storage storage, const KeyedSink& sink) const {
   const size_t words = CellWords(storage);
-  CellKey key = Key(strip.bins);
-  if (strip.words.size() == words || strides_[strip.axis] == 1) return sink(key, strip.words);
-  for (size_t at = 0; at < strip.words.size(); at += words, key += strides_[strip.axis]) {
-    if (IsEmpty(&strip.words[at], words)) continue;
-    BF_RETURN_IF_ERROR(sink(key, strip.words.subspan(at, words)));
+  CellKey key = Key(row.bins);
+  if (row.words.size() == words || strides_[row.axis] == 1) return sink(key, row.words);
+  for (size_t at = 0; at < row.words.size(); at += words, key += strides_[row.axis]) {
+    if (IsEmpty(&row.words[at], words)) continue;
+    BF_RETURN_IF_ERROR(sink(key, row.words.subspan(at, words)));
   }
   return absl::OkStatus();
 }
 
 absl::Status CellOrder::Split(CellKey first, std::span<const Word> words, Storage storage,
-                              const StripSink& sink) const {
+                              const CellRowSink& sink) const {
   if (axes_.empty()) return sink({{}, 0, words});
   const size_t axis = axes_.back();
   std::array<uint64_t, kMaxAxes> bins;

@@ -1,5 +1,5 @@
-#ifndef BINFLEET_CLIENT_FORMATS_IO_METER_H_
-#define BINFLEET_CLIENT_FORMATS_IO_METER_H_
+#ifndef BINFLEET_CLIENT_FORMATS_IO_PROGRESS_COUNTER_H_
+#define BINFLEET_CLIENT_FORMATS_IO_PROGRESS_COUNTER_H_
 
 #include <cstdint>
 #include <optional>
@@ -10,9 +10,10 @@
 namespace binfleet {
 
 // Counts the bytes of one pass for a watcher.
-class Meter {
+class ProgressCounter {
  public:
-  Meter(const Watcher& watcher, std::optional<uint64_t> total) : watcher_(watcher), total_(total) {}
+  ProgressCounter(const Watcher& watcher, std::optional<uint64_t> total)
+      : watcher_(watcher), total_(total) {}
 
   absl::Status Advance(uint64_t bytes) {
     done_ += bytes;
@@ -34,4 +35,4 @@ class Meter {
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_IO_METER_H_
+#endif  // BINFLEET_CLIENT_FORMATS_IO_PROGRESS_COUNTER_H_

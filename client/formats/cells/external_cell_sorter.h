@@ -1,5 +1,5 @@
-#ifndef BINFLEET_CLIENT_FORMATS_CELLS_PILE_H_
-#define BINFLEET_CLIENT_FORMATS_CELLS_PILE_H_
+#ifndef BINFLEET_CLIENT_FORMATS_CELLS_EXTERNAL_CELL_SORTER_H_
+#define BINFLEET_CLIENT_FORMATS_CELLS_EXTERNAL_CELL_SORTER_H_
 
 #include <cstdint>
 #include <deque>
@@ -8,28 +8,28 @@
 #include <string>
 #include <vector>
 
-#include "client/formats/cells/strip.h"
-#include "client/formats/io/spool.h"
+#include "client/formats/cells/cell_row.h"
+#include "client/formats/io/spill_buffer.h"
 #include "client/formats/watcher.h"
 
 namespace binfleet {
 
 // Takes cells in any order and any number of times, and gives their sums back in order of key. It
-// is an external merge sort, so its memory is bounded. Each shelf has keys of its own.
-class CellPile {
+// is an external merge sort, so its memory is bounded. Each partition has keys of its own.
+class ExternalCellSorter {
  public:
   // What does not fit in memory goes to a scratch file in `folder`.
-  explicit CellPile(const std::string& folder) : folder_(folder), spool_(folder) {}
+  explicit ExternalCellSorter(const std::string& folder) : folder_(folder), spilled_(folder) {}
 
-  size_t AddShelf(Storage storage);
-  absl::Status Add(size_t shelf, CellKey first, std::span<const Word> words);
+  size_t AddPartition(Storage storage);
+  absl::Status Add(size_t partition, CellKey first, std::span<const Word> words);
 
   // Adds up what the scratch file holds, if that has doubled since the last time. Called between
   // inputs, it keeps the file within a few times the size of their sum.
   absl::Status Compact(const Watcher& watcher);
 
   // May be repeated. Each cell comes at most once; some may be empty.
-  absl::Status Read(size_t shelf, const KeyedSink& sink, const Watcher& watcher);
+  absl::Status Read(size_t partition, const KeyedSink& sink, const Watcher& watcher);
 
  private:
   struct Piece {
@@ -46,7 +46,7 @@ class CellPile {
     uint64_t begin;
     uint64_t end;
   };
-  struct Shelf {
+  struct Partition {
     Storage storage;
     Heap fresh;
     Heap spilling;
@@ -54,23 +54,23 @@ class CellPile {
   };
   class Cursor;
 
-  absl::Status StartSpill(size_t busy_shelf);
+  absl::Status StartSpill(size_t busy_partition);
   absl::Status AwaitSpill();
   absl::Status Sum(Storage storage, Heap& heap, std::span<const SortedRun> runs,
                    const KeyedSink& sink, const Watcher& watcher) const;
   absl::StatusOr<SortedRun> WriteRun(Storage storage, Heap& heap, std::span<const SortedRun> runs,
-                                     Spool& into, const Watcher& watcher) const;
+                                     SpillBuffer& into, const Watcher& watcher) const;
 
   const std::string folder_;
-  std::deque<Shelf> shelves_;
+  std::deque<Partition> partitions_;
   size_t fresh_bytes_ = 0;
   uint64_t compacted_bytes_ = 0;
-  Spool spool_;
-  // While it runs, it owns the spool and each shelf's `spilling` and `runs`. Last, so that it is
-  // waited for first.
+  SpillBuffer spilled_;
+  // While it runs, it owns the spill buffer and each partition's `spilling` and `runs`. Last, so
+  // that it is waited for first.
   std::future<absl::Status> spill_;
 };
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_CELLS_PILE_H_
+#endif  // BINFLEET_CLIENT_FORMATS_CELLS_EXTERNAL_CELL_SORTER_H_

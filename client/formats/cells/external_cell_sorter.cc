@@ -1,11 +1,11 @@
-#include "client/formats/cells/pile.h"
+#include "client/formats/cells/external_cell_sorter.h"
 
 #include <algorithm>
 #include <cstring>
 #include <queue>
 #include <utility>
 
-#include "client/formats/io/meter.h"
+#include "client/formats/io/progress_counter.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -56,10 +56,10 @@ class Adder {
 }  // namespace
 
 // Goes through the pieces of a run.
-class CellPile::Cursor {
+class ExternalCellSorter::Cursor {
  public:
-  Cursor(const Spool& spool, SortedRun run, size_t buffer_bytes)
-      : spool_(spool), rest_(run), buffer_words_(buffer_bytes / sizeof(Word)) {}
+  Cursor(const SpillBuffer& spilled, SortedRun run, size_t buffer_bytes)
+      : spilled_(spilled), rest_(run), buffer_words_(buffer_bytes / sizeof(Word)) {}
 
   bool done() const { return at_ == buffer_.size() && rest_.begin == rest_.end; }
   CellKey first() const { return piece_.first; }
@@ -79,14 +79,14 @@ class CellPile::Cursor {
       buffer_.resize(std::min(std::max(words, buffer_words_),
                               kept + (rest_.end - rest_.begin) / sizeof(Word)));
       const auto bytes = std::as_writable_bytes(std::span(buffer_).subspan(kept));
-      BF_RETURN_IF_ERROR(spool_.Read(rest_.begin, bytes));
+      BF_RETURN_IF_ERROR(spilled_.Read(rest_.begin, bytes));
       rest_.begin += bytes.size();
       at_ = 0;
     }
     return std::span<const Word>(buffer_).subspan(std::exchange(at_, at_ + words), words);
   }
 
-  const Spool& spool_;
+  const SpillBuffer& spilled_;
   SortedRun rest_;
   const size_t buffer_words_;
   std::vector<Word> buffer_;
@@ -94,14 +94,14 @@ class CellPile::Cursor {
   Piece piece_ = {};
 };
 
-size_t CellPile::AddShelf(Storage storage) {
-  shelves_.push_back({storage});
-  return shelves_.size() - 1;
+size_t ExternalCellSorter::AddPartition(Storage storage) {
+  partitions_.push_back({storage});
+  return partitions_.size() - 1;
 }
 
-absl::Status CellPile::Add(size_t shelf, CellKey first, std::span<const Word> words) {
-  const size_t cell_words = CellWords(shelves_[shelf].storage);
-  Heap& heap = shelves_[shelf].fresh;
+absl::Status ExternalCellSorter::Add(size_t partition, CellKey first, std::span<const Word> words) {
+  const size_t cell_words = CellWords(partitions_[partition].storage);
+  Heap& heap = partitions_[partition].fresh;
   while (!words.empty()) {
     const Piece* last = heap.pieces.empty() ? nullptr : &heap.pieces.back();
     if (last == nullptr || last->words == kPieceWords ||
@@ -115,64 +115,67 @@ absl::Status CellPile::Add(size_t shelf, CellKey first, std::span<const Word> wo
     fresh_bytes_ += count * sizeof(Word);
     first += count / cell_words;
     words = words.subspan(count);
-    if (fresh_bytes_ >= kFreshBytes) BF_RETURN_IF_ERROR(StartSpill(shelf));
+    if (fresh_bytes_ >= kFreshBytes) BF_RETURN_IF_ERROR(StartSpill(partition));
   }
   return absl::OkStatus();
 }
 
-absl::Status CellPile::StartSpill(size_t busy_shelf) {
+absl::Status ExternalCellSorter::StartSpill(size_t busy_partition) {
   BF_RETURN_IF_ERROR(AwaitSpill());
-  std::vector<Shelf*> full;
-  for (Shelf& shelf : shelves_) {
-    // Only the shelf in use keeps its memory for the next round.
-    if (&shelf != &shelves_[busy_shelf]) shelf.spilling = {};
-    shelf.spilling.pieces.clear();
-    shelf.spilling.words.clear();
-    std::swap(shelf.fresh, shelf.spilling);
-    if (!shelf.spilling.pieces.empty()) full.push_back(&shelf);
+  std::vector<Partition*> full;
+  for (Partition& partition : partitions_) {
+    // Only the partition in use keeps its memory for the next round.
+    if (&partition != &partitions_[busy_partition]) partition.spilling = {};
+    partition.spilling.pieces.clear();
+    partition.spilling.words.clear();
+    std::swap(partition.fresh, partition.spilling);
+    if (!partition.spilling.pieces.empty()) full.push_back(&partition);
   }
   fresh_bytes_ = 0;
   spill_ = std::async(std::launch::async, [this, full]() -> absl::Status {
-    for (Shelf* shelf : full) {
+    for (Partition* partition : full) {
       BF_ASSIGN_OR_RETURN(const SortedRun run,
-                          WriteRun(shelf->storage, shelf->spilling, {}, spool_, {}));
-      shelf->runs.push_back(run);
+                          WriteRun(partition->storage, partition->spilling, {}, spilled_, {}));
+      partition->runs.push_back(run);
     }
     return absl::OkStatus();
   });
   return absl::OkStatus();
 }
 
-absl::Status CellPile::AwaitSpill() { return spill_.valid() ? spill_.get() : absl::OkStatus(); }
+absl::Status ExternalCellSorter::AwaitSpill() {
+  return spill_.valid() ? spill_.get() : absl::OkStatus();
+}
 
-absl::Status CellPile::Compact(const Watcher& watcher) {
+absl::Status ExternalCellSorter::Compact(const Watcher& watcher) {
   BF_RETURN_IF_ERROR(AwaitSpill());
-  if (spool_.size() <= 2 * compacted_bytes_) return absl::OkStatus();
+  if (spilled_.size() <= 2 * compacted_bytes_) return absl::OkStatus();
   // The first input has nothing to be added to.
   if (compacted_bytes_ > 0) {
-    Spool compact(folder_);
-    for (Shelf& shelf : shelves_) {
-      if (shelf.runs.empty()) continue;
+    SpillBuffer compact(folder_);
+    for (Partition& partition : partitions_) {
+      if (partition.runs.empty()) continue;
       Heap none;
       BF_ASSIGN_OR_RETURN(const SortedRun run,
-                          WriteRun(shelf.storage, none, shelf.runs, compact, watcher));
-      shelf.runs = {run};
+                          WriteRun(partition.storage, none, partition.runs, compact, watcher));
+      partition.runs = {run};
     }
-    spool_ = std::move(compact);
+    spilled_ = std::move(compact);
   }
-  compacted_bytes_ = spool_.size();
+  compacted_bytes_ = spilled_.size();
   return absl::OkStatus();
 }
 
-absl::Status CellPile::Read(size_t shelf, const KeyedSink& sink, const Watcher& watcher) {
+absl::Status ExternalCellSorter::Read(size_t partition, const KeyedSink& sink,
+                                      const Watcher& watcher) {
   BF_RETURN_IF_ERROR(AwaitSpill());
-  Shelf& chosen = shelves_[shelf];
+  Partition& chosen = partitions_[partition];
   chosen.spilling = {};
   return Sum(chosen.storage, chosen.fresh, chosen.runs, sink, watcher);
 }
 
-absl::Status CellPile::Sum(Storage storage, Heap& heap, std::span<const SortedRun> runs,
-                           const KeyedSink& sink, const Watcher& watcher) const {
+absl::Status ExternalCellSorter::Sum(Storage storage, Heap& heap, std::span<const SortedRun> runs,
+                                     const KeyedSink& sink, const Watcher& watcher) const {
   // Ties go by age, here and in the queue, so that the same input gives the same bits.
   std::ranges::sort(heap.pieces, {}, [](const Piece& p) { return std::pair(p.first, p.offset); });
   using Next = std::pair<CellKey, size_t>;  // Of a run, or of the heap, which comes after them.
@@ -181,26 +184,26 @@ absl::Status CellPile::Sum(Storage storage, Heap& heap, std::span<const SortedRu
   uint64_t bytes = heap.words.size() * sizeof(Word);
   for (const SortedRun& run : runs) {
     bytes += run.end - run.begin;
-    cursors.emplace_back(spool_, run, std::min(kMaxBufferBytes, kReadBytes / runs.size()));
+    cursors.emplace_back(spilled_, run, std::min(kMaxBufferBytes, kReadBytes / runs.size()));
     BF_RETURN_IF_ERROR(cursors.back().ReadPiece());
     queue.emplace(cursors.back().first(), cursors.size() - 1);
   }
   auto piece = heap.pieces.begin();
   if (piece != heap.pieces.end()) queue.emplace(piece->first, runs.size());
   Adder adder(storage, sink);
-  Meter meter(watcher, bytes);
+  ProgressCounter progress(watcher, bytes);
   while (!queue.empty()) {
     const auto [first, source] = queue.top();
     queue.pop();
     if (source == runs.size()) {
       BF_RETURN_IF_ERROR(adder.Add(first, {&heap.words[piece->offset], piece->words}));
-      BF_RETURN_IF_ERROR(meter.Advance(piece->words * sizeof(Word)));
+      BF_RETURN_IF_ERROR(progress.Advance(piece->words * sizeof(Word)));
       if (++piece != heap.pieces.end()) queue.emplace(piece->first, source);
       continue;
     }
     BF_ASSIGN_OR_RETURN(const std::span<const Word> words, cursors[source].ReadWords());
     BF_RETURN_IF_ERROR(adder.Add(first, words));
-    BF_RETURN_IF_ERROR(meter.Advance(sizeof(Piece) + words.size_bytes()));
+    BF_RETURN_IF_ERROR(progress.Advance(sizeof(Piece) + words.size_bytes()));
     if (cursors[source].done()) continue;
     BF_RETURN_IF_ERROR(cursors[source].ReadPiece());
     queue.emplace(cursors[source].first(), source);
@@ -208,9 +211,9 @@ absl::Status CellPile::Sum(Storage storage, Heap& heap, std::span<const SortedRu
   return adder.Finish();
 }
 
-absl::StatusOr<CellPile::SortedRun> CellPile::WriteRun(Storage storage, Heap& heap,
-                                                       std::span<const SortedRun> runs, Spool& into,
-                                                       const Watcher& watcher) const {
+absl::StatusOr<ExternalCellSorter::SortedRun> ExternalCellSorter::WriteRun(
+    Storage storage, Heap& heap, std::span<const SortedRun> runs, SpillBuffer& into,
+    const Watcher& watcher) const {
   const uint64_t begin = into.size();
   const auto write = [&](CellKey first, std::span<const Word> words) {
     const Piece piece = {first, 0, static_cast<uint32_t>(words.size())};

@@ -1,6 +1,6 @@
 // How cells pass between files, fleets and memory: by their bins, which all of them agree on.
-#ifndef BINFLEET_CLIENT_FORMATS_CELLS_STRIP_H_
-#define BINFLEET_CLIENT_FORMATS_CELLS_STRIP_H_
+#ifndef BINFLEET_CLIENT_FORMATS_CELLS_CELL_ROW_H_
+#define BINFLEET_CLIENT_FORMATS_CELLS_CELL_ROW_H_
 
 #include <cstdint>
 #include <functional>
@@ -14,16 +14,16 @@
 namespace binfleet {
 
 // Neighbouring cells along one axis. Some may be empty.
-struct Strip {
+struct CellRow {
   std::span<const uint64_t> bins;  // Of the first cell, with underflow as bin 0.
   size_t axis = 0;                 // It means nothing if there is one cell.
   std::span<const Word> words;
 };
-using StripSink = std::function<absl::Status(const Strip&)>;
+using CellRowSink = std::function<absl::Status(const CellRow&)>;
 
-// Passes on each cell that is not empty as a strip of its own, whose bins the sink may change.
+// Passes on each cell that is not empty as a row of its own, whose bins the sink may change.
 absl::Status ForEachCell(
-    const Strip& strip, Storage storage,
+    const CellRow& row, Storage storage,
     const std::function<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)>& sink);
 
 // Several growing axes can span more cells than 64 bits can number.
@@ -48,12 +48,12 @@ class CellOrder {
   CellKey Key(std::span<const uint64_t> bins) const;
   void FindBins(CellKey key, std::span<uint64_t> bins) const;
 
-  // Passes on a strip, whole if its cells are consecutive in this order.
-  absl::Status Place(const Strip& strip, Storage storage, const KeyedSink& sink) const;
+  // Passes on a row, whole if its cells are consecutive in this order.
+  absl::Status Place(const CellRow& row, Storage storage, const KeyedSink& sink) const;
 
-  // The inverse: passes on consecutive cells as strips.
+  // The inverse: passes on consecutive cells as rows.
   absl::Status Split(CellKey first, std::span<const Word> words, Storage storage,
-                     const StripSink& sink) const;
+                     const CellRowSink& sink) const;
 
   // The shape of boxes of at most `cells` cells that are consecutive in this order, and that are
   // one bin wide on the leading axes.
@@ -84,4 +84,4 @@ bool NextBins(std::span<uint64_t> bins, std::span<const uint64_t> steps,
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_CELLS_STRIP_H_
+#endif  // BINFLEET_CLIENT_FORMATS_CELLS_CELL_ROW_H_
