@@ -23,6 +23,7 @@ endif()
 add_subdirectory(core)
 add_subdirectory(kernels)
 add_subdirectory(proto)
+add_subdirectory(rpc)
 add_subdirectory(server)
 add_subdirectory(client)
 if(NOT BINFLEET_SANITIZE)  # Such a build is for the tests alone.

@@ -5,8 +5,8 @@
 
 #include "client/fleet.h"
 #include "client/formats/snapshot.h"
-#include "client/local_fleet.h"
-#include "client/local_histogram.h"
+#include "client/launch/local_fleet.h"
+#include "client/local/local_histogram.h"
 #include "core/status.h"
 #include "core/version.h"
 #include "kernels/device.h"

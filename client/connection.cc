@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "core/status.h"
-#include "proto/backoff.h"
+#include "rpc/backoff.h"
 
 namespace binfleet {
 namespace {
@@ -27,7 +27,7 @@ bool TlsRefused(const absl::Status& status) {
 
 }  // namespace
 
-KeepWaiting Connection::wait() const {
+CancelCheck Connection::wait() const {
   return [this] {
     const bool interrupted = options_.interrupted && options_.interrupted();
     return interrupted ? absl::CancelledError("interrupted") : absl::OkStatus();
@@ -37,7 +37,7 @@ KeepWaiting Connection::wait() const {
 absl::Status Connection::Retry(const std::function<absl::Status()>& attempt,
                                const std::function<bool()>& may_repeat) const {
   Backoff backoff;
-  std::optional<absl::Time> first_failure;
+  std::optional<MonotonicTime> first_failure;
   while (true) {
     absl::Status status = attempt();
     if (!absl::IsUnavailable(status)) return status;
@@ -46,8 +46,8 @@ absl::Status Connection::Retry(const std::function<absl::Status()>& attempt,
           "what answers at ", channel_.address(),
           " has no TLS, or is not the coordinator of the given ca.crt: ", status.message()));
     }
-    if (!first_failure) first_failure = absl::Now();
-    if (absl::Now() - *first_failure >= options_.patience || (may_repeat && !may_repeat())) {
+    if (!first_failure) first_failure = MonotonicNow();
+    if (MonotonicNow() - *first_failure >= options_.patience || (may_repeat && !may_repeat())) {
       const bool hung_up =
           FailedToConnect(status, "Socket closed") || FailedToConnect(status, "reset by peer");
       const bool may_want_tls = hung_up && channel_.credentials().authority.empty();

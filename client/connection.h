@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "client/options.h"
-#include "proto/channel.h"
+#include "rpc/channel.h"
 
 namespace binfleet {
 
@@ -21,7 +21,7 @@ class Connection {
   const ClientOptions& options() const { return options_; }
 
   // Waits until the caller interrupts. It must not outlive the connection.
-  KeepWaiting wait() const;
+  CancelCheck wait() const;
 
   // Repeats an attempt, with backoff, while it is UNAVAILABLE and `may_repeat`, if given, agrees.
   absl::Status Retry(const std::function<absl::Status()>& attempt,

@@ -57,17 +57,18 @@ absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_b
   fill.Renumber(blocks);
 
   const Events& events = fill.events();
-  Tally& tally = tallies_.try_emplace(&backend, layout_, backend).first->second;
+  DenseAccumulator& accumulator =
+      accumulators_.try_emplace(&backend, layout_, backend).first->second;
   const uint64_t fill_bytes = events.rows * RowPacker::RowBytes(events, cells());
   const uint64_t affordable = fill_bytes + std::min(row_bytes_, spare_bytes);
-  const uint64_t new_cells = tally.CountMissing(blocks) * layout_->cells_per_block();
+  const uint64_t new_cells = accumulator.CountMissing(blocks) * layout_->cells_per_block();
   if (new_cells <= affordable / layout_->cell_bytes()) {
     if (new_cells > 0) row_bytes_ = 0;
     if (events.weight.present() && !HasSquares(layout_->storage())) {
       BF_ASSIGN_OR_RETURN(const double squares, EstimateWeightSquares(events, backend));
       weight_squares_ += squares;
     }
-    return tally.Add(events, blocks);
+    return accumulator.Add(events, blocks);
   }
   row_bytes_ += fill_bytes;
   return rows_.Add(events, cells(), backend);
@@ -99,15 +100,16 @@ absl::Status Encoder::Flush() {
     const uint64_t count = std::min(layout_->tile_cells(), cells() - first);
     return cells_.Add(first, words.first(count * layout_->cell_words()));
   };
-  for (const auto& [backend, tally] : tallies_) BF_RETURN_IF_ERROR(tally.Read(add));
-  tallies_.clear();
+  for (const auto& [backend, accumulator] : accumulators_)
+    BF_RETURN_IF_ERROR(accumulator.Read(add));
+  accumulators_.clear();
   BF_RETURN_IF_ERROR(cells_.Flush());
   return rows_.Flush();
 }
 
 uint64_t Encoder::held_bytes() const {
   uint64_t bytes = rows_.held_bytes() + cells_.held_bytes();
-  for (const auto& [backend, tally] : tallies_) bytes += tally.bytes();
+  for (const auto& [backend, accumulator] : accumulators_) bytes += accumulator.bytes();
   return bytes;
 }
 

@@ -6,8 +6,8 @@
 #include <memory>
 #include <span>
 
+#include "client/dense_accumulator.h"
 #include "client/row_packer.h"
-#include "client/tally.h"
 #include "core/numbering.h"
 #include "core/precision.h"
 #include "core/resolve.h"
@@ -46,13 +46,13 @@ class Encoder {
   Numbering<BlockLabels> blocks_;
   RowPacker rows_;
   CellEncoder cells_;
-  std::map<Backend*, Tally> tallies_;
+  std::map<Backend*, DenseAccumulator> accumulators_;
   Precision precision_{layout_->spec()};
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
   double weight_squares_ = 0;  // See binfleet.v1.Batch.
-  // Bytes of rows since a block was last taken into a tally. Small fills count together through
-  // this, so a task never sends much more than twice the better of the two forms.
+  // Bytes of rows since a block was last taken into an accumulator. Small fills count together
+  // through this, so a task never sends much more than twice the better of the two forms.
   uint64_t row_bytes_ = 0;
 };
 

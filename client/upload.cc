@@ -51,7 +51,7 @@ absl::Status Upload::SendIfFull(size_t added_bytes) {
 absl::StatusOr<Outcome> Upload::Commit() {
   if (!answered()) {
     request_.set_commit(true);
-    commit_time_ = absl::Now();
+    commit_time_ = MonotonicNow();
     const absl::Status status = Send();
     if (absl::IsUnavailable(status) && !has_key_) {
       return Annotate(status, "the task may or may not have counted, and has no key to tell by");
@@ -94,7 +94,7 @@ absl::Status Upload::Attempt() {
 bool Upload::MayRepeat() const {
   // Without a key, only the nonce keeps a task whose answer was lost from counting twice.
   const bool recognised =
-      has_key_ || !commit_time_ || absl::Now() - *commit_time_ < kNonceLifetime / 2;
+      has_key_ || !commit_time_ || MonotonicNow() - *commit_time_ < kNonceLifetime / 2;
   return recognised && !forgetful_;
 }
 

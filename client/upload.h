@@ -46,7 +46,7 @@ class Upload {
   std::vector<Packet> packets_;  // The whole task so far, unless `forgetful_`.
   size_t written_ = 0;           // Of those, to the present call.
   bool forgetful_ = false;
-  std::optional<absl::Time> commit_time_;
+  std::optional<MonotonicTime> commit_time_;
   std::optional<Outcome> outcome_;
 };
 

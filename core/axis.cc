@@ -179,7 +179,7 @@ Axis Axis::StrCategory(std::string name, const std::vector<std::string>& labels,
   return Category(AxisKind::kStrCategory, std::move(name), labels, growth);
 }
 
-absl::Status Axis::Settle() {
+absl::Status Axis::Normalize() {
   BF_RETURN_IF_ERROR(CheckText("the name", name));
   // UHI keeps these two among the metadata, so a snapshot would come back with other names.
   if (metadata.contains("name") || metadata.contains("label")) {

@@ -41,7 +41,7 @@ struct Axis {
 
   // Checks the axis, sets the flow bins that its kind dictates (a circular axis has overflow
   // alone, and so on) and finds the thresholds that it lacks. Layout::Create calls this.
-  absl::Status Settle();
+  absl::Status Normalize();
 
   bool is_category() const { return kind >= AxisKind::kIntCategory; }
   bool is_continuous() const { return kind <= AxisKind::kVariable; }

@@ -211,7 +211,7 @@ absl::Status AxisView::Apply(const Choose& choose) {
   }
   bins_ = Compose(bins_, source_extent_, map);
   axis_.labels = labels.keys();
-  return axis_.Settle();
+  return axis_.Normalize();
 }
 
 absl::Status AxisView::Apply(const Match& match) {

@@ -40,17 +40,17 @@ absl::StatusOr<std::shared_ptr<const Layout>> Layout::Create(Spec spec) {
   if (spec.axes.size() > kMaxAxes) {
     return Invalid("a histogram has at most ", kMaxAxes, " axes, not ", spec.axes.size());
   }
-  BF_RETURN_IF_ERROR(SettleStorage(spec));
+  BF_RETURN_IF_ERROR(NormalizeStorage(spec));
   std::shared_ptr<Layout> layout(new Layout(std::move(spec)));
-  BF_RETURN_IF_ERROR(layout->SettleAxes());
+  BF_RETURN_IF_ERROR(layout->NormalizeAxes());
   BF_RETURN_IF_ERROR(layout->NumberCells());
   return layout;
 }
 
-absl::Status Layout::SettleAxes() {
+absl::Status Layout::NormalizeAxes() {
   for (size_t i = 0; i < spec_.axes.size(); ++i) {
     Axis& axis = spec_.axes[i];
-    BF_RETURN_IF_ERROR(Annotate(axis.Settle(), DescribeAxis(i)));
+    BF_RETURN_IF_ERROR(Annotate(axis.Normalize(), DescribeAxis(i)));
     if (!axis.name.empty() && *FindAxis(axis.name) != i) {
       return Invalid("two axes are named '", axis.name, "'");
     }

@@ -73,7 +73,7 @@ class Layout {
 
   explicit Layout(Spec spec) : spec_(std::move(spec)), tables_(spec_.axes.size()) {}
 
-  absl::Status SettleAxes();
+  absl::Status NormalizeAxes();
   absl::Status NumberCells();
   Binner MakeBinner(size_t position);
 

@@ -36,8 +36,8 @@ std::optional<Plan> PlanGrossSum(const Plan& plan) {
   return gross;
 }
 
-absl::Status SettleRemainder(const Spec& spec, std::span<Word> cells,
-                             absl::FunctionRef<absl::StatusOr<std::vector<Word>>()> gross) {
+absl::Status ClampRemainder(const Spec& spec, std::span<Word> cells,
+                            absl::FunctionRef<absl::StatusOr<std::vector<Word>>()> gross) {
   const bool has_squares = HasSquares(spec.storage);
   if (!has_squares && IsNotedWeighted(spec)) return absl::OkStatus();
   std::vector<Word> scales;

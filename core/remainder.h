@@ -18,8 +18,8 @@ std::optional<Plan> PlanGrossSum(const Plan& plan);
 // Refuses negative variances, and counts that stand for them, but sets those to zero that are only
 // rounding. `cells` are plain. `gross` gives the same cells of the gross sum, as Reduced ones, and
 // is called only if a variance is negative.
-absl::Status SettleRemainder(const Spec& spec, std::span<Word> cells,
-                             absl::FunctionRef<absl::StatusOr<std::vector<Word>>()> gross);
+absl::Status ClampRemainder(const Spec& spec, std::span<Word> cells,
+                            absl::FunctionRef<absl::StatusOr<std::vector<Word>>()> gross);
 
 }  // namespace binfleet
 

@@ -58,7 +58,7 @@ double ToDouble(const Wide<kWords>& number) {
 
 }  // namespace
 
-absl::Status SettleStorage(Spec& spec) {
+absl::Status NormalizeStorage(Spec& spec) {
   spec.reproducible = spec.reproducible || IsFixed(spec.storage);
   if (!spec.reproducible) {
     return spec.max_weight == 0 ? absl::OkStatus()

@@ -15,7 +15,7 @@ namespace binfleet {
 inline constexpr double kDefaultMaxWeight = 1e6;
 
 // Makes `storage`, `reproducible` and `max_weight` agree, or says why they cannot.
-absl::Status SettleStorage(Spec& spec);
+absl::Status NormalizeStorage(Spec& spec);
 
 // The rest take settled specs.
 

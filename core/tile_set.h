@@ -27,6 +27,9 @@ class TileSet {
   bool Overlaps(const TileSet& other) const;
   bool empty() const { return words_.empty(); }
   uint64_t Count() const;
+  // Both take constant time.
+  uint64_t CountAtLeast() const { return words_.size(); }
+  uint64_t memory_bytes() const { return words_.capacity() * (2 * sizeof(uint64_t) + 1); }
 
  private:
   absl::flat_hash_map<uint64_t, uint64_t> words_;

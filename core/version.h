@@ -4,7 +4,7 @@
 namespace binfleet {
 
 // The build reads the version from this line.
-inline constexpr char kVersion[] = "0.1.0";
+inline constexpr char kVersion[] = "0.2.0";
 
 inline constexpr char kDefaultAddress[] = "127.0.0.1:7460";
 

@@ -34,8 +34,8 @@ uint64_t Widen(Run& window, uint64_t first, uint64_t end) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Window>> CutWindows(std::span<const TileSource> sources, uint64_t cells,
-                                               uint64_t step) {
+absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource> sources,
+                                                     uint64_t cells, uint64_t step) {
   std::vector<Window> windows;
   if (cells <= step) {
     // Looking at every tile here would take longer than the read.

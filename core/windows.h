@@ -32,8 +32,8 @@ struct Window {
 
 // The parts of a result of `cells` that the sources can reach, ascending. None crosses a multiple
 // of `step`. The rest of the result is zero.
-absl::StatusOr<std::vector<Window>> CutWindows(std::span<const TileSource> sources, uint64_t cells,
-                                               uint64_t step = kWindowCells);
+absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource> sources,
+                                                     uint64_t cells, uint64_t step = kWindowCells);
 
 }  // namespace binfleet
 

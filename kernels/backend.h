@@ -10,13 +10,13 @@
 
 #include "absl/status/statusor.h"
 #include "core/batch.h"
+#include "core/cancel_check.h"
 #include "core/compensated.h"
 #include "core/layout.h"
 #include "core/likelihood.h"
 #include "core/projection.h"
 #include "core/resolve.h"
 #include "core/status.h"
-#include "core/waiting.h"
 
 namespace binfleet {
 
@@ -97,7 +97,7 @@ class Communicator {
 
   // Replaces every rank's scratch by the sum, which stays compensated if the cells are, even where
   // the ranks cancel, and exact if they are fixed. Not for means, whose words do not simply add.
-  virtual absl::Status AllReduce(Scratch& scratch, const KeepWaiting& wait) = 0;
+  virtual absl::Status AllReduce(Scratch& scratch, const CancelCheck& wait) = 0;
 };
 
 // One device. Thread-safe: its stores may be used at once. It must outlive what it hands out.
@@ -155,7 +155,7 @@ class Backend {
   // One rank makes the id, and all ranks then join at the same time.
   virtual absl::StatusOr<std::string> NewCommunicatorId() { return NoCommunicator(); }
   virtual absl::StatusOr<std::unique_ptr<Communicator>> JoinCommunicator(
-      const std::string& /*id*/, int /*rank*/, int /*ranks*/, const KeepWaiting& /*wait*/) {
+      const std::string& /*id*/, int /*rank*/, int /*ranks*/, const CancelCheck& /*wait*/) {
     return NoCommunicator();
   }
 

@@ -26,19 +26,12 @@ set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;$<$<NOT:
 
 add_library(binfleet_proto
   cell_encoder.cc
-  channel.cc
   column_codec.cc
-  credentials.cc
-  data_dir.cc
-  grants.cc
-  host_port.cc
   ledger_codec.cc
-  same_user.cc
   selection_codec.cc
-  socket_owner.cc
   spec_codec.cc
   ${generated})
 target_include_directories(binfleet_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(binfleet_proto
-  PUBLIC binfleet_core absl::synchronization gRPC::grpc++ protobuf::libprotobuf OpenSSL::Crypto
+  PUBLIC binfleet_core gRPC::grpc++ protobuf::libprotobuf
   PRIVATE absl::cleanup)

@@ -1,3 +1,3 @@
 add_executable(durability_bench durability_bench.cc)
-target_link_libraries(durability_bench PRIVATE binfleet_client)
+target_link_libraries(durability_bench PRIVATE binfleet_client binfleet_launch)
 add_dependencies(durability_bench binfleetd)

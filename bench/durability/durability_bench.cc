@@ -15,7 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/fleet.h"
-#include "client/local_fleet.h"
+#include "client/launch/local_fleet.h"
 #include "core/status.h"
 
 namespace binfleet {

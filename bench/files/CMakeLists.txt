@@ -1,3 +1,3 @@
 add_executable(files_filler files_filler.cc)
-target_link_libraries(files_filler PRIVATE binfleet_client)
+target_link_libraries(files_filler PRIVATE binfleet_client binfleet_launch)
 add_dependencies(files_filler binfleet)

@@ -21,7 +21,7 @@
 #include "absl/time/clock.h"
 #include "bench/service/senders.h"
 #include "client/fleet.h"
-#include "client/local_fleet.h"
+#include "client/launch/local_fleet.h"
 #include "core/status.h"
 
 namespace binfleet::bench {

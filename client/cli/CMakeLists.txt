@@ -18,5 +18,5 @@ add_executable(binfleet
   up.cc
   watch.cc
   worker_commands.cc)
-target_link_libraries(binfleet PRIVATE binfleet_formats binfleet_proto CLI11::CLI11 OpenSSL::Crypto)
+target_link_libraries(binfleet PRIVATE binfleet_formats binfleet_launch binfleet_rpc CLI11::CLI11 OpenSSL::Crypto)
 add_dependencies(binfleet binfleetd)

@@ -13,7 +13,7 @@
 #include "client/cli/certificates.h"
 #include "client/cli/text.h"
 #include "core/status.h"
-#include "proto/credentials.h"
+#include "rpc/credentials.h"
 
 namespace binfleet {
 namespace {

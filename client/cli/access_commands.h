@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "proto/grants.h"
+#include "rpc/grants.h"
 
 namespace binfleet {
 

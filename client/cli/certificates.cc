@@ -13,7 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "core/status.h"
-#include "proto/credentials.h"
+#include "rpc/credentials.h"
 
 namespace binfleet {
 namespace {

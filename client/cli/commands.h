@@ -10,7 +10,7 @@
 #include "client/fleet.h"
 #include "client/formats/csv/fill.h"
 #include "client/formats/snapshot.h"
-#include "client/local_fleet.h"
+#include "client/launch/local_fleet.h"
 
 namespace binfleet {
 

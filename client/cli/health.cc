@@ -3,8 +3,8 @@
 #include "client/cli/text.h"
 #include "core/status.h"
 #include "grpc/health/v1/health.pb.h"
-#include "proto/channel.h"
-#include "proto/host_port.h"
+#include "rpc/channel.h"
+#include "rpc/host_port.h"
 
 namespace binfleet {
 

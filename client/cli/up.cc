@@ -6,7 +6,7 @@
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
 #include "core/status.h"
-#include "proto/data_dir.h"
+#include "rpc/data_dir.h"
 
 namespace binfleet {
 

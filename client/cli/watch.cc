@@ -12,8 +12,8 @@
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
 #include "core/bytes.h"
+#include "core/cancel_check.h"
 #include "core/status.h"
-#include "core/waiting.h"
 
 namespace binfleet {
 namespace {

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS STABLE_ABI
   cells.cc direct_read.cc fills.cc fleet.cc module.cc selections.cc specs.cc)
-target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_proto)
+target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_launch binfleet_local binfleet_rpc)
 
 # Debian's shared gRPC and the one in grpcio crash in one process, so the module hides a copy of its
 # own. The archives come first, which leaves the shared libraries unneeded. conda-forge ships no

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "client/local_histogram.h"
+#include "client/local/local_histogram.h"
 #include "client/python/bindings.h"
 #include "kernels/device.h"
 #include "nanobind/stl/optional.h"

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "client/formats/snapshot.h"
-#include "client/local_fleet.h"
+#include "client/launch/local_fleet.h"
 #include "client/python/bindings.h"
 #include "core/url.h"
 #include "kernels/backend.h"

@@ -14,7 +14,7 @@ namespace binfleet::cuda {
 absl::StatusOr<std::string> NewNcclId();
 absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(const Context& context,
                                                        const std::string& id, int rank, int ranks,
-                                                       const KeepWaiting& wait);
+                                                       const CancelCheck& wait);
 
 }  // namespace binfleet::cuda
 

@@ -118,7 +118,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<Communicator>> JoinCommunicator(const std::string& id, int rank,
                                                                  int ranks,
-                                                                 const KeepWaiting& wait) override {
+                                                                 const CancelCheck& wait) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
     return JoinNccl(*context_, id, rank, ranks, wait);
   }

@@ -80,7 +80,7 @@ class NcclCommunicator final : public Communicator {
     stream_.reset();
   }
 
-  absl::Status Join(const ncclUniqueId& id, int rank, int ranks, const KeepWaiting& wait) {
+  absl::Status Join(const ncclUniqueId& id, int rank, int ranks, const CancelCheck& wait) {
     ranks_ = ranks;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
@@ -88,7 +88,7 @@ class NcclCommunicator final : public Communicator {
     return Poll("join", wait);
   }
 
-  absl::Status AllReduce(Scratch& scratch, const KeepWaiting& wait) override {
+  absl::Status AllReduce(Scratch& scratch, const CancelCheck& wait) override {
     if (comm_ == nullptr) return absl::FailedPreconditionError("the communicator was aborted");
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, DeviceScope::Enter(ordinal_));
     absl::Status status = Sum(scratch, wait);
@@ -97,7 +97,7 @@ class NcclCommunicator final : public Communicator {
   }
 
  private:
-  absl::Status Sum(Scratch& scratch, const KeepWaiting& wait) {
+  absl::Status Sum(Scratch& scratch, const CancelCheck& wait) {
     const CellFormat format = scratch.format();
     if (IsMean(format.storage)) return Invalid("an all-reduce cannot sum means");
     if (scratch.words() == 0) return absl::OkStatus();
@@ -109,7 +109,7 @@ class NcclCommunicator final : public Communicator {
 
   // NCCL rounds as it adds. So the ranks agree on the size of each number, and split it on common
   // grids into three parts, of which the upper two add exactly in any order.
-  absl::Status SumCompensated(Scratch& scratch, const KeepWaiting& wait) {
+  absl::Status SumCompensated(Scratch& scratch, const CancelCheck& wait) {
     const size_t count = scratch.words() / 2;
     BF_ASSIGN_OR_RETURN(const auto exponents, pool_.Allocate<int32_t>(count));
     BF_ASSIGN_OR_RETURN(const auto parts, pool_.Allocate<LongSum>(count));
@@ -124,7 +124,7 @@ class NcclCommunicator final : public Communicator {
   }
 
   // NCCL passes no carry from word to word, so it adds half words, which leave room for them.
-  absl::Status SumFixed(Scratch& scratch, const KeepWaiting& wait) {
+  absl::Status SumFixed(Scratch& scratch, const CancelCheck& wait) {
     const ReducedCells cells = {scratch.format().storage, scratch.data(), scratch.cells()};
     BF_ASSIGN_OR_RETURN(const auto halves, pool_.Allocate<uint64_t>(2 * scratch.words()));
     BF_RETURN_IF_CUDA_ERROR(LaunchSplitCells(gpu_, cells, halves.get()));
@@ -135,7 +135,7 @@ class NcclCommunicator final : public Communicator {
 
   // It aborts at once if it fails, since NCCL may yet use the data, which the caller will free.
   absl::Status Reduce(void* data, size_t count, ncclDataType_t type, ncclRedOp_t operation,
-                      const KeepWaiting& wait) {
+                      const CancelCheck& wait) {
     absl::Status status = nccl_.Check(
         nccl_.all_reduce(data, data, count, type, operation, comm_, gpu_.stream), "all-reduce");
     if (status.ok()) status = Poll("all-reduce", wait);
@@ -144,7 +144,7 @@ class NcclCommunicator final : public Communicator {
   }
 
   // Waits until NCCL has queued what was asked of it, and the stream has run it.
-  absl::Status Poll(const char* what, const KeepWaiting& wait) {
+  absl::Status Poll(const char* what, const CancelCheck& wait) {
     for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
       BF_ASSIGN_OR_RETURN(const bool queued, IsQueued(what));
       BF_ASSIGN_OR_RETURN(const bool done, IsDone(stream_.get()));
@@ -189,7 +189,7 @@ absl::StatusOr<std::string> NewNcclId() {
 
 absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(const Context& context,
                                                        const std::string& id, int rank, int ranks,
-                                                       const KeepWaiting& wait) {
+                                                       const CancelCheck& wait) {
   ncclUniqueId unique_id;
   if (id.size() != sizeof(unique_id.internal)) {
     return Invalid("an NCCL id has ", sizeof(unique_id.internal), " bytes, not ", id.size());

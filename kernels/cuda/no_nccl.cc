@@ -8,7 +8,7 @@ absl::StatusOr<std::string> NewNcclId() {
 
 absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(const Context& /*context*/,
                                                        const std::string& /*id*/, int /*rank*/,
-                                                       int /*ranks*/, const KeepWaiting& /*wait*/) {
+                                                       int /*ranks*/, const CancelCheck& /*wait*/) {
   return NewNcclId().status();
 }
 

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <string>
 
-#include "server/coordinator/kept_book.h"
+#include "server/coordinator/books/book_state.h"
 
 namespace binfleet {
 
 // How far a book has come, over all its histograms.
 struct BookProgress {
-  explicit BookProgress(const KeptBook& book) {
+  explicit BookProgress(const BookState& book) {
     const v1::BookSummary summary = book.Summarize();
     tasks = summary.tasks();
     for (const v1::BookSummary::Histogram& one : summary.histograms()) bytes += one.bytes();

@@ -127,7 +127,8 @@ MHD_Result OnRequest(void* handler, MHD_Connection* connection, const char* path
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Listener listener, const Gate& gate,
+absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Listener listener,
+                                                              const Authenticator& authenticator,
                                                               Handler handler) {
   // Not select, since gRPC's clients take the descriptors that it can wait for.
   unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
@@ -137,13 +138,13 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Listener listener,
       {MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMaxConnectionsOfPeer, nullptr},
       {MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxRequestBytes, nullptr},
       {MHD_OPTION_CONNECTION_TIMEOUT, kSilenceSeconds, nullptr}};
-  if (gate.secured()) {
+  if (authenticator.secured()) {
     flags |= MHD_USE_TLS;
     const auto add_text = [&options](MHD_OPTION option, const char* text) {
       options.push_back({option, 0, const_cast<char*>(text)});  // They are only read.
     };
-    add_text(MHD_OPTION_HTTPS_MEM_CERT, gate.certificate().c_str());
-    add_text(MHD_OPTION_HTTPS_MEM_KEY, gate.private_key().c_str());
+    add_text(MHD_OPTION_HTTPS_MEM_CERT, authenticator.certificate().c_str());
+    add_text(MHD_OPTION_HTTPS_MEM_KEY, authenticator.private_key().c_str());
     add_text(MHD_OPTION_HTTPS_PRIORITIES, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1");  // As gRPC has it.
   }
   options.push_back({MHD_OPTION_END, 0, nullptr});
@@ -153,7 +154,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(Listener listener,
   if (server->daemon_ != nullptr) return server;
   return absl::InternalError(
       absl::StrCat("libmicrohttpd cannot serve on ", listener.address().text(),
-                   gate.secured() ? "; it may lack TLS, or refuse the certificate" : ""));
+                   authenticator.secured() ? "; it may lack TLS, or refuse the certificate" : ""));
 }
 
 HttpServer::~HttpServer() {

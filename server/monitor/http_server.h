@@ -8,8 +8,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/gate.h"
 #include "server/monitor/listener.h"
+#include "server/rpc/authenticator.h"
 
 struct MHD_Daemon;
 
@@ -35,8 +35,9 @@ class HttpServer {
   // An error is sent as plain text, under the HTTP status that is nearest to its code.
   using Handler = std::function<absl::StatusOr<HttpContent>(const HttpRequest&)>;
 
-  // It speaks TLS if the gate is secured. The gate must outlive it.
-  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Listener listener, const Gate& gate,
+  // It speaks TLS if the authenticator is secured. The authenticator must outlive it.
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Listener listener,
+                                                           const Authenticator& authenticator,
                                                            Handler handler);
 
   HttpServer(const HttpServer&) = delete;

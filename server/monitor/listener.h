@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "proto/host_port.h"
+#include "rpc/host_port.h"
 
 namespace binfleet {
 

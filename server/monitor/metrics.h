@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/coordinator/coordinator.h"
+#include "server/coordinator/service/coordinator.h"
 
 namespace binfleet {
 

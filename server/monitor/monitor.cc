@@ -43,25 +43,27 @@ absl::StatusOr<PlotRequest> PlotRequestOf(const HttpRequest& request) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(Listener listener, const Gate& gate,
+absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(Listener listener,
+                                                        const Authenticator& authenticator,
                                                         Coordinator& coordinator) {
-  std::unique_ptr<Monitor> monitor(
-      new Monitor(gate, coordinator, !gate.secured() && listener.address().loopback()));
+  std::unique_ptr<Monitor> monitor(new Monitor(
+      authenticator, coordinator, !authenticator.secured() && listener.address().loopback()));
   const auto answer = [&self = *monitor](const HttpRequest& request) {
     return self.Answer(request);
   };
-  BF_ASSIGN_OR_RETURN(monitor->server_, HttpServer::Start(std::move(listener), gate, answer));
+  BF_ASSIGN_OR_RETURN(monitor->server_,
+                      HttpServer::Start(std::move(listener), authenticator, answer));
   return monitor;
 }
 
-Monitor::Monitor(const Gate& gate, Coordinator& coordinator, bool loopback_only)
-    : gate_(gate),
+Monitor::Monitor(const Authenticator& authenticator, Coordinator& coordinator, bool loopback_only)
+    : authenticator_(authenticator),
       coordinator_(coordinator),
       loopback_only_(loopback_only),
       plots_(kMaxOpenPlots, "the limit for plots") {}
 
 absl::StatusOr<HttpContent> Monitor::Answer(const HttpRequest& request) {
-  BF_RETURN_IF_ERROR(gate_.CheckUser(request.peer, request.local));
+  BF_RETURN_IF_ERROR(authenticator_.CheckUser(request.peer, request.local));
   // A web site can point its own name at 127.0.0.1, and a browser then lets it read the answers.
   if (loopback_only_ && !NamesLoopback(request.host)) {
     return absl::PermissionDeniedError(
@@ -72,10 +74,10 @@ absl::StatusOr<HttpContent> Monitor::Answer(const HttpRequest& request) {
     if (path != "/" + std::string(file.name)) continue;
     return HttpContent{std::string(file.type), std::string(file.text)};
   }
-  if (gate_.secured() && request.authorization.empty()) {
+  if (authenticator_.secured() && request.authorization.empty()) {
     return absl::UnauthenticatedError("this fleet takes a token: Authorization: Bearer TOKEN");
   }
-  BF_ASSIGN_OR_RETURN(const Caller caller, gate_.Identify(request.authorization));
+  BF_ASSIGN_OR_RETURN(const Caller caller, authenticator_.Identify(request.authorization));
   BF_RETURN_IF_ERROR(caller.RequireOnSomeBook(Right::kRead));
   return AnswerWithData(request, caller);
 }
@@ -99,10 +101,10 @@ absl::StatusOr<HttpContent> Monitor::AnswerWithData(const HttpRequest& request,
   return HttpContent{kJsonType, HistogramsJson(*book)};
 }
 
-absl::StatusOr<HttpContent> Monitor::AnswerWithPlot(const HttpRequest& request, KeptBook& book) {
+absl::StatusOr<HttpContent> Monitor::AnswerWithPlot(const HttpRequest& request, BookState& book) {
   BF_ASSIGN_OR_RETURN(const PlotRequest wanted, PlotRequestOf(request));
-  BF_ASSIGN_OR_RETURN(const StreamLimit::Place place, plots_.Take());
-  const KeepWaiting wait = WaitAtMost(
+  BF_ASSIGN_OR_RETURN(const StreamLimit::Permit place, plots_.Take());
+  const CancelCheck wait = WaitAtMost(
       absl::Seconds(coordinator_.options.read_timeout_seconds),
       absl::DeadlineExceededError("the plot takes longer than the coordinator's --read-timeout"),
       [this] {

@@ -6,28 +6,29 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/coordinator/coordinator.h"
+#include "server/coordinator/service/coordinator.h"
 #include "server/monitor/http_server.h"
 
 namespace binfleet {
 
-// Serves a coordinator's metrics and its page until it is destroyed, to those whom the gate lets
-// read.
+// Serves a coordinator's metrics and its page until it is destroyed, to those whom the
+// authenticator lets read.
 class Monitor {
  public:
-  static absl::StatusOr<std::unique_ptr<Monitor>> Start(Listener listener, const Gate& gate,
+  static absl::StatusOr<std::unique_ptr<Monitor>> Start(Listener listener,
+                                                        const Authenticator& authenticator,
                                                         Coordinator& coordinator);
   ~Monitor() { stopping_ = true; }
 
  private:
-  Monitor(const Gate& gate, Coordinator& coordinator, bool loopback_only);
+  Monitor(const Authenticator& authenticator, Coordinator& coordinator, bool loopback_only);
 
   absl::StatusOr<HttpContent> Answer(const HttpRequest& request);
   absl::StatusOr<HttpContent> AnswerWithData(const HttpRequest& request, const Caller& caller);
-  absl::StatusOr<HttpContent> AnswerWithPlot(const HttpRequest& request, KeptBook& book);
+  absl::StatusOr<HttpContent> AnswerWithPlot(const HttpRequest& request, BookState& book);
   std::vector<BookPtr> BooksOf(const Caller& caller) const;
 
-  const Gate& gate_;
+  const Authenticator& authenticator_;
   Coordinator& coordinator_;
   const bool loopback_only_;
   StreamLimit plots_;

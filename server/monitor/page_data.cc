@@ -34,7 +34,7 @@ Json WorkerJson(const v1::FleetStatus::Worker& worker) {
           {"trouble", worker.checkpoint_error()}};
 }
 
-Json BookJson(const KeptBook& book) {
+Json BookJson(const BookState& book) {
   const BookProgress progress(book);
   return {{"name", book.ref().name},
           {"edition", absl::StrCat(book.ref().id, ".", book.ref().generation)},
@@ -89,9 +89,9 @@ std::string StatusJson(const Coordinator& coordinator, const std::vector<BookPtr
   return Dump(json);
 }
 
-std::string HistogramsJson(const KeptBook& book) {
+std::string HistogramsJson(const BookState& book) {
   Json names = Json::array();
-  for (const Booked& histogram : book.bookings()) names.push_back(histogram.name);
+  for (const ValidatedBooking& histogram : book.bookings()) names.push_back(histogram.name);
   return Dump(names);
 }
 

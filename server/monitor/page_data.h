@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/coordinator/coordinator.h"
+#include "server/coordinator/service/coordinator.h"
 #include "server/monitor/plot.h"
 
 namespace binfleet {
@@ -14,7 +14,7 @@ namespace binfleet {
 std::string StatusJson(const Coordinator& coordinator, const std::vector<BookPtr>& books);
 
 // The names of its histograms.
-std::string HistogramsJson(const KeptBook& book);
+std::string HistogramsJson(const BookState& book);
 
 std::string PlotJson(const Plot& plot);
 

@@ -9,7 +9,7 @@
 #include "core/reproducible.h"
 #include "core/status.h"
 #include "core/variance.h"
-#include "server/coordinator/summation.h"
+#include "server/coordinator/query/window_query.h"
 
 namespace binfleet {
 namespace {
@@ -83,12 +83,12 @@ absl::Status Narrow(Plan& plan, Plot& plot) {
   return absl::OkStatus();
 }
 
-absl::Status FetchCells(const Reading& reading, const Terms& terms, Plan& plan, Plot& plot) {
+absl::Status FetchCells(const PinnedRead& reading, const Terms& terms, Plan& plan, Plot& plot) {
   const Layout& layout = *plan.result.layout;
-  const Summation summation(reading, {&terms, 1}, std::array{&plan});
-  BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, summation.Windows(kWindowCells));
+  const WindowQuery query(reading, {&terms, 1}, std::array{&plan});
+  BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, query.Windows(kWindowCells));
   for (const Window& window : windows) {
-    BF_ASSIGN_OR_RETURN(std::vector<Word> words, summation.Fetch(0, window));
+    BF_ASSIGN_OR_RETURN(std::vector<Word> words, query.Fetch(0, window));
     const std::span<const Word> cells = RoundCells(CellFormat::Reduced(layout.storage()), words);
     for (size_t i = 0; i < window.cells.count && window.cells.first + i < plot.cells.size(); ++i) {
       plot.cells[window.cells.first + i] =
@@ -105,9 +105,9 @@ std::string LabelOfBin(const Axis& axis, int64_t bin) {
   return LabelText(axis.labels[bin]);
 }
 
-absl::StatusOr<Plot> ReadPlot(KeptBook& book, const PlotRequest& request,
+absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
                               const ReadContext& context) {
-  BF_ASSIGN_OR_RETURN(const KeptHistogram* histogram, book.Find(request.histogram));
+  BF_ASSIGN_OR_RETURN(const HistogramState* histogram, book.Find(request.histogram));
   Plot plot = {.axis = request.axis ? request.axis : DefaultAxis(histogram->layout->axes())};
   Selection selection = {request.histogram};
   if (plot.axis) selection.project = {*plot.axis};
@@ -117,7 +117,7 @@ absl::StatusOr<Plot> ReadPlot(KeptBook& book, const PlotRequest& request,
   }
   const Terms terms = {{std::move(selection)}};
 
-  BF_ASSIGN_OR_RETURN(const auto reading, Reading::Open(book, {&terms, 1}, context));
+  BF_ASSIGN_OR_RETURN(const auto reading, PinnedRead::Open(book, {&terms, 1}, context));
   const std::vector<const Shape*> shapes = reading->Shapes(terms);
   BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, shapes));
   plot.source = shapes[0]->layout;

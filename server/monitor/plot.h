@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/coordinator/reading.h"
+#include "server/coordinator/query/pinned_read.h"
 
 namespace binfleet {
 
@@ -39,7 +39,7 @@ struct Plot {
 inline bool HasLabels(const Axis& axis) { return axis.kind >= AxisKind::kBoolean; }
 std::string LabelOfBin(const Axis& axis, int64_t bin);
 
-absl::StatusOr<Plot> ReadPlot(KeptBook& book, const PlotRequest& request,
+absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
                               const ReadContext& context);
 
 }  // namespace binfleet

@@ -10,7 +10,7 @@
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
-#include "server/tile_lists.h"
+#include "server/protocol/tile_lists.h"
 
 namespace binfleet {
 namespace {
@@ -27,7 +27,7 @@ std::string TilesName(BookNumber book, uint64_t generation) {
   return absl::StrCat("book-", book, ".", generation, ".tiles");
 }
 
-// Gives 0 for a name that no checkpoint writes. Such a file is the user's, and must stay.
+// Gives 0 for a name that no checkpoint writes. Such a file is the user's, and must session.
 BookNumber BookOf(const std::string& name) {
   const std::vector<std::string> parts = absl::StrSplit(name, absl::ByAnyChar("-."));
   BookNumber book = 0;
@@ -39,7 +39,7 @@ BookNumber BookOf(const std::string& name) {
 
 // Moves the tiles that are not all zero to the front of `words`, and returns their bytes.
 std::string_view SortOutEmpty(std::span<const uint64_t> tiles, std::span<Word> words,
-                              disk::Piece& piece) {
+                              stored_pb::Piece& piece) {
   const size_t step = words.size() / tiles.size();
   size_t kept = 0;
   for (size_t i = 0; i < tiles.size(); ++i) {
@@ -54,7 +54,8 @@ std::string_view SortOutEmpty(std::span<const uint64_t> tiles, std::span<Word> w
 }
 
 // A histogram that was closed and opened again has lost some of the tiles of earlier pieces.
-absl::Status LoadPiece(const disk::Piece& piece, std::span<const Word> words, Store& store) {
+absl::Status LoadPiece(const stored_pb::Piece& piece, std::span<const Word> words,
+                       HistogramShard& store) {
   const size_t step = store.layout().tile_words();
   const auto is_kept = [&store](uint64_t tile) { return store.tiles().Contains(tile); };
   const std::span<const uint64_t> tiles = ViewTiles(piece.tiles());
@@ -95,17 +96,17 @@ absl::Status Checkpoint::RemoveStrays(Directory& directory) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Stores> Checkpoint::Load(Backend& backend) {
-  disk::Manifest manifest;
+absl::StatusOr<HistogramShards> Checkpoint::Load(Backend& backend) {
+  stored_pb::Manifest manifest;
   BF_RETURN_IF_ERROR(ReadFile(directory_, ManifestName(book_), kManifestKind, manifest));
   generation_ = manifest.generation();
   length_ = manifest.length();
-  Stores stores;
-  for (const disk::Manifest::Histogram& histogram : manifest.histograms()) {
+  HistogramShards stores;
+  for (const stored_pb::Manifest::Histogram& histogram : manifest.histograms()) {
     const std::span<const uint64_t> tiles = ViewTiles(histogram.tiles());
-    // The checksum is right, so a later release may have written it, and the files must stay.
+    // The checksum is right, so a later release may have written it, and the files must session.
     const std::string unusable = directory_.PathOf(ManifestName(book_)) + " makes no sense";
-    absl::StatusOr<Store> store = Store::Open(histogram.spec(), backend);
+    absl::StatusOr<HistogramShard> store = HistogramShard::Open(histogram.spec(), backend);
     BF_RETURN_IF_ERROR(Annotate(store.status(), unusable));
     if (!Ascends(tiles) ||
         (!tiles.empty() && tiles.back() > kMaxCells >> store->layout().tile_shift())) {
@@ -116,17 +117,17 @@ absl::StatusOr<Stores> Checkpoint::Load(Backend& backend) {
   }
   BF_RETURN_IF_ERROR(LoadTiles(stores));
   for (auto& [index, store] : stores) store.MarkSaved();
-  place_ = Place::Of(manifest.place());
+  place_ = LogPosition::Of(manifest.place());
   RemoveTilesBut(generation_).IgnoreError();  // What a crash has left only takes room.
   return stores;
 }
 
-absl::Status Checkpoint::LoadTiles(Stores& stores) const {
+absl::Status Checkpoint::LoadTiles(HistogramShards& stores) const {
   BF_ASSIGN_OR_RETURN(const auto file, OpenWritten(directory_, TilesName(book_, generation_)));
   BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
   FrameReader frames(*file, 0, std::min(size, length_));
   BF_RETURN_IF_ERROR(frames.ReadFormat(kTilesKind));
-  disk::Piece piece;
+  stored_pb::Piece piece;
   std::string bytes;
   while (frames.offset() < length_) {
     BF_RETURN_IF_ERROR(frames.Read(piece));
@@ -143,7 +144,7 @@ absl::Status Checkpoint::LoadTiles(Stores& stores) const {
 }
 
 // So the file stays within twice the cells, and a restart reads no more than that.
-bool Checkpoint::ShouldRewrite(const Stores& stores) const {
+bool Checkpoint::ShouldRewrite(const HistogramShards& stores) const {
   uint64_t live = 0;
   uint64_t changed = 0;
   for (const auto& [index, store] : stores) {
@@ -153,23 +154,23 @@ bool Checkpoint::ShouldRewrite(const Stores& stores) const {
   return length_ == 0 || changed == live || length_ + changed > 2 * live;
 }
 
-absl::Status Checkpoint::Save(Place place, Stores& stores, Fetch fetch) {
+absl::Status Checkpoint::Save(LogPosition place, HistogramShards& stores, Fetch fetch) {
   if (place == place_) return absl::OkStatus();
   const bool rewrite = ShouldRewrite(stores);
   const uint64_t generation = generation_ + (rewrite ? 1 : 0);
   BF_ASSIGN_OR_RETURN(const uint64_t length,
                       WriteTiles(generation, rewrite ? 0 : length_, stores, fetch));
-  disk::Manifest manifest;
+  stored_pb::Manifest manifest;
   *manifest.mutable_place() = place.ToProto();
   manifest.set_generation(generation);
   manifest.set_length(length);
   for (const auto& [index, store] : stores) {
-    disk::Manifest::Histogram& histogram = *manifest.add_histograms();
+    stored_pb::Manifest::Histogram& histogram = *manifest.add_histograms();
     histogram.set_index(index);
     *histogram.mutable_spec() = ToProto(store.layout().spec());
     *histogram.mutable_tiles() = ToProto(store.tiles().Sorted());
   }
-  // If this fails, either manifest may be the one on the disk, and both their files must stay.
+  // If this fails, either manifest may be the one on the disk, and both their files must session.
   generation_ = generation;
   length_ = 0;
   BF_RETURN_IF_ERROR(ReplaceFile(directory_, ManifestName(book_), kManifestKind, manifest));
@@ -180,7 +181,7 @@ absl::Status Checkpoint::Save(Place place, Stores& stores, Fetch fetch) {
 }
 
 absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t offset,
-                                                const Stores& stores, Fetch fetch) const {
+                                                const HistogramShards& stores, Fetch fetch) const {
   const bool rewrite = offset == 0;
   BF_ASSIGN_OR_RETURN(const auto file,
                       directory_.Open(TilesName(book_, generation), Directory::Mode::kCreate));
@@ -202,7 +203,7 @@ absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t of
     for (const auto tiles : IntoPieces(all, store.layout(), kPieceBytes)) {
       words.resize(tiles.size() * store.layout().tile_words());
       BF_RETURN_IF_ERROR(fetch(store, tiles, words));
-      disk::Piece piece;
+      stored_pb::Piece piece;
       piece.set_histogram(index);
       const std::string_view cells = SortOutEmpty(tiles, words, piece);
       std::string head;

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "server/disk/frame.h"
-#include "server/place.h"
-#include "server/stored.h"
-#include "server/worker/store.h"
+#include "server/protocol/log_position.h"
+#include "server/protocol/messages.h"
+#include "server/storage/frame.h"
+#include "server/worker/histogram_shard.h"
 
 namespace binfleet {
 
@@ -19,8 +19,8 @@ namespace binfleet {
 class Checkpoint {
  public:
   // Copies tiles of a store to the host.
-  using Fetch = absl::FunctionRef<absl::Status(const Store&, std::span<const uint64_t> tiles,
-                                               std::span<Word> words)>;
+  using Fetch = absl::FunctionRef<absl::Status(
+      const HistogramShard&, std::span<const uint64_t> tiles, std::span<Word> words)>;
 
   // The books that have a manifest.
   static absl::StatusOr<std::set<BookNumber>> List(const Directory& directory);
@@ -31,26 +31,26 @@ class Checkpoint {
   Checkpoint(Directory& directory, BookNumber book) : directory_(directory), book_(book) {}
 
   // Of the last change in it.
-  Place place() const { return place_; }
+  LogPosition place() const { return place_; }
 
   // DATA_LOSS, with the file's name, if a byte that counts is wrong or missing.
-  absl::StatusOr<Stores> Load(Backend& backend);
+  absl::StatusOr<HistogramShards> Load(Backend& backend);
 
   // After an error the last checkpoint, or this one, is still whole.
-  absl::Status Save(Place place, Stores& stores, Fetch fetch);
+  absl::Status Save(LogPosition place, HistogramShards& stores, Fetch fetch);
 
   absl::Status Remove();
 
  private:
-  absl::Status LoadTiles(Stores& stores) const;
-  bool ShouldRewrite(const Stores& stores) const;
-  absl::StatusOr<uint64_t> WriteTiles(uint64_t generation, uint64_t offset, const Stores& stores,
-                                      Fetch fetch) const;
+  absl::Status LoadTiles(HistogramShards& stores) const;
+  bool ShouldRewrite(const HistogramShards& stores) const;
+  absl::StatusOr<uint64_t> WriteTiles(uint64_t generation, uint64_t offset,
+                                      const HistogramShards& stores, Fetch fetch) const;
   absl::Status RemoveTilesBut(uint64_t generation) const;
 
   Directory& directory_;
   const BookNumber book_;
-  Place place_;
+  LogPosition place_;
   uint64_t generation_ = 0;  // The latest that a manifest may name.
   uint64_t length_ = 0;      // Of its file; 0 if nothing may be appended to that.
 };

@@ -4,8 +4,8 @@
 
 #include "core/bytes.h"
 #include "core/version.h"
-#include "server/heartbeat.h"
-#include "server/random_id.h"
+#include "server/protocol/heartbeat.h"
+#include "server/protocol/random_id.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
@@ -15,7 +15,7 @@ constexpr char kIdentityName[] = "identity";
 
 // A spare file holds the room that this needs, so that a worker whose disk is full can still join,
 // be read and be drained.
-absl::Status SaveIdentity(Directory& directory, const disk::Identity& identity) {
+absl::Status SaveIdentity(Directory& directory, const stored_pb::Identity& identity) {
   constexpr char kSpareName[] = "spare";
   constexpr uint64_t kSpareBytes = 64 << 10;
   BF_RETURN_IF_ERROR(directory.Remove(kSpareName));
@@ -27,8 +27,8 @@ absl::Status SaveIdentity(Directory& directory, const disk::Identity& identity) 
 
 }  // namespace
 
-absl::StatusOr<disk::Identity> OpenIdentity(Directory* directory) {
-  disk::Identity identity;
+absl::StatusOr<stored_pb::Identity> OpenIdentity(Directory* directory) {
+  stored_pb::Identity identity;
   identity.set_identity(RandomId());
   if (directory == nullptr) return identity;
   const absl::Status status = ReadFile(*directory, kIdentityName, kIdentityName, identity);
@@ -41,11 +41,11 @@ absl::StatusOr<disk::Identity> OpenIdentity(Directory* directory) {
 }
 
 Registration::Registration(const std::string& coordinator, const Credentials& credentials,
-                           wire::Profile profile, disk::Identity identity, Directory* directory,
-                           Shelf& shelf, WorkerService& service)
+                           worker_pb::Profile profile, stored_pb::Identity identity,
+                           Directory* directory, ShardSet& shards, WorkerService& service)
     : registry_(coordinator, "binfleet.worker.v1.Registry", credentials),
       directory_(directory),
-      shelf_(shelf),
+      shards_(shards),
       service_(service),
       identity_(std::move(identity)) {
   profile.set_identity(identity_.identity());
@@ -68,7 +68,7 @@ absl::Status Registration::Renew() {
 }
 
 void Registration::Leave() {
-  wire::Done done;
+  worker_pb::Done done;
   if (membership_) Ask("Leave", *membership_, done).IgnoreError();  // Silence says it too.
 }
 
@@ -77,29 +77,29 @@ void Registration::Fence() {
   request_.set_incarnation(RandomId());
   *request_.mutable_served() = identity_.served();
   service_.Await(request_.incarnation());
-  shelf_.Fence(request_.incarnation(), request_);
+  shards_.Fence(request_.incarnation(), request_);
 }
 
 absl::Status Registration::Register() {
-  wire::Welcome welcome;
+  worker_pb::Welcome welcome;
   BF_RETURN_IF_ERROR(Ask("Register", request_, welcome));
-  // In this order, no share is ever taken for one of the fleet that it has just joined.
+  // In this order, no shard is ever taken for one of the fleet that it has just joined.
   BF_RETURN_IF_ERROR(
-      shelf_.Keep({welcome.books().data(), static_cast<size_t>(welcome.books_size())}));
+      shards_.Keep({welcome.books().data(), static_cast<size_t>(welcome.books_size())}));
   dismissed_ = !welcome.has_membership();
   if (dismissed_) return absl::OkStatus();
   *identity_.mutable_served() = welcome.membership();
   if (directory_ != nullptr) BF_RETURN_IF_ERROR(SaveIdentity(*directory_, identity_));
   membership_ = welcome.membership();
   service_.Begin(*membership_);
-  const wire::Profile& profile = request_.profile();
+  const worker_pb::Profile& profile = request_.profile();
   spdlog::info("worker {} holds up to {} on {} ({})", membership_->worker(),
                FormatBytes(profile.memory_budget()), profile.device(), profile.model());
   return absl::OkStatus();
 }
 
 absl::Status Registration::Beat() {
-  wire::Done done;
+  worker_pb::Done done;
   absl::Status status = Ask("Heartbeat", *membership_, done);
   if (!absl::IsFailedPrecondition(status)) return status;
   spdlog::info("the coordinator has restarted, or has let this worker go; registering again");

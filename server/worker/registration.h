@@ -4,22 +4,22 @@
 #include <optional>
 #include <string>
 
-#include "proto/channel.h"
-#include "server/stored.h"
+#include "rpc/channel.h"
+#include "server/protocol/messages.h"
 #include "server/worker/worker_service.h"
 
 namespace binfleet {
 
 // The identity that is kept in the directory, or a new one if that is null or empty.
-absl::StatusOr<disk::Identity> OpenIdentity(Directory* directory);
+absl::StatusOr<stored_pb::Identity> OpenIdentity(Directory* directory);
 
 // Keeps a worker in the fleet.
 class Registration {
  public:
   // `directory` is null for a worker that keeps nothing.
   Registration(const std::string& coordinator, const Credentials& credentials,
-               wire::Profile profile, disk::Identity identity, Directory* directory, Shelf& shelf,
-               WorkerService& service);
+               worker_pb::Profile profile, stored_pb::Identity identity, Directory* directory,
+               ShardSet& shards, WorkerService& service);
 
   bool registered() const { return membership_.has_value(); }
   bool dismissed() const { return dismissed_; }  // Its cells have moved, and it is to exit.
@@ -29,7 +29,7 @@ class Registration {
   void Leave();
 
  private:
-  // Refuses calls for the old membership, and notes what the shelf has.
+  // Refuses calls for the old membership, and notes what the shards has.
   void Fence();
   absl::Status Register();
   absl::Status Beat();
@@ -38,11 +38,11 @@ class Registration {
 
   const Channel registry_;
   Directory* const directory_;
-  Shelf& shelf_;
+  ShardSet& shards_;
   WorkerService& service_;
-  disk::Identity identity_;
-  wire::RegisterRequest request_;
-  std::optional<wire::Membership> membership_;
+  stored_pb::Identity identity_;
+  worker_pb::RegisterRequest request_;
+  std::optional<worker_pb::Membership> membership_;
   bool dismissed_ = false;
   uint64_t misses_ = 0;
   absl::StatusCode logged_ = absl::StatusCode::kOk;

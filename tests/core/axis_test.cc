@@ -25,48 +25,50 @@ Axis Log(int64_t bins, double start, double stop) {
 }
 
 Axis Settled(Axis axis) {
-  EXPECT_OK(axis.Settle());
+  EXPECT_OK(axis.Normalize());
   return axis;
 }
 
 TEST(AxisTest, RefusesBadRanges) {
-  EXPECT_THAT(Axis::Regular("x", 0, 0, 1).Settle(), IsInvalid("at least one bin"));
-  EXPECT_THAT(Axis::Regular("x", INT64_MAX, 0, 1).Settle(), IsInvalid("limit"));
+  EXPECT_THAT(Axis::Regular("x", 0, 0, 1).Normalize(), IsInvalid("at least one bin"));
+  EXPECT_THAT(Axis::Regular("x", INT64_MAX, 0, 1).Normalize(), IsInvalid("limit"));
   for (const double stop : {-1e308, kInf, kNan, 1e308}) {
-    EXPECT_THAT(Axis::Regular("x", 2, -1e308, stop).Settle(), IsInvalid("finite and differ"));
+    EXPECT_THAT(Axis::Regular("x", 2, -1e308, stop).Normalize(), IsInvalid("finite and differ"));
   }
-  EXPECT_THAT(Log(3, 0, 10).Settle(), IsInvalid("after the transform"));
-  EXPECT_THAT(Log(kMaxListedBins + 1, 1, 10).Settle(), IsInvalid("limit"));
-  EXPECT_THAT(Axis::Integer("x", 3, 3).Settle(), IsInvalid("above start"));
-  EXPECT_THAT(Axis::Integer("x", INT64_MIN, INT64_MAX).Settle(), IsInvalid("limit"));
+  EXPECT_THAT(Log(3, 0, 10).Normalize(), IsInvalid("after the transform"));
+  EXPECT_THAT(Log(kMaxListedBins + 1, 1, 10).Normalize(), IsInvalid("limit"));
+  EXPECT_THAT(Axis::Integer("x", 3, 3).Normalize(), IsInvalid("above start"));
+  EXPECT_THAT(Axis::Integer("x", INT64_MIN, INT64_MAX).Normalize(), IsInvalid("limit"));
 }
 
 TEST(AxisTest, RefusesBadEdges) {
-  EXPECT_THAT(Axis::Variable("x", {}).Settle(), IsInvalid("at least one bin"));
-  EXPECT_THAT(Axis::Variable("x", {1}).Settle(), IsInvalid("at least one bin"));
-  EXPECT_THAT(Axis::Variable("x", {0, 2, 2}).Settle(), IsInvalid("ascending"));
-  EXPECT_THAT(Axis::Variable("x", {0, kNan}).Settle(), IsInvalid("ascending"));
-  EXPECT_OK(Axis::Variable("x", {-kInf, 0, kInf}).Settle());
-  EXPECT_THAT(With(Axis::Variable("x", {0, kInf}), &Axis::circular).Settle(), IsInvalid("finite"));
+  EXPECT_THAT(Axis::Variable("x", {}).Normalize(), IsInvalid("at least one bin"));
+  EXPECT_THAT(Axis::Variable("x", {1}).Normalize(), IsInvalid("at least one bin"));
+  EXPECT_THAT(Axis::Variable("x", {0, 2, 2}).Normalize(), IsInvalid("ascending"));
+  EXPECT_THAT(Axis::Variable("x", {0, kNan}).Normalize(), IsInvalid("ascending"));
+  EXPECT_OK(Axis::Variable("x", {-kInf, 0, kInf}).Normalize());
+  EXPECT_THAT(With(Axis::Variable("x", {0, kInf}), &Axis::circular).Normalize(),
+              IsInvalid("finite"));
 }
 
 TEST(AxisTest, RefusesOptionsThatItsKindLacks) {
-  EXPECT_THAT(With(Axis::Regular("x", 2, 0, 1), &Axis::growth).Settle(), IsInvalid("wide range"));
-  EXPECT_THAT(With(Axis::Integer("x", 0, 1), &Axis::nanflow).Settle(), IsInvalid("nanflow"));
-  EXPECT_THAT(With(Axis::Boolean("x"), &Axis::circular).Settle(), IsInvalid("circular"));
-  EXPECT_THAT(With(Log(2, 1, 2), &Axis::overflow, false).Settle(), IsInvalid("both flow bins"));
+  EXPECT_THAT(With(Axis::Regular("x", 2, 0, 1), &Axis::growth).Normalize(),
+              IsInvalid("wide range"));
+  EXPECT_THAT(With(Axis::Integer("x", 0, 1), &Axis::nanflow).Normalize(), IsInvalid("nanflow"));
+  EXPECT_THAT(With(Axis::Boolean("x"), &Axis::circular).Normalize(), IsInvalid("circular"));
+  EXPECT_THAT(With(Log(2, 1, 2), &Axis::overflow, false).Normalize(), IsInvalid("both flow bins"));
 }
 
 TEST(AxisTest, RefusesBadLabelsAndNames) {
-  EXPECT_THAT(Axis::Boolean("\xff").Settle(), IsInvalid("UTF-8"));
-  EXPECT_THAT(Axis::StrCategory("x", {"\xc3"}).Settle(), IsInvalid("UTF-8"));
-  EXPECT_THAT(Axis::StrCategory("x", {std::string(kMaxNameBytes + 1, 'a')}).Settle(),
+  EXPECT_THAT(Axis::Boolean("\xff").Normalize(), IsInvalid("UTF-8"));
+  EXPECT_THAT(Axis::StrCategory("x", {"\xc3"}).Normalize(), IsInvalid("UTF-8"));
+  EXPECT_THAT(Axis::StrCategory("x", {std::string(kMaxNameBytes + 1, 'a')}).Normalize(),
               IsInvalid("limit"));
-  EXPECT_THAT(With(Axis::IntCategory("x", {}), &Axis::overflow, false).Settle(),
+  EXPECT_THAT(With(Axis::IntCategory("x", {}), &Axis::overflow, false).Normalize(),
               IsInvalid("at least one bin"));
   Axis mixed = Axis::IntCategory("x", {1});
   mixed.labels.emplace_back("a");
-  EXPECT_THAT(mixed.Settle(), IsInvalid("wrong type"));
+  EXPECT_THAT(mixed.Normalize(), IsInvalid("wrong type"));
 }
 
 TEST(AxisTest, HasTheFlowBinsThatItsKindDictates) {
@@ -91,21 +93,21 @@ TEST(AxisTest, KeepsTheThresholdsThatItWasGiven) {
   axis.thresholds[3].from += 1;  // As another maths library might have it.
   EXPECT_TRUE(Settled(axis) == axis);
   axis.thresholds[3].index = 4;
-  EXPECT_THAT(axis.Settle(), IsInvalid("names no bin"));
+  EXPECT_THAT(axis.Normalize(), IsInvalid("names no bin"));
 }
 
 TEST(AxisTest, RefusesMetadataThatASnapshotWouldTakeForItsNameOrLabel) {
   for (const char* key : {"name", "label"}) {
     Axis axis = Axis::Regular("", 2, 0, 1);
     axis.metadata[key] = std::string("GeV");
-    EXPECT_THAT(axis.Settle(), IsInvalid("own fields"));
+    EXPECT_THAT(axis.Normalize(), IsInvalid("own fields"));
   }
 }
 
 TEST(AxisTest, RefusesThresholdsOutOfOrder) {
   Axis axis = Settled(Log(3, 1, 1000));
   std::swap(axis.thresholds[2], axis.thresholds[3]);
-  EXPECT_THAT(axis.Settle(), IsInvalid("must ascend"));
+  EXPECT_THAT(axis.Normalize(), IsInvalid("must ascend"));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ using testing::ElementsAre;
 
 Spec Settled(double max_weight) {
   Spec spec = {.storage = Storage::kWeight, .reproducible = true, .max_weight = max_weight};
-  EXPECT_OK(SettleStorage(spec));
+  EXPECT_OK(NormalizeStorage(spec));
   return spec;
 }
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <optional>
 
-#include "server/disk/database.h"
-#include "server/disk/frame.h"
+#include "server/storage/database.h"
+#include "server/storage/frame.h"
 #include "tests/disk/memory_disks.h"
 #include "tests/disk/rounds.h"
 #include "tests/disk/subjects.h"

@@ -65,7 +65,7 @@ class Chronicle {
   }
 
   absl::Status Await(const std::function<bool(const FleetStatus&)>& done) {
-    const KeepWaiting wait = WaitAtMost(absl::Minutes(1), absl::DeadlineExceededError("in vain"));
+    const CancelCheck wait = WaitAtMost(absl::Minutes(1), absl::DeadlineExceededError("in vain"));
     while (true) {
       BF_ASSIGN_OR_RETURN(const FleetStatus status, fleet_->client().GetStatus());
       if (done(status)) return absl::OkStatus();
@@ -128,7 +128,7 @@ absl::Status Recover(std::vector<DiskState> disks, const Story& story, size_t mo
   MemoryFleet fleet(std::move(disks));
   BF_RETURN_IF_ERROR(fleet.Start());
   BF_ASSIGN_OR_RETURN(Story counted, Check(fleet.client(), story, moment));
-  // What a read has shown must stay, as what was acknowledged does.
+  // What a read has shown must session, as what was acknowledged does.
   for (Action& action : counted) {
     action.acknowledged = action.acknowledged <= moment ? 0 : fleet.disks().syncs();
     action.begun = 0;

@@ -12,15 +12,15 @@ namespace {
 
 constexpr uint64_t kSectorBytes = 512;
 
-std::shared_ptr<const std::string> Share(std::string bytes) {
+std::shared_ptr<const std::string> BookShard(std::string bytes) {
   return std::make_shared<const std::string>(std::move(bytes));
 }
 
-bool Chance(double share, std::mt19937& random) {
-  return std::bernoulli_distribution(share)(random);
+bool Chance(double shard, std::mt19937& random) {
+  return std::bernoulli_distribution(shard)(random);
 }
 
-// How much survives. Each file has its own share, and so have the names.
+// How much survives. Each file has its own shard, and so have the names.
 double DrawShare(Fate fate, std::mt19937& random) {
   constexpr std::array kShares = {0.0, 0.5, 0.5, 0.9, 1.0};
   if (fate == Fate::kMixed) return kShares[random() % kShares.size()];
@@ -40,16 +40,16 @@ void DiskState::Write::ApplyTo(std::string& file) const {
 }
 
 // Losing any pieces gives all that a disk could by writing them in another order.
-void DiskState::Write::TearInto(std::string& file, double share, std::mt19937& random) const {
+void DiskState::Write::TearInto(std::string& file, double shard, std::mt19937& random) const {
   if (bytes == nullptr || Chance(0.5, random)) {
-    if (Chance(share, random)) ApplyTo(file);
+    if (Chance(shard, random)) ApplyTo(file);
     return;
   }
-  if (Chance(share, random)) Put("", offset + bytes->size(), file);
+  if (Chance(shard, random)) Put("", offset + bytes->size(), file);
   for (size_t first = 0, count = 0; first < bytes->size(); first += count) {
     count = std::min(bytes->size() - first, kSectorBytes - (offset + first) % kSectorBytes);
     if (Chance(0.5, random)) count = 1 + random() % count;
-    if (Chance(share, random)) Put({&(*bytes)[first], count}, offset + first, file);
+    if (Chance(shard, random)) Put({&(*bytes)[first], count}, offset + first, file);
   }
 }
 
@@ -61,7 +61,7 @@ void DiskState::Naming::ApplyTo(Names& names) const {
 DiskState::DiskState(const Files& synced) {
   for (const auto& [name, text] : synced) {
     visible_[name] = synced_[name] = inodes_.size();
-    const Bytes bytes = Share(text);
+    const Bytes bytes = BookShard(text);
     inodes_.push_back({bytes, bytes});
   }
 }
@@ -81,8 +81,8 @@ Files DiskState::AfterPowerCut(Fate fate, std::mt19937& random) const {
   Files files;
   for (const auto& [name, inode] : names) {
     std::string& file = files[name] = *inodes_[inode].synced;
-    const double share = DrawShare(fate, random);
-    for (const Write& write : inodes_[inode].unsynced) write.TearInto(file, share, random);
+    const double shard = DrawShare(fate, random);
+    for (const Write& write : inodes_[inode].unsynced) write.TearInto(file, shard, random);
   }
   return files;
 }
@@ -117,7 +117,7 @@ class MemoryDisks::MemoryFile final : public File {
     const std::lock_guard lock(owner_.mutex_);
     absl::Status status = owner_.Attempt(disk_, "write " + path_);
     if (!status.ok()) bytes.remove_suffix((bytes.size() + 1) / 2);
-    if (!bytes.empty()) Change({offset, Share(std::string(bytes))});
+    if (!bytes.empty()) Change({offset, BookShard(std::string(bytes))});
     return status;
   }
 
@@ -146,7 +146,7 @@ class MemoryDisks::MemoryFile final : public File {
       if (!write.forgotten) write.ApplyTo(bytes);
     }
     bytes.resize(inode().visible->size());
-    inode().synced = Share(std::move(bytes));
+    inode().synced = BookShard(std::move(bytes));
     return absl::OkStatus();
   }
 
@@ -156,7 +156,7 @@ class MemoryDisks::MemoryFile final : public File {
   void Change(const DiskState::Write& write) {
     std::string bytes = *inode().visible;
     write.ApplyTo(bytes);
-    inode().visible = Share(std::move(bytes));
+    inode().visible = BookShard(std::move(bytes));
     inode().unsynced.push_back(write);
   }
 
@@ -188,7 +188,7 @@ class MemoryDisks::MemoryDirectory final : public Directory {
       if (mode == Mode::kExisting) return absl::NotFoundError("cannot open " + PathOf(name));
       BF_RETURN_IF_ERROR(owner_.Attempt(disk_, "open " + PathOf(name)));
       Change({state().inodes_.size(), "", name});
-      state().inodes_.push_back({Share(""), Share("")});
+      state().inodes_.push_back({BookShard(""), BookShard("")});
     }
     return std::make_unique<MemoryFile>(owner_, disk_, state().visible_[name], PathOf(name));
   }

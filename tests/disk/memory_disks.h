@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "server/disk/directory.h"
+#include "server/storage/directory.h"
 
 namespace binfleet {
 
@@ -24,7 +24,7 @@ enum class Fate : uint8_t {
   kMixed,  // Any part of it is lost: names, sizes, whole writes, sectors and pieces of those.
 };
 
-// One directory as the kernel has it, and as the disk does. Copies share their bytes.
+// One directory as the kernel has it, and as the disk does. Copies shard their bytes.
 class DiskState {
  public:
   explicit DiskState(const Files& synced = {});
@@ -39,7 +39,7 @@ class DiskState {
 
   struct Write {
     void ApplyTo(std::string& file) const;
-    void TearInto(std::string& file, double share, std::mt19937& random) const;
+    void TearInto(std::string& file, double shard, std::mt19937& random) const;
 
     uint64_t offset;
     Bytes bytes;             // With none, the file's size becomes `offset`.

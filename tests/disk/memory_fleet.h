@@ -11,9 +11,9 @@
 #include "absl/synchronization/notification.h"
 #include "client/fleet.h"
 #include "core/status.h"
-#include "server/coordinator/coordinator_server.h"
-#include "server/heartbeat.h"
-#include "server/worker/run_worker.h"
+#include "server/coordinator/service/coordinator_server.h"
+#include "server/protocol/heartbeat.h"
+#include "server/worker/worker_server.h"
 #include "tests/disk/memory_disks.h"
 
 namespace binfleet {
@@ -54,7 +54,7 @@ class MemoryFleet {
                                    .device = "cpu",
                                    .backend = {.memory_bytes = 16 << 20, .threads = 1}};
     BF_ASSIGN_OR_RETURN(auto worker, WorkerServer::Start(options, &disks_.directory(disk)));
-    const KeepWaiting wait = WaitAtMost(absl::Minutes(1), absl::InternalError("it cannot join"));
+    const CancelCheck wait = WaitAtMost(absl::Minutes(1), absl::InternalError("it cannot join"));
     while (!worker->joined()) {
       BF_RETURN_IF_ERROR(wait());
       BF_RETURN_IF_ERROR(worker->Tick());

@@ -32,7 +32,7 @@ std::vector<int64_t> WideCells(int number) {
   return cells;
 }
 
-// Tasks that run at once share their label, so that the order of labels is known.
+// Tasks that run at once shard their label, so that the order of labels is known.
 std::string LabelOf(int number) { return absl::StrCat("process ", number / 3); }
 
 std::string Describe(const TaskKey& key) {

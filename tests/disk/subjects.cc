@@ -8,7 +8,7 @@
 #include "core/status.h"
 #include "kernels/device.h"
 #include "proto/spec_codec.h"
-#include "server/coordinator/replay.h"
+#include "server/coordinator/log/replay.h"
 #include "server/worker/checkpoint.h"
 
 namespace binfleet {
@@ -21,13 +21,13 @@ absl::Status Expect(bool right, const char* what) {
 class ArchiveSubject final : public Subject {
  public:
   absl::StatusOr<int> Open(Directory& directory) override {
-    BF_ASSIGN_OR_RETURN(archive_, Archive::Open(directory, {2400, absl::Hours(1)}));
+    BF_ASSIGN_OR_RETURN(archive_, DurableLog::Open(directory, {2400, absl::Hours(1)}));
     for (const FleetRecord::Book& book : archive_->record().books) {
       BF_RETURN_IF_ERROR(Expect(book.description.ref().name() == LongName(), "a book's name"));
       passing_book_ = book.number;
     }
     std::string keys;
-    BF_RETURN_IF_ERROR(archive_->ReadCommits(kBook, [&](const disk::Commit& commit) {
+    BF_RETURN_IF_ERROR(archive_->ReadCommits(kBook, [&](const stored_pb::Commit& commit) {
       for (const v1::TaskKey& key : commit.keys()) absl::StrAppend(&keys, key.name(), " ");
       appended_ += commit.keys_size();
       return absl::OkStatus();
@@ -43,7 +43,7 @@ class ArchiveSubject final : public Subject {
 
   absl::Status Take(int step) override {
     if (appended_ < step) BF_RETURN_IF_ERROR(Append(step));
-    if (step % 2 == 0) return archive_->Settle().status();
+    if (step % 2 == 0) return archive_->SyncAndApply().status();
     return archive_->journal().Sync(last_.position).status();
   }
 
@@ -65,7 +65,7 @@ class ArchiveSubject final : public Subject {
   }
 
   absl::Status Append(int step) {
-    disk::Entry entry;
+    stored_pb::Entry entry;
     if (HasBook(step) && !HasBook(step - 1)) {
       entry.mutable_booked()->mutable_description()->mutable_ref()->set_name(LongName());
     }
@@ -75,13 +75,13 @@ class ArchiveSubject final : public Subject {
       entry.mutable_checkpoint()->set_book(kBook);
       *entry.mutable_checkpoint()->mutable_place() = last_.ToProto();
     }
-    wire::Change change;
+    worker_pb::Change change;
     change.set_histogram(step);
     std::string frames;
     AppendFrame(change, frames);
     entry.mutable_commit()->set_book(kBook);
     entry.mutable_commit()->add_keys()->set_name(absl::StrCat(step));
-    disk::Commit::Delivery& delivery = *entry.mutable_commit()->add_deliveries();
+    stored_pb::Commit::Delivery& delivery = *entry.mutable_commit()->add_deliveries();
     delivery.set_worker(kWorker);
     *delivery.mutable_previous() = last_.ToProto();
     delivery.set_changes(1);
@@ -93,7 +93,7 @@ class ArchiveSubject final : public Subject {
   }
 
   absl::StatusOr<std::string> ReplayUnsaved() {
-    BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, archive_->Settle());
+    BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, archive_->SyncAndApply());
     std::map<BookNumber, Gap> gaps;
     for (const Progress& progress : all) {
       last_ = progress.last;
@@ -101,7 +101,7 @@ class ArchiveSubject final : public Subject {
     }
     std::string changes;
     absl::Status loss;
-    const auto send = [&changes](const wire::Change& change) {
+    const auto send = [&changes](const worker_pb::Change& change) {
       absl::StrAppend(&changes, change.histogram(), " ");
       return absl::OkStatus();
     };
@@ -113,9 +113,9 @@ class ArchiveSubject final : public Subject {
     return changes;
   }
 
-  std::unique_ptr<Archive> archive_;
+  std::unique_ptr<DurableLog> archive_;
   int appended_ = 0;
-  Place last_;
+  LogPosition last_;
   BookNumber passing_book_ = 0;
 };
 
@@ -170,7 +170,7 @@ class CheckpointSubject final : public Subject {
     return {touch(0, step % 2), touch(1, step / 3 % 2 + 1)};
   }
 
-  static absl::Status Fetch(const Store& store, std::span<const uint64_t> tiles,
+  static absl::Status Fetch(const HistogramShard& store, std::span<const uint64_t> tiles,
                             std::span<Word> words) {
     BF_ASSIGN_OR_RETURN(const auto cells, store.cells().Gather(tiles));
     return cells->Read(0, words);
@@ -181,10 +181,10 @@ class CheckpointSubject final : public Subject {
     for (const Touch& touch : TouchesOf(step)) {
       if (!stores_.contains(touch.index)) {
         const Spec spec = {{Axis::IntCategory("run", {}, /*growth=*/true)}, Storage::kInt64};
-        BF_ASSIGN_OR_RETURN(Store store, Store::Open(ToProto(spec), *backend_));
+        BF_ASSIGN_OR_RETURN(HistogramShard store, HistogramShard::Open(ToProto(spec), *backend_));
         stores_.emplace(touch.index, std::move(store));
       }
-      Store& store = stores_.at(touch.index);
+      HistogramShard& store = stores_.at(touch.index);
       if (!store.tiles().Contains(touch.tile)) BF_RETURN_IF_ERROR(store.Reserve({&touch.tile, 1}));
       BF_RETURN_IF_ERROR(store.Set({&touch.tile, 1}, touch.words));
     }
@@ -194,7 +194,7 @@ class CheckpointSubject final : public Subject {
   const std::unique_ptr<Backend> backend_ =
       OpenBackend({}, {.memory_bytes = 1 << 20, .threads = 1}).value();
   std::optional<Checkpoint> checkpoint_;
-  Stores stores_;
+  HistogramShards stores_;
   int applied_ = 0;
 };
 

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "server/disk/directory.h"
+#include "server/storage/directory.h"
 
 namespace binfleet {
 

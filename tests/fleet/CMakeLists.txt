@@ -7,5 +7,5 @@ binfleet_test(fleet_test
     reads_test.cc
     tasks_test.cc
     workers_test.cc
-  LIBRARIES binfleet_client binfleet_proto)
+  LIBRARIES binfleet_client binfleet_launch binfleet_local binfleet_rpc)
 add_dependencies(fleet_test binfleetd)

@@ -8,7 +8,7 @@
 #include <array>
 
 #include "gtest/gtest.h"
-#include "proto/host_port.h"
+#include "rpc/host_port.h"
 
 namespace binfleet {
 namespace {

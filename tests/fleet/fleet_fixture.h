@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "client/fleet.h"
-#include "client/local_fleet.h"
+#include "client/launch/local_fleet.h"
 #include "tests/status_matchers.h"
 
 namespace binfleet {

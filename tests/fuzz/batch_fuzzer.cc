@@ -9,8 +9,8 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
-#include "server/change_codec.h"
-#include "server/coordinator/intake.h"
+#include "server/coordinator/ingest/batch_validator.h"
+#include "server/protocol/change_codec.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/specs.h"
@@ -25,18 +25,18 @@ struct Rig {
   Rig() {
     for (const Spec& spec : VariedSpecs()) layouts.push_back(Require(Layout::Create(spec)));
     for (const WorkerId id : {1, 2}) {
-      wire::Membership membership;
+      worker_pb::Membership membership;
       membership.set_worker(id);
-      wire::Profile profile;
+      worker_pb::Profile profile;
       profile.set_address("127.0.0.1:0");  // It is never called.
       profile.set_memory_budget(kWorkerBytes);
-      members.push_back(std::make_shared<Member>(membership, profile, Credentials()));
+      members.push_back(std::make_shared<WorkerHandle>(membership, profile, Credentials()));
     }
   }
 
   std::unique_ptr<Backend> backend = cpu::OpenBackend({.memory_bytes = kWorkerBytes, .threads = 1});
   std::vector<std::shared_ptr<const Layout>> layouts;
-  std::vector<MemberPtr> members;
+  std::vector<WorkerPtr> members;
 };
 
 const Rig& TheRig() {
@@ -48,17 +48,18 @@ const Rig& TheRig() {
 // other storages.
 using Counts = std::map<uint64_t, Word>;
 
-void Apply(const wire::Change& change, const Layout& layout, CellStore& store) {
+void Apply(const worker_pb::Change& change, const Layout& layout, CellStore& store) {
   if (change.has_events()) return Require(store.Fill(Require(ViewEvents(change.events(), layout))));
   if (change.has_sums()) return Require(store.Add(Require(ViewSums(change.sums(), layout))));
   Require(store.Scatter(Require(ViewEntries(change.entries(), layout))));
 }
 
-void Deliver(const Parcel& parcel, const std::shared_ptr<const Layout>& layout, Counts& counts) {
+void Deliver(const WorkerPayload& payload, const std::shared_ptr<const Layout>& layout,
+             Counts& counts) {
   const std::unique_ptr<CellStore> store = Require(TheRig().backend->NewStore(layout));
-  const std::vector<uint64_t> tiles = parcel.tiles.Sorted();
+  const std::vector<uint64_t> tiles = payload.tiles.Sorted();
   Require(store->Reserve(tiles));
-  for (const wire::Change& change : parcel.changes) Apply(change, *layout, *store);
+  for (const worker_pb::Change& change : payload.changes) Apply(change, *layout, *store);
   // This fails if a change went outside the tiles that the router noted.
   const std::unique_ptr<Scratch> cells = Require(store->Gather(tiles));
   if (layout->storage() != Storage::kInt64) return;
@@ -74,21 +75,21 @@ void Deliver(const Parcel& parcel, const std::shared_ptr<const Layout>& layout, 
 absl::StatusOr<Counts> RunTask(const v1::FillRequest& request, uint32_t index,
                                Placement placement) {
   const Rig& rig = TheRig();
-  Roster roster;
-  for (const MemberPtr& member : rig.members) roster.Add(member);
-  Affinity affinity;
+  WorkerTable workers;
+  for (const WorkerPtr& member : rig.members) workers.Add(member);
+  Colocation colocation;
   const std::string name = absl::StrCat(index);
   const std::shared_ptr<const Layout>& layout = rig.layouts[index];
-  BF_RETURN_IF_ERROR(ChoosePlacement(placement, *layout, roster).status());
-  KeptHistogram histogram({name, layout, placement}, index, roster, affinity);
-  Intake intake(histogram, *rig.backend, /*with_digest=*/true);
+  BF_RETURN_IF_ERROR(ChoosePlacement(placement, *layout, workers).status());
+  HistogramState histogram({name, layout, placement}, index, workers, colocation);
+  BatchValidator intake(histogram, *rig.backend, /*with_digest=*/true);
   for (const v1::Batch& batch : request.batches()) {
     if (batch.histogram() == name) BF_RETURN_IF_ERROR(intake.Add(batch));
   }
   intake.Commit();
   Require(histogram.blocks.ListCommitted().status());
   Counts counts;
-  for (const Parcel& parcel : intake.router().parcels()) Deliver(parcel, layout, counts);
+  for (const WorkerPayload& payload : intake.router().payloads()) Deliver(payload, layout, counts);
   return counts;
 }
 

@@ -26,8 +26,8 @@ enum Kind : uint8_t {
 
 constexpr uint64_t kMemoryBytes = 1 << 20;
 
-uint64_t CellBytes(const disk::Piece& piece, const disk::Manifest& manifest) {
-  for (const disk::Manifest::Histogram& histogram : manifest.histograms()) {
+uint64_t CellBytes(const stored_pb::Piece& piece, const stored_pb::Manifest& manifest) {
+  for (const stored_pb::Manifest::Histogram& histogram : manifest.histograms()) {
     if (histogram.index() != piece.histogram()) continue;
     const auto layout = LayoutFromProto(histogram.spec());
     if (!layout.ok()) break;
@@ -37,18 +37,18 @@ uint64_t CellBytes(const disk::Piece& piece, const disk::Manifest& manifest) {
 }
 
 absl::StatusOr<Files> MakeFiles(absl::string_view input) {
-  disk::Manifest manifest;
+  stored_pb::Manifest manifest;
   std::string head = FormatFrame("manifest");
   std::string tiles = FormatFrame("tiles");
   for (const auto& [kind, bytes] : SplitParts(input, kKinds)) {
     if (kind == kManifestBytes) head = bytes;
     if (kind == kManifest && !manifest.ParseFromString(bytes)) return Invalid("no manifest");
-    for (const disk::Manifest::Histogram& histogram : manifest.histograms()) {
+    for (const stored_pb::Manifest::Histogram& histogram : manifest.histograms()) {
       if (IsSlow(histogram.spec())) return Invalid("too many bins");
     }
     if (kind == kPiece || kind == kFrame) tiles += FrameHeader(bytes) + bytes;
     if (kind == kBytes) tiles += bytes;
-    if (disk::Piece piece; kind == kPiece && piece.ParseFromString(bytes)) {
+    if (stored_pb::Piece piece; kind == kPiece && piece.ParseFromString(bytes)) {
       const std::string cells(CellBytes(piece, manifest), static_cast<char>(tiles.size()));
       tiles += FrameHeader(cells) + cells;
     }
@@ -59,12 +59,13 @@ absl::StatusOr<Files> MakeFiles(absl::string_view input) {
                {absl::StrCat("book-1.", manifest.generation(), ".tiles"), tiles}};
 }
 
-absl::Status Fetch(const Store& store, std::span<const uint64_t> tiles, std::span<Word> words) {
+absl::Status Fetch(const HistogramShard& store, std::span<const uint64_t> tiles,
+                   std::span<Word> words) {
   return Require(store.cells().Gather(tiles))->Read(0, words);
 }
 
 // The tiles' numbers, and then their cells.
-std::map<uint32_t, std::vector<Word>> Contents(const Stores& stores) {
+std::map<uint32_t, std::vector<Word>> Contents(const HistogramShards& stores) {
   std::map<uint32_t, std::vector<Word>> contents;
   for (const auto& [index, store] : stores) {
     const std::vector<uint64_t> tiles = store.tiles().Sorted();
@@ -82,7 +83,7 @@ absl::Status Fuzz(absl::string_view input) {
   MemoryDisks disks({DiskState(files)});
   const auto backend = cpu::OpenBackend({.memory_bytes = kMemoryBytes, .threads = 1});
   Checkpoint checkpoint(disks.directory(0), 1);
-  absl::StatusOr<Stores> stores = checkpoint.Load(*backend);
+  absl::StatusOr<HistogramShards> stores = checkpoint.Load(*backend);
   if (const absl::Status& status = stores.status(); !status.ok()) {
     const bool named = status.message().find("disk0/book-1.") != absl::string_view::npos;
     Require(named || absl::IsResourceExhausted(status), "an error names the file");
@@ -103,8 +104,8 @@ absl::Status Fuzz(absl::string_view input) {
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   std::array<const google::protobuf::Message*, kKinds> prototypes{};
-  prototypes.fill(&disk::Piece::default_instance());
-  prototypes[kManifest] = &disk::Manifest::default_instance();
+  prototypes.fill(&stored_pb::Piece::default_instance());
+  prototypes[kManifest] = &stored_pb::Manifest::default_instance();
   return MutateParts(prototypes, data, size, max_size, seed);
 }
 
@@ -114,14 +115,14 @@ std::vector<std::string> Seeds() {
     const auto layout = Require(Layout::Create(spec));
     std::vector<uint64_t> tiles = {0};
     if (layout->grows() || layout->cells_per_block() > 8 * layout->tile_cells()) tiles = {0, 1, 5};
-    disk::Manifest manifest;
+    stored_pb::Manifest manifest;
     manifest.mutable_place()->set_position(9);
     manifest.set_generation(1);
     *manifest.add_histograms()->mutable_spec() = ToProto(layout->spec());
     *manifest.mutable_histograms(0)->mutable_tiles() = ToProto(tiles);
-    disk::Piece whole;
+    stored_pb::Piece whole;
     *whole.mutable_tiles() = ToProto(tiles);
-    disk::Piece later;
+    stored_pb::Piece later;
     later.mutable_empty()->add_tiles(0);
     later.mutable_tiles()->add_tiles(1);
     seeds.push_back(JoinParts({{kManifest, manifest.SerializeAsString()},

@@ -6,7 +6,7 @@
 #include "core/status.h"
 #include "google/protobuf/text_format.h"
 #include "proto/spec_codec.h"
-#include "server/coordinator/coordinator.h"
+#include "server/coordinator/service/coordinator.h"
 #include "spdlog/spdlog.h"
 #include "tests/disk/memory_disks.h"
 #include "tests/fuzz/fuzzer.h"
@@ -26,19 +26,19 @@ enum Kind : uint8_t {
   kKinds
 };
 
-absl::Status AppendRecord(disk::Entry entry, const std::string& change, std::string& segment) {
+absl::Status AppendRecord(stored_pb::Entry entry, const std::string& change, std::string& segment) {
   for (const v1::Booking& booking : entry.booked().description().histograms()) {
     if (IsSlow(booking.spec())) return Invalid("too many bins");
   }
-  for (const disk::Commit::Histogram& histogram : entry.commit().histograms()) {
-    for (const disk::Commit::Block& block : histogram.blocks()) {
+  for (const stored_pb::Commit::Histogram& histogram : entry.commit().histograms()) {
+    for (const stored_pb::Commit::Block& block : histogram.blocks()) {
       // Up to the limit, a block's number is a fair claim to memory.
       if (block.number() > 1000 && block.number() < kMaxBlocks) return Invalid("too many blocks");
     }
   }
   std::string changes;
   for (int i = 0; i < entry.commit().deliveries_size(); ++i) {
-    disk::Commit::Delivery& delivery = *entry.mutable_commit()->mutable_deliveries(i);
+    stored_pb::Commit::Delivery& delivery = *entry.mutable_commit()->mutable_deliveries(i);
     const size_t before = changes.size();
     for (uint32_t part = 0; part < std::min(delivery.changes(), 4U); ++part) {
       changes += FrameHeader(change) + change;
@@ -54,7 +54,7 @@ absl::StatusOr<Files> MakeFiles(absl::string_view input) {
   static const Files& empty_catalog = *[] {
     spdlog::set_level(spdlog::level::off);
     MemoryDisks disks({DiskState()});
-    Require(CatalogFile::Open(disks.directory(0)));
+    Require(MetadataDb::Open(disks.directory(0)));
     return new Files(disks.Now().disks[0].Visible());
   }();
   Files files = empty_catalog;
@@ -69,7 +69,7 @@ absl::StatusOr<Files> MakeFiles(absl::string_view input) {
     if (kind == kFrame) *segment += FrameHeader(bytes) + bytes;
     if (kind == kBytes) *segment += bytes;
     if (kind == kMark) files["synced"] = FormatFrame("synced") + FrameHeader(bytes) + bytes;
-    if (disk::Entry entry; kind == kEntry && entry.ParseFromString(bytes)) {
+    if (stored_pb::Entry entry; kind == kEntry && entry.ParseFromString(bytes)) {
       if (entry.position() == 0) entry.set_position(position++);
       BF_RETURN_IF_ERROR(AppendRecord(std::move(entry), change, *segment));
     }
@@ -79,19 +79,19 @@ absl::StatusOr<Files> MakeFiles(absl::string_view input) {
 
 // For each worker, as if it came back with its last checkpoints.
 void ReplayAll(Coordinator& coordinator, std::string& told) {
-  const std::vector<Progress> all = Require(coordinator.archive->Settle());
-  std::map<WorkerId, wire::RegisterRequest> requests;
+  const std::vector<Progress> all = Require(coordinator.archive->SyncAndApply());
+  std::map<WorkerId, worker_pb::RegisterRequest> requests;
   for (const Progress& progress : all) {
     *(*requests[progress.worker].mutable_shares())[progress.book].mutable_applied() =
         progress.saved.ToProto();
   }
   for (const auto& [worker, request] : requests) {
-    const Admission admission = Require(Admit(worker, request, all, coordinator.catalog));
+    const RejoinPlan admission = Require(PlanRejoin(worker, request, all, coordinator.catalog));
     std::map<BookNumber, Gap> gaps = admission.gaps;
-    const auto send = [&](const wire::Change& change) {
-      Require(gaps.contains(change.book()) && gaps[change.book()].after < Place::Of(change),
+    const auto send = [&](const worker_pb::Change& change) {
+      Require(gaps.contains(change.book()) && gaps[change.book()].after < LogPosition::Of(change),
               "a book's changes come once, in order, and not after its loss");
-      gaps[change.book()].after = Place::Of(change);
+      gaps[change.book()].after = LogPosition::Of(change);
       absl::StrAppend(&told, change.position(), ".", change.part(), " ");
       return absl::OkStatus();
     };
@@ -144,15 +144,15 @@ absl::Status Fuzz(absl::string_view input) {
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
   std::array<const google::protobuf::Message*, kKinds> prototypes{};
-  prototypes.fill(&disk::Entry::default_instance());
-  prototypes[kChange] = &wire::Change::default_instance();
-  prototypes[kMark] = &disk::Synced::default_instance();
+  prototypes.fill(&stored_pb::Entry::default_instance());
+  prototypes[kChange] = &worker_pb::Change::default_instance();
+  prototypes[kMark] = &stored_pb::Synced::default_instance();
   return MutateParts(prototypes, data, size, max_size, seed);
 }
 
 std::vector<std::string> Seeds() {
-  const auto entry = [](const std::string& text) { return Parse<disk::Entry>(kEntry, text); };
-  disk::Entry booked;
+  const auto entry = [](const std::string& text) { return Parse<stored_pb::Entry>(kEntry, text); };
+  stored_pb::Entry booked;
   v1::Book& book = *booked.mutable_booked()->mutable_description();
   *book.mutable_ref() = ToProto(BookRef{"book", 7, 1});
   const Axis x = Axis::Regular("x", 5000, 0, 1);
@@ -163,7 +163,7 @@ std::vector<std::string> Seeds() {
       entry("start { incarnation: 5 }"),
       entry("joined { id: 1 profile { identity: 3 memory_budget: 1000000 durable: true } }"),
       {kEntry, booked.SerializeAsString()},
-      Parse<wire::Change>(kChange, "reserve { tiles: 0 }"),
+      Parse<worker_pb::Change>(kChange, "reserve { tiles: 0 }"),
       entry(R"(commit { book: 3 tasks: 1 keys { name: "a" range { start: 0 stop: 5 } }
           histograms { blocks { number: 1 labels { labels { text: "tt" } } }
                        shares { worker: 1 tiles { tiles: [1, 2] } } }
@@ -174,12 +174,12 @@ std::vector<std::string> Seeds() {
   });
   std::vector<std::string> seeds;
   for (const std::vector<Part>& more : std::vector<std::vector<Part>>{
-           {Parse<disk::Synced>(kMark, "position: 5"), {kBytes, std::string(40, '\0')}},
+           {Parse<stored_pb::Synced>(kMark, "position: 5"), {kBytes, std::string(40, '\0')}},
            {{kSegment, ""}, entry("checkpoint { worker: 1 book: 3 place { position: 4 } }")},
            {entry("commit { book: 3 histograms { shares { worker: 1 closed: true } } }")},
            {entry("commit { book: 3 deliveries { worker: 2 } }")},  // With no changes.
            {entry("departure { worker: 1 } damage { books: 3 cause: 'retired' }")},
-           {entry("removed: 3"), Parse<disk::Entry>(kFrame, "position: 7")}}) {
+           {entry("removed: 3"), Parse<stored_pb::Entry>(kFrame, "position: 7")}}) {
     seeds.push_back(filled + JoinParts(more));
   }
   return seeds;

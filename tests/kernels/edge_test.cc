@@ -26,7 +26,7 @@ std::vector<Axis> WithOptions(const Axis& axis) {
     variant.overflow = (options & 2) != 0;
     variant.nanflow = (options & 4) != 0;
     variant.circular = (options & 8) != 0;
-    if (variant.Settle().ok() && std::ranges::count(axes, variant) == 0) axes.push_back(variant);
+    if (variant.Normalize().ok() && std::ranges::count(axes, variant) == 0) axes.push_back(variant);
   }
   EXPECT_FALSE(axes.empty());
   return axes;

@@ -75,7 +75,7 @@ TEST_F(CudaCountTest, CountsAlongAnAxisByTheRuleAtEveryEdge) {
       axis.underflow = (options & 1) != 0;
       axis.overflow = (options & 2) != 0;
       axis.nanflow = (options & 4) != 0;
-      if (!Axis(axis).Settle().ok()) continue;
+      if (!Axis(axis).Normalize().ok()) continue;
       CheckAlongAxis<float>(axis, kStorages[options % 3]);
       CheckAlongAxis<double>(axis, kStorages[options % 3]);
     }

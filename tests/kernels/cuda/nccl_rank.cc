@@ -54,7 +54,7 @@ class Rank {
   }
 
  private:
-  KeepWaiting Wait() const { return WaitAtMost(patience_, absl::DeadlineExceededError("late")); }
+  CancelCheck Wait() const { return WaitAtMost(patience_, absl::DeadlineExceededError("late")); }
 
   // Puts the weight in the rank's own cell and in the last, and prints the cells of the sum.
   absl::Status Sum(Communicator* communicator, Storage storage, const Column& weight) {

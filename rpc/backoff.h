@@ -1,0 +1,33 @@
+#ifndef BINFLEET_RPC_BACKOFF_H_
+#define BINFLEET_RPC_BACKOFF_H_
+
+#include <algorithm>
+#include <random>
+
+#include "core/cancel_check.h"
+#include "core/status.h"
+
+namespace binfleet {
+
+// Pauses between attempts, longer each time, and by chance so that a thousand jobs spread out.
+class Backoff {
+ public:
+  absl::Status Pause(const CancelCheck& wait) {
+    std::random_device random;
+    const MonotonicTime end =
+        MonotonicNow() + delay_ * std::uniform_real_distribution(0.5, 1.0)(random);
+    delay_ = std::min(2 * delay_, absl::Seconds(2));
+    while (MonotonicNow() < end) {
+      absl::SleepFor(std::min(kPollInterval, end - MonotonicNow()));
+      BF_RETURN_IF_ERROR(wait());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Duration delay_ = absl::Milliseconds(50);
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_RPC_BACKOFF_H_

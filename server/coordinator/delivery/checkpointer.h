@@ -1,0 +1,35 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_DELIVERY_CHECKPOINTER_H_
+#define BINFLEET_SERVER_COORDINATOR_DELIVERY_CHECKPOINTER_H_
+
+#include <map>
+#include <string>
+#include <thread>
+
+#include "absl/synchronization/notification.h"
+#include "server/coordinator/cluster/worker_table.h"
+#include "server/coordinator/delivery/delivery_queues.h"
+
+namespace binfleet {
+
+// The thread that has one worker save the books that the archive says are due, and records how far
+// each checkpoint reaches. The journal must have an archive.
+class Checkpointer {
+ public:
+  Checkpointer(WorkerPtr member, Journal& journal, WorkerTable& workers);
+  ~Checkpointer();
+
+ private:
+  void Run();
+  absl::Status Save(BookNumber book);
+
+  const WorkerPtr member_;
+  Journal& journal_;
+  WorkerTable& workers_;
+  std::map<BookNumber, LogPosition> saved_;
+  absl::Notification stop_;
+  std::thread thread_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_DELIVERY_CHECKPOINTER_H_

@@ -1,0 +1,66 @@
+#include "server/coordinator/delivery/coalesce.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <tuple>
+
+namespace binfleet {
+namespace {
+
+// Above this, copying a change costs more than launching a kernel for it.
+constexpr size_t kSmallBytes = 64 << 10;
+
+// The type of an array, or the whole of a scalar.
+std::pair<int, std::string> FormOf(const v1::Column& column) {
+  return {column.array().type(), column.has_array() ? "" : column.SerializeAsString()};
+}
+
+auto FormOf(const worker_pb::Change& change) {
+  const worker_pb::Entries& entries = change.entries();
+  return std::tuple(change.book(), change.histogram(), change.action_case(), entries.cells().type(),
+                    FormOf(entries.weight()), FormOf(entries.sample()));
+}
+
+void Append(const v1::Column& from, v1::Column& to) {
+  if (from.has_array()) to.mutable_array()->mutable_data()->append(from.array().data());
+}
+
+// Leaves `earlier` with no action. It appends and then swaps, so that each byte is copied once.
+void MoveInto(worker_pb::Change& earlier, worker_pb::Change& later) {
+  if (later.has_sums()) {
+    worker_pb::Sums& sums = *earlier.mutable_sums();
+    sums.mutable_runs()->append(later.sums().runs());
+    sums.mutable_words()->append(later.sums().words());
+    sums.Swap(later.mutable_sums());
+  } else {
+    worker_pb::Entries& entries = *earlier.mutable_entries();
+    entries.mutable_cells()->mutable_data()->append(later.entries().cells().data());
+    Append(later.entries().weight(), *entries.mutable_weight());
+    Append(later.entries().sample(), *entries.mutable_sample());
+    entries.Swap(later.mutable_entries());
+  }
+  earlier.clear_action();
+}
+
+}  // namespace
+
+void Coalesce(worker_pb::ApplyRequest& request) {
+  auto& changes = *request.mutable_changes();
+  std::map<decltype(FormOf(changes[0])), worker_pb::Change*> latest;
+  for (worker_pb::Change& change : changes) {
+    // Cells that have moved to another worker must not be added again behind their removal.
+    if (change.has_clear() || change.has_close()) latest.clear();
+    if (!change.has_entries() && !change.has_sums()) continue;
+    if (change.ByteSizeLong() > kSmallBytes) continue;
+    worker_pb::Change*& earlier = latest[FormOf(change)];
+    if (earlier != nullptr) MoveInto(*earlier, change);
+    earlier = &change;
+  }
+  const auto emptied = [](const worker_pb::Change& change) {
+    return change.action_case() == worker_pb::Change::ACTION_NOT_SET;
+  };
+  changes.erase(std::remove_if(changes.begin(), changes.end(), emptied), changes.end());
+}
+
+}  // namespace binfleet

@@ -1,0 +1,237 @@
+#include "server/coordinator/ingest/batch_validator.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/limits.h"
+#include "core/reproducible.h"
+#include "core/resolve.h"
+#include "core/status.h"
+#include "proto/column_codec.h"
+#include "proto/spec_codec.h"
+
+namespace binfleet {
+namespace {
+
+// A batch is routed this many weights at a time, which keeps the working arrays in cache.
+constexpr size_t kChunkEntries = size_t{1} << 13;
+
+size_t ChunkRows(size_t width) { return std::max<size_t>(kChunkEntries / width, 1); }
+
+bool HasValues(const v1::Column& column) {
+  return column.values_case() != v1::Column::VALUES_NOT_SET;
+}
+
+absl::Status CheckLength(const char* what, const Column& column, size_t expected) {
+  if (!column.is_array() || column.size == expected) return absl::OkStatus();
+  return Invalid(what, " has length ", column.size, ", but the indices call for ", expected);
+}
+
+}  // namespace
+
+BatchValidator::BatchValidator(HistogramState& histogram, Backend& binner, bool with_digest)
+    : histogram_(histogram), layout_(*histogram.layout), binner_(binner), router_(histogram) {
+  if (with_digest) digest_.emplace(histogram.name, layout_);
+  if (layout_.grows()) return;
+  declared_ = {0};
+  end_ = layout_.cells_per_block();
+}
+
+BatchValidator::~BatchValidator() { histogram_.blocks.Release(claimed_); }
+
+void BatchValidator::Commit() {
+  histogram_.blocks.Commit(claimed_);
+  router_.Commit();
+}
+
+absl::Status BatchValidator::Add(const v1::Batch& batch) {
+  for (const v1::Block& block : batch.new_blocks()) {
+    BF_ASSIGN_OR_RETURN(const BlockLabels labels, FromProto(block, layout_));
+    if (!layout_.grows()) continue;
+    if (declared_.size() == layout_.max_blocks()) {
+      return Invalid("more blocks are declared than the limit of ", layout_.max_blocks());
+    }
+    BF_ASSIGN_OR_RETURN(const uint64_t number, NumberOf(labels));
+    declared_.push_back(number);
+  }
+  if (batch.content_case() == v1::Batch::CONTENT_NOT_SET) {
+    // A newer client's content would look like this, and must not pass for an empty batch.
+    return batch.new_blocks().empty() ? Invalid("a batch has no content") : absl::OkStatus();
+  }
+  weighted_ = weighted_ || batch.weighted() || HasValues(batch.events().weight()) ||
+              HasValues(batch.sparse().weight());
+  if (digest_) digest_->AddWeightSquares(batch.weight_squares());
+  BF_RETURN_IF_ERROR(router_.StartBatch());
+  if (batch.has_events()) return AddEvents(batch.events());
+  if (batch.has_dense()) return AddDense(batch.dense());
+  const v1::Sparse& sparse = batch.sparse();
+  BF_ASSIGN_OR_RETURN(const Column indices, ViewArray(sparse.indices()));
+  if (indices.is_float()) return Invalid("indices must be integers");
+  return sparse.cells().empty() ? AddRows(sparse, indices) : AddCells(sparse, indices);
+}
+
+absl::StatusOr<uint64_t> BatchValidator::NumberOf(const BlockLabels& labels) {
+  if (const std::optional<uint64_t> seen = seen_.Find(labels)) return claimed_[*seen];
+  BF_ASSIGN_OR_RETURN(const uint64_t number, histogram_.blocks.Claim(labels));
+  seen_.Number(labels);
+  if (digest_ && layout_.grows()) digest_->AddBlock(number, labels);
+  end_ = std::max(end_, (number + 1) * layout_.cells_per_block());
+  label_bytes_ += 4 * Footprint(labels);  // Twice here, and twice in the directory.
+  return claimed_.emplace_back(number);
+}
+
+absl::Status BatchValidator::Count(const absl::StatusOr<uint64_t>& magnitude) {
+  BF_RETURN_IF_ERROR(magnitude.status());
+  BF_ASSIGN_OR_RETURN(magnitude_, AddMagnitudes(magnitude_, *magnitude));
+  return absl::OkStatus();
+}
+
+absl::Status BatchValidator::AddEvents(const v1::Events& message) {
+  BF_ASSIGN_OR_RETURN(const Fill fill, ViewFill(message));
+  BF_ASSIGN_OR_RETURN(ResolvedFill resolved, ResolvedFill::Create(layout_, fill));
+  BF_RETURN_IF_ERROR(Count(resolved.magnitude()));
+  BF_RETURN_IF_ERROR(precision_.AddFill(resolved));
+  std::vector<uint64_t> blocks;
+  for (const BlockLabels& labels : resolved.blocks()) {
+    BF_ASSIGN_OR_RETURN(blocks.emplace_back(), NumberOf(labels));
+  }
+  resolved.Renumber(blocks);
+  const Events& events = resolved.events();
+  if (events.rows == 0) return absl::OkStatus();
+  event_rows_ += events.rows;
+  // A replica takes whole events, and its worker bins them.
+  const bool replicated = histogram_.placement == Placement::kReplicated;
+  if (replicated) BF_RETURN_IF_ERROR(router_.Route(events, blocks));
+  if (replicated && !digest_) return absl::OkStatus();
+
+  std::vector<uint64_t> cells;
+  for (size_t first = 0; first < events.rows; first += ChunkRows(events.width)) {
+    const Events chunk =
+        events.Slice(first, std::min(ChunkRows(events.width), events.rows - first));
+    cells.resize(chunk.rows);
+    BF_RETURN_IF_ERROR(binner_.Bin(layout_, chunk, cells));
+    chunk.ToCells(cells);
+    if (digest_) digest_->AddRows(cells, chunk.width, chunk.weight, chunk.sample);
+    if (replicated) continue;
+    BF_RETURN_IF_ERROR(
+        router_.Route(BinnedRows{cells, end_, chunk.width, chunk.weight, chunk.sample}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BatchValidator::AddRows(const v1::Sparse& message, const Column& indices) {
+  static constexpr std::array<int64_t, 1> kNoSpread = {0};
+  std::span<const int64_t> spread(message.spread().data(), message.spread().size());
+  BF_ASSIGN_OR_RETURN(const Column weight, ViewNumbers(message.weight()));
+  BF_ASSIGN_OR_RETURN(const Column sample, ViewNumbers(message.sample()));
+  if (!spread.empty() && !weight.is_array()) return Invalid("a spread needs a weight matrix");
+  if (std::ssize(spread) > kMaxListedBins) {
+    return Invalid(spread.size(), " weights a row; the limit is ", kMaxListedBins);
+  }
+  if (spread.empty()) spread = kNoSpread;
+  const size_t width = spread.size();
+  BF_RETURN_IF_ERROR(CheckLength("weight", weight, indices.size * width));
+  BF_RETURN_IF_ERROR(CheckLength("sample", sample, indices.size));
+  BF_RETURN_IF_ERROR(CheckSample(layout_.storage(), sample));
+  BF_RETURN_IF_ERROR(Count(MagnitudeOfWeights(layout_.spec(), weight, indices.size * width)));
+  precision_.AddWeights(weight, indices.size * width);
+
+  std::vector<uint64_t> cells;
+  for (size_t first = 0; first < indices.size; first += ChunkRows(width)) {
+    const size_t count = std::min(ChunkRows(width), indices.size - first);
+    BF_RETURN_IF_ERROR(Translate(indices.Slice(first, count), spread, cells));
+    const BinnedRows rows = {cells, end_, width, weight.Slice(first * width, count * width),
+                             sample.Slice(first, count)};
+    if (digest_) digest_->AddRows(cells, width, rows.weight, rows.sample);
+    BF_RETURN_IF_ERROR(router_.Route(rows));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BatchValidator::AddCells(const v1::Sparse& message, const Column& indices) {
+  if (message.has_weight() || message.has_sample() || !message.spread().empty()) {
+    return Invalid("a sparse batch has cells, or weights and samples, but not both");
+  }
+  BF_ASSIGN_OR_RETURN(const std::span<const Word> words, ViewCells(message.cells(), layout_));
+  if (words.size() != indices.size * layout_.cell_words()) {
+    return Invalid("cells have length ", words.size() / layout_.cell_words(),
+                   ", but the indices call for ", indices.size);
+  }
+  std::vector<uint64_t> cells;
+  BF_RETURN_IF_ERROR(Translate(indices, std::array<int64_t, 1>{0}, cells));
+  std::vector<Run> runs;
+  runs.reserve(cells.size());
+  for (const uint64_t cell : cells) runs.push_back({cell, 1});
+  return AddSums({runs, words});
+}
+
+absl::Status BatchValidator::AddDense(const v1::Dense& message) {
+  BF_ASSIGN_OR_RETURN(const std::span<const Word> words, ViewCells(message.cells(), layout_));
+  const uint64_t block_cells = layout_.cells_per_block();
+  const uint64_t limit = declared_.size() * block_cells;
+  const uint64_t count = words.size() / layout_.cell_words();
+  if (message.first() > limit || count > limit - message.first()) {
+    return Outside(absl::StrCat(std::max(message.first(), limit)));
+  }
+  std::vector<Run> runs;
+  const uint64_t end = message.first() + count;
+  for (uint64_t index = message.first(); index < end; index += runs.back().count) {
+    runs.push_back({CellOf(index), std::min(end - index, block_cells - index % block_cells)});
+  }
+  return AddSums({runs, words});
+}
+
+absl::Status BatchValidator::AddSums(const Sums& sums) {
+  BF_RETURN_IF_ERROR(Count(MagnitudeOfCells(layout_.storage(), sums.words)));
+  precision_.AddCells(sums.words);
+  if (digest_) digest_->AddCells(sums);
+  return router_.Route(sums);
+}
+
+absl::Status BatchValidator::Translate(const Column& indices, std::span<const int64_t> spread,
+                                       std::vector<uint64_t>& cells) const {
+  const uint64_t limit = declared_.size() * layout_.cells_per_block();
+  cells.resize(indices.size * spread.size());
+  return VisitType(indices.type, [&](auto zero) {
+    const auto* values = static_cast<const decltype(zero)*>(indices.data);
+    uint64_t* cell = cells.data();
+    size_t row = 0;
+    if (spread.size() == 1 && spread[0] == 0 && !declared_.empty()) {
+      // Most batches have one weight a row, and session in the first block.
+      const uint64_t block_cells = layout_.cells_per_block();
+      const uint64_t base = declared_[0] * block_cells;
+      for (const auto value : std::span(values, indices.size)) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): as below.
+        const auto index = static_cast<uint64_t>(value);
+        if (index >= block_cells) break;
+        *cell++ = base + index;
+      }
+      row = cell - cells.data();
+    }
+    for (; row < indices.size; ++row) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): a negative number wraps to beyond the limit.
+      const auto index = static_cast<uint64_t>(values[row]);
+      if (index >= limit) return Outside(absl::StrCat(+values[row]));
+      for (const int64_t step : spread) {
+        if (index + step >= limit) return Outside(absl::StrCat(index, " + ", step));
+        *cell++ = CellOf(index + step);
+      }
+    }
+    return absl::OkStatus();
+  });
+}
+
+inline uint64_t BatchValidator::CellOf(uint64_t index) const {
+  const uint64_t cells = layout_.cells_per_block();
+  if (index < cells) return declared_[0] * cells + index;  // Spares most batches the division.
+  return declared_[index / cells] * cells + index % cells;
+}
+
+absl::Status BatchValidator::Outside(const std::string& index) const {
+  return Invalid(
+      "index ", index, " is outside the histogram, which has ", layout_.cells_per_block(), " cells",
+      layout_.grows() ? absl::StrCat(" in each of the ", declared_.size(), " blocks declared")
+                      : "");
+}
+
+}  // namespace binfleet

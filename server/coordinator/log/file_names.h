@@ -1,0 +1,12 @@
+// The archive's files, beside the journal's segments.
+#ifndef BINFLEET_SERVER_COORDINATOR_LOG_FILE_NAMES_H_
+#define BINFLEET_SERVER_COORDINATOR_LOG_FILE_NAMES_H_
+
+namespace binfleet {
+
+inline constexpr char kCatalogName[] = "catalog.sqlite";
+inline constexpr char kMarkName[] = "synced";
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_LOG_FILE_NAMES_H_

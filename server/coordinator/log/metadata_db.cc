@@ -1,0 +1,344 @@
+#include "server/coordinator/log/metadata_db.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/time/clock.h"
+#include "core/limits.h"
+#include "core/status.h"
+#include "server/coordinator/log/file_names.h"
+
+namespace binfleet {
+namespace {
+
+using Row = Database::Row;
+
+// Blobs are messages of stored.proto. Rows of one book are in the order of commit.
+constexpr char kVersion1[] = R"(
+  CREATE TABLE cursor(position INTEGER, segment INTEGER, offset INTEGER);
+  INSERT INTO cursor VALUES (0, 0, 0);
+  CREATE TABLE starts(position INTEGER PRIMARY KEY, incarnation INTEGER);
+  CREATE TABLE workers(id INTEGER PRIMARY KEY, profile BLOB, drained INTEGER);
+  CREATE TABLE books(number INTEGER PRIMARY KEY, name TEXT, description BLOB, restoring INTEGER,
+                     tasks INTEGER, damage TEXT);
+  CREATE TABLE ledger(book INTEGER, name TEXT, start INTEGER, stop INTEGER);
+  CREATE INDEX ledger_by_book ON ledger(book);
+  CREATE TABLE nonces(book INTEGER, time INTEGER, nonce BLOB, PRIMARY KEY (book, time, nonce))
+    WITHOUT ROWID;
+  CREATE TABLE totals(book INTEGER, histogram INTEGER, magnitude INTEGER, weighted INTEGER,
+                      PRIMARY KEY (book, histogram)) WITHOUT ROWID;
+  CREATE TABLE blocks(book INTEGER, histogram INTEGER, number INTEGER, labels BLOB);
+  CREATE INDEX blocks_by_book ON blocks(book);
+  CREATE TABLE tiles(book INTEGER, histogram INTEGER, worker INTEGER, tiles BLOB);
+  CREATE INDEX tiles_by_share ON tiles(book, histogram, worker);
+  CREATE TABLE progress(book INTEGER, worker INTEGER, since INTEGER, last INTEGER,
+                        last_part INTEGER, saved INTEGER, saved_part INTEGER,
+                        PRIMARY KEY (book, worker)) WITHOUT ROWID;
+  PRAGMA user_version = 1;
+)";
+
+// `entry` is a LedgerEntry less its key. `fingerprints` overrides those of the entries.
+constexpr char kVersion2[] = R"(
+  ALTER TABLE ledger ADD COLUMN entry BLOB;
+  CREATE TABLE filled_histograms(book INTEGER, histogram BLOB);
+  CREATE INDEX filled_histograms_by_book ON filled_histograms(book);
+  CREATE TABLE fingerprints(book INTEGER, position INTEGER, fingerprint INTEGER,
+                            PRIMARY KEY (book, position)) WITHOUT ROWID;
+  PRAGMA user_version = 2;
+)";
+
+// Each takes the schema from the version before to its own.
+constexpr std::array kMigrations = {kVersion1, kVersion2};
+
+Database::Blob BlobOf(const google::protobuf::MessageLite& message) {
+  return {message.SerializeAsString()};
+}
+
+absl::Status FoldHistogram(Database& database, BookNumber book,
+                           const stored_pb::Commit::Histogram& histogram) {
+  const uint64_t index = histogram.index();
+  if (histogram.has_totals()) {
+    BF_RETURN_IF_ERROR(database.Run(
+        "REPLACE INTO totals VALUES (?, ?, ?, ?)",
+        {book, index, histogram.totals().magnitude(), uint64_t{histogram.totals().weighted()}}));
+  }
+  for (const stored_pb::Commit::Block& block : histogram.blocks()) {
+    BF_RETURN_IF_ERROR(database.Run("INSERT INTO blocks VALUES (?, ?, ?, ?)",
+                                    {book, index, block.number(), BlobOf(block.labels())}));
+  }
+  for (const stored_pb::Commit::Share& share : histogram.shares()) {
+    const uint64_t worker = share.worker();
+    BF_RETURN_IF_ERROR(
+        share.closed()
+            ? database.Run("DELETE FROM tiles WHERE book = ? AND histogram = ? AND worker = ?",
+                           {book, index, worker})
+            : database.Run("INSERT INTO tiles VALUES (?, ?, ?, ?)",
+                           {book, index, worker, BlobOf(share.tiles())}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InsertEntry(Database& database, BookNumber book, const v1::TaskKey& key,
+                         v1::LedgerEntry entry) {
+  const auto bound = [&key](uint64_t number) {
+    return key.has_range() ? Database::Value(number) : Database::Value(nullptr);
+  };
+  entry.clear_key();
+  return database.Run(
+      "INSERT INTO ledger VALUES (?, ?, ?, ?, ?)",
+      {book, key.name(), bound(key.range().start()), bound(key.range().stop()), BlobOf(entry)});
+}
+
+absl::Status FoldLedger(Database& database, const stored_pb::Commit& commit) {
+  const BookNumber book = commit.book();
+  for (const v1::TaskKey& key : commit.keys()) {
+    BF_RETURN_IF_ERROR(InsertEntry(database, book, key, {}));
+  }
+  for (const v1::FilledHistogram& filled : commit.ledger().new_histograms()) {
+    BF_RETURN_IF_ERROR(
+        database.Run("INSERT INTO filled_histograms VALUES (?, ?)", {book, BlobOf(filled)}));
+  }
+  for (const v1::LedgerEntry& entry : commit.ledger().entries()) {
+    BF_RETURN_IF_ERROR(InsertEntry(database, book, entry.key(), entry));
+  }
+  for (const uint64_t position : commit.confirmed()) {
+    BF_RETURN_IF_ERROR(database.Run("REPLACE INTO fingerprints VALUES (?, ?, ?)",
+                                    {book, position, commit.fingerprint()}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FoldCommit(Database& database, uint64_t position, const stored_pb::Commit& commit) {
+  const BookNumber book = commit.book();
+  BF_RETURN_IF_ERROR(database.Run(
+      "UPDATE books SET tasks = tasks + ?, restoring = restoring AND NOT ? WHERE number = ?",
+      {commit.tasks(), uint64_t{commit.restored()}, book}));
+  BF_RETURN_IF_ERROR(FoldLedger(database, commit));
+  if (!commit.nonce().empty()) {
+    const auto time = static_cast<uint64_t>(commit.time());
+    BF_RETURN_IF_ERROR(database.Run("REPLACE INTO nonces VALUES (?, ?, ?)",
+                                    {book, time, Database::Blob{commit.nonce()}}));
+    BF_RETURN_IF_ERROR(database.Run("DELETE FROM nonces WHERE book = ? AND time < ?",
+                                    {book, time - absl::ToInt64Seconds(kNonceLifetime)}));
+  }
+  for (const stored_pb::Commit::Histogram& histogram : commit.histograms()) {
+    BF_RETURN_IF_ERROR(FoldHistogram(database, book, histogram));
+  }
+  for (const stored_pb::Commit::Delivery& delivery : commit.deliveries()) {
+    BF_RETURN_IF_ERROR(database.Run(
+        R"(INSERT INTO progress VALUES (?1, ?2, ?3, ?3, ?4, 0, 0) ON CONFLICT DO UPDATE SET
+           since = iif((saved, saved_part) < (last, last_part), since, ?3),
+           last = ?3, last_part = ?4)",
+        {book, uint64_t{delivery.worker()}, position, uint64_t{delivery.changes() - 1}}));
+  }
+  return absl::OkStatus();
+}
+
+// Of a book that is gone, or that nobody can read any more.
+absl::Status ForgetContents(Database& database, BookNumber book) {
+  for (const char* sql :
+       {"DELETE FROM ledger WHERE book = ?", "DELETE FROM nonces WHERE book = ?",
+        "DELETE FROM filled_histograms WHERE book = ?", "DELETE FROM fingerprints WHERE book = ?",
+        "DELETE FROM totals WHERE book = ?", "DELETE FROM blocks WHERE book = ?",
+        "DELETE FROM tiles WHERE book = ?", "DELETE FROM progress WHERE book = ?"}) {
+    BF_RETURN_IF_ERROR(database.Run(sql, {book}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FoldBooks(Database& database, const stored_pb::Entry& entry) {
+  if (entry.removed() != 0) {
+    BF_RETURN_IF_ERROR(database.Run("DELETE FROM books WHERE number = ?", {entry.removed()}));
+    BF_RETURN_IF_ERROR(ForgetContents(database, entry.removed()));
+  }
+  if (entry.has_booked()) {
+    const v1::Book& book = entry.booked().description();
+    BF_RETURN_IF_ERROR(database.Run(
+        "INSERT INTO books VALUES (?, ?, ?, ?, 0, NULL)",
+        {entry.position(), book.ref().name(), BlobOf(book), uint64_t{entry.booked().restoring()}}));
+  }
+  for (const BookNumber book : entry.damage().books()) {
+    BF_RETURN_IF_ERROR(database.Run("UPDATE books SET damage = ifnull(damage, ?) WHERE number = ?",
+                                    {entry.damage().cause(), book}));
+    BF_RETURN_IF_ERROR(ForgetContents(database, book));
+  }
+  return entry.has_commit() ? FoldCommit(database, entry.position(), entry.commit())
+                            : absl::OkStatus();
+}
+
+absl::Status FoldServers(Database& database, const stored_pb::Entry& entry) {
+  if (entry.has_start()) {
+    BF_RETURN_IF_ERROR(database.Run("INSERT INTO starts VALUES (?, ?)",
+                                    {entry.position(), entry.start().incarnation()}));
+  }
+  if (entry.has_joined()) {
+    BF_RETURN_IF_ERROR(
+        database.Run("REPLACE INTO workers VALUES (?, ?, NULL)",
+                     {uint64_t{entry.joined().id()}, BlobOf(entry.joined().profile())}));
+  }
+  if (entry.has_departure()) {
+    const uint64_t worker = entry.departure().worker();
+    BF_RETURN_IF_ERROR(database.Run("UPDATE workers SET drained = ? WHERE id = ?",
+                                    {uint64_t{entry.departure().drained()}, worker}));
+    BF_RETURN_IF_ERROR(database.Run("DELETE FROM progress WHERE worker = ?", {worker}));
+  }
+  if (!entry.has_checkpoint()) return absl::OkStatus();
+  const stored_pb::Checkpoint& checkpoint = entry.checkpoint();
+  return database.Run(
+      R"(UPDATE progress SET saved = ?3, saved_part = ?4, since = max(since, ?3)
+         WHERE book = ?1 AND worker = ?2 AND (saved, saved_part) < (?3, ?4))",
+      {checkpoint.book(), uint64_t{checkpoint.worker()}, checkpoint.place().position(),
+       uint64_t{checkpoint.place().part()}});
+}
+
+bool IsJournalFile(const std::string& name) {
+  return name == kMarkName || name.ends_with(".journal");
+}
+
+}  // namespace
+
+absl::StatusOr<MetadataDb> MetadataDb::Open(Directory& directory) {
+  BF_ASSIGN_OR_RETURN(auto database, Database::Open(directory, kCatalogName));
+  uint64_t version = 0;
+  BF_RETURN_IF_ERROR(database->Query("PRAGMA user_version", {}, [&](const Row& row) {
+    version = row.Number(0);
+    return absl::OkStatus();
+  }));
+  if (version > kMigrations.size()) {
+    return absl::FailedPreconditionError(absl::StrCat(database->path(), " has version ", version,
+                                                      ", which needs a newer release of binfleet"));
+  }
+  if (version == 0) {
+    // The catalog is synced before the journal has a file.
+    BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
+    if (std::ranges::any_of(names, IsJournalFile)) {
+      return absl::DataLossError(absl::StrCat(
+          database->path(), " is missing or empty; put the data directory back from a backup"));
+    }
+  }
+  for (; version < kMigrations.size(); ++version) {
+    BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kMigrations[version]); }));
+  }
+  return MetadataDb(std::move(database));
+}
+
+absl::StatusOr<SegmentCursor> MetadataDb::ReadCursor() {
+  SegmentCursor cursor;
+  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM cursor", {}, [&](const Row& row) {
+    cursor = {row.Number(0), row.Number(1), row.Number(2)};
+    return absl::OkStatus();
+  }));
+  return cursor;
+}
+
+absl::Status MetadataDb::Fold(SegmentReader& reader, uint64_t position) {
+  return database_->Transact([&]() -> absl::Status {
+    while (reader.cursor().position < position) {
+      BF_RETURN_IF_ERROR(reader.Next());
+      BF_RETURN_IF_ERROR(FoldBooks(*database_, reader.entry()));
+      BF_RETURN_IF_ERROR(FoldServers(*database_, reader.entry()));
+    }
+    const SegmentCursor& cursor = reader.cursor();
+    return database_->Run("UPDATE cursor SET position = ?, segment = ?, offset = ?",
+                          {cursor.position, cursor.segment, cursor.offset});
+  });
+}
+
+absl::StatusOr<FleetRecord> MetadataDb::ReadFleet() {
+  FleetRecord fleet;
+  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM starts ORDER BY 1", {}, [&](const Row& row) {
+    fleet.starts.push_back({row.Number(0), row.Number(1)});
+    return absl::OkStatus();
+  }));
+  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM workers ORDER BY 1", {}, [&](const Row& row) {
+    FleetRecord::Worker& worker = fleet.workers.emplace_back();
+    worker = {.id = static_cast<WorkerId>(row.Number(0)),
+              .departed = !row.IsNull(2),
+              .drained = row.Number(2) != 0};
+    return database_->Parse(row, 1, worker.profile);
+  }));
+  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM books", {}, [&](const Row& row) {
+    FleetRecord::Book& book = fleet.books.emplace_back();
+    book = {.number = row.Number(0), .restoring = row.Number(3) != 0, .damage = row.Bytes(5)};
+    return database_->Parse(row, 2, book.description);
+  }));
+  return fleet;
+}
+
+absl::StatusOr<std::vector<Progress>> MetadataDb::ReadProgress() {
+  std::vector<Progress> all;
+  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM progress", {}, [&](const Row& row) {
+    const auto narrow = [&row](int column) { return static_cast<uint32_t>(row.Number(column)); };
+    all.push_back({.worker = narrow(1),
+                   .book = row.Number(0),
+                   .last = {row.Number(3), narrow(4)},
+                   .saved = {row.Number(5), narrow(6)},
+                   .since = row.Number(2)});
+    return absl::OkStatus();
+  }));
+  return all;
+}
+
+absl::Status MetadataDb::ReadCommits(BookNumber book, CommitSink sink) {
+  stored_pb::Commit commit;
+  const auto each = [&](const char* sql, const auto& fill) {
+    return database_->Query(sql, {book}, [&](const Row& row) -> absl::Status {
+      commit.Clear();
+      BF_RETURN_IF_ERROR(fill(row));
+      return sink(commit);
+    });
+  };
+  const auto histogram = [&commit](const Row& row) -> stored_pb::Commit::Histogram& {
+    commit.add_histograms()->set_index(row.Number(1));
+    return *commit.mutable_histograms(0);
+  };
+  BF_RETURN_IF_ERROR(each("SELECT tasks FROM books WHERE number = ?", [&](const Row& row) {
+    commit.set_tasks(row.Number(0));
+    return absl::OkStatus();
+  }));
+  BF_RETURN_IF_ERROR(
+      each("SELECT * FROM filled_histograms WHERE book = ? ORDER BY rowid", [&](const Row& row) {
+        return database_->Parse(row, 1, *commit.mutable_ledger()->add_new_histograms());
+      }));
+  BF_RETURN_IF_ERROR(
+      each("SELECT * FROM ledger WHERE book = ? ORDER BY rowid", [&](const Row& row) {
+        v1::LedgerEntry& entry = *commit.mutable_ledger()->add_entries();
+        BF_RETURN_IF_ERROR(database_->Parse(row, 4, entry));
+        v1::TaskKey& key = *entry.mutable_key();
+        key.set_name(row.Bytes(1));
+        if (!row.IsNull(2)) {
+          key.mutable_range()->set_start(row.Number(2));
+          key.mutable_range()->set_stop(row.Number(3));
+        }
+        return absl::OkStatus();
+      }));
+  BF_RETURN_IF_ERROR(each("SELECT * FROM fingerprints WHERE book = ?", [&](const Row& row) {
+    commit.add_confirmed(row.Number(1));
+    commit.set_fingerprint(row.Number(2));
+    return absl::OkStatus();
+  }));
+  BF_RETURN_IF_ERROR(each("SELECT * FROM nonces WHERE book = ? ORDER BY time", [&](const Row& row) {
+    commit.set_time(static_cast<int64_t>(row.Number(1)));
+    commit.set_nonce(row.Bytes(2));
+    return absl::OkStatus();
+  }));
+  BF_RETURN_IF_ERROR(each("SELECT * FROM totals WHERE book = ?", [&](const Row& row) {
+    stored_pb::Commit::Totals& totals = *histogram(row).mutable_totals();
+    totals.set_magnitude(row.Number(2));
+    totals.set_weighted(row.Number(3) != 0);
+    return absl::OkStatus();
+  }));
+  BF_RETURN_IF_ERROR(
+      each("SELECT * FROM blocks WHERE book = ? ORDER BY rowid", [&](const Row& row) {
+        stored_pb::Commit::Block& block = *histogram(row).add_blocks();
+        block.set_number(row.Number(2));
+        return database_->Parse(row, 3, *block.mutable_labels());
+      }));
+  return each("SELECT * FROM tiles WHERE book = ?", [&](const Row& row) {
+    stored_pb::Commit::Share& share = *histogram(row).add_shares();
+    share.set_worker(row.Number(2));
+    return database_->Parse(row, 3, *share.mutable_tiles());
+  });
+}
+
+}  // namespace binfleet

@@ -1,0 +1,38 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_PLACEMENT_HISTOGRAM_STATE_H_
+#define BINFLEET_SERVER_COORDINATOR_PLACEMENT_HISTOGRAM_STATE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "core/layout.h"
+#include "server/coordinator/placement/block_directory.h"
+#include "server/coordinator/placement/range_assigner.h"
+
+namespace binfleet {
+
+// A booking that has been checked.
+struct ValidatedBooking {
+  std::string name;
+  std::shared_ptr<const Layout> layout;
+  Placement placement;  // Never kAuto.
+};
+
+// What staging needs of one histogram of a book. It takes no lock of the book's.
+struct HistogramState : ValidatedBooking {
+  HistogramState(ValidatedBooking booked, uint32_t index, WorkerTable& workers,
+                 Colocation& colocation)
+      : ValidatedBooking(std::move(booked)),
+        index(index),
+        blocks(layout),
+        ranges(*layout, placement, index, workers, colocation) {}
+
+  const uint32_t index;  // Its place in the book.
+  BlockDirectory blocks;
+  RangeAssigner ranges;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_PLACEMENT_HISTOGRAM_STATE_H_

@@ -1,0 +1,69 @@
+#include "server/coordinator/service/coordinator_server.h"
+
+#include <optional>
+#include <utility>
+
+#include "core/limits.h"
+#include "server/coordinator/service/fleet_service.h"
+#include "server/rpc/server.h"
+
+namespace binfleet {
+namespace {
+
+// Batch systems and Kubernetes wait 30 seconds between SIGTERM and SIGKILL.
+constexpr absl::Duration kWindDownGrace = absl::Seconds(5);
+
+}  // namespace
+
+struct CoordinatorServer::Parts {
+  std::unique_ptr<Authenticator> authenticator;
+  std::unique_ptr<Coordinator> coordinator;
+  std::optional<FleetService> fleet;
+  std::optional<RegistryService> registry;
+  std::unique_ptr<Server> server;
+};
+
+absl::StatusOr<std::unique_ptr<CoordinatorServer>> CoordinatorServer::Start(
+    const CoordinatorOptions& options, Directory* directory) {
+  auto parts = std::make_unique<Parts>();
+  BF_ASSIGN_OR_RETURN(parts->authenticator, Authenticator::Open(options.serving, "coordinator"));
+  Authenticator& authenticator = *parts->authenticator;
+  BF_ASSIGN_OR_RETURN(parts->coordinator,
+                      Coordinator::Open(options, authenticator.calling(), directory));
+  BF_ASSIGN_OR_RETURN(parts->server,
+                      Server::Start(authenticator,
+                                    {&parts->fleet.emplace(*parts->coordinator, authenticator),
+                                     &parts->registry.emplace(*parts->coordinator, authenticator)},
+                                    kMaxMessageBytes));
+  parts->server->SetReady();
+  return std::unique_ptr<CoordinatorServer>(new CoordinatorServer(std::move(parts)));
+}
+
+CoordinatorServer::CoordinatorServer(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+CoordinatorServer::~CoordinatorServer() = default;
+
+const std::string& CoordinatorServer::address() const { return parts_->server->address(); }
+Coordinator& CoordinatorServer::coordinator() { return *parts_->coordinator; }
+const Authenticator& CoordinatorServer::authenticator() const { return *parts_->authenticator; }
+
+absl::Status CoordinatorServer::Tick() {
+  Coordinator& coordinator = *parts_->coordinator;
+  coordinator.registry.Sweep(absl::Seconds(coordinator.options.worker_timeout_seconds));
+  if (coordinator.archive == nullptr) return absl::OkStatus();
+  return coordinator.archive->journal().health();
+}
+
+void CoordinatorServer::WindDown() {
+  Coordinator& coordinator = *parts_->coordinator;
+  if (coordinator.archive == nullptr) return;  // All is about to be lost anyway.
+  coordinator.staging.Close();
+  const CancelCheck briefly = WaitAtMost(kWindDownGrace, absl::DeadlineExceededError(""));
+  coordinator.staging.AwaitOpenTasks(briefly).IgnoreError();
+  // What has not reached the workers now reaches them after the restart.
+  while (coordinator.journal.backlog_bytes() > 0 && briefly().ok() &&
+         coordinator.workers.CheckAllWell().ok()) {
+    absl::SleepFor(kPollInterval / 10);
+  }
+}
+
+}  // namespace binfleet

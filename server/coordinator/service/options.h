@@ -1,0 +1,28 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_SERVICE_OPTIONS_H_
+#define BINFLEET_SERVER_COORDINATOR_SERVICE_OPTIONS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "core/version.h"
+#include "server/rpc/serving_options.h"
+
+namespace binfleet {
+
+// server/main/main.cc explains each, as a flag.
+struct CoordinatorOptions {
+  ServingOptions serving = {.listen = kDefaultAddress};
+  std::string http_listen;  // Empty serves no HTTP.
+  int stream_limit = 8192;
+  uint64_t staging_limit = uint64_t{8} << 30;
+  uint64_t backlog_limit = uint64_t{2} << 30;
+  uint64_t journal_limit = uint64_t{16} << 30;
+  double checkpoint_interval_seconds = 300;
+  double worker_timeout_seconds = 20;
+  double task_timeout_seconds = 3600;
+  double read_timeout_seconds = 60;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_SERVICE_OPTIONS_H_

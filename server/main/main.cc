@@ -1,0 +1,247 @@
+// binfleetd: the coordinator and the worker.
+#include <malloc.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+#include <iterator>
+#include <memory>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "absl/synchronization/mutex.h"
+#include "core/version.h"
+#include "kernels/device.h"
+#include "rpc/host_port.h"
+#include "server/main/logging.h"
+#include "server/main/run_coordinator.h"
+#include "server/worker/worker_server.h"
+#include "spdlog/spdlog.h"
+
+namespace binfleet {
+namespace {
+
+struct DaemonOptions {
+  LogOptions log;
+  pid_t parent = 0;
+};
+
+// CLI11 would take a byte order mark for the start of a key.
+class FlagsFile final : public CLI::ConfigTOML {
+ public:
+  std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
+    const std::string text(std::istreambuf_iterator<char>(file), {});
+    std::istringstream clean(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+    return CLI::ConfigTOML::from_config(clean);
+  }
+};
+
+// NaN passes CLI11's checks of a range.
+std::string RefuseNan(const std::string& text) {
+  return std::isnan(std::strtod(text.c_str(), nullptr)) ? text + " is not a number" : "";
+}
+
+// CLI::PositiveNumber would print all 309 digits of its upper limit.
+std::string RequirePositive(const std::string& text) {
+  return std::strtod(text.c_str(), nullptr) > 0 ? "" : text + " is not a positive number";
+}
+
+void AddSize(CLI::App& command, const std::string& name, uint64_t& bytes, const std::string& help) {
+  command.add_option(name, bytes, help)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->check(RequirePositive)
+      ->option_text("SIZE");
+}
+
+void AddSeconds(CLI::App& command, const std::string& name, double& seconds,
+                const std::string& help) {
+  command.add_option(name, seconds, help)
+      ->check(RequirePositive)
+      ->option_text(absl::StrCat("SECONDS=", seconds));
+}
+
+void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& options) {
+  command.set_config("--config", "", "Flags as TOML, such as: log-level = \"debug\"")
+      ->option_text("FILE");
+  command.config_formatter(std::make_shared<FlagsFile>());
+  command.allow_config_extras(CLI::config_extras_mode::error);
+  command.add_option("--listen", serving.listen, "Where to serve; port 0 picks one")
+      ->option_text("HOST:PORT=" + serving.listen);
+  command
+      .add_option("--data-dir", serving.data_dir,
+                  "Where to keep books (default: a folder in ./binfleet-data)")
+      ->option_text("DIR");
+  command.add_flag("--in-memory", serving.in_memory, "Keep nothing: books end with the process");
+  command
+      .add_option("--credentials", serving.credentials,
+                  "Use TLS and tokens, from the folder that `binfleet secure` made")
+      ->option_text("DIR");
+  command.add_flag("--insecure", serving.insecure,
+                   "Without --credentials, serve every user, and also beyond loopback");
+  command
+      .add_option("--idle-timeout", serving.idle_timeout_seconds,
+                  "Close a connection that has had no call for this long")
+      ->check(CLI::Range(1.0, 1e6))
+      ->check(RefuseNan)
+      ->option_text(absl::StrCat("SECONDS=", serving.idle_timeout_seconds));
+  command.add_option("--log-level", options.log.level, "What to log to stderr")
+      ->check(CLI::IsMember({"debug", "info", "warning", "error"}))
+      ->capture_default_str();
+  command.add_option("--log-format", options.log.format, "json is one object a line")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  command.add_option("--parent", options.parent, "Stop when this parent process ends")
+      ->option_text("PID");
+}
+
+void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
+  command
+      .add_option("--http-listen", options.http_listen,
+                  "Serve /metrics and a read-only page here; port 0 picks one (default: off)")
+      ->option_text("HOST:PORT");
+  AddSize(command, "--staging-limit", options.staging_limit,
+          "Memory for open tasks, all together (default 8GiB)");
+  AddSize(command, "--backlog-limit", options.backlog_limit,
+          "Fills wait while workers are this far behind (default 2GiB)");
+  AddSize(command, "--journal-limit", options.journal_limit,
+          "Disk for the journal; checkpoints start at half of it (default 16GiB)");
+  AddSeconds(command, "--checkpoint-interval", options.checkpoint_interval_seconds,
+             "Workers save a book at the latest this long after it has changed");
+  command.add_option("--stream-limit", options.stream_limit, "Clients' calls that may be open")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
+  AddSeconds(command, "--worker-timeout", options.worker_timeout_seconds,
+             "Calls wait this long for a worker that is away; with --in-memory, one on another "
+             "host is then given up");
+  AddSeconds(command, "--task-timeout", options.task_timeout_seconds,
+             "Abandon a task whose client sends nothing for this long");
+  AddSeconds(command, "--read-timeout", options.read_timeout_seconds,
+             "End any other call whose client stalls for this long");
+}
+
+void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
+  command.add_option("--coordinator", options.coordinator, "The fleet to join")
+      ->required()
+      ->option_text("HOST:PORT");
+  command
+      .add_option("--advertise", options.advertise,
+                  "Where the coordinator finds this worker; port 0 is the one it listens on")
+      ->option_text("HOST:PORT");
+  command.add_option("--device", options.device, "auto, cpu or cuda:N")->capture_default_str();
+  AddSize(command, "--memory", options.backend.memory_bytes, "Memory for cells, such as 60GiB");
+  command
+      .add_option("--memory-share", options.backend.memory_share,
+                  "Without --memory: the share of the GPU's free memory, or of the host's memory")
+      ->check(CLI::Range(1e-6, 1.0))
+      ->check(RefuseNan)
+      ->capture_default_str();
+  command.add_option("--threads", options.backend.threads, "For a CPU worker (default: all cores)")
+      ->check(CLI::Range(1, 4096));
+}
+
+// Puts the flags that the environment sets before `given`, which is in CLI11's reversed order. Its
+// own envname would rank them below the file, and in some versions passes over a wrong value.
+std::vector<std::string> WithEnvironment(const CLI::App& command, std::vector<std::string> given) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option == command.get_help_ptr()) continue;
+    for (const std::string& flag : option->get_lnames()) {
+      const std::string variable =
+          "BINFLEET_" + absl::StrReplaceAll(absl::AsciiStrToUpper(flag), {{"-", "_"}});
+      const char* value = std::getenv(variable.c_str());
+      if (value != nullptr && *value != '\0') given.push_back(absl::StrCat("--", flag, "=", value));
+    }
+  }
+  return given;
+}
+
+// NCCL would listen on the host's network, and answer any user on its port for diagnostics. Call
+// this before any thread starts.
+void KeepNcclOnLoopback(const WorkerOptions& options) {
+  const std::string& address =
+      options.advertise.empty() ? options.serving.listen : options.advertise;
+  if (!HostPort::Parse(address).value_or(HostPort()).loopback()) return;
+  setenv("NCCL_SOCKET_IFNAME", "=lo", /*replace=*/0);
+  setenv("NCCL_IB_DISABLE", "1", /*replace=*/0);
+  setenv("NCCL_RAS_ENABLE", "0", /*replace=*/0);
+}
+
+// Prints the help or the error. The status is that of `binfleet`, and not one of CLI11's many.
+int Exit(const CLI::App& app, const CLI::ParseError& error) {
+  constexpr int kBadUsage = 2;
+  return app.exit(error) == 0 ? EXIT_SUCCESS : kBadUsage;
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("The servers of a binfleet. `binfleet up` starts them for you.", "binfleetd");
+  app.set_version_flag("--version", std::string("binfleetd ") + kVersion);
+  app.require_subcommand(1);
+  app.add_subcommand("coordinator", "Take fills and reads, and keep the ledgers");
+  app.add_subcommand("worker", "Hold cells on one device");
+  try {
+    app.parse(std::min(argc, 2), argv);
+  } catch (const CLI::ParseError& error) {
+    return Exit(app, error);
+  }
+  const CLI::App& chosen = *app.get_subcommands().front();
+  const std::string& role = chosen.get_name();
+
+  // A parser of its own, since CLI11 2.1 reads no file for a subcommand.
+  CLI::App command(chosen.get_description(), "binfleetd " + role);
+  command.option_defaults()->take_last();
+  command.footer("Each flag can also come from the environment: BINFLEET_LOG_LEVEL, and so on.");
+  DaemonOptions daemon;
+  CoordinatorOptions coordinator;
+  WorkerOptions worker;
+  if (role == "worker") {
+    AddCommonFlags(command, worker.serving, daemon);
+    AddWorkerFlags(command, worker);
+  } else {
+    AddCommonFlags(command, coordinator.serving, daemon);
+    AddCoordinatorFlags(command, coordinator);
+  }
+  try {
+    command.parse(WithEnvironment(
+        command, {std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 2)}));
+    // CLI11's own check would also refuse BINFLEET_IN_MEMORY=false.
+    const ServingOptions& serving = role == "worker" ? worker.serving : coordinator.serving;
+    if (serving.in_memory && !serving.data_dir.empty()) {
+      throw CLI::ExcludesError("--in-memory", "--data-dir");
+    }
+  } catch (const CLI::ParseError& error) {
+    return Exit(command, error);
+  }
+
+  LoadKernelsEagerly();
+  if (role == "worker") KeepNcclOnLoopback(worker);
+  StartLogging(role, daemon.log);
+  // The system's Abseil is built with this on, and then walks a graph at every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // By default, malloc gives each batch's memory back to the system, and faults it in again.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  Lifetime lifetime(daemon.parent);
+  const absl::Status status =
+      role == "worker" ? RunWorker(worker, lifetime) : RunCoordinator(coordinator, lifetime);
+  if (!status.ok()) spdlog::error("{}", std::string(status.message()));
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace
+}  // namespace binfleet
+
+int main(int argc, char** argv) {
+  try {
+    return binfleet::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "binfleetd: " << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}

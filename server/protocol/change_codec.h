@@ -1,0 +1,29 @@
+// The worker protocol's messages, to and from what backends take.
+#ifndef BINFLEET_SERVER_PROTOCOL_CHANGE_CODEC_H_
+#define BINFLEET_SERVER_PROTOCOL_CHANGE_CODEC_H_
+
+#include "absl/status/statusor.h"
+#include "core/batch.h"
+#include "core/plan.h"
+#include "server/protocol/messages.h"
+
+namespace binfleet {
+
+// The memory that a change takes while it waits.
+uint64_t Footprint(const worker_pb::Change& change);
+
+worker_pb::Events ToProto(const Events& events);
+worker_pb::Tiles ToProto(std::span<const uint64_t> tiles);
+worker_pb::Term ToProto(const PlannedTerm& term);
+
+std::span<const uint64_t> ViewTiles(const worker_pb::Tiles& message);
+
+// The coordinator has checked the values. These check only that the lengths agree.
+absl::StatusOr<Events> ViewEvents(const worker_pb::Events& message, const Layout& layout);
+absl::StatusOr<Entries> ViewEntries(const worker_pb::Entries& message, const Layout& layout);
+absl::StatusOr<Sums> ViewSums(const worker_pb::Sums& message, const Layout& layout);
+absl::StatusOr<Projection> FromProto(const worker_pb::Term& message, const Layout& layout);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_PROTOCOL_CHANGE_CODEC_H_

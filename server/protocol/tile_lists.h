@@ -1,0 +1,38 @@
+// For work on many tiles of one histogram.
+#ifndef BINFLEET_SERVER_PROTOCOL_TILE_LISTS_H_
+#define BINFLEET_SERVER_PROTOCOL_TILE_LISTS_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/batch.h"
+#include "core/layout.h"
+
+namespace binfleet {
+
+// Cuts `tiles`, which must outlive the result, into pieces whose cells take up to `bytes`.
+inline std::vector<std::span<const uint64_t>> IntoPieces(std::span<const uint64_t> tiles,
+                                                         const Layout& layout, size_t bytes) {
+  const size_t step = bytes / layout.tile_bytes();
+  std::vector<std::span<const uint64_t>> pieces;
+  for (size_t first = 0; first < tiles.size(); first += step) {
+    pieces.push_back(tiles.subspan(first, std::min(step, tiles.size() - first)));
+  }
+  return pieces;
+}
+
+// The cells of each tile.
+inline std::vector<Run> RunsOfTiles(std::span<const uint64_t> tiles, const Layout& layout) {
+  std::vector<Run> runs;
+  runs.reserve(tiles.size());
+  for (const uint64_t tile : tiles) {
+    runs.push_back({tile << layout.tile_shift(), layout.tile_cells()});
+  }
+  return runs;
+}
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_PROTOCOL_TILE_LISTS_H_

@@ -1,0 +1,97 @@
+#include "server/worker/histogram_shard.h"
+
+#include <vector>
+
+#include "core/status.h"
+#include "proto/spec_codec.h"
+#include "server/protocol/tile_lists.h"
+
+namespace binfleet {
+
+absl::StatusOr<HistogramShard> HistogramShard::Open(const v1::Spec& spec, Backend& backend) {
+  HistogramShard store;
+  BF_ASSIGN_OR_RETURN(store.layout_, LayoutFromProto(spec));
+  BF_ASSIGN_OR_RETURN(store.cells_, backend.NewStore(store.layout_));
+  return store;
+}
+
+absl::Status HistogramShard::Apply(const worker_pb::Change& change) {
+  switch (change.action_case()) {
+    case worker_pb::Change::kReserve:
+      return Reserve(ViewTiles(change.reserve()));
+    case worker_pb::Change::kClear:
+      return Clear(ViewTiles(change.clear()));
+    case worker_pb::Change::kEvents: {
+      BF_ASSIGN_OR_RETURN(const Events events, ViewEvents(change.events(), *layout_));
+      const uint64_t cells = layout_->cells_per_block();
+      for (const uint64_t base : events.bases) {
+        if (base != kDropped) NoteChanged({base / cells * cells, cells});
+      }
+      return cells_->Fill(events);
+    }
+    case worker_pb::Change::kEntries: {
+      BF_ASSIGN_OR_RETURN(const Entries entries, ViewEntries(change.entries(), *layout_));
+      NoteChanged(entries.cells);
+      return cells_->Scatter(entries);
+    }
+    case worker_pb::Change::kSums: {
+      BF_ASSIGN_OR_RETURN(const Sums sums, ViewSums(change.sums(), *layout_));
+      for (const Run& run : sums.runs) NoteChanged(run);
+      return cells_->Add(sums);
+    }
+    default:
+      return Invalid("a change has no action that this worker knows");
+  }
+}
+
+absl::Status HistogramShard::Reserve(std::span<const uint64_t> tiles) {
+  BF_RETURN_IF_ERROR(cells_->Reserve(tiles));
+  for (const uint64_t tile : tiles) {
+    tiles_.Insert(tile);
+    if (!all_changed_) changed_.Insert(tile);
+  }
+  tile_count_ += tiles.size();
+  return absl::OkStatus();
+}
+
+absl::Status HistogramShard::Set(std::span<const uint64_t> tiles, std::span<const Word> words) {
+  if (tiles.empty()) return absl::OkStatus();
+  const std::vector<Run> runs = RunsOfTiles(tiles, *layout_);
+  for (const Run& run : runs) NoteChanged(run);
+  return cells_->Set({runs, words});
+}
+
+absl::Status HistogramShard::Clear(std::span<const uint64_t> tiles) {
+  constexpr size_t kZeroBytes = size_t{4} << 20;
+  std::vector<Word> zeros;
+  for (const auto piece : IntoPieces(tiles, *layout_, kZeroBytes)) {
+    zeros.resize(piece.size() * layout_->tile_words());
+    BF_RETURN_IF_ERROR(Set(piece, zeros));
+  }
+  return absl::OkStatus();
+}
+
+void HistogramShard::MarkSaved() {
+  all_changed_ = false;
+  changed_ = {};
+}
+
+void HistogramShard::NoteChanged(Run cells) {
+  if (!all_changed_) changed_.InsertCells(cells, layout_->tile_shift());
+}
+
+void HistogramShard::NoteChanged(const Column& cells) {
+  if (all_changed_) return;
+  VisitType(cells.type, [&](auto zero) {
+    for (const auto cell : std::span(static_cast<const decltype(zero)*>(cells.data), cells.size)) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): cell numbers come unsigned.
+      changed_.Insert(static_cast<uint64_t>(cell) >> layout_->tile_shift());
+    }
+  });
+  // Scattered rows soon reach nearly every tile, and from then on the noting is waste.
+  if ((noted_ += cells.size) < tile_count_) return;
+  noted_ = 0;
+  all_changed_ = changed_.Count() >= tile_count_ - tile_count_ / 8;
+}
+
+}  // namespace binfleet

@@ -1,0 +1,105 @@
+#include "server/worker/read_session.h"
+
+#include <algorithm>
+#include <string>
+
+#include "core/status.h"
+#include "proto/column_codec.h"
+#include "spdlog/spdlog.h"
+
+namespace binfleet {
+namespace {
+
+// Long enough for the slowest rank to project a full GPU first.
+constexpr absl::Duration kCollectiveTimeout = absl::Seconds(60);
+
+CancelCheck WaitForRanks(const CancelCheck& wait) {
+  return WaitAtMost(kCollectiveTimeout,
+                    absl::DeadlineExceededError("the other NCCL ranks did not arrive"), wait);
+}
+
+absl::Status SendCells(Scratch& scratch, const ReadSession::PieceSink& sink) {
+  const size_t cell_words = scratch.format().words();
+  const size_t step = kBatchBytes / sizeof(Word) / cell_words * cell_words;
+  worker_pb::Piece piece;
+  for (size_t first = 0; first < scratch.words(); first += step) {
+    const size_t count = std::min(step, scratch.words() - first);
+    piece.set_first_word(first);
+    piece.mutable_words()->resize(count * sizeof(Word));
+    const std::span words(reinterpret_cast<Word*>(piece.mutable_words()->data()), count);
+    BF_RETURN_IF_ERROR(scratch.Read(first, words));
+    if (!IsEmpty(words.data(), count)) BF_RETURN_IF_ERROR(sink(piece));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ReadSession::Collect(const worker_pb::CollectRequest& request, const PieceSink& sink,
+                                  const CancelCheck& wait) {
+  const std::shared_ptr<BookShard> shard = shards_.ShardOf(request.book());
+  if (request.has_place() && LogPosition::Of(request.place()) != shard->applied()) {
+    return absl::InternalError("the worker does not stand at the cut");
+  }
+  if (request.has_likelihood()) return SendLikelihood(request, sink, wait);
+  BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells,
+                      request.has_tiles() ? shard->Gather(request.tiles())
+                                          : SumWindow(request, request.window(), wait));
+  return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
+}
+
+absl::Status ReadSession::SendLikelihood(const worker_pb::CollectRequest& request,
+                                         const PieceSink& sink, const CancelCheck& wait) {
+  const worker_pb::Likelihood& likelihood = request.likelihood();
+  BF_ASSIGN_OR_RETURN(const auto observed, SumWindow(request, likelihood.observed(), wait));
+  BF_ASSIGN_OR_RETURN(const auto expected, SumWindow(request, likelihood.expected(), wait));
+  if (observed == nullptr) return absl::OkStatus();
+  BF_ASSIGN_OR_RETURN(
+      const Compensated total,
+      backend_.SumNll(*observed, *expected, ViewAs<CountedBins>(likelihood.counted()),
+                      likelihood.observed().first()));
+  worker_pb::Piece piece;
+  AppendBytes(std::span(&total, 1), *piece.mutable_words());
+  return sink(piece);
+}
+
+absl::StatusOr<std::unique_ptr<Scratch>> ReadSession::SumWindow(
+    const worker_pb::CollectRequest& request, const worker_pb::Window& window,
+    const CancelCheck& wait) {
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells, shards_.ShardOf(request.book())->Sum(window));
+  if (request.communicator() == 0) return cells;
+  const absl::MutexLock lock(&mutex_);
+  if (communicator_ == nullptr || request.communicator() != communicator_number_) {
+    return absl::FailedPreconditionError("this worker has not joined the communicator");
+  }
+  spdlog::debug("an all-reduce begins");
+  if (absl::Status status = communicator_->AllReduce(*cells, WaitForRanks(wait)); !status.ok()) {
+    communicator_.reset();
+    spdlog::info("an all-reduce was aborted: {}", status.ToString());
+    return status;
+  }
+  spdlog::debug("an all-reduce ends");
+  if (rank_ != 0) cells.reset();
+  return cells;
+}
+
+absl::StatusOr<worker_pb::CommunicatorId> ReadSession::NewCommunicator() {
+  worker_pb::CommunicatorId answer;
+  BF_ASSIGN_OR_RETURN(*answer.mutable_id(), backend_.NewCommunicatorId());
+  return answer;
+}
+
+absl::Status ReadSession::JoinCommunicator(const worker_pb::JoinRequest& request,
+                                           const CancelCheck& wait) {
+  const absl::MutexLock lock(&mutex_);
+  communicator_.reset();
+  BF_ASSIGN_OR_RETURN(communicator_, backend_.JoinCommunicator(
+                                         request.id(), static_cast<int>(request.rank()),
+                                         static_cast<int>(request.ranks()), WaitForRanks(wait)));
+  communicator_number_ = request.communicator();
+  rank_ = request.rank();
+  spdlog::debug("joined NCCL as rank {} of {}", request.rank(), request.ranks());
+  return absl::OkStatus();
+}
+
+}  // namespace binfleet

@@ -1,0 +1,68 @@
+#ifndef BINFLEET_SERVER_WORKER_SHARD_SET_H_
+#define BINFLEET_SERVER_WORKER_SHARD_SET_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "server/worker/book_shard.h"
+
+namespace binfleet {
+
+// For a call that is meant for another membership.
+inline absl::Status NotThisWorker() {
+  return absl::UnavailableError("the call is for a worker that is no longer here");
+}
+
+// A worker's shard of every book, for as long as its process lives. Thread-safe: one book is read
+// while another is filled, and a third is saved.
+class ShardSet {
+ public:
+  // `directory` is null for a worker that keeps nothing.
+  ShardSet(Backend& backend, Directory* directory) : backend_(backend), directory_(directory) {}
+
+  // Reads the checkpoints. One that is damaged does not fail this, and is reported by Fence.
+  absl::Status Load();
+
+  // Takes changes only for this incarnation from now on, and says what it has of each book.
+  void Fence(uint64_t incarnation, worker_pb::RegisterRequest& report);
+
+  // Drops the other books, and what is damaged.
+  absl::Status Keep(std::span<const uint64_t> books);
+
+  absl::StatusOr<worker_pb::ApplyResponse> Apply(const worker_pb::ApplyRequest& request);
+
+  // A checkpoint never falls within a request, which may have moved data between its changes.
+  absl::StatusOr<LogPosition> Save(BookNumber book, const CancelCheck& wait);
+  absl::Status SaveAll();
+
+  std::shared_ptr<BookShard> ShardOf(BookNumber book) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Why the worker must exit, if it must. With a data directory that is any failure of a shard,
+  // since a restart repairs it; without one, only the failure of the device.
+  absl::Status CheckSound() const;
+
+ private:
+  using BookShards = std::map<BookNumber, std::shared_ptr<BookShard>>;
+
+  BookShards List() const ABSL_LOCKS_EXCLUDED(mutex_);
+
+  Backend& backend_;
+  Directory* const directory_;
+  bool welcomed_ = false;  // Keep has been called, which one thread alone does.
+
+  absl::Mutex apply_mutex_;  // Taken before all others.
+  uint64_t incarnation_ ABSL_GUARDED_BY(apply_mutex_) = 0;
+
+  mutable absl::Mutex mutex_;
+  // A dropped book keeps its empty shard, so that a repeated call cannot open it again.
+  BookShards shards_ ABSL_GUARDED_BY(mutex_);
+  absl::Status device_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_WORKER_SHARD_SET_H_

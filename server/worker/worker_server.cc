@@ -1,0 +1,128 @@
+#include "server/worker/worker_server.h"
+
+#include <climits>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "core/status.h"
+#include "rpc/host_port.h"
+#include "server/protocol/heartbeat.h"
+#include "server/rpc/server.h"
+#include "server/worker/registration.h"
+#include "spdlog/spdlog.h"
+
+namespace binfleet {
+namespace {
+
+// The address at which the coordinator can call this worker.
+absl::StatusOr<std::string> Advertised(const std::string& listening, const std::string& advertise) {
+  BF_ASSIGN_OR_RETURN(const HostPort bound, HostPort::Parse(listening));
+  if (!advertise.empty()) {
+    BF_ASSIGN_OR_RETURN(HostPort given, HostPort::Parse(advertise));
+    if (given.port == 0) given.port = bound.port;
+    return given.text();
+  }
+  if (bound.host == "0.0.0.0" || bound.host == "[::]") {
+    return Invalid("a worker that listens on every interface needs --advertise HOST:PORT");
+  }
+  return listening;
+}
+
+absl::StatusOr<OpenDevice> OpenWorkerDevice(const WorkerOptions& options) {
+  if (options.device == "auto") {
+    OpenDevice best = OpenBestDevice(options.backend);
+    for (const absl::Status& reason : best.passed_over) {
+      spdlog::warn("--device auto takes {}: {}", best.device.name(), std::string(reason.message()));
+    }
+    return best;
+  }
+  BF_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
+  auto backend = OpenBackend(device, options.backend);
+  if (backend.ok()) return OpenDevice{device, *std::move(backend)};
+  // A launcher reads this line in place of "ready", and may try another device.
+  std::cout << "unusable " << backend.status().message() << '\n' << std::flush;
+  return absl::Status(backend.status().code(),
+                      absl::StrCat(backend.status().message(), "; --device cpu needs no GPU"));
+}
+
+}  // namespace
+
+struct WorkerServer::Parts {
+  std::unique_ptr<Authenticator> authenticator;
+  std::unique_ptr<Backend> backend;
+  std::optional<ShardSet> shards;
+  std::optional<WorkerService> service;
+  std::unique_ptr<Server> server;
+  std::optional<Registration> registration;
+  bool joined = false;
+};
+
+absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOptions& options,
+                                                                  Directory* directory) {
+  BF_RETURN_IF_ERROR(HostPort::Parse(options.coordinator).status());
+  BF_RETURN_IF_ERROR(Device::Parse(options.device).status());
+  BF_ASSIGN_OR_RETURN(stored_pb::Identity identity, OpenIdentity(directory));
+  auto parts = std::make_unique<Parts>();
+  BF_ASSIGN_OR_RETURN(parts->authenticator, Authenticator::Open(options.serving, "worker"));
+  BF_ASSIGN_OR_RETURN(OpenDevice opened, OpenWorkerDevice(options));
+  parts->backend = std::move(opened.backend);
+  ShardSet& shards = parts->shards.emplace(*parts->backend, directory);
+  BF_RETURN_IF_ERROR(shards.Load());
+  WorkerService& service = parts->service.emplace(*parts->authenticator, *parts->backend, shards);
+  BF_ASSIGN_OR_RETURN(parts->server, Server::Start(*parts->authenticator, {&service}, INT_MAX));
+
+  worker_pb::Profile profile;
+  BF_ASSIGN_OR_RETURN(*profile.mutable_address(),
+                      Advertised(parts->server->address(), options.advertise));
+  profile.set_device(opened.device.name());
+  profile.set_model(parts->backend->model());
+  profile.set_memory_budget(parts->backend->memory_budget());
+  parts->registration.emplace(options.coordinator, parts->authenticator->calling(),
+                              std::move(profile), std::move(identity), directory, shards, service);
+  return std::unique_ptr<WorkerServer>(new WorkerServer(std::move(parts)));
+}
+
+WorkerServer::WorkerServer(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+WorkerServer::~WorkerServer() = default;
+
+const std::string& WorkerServer::address() const { return parts_->server->address(); }
+bool WorkerServer::joined() const { return parts_->joined; }
+bool WorkerServer::dismissed() const { return parts_->registration->dismissed(); }
+
+absl::Status WorkerServer::Tick() {
+  Registration& registration = *parts_->registration;
+  if (absl::Status status = parts_->shards->CheckSound(); !status.ok()) {
+    registration.Leave();
+    return status;
+  }
+  const absl::Status renewed = registration.Renew();
+  parts_->joined = parts_->joined || registration.registered();
+  if (parts_->joined) parts_->server->SetReady();
+  // Waiting does not mend a refusal. Later on, though, it may be the coordinator that is wrong.
+  const bool refused = absl::IsUnauthenticated(renewed) || absl::IsPermissionDenied(renewed) ||
+                       absl::IsFailedPrecondition(renewed) || absl::IsUnimplemented(renewed);
+  return refused && !parts_->joined ? Annotate(renewed, "cannot join the fleet") : absl::OkStatus();
+}
+
+absl::Status WorkerServer::WindDown() {
+  parts_->registration->Leave();
+  parts_->server.reset();
+  return Annotate(parts_->shards->SaveAll(), "no last checkpoint, so the next start takes longer");
+}
+
+absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime) {
+  BF_ASSIGN_OR_RETURN(const auto directory,
+                      OpenDataDirectory(options.serving, DaemonRole::kWorker));
+  BF_ASSIGN_OR_RETURN(const auto server, WorkerServer::Start(options, directory.get()));
+  do {
+    const bool joined = server->joined();
+    BF_RETURN_IF_ERROR(server->Tick());
+    if (server->joined() && !joined) AnnounceReady(server->address());
+  } while (!server->dismissed() && lifetime.Sleep(kHeartbeatInterval));
+  if (server->dismissed()) spdlog::info("this worker has been drained");
+  return server->WindDown();
+}
+
+}  // namespace binfleet

@@ -1,0 +1,54 @@
+#ifndef BINFLEET_SERVER_WORKER_WORKER_SERVER_H_
+#define BINFLEET_SERVER_WORKER_WORKER_SERVER_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "kernels/device.h"
+#include "server/main/lifetime.h"
+#include "server/rpc/serving_options.h"
+
+namespace binfleet {
+
+struct WorkerOptions {
+  std::string coordinator;
+  ServingOptions serving = {.listen = "127.0.0.1:0"};
+  std::string advertise;  // Empty means the address that it listens on.
+  std::string device = "auto";
+  BackendOptions backend = {.claim_memory = true};
+};
+
+// A worker that serves until it is destroyed.
+class WorkerServer {
+ public:
+  // Loads its checkpoints. `directory` is null for one that keeps nothing, and otherwise outlives
+  // it.
+  static absl::StatusOr<std::unique_ptr<WorkerServer>> Start(const WorkerOptions& options,
+                                                             Directory* directory);
+  ~WorkerServer();
+
+  const std::string& address() const;
+  bool joined() const;     // It has been in the fleet at some time.
+  bool dismissed() const;  // It has been drained.
+
+  // Registers, or sends a heartbeat. After an error the worker cannot go on.
+  absl::Status Tick();
+
+  // Leaves the fleet, and saves every book. Nothing else may follow.
+  absl::Status WindDown();
+
+ private:
+  struct Parts;
+
+  explicit WorkerServer(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+// Serves, and keeps itself registered with the coordinator, until it is time to stop.
+absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime);
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_WORKER_WORKER_SERVER_H_
