@@ -23,7 +23,7 @@
 #include "rpc/host_port.h"
 #include "server/main/logging.h"
 #include "server/main/run_coordinator.h"
-#include "server/worker/worker_server.h"
+#include "server/main/run_worker.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
@@ -108,9 +108,17 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
                   "Serve /metrics and a read-only page here; port 0 picks one (default: off)")
       ->option_text("HOST:PORT");
   AddSize(command, "--staging-limit", options.staging_limit,
-          "Memory for open tasks, all together (default 8GiB)");
+          "Memory for open tasks, and the most that one may take (default 8GiB)");
   AddSize(command, "--backlog-limit", options.backlog_limit,
           "Fills wait while workers are this far behind (default 2GiB)");
+  AddSize(command, "--read-memory", options.read_memory,
+          "Large reads wait while others hold this much (default 512MiB)");
+  AddSize(command, "--spill-limit", options.spill_limit,
+          "Disk for tasks that do not fit in memory, and for slow readers (default 64GiB)");
+  command
+      .add_option("--spill-dir", options.spill_dir,
+                  "Where that is (default: the data directory, or else TMPDIR)")
+      ->option_text("DIR");
   AddSize(command, "--journal-limit", options.journal_limit,
           "Disk for the journal; checkpoints start at half of it (default 16GiB)");
   AddSeconds(command, "--checkpoint-interval", options.checkpoint_interval_seconds,

@@ -1,5 +1,6 @@
 #include "server/main/run_coordinator.h"
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -21,11 +22,22 @@ absl::Status ListenForHttp(CoordinatorOptions& options, std::optional<Listener>&
   return absl::OkStatus();
 }
 
+absl::Status ChooseSpillDir(CoordinatorOptions& options, const Directory* directory) {
+  std::error_code error;
+  if (options.spill_dir.empty()) {
+    options.spill_dir = directory != nullptr ? directory->path()
+                                             : std::filesystem::temp_directory_path(error).string();
+  }
+  if (std::filesystem::is_directory(options.spill_dir, error)) return absl::OkStatus();
+  return Invalid("'", options.spill_dir, "' is not a folder; name one with --spill-dir");
+}
+
 }  // namespace
 
 absl::Status RunCoordinator(CoordinatorOptions options, Lifetime& lifetime) {
   BF_ASSIGN_OR_RETURN(const auto directory,
                       OpenDataDirectory(options.serving, DaemonRole::kCoordinator));
+  BF_RETURN_IF_ERROR(ChooseSpillDir(options, directory.get()));
   std::optional<Listener> listener;
   if (!options.http_listen.empty()) {
     BF_RETURN_IF_ERROR(Annotate(ListenForHttp(options, listener), "--http-listen"));

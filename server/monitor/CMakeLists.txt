@@ -13,7 +13,7 @@ foreach(name api.js bins.js dom.js fleet.js format.js icon.svg index.html main.j
 endforeach()
 configure_file(page_files.cc.in page_files.cc @ONLY)
 
-add_library(binfleet_monitor
+add_library(server_monitor
   http_server.cc
   listener.cc
   metrics.cc
@@ -24,6 +24,6 @@ add_library(binfleet_monitor
 # A change to the page then compiles nothing else.
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/page_files.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(binfleet_monitor
-  PUBLIC binfleet_server
-  PRIVATE PkgConfig::microhttpd PkgConfig::prometheus nlohmann_json::nlohmann_json)
+target_link_libraries(server_monitor
+  PUBLIC coordinator_service
+  PRIVATE PkgConfig::microhttpd PkgConfig::prometheus nlohmann_json::nlohmann_json spdlog::spdlog)

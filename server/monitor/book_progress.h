@@ -4,14 +4,14 @@
 #include <cstdint>
 #include <string>
 
-#include "server/coordinator/books/book_state.h"
+#include "server/coordinator/books/book_description.h"
 
 namespace binfleet {
 
 // How far a book has come, over all its histograms.
 struct BookProgress {
   explicit BookProgress(const BookState& book) {
-    const v1::BookSummary summary = book.Summarize();
+    const v1::BookSummary summary = SummarizeBook(book);
     tasks = summary.tasks();
     for (const v1::BookSummary::Histogram& one : summary.histograms()) bytes += one.bytes();
     trouble = summary.damage();

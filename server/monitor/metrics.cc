@@ -145,9 +145,13 @@ std::string FormatMetrics(const Coordinator& coordinator, const std::vector<Book
       .Sample(1, {{"version", status.version()}});
   out.Gauge("binfleet_uptime_seconds", "Time since the coordinator started.")
       .Sample(status.uptime_seconds());
-  AddFills(coordinator.staging.activity(), out);
+  AddFills(coordinator.fills, out);
   AddReads(coordinator.reads, status.merges(), out);
   AddQueues(status, coordinator.options, out);
+  out.Gauge("binfleet_read_bytes", "Memory that large reads have reserved.")
+      .Sample(coordinator.read_scheduler.reserved_bytes());
+  out.Gauge("binfleet_spilled_bytes", "Open tasks and unsent answers on disk.")
+      .Sample(coordinator.spill_file.bytes());
   AddWorkers(status, out);
   AddBooks(books, out);
   return out.text();

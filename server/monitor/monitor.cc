@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kMaxOpenPlots = 4;
 // A plot holds back its book's changes, so it soon gives up on a worker that is away.
-constexpr absl::Duration kPlotPatience = absl::Seconds(1);
+constexpr absl::Duration kPlotWorkerTimeout = absl::Seconds(1);
 
 constexpr char kJsonType[] = "application/json";
 
@@ -103,7 +103,7 @@ absl::StatusOr<HttpContent> Monitor::AnswerWithData(const HttpRequest& request,
 
 absl::StatusOr<HttpContent> Monitor::AnswerWithPlot(const HttpRequest& request, BookState& book) {
   BF_ASSIGN_OR_RETURN(const PlotRequest wanted, PlotRequestOf(request));
-  BF_ASSIGN_OR_RETURN(const StreamLimit::Permit place, plots_.Take());
+  BF_ASSIGN_OR_RETURN(const StreamLimit::Permit permit, plots_.Take());
   const CancelCheck wait = WaitAtMost(
       absl::Seconds(coordinator_.options.read_timeout_seconds),
       absl::DeadlineExceededError("the plot takes longer than the coordinator's --read-timeout"),
@@ -111,8 +111,14 @@ absl::StatusOr<HttpContent> Monitor::AnswerWithPlot(const HttpRequest& request, 
         return stopping_ ? absl::UnavailableError("the coordinator is stopping") : absl::OkStatus();
       });
   ReadContext context = coordinator_.ForReading(wait, /*has_deadline=*/true);
-  context.patience = kPlotPatience;
-  BF_ASSIGN_OR_RETURN(const Plot plot, ReadPlot(book, wanted, context));
+  context.worker_timeout = kPlotWorkerTimeout;
+  Plot plot;
+  const auto read = [&](ReadScheduler::Ticket& ticket) -> absl::Status {
+    BF_ASSIGN_OR_RETURN(plot, ReadPlot(book, wanted, context, ticket));
+    return absl::OkStatus();
+  };
+  BF_RETURN_IF_ERROR(
+      coordinator_.read_scheduler.RunAndWait({book.number(), wait, kPlotWorkerTimeout, read}));
   return HttpContent{kJsonType, PlotJson(plot)};
 }
 

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "server/coordinator/service/coordinator.h"
 #include "server/monitor/http_server.h"
+#include "server/rpc/stream_limit.h"
 
 namespace binfleet {
 

@@ -83,9 +83,9 @@ absl::Status Narrow(Plan& plan, Plot& plot) {
   return absl::OkStatus();
 }
 
-absl::Status FetchCells(const PinnedRead& reading, const Terms& terms, Plan& plan, Plot& plot) {
+absl::Status FetchCells(const PinnedRead& read, const Terms& terms, Plan& plan, Plot& plot) {
   const Layout& layout = *plan.result.layout;
-  const WindowQuery query(reading, {&terms, 1}, std::array{&plan});
+  const WindowQuery query(read, {&terms, 1}, std::array{&plan});
   BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, query.Windows(kWindowCells));
   for (const Window& window : windows) {
     BF_ASSIGN_OR_RETURN(std::vector<Word> words, query.Fetch(0, window));
@@ -106,7 +106,7 @@ std::string LabelOfBin(const Axis& axis, int64_t bin) {
 }
 
 absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
-                              const ReadContext& context) {
+                              const ReadContext& context, ReadScheduler::Ticket& ticket) {
   BF_ASSIGN_OR_RETURN(const HistogramState* histogram, book.Find(request.histogram));
   Plot plot = {.axis = request.axis ? request.axis : DefaultAxis(histogram->layout->axes())};
   Selection selection = {request.histogram};
@@ -117,14 +117,14 @@ absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
   }
   const Terms terms = {{std::move(selection)}};
 
-  BF_ASSIGN_OR_RETURN(const auto reading, PinnedRead::Open(book, {&terms, 1}, context));
-  const std::vector<const Shape*> shapes = reading->Shapes(terms);
+  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, {&terms, 1}, context, ticket));
+  const std::vector<const Shape*> shapes = read->Shapes(terms);
   BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, shapes));
   plot.source = shapes[0]->layout;
   plot.has_variances = !IsNotedWeighted(plan.result.layout->spec());
   plot.cells.resize(1);
   if (plot.axis) BF_RETURN_IF_ERROR(Narrow(plan, plot));
-  BF_RETURN_IF_ERROR(FetchCells(*reading, terms, plan, plot));
+  BF_RETURN_IF_ERROR(FetchCells(*read, terms, plan, plot));
   return plot;
 }
 

@@ -40,7 +40,7 @@ inline bool HasLabels(const Axis& axis) { return axis.kind >= AxisKind::kBoolean
 std::string LabelOfBin(const Axis& axis, int64_t bin);
 
 absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
-                              const ReadContext& context);
+                              const ReadContext& context, ReadScheduler::Ticket& ticket);
 
 }  // namespace binfleet
 

@@ -24,11 +24,6 @@ absl::StatusOr<Column> ViewSample(const v1::Column& message, size_t rows, const 
 
 }  // namespace
 
-uint64_t Footprint(const worker_pb::Change& change) {
-  constexpr uint64_t kOverhead = 256;  // Protobuf's objects around the bytes.
-  return change.ByteSizeLong() + kOverhead;
-}
-
 worker_pb::Events ToProto(const Events& events) {
   worker_pb::Events message;
   message.set_rows(events.rows);

@@ -9,8 +9,8 @@
 
 namespace binfleet {
 
-// The memory that a change takes while it waits.
-uint64_t Footprint(const worker_pb::Change& change);
+// The memory that a serialized change takes while it waits, with its place in a queue.
+inline uint64_t Footprint(const std::string& change) { return change.size() + 256; }
 
 worker_pb::Events ToProto(const Events& events);
 worker_pb::Tiles ToProto(std::span<const uint64_t> tiles);

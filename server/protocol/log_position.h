@@ -13,7 +13,7 @@ using WorkerId = uint32_t;
 // Stands for one generation of one book.
 using BookNumber = uint64_t;
 
-// Where a change stands in the journal. The default comes before all.
+// Where a change stands in the log. The default comes before all.
 struct LogPosition {
   static LogPosition Of(const worker_pb::Change& change) {
     return {change.position(), change.part()};

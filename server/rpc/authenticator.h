@@ -1,4 +1,4 @@
-// Decides who reaches a daemon, and for how long.
+// A daemon's credentials, and the checks of who is calling it.
 #ifndef BINFLEET_SERVER_RPC_AUTHENTICATOR_H_
 #define BINFLEET_SERVER_RPC_AUTHENTICATOR_H_
 
@@ -11,9 +11,7 @@
 #include "rpc/host_port.h"
 #include "server/rpc/same_user_calls.h"
 #include "server/rpc/serving_options.h"
-#include "server/rpc/stream_limit.h"
 #include "server/rpc/token_table.h"
-#include "server/rpc/watchdog.h"
 
 namespace binfleet {
 
@@ -48,10 +46,6 @@ class Authenticator {
   // By the value of an HTTP authorization header.
   absl::StatusOr<Caller> Identify(const std::string& authorization) const;
 
-  Watchdog& watchdog() { return watchdog_; }
-  // Calls that need no token are counted apart, so that they cannot crowd out the others.
-  StreamLimit& public_streams() { return public_streams_; }
-
  private:
   explicit Authenticator(ServingOptions options) : options_(std::move(options)) {}
 
@@ -65,8 +59,6 @@ class Authenticator {
   grpc::SslServerCredentialsOptions::PemKeyCertPair pair_;
   Credentials calling_;
   std::unique_ptr<TokenTable> tokens_;  // Null without credentials.
-  Watchdog watchdog_;
-  StreamLimit public_streams_{256, "the limit for health checks and reflection"};
 };
 
 }  // namespace binfleet

@@ -1,12 +1,17 @@
 #include "server/rpc/server.h"
 
+#include <atomic>
 #include <chrono>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "grpc/health/v1/health.pb.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "grpcpp/support/server_interceptor.h"
+#include "server/rpc/dispatcher.h"
 
 namespace binfleet {
 namespace {
@@ -14,24 +19,28 @@ namespace {
 namespace experimental = grpc::experimental;
 namespace health = grpc::health::v1;
 
-constexpr int kMaxIdleThreads = 64;
-
-absl::Duration IdleTimeout(const Authenticator& authenticator) {
-  return absl::Seconds(authenticator.options().idle_timeout_seconds);
-}
+// What the calls that need no right share.
+struct PublicCalls {
+  Authenticator& authenticator;
+  Watchdog& watchdog;
+  absl::Duration idle_timeout = absl::Seconds(authenticator.options().idle_timeout_seconds);
+  // Counted apart, so that they cannot crowd out the others.
+  StreamLimit streams{256, "the limit for health checks and reflection"};
+};
 
 // gRPC's own would take in a stranger's request, however large or slow.
 class HealthService final : public Service {
  public:
-  HealthService(Authenticator& authenticator, const std::atomic<bool>& ready)
-      : Service("grpc.health.v1.Health", authenticator,
-                {.streams = &authenticator.public_streams(), .answer = IdleTimeout(authenticator)}),
-        ready_(ready) {
-    Serve("Check", {.scope = RequiredRight::Scope::kPublic}, &HealthService::Check);
+  explicit HealthService(PublicCalls& calls)
+      : Service("grpc.health.v1.Health",
+                {.streams = &calls.streams, .answer = calls.idle_timeout}) {
+    Serve("Check", {.scope = RequiredRight::Scope::kPublic}, nullptr, &HealthService::Check);
   }
 
+  void SetReady() { ready_ = true; }
+
  private:
-  absl::StatusOr<health::HealthCheckResponse> Check(const Rpc& /*rpc*/,
+  absl::StatusOr<health::HealthCheckResponse> Check(const ServerCall& /*call*/,
                                                     const health::HealthCheckRequest& /*request*/) {
     health::HealthCheckResponse answer;
     answer.set_status(ready_ ? health::HealthCheckResponse::SERVING
@@ -39,7 +48,7 @@ class HealthService final : public Service {
     return answer;
   }
 
-  const std::atomic<bool>& ready_;
+  std::atomic<bool> ready_ = false;
 };
 
 // Reflection's handler is gRPC's, so its calls are checked, counted and timed from outside. From
@@ -47,37 +56,37 @@ class HealthService final : public Service {
 class ReflectionLimit final : public experimental::Interceptor {
  public:
   struct Factory final : experimental::ServerInterceptorFactoryInterface {
-    explicit Factory(Authenticator& authenticator) : authenticator(authenticator) {}
+    explicit Factory(PublicCalls& calls) : calls(calls) {}
     Interceptor* CreateServerInterceptor(experimental::ServerRpcInfo* call) override {
       if (call->method() == nullptr || !absl::StartsWith(call->method(), "/grpc.reflection.")) {
         return nullptr;
       }
-      return new ReflectionLimit(authenticator, call->server_context());
+      return new ReflectionLimit(calls, *call->server_context());
     }
-    Authenticator& authenticator;
+    PublicCalls& calls;
   };
 
-  ReflectionLimit(Authenticator& authenticator, grpc::ServerContextBase* call)
-      : authenticator_(authenticator), call_(call) {}
+  ReflectionLimit(PublicCalls& calls, grpc::ServerContextBase& call) : calls_(calls), call_(call) {}
 
   void Intercept(experimental::InterceptorBatchMethods* batch) override {
     using Hook = experimental::InterceptionHookPoints;
     if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA)) {
-      if (authenticator_.CheckUser(*call_).ok() && authenticator_.Identify(*call_).ok()) {
-        place_ = authenticator_.public_streams().Take();
+      Authenticator& authenticator = calls_.authenticator;
+      if (authenticator.CheckUser(call_).ok() && authenticator.Identify(call_).ok()) {
+        permit_ = calls_.streams.Take();
       }
-      if (!place_.ok()) call_->TryCancel();
-      authenticator_.watchdog().Watch(call_, IdleTimeout(authenticator_));
+      if (!permit_.ok()) call_.TryCancel();
+      timer_.emplace(calls_.watchdog, call_).Start(calls_.idle_timeout);
     }
-    if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_STATUS))
-      authenticator_.watchdog().Release(call_);
+    if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_STATUS)) timer_.reset();
     batch->Proceed();
   }
 
  private:
-  Authenticator& authenticator_;
-  grpc::ServerContextBase* const call_;
-  absl::StatusOr<StreamLimit::Permit> place_;
+  PublicCalls& calls_;
+  grpc::ServerContextBase& call_;
+  absl::StatusOr<StreamLimit::Permit> permit_;
+  std::optional<Watchdog::Timer> timer_;
 };
 
 void LimitConnections(grpc::ServerBuilder& builder, absl::Duration idle_timeout) {
@@ -93,9 +102,21 @@ void LimitConnections(grpc::ServerBuilder& builder, absl::Duration idle_timeout)
 
 }  // namespace
 
+struct Server::Parts {
+  explicit Parts(Authenticator& authenticator) : public_calls{authenticator, watchdog} {}
+
+  Watchdog watchdog;
+  PublicCalls public_calls;
+  HealthService health{public_calls};
+  std::optional<Dispatcher> dispatcher;
+  std::unique_ptr<grpc::Server> server;
+  std::string address;
+};
+
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Authenticator& authenticator,
-                                                      const std::vector<Service*>& services,
+                                                      std::vector<const Service*> services,
                                                       int max_message_bytes) {
+  auto parts = std::make_unique<Parts>(authenticator);
   const std::string& listen = authenticator.options().listen;
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
@@ -106,30 +127,31 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Authenticator& authenticat
   // gRPC inflates a message whole before it looks at its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  // By default it keeps two idle threads, and so starts one for nearly every call under load.
-  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
-  LimitConnections(builder, IdleTimeout(authenticator));
+  LimitConnections(builder, parts->public_calls.idle_timeout);
   std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
-  interceptors.push_back(std::make_unique<ReflectionLimit::Factory>(authenticator));
+  interceptors.push_back(std::make_unique<ReflectionLimit::Factory>(parts->public_calls));
   builder.experimental().SetInterceptorCreators(std::move(interceptors));
 
-  std::unique_ptr<Server> server(new Server);
-  server->health_ = std::make_unique<HealthService>(authenticator, server->ready_);
-  builder.RegisterService(server->health_.get());
-  for (Service* service : services) builder.RegisterService(service);
-  server->server_ = builder.BuildAndStart();
-  if (server->server_ == nullptr) {
+  services.push_back(&parts->health);
+  builder.RegisterCallbackGenericService(
+      &parts->dispatcher.emplace(authenticator, parts->watchdog, services));
+  parts->server = builder.BuildAndStart();
+  if (parts->server == nullptr) {
     return absl::UnavailableError(absl::StrCat(
         "cannot listen on ", listen, ": the port is taken, or the address is not this host's"));
   }
-  server->address_ = authenticator.address().text();
-  return server;
+  parts->address = authenticator.address().text();
+  return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 
+Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
 Server::~Server() {
-  if (server_ != nullptr) {
-    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
-  }
+  parts_->server->Shutdown(
+      gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(200, GPR_TIMESPAN)));
 }
+
+const std::string& Server::address() const { return parts_->address; }
+void Server::SetReady() { parts_->health.SetReady(); }
 
 }  // namespace binfleet

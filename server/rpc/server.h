@@ -1,39 +1,38 @@
-// What both kinds of server do with gRPC.
+// The gRPC server of both kinds of daemon.
 #ifndef BINFLEET_SERVER_RPC_SERVER_H_
 #define BINFLEET_SERVER_RPC_SERVER_H_
 
-#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "grpcpp/server.h"
+#include "server/rpc/authenticator.h"
 #include "server/rpc/service.h"
 
 namespace binfleet {
 
-// Serves until it is destroyed, with health checks for no token and reflection for any.
+// Serves until it is destroyed, with health checks for no token and reflection for any. Its
+// destructor cancels the open calls, and waits until their handlers have finished them.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(Authenticator& authenticator,
-                                                       const std::vector<Service*>& services,
+                                                       std::vector<const Service*> services,
                                                        int max_message_bytes);
   ~Server();
 
   // With the port that was chosen.
-  const std::string& address() const { return address_; }
+  const std::string& address() const;
 
   // The health check answers NOT_SERVING until this is called.
-  void SetReady() { ready_ = true; }
+  void SetReady();
 
  private:
-  Server() = default;
+  struct Parts;
 
-  std::atomic<bool> ready_ = false;
-  std::unique_ptr<Service> health_;
-  std::unique_ptr<grpc::Server> server_;
-  std::string address_;
+  explicit Server(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace binfleet

@@ -3,17 +3,15 @@
 #define BINFLEET_SERVER_RPC_SERVICE_H_
 
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <map>
 #include <string>
 #include <utility>
 
-#include "core/cancel_check.h"
 #include "core/status.h"
-#include "grpcpp/impl/codegen/proto_utils.h"
-#include "grpcpp/impl/service_type.h"
-#include "grpcpp/support/method_handler.h"
-#include "server/rpc/authenticator.h"
+#include "server/rpc/server_call.h"
+#include "server/rpc/stream_limit.h"
+#include "server/runtime/executor.h"
 
 namespace binfleet {
 
@@ -36,42 +34,22 @@ struct CallLimits {
   absl::Duration answer;           // For the caller to take each answer.
 };
 
-absl::Status CallerLeft();
-
-// One call, as its handler sees it.
-class Rpc {
- public:
-  Rpc(Authenticator& authenticator, grpc::ServerContextBase& context)
-      : authenticator_(authenticator), context_(context) {}
-  ~Rpc() { authenticator_.watchdog().Release(&context_); }
-
-  const Caller& caller() const { return caller_; }
-
-  // Waits for as long as the caller does. It ends just before a deadline, so that the caller still
-  // hears what was being waited for.
-  CancelCheck wait() const;
-  bool has_deadline() const;
-
- private:
-  friend class Service;
-
-  absl::Status Admit(RequiredRight need, StreamLimit* streams);
-
-  // Runs a blocking read or write, and has it fail if it takes longer than `limit`.
-  bool Within(absl::Duration limit, const std::function<bool()>& operation);
-
-  // The last answer and the status have yet to be taken.
-  grpc::Status End(const absl::Status& status, absl::Duration limit);
-
-  Authenticator& authenticator_;
-  grpc::ServerContextBase& context_;
-  Caller caller_;
-  StreamLimit::Permit place_;
+struct Method {
+  RequiredRight right;
+  const CallLimits* limits;
+  bool streams_requests;
+  Executor* executor;  // Null runs `start` on gRPC's thread, where it must not block.
+  std::function<void(const CallPtr&, const RequestParser& first)> start;
 };
 
-// To gRPC every method here is a stream both ways, which is the same on the wire. Otherwise it
-// would wait for a request, without a time limit, before anyone had looked at the caller's token.
-class Service : public grpc::Service {
+// A table of methods. Its handlers get calls whose caller has the method's right.
+class Service {
+ public:
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+
+  const std::map<std::string, Method>& methods() const { return methods_; }  // By path.
+
  protected:
   template <typename Message>
   using Send = std::function<absl::Status(const Message&)>;
@@ -79,53 +57,59 @@ class Service : public grpc::Service {
   using Receive = std::function<bool(Message&)>;
 
   // `name` is a full name, such as "binfleet.v1.Fleet".
-  Service(std::string name, Authenticator& authenticator, CallLimits limits)
-      : name_(std::move(name)), authenticator_(authenticator), limits_(limits) {}
+  Service(std::string name, CallLimits limits) : name_(std::move(name)), limits_(limits) {}
+  ~Service() = default;
+
+  // The handler takes the call over, and finishes it whenever it likes.
+  template <typename Self, typename Request>
+  void Serve(const char* method, RequiredRight right, Executor* executor,
+             void (Self::*handler)(const CallPtr&, const Request&), bool streams_requests = false) {
+    Add<Request>(method, right, executor, streams_requests,
+                 std::bind_front(handler, static_cast<Self*>(this)));
+  }
 
   // One request, one answer.
   template <typename Self, typename Request, typename Answer>
-  void Serve(const char* method, RequiredRight need,
-             absl::StatusOr<Answer> (Self::*handler)(const Rpc&, const Request&)) {
-    Add<Request, Answer>(method, need, limits_.request,
-                         [this, handler](Rpc& rpc, Request& request, auto& stream) {
-                           return Reply((static_cast<Self*>(this)->*handler)(rpc, request), stream);
-                         });
+  void Serve(const char* method, RequiredRight right, Executor* executor,
+             absl::StatusOr<Answer> (Self::*handler)(const ServerCall&, const Request&)) {
+    Add<Request>(method, right, executor, false,
+                 [this, handler](const CallPtr& call, const Request& request) {
+                   call->Reply((static_cast<Self*>(this)->*handler)(*call, request));
+                 });
   }
 
-  // One request, a stream of answers.
+  // The next two hold a thread while they wait for the peer, so they suit only calls between the
+  // daemons. One request, a stream of answers:
   template <typename Self, typename Request, typename Answer>
-  void Serve(const char* method, RequiredRight need,
-             absl::Status (Self::*handler)(const Rpc&, const Request&, const Send<Answer>&)) {
-    Add<Request, Answer>(
-        method, need, limits_.request, [this, handler](Rpc& rpc, Request& request, auto& stream) {
-          return (static_cast<Self*>(this)->*handler)(rpc, request, [&](const Answer& answer) {
-            const bool sent = rpc.Within(limits_.answer, [&] { return stream.Write(answer); });
-            return sent ? absl::OkStatus() : CallerLeft();
-          });
-        });
+  void Serve(const char* method, RequiredRight right, Executor* executor,
+             absl::Status (Self::*handler)(const ServerCall&, const Request&,
+                                           const Send<Answer>&)) {
+    Add<Request>(method, right, executor, false,
+                 [this, handler](const CallPtr& call, const Request& request) {
+                   const auto send = [&](const Answer& one) { return WriteAndWait(*call, one); };
+                   call->Finish((static_cast<Self*>(this)->*handler)(*call, request, send));
+                 });
   }
 
   // A stream of requests, one answer.
   template <typename Self, typename Request, typename Answer>
-  void Serve(const char* method, RequiredRight need,
-             absl::StatusOr<Answer> (Self::*handler)(const Rpc&, const Receive<Request>&)) {
-    Add<Request, Answer>(method, need, limits_.next_request,
-                         [this, handler](Rpc& rpc, Request& first, auto& stream) {
-                           bool begun = false;
-                           const auto receive = [&](Request& next) {
-                             if (std::exchange(begun, true)) {
-                               return rpc.Within(limits_.next_request,
-                                                 [&] { return stream.Read(&next); });
-                             }
-                             next = std::move(first);
-                             return true;
-                           };
-                           return Reply((static_cast<Self*>(this)->*handler)(rpc, receive), stream);
-                         });
+  void Serve(const char* method, RequiredRight right, Executor* executor,
+             absl::StatusOr<Answer> (Self::*handler)(const ServerCall&, const Receive<Request>&)) {
+    Add<Request>(method, right, executor, true,
+                 [this, handler](const CallPtr& call, Request first) {
+                   bool begun = false;
+                   const auto receive = [&](Request& next) {
+                     if (std::exchange(begun, true)) return ReadAndWait(*call, next);
+                     next = std::move(first);
+                     return true;
+                   };
+                   call->Reply((static_cast<Self*>(this)->*handler)(*call, receive));
+                 });
   }
 
  private:
-  using Parameter = grpc::internal::MethodHandler::HandlerParameter;
+  static bool ReadAndWait(ServerCall& call, google::protobuf::MessageLite& request);
+  static absl::Status WriteAndWait(ServerCall& call, const google::protobuf::MessageLite& answer);
 
   template <typename Request>
   static std::string BookOf(const Request& request) {
@@ -134,43 +118,32 @@ class Service : public grpc::Service {
     return "";
   }
 
-  template <typename Answer, typename Stream>
-  static absl::Status Reply(const absl::StatusOr<Answer>& answer, Stream& stream) {
-    if (answer.ok()) stream.WriteLast(*answer, {});  // It travels with the status.
-    return answer.status();
+  template <typename Request>
+  static absl::Status ParseFirst(const RequiredRight& right, const ServerCall& call,
+                                 const RequestParser& parse, Request& request) {
+    if (right.scope == RequiredRight::Scope::kPublic) return absl::OkStatus();
+    if (!parse || !parse(request)) {
+      return Invalid("the call ended without a request, or with a malformed message");
+    }
+    if (right.scope == RequiredRight::Scope::kSomeBook) return absl::OkStatus();
+    return call.caller().Require(right.right, BookOf(request));
   }
 
-  template <typename Request, typename Answer, typename Body>
-  void Add(const char* method, RequiredRight need, absl::Duration first_limit, Body body) {
-    using Stream = grpc::ServerReaderWriter<Answer, Request>;
-    const auto run = [this, need, first_limit, body](Rpc& rpc, Stream& stream) -> absl::Status {
-      BF_RETURN_IF_ERROR(rpc.Admit(need, limits_.streams));
+  template <typename Request, typename Handler>
+  void Add(const char* method, RequiredRight right, Executor* executor, bool streams_requests,
+           Handler handler) {
+    const auto start = [right, handler](const CallPtr& call, const RequestParser& parse) {
       Request request;
-      if (need.scope == RequiredRight::Scope::kPublic) return body(rpc, request, stream);
-      if (!rpc.Within(first_limit, [&] { return stream.Read(&request); })) {
-        return Invalid("the call ended without a request, or with a malformed message");
-      }
-      if (need.scope == RequiredRight::Scope::kNamedBook) {
-        BF_RETURN_IF_ERROR(rpc.caller().Require(need.right, BookOf(request)));
-      }
-      return body(rpc, request, stream);
+      const absl::Status status = ParseFirst(right, *call, parse, request);
+      status.ok() ? handler(call, std::move(request)) : call->Finish(status);
     };
-    AddHandler(method, [this, run](const Parameter& call) {
-      Rpc rpc(authenticator_, *call.server_context);
-      grpc::internal::TemplatedBidiStreamingHandler<Stream, false>(
-          [&](grpc::ServerContext* /*context*/, Stream* stream) {
-            return rpc.End(run(rpc, *stream), limits_.answer);
-          })
-          .RunHandler(call);
-    });
+    methods_[absl::StrCat("/", name_, "/", method)] = {right, &limits_, streams_requests, executor,
+                                                       start};
   }
-
-  void AddHandler(const char* method, std::function<void(const Parameter&)> handler);
 
   const std::string name_;
-  Authenticator& authenticator_;
   const CallLimits limits_;
-  std::deque<std::string> paths_;  // gRPC only points at them.
+  std::map<std::string, Method> methods_;
 };
 
 }  // namespace binfleet

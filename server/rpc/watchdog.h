@@ -1,52 +1,55 @@
 #ifndef BINFLEET_SERVER_RPC_WATCHDOG_H_
 #define BINFLEET_SERVER_RPC_WATCHDOG_H_
 
-#include <map>
+#include <atomic>
+#include <mutex>
+#include <set>
 #include <thread>
 
-#include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
-#include "absl/time/clock.h"
-#include "grpcpp/server_context.h"
-#include "spdlog/spdlog.h"
+#include "core/clock.h"
+
+namespace grpc {
+class ServerContextBase;
+}
 
 namespace binfleet {
 
-// Cancels calls whose client has stalled, so that none holds a thread, a book or staged bytes for
-// ever. Thread-safe.
+// Cancels calls whose client has stalled, so that none holds memory or disk for ever. Thread-safe.
 class Watchdog {
  public:
+  // One call's timeout. It must be destroyed before the call is.
+  class Timer {
+   public:
+    Timer(Watchdog& watchdog, grpc::ServerContextBase& call);
+    Timer(const Timer&) = delete;
+    Timer& operator=(const Timer&) = delete;
+    ~Timer();
+
+    void Start(absl::Duration limit) {
+      deadline_ = absl::ToInt64Nanoseconds(MonotonicNow() + limit);
+    }
+    void Stop() { deadline_ = INT64_MAX; }
+
+   private:
+    friend class Watchdog;
+
+    Watchdog& watchdog_;
+    grpc::ServerContextBase& call_;
+    std::atomic<int64_t> deadline_ = INT64_MAX;
+  };
+
+  Watchdog();
   ~Watchdog() { stop_.Notify(); }
 
-  // The call must be released before it is destroyed.
-  void Watch(grpc::ServerContextBase* call, absl::Duration limit) {
-    const absl::MutexLock lock(&mutex_);
-    deadlines_[call] = absl::Now() + limit;
-  }
-
-  void Release(grpc::ServerContextBase* call) {
-    const absl::MutexLock lock(&mutex_);
-    deadlines_.erase(call);
-  }
-
  private:
-  void Sweep() {
-    const absl::MutexLock lock(&mutex_);
-    const absl::Time now = absl::Now();
-    for (auto& [call, deadline] : deadlines_) {
-      if (deadline >= now) continue;
-      spdlog::warn("ending a call whose client, {}, has stalled", call->peer());
-      call->TryCancel();
-      deadline = absl::InfiniteFuture();
-    }
-  }
+  void Sweep();
 
-  absl::Mutex mutex_;
-  std::map<grpc::ServerContextBase*, absl::Time> deadlines_ ABSL_GUARDED_BY(mutex_);
+  // Guards `timers_`. It is recursive, since gRPC may end a call on the thread that cancels it.
+  std::recursive_mutex mutex_;
+  std::set<Timer*> timers_;
   absl::Notification stop_;
-  std::jthread sweeper_{[this] {
-    while (!stop_.WaitForNotificationWithTimeout(absl::Milliseconds(250))) Sweep();
-  }};
+  std::jthread sweeper_;
 };
 
 }  // namespace binfleet

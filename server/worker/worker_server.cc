@@ -8,10 +8,8 @@
 
 #include "core/status.h"
 #include "rpc/host_port.h"
-#include "server/protocol/heartbeat.h"
 #include "server/rpc/server.h"
 #include "server/worker/registration.h"
-#include "spdlog/spdlog.h"
 
 namespace binfleet {
 namespace {
@@ -70,7 +68,7 @@ absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOp
   parts->backend = std::move(opened.backend);
   ShardSet& shards = parts->shards.emplace(*parts->backend, directory);
   BF_RETURN_IF_ERROR(shards.Load());
-  WorkerService& service = parts->service.emplace(*parts->authenticator, *parts->backend, shards);
+  WorkerService& service = parts->service.emplace(options.serving, *parts->backend, shards);
   BF_ASSIGN_OR_RETURN(parts->server, Server::Start(*parts->authenticator, {&service}, INT_MAX));
 
   worker_pb::Profile profile;
@@ -100,7 +98,8 @@ absl::Status WorkerServer::Tick() {
   const absl::Status renewed = registration.Renew();
   parts_->joined = parts_->joined || registration.registered();
   if (parts_->joined) parts_->server->SetReady();
-  // Waiting does not mend a refusal. Later on, though, it may be the coordinator that is wrong.
+  // Exit if the first registration is refused. After having joined once, keep trying: the
+  // coordinator may have restarted with a wrong configuration.
   const bool refused = absl::IsUnauthenticated(renewed) || absl::IsPermissionDenied(renewed) ||
                        absl::IsFailedPrecondition(renewed) || absl::IsUnimplemented(renewed);
   return refused && !parts_->joined ? Annotate(renewed, "cannot join the fleet") : absl::OkStatus();
@@ -110,19 +109,6 @@ absl::Status WorkerServer::WindDown() {
   parts_->registration->Leave();
   parts_->server.reset();
   return Annotate(parts_->shards->SaveAll(), "no last checkpoint, so the next start takes longer");
-}
-
-absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime) {
-  BF_ASSIGN_OR_RETURN(const auto directory,
-                      OpenDataDirectory(options.serving, DaemonRole::kWorker));
-  BF_ASSIGN_OR_RETURN(const auto server, WorkerServer::Start(options, directory.get()));
-  do {
-    const bool joined = server->joined();
-    BF_RETURN_IF_ERROR(server->Tick());
-    if (server->joined() && !joined) AnnounceReady(server->address());
-  } while (!server->dismissed() && lifetime.Sleep(kHeartbeatInterval));
-  if (server->dismissed()) spdlog::info("this worker has been drained");
-  return server->WindDown();
 }
 
 }  // namespace binfleet

@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "kernels/device.h"
-#include "server/main/lifetime.h"
 #include "server/rpc/serving_options.h"
+#include "server/storage/directory.h"
 
 namespace binfleet {
 
@@ -45,9 +45,6 @@ class WorkerServer {
 
   std::unique_ptr<Parts> parts_;
 };
-
-// Serves, and keeps itself registered with the coordinator, until it is time to stop.
-absl::Status RunWorker(const WorkerOptions& options, Lifetime& lifetime);
 
 }  // namespace binfleet
 

@@ -6,6 +6,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "server/rpc/service.h"
+#include "server/rpc/serving_options.h"
 #include "server/worker/read_session.h"
 
 namespace binfleet {
@@ -13,19 +14,19 @@ namespace binfleet {
 // Serves the present membership, and refuses calls that are meant for another.
 class WorkerService final : public Service {
  public:
-  // The coordinator takes answers at its client's pace, and ends the call if that one stalls.
-  WorkerService(Authenticator& authenticator, Backend& backend, ShardSet& shards)
-      : Service("binfleet.worker.v1.Worker", authenticator,
-                {.request = absl::Seconds(authenticator.options().idle_timeout_seconds),
-                 .next_request = absl::Seconds(authenticator.options().idle_timeout_seconds),
+  // Answers have no timeout: the coordinator takes them in turn from several workers.
+  WorkerService(const ServingOptions& options, Backend& backend, ShardSet& shards)
+      : Service("binfleet.worker.v1.Worker",
+                {.request = absl::Seconds(options.idle_timeout_seconds),
+                 .next_request = absl::Seconds(options.idle_timeout_seconds),
                  .answer = absl::InfiniteDuration()}),
         backend_(backend),
         shards_(shards) {
-    Serve("Apply", {Right::kCoordinator}, &WorkerService::Apply);
-    Serve("Collect", {Right::kCoordinator}, &WorkerService::Collect);
-    Serve("Checkpoint", {Right::kCoordinator}, &WorkerService::Checkpoint);
-    Serve("NewCommunicator", {Right::kCoordinator}, &WorkerService::NewCommunicator);
-    Serve("JoinCommunicator", {Right::kCoordinator}, &WorkerService::JoinCommunicator);
+    Serve("Apply", {Right::kCoordinator}, &executor_, &WorkerService::Apply);
+    Serve("Collect", {Right::kCoordinator}, &executor_, &WorkerService::Collect);
+    Serve("Checkpoint", {Right::kCoordinator}, &executor_, &WorkerService::Checkpoint);
+    Serve("NewCommunicator", {Right::kCoordinator}, &executor_, &WorkerService::NewCommunicator);
+    Serve("JoinCommunicator", {Right::kCoordinator}, &executor_, &WorkerService::JoinCommunicator);
   }
 
   // Ends the membership. Until the next begins, it only confirms that the incarnation is here.
@@ -43,7 +44,7 @@ class WorkerService final : public Service {
   }
 
  private:
-  absl::StatusOr<worker_pb::ApplyResponse> Apply(const Rpc& /*rpc*/,
+  absl::StatusOr<worker_pb::ApplyResponse> Apply(const ServerCall& /*call*/,
                                                  const Receive<worker_pb::ApplyRequest>& receive) {
     worker_pb::ApplyResponse all;
     for (worker_pb::ApplyRequest request; receive(request);) {
@@ -55,31 +56,31 @@ class WorkerService final : public Service {
     return absl::UnavailableError("the changes broke off");
   }
 
-  absl::Status Collect(const Rpc& rpc, const worker_pb::CollectRequest& request,
+  absl::Status Collect(const ServerCall& call, const worker_pb::CollectRequest& request,
                        const Send<worker_pb::Piece>& send) {
     BF_ASSIGN_OR_RETURN(const std::shared_ptr<ReadSession> session,
                         SessionOf(request.membership()));
-    return session->Collect(request, send, rpc.wait());
+    return session->Collect(request, send, call.cancel_check());
   }
 
-  absl::StatusOr<worker_pb::Place> Checkpoint(const Rpc& rpc,
+  absl::StatusOr<worker_pb::Place> Checkpoint(const ServerCall& call,
                                               const worker_pb::CheckpointRequest& request) {
     BF_RETURN_IF_ERROR(SessionOf(request.membership()).status());
-    BF_ASSIGN_OR_RETURN(const LogPosition saved, shards_.Save(request.book(), rpc.wait()));
+    BF_ASSIGN_OR_RETURN(const LogPosition saved, shards_.Save(request.book(), call.cancel_check()));
     return saved.ToProto();
   }
 
-  absl::StatusOr<worker_pb::CommunicatorId> NewCommunicator(const Rpc& /*rpc*/,
+  absl::StatusOr<worker_pb::CommunicatorId> NewCommunicator(const ServerCall& /*call*/,
                                                             const worker_pb::Membership& request) {
     BF_ASSIGN_OR_RETURN(const std::shared_ptr<ReadSession> session, SessionOf(request));
     return session->NewCommunicator();
   }
 
-  absl::StatusOr<worker_pb::Done> JoinCommunicator(const Rpc& rpc,
+  absl::StatusOr<worker_pb::Done> JoinCommunicator(const ServerCall& call,
                                                    const worker_pb::JoinRequest& request) {
     BF_ASSIGN_OR_RETURN(const std::shared_ptr<ReadSession> session,
                         SessionOf(request.membership()));
-    BF_RETURN_IF_ERROR(session->JoinCommunicator(request, rpc.wait()));
+    BF_RETURN_IF_ERROR(session->JoinCommunicator(request, call.cancel_check()));
     return worker_pb::Done();
   }
 
@@ -106,6 +107,8 @@ class WorkerService final : public Service {
   absl::Mutex mutex_;
   worker_pb::Membership membership_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<ReadSession> session_ ABSL_GUARDED_BY(mutex_);
+  // Far more than the coordinator runs at once, so that no change waits behind reads.
+  Executor executor_{256};
 };
 
 }  // namespace binfleet

@@ -1,11 +1,13 @@
 #include "server/coordinator/admin/drain.h"
 
+#include <map>
 #include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/bytes.h"
 #include "core/status.h"
+#include "server/coordinator/books/commit.h"
 #include "server/protocol/change_codec.h"
 #include "server/protocol/tile_lists.h"
 #include "spdlog/spdlog.h"
@@ -17,12 +19,23 @@ constexpr size_t kMoveBytes = size_t{8} << 20;
 // Tasks that are open may have data for the worker. One that commits after this is sent again.
 constexpr absl::Duration kOpenTasksGrace = absl::Seconds(30);
 
+// By histogram. None if the book has been damaged or removed.
+std::map<uint32_t, TileSet> TilesOn(WorkerId worker, const BookState& book) {
+  const BookState::Locked state(book);
+  std::map<uint32_t, TileSet> tiles;
+  for (uint32_t index = 0; state->health.ok() && index < book.size(); ++index) {
+    const auto shard = state->tiles.Of(index).find(worker);
+    if (shard != state->tiles.Of(index).end()) tiles[index] = shard->second.tiles;
+  }
+  return tiles;
+}
+
 // Refuses early what could only fail halfway, and leave cells taking memory twice.
 absl::Status CheckRoom(WorkerId worker, const WorkerTable& workers, const BookCatalog& catalog) {
   uint64_t needed = 0;
   bool any = false;
   for (const BookPtr& book : catalog.List()) {
-    for (const auto& [index, tiles] : book->TilesOn(worker)) {
+    for (const auto& [index, tiles] : TilesOn(worker, *book)) {
       any = true;
       const HistogramState& histogram = book->histogram(index);
       if (histogram.placement != Placement::kSharded) continue;
@@ -45,20 +58,20 @@ absl::Status CheckRoom(WorkerId worker, const WorkerTable& workers, const BookCa
                                                    FormatBytes(free), " free; add a worker"));
 }
 
-class Mover {
+class TileMover {
  public:
-  Mover(WorkerId worker, const Journal& journal, const ReadContext& context)
-      : worker_(worker), journal_(journal), context_(context) {}
+  TileMover(WorkerId worker, const DrainContext& context) : worker_(worker), context_(context) {}
 
   absl::Status MoveBook(BookState& book) {
-    for (const auto& [index, tiles] : book.TilesOn(worker_)) {
+    for (const auto& [index, tiles] : TilesOn(worker_, book)) {
       BF_RETURN_IF_ERROR(MoveHistogram(book, book.histogram(index), tiles.Sorted()));
     }
     // Earlier reads hold these changes back for as long as they need the worker.
-    BF_ASSIGN_OR_RETURN(Cut cut, book.HoldCells());
+    BF_ASSIGN_OR_RETURN(Cut cut, PinCells(book));
     if (!cut.latest.contains(worker_)) return absl::OkStatus();
-    BF_RETURN_IF_ERROR(PinnedRead(book, std::move(cut), context_).Await({worker_}));
-    book.RefundClosed(worker_);
+    BF_RETURN_IF_ERROR(PinnedRead(book, std::move(cut), context_.read)
+                           .Await({worker_}, context_.read.worker_timeout));
+    context_.workers.Refund(worker_, BookState::Locked(book)->tiles.TakeClosedBytes(worker_));
     return absl::OkStatus();
   }
 
@@ -72,65 +85,67 @@ class Mover {
     }
     worker_pb::Change close;
     close.mutable_close();
-    BatchRouter nothing(histogram);
-    return book.Move(nothing, worker_, std::move(close));
+    WorkerPayloads nothing(histogram);
+    BF_RETURN_IF_ERROR(CommitMove(book, nothing, worker_, std::move(close)));
+    return book.sequencer().Sync();
   }
 
-  // No task can reach the worker any more, so its tiles session as they were read.
+  // No task can reach the worker any more, so its tiles stay as they were read.
   absl::Status MovePiece(BookState& book, HistogramState& histogram,
                          std::span<const uint64_t> tiles) {
     const Layout& layout = *histogram.layout;
-    BF_RETURN_IF_ERROR(journal_.AwaitRoom(book.number(), book.WhileWhole(context_.wait)));
-    BF_ASSIGN_OR_RETURN(Cut cut, book.HoldCells());
-    BF_RETURN_IF_ERROR(
-        PinnedRead(book, std::move(cut), context_).FetchTiles(histogram, worker_, tiles, words_));
+    const uint64_t bytes = tiles.size() * layout.tile_bytes();
+    BF_ASSIGN_OR_RETURN(Cut cut, PinCells(book));
+    BF_RETURN_IF_ERROR(PinnedRead(book, std::move(cut), context_.read)
+                           .FetchTiles(histogram, worker_, tiles, words_));
+    BF_ASSIGN_OR_RETURN(const Backpressure::Reservation room,
+                        context_.backpressure.Await(
+                            {book.number(), bytes, {}, book.WhileHealthy(context_.read.check)}));
     BatchRouter router(histogram);
     BF_RETURN_IF_ERROR(router.StartBatch());
     BF_RETURN_IF_ERROR(router.Route(Sums{RunsOfTiles(tiles, layout), words_}));
     // Fills may go to a worker that is away. Cells that are safe must not: it may never return.
-    for (const WorkerPayload& payload : router.payloads()) {
+    for (const WorkerPayload& payload : router.Flush().all()) {
       BF_RETURN_IF_ERROR(context_.workers.FindPresent(payload.worker).status());
     }
     worker_pb::Change clear;
     *clear.mutable_clear() = ToProto(tiles);
-    BF_RETURN_IF_ERROR(book.Move(router, worker_, std::move(clear)));
-    moved_bytes_ += tiles.size() * layout.tile_bytes();
-    return absl::OkStatus();
+    BF_RETURN_IF_ERROR(CommitMove(book, router.Flush(), worker_, std::move(clear)));
+    moved_bytes_ += bytes;
+    return book.sequencer().Sync();
   }
 
   const WorkerId worker_;
-  const Journal& journal_;
-  const ReadContext& context_;
+  const DrainContext& context_;
   std::vector<Word> words_;
   uint64_t moved_bytes_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<uint64_t> Drain(WorkerId worker, Coordinator& coordinator,
-                               const ReadContext& context) {
-  WorkerTable& workers = coordinator.workers;
-  const BookCatalog& catalog = coordinator.catalog;
-  if (coordinator.registry.WasDrained(worker)) return 0;  // The answer was lost.
+absl::StatusOr<uint64_t> Drain(WorkerId worker, const DrainContext& context) {
+  using DrainState = WorkerTable::DrainState;
+  WorkerTable& workers = context.workers;
+  const BookCatalog& catalog = context.catalog;
+  if (context.membership.WasDrained(worker)) return 0;  // The answer was lost.
   BF_RETURN_IF_ERROR(workers.BeginDrain(worker));
-  const absl::Cleanup session = [&] {
-    workers.SetDrainState(worker, WorkerTable::DrainState::kServing);
-  };
+  const absl::Cleanup serve_again = [&] { workers.SetDrainState(worker, DrainState::kServing); };
   BF_RETURN_IF_ERROR(Annotate(CheckRoom(worker, workers, catalog), "cannot drain worker ", worker));
   spdlog::info("draining worker {}", worker);
-  for (const BookPtr& book : catalog.List()) book->Vacate(worker);
-  coordinator.staging
-      .AwaitOpenTasks(WaitAtMost(kOpenTasksGrace, absl::DeadlineExceededError(""), context.wait))
+  for (const BookPtr& book : catalog.List()) book->UnassignWorker(worker);
+  context.open_tasks
+      .AwaitThoseOpenNow(
+          WaitAtMost(kOpenTasksGrace, absl::DeadlineExceededError(""), context.read.check))
       .IgnoreError();
-  workers.SetDrainState(worker, WorkerTable::DrainState::kSealed);
+  workers.SetDrainState(worker, DrainState::kSealed);
 
-  Mover mover(worker, coordinator.journal, context);
+  TileMover mover(worker, context);
   for (const BookPtr& book : catalog.List()) {
     const absl::Status status = mover.MoveBook(*book);
     // A book that was removed or damaged meanwhile has nothing worth moving.
     if (!status.ok() && book->health().ok()) return status;
   }
-  BF_RETURN_IF_ERROR(coordinator.registry.Dismiss(worker));
+  BF_RETURN_IF_ERROR(context.membership.Dismiss(worker));
   return mover.moved_bytes();
 }
 

@@ -3,16 +3,27 @@
 
 #include <cstdint>
 
-#include "server/coordinator/service/coordinator.h"
+#include "server/coordinator/admin/membership_manager.h"
+#include "server/coordinator/delivery/backpressure.h"
+#include "server/coordinator/ingest/open_tasks.h"
+#include "server/coordinator/query/pinned_read.h"
 
 namespace binfleet {
 
-// Moves a worker's cells to the others, and dismisses it. Returns the bytes that it has moved.
-//
-// Cells add, so nothing has to stop. New fills go to other workers from the start, and each piece
-// is then added there and zeroed here in one position of the journal. Reads sum over both.
-absl::StatusOr<uint64_t> Drain(WorkerId worker, Coordinator& coordinator,
-                               const ReadContext& context);
+// What a drain works with.
+struct DrainContext {
+  WorkerTable& workers;
+  const BookCatalog& catalog;
+  const OpenTasks& open_tasks;
+  Backpressure& backpressure;
+  MembershipManager& membership;
+  ReadContext read;
+};
+
+// Moves a worker's cells to the others while fills go on, and then dismisses it. Each piece moves
+// in one entry of the log, so a drain that is cut short loses nothing. Returns the bytes that
+// moved.
+absl::StatusOr<uint64_t> Drain(WorkerId worker, const DrainContext& context);
 
 }  // namespace binfleet
 

@@ -1,5 +1,6 @@
 #include "server/coordinator/admin/membership_manager.h"
 
+#include <array>
 #include <memory>
 #include <utility>
 
@@ -8,49 +9,49 @@
 #include "core/version.h"
 #include "rpc/host_port.h"
 #include "server/protocol/heartbeat.h"
-#include "server/protocol/random_id.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
+namespace {
 
-Registry::Registry(WorkerTable& workers, Journal& journal, const BookCatalog& catalog,
-                   Credentials credentials)
-    : workers_(workers),
-      journal_(journal),
-      archive_(journal.archive()),
+absl::Status Ping(const WorkerHandle& worker) {
+  worker_pb::ApplyRequest nothing;
+  *nothing.mutable_membership() = worker.membership;
+  const std::array messages = {WorkerClient::ApplyMessage{Pack(nothing)}};
+  const CancelCheck briefly = WaitAtMost(kAwayAfter / 2, absl::UnavailableError("no answer"));
+  return worker.client->Apply(messages, briefly).status();
+}
+
+}  // namespace
+
+MembershipManager::MembershipManager(Options options, WorkerTable& workers, Sequencer& sequencer,
+                                     const BookCatalog& catalog)
+    : options_(std::move(options)),
+      workers_(workers),
+      sequencer_(sequencer),
+      log_(sequencer.log()),
       catalog_(catalog),
-      credentials_(std::move(credentials)),
-      incarnation_(archive_ == nullptr ? RandomId() : archive_->record().starts.back().incarnation),
-      fleet_(archive_ == nullptr ? incarnation_ : archive_->record().starts.front().incarnation) {
-  if (archive_ == nullptr) return;
-  for (const FleetRecord::Worker& worker : archive_->record().workers) {
+      last_sweep_(workers.clock().Now()) {
+  for (const FleetRecord::Worker& worker : log_.recovered().workers) {
     last_id_ = worker.id;
     if (worker.drained) drained_[worker.id] = worker.profile.process();
     if (worker.departed) continue;
-    journal_.AddWorker(worker.id);
-    workers_.Add(MakeMember(worker.id, worker.profile, 0));
+    sequencer_.queues().AddWorker(worker.id);
+    workers_.Add(MakeHandle(worker.id, worker.profile, 0));
   }
 }
 
-WorkerPtr Registry::MakeMember(WorkerId worker, const worker_pb::Profile& profile,
-                               uint64_t incarnation) const {
-  worker_pb::Membership membership;
-  membership.set_fleet(fleet_);
-  membership.set_coordinator(incarnation_);
-  membership.set_worker(worker);
-  membership.set_incarnation(incarnation);
-  return std::make_shared<const WorkerHandle>(membership, profile, credentials_);
+WorkerPtr MembershipManager::MakeHandle(WorkerId worker, const worker_pb::Profile& profile,
+                                        uint64_t incarnation) const {
+  WorkerHandle handle = {.profile = profile, .client = options_.connect(profile.address())};
+  handle.membership.set_fleet(log_.recovered().starts.front().incarnation);
+  handle.membership.set_coordinator(log_.recovered().starts.back().incarnation);
+  handle.membership.set_worker(worker);
+  handle.membership.set_incarnation(incarnation);
+  return std::make_shared<const WorkerHandle>(std::move(handle));
 }
 
-absl::Status Registry::Ping(const WorkerHandle& member) const {
-  worker_pb::ApplyRequest nothing;
-  *nothing.mutable_membership() = member.membership;
-  worker_pb::ApplyResponse answer;
-  return member.channel.Unary("Apply", nothing, answer,
-                              WaitAtMost(kAwayAfter / 2, absl::UnavailableError("no answer")));
-}
-
-absl::StatusOr<worker_pb::Welcome> Registry::Register(const worker_pb::RegisterRequest& request) {
+absl::Status MembershipManager::CheckRequest(const worker_pb::RegisterRequest& request) const {
   if (request.protocol() != kWorkerProtocol) {
     return absl::FailedPreconditionError(
         absl::StrCat("the worker (binfleet ", request.version(), ") speaks protocol ",
@@ -58,7 +59,7 @@ absl::StatusOr<worker_pb::Welcome> Registry::Register(const worker_pb::RegisterR
                      ") protocol ", kWorkerProtocol, "; upgrade the older one"));
   }
   const worker_pb::Profile& profile = request.profile();
-  if (profile.durable() != (archive_ != nullptr)) {
+  if (profile.durable() != log_.durable()) {
     return absl::FailedPreconditionError(
         absl::StrCat("the ", profile.durable() ? "coordinator" : "worker",
                      " runs --in-memory, but the ", profile.durable() ? "worker" : "coordinator",
@@ -66,10 +67,16 @@ absl::StatusOr<worker_pb::Welcome> Registry::Register(const worker_pb::RegisterR
   }
   // A worker that gives a wrong address must learn it now, before it is trusted with cells.
   BF_RETURN_IF_ERROR(HostPort::Parse(profile.address()).status());
-  BF_RETURN_IF_ERROR(Annotate(Ping(*MakeMember(0, profile, request.incarnation())),
+  BF_RETURN_IF_ERROR(Annotate(Ping(*MakeHandle(0, profile, request.incarnation())),
                               "the coordinator cannot call this worker at ", profile.address()));
-  if (archive_ != nullptr) BF_RETURN_IF_ERROR(CheckHistory(request, archive_->record().starts));
+  // A worker that keeps nothing just drops the cells that it has from an earlier fleet.
+  return profile.durable() ? CheckHistory(request, log_.recovered().starts) : absl::OkStatus();
+}
 
+absl::StatusOr<worker_pb::Welcome> MembershipManager::Register(
+    const worker_pb::RegisterRequest& request) {
+  BF_RETURN_IF_ERROR(CheckRequest(request));
+  const worker_pb::Profile& profile = request.profile();
   const absl::MutexLock lock(&mutex_);
   for (const auto& [worker, session] : sessions_) {
     if (session.welcome.membership().incarnation() == request.incarnation()) return session.welcome;
@@ -78,149 +85,167 @@ absl::StatusOr<worker_pb::Welcome> Registry::Register(const worker_pb::RegisterR
     if (process == profile.process()) return worker_pb::Welcome();
   }
   for (const WorkerTable::Entry& entry : workers_.List()) {
-    const WorkerHandle& known = *entry.member;
+    const WorkerHandle& known = *entry.worker;
     const bool same = known.profile.identity() == profile.identity();
-    if (archive_ != nullptr && same) {
+    if (profile.durable() && same) {
       BF_RETURN_IF_ERROR(CheckReturn(entry, profile));
       Suspend(known);
-      return Begin(known.id(), request);
+      return BeginSession(known.id(), request);
     }
-    if (archive_ == nullptr && (same || known.profile.address() == profile.address())) {
-      Lose(known, "was restarted").IgnoreError();
+    if (!profile.durable() && (same || known.profile.address() == profile.address())) {
+      Remove(known, "was restarted").IgnoreError();
     }
   }
-  return Begin(++last_id_, request);
+  return BeginSession(++last_id_, request);
 }
 
-absl::Status Registry::CheckReturn(const WorkerTable::Entry& known,
-                                   const worker_pb::Profile& profile) const {
-  const WorkerHandle& member = *known.member;
-  if (member.profile.process() != profile.process() && sessions_.contains(member.id()) &&
-      Ping(member).ok()) {
+absl::Status MembershipManager::CheckReturn(const WorkerTable::Entry& known,
+                                            const worker_pb::Profile& profile) const {
+  const WorkerHandle& worker = *known.worker;
+  if (worker.profile.process() != profile.process() && sessions_.contains(worker.id()) &&
+      Ping(worker).ok()) {
     return absl::FailedPreconditionError(absl::StrCat(
-        member.Describe(), " is running, and this worker's data directory is a copy of its own"));
+        worker.Describe(), " is running, and this worker's data directory is a copy of its own"));
   }
   if (profile.memory_budget() >= known.used) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      absl::StrCat("the tiles of worker ", member.id(), " take ", FormatBytes(known.used),
+      absl::StrCat("the tiles of worker ", worker.id(), " take ", FormatBytes(known.used),
                    ", which is more than its --memory of ", FormatBytes(profile.memory_budget())));
 }
 
-absl::StatusOr<worker_pb::Welcome> Registry::Begin(WorkerId worker,
-                                                   const worker_pb::RegisterRequest& request) {
-  const worker_pb::Profile& profile = request.profile();
-  RejoinPlan admission;
-  if (archive_ != nullptr) {
-    BF_ASSIGN_OR_RETURN(const std::vector<Progress> progress, archive_->SyncAndApply());
-    BF_ASSIGN_OR_RETURN(admission, PlanRejoin(worker, request, progress, catalog_));
-    stored_pb::Entry entry;
-    entry.mutable_joined()->set_id(worker);
-    *entry.mutable_joined()->mutable_profile() = profile;
-    BF_RETURN_IF_ERROR(journal_.Record(std::move(entry)));
-    for (const auto& [book, cause] : admission.damage) {
-      BF_RETURN_IF_ERROR(catalog_.Damage(book, cause));
-    }
-  }
+absl::StatusOr<RejoinPlan> MembershipManager::RecordJoin(
+    WorkerId worker, const worker_pb::RegisterRequest& request) {
+  BF_ASSIGN_OR_RETURN(const std::vector<Progress> progress, log_.SyncAndApply());
+  BF_ASSIGN_OR_RETURN(RejoinPlan plan, PlanRejoin(worker, request, progress, catalog_));
+  stored_pb::Entry entry;
+  entry.mutable_joined()->set_id(worker);
+  *entry.mutable_joined()->mutable_profile() = request.profile();
+  BF_RETURN_IF_ERROR(sequencer_.AppendAndSync(std::move(entry)));
+  for (const auto& [book, cause] : plan.damage) BF_RETURN_IF_ERROR(catalog_.Damage(book, cause));
+  return plan;
+}
+
+absl::StatusOr<worker_pb::Welcome> MembershipManager::BeginSession(
+    WorkerId worker, const worker_pb::RegisterRequest& request) {
   const bool returns = workers_.Find(worker).ok();
-  // The journal must know a worker before any task can be routed to it.
-  if (!returns) journal_.AddWorker(worker);
-  const WorkerPtr member = MakeMember(worker, profile, request.incarnation());
+  // Its queues keep changes before the log says what it lacks, so that none falls between the two.
+  DeliveryQueues& queues = sequencer_.queues();
+  queues.AddWorker(worker);
+  queues.Attach(worker);
+  absl::StatusOr<RejoinPlan> plan = RecordJoin(worker, request);
+  if (!plan.ok()) {
+    returns ? queues.Detach(worker) : queues.RemoveWorker(worker);
+    return plan.status();
+  }
+  const worker_pb::Profile& profile = request.profile();
+  const WorkerPtr handle = MakeHandle(worker, profile, request.incarnation());
   Session& session = sessions_[worker];
-  *session.welcome.mutable_membership() = member->membership;
-  session.welcome.mutable_books()->Add(admission.books.begin(), admission.books.end());
+  *session.welcome.mutable_membership() = handle->membership;
+  session.welcome.mutable_books()->Add(plan->books.begin(), plan->books.end());
   session.process = LocalProcess::ListeningAt(profile.address());
-  session.feeder.emplace(member, std::move(admission.gaps), journal_, catalog_);
-  if (archive_ != nullptr) session.checkpointer.emplace(member, journal_, workers_);
-  spdlog::info("{} {} with {} on {}", member->Describe(), returns ? "is back" : "joined",
+  session.sender.emplace(handle, std::move(plan->gaps), sequencer_, workers_.clock(),
+                         std::bind_front(&BookCatalog::Damage, &catalog_));
+  if (profile.durable()) session.checkpointer.emplace(handle, sequencer_, workers_);
+  spdlog::info("{} {} with {} on {}", handle->Describe(), returns ? "is back" : "joined",
                FormatBytes(profile.memory_budget()), profile.device());
-  workers_.Add(member);
+  workers_.Add(handle);
   return session.welcome;
 }
 
-void Registry::Suspend(const WorkerHandle& member) {
-  workers_.Add(MakeMember(member.id(), member.profile, 0));
-  workers_.SetUnreachable(member.id(), true);
-  sessions_.erase(member.id());
+void MembershipManager::Suspend(const WorkerHandle& worker) {
+  workers_.Add(MakeHandle(worker.id(), worker.profile, 0));
+  workers_.SetUnreachable(worker.id(), true);
+  sessions_.erase(worker.id());
 }
 
-absl::Status Registry::Heartbeat(const worker_pb::Membership& membership) {
+absl::Status MembershipManager::Heartbeat(const worker_pb::Membership& membership) {
   if (workers_.RecordHeartbeat(membership) != nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError("the membership has ended");
 }
 
-void Registry::Leave(const worker_pb::Membership& membership) {
+void MembershipManager::Leave(const worker_pb::Membership& membership) {
   const absl::MutexLock lock(&mutex_);
-  const WorkerPtr member = workers_.RecordHeartbeat(membership);
-  if (member == nullptr) return;
-  if (archive_ == nullptr) return Lose(*member, "was stopped").IgnoreError();
-  spdlog::info("{} is stopping", member->Describe());
-  Suspend(*member);
+  const WorkerPtr worker = workers_.RecordHeartbeat(membership);
+  if (worker == nullptr) return;
+  if (!worker->profile.durable()) return Remove(*worker, "was stopped").IgnoreError();
+  spdlog::info("{} is stopping", worker->Describe());
+  Suspend(*worker);
 }
 
-void Registry::Sweep(absl::Duration timeout) {
+std::optional<std::string> MembershipManager::WhyLost(const WorkerTable::Entry& entry,
+                                                      const Session& session) const {
+  if (session.process) {
+    return entry.away() && session.process->HasEnded() ? std::optional("has ended") : std::nullopt;
+  }
+  const absl::Duration timeout = options_.worker_timeout;
+  if (entry.silence <= timeout && session.sender->Outage() <= timeout) return std::nullopt;
+  return absl::StrCat("was out of reach for ", absl::FormatDuration(timeout));
+}
+
+void MembershipManager::Sweep() {
   const absl::MutexLock lock(&mutex_);
-  const absl::Time now = absl::Now();
-  // If this process was suspended, or the clock jumped, the silence was not the workers'.
-  if (now - std::exchange(swept_, now) > kAwayAfter) workers_.ResetHeartbeats();
+  const MonotonicTime now = workers_.clock().Now();
+  // If this process was suspended, the silence was not the workers'.
+  if (now - std::exchange(last_sweep_, now) > kAwayAfter) workers_.ResetHeartbeats();
+  DeliveryQueues& queues = sequencer_.queues();
   for (const WorkerTable::Entry& entry : workers_.List()) {
-    const auto session = sessions_.find(entry.member->id());
+    const WorkerHandle& worker = *entry.worker;
+    const auto session = sessions_.find(worker.id());
     if (session == sessions_.end()) continue;
-    const ChangeSender& feeder = *session->second.feeder;
-    workers_.SetUnreachable(entry.member->id(), feeder.Outage() > kAwayAfter);
-    if (feeder.failed()) {
-      Suspend(*entry.member);
-    } else if (archive_ != nullptr) {
-      continue;
-    } else if (const std::optional<LocalProcess>& process = session->second.process) {
-      if (entry.away() && process->HasEnded()) Lose(*entry.member, "has ended").IgnoreError();
-    } else if (now - entry.heard > timeout || feeder.Outage() > timeout) {
-      Lose(*entry.member, absl::StrCat("was out of reach for ", absl::FormatDuration(timeout)))
-          .IgnoreError();
+    const ChangeSender& sender = *session->second.sender;
+    workers_.SetUnreachable(worker.id(), sender.Outage() > kAwayAfter);
+    queues.SetAway(worker.id(), entry.away());
+    if (!worker.profile.durable()) {
+      if (const auto how = WhyLost(entry, session->second)) Remove(worker, *how).IgnoreError();
+    } else if (sender.failed() ||
+               (entry.away() && queues.BytesFor(worker.id()) > options_.max_away_bytes)) {
+      Suspend(worker);
     }
   }
 }
 
-absl::StatusOr<std::vector<std::string>> Registry::Retire(WorkerId worker) {
+absl::StatusOr<std::vector<std::string>> MembershipManager::Retire(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   BF_ASSIGN_OR_RETURN(const WorkerTable::Entry entry, workers_.Find(worker));
-  if (entry.away()) return Lose(*entry.member, "was retired");
+  if (entry.away()) return Remove(*entry.worker, "was retired");
   return absl::FailedPreconditionError(
-      absl::StrCat(entry.member->Describe(), " is not away; drain it, which loses nothing"));
+      absl::StrCat(entry.worker->Describe(), " is not away; drain it, which loses nothing"));
 }
 
-absl::Status Registry::Dismiss(WorkerId worker) {
+absl::Status MembershipManager::Dismiss(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   BF_ASSIGN_OR_RETURN(const WorkerTable::Entry entry, workers_.Find(worker));
-  BF_RETURN_IF_ERROR(Lose(*entry.member, "was drained", /*drained=*/true).status());
-  drained_[worker] = entry.member->profile.process();
+  BF_RETURN_IF_ERROR(Remove(*entry.worker, "was drained", /*drained=*/true).status());
+  drained_[worker] = entry.worker->profile.process();
   return absl::OkStatus();
 }
 
-bool Registry::WasDrained(WorkerId worker) const {
+bool MembershipManager::WasDrained(WorkerId worker) const {
   const absl::MutexLock lock(&mutex_);
   return drained_.contains(worker);
 }
 
 // In this order, no commit can still reach the worker when the books are told, none follows the
-// record of their damage, and no read is let go before its book is known to be damaged.
-absl::StatusOr<std::vector<std::string>> Registry::Lose(const WorkerHandle& member,
-                                                        const std::string& how, bool drained) {
-  const std::string cause = absl::StrCat(member.Describe(), " ", how);
+// record of their damage, and no read goes ahead before its book is known to be damaged.
+absl::StatusOr<std::vector<std::string>> MembershipManager::Remove(const WorkerHandle& worker,
+                                                                   const std::string& how,
+                                                                   bool drained) {
+  const std::string cause = absl::StrCat(worker.Describe(), " ", how);
   spdlog::info("{}", cause);
-  workers_.Remove(member.id());
+  workers_.Remove(worker.id());
   stored_pb::Entry entry;
-  entry.mutable_departure()->set_worker(member.id());
+  entry.mutable_departure()->set_worker(worker.id());
   entry.mutable_departure()->set_drained(drained);
   entry.mutable_damage()->set_cause(cause);
   std::vector<std::string> damaged;
   for (const BookPtr& book : catalog_.List()) {
-    const BookState::Loss loss = book->LoseWorker(member.id(), cause);
+    const BookState::Loss loss = book->LoseWorker(worker.id(), cause);
     if (loss != BookState::Loss::kNone) entry.mutable_damage()->add_books(book->number());
     if (loss == BookState::Loss::kFirst) damaged.push_back(book->ref().name);
   }
-  sessions_.erase(member.id());
-  journal_.RemoveWorker(member.id());
-  BF_RETURN_IF_ERROR(journal_.Require(std::move(entry)));
+  sessions_.erase(worker.id());
+  sequencer_.queues().RemoveWorker(worker.id());
+  BF_RETURN_IF_ERROR(sequencer_.AppendOrFailStop(std::move(entry)));
   return damaged;
 }
 

@@ -14,25 +14,32 @@
 
 namespace binfleet {
 
-// Lets workers into the fleet and out of it. With data directories a worker stays until it is
-// drained or retired, however long it is away. Without, one that goes is given up at once.
+// Lets workers into the fleet and out of it. With a durable log a worker stays until it is drained
+// or retired, however long it is away. Otherwise one that goes is removed, and its cells are lost.
 // Thread-safe.
-class Registry {
+class MembershipManager {
  public:
-  // Puts the archive's workers into the workers.
-  Registry(WorkerTable& workers, Journal& journal, const BookCatalog& catalog,
-           Credentials credentials);
+  struct Options {
+    // Without a durable log, a worker on another host is removed when it has been away this long.
+    absl::Duration worker_timeout;
+    // With one, a worker that is away loses its queues at this size, and replays the log instead.
+    uint64_t max_away_bytes;
+    WorkerConnector connect;
+  };
+
+  // Puts the log's workers into the table.
+  MembershipManager(Options options, WorkerTable& workers, Sequencer& sequencer,
+                    const BookCatalog& catalog);
 
   absl::StatusOr<worker_pb::Welcome> Register(const worker_pb::RegisterRequest& request);
-  absl::Status Heartbeat(const worker_pb::Membership& membership);
+  absl::Status Heartbeat(const worker_pb::Membership& membership);  // It never blocks.
   void Leave(const worker_pb::Membership& membership);
 
-  // Notes the workers that are deaf. Those that keep nothing are given up when their process
-  // ends if they are on this host, and else once they have been deaf or silent for `timeout`. Call
-  // it every heartbeat.
-  void Sweep(absl::Duration timeout);
+  // Marks the workers that our calls cannot reach, and applies the options' two limits. Call it
+  // every heartbeat.
+  void Sweep();
 
-  // Gives up a worker that is away, and returns the names of the books that this has damaged.
+  // Removes a worker that is away, and returns the names of the books that this has damaged.
   absl::StatusOr<std::vector<std::string>> Retire(WorkerId worker);
 
   // For a worker whose cells have been moved. It exits when it next calls.
@@ -44,37 +51,38 @@ class Registry {
   struct Session {
     worker_pb::Welcome welcome;
     std::optional<LocalProcess> process;
-    std::optional<ChangeSender> feeder;
+    std::optional<ChangeSender> sender;
     std::optional<Checkpointer> checkpointer;
   };
 
-  WorkerPtr MakeMember(WorkerId worker, const worker_pb::Profile& profile,
+  WorkerPtr MakeHandle(WorkerId worker, const worker_pb::Profile& profile,
                        uint64_t incarnation) const;
-  absl::Status Ping(const WorkerHandle& member) const;
+  absl::Status CheckRequest(const worker_pb::RegisterRequest& request) const;
   absl::Status CheckReturn(const WorkerTable::Entry& known, const worker_pb::Profile& profile) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<worker_pb::Welcome> Begin(WorkerId worker,
-                                           const worker_pb::RegisterRequest& request)
+  absl::StatusOr<RejoinPlan> RecordJoin(WorkerId worker, const worker_pb::RegisterRequest& request);
+  absl::StatusOr<worker_pb::Welcome> BeginSession(WorkerId worker,
+                                                  const worker_pb::RegisterRequest& request)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Why a worker that keeps nothing has to be given up, if it has.
+  std::optional<std::string> WhyLost(const WorkerTable::Entry& entry, const Session& session) const;
   // Ends the membership. The worker is away until it registers again.
-  void Suspend(const WorkerHandle& member) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<std::vector<std::string>> Lose(const WorkerHandle& member, const std::string& how,
-                                                bool drained = false)
+  void Suspend(const WorkerHandle& worker) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::vector<std::string>> Remove(const WorkerHandle& worker,
+                                                  const std::string& how, bool drained = false)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const Options options_;
   WorkerTable& workers_;
-  Journal& journal_;
-  DurableLog* const archive_;
+  Sequencer& sequencer_;
+  CommitLog& log_;
   const BookCatalog& catalog_;
-  const Credentials credentials_;  // For calls to workers.
-  const uint64_t incarnation_;
-  const uint64_t fleet_;
 
   mutable absl::Mutex mutex_;  // Taken before all others.
   WorkerId last_id_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<WorkerId, Session> sessions_ ABSL_GUARDED_BY(mutex_);
   std::map<WorkerId, uint64_t> drained_ ABSL_GUARDED_BY(mutex_);  // With the process of each.
-  absl::Time swept_ ABSL_GUARDED_BY(mutex_) = absl::Now();
+  MonotonicTime last_sweep_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace binfleet

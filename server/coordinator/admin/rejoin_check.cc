@@ -38,7 +38,7 @@ absl::Status CheckHistory(const worker_pb::RegisterRequest& request,
 absl::StatusOr<RejoinPlan> PlanRejoin(WorkerId worker, const worker_pb::RegisterRequest& request,
                                       const std::vector<Progress>& all,
                                       const BookCatalog& catalog) {
-  RejoinPlan admission;
+  RejoinPlan plan;
   for (const Progress& progress : all) {
     if (progress.worker != worker) continue;
     const auto found = request.shares().find(progress.book);
@@ -47,7 +47,7 @@ absl::StatusOr<RejoinPlan> PlanRejoin(WorkerId worker, const worker_pb::Register
                                         : found->second;
     const LogPosition applied = LogPosition::Of(share.applied());
     if (applied < progress.saved && !share.damage().empty()) {
-      admission.damage[progress.book] = absl::StrCat("on worker ", worker, ", ", share.damage());
+      plan.damage[progress.book] = absl::StrCat("on worker ", worker, ", ", share.damage());
       continue;
     }
     if (applied < progress.saved) {
@@ -56,14 +56,14 @@ absl::StatusOr<RejoinPlan> PlanRejoin(WorkerId worker, const worker_pb::Register
           NameOf(progress.book, catalog),
           "', so it must be an old copy; use the right one, or reset or delete the book"));
     }
-    admission.books.push_back(progress.book);
+    plan.books.push_back(progress.book);
     if (applied >= progress.last) continue;
-    admission.gaps[progress.book] = {.after = applied,
-                                     .before = {UINT64_MAX},
-                                     .since = std::max(progress.since, applied.position),
-                                     .until = progress.last.position};
+    plan.gaps[progress.book] = {.after = applied,
+                                .before = {UINT64_MAX},
+                                .since = std::max(progress.since, applied.position),
+                                .until = progress.last.position};
   }
-  return admission;
+  return plan;
 }
 
 }  // namespace binfleet

@@ -1,4 +1,4 @@
-// Compares what a worker has in its data directory with what the archive expects of it.
+// Compares what a worker has in its data directory with what the log expects of it.
 #ifndef BINFLEET_SERVER_COORDINATOR_ADMIN_REJOIN_CHECK_H_
 #define BINFLEET_SERVER_COORDINATOR_ADMIN_REJOIN_CHECK_H_
 
@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "server/coordinator/books/book_catalog.h"
-#include "server/coordinator/log/replay.h"
+#include "server/coordinator/log/commit_log.h"
 
 namespace binfleet {
 
-// Refuses a worker whose shares come from another fleet, or from a later state of this one.
+// Refuses a worker whose shards come from another fleet, or from a later state of this one.
 absl::Status CheckHistory(const worker_pb::RegisterRequest& request,
                           const std::vector<FleetRecord::Start>& starts);
 

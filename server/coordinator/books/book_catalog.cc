@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "core/status.h"
-#include "proto/spec_codec.h"
+#include "server/coordinator/books/book_description.h"
+#include "server/coordinator/books/book_recovery.h"
 #include "server/coordinator/books/booking.h"
 #include "server/protocol/random_id.h"
 
@@ -15,68 +16,77 @@ constexpr size_t kMaxBooks = 10'000;
 
 }  // namespace
 
-absl::Status BookCatalog::Restore(DurableLog& archive) {
+absl::Status BookCatalog::Recover() {
+  BF_ASSIGN_OR_RETURN(const std::vector<BookPtr> books, RecoverBooks(workers_, sequencer_));
   const absl::MutexLock lock(&mutex_);
-  std::map<BookNumber, BookState*> by_number;
-  for (const FleetRecord::Book& record : archive.record().books) {
-    std::vector<ValidatedBooking> histograms;
-    for (const v1::Booking& booking : record.description.histograms()) {
-      BF_ASSIGN_OR_RETURN(auto layout, LayoutFromProto(booking.spec()));
-      histograms.push_back(
-          {booking.name(), std::move(layout), static_cast<Placement>(booking.placement())});
-    }
-    const BookRef ref = FromProto(record.description.ref());
-    if (books_.contains(ref.name)) return Invalid("two books have the name '", ref.name, "'");
-    const BookPtr book = books_[ref.name] = std::make_shared<BookState>(
-        ref, record.number, histograms, record.restoring, workers_, journal_);
-    by_number[record.number] = book.get();
-    if (!record.damage.empty()) book->Damage(record.damage);
-    BF_RETURN_IF_ERROR(archive.ReadCommits(
-        record.number, [&book](const stored_pb::Commit& commit) { return book->Restore(commit); }));
-  }
-  BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, archive.SyncAndApply());
-  for (const Progress& progress : all) {
-    if (!by_number.contains(progress.book)) return Invalid("there is no book ", progress.book);
-    by_number[progress.book]->Restore(progress);
+  for (const BookPtr& book : books) {
+    const std::string& name = book->ref().name;
+    if (!books_.emplace(name, book).second) return Invalid("two books have the name '", name, "'");
   }
   return absl::OkStatus();
 }
 
+template <typename Change>
+std::invoke_result_t<Change> BookCatalog::ChangeAndSync(const std::string& name,
+                                                        const Change& change) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  auto result = change();
+  const auto syncing = syncing_.insert(name);
+  lock.Release();
+  // Also after a refusal, which may rest on another call's change.
+  BF_RETURN_IF_ERROR(sequencer_.Sync());
+  const absl::MutexLock again(&mutex_);
+  syncing_.erase(syncing);
+  return result;
+}
+
 absl::StatusOr<BookPtr> BookCatalog::Create(const v1::CreateBookRequest& request) {
   BF_ASSIGN_OR_RETURN(const std::vector<ValidatedBooking> histograms, CheckBook(request, workers_));
-  const absl::MutexLock lock(&mutex_);
-  const auto found = books_.find(request.name());
-  if (found == books_.end()) {
+  const auto existing = [&](const BookPtr& book) -> absl::StatusOr<BookPtr> {
+    if (!request.exist_ok() || request.restore()) {
+      return absl::AlreadyExistsError(absl::StrCat("book '", request.name(), "' exists already"));
+    }
+    BF_RETURN_IF_ERROR(CheckSame(*book, histograms));
+    return book;
+  };
+  // Every job of an analysis may book with exist_ok, and that must cost the others nothing.
+  v1::BookRef ref;
+  ref.set_name(request.name());
+  if (const absl::StatusOr<BookPtr> book = Find(ref); book.ok()) return existing(*book);
+  return ChangeAndSync(request.name(), [&]() -> absl::StatusOr<BookPtr> {
+    mutex_.AssertHeld();
+    if (const absl::StatusOr<BookPtr> book = FindLocked(ref); book.ok()) return existing(*book);
     if (books_.size() >= kMaxBooks) {
       return absl::ResourceExhaustedError(
           absl::StrCat("the fleet has reached its limit of ", kMaxBooks, " books; delete one"));
     }
     return Insert({request.name(), RandomId(), 1}, histograms, request.restore(), nullptr);
-  }
-  if (!request.exist_ok() || request.restore()) {
-    return absl::AlreadyExistsError(absl::StrCat("book '", request.name(), "' exists already"));
-  }
-  BF_RETURN_IF_ERROR(CheckSame(*found->second, histograms));
-  return found->second;
+  });
 }
 
 absl::StatusOr<BookPtr> BookCatalog::Insert(const BookRef& ref,
                                             const std::vector<ValidatedBooking>& histograms,
                                             bool restoring, BookState* old) {
   stored_pb::Entry entry;
-  *entry.mutable_booked()->mutable_description() = BookState::Describe(ref, histograms);
+  *entry.mutable_booked()->mutable_description() = DescribeBook(ref, histograms);
   entry.mutable_booked()->set_restoring(restoring);
   BF_ASSIGN_OR_RETURN(const BookNumber number, old == nullptr
-                                                   ? journal_.Append(entry)
+                                                   ? sequencer_.Append(entry)
                                                    : old->Close(std::move(entry), "reset"));
-  BF_RETURN_IF_ERROR(journal_.Sync());
   return books_[ref.name] =
-             std::make_shared<BookState>(ref, number, histograms, restoring, workers_, journal_);
+             std::make_shared<BookState>(ref, number, histograms, restoring, workers_, sequencer_);
 }
 
 absl::StatusOr<BookPtr> BookCatalog::Find(const v1::BookRef& ref) const {
-  const absl::ReaderMutexLock lock(&mutex_);
-  return FindLocked(ref);
+  absl::StatusOr<BookPtr> book;
+  bool syncing = false;
+  {
+    const absl::ReaderMutexLock lock(&mutex_);
+    book = FindLocked(ref);
+    syncing = syncing_.contains(ref.name());
+  }
+  if (syncing) BF_RETURN_IF_ERROR(sequencer_.Sync());
+  return book;
 }
 
 BookPtr BookCatalog::Find(BookNumber number) const {
@@ -100,19 +110,22 @@ absl::StatusOr<BookPtr> BookCatalog::FindLocked(const v1::BookRef& ref) const {
 }
 
 absl::StatusOr<BookPtr> BookCatalog::Reset(const v1::BookRef& ref) {
-  const absl::MutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const BookPtr old, FindLocked(ref));
-  return Insert({ref.name(), old->ref().id, old->ref().generation + 1}, old->bookings(), false,
-                old.get());
+  return ChangeAndSync(ref.name(), [&]() -> absl::StatusOr<BookPtr> {
+    mutex_.AssertHeld();
+    BF_ASSIGN_OR_RETURN(const BookPtr old, FindLocked(ref));
+    return Insert({ref.name(), old->ref().id, old->ref().generation + 1}, old->bookings(), false,
+                  old.get());
+  });
 }
 
 absl::Status BookCatalog::Delete(const v1::BookRef& ref) {
-  const absl::MutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const BookPtr book, FindLocked(ref));
-  BF_RETURN_IF_ERROR(book->Close({}, "deleted").status());
-  BF_RETURN_IF_ERROR(journal_.Sync());
-  books_.erase(ref.name());
-  return absl::OkStatus();
+  return ChangeAndSync(ref.name(), [&]() -> absl::Status {
+    mutex_.AssertHeld();
+    BF_ASSIGN_OR_RETURN(const BookPtr book, FindLocked(ref));
+    BF_RETURN_IF_ERROR(book->Close({}, "deleted").status());
+    books_.erase(ref.name());
+    return absl::OkStatus();
+  });
 }
 
 std::vector<BookPtr> BookCatalog::List() const {
@@ -130,7 +143,7 @@ absl::Status BookCatalog::Damage(BookNumber book, const std::string& cause) cons
   stored_pb::Entry entry;
   entry.mutable_damage()->add_books(book);
   entry.mutable_damage()->set_cause(cause);
-  return journal_.Require(std::move(entry));
+  return sequencer_.AppendOrFailStop(std::move(entry));
 }
 
 }  // namespace binfleet

@@ -2,8 +2,9 @@
 #define BINFLEET_SERVER_COORDINATOR_BOOKS_BOOK_CATALOG_H_
 
 #include <map>
-#include <memory>
+#include <set>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,21 +13,23 @@
 
 namespace binfleet {
 
-using BookPtr = std::shared_ptr<BookState>;
-
-// The books, by name. A change is synced before anyone can find it. Thread-safe.
+// The books, by name. While a book's creation, reset or deletion is being synced, only calls for
+// that name wait. Thread-safe.
 class BookCatalog {
  public:
-  BookCatalog(WorkerTable& workers, Journal& journal) : workers_(workers), journal_(journal) {}
+  BookCatalog(WorkerTable& workers, Sequencer& sequencer)
+      : workers_(workers), sequencer_(sequencer) {}
 
-  // Brings back the archive's books. The workers must have its workers.
-  absl::Status Restore(DurableLog& archive);
+  // Loads the log's books. The worker table must have its workers.
+  absl::Status Recover();
 
   absl::StatusOr<BookPtr> Create(const v1::CreateBookRequest& request);
-  absl::StatusOr<BookPtr> Find(const v1::BookRef& ref) const;
-  BookPtr Find(BookNumber number) const;  // Null if it is gone.
   absl::StatusOr<BookPtr> Reset(const v1::BookRef& ref);
   absl::Status Delete(const v1::BookRef& ref);
+
+  absl::StatusOr<BookPtr> Find(const v1::BookRef& ref) const;
+  // These two may give a book that has not been synced yet.
+  BookPtr Find(BookNumber number) const;  // Null if it is gone.
   std::vector<BookPtr> List() const;
 
   // Does nothing if the book is gone.
@@ -35,16 +38,21 @@ class BookCatalog {
  private:
   absl::StatusOr<BookPtr> FindLocked(const v1::BookRef& ref) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  // Makes a book, in place of `old` if that is given.
+  // Appends a new book, in place of `old` if that is given.
   absl::StatusOr<BookPtr> Insert(const BookRef& ref,
                                  const std::vector<ValidatedBooking>& histograms, bool restoring,
                                  BookState* old) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Runs `change` under the lock, and then syncs without it.
+  template <typename Change>
+  std::invoke_result_t<Change> ChangeAndSync(const std::string& name, const Change& change)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   WorkerTable& workers_;
-  Journal& journal_;
+  Sequencer& sequencer_;
 
   mutable absl::Mutex mutex_;  // Taken before a book's.
   std::map<std::string, BookPtr> books_ ABSL_GUARDED_BY(mutex_);
+  std::multiset<std::string> syncing_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace binfleet

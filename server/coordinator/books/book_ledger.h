@@ -1,6 +1,7 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_BOOKS_BOOK_LEDGER_H_
 #define BINFLEET_SERVER_COORDINATOR_BOOKS_BOOK_LEDGER_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -37,6 +38,11 @@ class BookLedger {
                                std::span<const std::string> histograms) const;
 
   struct Decision {
+    bool Counts(const std::string& histogram) const {
+      return status == KeyStatus::kNew &&
+             (!histograms || std::ranges::binary_search(*histograms, histogram));
+    }
+
     KeyStatus status;
     // The names of the histograms that count, sorted; unset if all do.
     std::optional<std::vector<std::string>> histograms;

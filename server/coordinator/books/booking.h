@@ -9,7 +9,7 @@
 
 namespace binfleet {
 
-// Also settles each histogram's thresholds and placement.
+// Also decides each histogram's thresholds and placement.
 absl::StatusOr<std::vector<ValidatedBooking>> CheckBook(const v1::CreateBookRequest& request,
                                                         const WorkerTable& workers);
 

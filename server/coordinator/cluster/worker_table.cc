@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/bytes.h"
+#include "core/check.h"
 #include "core/status.h"
 #include "server/protocol/heartbeat.h"
 
@@ -12,8 +13,8 @@ namespace {
 absl::Status CheckPresent(const WorkerTable::Entry& entry) {
   if (!entry.away()) return absl::OkStatus();
   return absl::UnavailableError(absl::StrCat(
-      entry.member->Describe(), " is away",
-      entry.member->profile.durable() ? "; start it again, or `binfleet retire` it" : ""));
+      entry.worker->Describe(), " is away",
+      entry.worker->profile.durable() ? "; start it again, or `binfleet retire` it" : ""));
 }
 
 absl::Status NoSuchWorker(WorkerId worker) {
@@ -22,11 +23,12 @@ absl::Status NoSuchWorker(WorkerId worker) {
 
 }  // namespace
 
-WorkerHandle::WorkerHandle(worker_pb::Membership membership, worker_pb::Profile profile,
-                           Credentials credentials)
-    : membership(std::move(membership)),
-      profile(std::move(profile)),
-      channel(this->profile.address(), "binfleet.worker.v1.Worker", std::move(credentials)) {}
+absl::Status DoesNotFit(const WorkerTable::Entry& entry, const std::string& bytes) {
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the task does not fit in memory: it needs ", bytes, " on ", entry.worker->Describe(),
+      ", which has ", FormatBytes(entry.free()), " free of ", FormatBytes(entry.budget()),
+      "; delete a book, or add workers and drain this one"));
+}
 
 bool WorkerHandle::has_gpu() const { return profile.device().starts_with("cuda"); }
 
@@ -34,7 +36,7 @@ std::string WorkerHandle::Describe() const {
   return absl::StrCat("worker ", id(), " (", profile.address(), ")");
 }
 
-bool WorkerTable::Entry::away() const { return unreachable || absl::Now() - heard > kAwayAfter; }
+bool WorkerTable::Entry::away() const { return unreachable || silence > kAwayAfter; }
 
 template <typename Change>
 void WorkerTable::Update(WorkerId worker, const Change& change) {
@@ -42,11 +44,16 @@ void WorkerTable::Update(WorkerId worker, const Change& change) {
   if (const auto found = entries_.find(worker); found != entries_.end()) change(found->second);
 }
 
-void WorkerTable::Add(WorkerPtr member) {
+WorkerTable::Entry WorkerTable::WithSilence(Entry entry) const {
+  entry.silence = clock_.Now() - entry.last_heartbeat;
+  return entry;
+}
+
+void WorkerTable::Add(WorkerPtr worker) {
   const absl::MutexLock lock(&mutex_);
-  Entry& entry = entries_[member->id()];
-  entry.member = std::move(member);
-  entry.heard = absl::Now();
+  Entry& entry = entries_[worker->id()];
+  entry.worker = std::move(worker);
+  entry.last_heartbeat = clock_.Now();
   entry.unreachable = false;
 }
 
@@ -56,18 +63,18 @@ void WorkerTable::Remove(WorkerId worker) {
 }
 
 WorkerPtr WorkerTable::RecordHeartbeat(const worker_pb::Membership& membership) {
-  WorkerPtr member;
+  WorkerPtr worker;
   Update(membership.worker(), [&](Entry& entry) {
-    if (!IsSame(entry.member->membership, membership)) return;
-    entry.heard = absl::Now();
-    member = entry.member;
+    if (!IsSame(entry.worker->membership, membership)) return;
+    entry.last_heartbeat = clock_.Now();
+    worker = entry.worker;
   });
-  return member;
+  return worker;
 }
 
 void WorkerTable::ResetHeartbeats() {
   const absl::MutexLock lock(&mutex_);
-  for (auto& [id, entry] : entries_) entry.heard = absl::Now();
+  for (auto& [id, entry] : entries_) entry.last_heartbeat = clock_.Now();
 }
 
 void WorkerTable::SetUnreachable(WorkerId worker, bool unreachable) {
@@ -82,21 +89,21 @@ absl::Status WorkerTable::BeginDrain(WorkerId worker) {
   absl::Status status = NoSuchWorker(worker);
   Update(worker, [&](Entry& entry) {
     status = entry.draining() ? absl::UnavailableError("another call is draining the worker")
-                              : CheckPresent(entry);
+                              : CheckPresent(WithSilence(entry));
     if (status.ok()) entry.drain_state = DrainState::kDraining;
   });
   return status;
 }
 
-void WorkerTable::SetDrainState(WorkerId worker, DrainState drain_state) {
-  Update(worker, [=](Entry& entry) { entry.drain_state = drain_state; });
+void WorkerTable::SetDrainState(WorkerId worker, DrainState state) {
+  Update(worker, [=](Entry& entry) { entry.drain_state = state; });
 }
 
 std::vector<WorkerTable::Entry> WorkerTable::List() const {
   const absl::MutexLock lock(&mutex_);
   std::vector<Entry> entries;
   entries.reserve(entries_.size());
-  for (const auto& [id, entry] : entries_) entries.push_back(entry);
+  for (const auto& [id, entry] : entries_) entries.push_back(WithSilence(entry));
   return entries;
 }
 
@@ -104,23 +111,27 @@ absl::StatusOr<WorkerTable::Entry> WorkerTable::Find(WorkerId worker) const {
   const absl::MutexLock lock(&mutex_);
   const auto found = entries_.find(worker);
   if (found == entries_.end()) return NoSuchWorker(worker);
-  return found->second;
+  return WithSilence(found->second);
 }
 
 absl::StatusOr<WorkerPtr> WorkerTable::FindPresent(WorkerId worker) const {
   const absl::StatusOr<Entry> entry = Find(worker);
   if (!entry.ok()) return absl::UnavailableError(absl::StrCat("worker ", worker, " has left"));
   BF_RETURN_IF_ERROR(CheckPresent(*entry));
-  return entry->member;
+  return entry->worker;
 }
 
-absl::Status WorkerTable::CheckAllWell() const {
-  for (const Entry& entry : List()) {
-    BF_RETURN_IF_ERROR(CheckPresent(entry));
-    if (entry.checkpoint_error.empty()) continue;
-    return absl::UnavailableError(absl::StrCat(
-        entry.member->Describe(), " cannot make a checkpoint: ", entry.checkpoint_error));
-  }
+absl::Status WorkerTable::CheckHealthy(WorkerId worker) const {
+  const absl::StatusOr<Entry> entry = Find(worker);
+  if (!entry.ok()) return absl::OkStatus();  // A worker that has left pins nothing.
+  BF_RETURN_IF_ERROR(CheckPresent(*entry));
+  if (entry->checkpoint_error.empty()) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(
+      entry->worker->Describe(), " cannot make a checkpoint: ", entry->checkpoint_error));
+}
+
+absl::Status WorkerTable::CheckAllHealthy() const {
+  for (const Entry& entry : List()) BF_RETURN_IF_ERROR(CheckHealthy(entry.worker->id()));
   return absl::OkStatus();
 }
 
@@ -131,20 +142,17 @@ absl::Status WorkerTable::Charge(const std::map<WorkerId, uint64_t>& bytes) {
     if (found == entries_.end() || found->second.drain_state == DrainState::kSealed) {
       return absl::UnavailableError(absl::StrCat("worker ", worker, " left during the task"));
     }
-    const Entry& entry = found->second;
-    if (needed > entry.free()) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "the task does not fit in memory: it needs ", FormatBytes(needed), " on ",
-          entry.member->Describe(), ", which has ", FormatBytes(entry.free()), " free of ",
-          FormatBytes(entry.budget()), "; delete a book, or add workers and drain this one"));
-    }
+    if (needed > found->second.free()) return DoesNotFit(found->second, FormatBytes(needed));
   }
   for (const auto& [worker, needed] : bytes) entries_[worker].used += needed;
   return absl::OkStatus();
 }
 
 void WorkerTable::Refund(WorkerId worker, uint64_t bytes) {
-  Update(worker, [=](Entry& entry) { entry.used -= bytes; });
+  Update(worker, [=](Entry& entry) {
+    BF_CHECK(entry.used >= bytes);
+    entry.used -= bytes;
+  });
 }
 
 void WorkerTable::Restore(WorkerId worker, uint64_t bytes) {

@@ -9,28 +9,26 @@
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "rpc/channel.h"
+#include "core/clock.h"
+#include "server/coordinator/cluster/worker_client.h"
 #include "server/protocol/log_position.h"
 
 namespace binfleet {
 
 // A worker, for one membership. Its incarnation is 0 while the coordinator waits for the next.
 struct WorkerHandle {
-  WorkerHandle(worker_pb::Membership membership, worker_pb::Profile profile,
-               Credentials credentials);
-
   WorkerId id() const { return membership.worker(); }
   bool has_gpu() const;
   std::string Describe() const;  // "worker 3 (HOST:PORT)"
 
-  const worker_pb::Membership membership;
-  const worker_pb::Profile profile;
-  const Channel channel;
+  worker_pb::Membership membership;
+  worker_pb::Profile profile;
+  std::unique_ptr<WorkerClient> client;
 };
 
 using WorkerPtr = std::shared_ptr<const WorkerHandle>;
 
-// The workers, when each was last heard, and how much of its budget is taken. Tiles are counted
+// The workers, their last heartbeats, and how much of their budgets is taken. Tiles are charged
 // here before a commit, so a full worker refuses a task and never fails one. Thread-safe.
 class WorkerTable {
  public:
@@ -41,60 +39,72 @@ class WorkerTable {
   };
 
   struct Entry {
-    uint64_t budget() const { return member->profile.memory_budget(); }
+    uint64_t budget() const { return worker->profile.memory_budget(); }
     uint64_t free() const { return budget() > used ? budget() - used : 0; }
     bool away() const;
     bool draining() const { return drain_state != DrainState::kServing; }
 
-    WorkerPtr member;
+    WorkerPtr worker;
     uint64_t used = 0;
-    uint64_t claimed = 0;  // The most that ranges and replicas of open tasks may come to.
-    absl::Time heard;
+    // An estimate of the memory that open tasks may need on this worker. It balances placement, and
+    // is not charged to the budget.
+    uint64_t claimed = 0;
+    MonotonicTime last_heartbeat;
+    absl::Duration silence;  // From then until this entry was looked up.
     bool unreachable = false;
     DrainState drain_state = DrainState::kServing;
     std::string checkpoint_error;
   };
 
-  // A worker that is there already keeps its tiles. It counts as heard just now.
-  void Add(WorkerPtr member);
+  explicit WorkerTable(const Clock& clock = Clock::Real()) : clock_(clock) {}
+
+  const Clock& clock() const { return clock_; }
+
+  // A worker that is there already keeps its tiles. This counts as a heartbeat.
+  void Add(WorkerPtr worker);
   void Remove(WorkerId worker);
 
-  // Notes a heartbeat. Returns null for a membership that is not, or no longer, in the fleet.
+  // Returns null for a membership that is not, or no longer, in the fleet.
   WorkerPtr RecordHeartbeat(const worker_pb::Membership& membership);
-
-  // Starts every worker's silence anew, after the coordinator itself was not listening.
+  // For when the coordinator itself was not listening, so that the silence was not the workers'.
   void ResetHeartbeats();
 
-  // One that cannot be called is away, heartbeats or not.
+  // A worker that cannot be called is away, whether or not it sends heartbeats.
   void SetUnreachable(WorkerId worker, bool unreachable);
   void SetCheckpointError(WorkerId worker, std::string error);
   absl::Status BeginDrain(WorkerId worker);
-  void SetDrainState(WorkerId worker, DrainState drain_state);
+  void SetDrainState(WorkerId worker, DrainState state);
 
   std::vector<Entry> List() const;  // By id.
   absl::StatusOr<Entry> Find(WorkerId worker) const;
   // UNAVAILABLE, with the worker's name, if it is away or gone.
   absl::StatusOr<WorkerPtr> FindPresent(WorkerId worker) const;
-  // UNAVAILABLE if some worker is away or cannot make checkpoints, and so holds the journal up.
-  absl::Status CheckAllWell() const;
+  // UNAVAILABLE if the worker, or any, is away or cannot make checkpoints, so that the log cannot
+  // be truncated.
+  absl::Status CheckHealthy(WorkerId worker) const;
+  absl::Status CheckAllHealthy() const;
 
   // Takes memory on all of these workers, or on none. Fails for one that has gone, even at 0 bytes.
   absl::Status Charge(const std::map<WorkerId, uint64_t>& bytes);
   void Refund(WorkerId worker, uint64_t bytes);
-  // For tiles that the catalog has. They are there, whatever the budget.
+  // For tiles that the log has recovered, which exist whatever the budget.
   void Restore(WorkerId worker, uint64_t bytes);
 
-  // Claims bind nobody. They keep the histograms of one task from all choosing the same worker.
   void AddClaim(WorkerId worker, int64_t bytes);
 
  private:
   // Does nothing if the worker has gone.
   template <typename Change>
   void Update(WorkerId worker, const Change& change) ABSL_LOCKS_EXCLUDED(mutex_);
+  Entry WithSilence(Entry entry) const;
 
+  const Clock& clock_;
   mutable absl::Mutex mutex_;
   std::map<WorkerId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };
+
+// The refusal of a task that needs `bytes` more on this worker than it has free.
+absl::Status DoesNotFit(const WorkerTable::Entry& entry, const std::string& bytes);
 
 }  // namespace binfleet
 

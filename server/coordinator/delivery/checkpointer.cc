@@ -11,13 +11,13 @@ namespace {
 
 // A checkpoint is worth more once the worker has caught up, but a long read may keep it from that.
 constexpr absl::Duration kCatchUpGrace = absl::Seconds(5);
-constexpr absl::Duration kRestAfterFailure = absl::Seconds(2);
+constexpr absl::Duration kRetryDelay = absl::Seconds(2);
 
 }  // namespace
 
-Checkpointer::Checkpointer(WorkerPtr member, Journal& journal, WorkerTable& workers)
-    : member_(std::move(member)),
-      journal_(journal),
+Checkpointer::Checkpointer(WorkerPtr worker, Sequencer& sequencer, WorkerTable& workers)
+    : worker_(std::move(worker)),
+      sequencer_(sequencer),
       workers_(workers),
       thread_([this] { Run(); }) {}
 
@@ -27,48 +27,47 @@ Checkpointer::~Checkpointer() {
 }
 
 void Checkpointer::Run() {
-  DurableLog& archive = *journal_.archive();
+  CommitLog& log = sequencer_.log();
   absl::Status last;
-  while (!stop_.WaitForNotificationWithTimeout(last.ok() ? kPollInterval : kRestAfterFailure)) {
-    const std::vector<BookNumber> books = archive.DueCheckpoints(member_->id());
+  while (!stop_.WaitForNotificationWithTimeout(last.ok() ? kPollInterval : kRetryDelay)) {
+    const std::vector<BookNumber> books = log.DueCheckpoints(worker_->id());
     absl::Status status;
     for (const BookNumber book : books) status.Update(Save(book));
-    if (!books.empty()) archive.SyncAndApply().IgnoreError();  // Its own thread reports that.
-    // That the worker is out of reach is no news.
+    if (!books.empty()) log.SyncAndApply().IgnoreError();  // The log's thread reports errors.
+    // The change sender reports a worker that is unreachable.
     if (absl::IsUnavailable(status) || absl::IsCancelled(status)) continue;
-    workers_.SetCheckpointError(member_->id(), std::string(status.message()));
+    workers_.SetCheckpointError(worker_->id(), std::string(status.message()));
     if (std::exchange(last, status) != status && !status.ok()) {
-      spdlog::error("{} cannot make a checkpoint: {}", member_->Describe(),
+      spdlog::error("{} cannot make a checkpoint: {}", worker_->Describe(),
                     std::string(status.message()));
     }
   }
 }
 
 absl::Status Checkpointer::Save(BookNumber book) {
-  const CancelCheck wait = [this] {
+  const CancelCheck check = [this] {
     return stop_.HasBeenNotified() ? absl::CancelledError() : absl::OkStatus();
   };
-  BF_RETURN_IF_ERROR(wait());
-  journal_
-      .AwaitApplied(member_->id(), book, journal_.archive()->journal().synced(),
-                    WaitAtMost(kCatchUpGrace, absl::DeadlineExceededError(""), wait))
+  BF_RETURN_IF_ERROR(check());
+  sequencer_.queues()
+      .AwaitApplied(worker_->id(), book, sequencer_.log().synced(),
+                    WaitAtMost(kCatchUpGrace, absl::DeadlineExceededError(""), check))
       .IgnoreError();
   stored_pb::Entry entry;
   stored_pb::Checkpoint& checkpoint = *entry.mutable_checkpoint();
   {
-    const CheckpointPause pause(journal_, member_->id(), book);
-    BF_RETURN_IF_ERROR(pause.Await(wait));
+    const DeliveryQueues::CheckpointPause pause(sequencer_.queues(), worker_->id(), book);
+    BF_RETURN_IF_ERROR(pause.Await(check));
     worker_pb::CheckpointRequest request;
-    *request.mutable_membership() = member_->membership;
+    *request.mutable_membership() = worker_->workership;
     request.set_book(book);
-    BF_RETURN_IF_ERROR(
-        member_->channel.Unary("Checkpoint", request, *checkpoint.mutable_place(), wait));
+    BF_ASSIGN_OR_RETURN(*checkpoint.mutable_place(), worker_->client->Checkpoint(request, check));
   }
   const LogPosition place = LogPosition::Of(checkpoint.place());
   if (place <= saved_[book]) return absl::OkStatus();
-  checkpoint.set_worker(member_->id());
+  checkpoint.set_worker(worker_->id());
   checkpoint.set_book(book);
-  BF_RETURN_IF_ERROR(journal_.Append(entry).status());
+  BF_RETURN_IF_ERROR(sequencer_.Append(entry).status());
   saved_[book] = place;
   return absl::OkStatus();
 }

@@ -7,23 +7,23 @@
 
 #include "absl/synchronization/notification.h"
 #include "server/coordinator/cluster/worker_table.h"
-#include "server/coordinator/delivery/delivery_queues.h"
+#include "server/coordinator/delivery/sequencer.h"
 
 namespace binfleet {
 
-// The thread that has one worker save the books that the archive says are due, and records how far
-// each checkpoint reaches. The journal must have an archive.
+// The thread that has one worker save the books that the log says are due, and records how far each
+// checkpoint reaches.
 class Checkpointer {
  public:
-  Checkpointer(WorkerPtr member, Journal& journal, WorkerTable& workers);
+  Checkpointer(WorkerPtr worker, Sequencer& sequencer, WorkerTable& workers);
   ~Checkpointer();
 
  private:
   void Run();
   absl::Status Save(BookNumber book);
 
-  const WorkerPtr member_;
-  Journal& journal_;
+  const WorkerPtr worker_;
+  Sequencer& sequencer_;
   WorkerTable& workers_;
   std::map<BookNumber, LogPosition> saved_;
   absl::Notification stop_;

@@ -8,9 +8,6 @@
 namespace binfleet {
 namespace {
 
-// Above this, copying a change costs more than launching a kernel for it.
-constexpr size_t kSmallBytes = 64 << 10;
-
 // The type of an array, or the whole of a scalar.
 std::pair<int, std::string> FormOf(const v1::Column& column) {
   return {column.array().type(), column.has_array() ? "" : column.SerializeAsString()};
@@ -52,7 +49,6 @@ void Coalesce(worker_pb::ApplyRequest& request) {
     // Cells that have moved to another worker must not be added again behind their removal.
     if (change.has_clear() || change.has_close()) latest.clear();
     if (!change.has_entries() && !change.has_sums()) continue;
-    if (change.ByteSizeLong() > kSmallBytes) continue;
     worker_pb::Change*& earlier = latest[FormOf(change)];
     if (earlier != nullptr) MoveInto(*earlier, change);
     earlier = &change;

@@ -41,7 +41,7 @@ BatchValidator::~BatchValidator() { histogram_.blocks.Release(claimed_); }
 
 void BatchValidator::Commit() {
   histogram_.blocks.Commit(claimed_);
-  router_.Commit();
+  router_.Flush().Commit();
 }
 
 absl::Status BatchValidator::Add(const v1::Batch& batch) {
@@ -76,7 +76,7 @@ absl::StatusOr<uint64_t> BatchValidator::NumberOf(const BlockLabels& labels) {
   seen_.Number(labels);
   if (digest_ && layout_.grows()) digest_->AddBlock(number, labels);
   end_ = std::max(end_, (number + 1) * layout_.cells_per_block());
-  label_bytes_ += 4 * Footprint(labels);  // Twice here, and twice in the directory.
+  label_bytes_ += 4 * Footprint(labels);  // Twice here, and twice in the block directory.
   return claimed_.emplace_back(number);
 }
 

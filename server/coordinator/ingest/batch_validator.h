@@ -29,8 +29,9 @@ class BatchValidator {
 
   const HistogramState& histogram() const { return histogram_; }
   BatchRouter& router() { return router_; }
+  const BatchRouter& router() const { return router_; }
 
-  // The memory that it holds.
+  // The memory that it holds, with the changes that have been spilled.
   uint64_t bytes() const { return router_.bytes() + label_bytes_; }
 
   // See MagnitudeOfWeights.

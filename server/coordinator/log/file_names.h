@@ -1,10 +1,10 @@
-// The archive's files, beside the journal's segments.
+// The files of the coordinator's data directory, beside the log's segments.
 #ifndef BINFLEET_SERVER_COORDINATOR_LOG_FILE_NAMES_H_
 #define BINFLEET_SERVER_COORDINATOR_LOG_FILE_NAMES_H_
 
 namespace binfleet {
 
-inline constexpr char kCatalogName[] = "catalog.sqlite";
+inline constexpr char kMetadataName[] = "catalog.sqlite";
 inline constexpr char kMarkName[] = "synced";
 
 }  // namespace binfleet

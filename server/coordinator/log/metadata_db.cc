@@ -54,8 +54,8 @@ Database::Blob BlobOf(const google::protobuf::MessageLite& message) {
   return {message.SerializeAsString()};
 }
 
-absl::Status FoldHistogram(Database& database, BookNumber book,
-                           const stored_pb::Commit::Histogram& histogram) {
+absl::Status ApplyHistogram(Database& database, BookNumber book,
+                            const stored_pb::Commit::Histogram& histogram) {
   const uint64_t index = histogram.index();
   if (histogram.has_totals()) {
     BF_RETURN_IF_ERROR(database.Run(
@@ -89,7 +89,7 @@ absl::Status InsertEntry(Database& database, BookNumber book, const v1::TaskKey&
       {book, key.name(), bound(key.range().start()), bound(key.range().stop()), BlobOf(entry)});
 }
 
-absl::Status FoldLedger(Database& database, const stored_pb::Commit& commit) {
+absl::Status ApplyLedger(Database& database, const stored_pb::Commit& commit) {
   const BookNumber book = commit.book();
   for (const v1::TaskKey& key : commit.keys()) {
     BF_RETURN_IF_ERROR(InsertEntry(database, book, key, {}));
@@ -108,12 +108,12 @@ absl::Status FoldLedger(Database& database, const stored_pb::Commit& commit) {
   return absl::OkStatus();
 }
 
-absl::Status FoldCommit(Database& database, uint64_t position, const stored_pb::Commit& commit) {
+absl::Status ApplyCommit(Database& database, uint64_t position, const stored_pb::Commit& commit) {
   const BookNumber book = commit.book();
   BF_RETURN_IF_ERROR(database.Run(
       "UPDATE books SET tasks = tasks + ?, restoring = restoring AND NOT ? WHERE number = ?",
       {commit.tasks(), uint64_t{commit.restored()}, book}));
-  BF_RETURN_IF_ERROR(FoldLedger(database, commit));
+  BF_RETURN_IF_ERROR(ApplyLedger(database, commit));
   if (!commit.nonce().empty()) {
     const auto time = static_cast<uint64_t>(commit.time());
     BF_RETURN_IF_ERROR(database.Run("REPLACE INTO nonces VALUES (?, ?, ?)",
@@ -122,7 +122,7 @@ absl::Status FoldCommit(Database& database, uint64_t position, const stored_pb::
                                     {book, time - absl::ToInt64Seconds(kNonceLifetime)}));
   }
   for (const stored_pb::Commit::Histogram& histogram : commit.histograms()) {
-    BF_RETURN_IF_ERROR(FoldHistogram(database, book, histogram));
+    BF_RETURN_IF_ERROR(ApplyHistogram(database, book, histogram));
   }
   for (const stored_pb::Commit::Delivery& delivery : commit.deliveries()) {
     BF_RETURN_IF_ERROR(database.Run(
@@ -146,7 +146,7 @@ absl::Status ForgetContents(Database& database, BookNumber book) {
   return absl::OkStatus();
 }
 
-absl::Status FoldBooks(Database& database, const stored_pb::Entry& entry) {
+absl::Status ApplyBooks(Database& database, const stored_pb::Entry& entry) {
   if (entry.removed() != 0) {
     BF_RETURN_IF_ERROR(database.Run("DELETE FROM books WHERE number = ?", {entry.removed()}));
     BF_RETURN_IF_ERROR(ForgetContents(database, entry.removed()));
@@ -162,11 +162,11 @@ absl::Status FoldBooks(Database& database, const stored_pb::Entry& entry) {
                                     {entry.damage().cause(), book}));
     BF_RETURN_IF_ERROR(ForgetContents(database, book));
   }
-  return entry.has_commit() ? FoldCommit(database, entry.position(), entry.commit())
+  return entry.has_commit() ? ApplyCommit(database, entry.position(), entry.commit())
                             : absl::OkStatus();
 }
 
-absl::Status FoldServers(Database& database, const stored_pb::Entry& entry) {
+absl::Status ApplyServers(Database& database, const stored_pb::Entry& entry) {
   if (entry.has_start()) {
     BF_RETURN_IF_ERROR(database.Run("INSERT INTO starts VALUES (?, ?)",
                                     {entry.position(), entry.start().incarnation()}));
@@ -191,14 +191,12 @@ absl::Status FoldServers(Database& database, const stored_pb::Entry& entry) {
        uint64_t{checkpoint.place().part()}});
 }
 
-bool IsJournalFile(const std::string& name) {
-  return name == kMarkName || name.ends_with(".journal");
-}
+bool IsLogFile(const std::string& name) { return name == kMarkName || name.ends_with(".journal"); }
 
 }  // namespace
 
 absl::StatusOr<MetadataDb> MetadataDb::Open(Directory& directory) {
-  BF_ASSIGN_OR_RETURN(auto database, Database::Open(directory, kCatalogName));
+  BF_ASSIGN_OR_RETURN(auto database, Database::Open(directory, kMetadataName));
   uint64_t version = 0;
   BF_RETURN_IF_ERROR(database->Query("PRAGMA user_version", {}, [&](const Row& row) {
     version = row.Number(0);
@@ -209,9 +207,9 @@ absl::StatusOr<MetadataDb> MetadataDb::Open(Directory& directory) {
                                                       ", which needs a newer release of binfleet"));
   }
   if (version == 0) {
-    // The catalog is synced before the journal has a file.
+    // The database is synced before the log has a file.
     BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
-    if (std::ranges::any_of(names, IsJournalFile)) {
+    if (std::ranges::any_of(names, IsLogFile)) {
       return absl::DataLossError(absl::StrCat(
           database->path(), " is missing or empty; put the data directory back from a backup"));
     }
@@ -231,12 +229,12 @@ absl::StatusOr<SegmentCursor> MetadataDb::ReadCursor() {
   return cursor;
 }
 
-absl::Status MetadataDb::Fold(SegmentReader& reader, uint64_t position) {
+absl::Status MetadataDb::Apply(SegmentReader& reader, uint64_t position) {
   return database_->Transact([&]() -> absl::Status {
     while (reader.cursor().position < position) {
       BF_RETURN_IF_ERROR(reader.Next());
-      BF_RETURN_IF_ERROR(FoldBooks(*database_, reader.entry()));
-      BF_RETURN_IF_ERROR(FoldServers(*database_, reader.entry()));
+      BF_RETURN_IF_ERROR(ApplyBooks(*database_, reader.entry()));
+      BF_RETURN_IF_ERROR(ApplyServers(*database_, reader.entry()));
     }
     const SegmentCursor& cursor = reader.cursor();
     return database_->Run("UPDATE cursor SET position = ?, segment = ?, offset = ?",
@@ -279,7 +277,7 @@ absl::StatusOr<std::vector<Progress>> MetadataDb::ReadProgress() {
   return all;
 }
 
-absl::Status MetadataDb::ReadCommits(BookNumber book, CommitSink sink) {
+absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink) {
   stored_pb::Commit commit;
   const auto each = [&](const char* sql, const auto& fill) {
     return database_->Query(sql, {book}, [&](const Row& row) -> absl::Status {

@@ -10,19 +10,19 @@ namespace {
 
 class Replayer {
  public:
-  using Send = absl::FunctionRef<absl::Status(worker_pb::Change)>;
-  using Lose = absl::FunctionRef<void(BookNumber, const std::string&)>;
+  using Send = CommitLog::ChangeSink;
+  using Lose = CommitLog::LossSink;
 
   Replayer(WorkerId worker, std::map<BookNumber, Gap> gaps, Send send, Lose lose)
       : worker_(worker), gaps_(std::move(gaps)), send_(send), lose_(lose) {}
 
-  absl::Status Run(DurableLog& archive) {
-    for (const Segment& segment : archive.journal().ListSegments()) {
+  absl::Status Run(Directory& directory, std::span<const Segment> segments) {
+    for (const Segment& segment : segments) {
       uint64_t last = 0;
       for (const auto& [book, gap] : gaps_) {
         if (gap.since <= segment.last) last = std::max(last, std::min(gap.until, segment.last));
       }
-      SegmentReader reader = archive.ReadSegment(segment.first);
+      SegmentReader reader(directory, {segment.first}, {segment.first - 1});
       while (reader.cursor().position < last) {
         // What cannot be read matters only if a book turns out to lack it.
         const absl::Status status = reader.Next();
@@ -92,10 +92,10 @@ class Replayer {
 
 }  // namespace
 
-absl::Status Replay(DurableLog& archive, WorkerId worker, std::map<BookNumber, Gap> gaps,
-                    absl::FunctionRef<absl::Status(worker_pb::Change)> send,
-                    absl::FunctionRef<void(BookNumber, const std::string&)> lose) {
-  return Replayer(worker, std::move(gaps), send, lose).Run(archive);
+absl::Status ReplaySegments(Directory& directory, std::span<const Segment> segments,
+                            WorkerId worker, std::map<BookNumber, Gap> gaps,
+                            CommitLog::ChangeSink send, CommitLog::LossSink lose) {
+  return Replayer(worker, std::move(gaps), send, lose).Run(directory, segments);
 }
 
 }  // namespace binfleet

@@ -13,7 +13,7 @@
 
 namespace binfleet {
 
-// The journal is kept in segments: files that are named by the first position in them.
+// The log is kept in segments: files that are named by the first position in them.
 inline constexpr char kSegmentKind[] = "journal";
 std::string SegmentName(uint64_t segment);
 absl::StatusOr<std::set<uint64_t>> ListSegments(const Directory& directory);

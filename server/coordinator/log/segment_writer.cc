@@ -4,13 +4,14 @@
 #include <utility>
 
 #include "core/bytes.h"
+#include "core/check.h"
 #include "core/status.h"
 #include "server/coordinator/log/file_names.h"
 
 namespace binfleet {
 namespace {
 
-// Tasks leave this much of the disk, so that the catalog can be written and the journal be cut.
+// Tasks leave this much of the disk, so that the database can be written and segments be removed.
 constexpr uint64_t kSpareBytes = uint64_t{32} << 20;
 // Room is taken in steps of up to this size, since a sync that changes a file's size is slower.
 constexpr uint64_t kMaxStepBytes = uint64_t{4} << 20;
@@ -41,6 +42,25 @@ absl::Status WriteAgain(File& file, uint64_t offset, uint64_t end) {
     BF_RETURN_IF_ERROR(file.Write(offset, bytes));
   }
   return absl::OkStatus();
+}
+
+absl::Status WriteParts(File& file, uint64_t offset, std::span<const Packet> parts) {
+  const auto write = [&](std::string_view bytes) {
+    if (bytes.empty()) return absl::OkStatus();
+    return file.Write(std::exchange(offset, offset + bytes.size()), bytes);
+  };
+  std::string small;
+  for (const Packet& part : parts) {
+    const bool large = part->size() >= kSmallBytes;
+    if (large || small.size() >= 4 * kSmallBytes)
+      BF_RETURN_IF_ERROR(write(std::exchange(small, {})));
+    if (large) {
+      BF_RETURN_IF_ERROR(write(*part));
+    } else {
+      small += *part;
+    }
+  }
+  return write(small);
 }
 
 absl::Status ReadWholeRecord(SegmentReader& reader) {
@@ -119,7 +139,7 @@ absl::Status SegmentWriter::Recover(SegmentCursor trusted) {
 }
 
 absl::StatusOr<uint64_t> SegmentWriter::Append(stored_pb::Entry& entry,
-                                               std::vector<std::string> frames) {
+                                               std::vector<Packet> frames) {
   if (const size_t size = entry.ByteSizeLong(); size > kMaxEntryBytes) {
     return absl::ResourceExhaustedError(absl::StrCat("the task's keys, labels and tiles take ",
                                                      FormatBytes(size), "; the limit is ",
@@ -132,13 +152,13 @@ absl::StatusOr<uint64_t> SegmentWriter::Append(stored_pb::Entry& entry,
   std::string head = open_ == nullptr ? FormatFrame(kSegmentKind) : "";
   AppendFrame(entry, head);
   uint64_t bytes = head.size();
-  for (const std::string& part : frames) bytes += part.size();
+  for (const Packet& part : frames) bytes += part->size();
   const absl::Status room = MakeRoom(bytes, entry.has_commit());
   if (entry.has_commit()) disk_full_ = !room.ok();
   BF_RETURN_IF_ERROR(room);
 
-  Queue(std::move(head));
-  for (std::string& part : frames) Queue(std::move(part));
+  Queue(std::make_shared<const std::string>(std::move(head)));
+  for (Packet& part : frames) Queue(std::move(part));
   return segments_.rbegin()->second.last = ++position_;
 }
 
@@ -172,19 +192,14 @@ absl::Status SegmentWriter::MakeRoom(uint64_t bytes, bool for_task) {
   return absl::OkStatus();
 }
 
-void SegmentWriter::Queue(std::string bytes) {
+void SegmentWriter::Queue(Packet bytes) {
   if (queued_.empty() || queued_.back().file != open_) queued_.push_back({open_, end_});
-  end_ += bytes.size();
-  std::vector<std::string>& parts = queued_.back().parts;
-  if (!parts.empty() && bytes.size() < kSmallBytes && parts.back().size() < 4 * kSmallBytes) {
-    parts.back() += bytes;
-  } else {
-    parts.push_back(std::move(bytes));
-  }
+  end_ += bytes->size();
+  queued_.back().parts.push_back(std::move(bytes));
 }
 
 absl::StatusOr<uint64_t> SegmentWriter::Sync(uint64_t position) {
-  std::vector<Run> runs;
+  std::vector<PendingWrite> writes;
   {
     const auto settled = [&] {
       mutex_.AssertReaderHeld();
@@ -195,13 +210,14 @@ absl::StatusOr<uint64_t> SegmentWriter::Sync(uint64_t position) {
     BF_RETURN_IF_ERROR(health_);
     writing_ = true;
     position = position_;
-    runs.swap(queued_);
+    writes.swap(queued_);
   }
-  absl::Status status = Write(runs, position);
+  absl::Status status = Write(writes, position);
   if (!status.ok()) status = Fail(status);
   const absl::MutexLock lock(&mutex_);
   writing_ = false;
   BF_RETURN_IF_ERROR(status);
+  BF_CHECK(synced_ <= position && position <= position_);
   return synced_ = position;
 }
 
@@ -213,15 +229,11 @@ absl::Status SegmentWriter::Fail(const absl::Status& cause) {
   return health_;
 }
 
-absl::Status SegmentWriter::Write(const std::vector<Run>& runs, uint64_t position) {
-  for (const Run& run : runs) {
-    uint64_t offset = run.offset;
-    for (const std::string& part : run.parts) {
-      BF_RETURN_IF_ERROR(run.file->Write(offset, part));
-      offset += part.size();
-    }
-    BF_RETURN_IF_ERROR(run.file->Sync());
-    if (run.offset == 0) BF_RETURN_IF_ERROR(directory_.Sync());
+absl::Status SegmentWriter::Write(const std::vector<PendingWrite>& writes, uint64_t position) {
+  for (const PendingWrite& write : writes) {
+    BF_RETURN_IF_ERROR(WriteParts(*write.file, write.offset, write.parts));
+    BF_RETURN_IF_ERROR(write.file->Sync());
+    if (write.offset == 0) BF_RETURN_IF_ERROR(directory_.Sync());
   }
   // It tells damage to the last records from a torn write, with no second sync to wait for.
   stored_pb::Synced mark;
@@ -265,9 +277,9 @@ std::vector<Segment> SegmentWriter::ListSegments() const {
   return segments;
 }
 
-absl::Status SegmentWriter::Cut(absl::FunctionRef<bool(const Segment&)> spent) {
+absl::Status SegmentWriter::RemoveSegments(absl::FunctionRef<bool(const Segment&)> obsolete) {
   for (const Segment& segment : ListSegments()) {
-    if (!spent(segment)) continue;
+    if (!obsolete(segment)) continue;
     {
       const absl::MutexLock lock(&mutex_);
       if (segments_.at(segment.first).last != segment.last) continue;

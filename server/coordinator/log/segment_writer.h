@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
+#include "rpc/channel.h"
 #include "server/coordinator/log/segment_reader.h"
 
 namespace binfleet {
@@ -19,7 +20,7 @@ struct Segment {
   uint64_t bytes = 0;
 };
 
-// Appends to the journal's files, and removes them. Thread-safe.
+// Appends to the log's files, and removes them. Thread-safe.
 class SegmentWriter {
  public:
   // Checks the records after `trusted`, and cuts off what a crash has left of the last. It fails if
@@ -30,7 +31,7 @@ class SegmentWriter {
 
   // Gives the entry the next position, and takes room on the disk for it and for `frames`, which
   // are those of its deliveries. So a full disk fails here, where nothing has changed yet.
-  absl::StatusOr<uint64_t> Append(stored_pb::Entry& entry, std::vector<std::string> frames);
+  absl::StatusOr<uint64_t> Append(stored_pb::Entry& entry, std::vector<Packet> frames);
 
   // Returns, once `position` is on the disk, the last that is. One caller writes and syncs for all
   // who wait. After a failure nobody knows what the disk holds, so every later call fails too.
@@ -46,15 +47,16 @@ class SegmentWriter {
   bool disk_full() const;  // The latest task found no room.
   std::vector<Segment> ListSegments() const;
 
-  // Removes the segments for which `spent` holds. That must not be so beyond the synced position.
-  absl::Status Cut(absl::FunctionRef<bool(const Segment&)> spent);
+  // Removes the segments for which `obsolete` holds. That must not be so beyond the synced
+  // position.
+  absl::Status RemoveSegments(absl::FunctionRef<bool(const Segment&)> obsolete);
 
  private:
   // Bytes for one file, in a row.
-  struct Run {
+  struct PendingWrite {
     std::shared_ptr<File> file;
     uint64_t offset;
-    std::vector<std::string> parts;
+    std::vector<Packet> parts;
   };
 
   SegmentWriter(Directory& directory, uint64_t segment_bytes)
@@ -62,8 +64,8 @@ class SegmentWriter {
 
   absl::Status Recover(SegmentCursor trusted) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status MakeRoom(uint64_t bytes, bool for_task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Queue(std::string bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status Write(const std::vector<Run>& runs, uint64_t position);
+  void Queue(Packet bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Write(const std::vector<PendingWrite>& writes, uint64_t position);
 
   Directory& directory_;
   const uint64_t segment_bytes_;
@@ -74,7 +76,7 @@ class SegmentWriter {
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<File> open_ ABSL_GUARDED_BY(mutex_);  // The last segment, if it takes more.
   uint64_t end_ ABSL_GUARDED_BY(mutex_) = 0;            // Of the records in it.
-  std::vector<Run> queued_ ABSL_GUARDED_BY(mutex_);
+  std::vector<PendingWrite> queued_ ABSL_GUARDED_BY(mutex_);
   uint64_t position_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t synced_ ABSL_GUARDED_BY(mutex_) = 0;
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;

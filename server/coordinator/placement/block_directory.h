@@ -35,7 +35,7 @@ class BlockDirectory {
   // Those of these claimed blocks that no task has committed yet.
   std::vector<std::pair<uint64_t, BlockLabels>> ListNew(std::span<const uint64_t> numbers) const;
 
-  // Commits a block from the catalog, before any is claimed.
+  // Commits a block that the log has recovered, before any is claimed.
   void Restore(uint64_t number, BlockLabels labels);
 
   absl::StatusOr<Committed> ListCommitted() const;

@@ -19,11 +19,11 @@ struct ValidatedBooking {
   Placement placement;  // Never kAuto.
 };
 
-// What staging needs of one histogram of a book. It takes no lock of the book's.
+// What staging needs of one histogram of a book, and can use without the book's lock.
 struct HistogramState : ValidatedBooking {
-  HistogramState(ValidatedBooking booked, uint32_t index, WorkerTable& workers,
+  HistogramState(ValidatedBooking booking, uint32_t index, WorkerTable& workers,
                  Colocation& colocation)
-      : ValidatedBooking(std::move(booked)),
+      : ValidatedBooking(std::move(booking)),
         index(index),
         blocks(layout),
         ranges(*layout, placement, index, workers, colocation) {}

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/bytes.h"
+#include "core/check.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -39,12 +40,12 @@ absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout
   if (free_to_choose && (layout.grows() || bytes > kMaxAutoReplicatedBytes)) {
     return Placement::kSharded;
   }
-  for (const WorkerTable::Entry& worker : workers.List()) {
-    if (bytes <= worker.budget()) continue;
+  for (const WorkerTable::Entry& entry : workers.List()) {
+    if (bytes <= entry.budget()) continue;
     if (free_to_choose) return Placement::kSharded;
     return absl::ResourceExhaustedError(absl::StrCat(
         "it does not fit in memory: a replica takes ", FormatBytes(bytes), ", and ",
-        worker.member->Describe(), " holds ", FormatBytes(worker.budget()), "; book it sharded"));
+        entry.worker->Describe(), " holds ", FormatBytes(entry.budget()), "; book it sharded"));
   }
   return Placement::kReplicated;
 }
@@ -64,11 +65,11 @@ RangeAssigner::RangeAssigner(const Layout& layout, Placement placement, uint64_t
 
 absl::StatusOr<std::vector<WorkerTable::Entry>> RangeAssigner::Candidates() const {
   std::vector<WorkerTable::Entry> workers = workers_.List();
-  std::erase_if(workers, [](const WorkerTable::Entry& worker) { return worker.draining(); });
+  std::erase_if(workers, [](const WorkerTable::Entry& entry) { return entry.draining(); });
   // If all are away, those with data directories can be expected back.
   const bool all_away = std::ranges::all_of(workers, &WorkerTable::Entry::away);
-  std::erase_if(workers, [all_away](const WorkerTable::Entry& worker) {
-    return worker.away() && !(all_away && worker.member->profile.durable());
+  std::erase_if(workers, [all_away](const WorkerTable::Entry& entry) {
+    return entry.away() && !(all_away && entry.worker->profile.durable());
   });
   if (workers.empty()) return absl::UnavailableError("the fleet has no workers");
   return workers;
@@ -79,43 +80,43 @@ absl::StatusOr<WorkerId> RangeAssigner::ChooseOwner(uint64_t range) {
   BF_ASSIGN_OR_RETURN(const std::vector<WorkerTable::Entry> workers, Candidates());
   const WorkerTable::Entry* best = nullptr;
   double most_room = -1;
-  for (const WorkerTable::Entry& worker : workers) {
-    const Holding& own = holdings_[worker.member->id()];
-    const uint64_t load = (own.seats + 1) * range_bytes_ + worker.claimed - own.claimed_bytes;
-    const double room = static_cast<double>(worker.free()) / static_cast<double>(load);
+  for (const WorkerTable::Entry& entry : workers) {
+    const WorkerLoad& own = loads_[entry.worker->id()];
+    const uint64_t load = (own.units + 1) * range_bytes_ + entry.claimed - own.claimed_bytes;
+    const double room = static_cast<double>(entry.free()) / static_cast<double>(load);
     if (room <= most_room) continue;
     most_room = room;
-    best = &worker;
+    best = &entry;
   }
-  if (colocation_ == nullptr) return best->member->id();
-  const WorkerId usual = colocation_->Propose(range, best->member->id());
-  const auto serves = [&](const WorkerTable::Entry& worker) {
-    return worker.member->id() == usual && worker.free() >= best->free() / 2;
+  if (colocation_ == nullptr) return best->worker->id();
+  const WorkerId usual = colocation_->Propose(range, best->worker->id());
+  const auto serves = [&](const WorkerTable::Entry& entry) {
+    return entry.worker->id() == usual && entry.free() >= best->free() / 2;
   };
-  return std::ranges::any_of(workers, serves) ? usual : best->member->id();
+  return std::ranges::any_of(workers, serves) ? usual : best->worker->id();
 }
 
-void RangeAssigner::Claim(uint64_t number, WorkerId owner, uint64_t bytes) {
-  Seat& seat = seats_[number];
-  ++seat.claims;
-  if (seat.owner != 0) return;
-  seat.owner = owner;
-  seat.claimed_bytes = static_cast<int64_t>(bytes);
-  workers_.AddClaim(owner, seat.claimed_bytes);
-  holdings_[owner].claimed_bytes += seat.claimed_bytes;
-  ++holdings_[owner].seats;
+void RangeAssigner::Claim(uint64_t unit, WorkerId owner, uint64_t bytes) {
+  Assignment& assignment = assignments_[unit];
+  ++assignment.claims;
+  if (assignment.owner != 0) return;
+  assignment.owner = owner;
+  assignment.claimed_bytes = static_cast<int64_t>(bytes);
+  workers_.AddClaim(owner, assignment.claimed_bytes);
+  loads_[owner].claimed_bytes += assignment.claimed_bytes;
+  ++loads_[owner].units;
 }
 
-void RangeAssigner::Unclaim(Seat& seat) {
-  if (seat.claimed_bytes == 0) return;
-  holdings_[seat.owner].claimed_bytes -= seat.claimed_bytes;
-  workers_.AddClaim(seat.owner, -std::exchange(seat.claimed_bytes, 0));
+void RangeAssigner::Unclaim(Assignment& assignment) {
+  if (assignment.claimed_bytes == 0) return;
+  loads_[assignment.owner].claimed_bytes -= assignment.claimed_bytes;
+  workers_.AddClaim(assignment.owner, -std::exchange(assignment.claimed_bytes, 0));
 }
 
 absl::StatusOr<WorkerId> RangeAssigner::ClaimRange(uint64_t range) {
   const absl::MutexLock lock(&mutex_);
-  const auto found = seats_.find(range);
-  WorkerId owner = found == seats_.end() ? 0 : found->second.owner;
+  const auto found = assignments_.find(range);
+  WorkerId owner = found == assignments_.end() ? 0 : found->second.owner;
   if (owner == 0) {
     BF_ASSIGN_OR_RETURN(owner, ChooseOwner(range));
   }
@@ -130,56 +131,65 @@ absl::StatusOr<WorkerTable::Entry> RangeAssigner::ClaimReplica() {
   const WorkerTable::Entry* chosen =
       &*std::ranges::max_element(workers, {}, &WorkerTable::Entry::free);
   for (size_t tries = 0; tries < workers.size(); ++tries) {
-    const WorkerTable::Entry& worker = workers[turn_++ % workers.size()];
-    const auto seat = seats_.find(worker.member->id());
-    if ((seat != seats_.end() && seat->second.committed) ||
-        worker.free() >= block_bytes_ + worker.claimed) {
-      chosen = &worker;
+    const WorkerTable::Entry& entry = workers[turn_++ % workers.size()];
+    const auto assignment = assignments_.find(entry.worker->id());
+    if ((assignment != assignments_.end() && assignment->second.committed) ||
+        entry.free() >= block_bytes_ + entry.claimed) {
+      chosen = &entry;
       break;
     }
   }
-  Claim(chosen->member->id(), chosen->member->id(), block_bytes_);
+  Claim(chosen->worker->id(), chosen->worker->id(), block_bytes_);
   return *chosen;
 }
 
-void RangeAssigner::Commit(std::span<const uint64_t> seats) {
+void RangeAssigner::Commit(std::span<const uint64_t> units) {
   const absl::MutexLock lock(&mutex_);
-  for (const uint64_t number : seats) {
-    Seat& seat = seats_[number];
-    seat.committed = true;
-    Unclaim(seat);
+  for (const uint64_t unit : units) {
+    Assignment& assignment = assignments_[unit];
+    BF_CHECK(assignment.claims > 0);
+    assignment.committed = true;
+    Unclaim(assignment);
   }
 }
 
-void RangeAssigner::Release(std::span<const uint64_t> seats) {
+void RangeAssigner::Release(std::span<const uint64_t> units) {
   const absl::MutexLock lock(&mutex_);
-  for (const uint64_t number : seats) {
-    Seat& seat = seats_[number];
-    if (--seat.claims > 0 || seat.committed) continue;
-    if (seat.owner != 0) --holdings_[seat.owner].seats;
-    Unclaim(seat);
-    seats_.erase(number);
+  for (const uint64_t unit : units) {
+    Assignment& assignment = assignments_[unit];
+    BF_CHECK(assignment.claims > 0);
+    if (--assignment.claims > 0 || assignment.committed) continue;
+    if (assignment.owner != 0) {
+      --loads_[assignment.owner].units;
+      if (colocation_ != nullptr) colocation_->Release(unit);
+    }
+    Unclaim(assignment);
+    assignments_.erase(unit);
   }
+  // A hash table keeps its size after erasures, and a refused task may have made it huge.
+  if (assignments_.size() < assignments_.capacity() / 8) assignments_.rehash(0);
 }
 
 void RangeAssigner::Restore(WorkerId worker, std::span<const uint64_t> tiles) {
   const absl::MutexLock lock(&mutex_);
   for (const uint64_t tile : tiles) {
-    const uint64_t number = sharded_ ? RangeOf(tile) : worker;
-    if (!seats_.try_emplace(number, Seat{.owner = worker, .committed = true}).second) continue;
-    ++holdings_[worker].seats;
-    if (colocation_ != nullptr) colocation_->Propose(number, worker);
+    const uint64_t unit = sharded_ ? RangeOf(tile) : worker;
+    if (!assignments_.try_emplace(unit, Assignment{.owner = worker, .committed = true}).second)
+      continue;
+    ++loads_[worker].units;
+    if (colocation_ != nullptr) colocation_->Propose(unit, worker);
   }
 }
 
-void RangeAssigner::Forget(WorkerId worker) {
+void RangeAssigner::UnassignWorker(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  for (auto& [number, seat] : seats_) {
-    if (seat.owner != worker) continue;
-    Unclaim(seat);
-    seat = {.claims = seat.claims};
+  for (auto& [unit, assignment] : assignments_) {
+    if (assignment.owner != worker) continue;
+    if (colocation_ != nullptr) colocation_->Release(unit);
+    Unclaim(assignment);
+    assignment = {.claims = assignment.claims};
   }
-  holdings_.erase(worker);
+  loads_.erase(worker);
 }
 
 }  // namespace binfleet

@@ -3,57 +3,43 @@
 
 #include <cstdint>
 #include <map>
-#include <span>
 #include <vector>
 
 #include "core/tile_set.h"
-#include "server/coordinator/delivery/delivery_queues.h"
-#include "server/coordinator/ingest/batch_router.h"
+#include "server/protocol/log_position.h"
 
 namespace binfleet {
 
-// Which worker has which tiles of one book. It keeps the workers's budgets and the journal in step
-// with that. On an error nothing has changed. Not thread-safe.
-class Shares {
+// Which worker has which tiles of one book, and what they are charged there. Not thread-safe.
+class TileOwnership {
  public:
-  // A worker has a share of a histogram once it has tiles.
-  struct Share {
+  // One worker's part of one histogram.
+  struct Shard {
     TileSet tiles;
     uint64_t bytes = 0;
   };
 
-  Shares(BookNumber book, size_t histograms, WorkerTable& workers, Journal& journal)
-      : book_(book), workers_(workers), journal_(journal), shares_(histograms) {}
+  explicit TileOwnership(size_t histograms) : shards_(histograms) {}
 
-  void Restore(HistogramState& histogram, const stored_pb::Commit::Share& share);
-  void Restore(const Progress& progress) { latest_[progress.worker] = progress.last; }
-
-  const std::map<WorkerId, Share>& Of(uint32_t histogram) const { return shares_[histogram]; }
+  const std::map<WorkerId, Shard>& Of(uint32_t histogram) const { return shards_[histogram]; }
+  // `bytes` are those of the tiles that are new.
+  void Add(uint32_t histogram, WorkerId worker, const TileSet& tiles, uint64_t bytes);
 
   // The book's last change for each worker.
   const std::map<WorkerId, LogPosition>& latest() const { return latest_; }
+  void SetLatest(WorkerId worker, LogPosition position) { latest_[worker] = position; }
 
-  // Reserves the tiles that the routers' payloads need, and appends them with the entry.
-  absl::Status Deliver(stored_pb::Entry& entry, std::span<BatchRouter* const> routers,
-                       Deliveries deliveries = {});
+  // A closed shard stays charged until TakeClosedBytes, since a read may hold that change back.
+  void Close(uint32_t histogram, WorkerId worker);
+  uint64_t TakeClosedBytes(WorkerId worker);
 
-  // As BookState's. A share that is closed stays charged, since a read may hold that change back.
-  absl::Status Move(BatchRouter& router, WorkerId from, worker_pb::Change change);
-  void RefundClosed(WorkerId worker);
-
-  // Returns whether the worker had a share.
-  bool Forget(WorkerId worker);
-
-  // Appends the entry that removes the book, and frees all its memory.
-  absl::StatusOr<uint64_t> Drop(stored_pb::Entry entry);
+  // Returns whether the worker had any tiles.
+  bool RemoveWorker(WorkerId worker);
+  // Removes all shards, and returns what each worker was charged.
+  std::map<WorkerId, uint64_t> Clear();
 
  private:
-  void Add(worker_pb::Change change, Delivery& delivery) const;
-
-  const BookNumber book_;
-  WorkerTable& workers_;
-  Journal& journal_;
-  std::vector<std::map<WorkerId, Share>> shares_;
+  std::vector<std::map<WorkerId, Shard>> shards_;
   std::map<WorkerId, LogPosition> latest_;
   std::map<WorkerId, uint64_t> closed_bytes_;
 };

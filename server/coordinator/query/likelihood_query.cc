@@ -14,20 +14,20 @@ namespace {
 
 // Whole histograms of one size have their ranges on the same workers. Windows no larger than a
 // range then each lie on one.
-uint64_t WindowStep(const PinnedRead& reading, const Term& term, const PlannedTerm& planned) {
-  const RangeAssigner& ranges = reading.histogram(term).ranges;
+uint64_t WindowStep(const PinnedRead& read, const Term& term, const PlannedTerm& planned) {
+  const RangeAssigner& ranges = read.histogram(term).ranges;
   if (!ranges.is_colocated() || !planned.projection.keeps_offsets()) return kWindowCells;
   return std::min(kWindowCells, uint64_t{1} << ranges.range_shift());
 }
 
 // The likelihood is not linear, so both sides of a window must be whole in one place first: on
 // their only worker, on the first rank of an all-reduce, or else here.
-absl::StatusOr<Compensated> SumWindow(const PinnedRead& reading, const WindowQuery& query,
+absl::StatusOr<Compensated> SumWindow(const PinnedRead& read, const WindowQuery& query,
                                       const LikelihoodPlan& plan, const Window& window) {
   PinnedRead::Job job = query.NewJob(window);
   job.format = CellFormat::Reduced(Storage::kDouble);
   job.request = [&](WorkerId worker) {
-    worker_pb::CollectRequest request = reading.NewRequest();
+    worker_pb::CollectRequest request = read.NewRequest();
     worker_pb::Likelihood& likelihood = *request.mutable_likelihood();
     *likelihood.mutable_observed() = query.Describe(0, window, worker);
     *likelihood.mutable_expected() = query.Describe(1, window, worker);
@@ -38,9 +38,9 @@ absl::StatusOr<Compensated> SumWindow(const PinnedRead& reading, const WindowQue
   bool done = job.holders.size() == 1;
   if (done) {
     job.gpus_to_reduce = SIZE_MAX;
-    BF_RETURN_IF_ERROR(reading.Sum(job, total));
+    BF_RETURN_IF_ERROR(read.Sum(job, total));
   } else {
-    BF_ASSIGN_OR_RETURN(done, reading.AllReduce(job, total));
+    BF_ASSIGN_OR_RETURN(done, read.AllReduce(job, total));
   }
   if (done) return NumberOf(Storage::kDouble, total.data(), 0);
   BF_ASSIGN_OR_RETURN(const std::vector<Word> observed, query.Fetch(0, window));
@@ -52,23 +52,25 @@ absl::StatusOr<Compensated> SumWindow(const PinnedRead& reading, const WindowQue
 }  // namespace
 
 absl::StatusOr<double> ReadLikelihood(BookState& book, const v1::PoissonNllRequest& request,
-                                      const ReadContext& context) {
+                                      const ReadContext& context, ReadScheduler::Ticket& ticket) {
   std::array<Terms, 2> sums;
   auto& [observed, expected] = sums;
   BF_ASSIGN_OR_RETURN(observed, FromProto(request.observed()));
   BF_ASSIGN_OR_RETURN(expected, FromProto(request.expected()));
-  BF_ASSIGN_OR_RETURN(const auto reading, PinnedRead::Open(book, sums, context));
-  std::vector<const Shape*> shapes = reading->Shapes(observed);
-  for (const Shape* shape : reading->Shapes(expected)) shapes.push_back(shape);
+  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, sums, context, ticket));
+  std::vector<const Shape*> shapes = read->Shapes(observed);
+  for (const Shape* shape : read->Shapes(expected)) shapes.push_back(shape);
   BF_ASSIGN_OR_RETURN(LikelihoodPlan plan,
                       PlanLikelihood(observed, expected, shapes, request.flow()));
+  BF_RETURN_IF_ERROR(
+      read->ReserveMemory(ticket, WindowBytes(plan.observed) + WindowBytes(plan.expected)));
 
-  const WindowQuery query(*reading, sums, std::array{&plan.observed, &plan.expected});
+  const WindowQuery query(*read, sums, std::array{&plan.observed, &plan.expected});
   BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,
-                      query.Windows(WindowStep(*reading, observed[0], plan.observed.terms[0])));
+                      query.Windows(WindowStep(*read, observed[0], plan.observed.terms[0])));
   Compensated total;
   for (const Window& window : windows) {
-    BF_ASSIGN_OR_RETURN(const Compensated part, SumWindow(*reading, query, plan, window));
+    BF_ASSIGN_OR_RETURN(const Compensated part, SumWindow(*read, query, plan, window));
     total.Add(part);
   }
   return total.Rounded();

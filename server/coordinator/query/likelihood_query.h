@@ -7,7 +7,7 @@ namespace binfleet {
 
 // Works the Poisson likelihood out window by window, on one cut.
 absl::StatusOr<double> ReadLikelihood(BookState& book, const v1::PoissonNllRequest& request,
-                                      const ReadContext& context);
+                                      const ReadContext& context, ReadScheduler::Ticket& ticket);
 
 }  // namespace binfleet
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <string>
-#include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/synchronization/blocking_counter.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "spdlog/spdlog.h"
@@ -14,20 +14,22 @@ namespace {
 
 // After a failure, the same ranks merge over gRPC before they try NCCL again: briefly at first,
 // since a rank may only have stalled, and for longer with each failure in a row.
-constexpr absl::Duration kFirstRest = absl::Seconds(2);
-constexpr absl::Duration kLongestRest = absl::Minutes(5);
+constexpr absl::Duration kFirstRetryDelay = absl::Seconds(2);
+constexpr absl::Duration kMaxRetryDelay = absl::Minutes(5);
 
-Call Ask(const PartialSumReducer::Job& job, const WorkerHandle& worker, uint64_t communicator,
-         CancelCheck wait) {
+using PieceStream = std::unique_ptr<WorkerClient::PieceStream>;
+
+PieceStream Collect(const PartialSumReducer::Job& job, const WorkerHandle& worker,
+                    uint64_t communicator, const CancelCheck& check) {
   worker_pb::CollectRequest request = job.request(worker.id());
   *request.mutable_membership() = worker.membership;
   request.set_communicator(communicator);
-  return worker.channel.Send("Collect", request, std::move(wait));
+  return worker.client->Collect(request, check);
 }
 
-absl::Status Receive(Call call, CellFormat format, std::span<Word> sum) {
+absl::Status AddPieces(PieceStream call, CellFormat format, std::span<Word> sum) {
   worker_pb::Piece piece;
-  while (call.Read(piece)) {
+  while (call->Read(piece)) {
     const std::span<const Word> words = ViewAs<Word>(piece.words());
     if (piece.first_word() > sum.size() || words.size() > sum.size() - piece.first_word() ||
         words.size() % format.words() != 0) {
@@ -35,45 +37,48 @@ absl::Status Receive(Call call, CellFormat format, std::span<Word> sum) {
     }
     AddCells(format, sum.subspan(piece.first_word(), words.size()), words);
   }
-  return call.Finish();
+  return call->Finish();
 }
 
 // Ranks wait for each other, so all are called at once, and the first to fail ends the others.
-absl::Status OnAllRanks(const std::vector<WorkerPtr>& ranks, const CancelCheck& wait,
+absl::Status OnAllRanks(Executor& executor, const std::vector<WorkerPtr>& ranks,
+                        const CancelCheck& check,
                         const std::function<absl::Status(size_t, const CancelCheck&)>& call) {
   absl::Mutex mutex;
   absl::Status first_error;
-  const CancelCheck while_all_well = [&]() -> absl::Status {
-    BF_RETURN_IF_ERROR(wait());
+  const CancelCheck until_one_fails = [&]() -> absl::Status {
+    BF_RETURN_IF_ERROR(check());
     const absl::MutexLock lock(&mutex);
     return first_error;
   };
-  std::vector<std::jthread> threads;
-  threads.reserve(ranks.size());
+  absl::BlockingCounter running(static_cast<int>(ranks.size()));
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    threads.emplace_back([&, rank] {
-      const absl::Status status = Annotate(call(rank, while_all_well), ranks[rank]->Describe());
-      const absl::MutexLock lock(&mutex);
-      first_error.Update(status);
+    executor.Post([&, rank] {
+      {
+        const absl::Status status = Annotate(call(rank, until_one_fails), ranks[rank]->Describe());
+        const absl::MutexLock lock(&mutex);
+        first_error.Update(status);
+      }
+      running.DecrementCount();
     });
   }
-  threads.clear();
+  running.Wait();
   return first_error;
 }
 
 }  // namespace
 
-absl::Status PartialSumReducer::Sum(const Job& job, std::span<Word> sum, const CancelCheck& wait) {
-  BF_ASSIGN_OR_RETURN(const bool all_reduced, AllReduce(job, sum, wait));
+absl::Status PartialSumReducer::Sum(const Job& job, std::span<Word> sum, const CancelCheck& check) {
+  BF_ASSIGN_OR_RETURN(const bool all_reduced, AllReduce(job, sum, check));
   std::vector<WorkerPtr> senders = job.holders;
   if (all_reduced) std::erase_if(senders, std::mem_fn(&WorkerHandle::has_gpu));
   // They work at once, while their answers are added in order.
-  std::vector<Call> calls;
+  std::vector<PieceStream> calls;
   calls.reserve(senders.size());
-  for (const WorkerPtr& worker : senders) calls.push_back(Ask(job, *worker, 0, wait));
+  for (const WorkerPtr& worker : senders) calls.push_back(Collect(job, *worker, 0, check));
   for (size_t i = 0; i < calls.size(); ++i) {
     BF_RETURN_IF_ERROR(
-        Annotate(Receive(std::move(calls[i]), job.format, sum), senders[i]->Describe()));
+        Annotate(AddPieces(std::move(calls[i]), job.format, sum), senders[i]->Describe()));
   }
   if (senders.size() + (all_reduced ? 1 : 0) > 1) {
     const absl::MutexLock lock(&mutex_);
@@ -82,9 +87,9 @@ absl::Status PartialSumReducer::Sum(const Job& job, std::span<Word> sum, const C
   return absl::OkStatus();
 }
 
-absl::Status PartialSumReducer::AwaitTurn(const CancelCheck& wait) {
+absl::Status PartialSumReducer::AwaitTurn(const CancelCheck& check) {
   while (true) {
-    BF_RETURN_IF_ERROR(wait());
+    BF_RETURN_IF_ERROR(check());
     const absl::MutexLock lock(&mutex_);
     if (mutex_.AwaitWithTimeout(absl::Condition(&idle_), kPollInterval)) {
       idle_ = false;
@@ -94,58 +99,60 @@ absl::Status PartialSumReducer::AwaitTurn(const CancelCheck& wait) {
 }
 
 absl::StatusOr<bool> PartialSumReducer::AllReduce(const Job& job, std::span<Word> sum,
-                                                  const CancelCheck& wait) {
+                                                  const CancelCheck& check) {
   std::ranges::fill(sum, 0);
   if (job.ranks.empty()) return false;
-  BF_RETURN_IF_ERROR(AwaitTurn(wait));
+  BF_RETURN_IF_ERROR(AwaitTurn(check));
   const absl::Cleanup end_turn = [this] {
     const absl::MutexLock lock(&mutex_);
     idle_ = true;
   };
   const bool same_ranks = job.ranks == collective_.ranks;
-  if (same_ranks && absl::Now() < collective_.retry_at) return false;
-  absl::Status status = same_ranks && collective_.joined ? absl::OkStatus() : Join(job.ranks, wait);
+  if (same_ranks && MonotonicNow() < collective_.retry_at) return false;
+  absl::Status status =
+      same_ranks && collective_.joined ? absl::OkStatus() : Join(job.ranks, check);
   if (status.ok()) {
-    status = OnAllRanks(job.ranks, wait, [&](size_t rank, const CancelCheck& while_all_well) {
-      return Receive(Ask(job, *job.ranks[rank], collective_.number, while_all_well), job.format,
-                     rank == 0 ? sum : std::span<Word>());
-    });
+    status = OnAllRanks(
+        rank_calls_, job.ranks, check, [&](size_t rank, const CancelCheck& until_one_fails) {
+          return AddPieces(Collect(job, *job.ranks[rank], collective_.number, until_one_fails),
+                           job.format, rank == 0 ? sum : std::span<Word>());
+        });
   }
   collective_.joined = status.ok();
-  const absl::Status go_on = status.ok() ? status : wait();
+  const absl::Status go_on = status.ok() ? status : check();
 
   const absl::MutexLock lock(&mutex_);
   merges_.set_nccl_ranks(status.ok() ? job.ranks.size() : 0);
   BF_RETURN_IF_ERROR(go_on);  // The read has ended, which is no fault of NCCL's.
   merges_.set_nccl_error(std::string(status.message()));
   if (status.ok()) {
-    rest_ = absl::ZeroDuration();
+    retry_delay_ = absl::ZeroDuration();
     merges_.set_nccl(merges_.nccl() + 1);
     return true;
   }
   spdlog::warn("NCCL failed, so GPU workers merge over gRPC for now: {}", status.ToString());
-  rest_ = std::clamp(4 * rest_, kFirstRest, kLongestRest);
-  collective_.retry_at = absl::Now() + rest_;
+  retry_delay_ = std::clamp(4 * retry_delay_, kFirstRetryDelay, kMaxRetryDelay);
+  collective_.retry_at = MonotonicNow() + retry_delay_;
   std::ranges::fill(sum, 0);
   return false;
 }
 
-absl::Status PartialSumReducer::Join(const std::vector<WorkerPtr>& ranks, const CancelCheck& wait) {
+absl::Status PartialSumReducer::Join(const std::vector<WorkerPtr>& ranks,
+                                     const CancelCheck& check) {
   collective_ = {.ranks = ranks, .number = collective_.number + 1};
   const WorkerHandle& root = *ranks.front();
-  worker_pb::CommunicatorId id;
-  BF_RETURN_IF_ERROR(
-      Annotate(root.channel.Unary("NewCommunicator", root.membership, id, wait), root.Describe()));
-  return OnAllRanks(ranks, wait, [&](size_t rank, const CancelCheck& while_all_well) {
-    worker_pb::JoinRequest request;
-    *request.mutable_membership() = ranks[rank]->membership;
-    request.set_communicator(collective_.number);
-    request.set_id(id.id());
-    request.set_rank(rank);
-    request.set_ranks(ranks.size());
-    worker_pb::Done done;
-    return ranks[rank]->channel.Unary("JoinCommunicator", request, done, while_all_well);
-  });
+  const auto id = root.client->NewCommunicator(root.membership, check);
+  BF_RETURN_IF_ERROR(Annotate(id.status(), root.Describe()));
+  return OnAllRanks(rank_calls_, ranks, check,
+                    [&](size_t rank, const CancelCheck& until_one_fails) {
+                      worker_pb::JoinRequest request;
+                      *request.mutable_membership() = ranks[rank]->membership;
+                      request.set_communicator(collective_.number);
+                      request.set_id(id->id());
+                      request.set_rank(rank);
+                      request.set_ranks(ranks.size());
+                      return ranks[rank]->client->JoinCommunicator(request, until_one_fails);
+                    });
 }
 
 v1::FleetStatus::Merges PartialSumReducer::Describe() const {

@@ -10,6 +10,7 @@
 #include "binfleet/v1/fleet.pb.h"
 #include "core/compensated.h"
 #include "server/coordinator/cluster/worker_table.h"
+#include "server/runtime/executor.h"
 
 namespace binfleet {
 
@@ -26,10 +27,10 @@ class PartialSumReducer {
   };
 
   // Overwrites `sum`, which has the size of the piece.
-  absl::Status Sum(const Job& job, std::span<Word> sum, const CancelCheck& wait);
+  absl::Status Sum(const Job& job, std::span<Word> sum, const CancelCheck& check);
 
   // The same for the ranks alone. Returns false, with `sum` zeroed, if NCCL does not serve.
-  absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum, const CancelCheck& wait)
+  absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum, const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
   v1::FleetStatus::Merges Describe() const ABSL_LOCKS_EXCLUDED(mutex_);
@@ -40,19 +41,21 @@ class PartialSumReducer {
     std::vector<WorkerPtr> ranks;
     uint64_t number = 0;
     bool joined = false;
-    absl::Time retry_at = absl::InfinitePast();
+    MonotonicTime retry_at = -kNever;
   };
 
   // All ranks must see collectives in one order, so there is one at a time.
-  absl::Status AwaitTurn(const CancelCheck& wait) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status Join(const std::vector<WorkerPtr>& ranks, const CancelCheck& wait);
+  absl::Status AwaitTurn(const CancelCheck& check) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Join(const std::vector<WorkerPtr>& ranks, const CancelCheck& check);
 
   Collective collective_;
 
   mutable absl::Mutex mutex_;
   bool idle_ ABSL_GUARDED_BY(mutex_) = true;
-  absl::Duration rest_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration retry_delay_ ABSL_GUARDED_BY(mutex_);
   v1::FleetStatus::Merges merges_ ABSL_GUARDED_BY(mutex_);
+  Executor rank_calls_{
+      SIZE_MAX};  // It needs a thread for each rank, and one collective runs at once.
 };
 
 }  // namespace binfleet

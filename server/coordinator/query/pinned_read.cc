@@ -10,39 +10,58 @@
 namespace binfleet {
 namespace {
 
-// Before a read has sent anything its client can simply ask again, and had better learn why soon.
-constexpr absl::Duration kOpeningPatience = absl::Seconds(5);
+// What a cut and a plan take for each block: its labels, and a base for each term.
+constexpr uint64_t kCutBytesPerBlock = 512;
+constexpr uint64_t kPlanBytesPerBlock = 32;
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PinnedRead>> PinnedRead::Open(BookState& book,
                                                              std::span<const Terms> sums,
-                                                             const ReadContext& context) {
+                                                             const ReadContext& context,
+                                                             ReadScheduler::Ticket& ticket) {
   std::set<uint32_t> indices;
+  uint64_t bytes = 0;
   for (const Terms& terms : sums) {
     for (const Term& term : terms) {
       BF_ASSIGN_OR_RETURN(const HistogramState* histogram, book.Find(term.selection.histogram));
-      indices.insert(histogram->index);
+      const bool first = indices.insert(histogram->index).second;
+      bytes += histogram->blocks.committed_count() *
+               (kPlanBytesPerBlock + (first ? kCutBytesPerBlock : 0));
     }
   }
-  BF_ASSIGN_OR_RETURN(Cut cut, book.TakeCut(indices));
+  BF_RETURN_IF_ERROR(ticket.Reserve(bytes));
+  BF_ASSIGN_OR_RETURN(Cut cut, TakeCut(book, indices));
   std::set<WorkerId> holders;
   for (const auto& [index, histogram] : cut.histograms) {
     for (const Cut::Holder& holder : histogram.holders) holders.insert(holder.worker);
   }
-  auto reading = std::make_unique<PinnedRead>(book, std::move(cut), context);
-  BF_RETURN_IF_ERROR(reading->Await({holders.begin(), holders.end()}));
-  return reading;
+  auto read = std::make_unique<PinnedRead>(book, std::move(cut), context);
+  read->planning_bytes_ = bytes;
+  const absl::Status reached = read->Await({holders.begin(), holders.end()}, absl::ZeroDuration());
+  if (absl::IsUnavailable(reached)) return ticket.Postpone(reached);
+  BF_RETURN_IF_ERROR(reached);
+  return read;
 }
 
 PinnedRead::PinnedRead(BookState& book, Cut cut, const ReadContext& context)
-    : book_(book), cut_(std::move(cut)), context_(context), wait_(book.WhileWhole(context.wait)) {}
+    : book_(book),
+      cut_(std::move(cut)),
+      context_(context),
+      check_(book.WhileHealthy(context.check)) {}
 
-absl::Status PinnedRead::Await(const std::vector<WorkerId>& workers) const {
-  const bool endless = context_.patience == absl::InfiniteDuration();
+absl::Status PinnedRead::CheckPin() const {
+  const absl::Duration harmful =
+      std::min(book_.sequencer().log().FullFor(), MonotonicNow() - pinned_at_);
+  if (harmful < context_.pin_timeout || !cut_.pin->HoldsBackChanges()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      "this read has kept the journal at the coordinator's --journal-limit for longer than its "
+      "--read-timeout; read faster or while nothing fills, or raise that limit or --spill-limit");
+}
+
+absl::Status PinnedRead::Await(const std::vector<WorkerId>& workers, absl::Duration timeout) const {
   return RetryWhileUnavailable(
-      {.holders = workers},
-      endless ? context_.patience : std::min(context_.patience, kOpeningPatience),
+      {.holders = workers}, timeout,
       [](const PartialSumReducer::Job&, const CancelCheck&) { return absl::OkStatus(); });
 }
 
@@ -80,42 +99,43 @@ worker_pb::CollectRequest PinnedRead::NewRequest() const {
 }
 
 absl::Status PinnedRead::Sum(const Job& job, std::span<Word> sum) const {
-  return RetryWhileUnavailable(job, context_.patience,
-                               [&](const PartialSumReducer::Job& merge, const CancelCheck& wait) {
-                                 return context_.reducer.Sum(merge, sum, wait);
-                               });
+  return RetryWhileUnavailable(
+      job, context_.worker_timeout,
+      [&](const PartialSumReducer::Job& reduction, const CancelCheck& check) {
+        return context_.reducer.Sum(reduction, sum, check);
+      });
 }
 
 absl::StatusOr<bool> PinnedRead::AllReduce(const Job& job, std::span<Word> sum) const {
   bool done = false;
-  const auto attempt = [&](const PartialSumReducer::Job& merge,
-                           const CancelCheck& wait) -> absl::Status {
-    if (!std::ranges::all_of(merge.holders, &WorkerHandle::has_gpu)) return absl::OkStatus();
-    BF_ASSIGN_OR_RETURN(done, context_.reducer.AllReduce(merge, sum, wait));
+  const auto attempt = [&](const PartialSumReducer::Job& reduction,
+                           const CancelCheck& check) -> absl::Status {
+    if (!std::ranges::all_of(reduction.holders, &WorkerHandle::has_gpu)) return absl::OkStatus();
+    BF_ASSIGN_OR_RETURN(done, context_.reducer.AllReduce(reduction, sum, check));
     return absl::OkStatus();
   };
-  BF_RETURN_IF_ERROR(RetryWhileUnavailable(job, context_.patience, attempt));
+  BF_RETURN_IF_ERROR(RetryWhileUnavailable(job, context_.worker_timeout, attempt));
   return done;
 }
 
-absl::Status PinnedRead::RetryWhileUnavailable(const Job& job, absl::Duration patience,
+absl::Status PinnedRead::RetryWhileUnavailable(const Job& job, absl::Duration timeout,
                                                Attempt attempt) const {
-  absl::Time give_up = absl::InfiniteFuture();
+  MonotonicTime give_up = kNever;
   while (true) {
-    BF_RETURN_IF_ERROR(CheckHold());
-    const absl::StatusOr<PartialSumReducer::Job> merge = Prepare(job);
-    absl::Status status = merge.status();
-    if (merge.ok()) {
-      std::vector<WorkerPtr> workers = merge->holders;
-      workers.insert(workers.end(), merge->ranks.begin(), merge->ranks.end());
-      status = attempt(*merge, WhilePresent(std::move(workers)));
+    BF_RETURN_IF_ERROR(CheckPin());
+    const absl::StatusOr<PartialSumReducer::Job> reduction = Prepare(job);
+    absl::Status status = reduction.status();
+    if (reduction.ok()) {
+      std::vector<WorkerPtr> workers = reduction->holders;
+      workers.insert(workers.end(), reduction->ranks.begin(), reduction->ranks.end());
+      status = attempt(*reduction, WhilePresent(std::move(workers)));
     }
     // A book that was closed or damaged meanwhile may have given anything, so that is checked last.
-    const absl::Status go_on = wait_();
+    const absl::Status go_on = check_();
     if (absl::IsDeadlineExceeded(go_on) && !status.ok()) return {go_on.code(), status.message()};
     BF_RETURN_IF_ERROR(go_on);
-    give_up = std::min(give_up, absl::Now() + patience);
-    if (!absl::IsUnavailable(status) || absl::Now() >= give_up) return status;
+    give_up = std::min(give_up, MonotonicNow() + timeout);
+    if (!absl::IsUnavailable(status) || MonotonicNow() >= give_up) return status;
     absl::SleepFor(kPollInterval);
   }
 }
@@ -123,41 +143,42 @@ absl::Status PinnedRead::RetryWhileUnavailable(const Job& job, absl::Duration pa
 // A worker is looked up before it is waited for. If it registers again in between, it refuses the
 // call, and so cannot answer before it has caught up.
 absl::StatusOr<PartialSumReducer::Job> PinnedRead::Prepare(const Job& job) const {
-  PartialSumReducer::Job merge = {.format = job.format};
+  PartialSumReducer::Job reduction = {.format = job.format};
   for (const WorkerId worker : job.holders) {
-    BF_ASSIGN_OR_RETURN(const WorkerPtr member, context_.workers.FindPresent(worker));
-    const absl::Status reached = cut_.hold->Await(worker, WhilePresent({member}));
+    BF_ASSIGN_OR_RETURN(const WorkerPtr handle, book_.workers().FindPresent(worker));
+    const absl::Status reached = cut_.pin->Await(worker, WhilePresent({handle}));
     if (absl::IsUnavailable(reached)) return reached;
-    BF_RETURN_IF_ERROR(Annotate(reached, "waiting for ", member->Describe()));
-    merge.holders.push_back(member);
+    BF_RETURN_IF_ERROR(Annotate(reached, "waiting for ", handle->Describe()));
+    reduction.holders.push_back(handle);
   }
-  const size_t gpus = std::ranges::count_if(merge.holders, &WorkerHandle::has_gpu);
+  const size_t gpus = std::ranges::count_if(reduction.holders, &WorkerHandle::has_gpu);
   if (gpus >= job.gpus_to_reduce) {
     // Holders or not, so that one communicator serves every read.
-    for (const WorkerTable::Entry& worker : context_.workers.List()) {
-      const auto holder = std::ranges::find(merge.holders, worker.member->id(), &WorkerHandle::id);
-      const bool holds = holder != merge.holders.end();
-      const WorkerPtr& member = holds ? *holder : worker.member;
-      if (member->has_gpu() && (holds || !worker.away())) merge.ranks.push_back(member);
+    for (const WorkerTable::Entry& entry : book_.workers().List()) {
+      const auto holder =
+          std::ranges::find(reduction.holders, entry.worker->id(), &WorkerHandle::id);
+      const bool holds = holder != reduction.holders.end();
+      const WorkerPtr& handle = holds ? *holder : entry.worker;
+      if (handle->has_gpu() && (holds || !entry.away())) reduction.ranks.push_back(handle);
     }
-    if (merge.ranks.size() < 2) merge.ranks.clear();
+    if (reduction.ranks.size() < 2) reduction.ranks.clear();
   }
-  merge.request = [this, &job](WorkerId worker) {
+  reduction.request = [this, &job](WorkerId worker) {
     worker_pb::CollectRequest request = job.request(worker);
     if (std::ranges::count(job.holders, worker) > 0 && cut_.latest.contains(worker)) {
       *request.mutable_place() = cut_.latest.at(worker).ToProto();
     }
     return request;
   };
-  return merge;
+  return reduction;
 }
 
 CancelCheck PinnedRead::WhilePresent(std::vector<WorkerPtr> workers) const {
   return [this, workers = std::move(workers)]() -> absl::Status {
     for (const WorkerPtr& worker : workers) {
-      BF_RETURN_IF_ERROR(context_.workers.FindPresent(worker->id()).status());
+      BF_RETURN_IF_ERROR(book_.workers().FindPresent(worker->id()).status());
     }
-    return wait_();
+    return check_();
   };
 }
 

@@ -8,36 +8,43 @@
 #include <vector>
 
 #include "core/plan.h"
-#include "server/coordinator/books/book_state.h"
+#include "server/coordinator/books/cut.h"
 #include "server/coordinator/query/partial_sum_reducer.h"
+#include "server/coordinator/query/read_scheduler.h"
 
 namespace binfleet {
 
 // What one read works with.
 struct ReadContext {
-  const WorkerTable& workers;
   PartialSumReducer& reducer;
-  CancelCheck wait;
-  absl::Duration patience;    // With a worker that is away.
-  absl::Duration hold_limit;  // See ReadPin::CheckHarmless.
+  CancelCheck check;
+  absl::Duration worker_timeout;  // For a worker that goes away during the read.
+  absl::Duration pin_timeout;     // See PinnedRead::CheckPin.
 };
 
-// A book that is held for one read. A worker that restarts meanwhile comes back to the same cut, so
-// the read goes on.
+// A book that is pinned for one read. A worker that restarts meanwhile comes back to the same cut,
+// so the read goes on.
 class PinnedRead {
  public:
   // Takes a cut of the histograms that the terms name, and waits for their workers to reach it.
   static absl::StatusOr<std::unique_ptr<PinnedRead>> Open(BookState& book,
                                                           std::span<const Terms> sums,
-                                                          const ReadContext& context);
+                                                          const ReadContext& context,
+                                                          ReadScheduler::Ticket& ticket);
 
   PinnedRead(BookState& book, Cut cut, const ReadContext& context);
 
-  // Fails if the read must end, however its client gets on.
-  absl::Status CheckHold() const { return cut_.hold->CheckHarmless(context_.hold_limit); }
+  // Fails once the pin has held changes back while the log was full for the pin's timeout. No
+  // checkpoint can pass a pin, so by then it is stopping the fills of every book.
+  absl::Status CheckPin() const;
 
-  // Waits for the workers to reach the cut.
-  absl::Status Await(const std::vector<WorkerId>& workers) const;
+  // Reserves `bytes` beyond what the cut and its plans take. See ReadScheduler::Ticket.
+  absl::Status ReserveMemory(ReadScheduler::Ticket& ticket, uint64_t bytes) const {
+    return ticket.Reserve(planning_bytes_ + bytes);
+  }
+
+  // Waits for the workers to reach the cut, and up to `timeout` for one that is away.
+  absl::Status Await(const std::vector<WorkerId>& workers, absl::Duration timeout) const;
 
   const Cut& cut() const { return cut_; }
   const HistogramState& histogram(const Term& term) const;
@@ -54,7 +61,7 @@ class PinnedRead {
     size_t gpus_to_reduce = SIZE_MAX;  // With this many GPU holders, they all-reduce.
   };
 
-  // As the PartialSumReducer's, and they fail if the book has not stayed whole. AllReduce returns
+  // As the PartialSumReducer's, and they fail if the book has not stayed healthy. AllReduce returns
   // false unless all the holders can take part.
   absl::Status Sum(const Job& job, std::span<Word> sum) const;
   absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum) const;
@@ -68,15 +75,16 @@ class PinnedRead {
       absl::FunctionRef<absl::Status(const PartialSumReducer::Job&, const CancelCheck&)>;
 
   // Repeats the attempt while it is UNAVAILABLE, each time with the workers as they are then.
-  absl::Status RetryWhileUnavailable(const Job& job, absl::Duration patience,
-                                     Attempt attempt) const;
+  absl::Status RetryWhileUnavailable(const Job& job, absl::Duration timeout, Attempt attempt) const;
   absl::StatusOr<PartialSumReducer::Job> Prepare(const Job& job) const;
   CancelCheck WhilePresent(std::vector<WorkerPtr> workers) const;
 
   BookState& book_;
   const Cut cut_;
   const ReadContext& context_;
-  const CancelCheck wait_;
+  const CancelCheck check_;
+  const MonotonicTime pinned_at_ = MonotonicNow();
+  uint64_t planning_bytes_ = 0;
 };
 
 }  // namespace binfleet

@@ -9,6 +9,7 @@
 #include "core/remainder.h"
 #include "core/status.h"
 #include "proto/cell_encoder.h"
+#include "proto/column_codec.h"
 #include "proto/selection_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/query/window_query.h"
@@ -16,6 +17,8 @@
 
 namespace binfleet {
 namespace {
+
+using ResponseSink = std::function<absl::Status(const v1::ReadResponse&)>;
 
 // Of tiles, in one call to their owner.
 constexpr size_t kPieceBytes = size_t{32} << 20;
@@ -44,23 +47,51 @@ bool AreDisjoint(const std::vector<Cut::Holder>& holders) {
   return true;
 }
 
+// Sends the header, and after it the growing axes' labels if they would make it too large.
+absl::Status SendHeader(const std::string& name, const Layout& layout, size_t max_bytes,
+                        const ResponseSink& send) {
+  v1::ReadResponse response;
+  v1::ReadResponse::Header& header = *response.mutable_header();
+  header.set_histogram(name);
+  *header.mutable_spec() = ToProto(layout.spec());
+  if (!layout.grows() || response.ByteSizeLong() <= max_bytes) return send(response);
+  Spec bare = layout.spec();
+  for (const size_t axis : layout.growing_axes()) bare.axes[axis].labels = {};
+  *header.mutable_spec() = ToProto(bare);
+  header.set_labels_follow(true);
+  BF_RETURN_IF_ERROR(send(response));
+  for (const size_t axis : layout.growing_axes()) {
+    const std::vector<Label>& labels = layout.axes()[axis].labels;
+    for (size_t next = 0; next < labels.size();) {
+      response.Clear();
+      v1::ReadResponse::Labels& part = *response.mutable_labels();
+      part.set_axis(axis);
+      for (size_t bytes = 0; next < labels.size() && bytes < kBatchBytes; ++next) {
+        const auto* text = std::get_if<std::string>(&labels[next]);
+        text != nullptr ? part.add_texts(*text)
+                        : part.add_integers(std::get<int64_t>(labels[next]));
+        bytes += sizeof(Label) + (text != nullptr ? text->size() : 0);
+      }
+      BF_RETURN_IF_ERROR(send(response));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Streams one result.
 class ResultReader {
  public:
-  ResultReader(const PinnedRead& reading, const Terms& terms, Plan plan,
-               const Sink<v1::ReadResponse>& sink)
-      : reading_(reading),
+  ResultReader(const PinnedRead& read, const Terms& terms, Plan plan, const ResponseSink& sink)
+      : read_(read),
         terms_(terms),
         plan_(std::move(plan)),
         layout_(*plan_.result.layout),
         sink_(sink),
         encoder_(layout_.storage(), batches_) {}
 
-  absl::Status Read() {
-    v1::ReadResponse response;
-    response.mutable_header()->set_histogram(terms_[0].selection.histogram);
-    *response.mutable_header()->mutable_spec() = ToProto(layout_.spec());
-    BF_RETURN_IF_ERROR(sink_(response));
+  absl::Status Read(size_t max_message_bytes) {
+    BF_RETURN_IF_ERROR(
+        SendHeader(terms_[0].selection.histogram, layout_, max_message_bytes, sink_));
     if (layout_.grows()) BF_RETURN_IF_ERROR(SendBlocks(plan_.result.blocks, batches_));
     BF_RETURN_IF_ERROR(IsWholeAndSharded() ? ReadTiles() : ReadWindows());
     return encoder_.Flush();
@@ -70,15 +101,14 @@ class ResultReader {
   // Then each tile has one owner, and there is nothing to sum.
   bool IsWholeAndSharded() const {
     const Term& term = terms_[0];
-    const HistogramState& histogram = reading_.histogram(term);
+    const HistogramState& histogram = read_.histogram(term);
     return terms_.size() == 1 && term.factor == 1 && !term.remove &&
            term.selection.indices.empty() &&
            layout_.axes().size() == histogram.layout->axes().size() &&
-           histogram.placement == Placement::kSharded && AreDisjoint(reading_.cut(term).holders);
+           histogram.placement == Placement::kSharded && AreDisjoint(read_.cut(term).holders);
   }
 
   absl::Status Send(v1::Batch batch) const {
-    BF_RETURN_IF_ERROR(reading_.CheckHold());
     v1::ReadResponse response;
     batch.set_histogram(terms_[0].selection.histogram);
     *response.mutable_batch() = std::move(batch);
@@ -88,8 +118,8 @@ class ResultReader {
   absl::Status ReadWindows() {
     std::optional<Plan> gross_plan = PlanGrossSum(plan_);
     std::optional<WindowQuery> gross;
-    if (gross_plan) gross.emplace(reading_, std::span(&terms_, 1), std::array{&*gross_plan});
-    const WindowQuery query(reading_, {&terms_, 1}, std::array{&plan_});
+    if (gross_plan) gross.emplace(read_, std::span(&terms_, 1), std::array{&*gross_plan});
+    const WindowQuery query(read_, {&terms_, 1}, std::array{&plan_});
     BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, query.Windows(kWindowCells));
     for (const Window& window : windows) {
       BF_ASSIGN_OR_RETURN(std::vector<Word> words, query.Fetch(0, window));
@@ -104,7 +134,7 @@ class ResultReader {
   }
 
   absl::Status ReadTiles() {
-    for (const Cut::Holder& holder : reading_.cut(terms_[0]).holders) {
+    for (const Cut::Holder& holder : read_.cut(terms_[0]).holders) {
       const std::vector<uint64_t> tiles = holder.tiles.Sorted();
       for (const auto piece : IntoPieces(tiles, layout_, kPieceBytes)) {
         BF_RETURN_IF_ERROR(ReadPiece(holder.worker, piece));
@@ -114,8 +144,8 @@ class ResultReader {
   }
 
   absl::Status ReadPiece(WorkerId owner, std::span<const uint64_t> tiles) {
-    BF_RETURN_IF_ERROR(reading_.FetchTiles(reading_.histogram(terms_[0]), owner, tiles, piece_));
-    const std::vector<uint64_t>& numbers = reading_.cut(terms_[0]).blocks.numbers;
+    BF_RETURN_IF_ERROR(read_.FetchTiles(read_.histogram(terms_[0]), owner, tiles, piece_));
+    const std::vector<uint64_t>& numbers = read_.cut(terms_[0]).blocks.numbers;
     for (size_t i = 0; i < tiles.size(); ++i) {
       BF_RETURN_IF_ERROR(
           EncodeTile(tiles[i], numbers,
@@ -141,40 +171,58 @@ class ResultReader {
     return absl::OkStatus();
   }
 
-  const PinnedRead& reading_;
+  const PinnedRead& read_;
   const Terms& terms_;
   Plan plan_;
   const Layout& layout_;
-  const Sink<v1::ReadResponse>& sink_;
+  const ResponseSink& sink_;
   const BatchSink batches_ = [this](v1::Batch batch) { return Send(std::move(batch)); };
   CellEncoder encoder_;
   std::vector<Word> piece_;
 };
 
+// Returns the size of the cut's ledger.
+absl::StatusOr<size_t> ReadHistograms(BookState& book, const v1::ReadRequest& request,
+                                      const ReadContext& context, ReadScheduler::Ticket& ticket,
+                                      const ReadOutput& output) {
+  BF_ASSIGN_OR_RETURN(const std::vector<Terms> sums, SumsOf(book, request));
+  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, sums, context, ticket));
+  // All plans come first, since a read can wait for memory only before it has sent anything.
+  std::vector<Plan> plans;
+  uint64_t largest = 0;
+  for (const Terms& terms : sums) {
+    BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, read->Shapes(terms)));
+    largest = std::max(largest, WindowBytes(plans.emplace_back(std::move(plan))));
+  }
+  BF_RETURN_IF_ERROR(read->ReserveMemory(ticket, largest));
+  const CancelCheck check = [&] {
+    BF_RETURN_IF_ERROR(read->CheckPin());
+    return context.check();
+  };
+  const ResponseSink sink = [&](const v1::ReadResponse& response) {
+    BF_RETURN_IF_ERROR(check());
+    const bool may_wait = !read->cut().pin->HoldsBackChanges() && !ticket.others_wait();
+    return output.send(response, may_wait, check);
+  };
+  for (size_t i = 0; i < sums.size(); ++i) {
+    ResultReader reader(*read, sums[i], std::move(plans[i]), sink);
+    BF_RETURN_IF_ERROR(reader.Read(output.max_message_bytes));
+  }
+  return read->cut().ledger_size;
+}
+
 }  // namespace
 
 absl::Status ReadBook(BookState& book, const v1::ReadRequest& request, const ReadContext& context,
-                      const Sink<v1::ReadResponse>& sink) {
-  BF_ASSIGN_OR_RETURN(const std::vector<Terms> sums, SumsOf(book, request));
-  BF_ASSIGN_OR_RETURN(std::unique_ptr<PinnedRead> reading, PinnedRead::Open(book, sums, context));
-  for (const Terms& terms : sums) {
-    BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, reading->Shapes(terms)));
-    BF_RETURN_IF_ERROR(ResultReader(*reading, terms, std::move(plan), sink).Read());
-  }
-  const size_t ledger_size = reading->cut().ledger_size;
-  reading.reset();
-  if (!request.with_tasks()) return absl::OkStatus();
-  return ReadLedger(book, ledger_size, request.entries(), [&sink](const v1::TaskKeys& keys) {
+                      ReadScheduler::Ticket& ticket, const ReadOutput& output) {
+  BF_ASSIGN_OR_RETURN(const size_t size, ReadHistograms(book, request, context, ticket, output));
+  BookLedger::Cursor cursor = {.end = request.with_tasks() ? size : 0,
+                               .entries = request.entries()};
+  while (cursor.next < cursor.end) {
     v1::ReadResponse response;
-    *response.mutable_tasks() = keys;
-    return sink(response);
-  });
-}
-
-absl::Status ReadLedger(const BookState& book, size_t size, bool entries,
-                        const Sink<v1::TaskKeys>& sink) {
-  BookLedger::Cursor cursor = {.end = size, .entries = entries};
-  while (cursor.next < size) BF_RETURN_IF_ERROR(sink(book.ListLedger(cursor)));
+    *response.mutable_tasks() = BookState::Locked(book)->ledger.ListNext(cursor);
+    BF_RETURN_IF_ERROR(output.send(response, !ticket.others_wait(), context.check));
+  }
   return absl::OkStatus();
 }
 

@@ -1,22 +1,25 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_QUERY_READ_STREAM_H_
 #define BINFLEET_SERVER_COORDINATOR_QUERY_READ_STREAM_H_
 
+#include <cstddef>
 #include <functional>
 
 #include "server/coordinator/query/pinned_read.h"
 
 namespace binfleet {
 
-template <typename Message>
-using Sink = std::function<absl::Status(const Message&)>;
+// Where the messages of a read go.
+struct ReadOutput {
+  size_t max_message_bytes;
+  // `may_wait` says that the read holds nobody back, so that it can wait for its client. Any longer
+  // wait must poll `check`.
+  std::function<absl::Status(const v1::ReadResponse&, bool may_wait, const CancelCheck& check)>
+      send;
+};
 
 // Streams one cut across the book, piece by piece, so that its memory does not follow the result.
 absl::Status ReadBook(BookState& book, const v1::ReadRequest& request, const ReadContext& context,
-                      const Sink<v1::ReadResponse>& sink);
-
-// Streams the first `size` entries of the ledger, whole or as the keys of tasks.
-absl::Status ReadLedger(const BookState& book, size_t size, bool entries,
-                        const Sink<v1::TaskKeys>& sink);
+                      ReadScheduler::Ticket& ticket, const ReadOutput& output);
 
 }  // namespace binfleet
 

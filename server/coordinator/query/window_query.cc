@@ -1,5 +1,6 @@
 #include "server/coordinator/query/window_query.h"
 
+#include <algorithm>
 #include <set>
 
 #include "core/status.h"
@@ -17,20 +18,26 @@ std::vector<uint64_t> ByNumber(std::span<const uint64_t> bases, std::span<const 
 
 }  // namespace
 
-WindowQuery::WindowQuery(const PinnedRead& reading, std::span<const Terms> sums,
+uint64_t WindowBytes(const Plan& plan) {
+  const uint64_t words = CellFormat::Reduced(plan.result.layout->storage()).words();
+  // As much again for the workers' parts in gRPC's buffers, or for the gross sums of a remainder.
+  return 2 * std::min(plan.result.cells(), kWindowCells) * words * sizeof(Word);
+}
+
+WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
                          std::span<Plan* const> plans)
-    : reading_(reading) {
+    : read_(read) {
   for (size_t sum = 0; sum < sums.size(); ++sum) {
     results_.push_back(&plans[sum]->result);
     for (size_t i = 0; i < sums[sum].size(); ++i) {
-      const Cut::Histogram& cut = reading.cut(sums[sum][i]);
+      const Cut::Histogram& cut = read.cut(sums[sum][i]);
       PlannedTerm& term = plans[sum]->terms[i];
       term.projection.bases = ByNumber(term.projection.bases, cut.blocks.numbers);
       for (const Cut::Holder& holder : cut.holders) {
         sources_.push_back({sum, terms_.size(), holder.worker});
         tiles_.push_back({&term.projection, cut.blocks.shape.layout->tile_shift(), &holder.tiles});
       }
-      terms_.emplace_back(ToProto(term)).set_histogram(reading.histogram(sums[sum][i]).index);
+      terms_.emplace_back(ToProto(term)).set_histogram(read.histogram(sums[sum][i]).index);
     }
   }
 }
@@ -67,12 +74,12 @@ absl::StatusOr<std::vector<Word>> WindowQuery::Fetch(size_t sum, const Window& w
   PinnedRead::Job job = NewJob(window);
   job.format = CellFormat::Reduced(results_[sum]->layout->storage());
   job.request = [&](WorkerId worker) {
-    worker_pb::CollectRequest request = reading_.NewRequest();
+    worker_pb::CollectRequest request = read_.NewRequest();
     *request.mutable_window() = Describe(sum, window, worker);
     return request;
   };
   std::vector<Word> words(window.cells.count * job.format.words());
-  BF_RETURN_IF_ERROR(reading_.Sum(job, words));
+  BF_RETURN_IF_ERROR(read_.Sum(job, words));
   return words;
 }
 

@@ -10,11 +10,14 @@
 
 namespace binfleet {
 
+// What the coordinator holds while it fetches the largest window of a result.
+uint64_t WindowBytes(const Plan& plan);
+
 // Has the workers work out planned sums over the same cells, window by window.
 class WindowQuery {
  public:
   // Each of `plans` belongs to the terms beside it. All must outlive this.
-  WindowQuery(const PinnedRead& reading, std::span<const Terms> sums, std::span<Plan* const> plans);
+  WindowQuery(const PinnedRead& read, std::span<const Terms> sums, std::span<Plan* const> plans);
 
   absl::StatusOr<std::vector<Window>> Windows(uint64_t step) const;
 
@@ -35,7 +38,7 @@ class WindowQuery {
     WorkerId worker;
   };
 
-  const PinnedRead& reading_;
+  const PinnedRead& read_;
   std::vector<const Shape*> results_;
   std::vector<worker_pb::Term> terms_;
   std::vector<Source> sources_;

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
+
+#include "core/clock.h"
 
 namespace binfleet {
 
@@ -22,12 +23,10 @@ class Counter {
 
 class Stopwatch {
  public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double seconds() const { return absl::ToDoubleSeconds(MonotonicNow() - start_); }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  Clock::time_point start_ = Clock::now();
+  MonotonicTime start_ = MonotonicNow();
 };
 
 // A histogram of durations.

@@ -5,10 +5,17 @@
 
 #include "core/status.h"
 #include "core/version.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/host.h"
+#include "server/coordinator/log/durable_log.h"
 #include "server/coordinator/log/file_names.h"
+#include "server/coordinator/log/memory_log.h"
 
 namespace binfleet {
 namespace {
+
+constexpr size_t kMinFillThreads = 4;
+constexpr size_t kMaxFillThreads = 32;
 
 v1::FleetStatus::Fills DescribeFills(const FillActivity& activity) {
   v1::FleetStatus::Fills fills;
@@ -23,33 +30,38 @@ v1::FleetStatus::Fills DescribeFills(const FillActivity& activity) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions& options,
-                                                               const Credentials& credentials,
+                                                               WorkerConnector connect,
                                                                Directory* directory) {
-  if (directory == nullptr) return std::make_unique<Coordinator>(options, credentials, nullptr);
-  BF_ASSIGN_OR_RETURN(
-      auto archive,
-      DurableLog::Open(
-          *directory, {options.journal_limit, absl::Seconds(options.checkpoint_interval_seconds)}));
-  auto coordinator = std::make_unique<Coordinator>(options, credentials, std::move(archive));
-  BF_RETURN_IF_ERROR(Annotate(coordinator->catalog.Restore(*coordinator->archive),
-                              "cannot load the books in ", directory->PathOf(kCatalogName)));
+  if (directory == nullptr) {
+    return std::make_unique<Coordinator>(options, std::move(connect),
+                                         std::make_unique<MemoryLog>());
+  }
+  const absl::Duration interval = absl::Seconds(options.checkpoint_interval_seconds);
+  BF_ASSIGN_OR_RETURN(auto log, DurableLog::Open(*directory, {options.journal_limit, interval}));
+  auto coordinator = std::make_unique<Coordinator>(options, std::move(connect), std::move(log));
+  BF_RETURN_IF_ERROR(Annotate(coordinator->catalog.Recover(), "cannot load the books in ",
+                              directory->PathOf(kMetadataName)));
   coordinator->workers.ResetHeartbeats();
   return coordinator;
 }
 
-Coordinator::Coordinator(const CoordinatorOptions& options, const Credentials& credentials,
-                         std::unique_ptr<DurableLog> archive)
+Coordinator::Coordinator(const CoordinatorOptions& options, WorkerConnector connect,
+                         std::unique_ptr<CommitLog> log)
     : options(options),
-      archive(std::move(archive)),
-      registry(workers, journal, catalog, credentials) {}
+      binner(cpu::OpenBackend({.threads = 1})),
+      log(std::move(log)),
+      membership({absl::Seconds(options.worker_timeout_seconds), options.backlog_limit / 8,
+                  std::move(connect)},
+                 workers, sequencer, catalog),
+      fill_executor(std::clamp<size_t>(CountCores(), kMinFillThreads, kMaxFillThreads)) {}
 
 v1::FleetStatus Coordinator::Describe() const {
   v1::FleetStatus status;
   status.set_version(kVersion);
   for (const WorkerTable::Entry& entry : workers.List()) {
-    const worker_pb::Profile& profile = entry.member->profile;
+    const worker_pb::Profile& profile = entry.worker->profile;
     v1::FleetStatus::Worker& worker = *status.add_workers();
-    worker.set_id(entry.member->id());
+    worker.set_id(entry.worker->id());
     worker.set_address(profile.address());
     worker.set_device(profile.device());
     worker.set_model(profile.model());
@@ -60,11 +72,11 @@ v1::FleetStatus Coordinator::Describe() const {
     worker.set_checkpoint_error(entry.checkpoint_error);
   }
   *status.mutable_merges() = reducer.Describe();
-  status.set_staged_bytes(staging.bytes());
-  status.set_backlog_bytes(journal.backlog_bytes());
-  status.set_durable(archive != nullptr);
-  if (archive != nullptr) status.set_journal_bytes(archive->journal().bytes());
-  *status.mutable_fills() = DescribeFills(staging.activity());
+  status.set_staged_bytes(open_tasks.bytes());
+  status.set_backlog_bytes(sequencer.queues().bytes());
+  status.set_durable(log->durable());
+  status.set_journal_bytes(log->bytes());
+  *status.mutable_fills() = DescribeFills(fills);
   status.set_uptime_seconds(uptime.seconds());
   if (!options.http_listen.empty()) {
     const char* scheme = options.serving.credentials.empty() ? "http" : "https";
@@ -73,25 +85,25 @@ v1::FleetStatus Coordinator::Describe() const {
   return status;
 }
 
-// Without data directories the worker is given up first, which ends the wait.
-absl::Duration Coordinator::Patience(bool has_deadline) const {
-  if (has_deadline || archive == nullptr) return absl::InfiniteDuration();
+// A fleet in memory gives the worker up first, which ends the wait.
+absl::Duration Coordinator::WorkerTimeout(bool has_deadline) const {
+  if (has_deadline || !log->durable()) return absl::InfiniteDuration();
   return absl::Seconds(options.worker_timeout_seconds);
 }
 
-ReadContext Coordinator::ForReading(CancelCheck wait, bool has_deadline) {
-  return {workers, reducer, std::move(wait), Patience(has_deadline),
+ReadContext Coordinator::ForReading(CancelCheck check, bool has_deadline) {
+  return {reducer, std::move(check), WorkerTimeout(has_deadline),
           absl::Seconds(options.read_timeout_seconds)};
 }
 
-CancelCheck Coordinator::ForFilling(CancelCheck wait, bool has_deadline) const {
-  return [this, wait = std::move(wait), patience = Patience(has_deadline),
-          give_up = absl::InfiniteFuture()]() mutable -> absl::Status {
-    absl::Status trouble = workers.CheckAllWell();
-    const absl::Status go_on = wait();
+CancelCheck Coordinator::ForFilling(CancelCheck check, bool has_deadline) const {
+  return [this, check = std::move(check), timeout = WorkerTimeout(has_deadline),
+          give_up = kNever]() mutable -> absl::Status {
+    absl::Status trouble = workers.CheckAllHealthy();
+    const absl::Status go_on = check();
     if (!go_on.ok()) return trouble.ok() ? go_on : absl::Status(go_on.code(), trouble.message());
-    give_up = trouble.ok() ? absl::InfiniteFuture() : std::min(give_up, absl::Now() + patience);
-    return absl::Now() < give_up ? absl::OkStatus() : trouble;
+    give_up = trouble.ok() ? kNever : std::min(give_up, MonotonicNow() + timeout);
+    return MonotonicNow() < give_up ? absl::OkStatus() : trouble;
   };
 }
 

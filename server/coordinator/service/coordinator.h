@@ -1,45 +1,60 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_SERVICE_COORDINATOR_H_
 #define BINFLEET_SERVER_COORDINATOR_SERVICE_COORDINATOR_H_
 
+#include <atomic>
 #include <memory>
 
+#include "kernels/backend.h"
 #include "server/coordinator/admin/membership_manager.h"
 #include "server/coordinator/books/book_catalog.h"
+#include "server/coordinator/delivery/backpressure.h"
+#include "server/coordinator/ingest/open_tasks.h"
 #include "server/coordinator/query/pinned_read.h"
 #include "server/coordinator/service/activity.h"
-#include "server/coordinator/service/open_tasks.h"
 #include "server/coordinator/service/options.h"
+#include "server/storage/directory.h"
+#include "server/storage/spill_file.h"
 
 namespace binfleet {
 
 // The coordinator's parts. Each uses only those above it.
 struct Coordinator {
-  // `directory` is null for one that keeps nothing, and otherwise outlives it.
+  // `directory` is null for one that runs in memory, and otherwise outlives it.
   static absl::StatusOr<std::unique_ptr<Coordinator>> Open(const CoordinatorOptions& options,
-                                                           const Credentials& credentials,
+                                                           WorkerConnector connect,
                                                            Directory* directory);
 
-  Coordinator(const CoordinatorOptions& options, const Credentials& credentials,
-              std::unique_ptr<DurableLog> archive);
+  Coordinator(const CoordinatorOptions& options, WorkerConnector connect,
+              std::unique_ptr<CommitLog> log);
 
   v1::FleetStatus Describe() const;
 
   // How long a call waits for a worker that is away: until its deadline, if it has one.
-  absl::Duration Patience(bool has_deadline) const;
-  ReadContext ForReading(CancelCheck wait, bool has_deadline);
-  // For a fill that finds no room in the journal. It names the worker that is the likely cause.
-  CancelCheck ForFilling(CancelCheck wait, bool has_deadline) const;
+  absl::Duration WorkerTimeout(bool has_deadline) const;
+  ReadContext ForReading(CancelCheck check, bool has_deadline);
+  // For a fill that waits for room. Its errors name the worker that is the likely cause.
+  CancelCheck ForFilling(CancelCheck check, bool has_deadline) const;
 
   const CoordinatorOptions options;
   const Stopwatch uptime;
+  FillActivity fills;
   ReadActivity reads;
-  const std::unique_ptr<DurableLog> archive;
+  // What failed tasks have freed since the allocator was last told to return memory to the system.
+  std::atomic<uint64_t> bytes_to_trim = 0;
+
+  const std::unique_ptr<Backend> binner;  // For raw events.
+  SpillFile spill_file{options.spill_dir, options.spill_limit};
+  const std::unique_ptr<CommitLog> log;
   WorkerTable workers;
-  Journal journal{options.backlog_limit, archive.get()};
-  BookCatalog catalog{workers, journal};
-  Staging staging{catalog, journal, options.staging_limit};
+  Sequencer sequencer{*log};
+  Backpressure backpressure{{options.backlog_limit, options.staging_limit}, sequencer, workers};
+  OpenTasks open_tasks{options.staging_limit};
+  BookCatalog catalog{workers, sequencer};
   PartialSumReducer reducer;
-  Registry registry;
+  MembershipManager membership;
+
+  Executor fill_executor;  // For work that keeps a core busy, and never waits for long.
+  ReadScheduler read_scheduler{options.read_memory};
 };
 
 }  // namespace binfleet

@@ -1,10 +1,13 @@
 #include "server/coordinator/service/coordinator_server.h"
 
+#include <malloc.h>
+
 #include <optional>
 #include <utility>
 
 #include "core/limits.h"
 #include "server/coordinator/service/fleet_service.h"
+#include "server/coordinator/service/registry_service.h"
 #include "server/rpc/server.h"
 
 namespace binfleet {
@@ -12,6 +15,8 @@ namespace {
 
 // Batch systems and Kubernetes wait 30 seconds between SIGTERM and SIGKILL.
 constexpr absl::Duration kWindDownGrace = absl::Seconds(5);
+// glibc keeps freed memory for reuse, which suits tasks that keep coming, but not one that failed.
+constexpr uint64_t kTrimBytes = uint64_t{16} << 20;
 
 }  // namespace
 
@@ -28,13 +33,13 @@ absl::StatusOr<std::unique_ptr<CoordinatorServer>> CoordinatorServer::Start(
   auto parts = std::make_unique<Parts>();
   BF_ASSIGN_OR_RETURN(parts->authenticator, Authenticator::Open(options.serving, "coordinator"));
   Authenticator& authenticator = *parts->authenticator;
-  BF_ASSIGN_OR_RETURN(parts->coordinator,
-                      Coordinator::Open(options, authenticator.calling(), directory));
-  BF_ASSIGN_OR_RETURN(parts->server,
-                      Server::Start(authenticator,
-                                    {&parts->fleet.emplace(*parts->coordinator, authenticator),
-                                     &parts->registry.emplace(*parts->coordinator, authenticator)},
-                                    kMaxMessageBytes));
+  BF_ASSIGN_OR_RETURN(
+      parts->coordinator,
+      Coordinator::Open(options, ConnectByGrpc(authenticator.calling()), directory));
+  BF_ASSIGN_OR_RETURN(parts->server, Server::Start(authenticator,
+                                                   {&parts->fleet.emplace(*parts->coordinator),
+                                                    &parts->registry.emplace(*parts->coordinator)},
+                                                   kMaxMessageBytes));
   parts->server->SetReady();
   return std::unique_ptr<CoordinatorServer>(new CoordinatorServer(std::move(parts)));
 }
@@ -48,20 +53,24 @@ const Authenticator& CoordinatorServer::authenticator() const { return *parts_->
 
 absl::Status CoordinatorServer::Tick() {
   Coordinator& coordinator = *parts_->coordinator;
-  coordinator.registry.Sweep(absl::Seconds(coordinator.options.worker_timeout_seconds));
-  if (coordinator.archive == nullptr) return absl::OkStatus();
-  return coordinator.archive->journal().health();
+  coordinator.membership.Sweep();
+  if (coordinator.bytes_to_trim >= kTrimBytes) {
+    coordinator.bytes_to_trim = 0;
+    malloc_trim(0);
+  }
+  return coordinator.log->health();
 }
 
 void CoordinatorServer::WindDown() {
   Coordinator& coordinator = *parts_->coordinator;
-  if (coordinator.archive == nullptr) return;  // All is about to be lost anyway.
-  coordinator.staging.Close();
+  if (!coordinator.log->durable()) return;  // All is about to be lost anyway.
+  coordinator.open_tasks.Close();
   const CancelCheck briefly = WaitAtMost(kWindDownGrace, absl::DeadlineExceededError(""));
-  coordinator.staging.AwaitOpenTasks(briefly).IgnoreError();
+  coordinator.open_tasks.AwaitThoseOpenNow(briefly).IgnoreError();
+  coordinator.sequencer.Sync().IgnoreError();
   // What has not reached the workers now reaches them after the restart.
-  while (coordinator.journal.backlog_bytes() > 0 && briefly().ok() &&
-         coordinator.workers.CheckAllWell().ok()) {
+  while (coordinator.sequencer.queues().bytes() > 0 && briefly().ok() &&
+         coordinator.workers.CheckAllHealthy().ok()) {
     absl::SleepFor(kPollInterval / 10);
   }
 }

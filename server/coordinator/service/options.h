@@ -13,9 +13,12 @@ namespace binfleet {
 struct CoordinatorOptions {
   ServingOptions serving = {.listen = kDefaultAddress};
   std::string http_listen;  // Empty serves no HTTP.
-  int stream_limit = 8192;
+  int stream_limit = 16384;
   uint64_t staging_limit = uint64_t{8} << 30;
   uint64_t backlog_limit = uint64_t{2} << 30;
+  uint64_t read_memory = uint64_t{512} << 20;
+  uint64_t spill_limit = uint64_t{64} << 30;
+  std::string spill_dir;  // Empty means the data directory, or else the temporary folder.
   uint64_t journal_limit = uint64_t{16} << 30;
   double checkpoint_interval_seconds = 300;
   double worker_timeout_seconds = 20;

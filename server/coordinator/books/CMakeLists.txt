@@ -1,0 +1,13 @@
+add_library(coordinator_books
+  book_catalog.cc
+  book_description.cc
+  book_ledger.cc
+  book_recovery.cc
+  book_state.cc
+  booking.cc
+  commit.cc
+  cut.cc
+  staged_task.cc)
+target_link_libraries(coordinator_books
+  PUBLIC coordinator_delivery coordinator_ingest
+  PRIVATE spdlog::spdlog)

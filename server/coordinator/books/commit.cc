@@ -1,0 +1,237 @@
+#include "server/coordinator/books/commit.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "core/check.h"
+#include "core/status.h"
+#include "proto/spec_codec.h"
+#include "server/protocol/change_codec.h"
+
+namespace binfleet {
+namespace {
+
+// One histogram's payloads with the log's frames for each, which are made before the book's lock is
+// taken because their checksums read every byte.
+struct FramedPayloads {
+  FramedPayloads(WorkerPayloads& payloads, const CommitLog& log) : payloads(&payloads) {
+    for (const WorkerPayload& payload : payloads.all()) {
+      std::vector<Packet>& own = frames.emplace_back();
+      for (const Packet& change : payload.changes) log.AddFrame(change, own);
+    }
+  }
+
+  WorkerPayloads* payloads;
+  std::vector<std::vector<Packet>> frames;
+};
+
+stored_pb::Commit::Share& AddShard(uint32_t histogram, WorkerId worker, stored_pb::Entry& entry) {
+  stored_pb::Commit::Histogram& part = *entry.mutable_commit()->add_histograms();
+  part.set_index(histogram);
+  part.add_shares()->set_worker(worker);
+  return *part.mutable_shares(0);
+}
+
+// Collects the changes of one log entry, with those that open shards and reserve tiles for them.
+class EntryBuilder {
+ public:
+  EntryBuilder(const BookState::Locked& state, stored_pb::Entry& entry)
+      : state_(state), entry_(entry) {}
+
+  void AddChange(WorkerId worker, uint32_t histogram, worker_pb::Change change) {
+    change.set_histogram(histogram);
+    Delivery& delivery = deliveries_[worker];
+    state_.book().sequencer().log().AddFrame(delivery.changes.emplace_back(Pack(change)),
+                                             delivery.frames);
+  }
+
+  void AddPayloads(FramedPayloads& framed) {
+    const std::span<WorkerPayload> payloads = framed.payloads->all();
+    for (size_t i = 0; i < payloads.size(); ++i) {
+      if (payloads[i].changes.empty()) continue;
+      AddTiles(framed.payloads->histogram(), payloads[i]);
+      Delivery& delivery = deliveries_[payloads[i].worker];
+      std::ranges::move(payloads[i].changes, std::back_inserter(delivery.changes));
+      std::ranges::move(framed.frames[i], std::back_inserter(delivery.frames));
+    }
+  }
+
+  // Charges the new tiles to their workers, and appends the entry. On an error nothing has changed.
+  absl::Status Append() {
+    const BookState& book = state_.book();
+    TileOwnership& ownership = state_->tiles;
+    std::map<WorkerId, uint32_t> last_parts;
+    for (auto& [worker, delivery] : deliveries_) {
+      last_parts[worker] = delivery.changes.size() - 1;
+      if (ownership.latest().contains(worker)) delivery.previous = ownership.latest().at(worker);
+    }
+    entry_.mutable_commit()->set_book(book.number());
+    BF_RETURN_IF_ERROR(book.workers().Charge(charges_));
+    const absl::StatusOr<uint64_t> position =
+        book.sequencer().Append(entry_, std::move(deliveries_));
+    if (!position.ok()) {
+      for (const auto& [worker, bytes] : charges_) book.workers().Refund(worker, bytes);
+      return position.status();
+    }
+    for (const auto& [worker, part] : last_parts) ownership.SetLatest(worker, {*position, part});
+    for (const auto& [histogram, payload, bytes] : growths_) {
+      ownership.Add(histogram, payload->worker, payload->tiles, bytes);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // A payload that brings its worker new tiles.
+  struct Growth {
+    uint32_t histogram;
+    const WorkerPayload* payload;
+    uint64_t bytes;
+  };
+
+  void AddTiles(const HistogramState& histogram, const WorkerPayload& payload) {
+    const auto& shards = state_->tiles.Of(histogram.index);
+    const auto shard = shards.find(payload.worker);
+    const bool opens = shard == shards.end();
+    const std::vector<uint64_t> tiles =
+        opens ? payload.tiles.Sorted() : payload.tiles.Without(shard->second.tiles);
+    const uint64_t bytes = tiles.size() * histogram.layout->tile_bytes();
+    charges_[payload.worker] += bytes;
+    if (!opens && tiles.empty()) return;
+    worker_pb::Change change;
+    if (opens) {
+      *change.mutable_open() = ToProto(histogram.layout->spec());
+      AddChange(payload.worker, histogram.index, change);
+    }
+    *change.mutable_reserve() = ToProto(tiles);
+    *AddShard(histogram.index, payload.worker, entry_).mutable_tiles() = change.reserve();
+    AddChange(payload.worker, histogram.index, std::move(change));
+    growths_.push_back({histogram.index, &payload, bytes});
+  }
+
+  const BookState::Locked& state_;
+  stored_pb::Entry& entry_;
+  Deliveries deliveries_;
+  std::map<WorkerId, uint64_t> charges_;
+  std::vector<Growth> growths_;
+};
+
+absl::StatusOr<KeyStatus> CheckHeader(const BookState::Locked& state, const TaskHeader& header) {
+  const bool restores = header.restore != v1::Task::RESTORE_NONE;
+  BF_RETURN_IF_ERROR(restores ? state->health : state.CheckUsable());
+  BF_ASSIGN_OR_RETURN(const KeyStatus status, state->ledger.Check(header));
+  if (restores && !state->restoring && status == KeyStatus::kNew) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("book '", state.book().ref().name, "' is not being restored"));
+  }
+  return status;
+}
+
+absl::Status AddTotalsAndLabels(const BookState::Locked& state, const BatchValidator& filled,
+                                stored_pb::Commit& commit) {
+  const HistogramState& histogram = filled.histogram();
+  const BookState::Totals& before = state->totals[histogram.index];
+  const auto magnitude = AddMagnitudes(before.magnitude, filled.magnitude());
+  BF_RETURN_IF_ERROR(Annotate(magnitude.status(), "histogram '", histogram.name, "'"));
+  stored_pb::Commit::Histogram part;
+  const BookState::Totals after = {*magnitude, before.weighted || filled.weighted()};
+  if (after != before) {
+    part.mutable_totals()->set_magnitude(after.magnitude);
+    part.mutable_totals()->set_weighted(after.weighted);
+  }
+  for (const auto& [number, labels] : histogram.blocks.ListNew(filled.blocks())) {
+    stored_pb::Commit::Block& block = *part.add_blocks();
+    block.set_number(number);
+    *block.mutable_labels() = ToProto(labels);
+  }
+  if (part.has_totals() || !part.blocks().empty()) {
+    part.set_index(histogram.index);
+    *commit.add_histograms() = std::move(part);
+  }
+  return absl::OkStatus();
+}
+
+std::vector<HistogramDigest> SortedDigests(std::span<BatchValidator* const> histograms) {
+  std::vector<HistogramDigest> digests;
+  for (const BatchValidator* histogram : histograms) {
+    if (auto digest = histogram->Digest()) digests.push_back(*std::move(digest));
+  }
+  std::ranges::sort(digests, {}, [](const HistogramDigest& digest) -> const std::string& {
+    return digest.filled->name;
+  });
+  return digests;
+}
+
+}  // namespace
+
+absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& header) {
+  return CheckHeader(BookState::Locked(book), header);
+}
+
+absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
+  const TaskHeader& header = task.header();
+  const std::vector<BatchValidator*> histograms = task.histograms();
+  const std::vector<HistogramDigest> digests = SortedDigests(histograms);
+  std::vector<FramedPayloads> framed;
+  framed.reserve(histograms.size());
+  for (BatchValidator* histogram : histograms) {
+    framed.emplace_back(histogram->router().Flush(), task.book().sequencer().log());
+  }
+
+  const BookState::Locked state(task.book());
+  BF_ASSIGN_OR_RETURN(const KeyStatus by_header, CheckHeader(state, header));
+  if (by_header != KeyStatus::kNew) return by_header;
+  stored_pb::Entry entry;
+  stored_pb::Commit& commit = *entry.mutable_commit();
+  BF_ASSIGN_OR_RETURN(const BookLedger::Decision decision,
+                      state->ledger.Prepare(header, digests, task.carried(), commit));
+  if (decision.status != KeyStatus::kNew && commit.confirmed().empty()) return decision.status;
+  commit.set_restored(header.restore == v1::Task::RESTORE_LAST);
+  EntryBuilder builder(state, entry);
+  std::vector<BatchValidator*> counted;
+  for (size_t i = 0; i < histograms.size(); ++i) {
+    if (!decision.Counts(histograms[i]->histogram().name)) continue;
+    BF_RETURN_IF_ERROR(AddTotalsAndLabels(state, *counted.emplace_back(histograms[i]), commit));
+    builder.AddPayloads(framed[i]);
+  }
+  BF_RETURN_IF_ERROR(builder.Append());
+
+  BF_CHECK(ApplyLedgerAndTotals(state, commit).ok());
+  for (BatchValidator* histogram : counted) histogram->Commit();
+  return decision.status;
+}
+
+absl::Status CommitMove(BookState& book, WorkerPayloads& payloads, WorkerId from,
+                        worker_pb::Change removal) {
+  const uint32_t histogram = payloads.histogram().index;
+  const bool closes = removal.has_close();
+  FramedPayloads framed(payloads, book.sequencer().log());
+  const BookState::Locked state(book);
+  BF_RETURN_IF_ERROR(state->health);
+  if (!state->tiles.Of(histogram).contains(from)) {
+    return absl::UnavailableError("the worker has left");
+  }
+  stored_pb::Entry entry;
+  if (closes) AddShard(histogram, from, entry).set_closed(true);
+  EntryBuilder builder(state, entry);
+  builder.AddChange(from, histogram, std::move(removal));
+  builder.AddPayloads(framed);
+  BF_RETURN_IF_ERROR(builder.Append());
+  if (closes) state->tiles.Close(histogram, from);
+  payloads.Commit();
+  return absl::OkStatus();
+}
+
+absl::Status ApplyLedgerAndTotals(const BookState::Locked& state, const stored_pb::Commit& commit) {
+  BF_RETURN_IF_ERROR(state->ledger.Apply(commit));
+  state->restoring = state->restoring && !commit.restored();
+  for (const stored_pb::Commit::Histogram& part : commit.histograms()) {
+    if (!part.has_totals()) continue;
+    state->totals[part.index()] = {part.totals().magnitude(), part.totals().weighted()};
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace binfleet

@@ -1,0 +1,130 @@
+#include "server/coordinator/delivery/backpressure.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+#include <vector>
+
+#include "core/check.h"
+#include "core/status.h"
+
+namespace binfleet {
+
+Backpressure::Backpressure(Limits limits, const Sequencer& sequencer, const WorkerTable& workers)
+    : limits_(limits), sequencer_(sequencer), workers_(workers), thread_([this] {
+        // The timeout covers the log's truncation, which the queues do not signal.
+        while (ServeWaiters()) sequencer_.queues().AwaitProgress(kPollInterval / 10);
+      }) {}
+
+Backpressure::~Backpressure() {
+  const absl::MutexLock lock(&mutex_);
+  BF_CHECK(waiters_.empty());
+  stopping_ = true;
+}
+
+Backpressure::Usage Backpressure::MeasureUsage() const {
+  Usage usage = {sequencer_.queues().BlockedBooks()};
+  for (const auto& [book, bytes] : usage.blocked_books) {
+    const auto reserved = reserved_.find(book);
+    usage.blocked += bytes + (reserved == reserved_.end() ? 0 : reserved->second);
+  }
+  const uint64_t total = sequencer_.queues().bytes() + reserved_bytes_;
+  usage.flowing = total - std::min(total, usage.blocked);
+  return usage;
+}
+
+bool Backpressure::LogHasRoom(const Request& request) const {
+  const double fullness = sequencer_.log().fullness();
+  const auto healthy = [this](WorkerId worker) { return workers_.CheckHealthy(worker).ok(); };
+  return fullness < 0.5 || (fullness < 1 && std::ranges::all_of(request.workers, healthy));
+}
+
+bool Backpressure::BacklogHasRoom(const Request& request, const Usage& usage) const {
+  const uint64_t limit = limits_.backlog_bytes;
+  const uint64_t total = usage.blocked + usage.flowing;
+  if (total > 0 && total + request.bytes > limit + limits_.task_bytes) return false;
+  if (usage.blocked_books.contains(request.book)) {
+    return usage.blocked == 0 || usage.blocked + request.bytes <= limit / 2;
+  }
+  return usage.flowing == 0 ||
+         usage.flowing + request.bytes <= limit - std::min(usage.blocked, limit / 2);
+}
+
+Backpressure::Reservation Backpressure::Reserve(const Request& request) {
+  reserved_[request.book] += request.bytes;
+  reserved_bytes_ += request.bytes;
+  return {this, [this, book = request.book, bytes = request.bytes](const void* /*self*/) {
+            const absl::MutexLock lock(&mutex_);
+            reserved_bytes_ -= bytes;
+            if ((reserved_[book] -= bytes) == 0) reserved_.erase(book);
+          }};
+}
+
+Backpressure::Reservation Backpressure::TryReserve(const Request& request) {
+  if (!LogHasRoom(request)) return nullptr;
+  const absl::MutexLock lock(&mutex_);
+  if (flowing_task_waits_) return nullptr;
+  const uint64_t total = sequencer_.queues().bytes() + reserved_bytes_ + request.bytes;
+  const bool room = total <= limits_.backlog_bytes / 2 || BacklogHasRoom(request, MeasureUsage());
+  return room ? Reserve(request) : nullptr;
+}
+
+void Backpressure::Enqueue(Request request, Done done) {
+  const absl::MutexLock lock(&mutex_);
+  waiters_.push_back({std::move(request), std::move(done)});
+}
+
+absl::StatusOr<Backpressure::Reservation> Backpressure::Await(Request request) {
+  if (Reservation reservation = TryReserve(request)) return reservation;
+  const auto result = std::make_shared<std::promise<absl::StatusOr<Reservation>>>();
+  Enqueue(std::move(request), [result](auto outcome) { result->set_value(std::move(outcome)); });
+  return result->get_future().get();
+}
+
+bool Backpressure::ServeWaiters() {
+  const auto has_work = [this] {
+    mutex_.AssertReaderHeld();
+    return stopping_ || !waiters_.empty();
+  };
+  std::vector<std::pair<Done, absl::StatusOr<Reservation>>> served;
+  std::vector<std::list<Waiter>::iterator> to_poll;
+  {
+    const absl::MutexLock lock(&mutex_, absl::Condition(&has_work));
+    if (stopping_) return false;
+    const bool poll = MonotonicNow() >= next_poll_;
+    if (poll) next_poll_ = MonotonicNow() + kPollInterval;
+    Usage usage = MeasureUsage();
+    flowing_task_waits_ = false;
+    for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
+      const Request& request = waiter->request;
+      const bool blocked = usage.blocked_books.contains(request.book);
+      const bool its_turn = (blocked || !flowing_task_waits_) && LogHasRoom(request);
+      if (its_turn && BacklogHasRoom(request, usage)) {
+        (blocked ? usage.blocked : usage.flowing) += request.bytes;
+        served.emplace_back(std::move(waiter->done), Reserve(request));
+        waiter = waiters_.erase(waiter);
+        continue;
+      }
+      flowing_task_waits_ = flowing_task_waits_ || (its_turn && !blocked && usage.flowing > 0);
+      if (poll) to_poll.push_back(waiter);
+      ++waiter;
+    }
+  }
+  // A check may take its book's lock. Only this thread removes waiters, so the iterators stay
+  // valid.
+  for (const auto waiter : to_poll) {
+    const absl::Status status = waiter->request.check();
+    if (status.ok()) continue;
+    const char* cause = LogHasRoom(waiter->request)
+                            ? "the backlog has reached the coordinator's --backlog-limit"
+                            : "the journal has reached the coordinator's --journal-limit";
+    served.emplace_back(std::move(waiter->done), Annotate(status, cause));
+    const absl::MutexLock lock(&mutex_);
+    waiters_.erase(waiter);
+    flowing_task_waits_ = flowing_task_waits_ && !waiters_.empty();
+  }
+  for (auto& [done, outcome] : served) done(std::move(outcome));
+  return true;
+}
+
+}  // namespace binfleet

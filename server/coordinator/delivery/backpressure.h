@@ -1,0 +1,87 @@
+#ifndef BINFLEET_SERVER_COORDINATOR_DELIVERY_BACKPRESSURE_H_
+#define BINFLEET_SERVER_COORDINATOR_DELIVERY_BACKPRESSURE_H_
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+#include <thread>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "server/coordinator/cluster/worker_table.h"
+#include "server/coordinator/delivery/sequencer.h"
+
+namespace binfleet {
+
+// Makes commits wait while the backlog or the log has no room for them, which is what slows clients
+// down to the workers' pace. Thread-safe.
+//
+// Books whose changes cannot flow share half of the backlog, and tasks for a worker that cannot
+// make checkpoints get half of the log. So neither stops the other books.
+class Backpressure {
+ public:
+  struct Limits {
+    uint64_t backlog_bytes;
+    uint64_t task_bytes;  // A task that is larger than the backlog commits into an empty one.
+  };
+
+  struct Request {
+    BookNumber book;
+    uint64_t bytes;
+    std::set<WorkerId> workers;
+    CancelCheck check;  // Polled only while the request waits.
+  };
+
+  // Keeps the room until it is destroyed, by when the changes are in the queues.
+  using Reservation = std::shared_ptr<const void>;
+  using Done = std::function<void(absl::StatusOr<Reservation>)>;
+
+  Backpressure(Limits limits, const Sequencer& sequencer, const WorkerTable& workers);
+  ~Backpressure();  // No request may be waiting.
+
+  // Null if the request has to wait.
+  Reservation TryReserve(const Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
+  // `done` runs on this object's thread, and must not block.
+  void Enqueue(Request request, Done done) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<Reservation> Await(Request request) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  struct Waiter {
+    Request request;
+    Done done;
+  };
+
+  // The backlog with its reservations.
+  struct Usage {
+    std::map<BookNumber, uint64_t> blocked_books;
+    uint64_t blocked = 0;
+    uint64_t flowing = 0;
+  };
+
+  Usage MeasureUsage() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool LogHasRoom(const Request& request) const;
+  bool BacklogHasRoom(const Request& request, const Usage& usage) const;
+  Reservation Reserve(const Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Returns false once it is time to stop.
+  bool ServeWaiters() ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const Limits limits_;
+  const Sequencer& sequencer_;
+  const WorkerTable& workers_;
+
+  absl::Mutex mutex_;
+  std::map<BookNumber, uint64_t> reserved_ ABSL_GUARDED_BY(mutex_);
+  uint64_t reserved_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::list<Waiter> waiters_ ABSL_GUARDED_BY(mutex_);
+  bool flowing_task_waits_ ABSL_GUARDED_BY(mutex_) = false;  // Later ones must not overtake it.
+  MonotonicTime next_poll_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::jthread thread_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_SERVER_COORDINATOR_DELIVERY_BACKPRESSURE_H_

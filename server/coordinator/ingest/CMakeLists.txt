@@ -1,0 +1,8 @@
+add_library(coordinator_ingest
+  batch_router.cc
+  batch_validator.cc
+  open_tasks.cc
+  row_partitioner.cc
+  worker_payloads.cc)
+target_link_libraries(coordinator_ingest
+  PUBLIC binfleet_kernels coordinator_placement)

@@ -1,0 +1,10 @@
+add_library(coordinator_query
+  likelihood_query.cc
+  partial_sum_reducer.cc
+  pinned_read.cc
+  read_scheduler.cc
+  read_stream.cc
+  window_query.cc)
+target_link_libraries(coordinator_query
+  PUBLIC coordinator_books server_runtime
+  PRIVATE spdlog::spdlog)

@@ -1,0 +1,232 @@
+#include "server/coordinator/service/fleet_service.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "proto/ledger_codec.h"
+#include "proto/spec_codec.h"
+#include "server/coordinator/admin/drain.h"
+#include "server/coordinator/books/book_description.h"
+#include "server/coordinator/query/likelihood_query.h"
+#include "server/coordinator/query/read_stream.h"
+#include "server/coordinator/service/fill_call.h"
+#include "server/rpc/answer_queue.h"
+
+namespace binfleet {
+namespace {
+
+// Before a read has sent anything its client can simply ask again, and had better learn why soon.
+constexpr absl::Duration kPostponeTimeout = absl::Seconds(5);
+
+absl::StatusOr<v1::Book> ToAnswer(const ServerCall& call, const absl::StatusOr<BookPtr>& book) {
+  if (!book.ok()) return book.status();
+  v1::Book answer = DescribeBook(**book);
+  if (answer.ByteSizeLong() > call.max_answer_bytes()) {
+    answer.clear_histograms();
+    answer.set_histograms_omitted(true);
+  }
+  return answer;
+}
+
+absl::StatusOr<v1::FindTaskResponse> LookUpTask(const BookCatalog& catalog,
+                                                const v1::FindTaskRequest& request) {
+  BF_ASSIGN_OR_RETURN(const BookPtr book, catalog.Find(request.book()));
+  const Attempt attempt = {FromProto(request.key()), FromProto(request.options())};
+  const std::vector<std::string> names(request.histograms().begin(), request.histograms().end());
+  const BookState::Locked state(*book);
+  BF_RETURN_IF_ERROR(state.CheckUsable());
+  BF_ASSIGN_OR_RETURN(const bool counted, state->ledger.MaySkip(attempt, names));
+  v1::FindTaskResponse answer;
+  answer.set_counted(counted);
+  return answer;
+}
+
+absl::StatusOr<size_t> LedgerSize(const absl::StatusOr<BookPtr>& book) {
+  BF_RETURN_IF_ERROR(book.status());
+  const BookState::Locked state(**book);
+  BF_RETURN_IF_ERROR(state.CheckUsable());
+  return state->ledger.size();
+}
+
+}  // namespace
+
+CallLimits CallLimitsOf(const CoordinatorOptions& options, StreamLimit* streams) {
+  return {.streams = streams,
+          .request = absl::Seconds(options.read_timeout_seconds),
+          .next_request = absl::Seconds(options.task_timeout_seconds),
+          .answer = absl::Seconds(options.read_timeout_seconds)};
+}
+
+FleetService::FleetService(Coordinator& coordinator)
+    : Service("binfleet.v1.Fleet", CallLimitsOf(coordinator.options, &streams_)),
+      coordinator_(coordinator),
+      catalog_(coordinator.catalog),
+      streams_(coordinator.options.stream_limit, "the coordinator's --stream-limit") {
+  constexpr RequiredRight::Scope kSomeBook = RequiredRight::Scope::kSomeBook;
+  Executor* const quick = &coordinator.fill_executor;
+  Serve("CreateBook", {Right::kFill, kSomeBook}, &book_executor_, &FleetService::CreateBook);
+  Serve("GetBook", {Right::kRead}, quick, &FleetService::GetBook);
+  Serve("ListBooks", {Right::kRead, kSomeBook}, quick, &FleetService::ListBooks);
+  Serve("ResetBook", {Right::kAdmin}, &book_executor_, &FleetService::ResetBook);
+  Serve("DeleteBook", {Right::kAdmin}, &book_executor_, &FleetService::DeleteBook);
+  Serve("Fill", {Right::kFill}, quick, &FleetService::Fill, /*streams_requests=*/true);
+  Serve("FindTask", {Right::kRead}, quick, &FleetService::FindTask);
+  Serve("ListTasks", {Right::kRead}, quick, &FleetService::ListTasks);
+  Serve("Read", {Right::kRead}, quick, &FleetService::Read);
+  Serve("PoissonNll", {Right::kRead}, quick, &FleetService::PoissonNll);
+  Serve("GetStatus", {Right::kRead, kSomeBook}, quick, &FleetService::GetStatus);
+  Serve("DrainWorker", {Right::kAdmin}, &admin_executor_, &FleetService::DrainWorker);
+  Serve("RetireWorker", {Right::kAdmin}, &book_executor_, &FleetService::RetireWorker);
+}
+
+absl::StatusOr<v1::Book> FleetService::CreateBook(const ServerCall& call,
+                                                  const v1::CreateBookRequest& request) {
+  // A restore that fails has to delete its book again.
+  const Right right = request.restore() ? Right::kAdmin : Right::kFill;
+  BF_RETURN_IF_ERROR(call.caller().Require(right, request.name()));
+  return ToAnswer(call, catalog_.Create(request));
+}
+
+absl::StatusOr<v1::Book> FleetService::GetBook(const ServerCall& call,
+                                               const v1::GetBookRequest& request) {
+  return ToAnswer(call, catalog_.Find(request.book()));
+}
+
+void FleetService::StreamWhenSynced(const CallPtr& call, std::function<Packet()> next) {
+  Executor& executor = coordinator_.fill_executor;
+  coordinator_.sequencer.WhenSynced(
+      [call, &executor, next = std::move(next)](const absl::Status& synced) {
+        if (!synced.ok()) return call->Finish(synced);
+        executor.Post([call, &executor, next] { StreamAnswers(call, executor, next); });
+      });
+}
+
+void FleetService::ListBooks(const CallPtr& call, const v1::ListBooksRequest& /*request*/) {
+  const auto books = std::make_shared<std::vector<BookPtr>>(catalog_.List());
+  std::erase_if(*books, [&](const BookPtr& book) {
+    return !call->caller().May(Right::kRead, book->ref().name);
+  });
+  std::ranges::reverse(*books);
+  StreamWhenSynced(call, [books]() -> Packet {
+    if (books->empty()) return nullptr;
+    Packet summary = Pack(SummarizeBook(*books->back()));
+    books->pop_back();
+    return summary;
+  });
+}
+
+absl::StatusOr<v1::Book> FleetService::ResetBook(const ServerCall& call,
+                                                 const v1::ResetBookRequest& request) {
+  return ToAnswer(call, catalog_.Reset(request.book()));
+}
+
+absl::StatusOr<v1::DeleteBookResponse> FleetService::DeleteBook(
+    const ServerCall& /*call*/, const v1::DeleteBookRequest& request) {
+  BF_RETURN_IF_ERROR(catalog_.Delete(request.book()));
+  return v1::DeleteBookResponse();
+}
+
+void FleetService::Fill(const CallPtr& call, const v1::FillRequest& first) {
+  if (first.task().restore() != v1::Task::RESTORE_NONE) {
+    const absl::Status allowed = call->caller().Require(Right::kAdmin, first.task().book().name());
+    if (!allowed.ok()) return call->Finish(allowed);
+  }
+  RunFill(coordinator_, call, first);
+}
+
+void FleetService::FindTask(const CallPtr& call, const v1::FindTaskRequest& request) {
+  const absl::StatusOr<v1::FindTaskResponse> answer = LookUpTask(catalog_, request);
+  if (answer.ok() && !answer->counted()) return call->Reply(answer);
+  coordinator_.sequencer.WhenSynced([call, answer](const absl::Status& synced) {
+    synced.ok() ? call->Reply(answer) : call->Finish(synced);
+  });
+}
+
+void FleetService::ListTasks(const CallPtr& call, const v1::ListTasksRequest& request) {
+  const absl::StatusOr<BookPtr> book = catalog_.Find(request.book());
+  const absl::StatusOr<size_t> size = LedgerSize(book);
+  if (!size.ok()) return call->Finish(size.status());
+  const auto cursor = std::make_shared<BookLedger::Cursor>(
+      BookLedger::Cursor{.end = *size, .entries = request.entries()});
+  StreamWhenSynced(call, [book = *book, cursor]() -> Packet {
+    if (cursor->next == cursor->end) return nullptr;
+    const v1::TaskKeys part = BookState::Locked(*book)->ledger.ListNext(*cursor);
+    return Pack(part);
+  });
+}
+
+void FleetService::ScheduleRead(const ServerCall& call, const v1::BookRef& ref, ReadBody body,
+                                std::function<void(absl::Status)> done) {
+  const auto count_and_finish = [&reads = coordinator_.reads, stopwatch = Stopwatch(),
+                                 done = std::move(done)](const absl::Status& status) {
+    status.ok() ? reads.successes.Add(stopwatch.seconds()) : reads.failures.Add();
+    done(status);
+  };
+  const absl::StatusOr<BookPtr> book = catalog_.Find(ref);
+  if (!book.ok()) return count_and_finish(book.status());
+  const ReadContext context = coordinator_.ForReading(call.cancel_check(), call.has_deadline());
+  const bool endless = context.worker_timeout == absl::InfiniteDuration();
+  coordinator_.read_scheduler.Submit(
+      {.book = (*book)->number(),
+       .check = context.check,
+       .worker_timeout =
+           endless ? context.worker_timeout : std::min(context.worker_timeout, kPostponeTimeout),
+       .run = [book = *book, context, body = std::move(body)](
+                  ReadScheduler::Ticket& ticket) { return body(*book, context, ticket); },
+       .done = count_and_finish});
+}
+
+void FleetService::Read(const CallPtr& call, const v1::ReadRequest& request) {
+  const auto answers =
+      std::make_shared<AnswerQueue>(call, coordinator_.spill_file, coordinator_.fill_executor);
+  const ReadOutput output = {call->max_answer_bytes(),
+                             std::bind_front(&AnswerQueue::Push, answers)};
+  const auto body = [request, output](BookState& book, const ReadContext& context,
+                                      ReadScheduler::Ticket& ticket) {
+    return ReadBook(book, request, context, ticket, output);
+  };
+  ScheduleRead(*call, request.book(), body, std::bind_front(&AnswerQueue::Close, answers));
+}
+
+void FleetService::PoissonNll(const CallPtr& call, const v1::PoissonNllRequest& request) {
+  const auto answer = std::make_shared<v1::PoissonNllResponse>();
+  const auto body = [request, answer](BookState& book, const ReadContext& context,
+                                      ReadScheduler::Ticket& ticket) -> absl::Status {
+    BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(book, request, context, ticket));
+    answer->set_value(value);
+    return absl::OkStatus();
+  };
+  ScheduleRead(*call, request.book(), body, [call, answer](const absl::Status& status) {
+    status.ok() ? call->Reply(*answer) : call->Finish(status);
+  });
+}
+
+absl::StatusOr<v1::FleetStatus> FleetService::GetStatus(const ServerCall& /*call*/,
+                                                        const v1::GetStatusRequest& /*request*/) {
+  return coordinator_.Describe();
+}
+
+absl::StatusOr<v1::DrainWorkerResponse> FleetService::DrainWorker(
+    const ServerCall& call, const v1::DrainWorkerRequest& request) {
+  const DrainContext context = {
+      coordinator_.workers,    catalog_,
+      coordinator_.open_tasks, coordinator_.backpressure,
+      coordinator_.membership, coordinator_.ForReading(call.cancel_check(), call.has_deadline())};
+  BF_ASSIGN_OR_RETURN(const uint64_t bytes, Drain(request.worker(), context));
+  v1::DrainWorkerResponse answer;
+  answer.set_moved_bytes(bytes);
+  return answer;
+}
+
+absl::StatusOr<v1::RetireWorkerResponse> FleetService::RetireWorker(
+    const ServerCall& /*call*/, const v1::RetireWorkerRequest& request) {
+  BF_ASSIGN_OR_RETURN(const auto books, coordinator_.membership.Retire(request.worker()));
+  v1::RetireWorkerResponse answer;
+  answer.mutable_damaged_books()->Add(books.begin(), books.end());
+  return answer;
+}
+
+}  // namespace binfleet

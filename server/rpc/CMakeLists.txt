@@ -1,0 +1,12 @@
+add_library(server_rpc
+  answer_queue.cc
+  authenticator.cc
+  dispatcher.cc
+  same_user_calls.cc
+  server.cc
+  service.cc
+  token_table.cc
+  watchdog.cc)
+target_link_libraries(server_rpc
+  PUBLIC binfleet_rpc server_runtime server_storage
+  PRIVATE gRPC::grpc++_reflection spdlog::spdlog)

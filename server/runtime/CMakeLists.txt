@@ -1,0 +1,4 @@
+add_library(server_runtime
+  executor.cc)
+target_link_libraries(server_runtime
+  PUBLIC binfleet_core absl::synchronization)

@@ -1,0 +1,9 @@
+add_library(server_storage
+  database.cc
+  directory.cc
+  frame.cc
+  spill_file.cc
+  sqlite_vfs.cc)
+target_link_libraries(server_storage
+  PUBLIC binfleet_core absl::synchronization protobuf::libprotobuf PkgConfig::sqlite
+  PRIVATE PkgConfig::xxhash)
