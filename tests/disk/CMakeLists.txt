@@ -3,4 +3,4 @@ target_link_libraries(binfleet_memory_disks PUBLIC binfleet_core)
 
 binfleet_test(disk_test
   SOURCES files_test.cc fleet_test.cc story.cc subjects.cc
-  LIBRARIES binfleet_client binfleet_memory_disks binfleet_server)
+  LIBRARIES binfleet_client binfleet_memory_disks coordinator_service server_worker spdlog::spdlog)

@@ -161,7 +161,7 @@ class FilesTest : public testing::TestWithParam<Life::Maker> {
   uint32_t seed_ = 0;
 };
 
-INSTANTIATE_TEST_SUITE_P(Of, FilesTest, testing::Values(&NewArchiveSubject, &NewCheckpointSubject),
+INSTANTIATE_TEST_SUITE_P(Of, FilesTest, testing::Values(&NewLogSubject, &NewCheckpointSubject),
                          [](const auto& info) {
                            return info.index == 0 ? "archive" : "checkpoint";
                          });
@@ -249,14 +249,14 @@ TEST_P(FilesTest, AFileOfALaterVersionIsRefusedAndLeftAlone) {
 
 // SQLite's own checksum looks at one byte in 200, and it would copy the others into the catalog.
 TEST(RollbackTest, AFlippedBitInAPageOfSqlitesJournalIsNamed) {
-  Life life(NewArchiveSubject, {DiskState()});
+  Life life(NewLogSubject, {DiskState()});
   ASSERT_OK(life.OpenAndRunTo(2));
   Files files;
   for (const Moment& moment : life.disks().moments()) {
     if (moment.call == "sync disk0/catalog.sqlite") files = moment.disks[0].Visible();
   }
   files["catalog.sqlite-journal"].at(2 * SqliteVfs::kPageBytes - 20) ^= 1;
-  EXPECT_THAT(Life(NewArchiveSubject, {DiskState(files)}, 2).Open(),
+  EXPECT_THAT(Life(NewLogSubject, {DiskState(files)}, 2).Open(),
               FailsWith(StatusCode::kDataLoss, "disk0/catalog.sqlite-journal"));
 }
 

@@ -1,6 +1,7 @@
 #ifndef BINFLEET_TESTS_DISK_MEMORY_FLEET_H_
 #define BINFLEET_TESTS_DISK_MEMORY_FLEET_H_
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -35,7 +36,8 @@ class MemoryFleet {
 
   // An `eager` one makes a checkpoint of every change. Its segments hold a task or two.
   absl::Status Start(bool eager = false) {
-    CoordinatorOptions options = {.serving = {.listen = "127.0.0.1:0"}};
+    CoordinatorOptions options = {.serving = {.listen = "127.0.0.1:0"},
+                                  .spill_dir = std::filesystem::temp_directory_path()};
     if (eager) options.checkpoint_interval_seconds = 0;
     if (eager) options.journal_limit = 16 << 10;
     BF_ASSIGN_OR_RETURN(coordinator_, CoordinatorServer::Start(options, &disks_.directory(0)));

@@ -8,7 +8,7 @@
 #include "core/status.h"
 #include "kernels/device.h"
 #include "proto/spec_codec.h"
-#include "server/coordinator/log/replay.h"
+#include "server/coordinator/log/durable_log.h"
 #include "server/worker/checkpoint.h"
 
 namespace binfleet {
@@ -18,22 +18,24 @@ absl::Status Expect(bool right, const char* what) {
   return right ? absl::OkStatus() : absl::InternalError(absl::StrCat("wrong answer: ", what));
 }
 
-class ArchiveSubject final : public Subject {
+class LogSubject final : public Subject {
  public:
   absl::StatusOr<int> Open(Directory& directory) override {
-    BF_ASSIGN_OR_RETURN(archive_, DurableLog::Open(directory, {2400, absl::Hours(1)}));
-    for (const FleetRecord::Book& book : archive_->record().books) {
+    BF_ASSIGN_OR_RETURN(log_, DurableLog::Open(directory, {2400, absl::Hours(1)}));
+    for (const FleetRecord::Book& book : log_->recovered().books) {
       BF_RETURN_IF_ERROR(Expect(book.description.ref().name() == LongName(), "a book's name"));
       passing_book_ = book.number;
     }
     std::string keys;
-    BF_RETURN_IF_ERROR(archive_->ReadCommits(kBook, [&](const stored_pb::Commit& commit) {
-      for (const v1::TaskKey& key : commit.keys()) absl::StrAppend(&keys, key.name(), " ");
-      appended_ += commit.keys_size();
+    BF_RETURN_IF_ERROR(log_->ReadCommits(kBook, [&](const stored_pb::Commit& commit) {
+      for (const v1::LedgerEntry& entry : commit.ledger().entries()) {
+        absl::StrAppend(&keys, entry.key().name(), " ");
+        ++appended_;
+      }
       return absl::OkStatus();
     }));
     BF_RETURN_IF_ERROR(Expect(keys == Count(1, appended_), "the ledger"));
-    BF_RETURN_IF_ERROR(Expect(archive_->record().books.size() == (HasBook(appended_) ? 1U : 0U),
+    BF_RETURN_IF_ERROR(Expect(log_->recovered().books.size() == (HasBook(appended_) ? 1U : 0U),
                               "the number of books"));
     BF_ASSIGN_OR_RETURN(const std::string changes, ReplayUnsaved());
     const int first = std::max(1, appended_ / kSaveEvery * kSaveEvery);
@@ -43,11 +45,11 @@ class ArchiveSubject final : public Subject {
 
   absl::Status Take(int step) override {
     if (appended_ < step) BF_RETURN_IF_ERROR(Append(step));
-    if (step % 2 == 0) return archive_->SyncAndApply().status();
-    return archive_->journal().Sync(last_.position).status();
+    if (step % 2 == 0) return log_->SyncAndApply().status();
+    return log_->Sync().status();
   }
 
-  bool failed() const override { return !archive_->journal().health().ok(); }
+  bool failed() const override { return !log_->health().ok(); }
 
  private:
   static constexpr BookNumber kBook = 1000;
@@ -80,20 +82,22 @@ class ArchiveSubject final : public Subject {
     std::string frames;
     AppendFrame(change, frames);
     entry.mutable_commit()->set_book(kBook);
-    entry.mutable_commit()->add_keys()->set_name(absl::StrCat(step));
+    entry.mutable_commit()->mutable_ledger()->add_entries()->mutable_key()->set_name(
+        absl::StrCat(step));
     stored_pb::Commit::Delivery& delivery = *entry.mutable_commit()->add_deliveries();
     delivery.set_worker(kWorker);
     *delivery.mutable_previous() = last_.ToProto();
     delivery.set_changes(1);
     delivery.set_bytes(frames.size());
-    BF_ASSIGN_OR_RETURN(last_.position, archive_->journal().Append(entry, {frames}));
+    BF_ASSIGN_OR_RETURN(last_.position,
+                        log_->Append(entry, {std::make_shared<const std::string>(frames)}));
     if (entry.has_booked()) passing_book_ = last_.position;
     appended_ = step;
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::string> ReplayUnsaved() {
-    BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, archive_->SyncAndApply());
+    BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, log_->SyncAndApply());
     std::map<BookNumber, Gap> gaps;
     for (const Progress& progress : all) {
       last_ = progress.last;
@@ -108,12 +112,12 @@ class ArchiveSubject final : public Subject {
     const auto lose = [&loss](BookNumber, const std::string& why) {
       loss = absl::DataLossError(why);
     };
-    BF_RETURN_IF_ERROR(Replay(*archive_, kWorker, gaps, send, lose));
+    BF_RETURN_IF_ERROR(log_->Replay(kWorker, gaps, send, lose));
     BF_RETURN_IF_ERROR(loss);
     return changes;
   }
 
-  std::unique_ptr<DurableLog> archive_;
+  std::unique_ptr<DurableLog> log_;
   int appended_ = 0;
   LogPosition last_;
   BookNumber passing_book_ = 0;
@@ -200,7 +204,7 @@ class CheckpointSubject final : public Subject {
 
 }  // namespace
 
-std::unique_ptr<Subject> NewArchiveSubject() { return std::make_unique<ArchiveSubject>(); }
+std::unique_ptr<Subject> NewLogSubject() { return std::make_unique<LogSubject>(); }
 std::unique_ptr<Subject> NewCheckpointSubject() { return std::make_unique<CheckpointSubject>(); }
 
 }  // namespace binfleet

@@ -26,7 +26,7 @@ class Subject {
 };
 
 // Commits, folds, removes books, cuts the journal, and replays it.
-std::unique_ptr<Subject> NewArchiveSubject();
+std::unique_ptr<Subject> NewLogSubject();
 
 // Saves a book by appending and by rewriting, while its histograms open and close.
 std::unique_ptr<Subject> NewCheckpointSubject();

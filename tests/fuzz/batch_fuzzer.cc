@@ -28,9 +28,8 @@ struct Rig {
       worker_pb::Membership membership;
       membership.set_worker(id);
       worker_pb::Profile profile;
-      profile.set_address("127.0.0.1:0");  // It is never called.
       profile.set_memory_budget(kWorkerBytes);
-      members.push_back(std::make_shared<WorkerHandle>(membership, profile, Credentials()));
+      members.push_back(std::make_shared<WorkerHandle>(WorkerHandle{membership, profile}));
     }
   }
 
@@ -59,7 +58,11 @@ void Deliver(const WorkerPayload& payload, const std::shared_ptr<const Layout>& 
   const std::unique_ptr<CellStore> store = Require(TheRig().backend->NewStore(layout));
   const std::vector<uint64_t> tiles = payload.tiles.Sorted();
   Require(store->Reserve(tiles));
-  for (const worker_pb::Change& change : payload.changes) Apply(change, *layout, *store);
+  for (const Packet& bytes : payload.changes) {
+    worker_pb::Change change;
+    Require(change.ParseFromString(*bytes), "a change parses");
+    Apply(change, *layout, *store);
+  }
   // This fails if a change went outside the tiles that the router noted.
   const std::unique_ptr<Scratch> cells = Require(store->Gather(tiles));
   if (layout->storage() != Storage::kInt64) return;
@@ -82,14 +85,15 @@ absl::StatusOr<Counts> RunTask(const v1::FillRequest& request, uint32_t index,
   const std::shared_ptr<const Layout>& layout = rig.layouts[index];
   BF_RETURN_IF_ERROR(ChoosePlacement(placement, *layout, workers).status());
   HistogramState histogram({name, layout, placement}, index, workers, colocation);
-  BatchValidator intake(histogram, *rig.backend, /*with_digest=*/true);
+  BatchValidator validator(histogram, *rig.backend, /*with_digest=*/true);
   for (const v1::Batch& batch : request.batches()) {
-    if (batch.histogram() == name) BF_RETURN_IF_ERROR(intake.Add(batch));
+    if (batch.histogram() == name) BF_RETURN_IF_ERROR(validator.Add(batch));
   }
-  intake.Commit();
+  validator.Commit();
   Require(histogram.blocks.ListCommitted().status());
   Counts counts;
-  for (const WorkerPayload& payload : intake.router().payloads()) Deliver(payload, layout, counts);
+  for (const WorkerPayload& payload : validator.router().Flush().all())
+    Deliver(payload, layout, counts);
   return counts;
 }
 

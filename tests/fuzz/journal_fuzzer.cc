@@ -1,4 +1,4 @@
-// The input makes a journal, which a coordinator recovers, folds and replays. What is refused must
+// The input makes a log, which a coordinator recovers, applies and replays. What is refused must
 // be named, and what is taken must give the same books at the next start.
 #include <array>
 
@@ -6,6 +6,8 @@
 #include "core/status.h"
 #include "google/protobuf/text_format.h"
 #include "proto/spec_codec.h"
+#include "server/coordinator/books/book_description.h"
+#include "server/coordinator/log/metadata_db.h"
 #include "server/coordinator/service/coordinator.h"
 #include "spdlog/spdlog.h"
 #include "tests/disk/memory_disks.h"
@@ -79,15 +81,15 @@ absl::StatusOr<Files> MakeFiles(absl::string_view input) {
 
 // For each worker, as if it came back with its last checkpoints.
 void ReplayAll(Coordinator& coordinator, std::string& told) {
-  const std::vector<Progress> all = Require(coordinator.archive->SyncAndApply());
+  const std::vector<Progress> all = Require(coordinator.log->SyncAndApply());
   std::map<WorkerId, worker_pb::RegisterRequest> requests;
   for (const Progress& progress : all) {
     *(*requests[progress.worker].mutable_shares())[progress.book].mutable_applied() =
         progress.saved.ToProto();
   }
   for (const auto& [worker, request] : requests) {
-    const RejoinPlan admission = Require(PlanRejoin(worker, request, all, coordinator.catalog));
-    std::map<BookNumber, Gap> gaps = admission.gaps;
+    const RejoinPlan plan = Require(PlanRejoin(worker, request, all, coordinator.catalog));
+    std::map<BookNumber, Gap> gaps = plan.gaps;
     const auto send = [&](const worker_pb::Change& change) {
       Require(gaps.contains(change.book()) && gaps[change.book()].after < LogPosition::Of(change),
               "a book's changes come once, in order, and not after its loss");
@@ -96,7 +98,7 @@ void ReplayAll(Coordinator& coordinator, std::string& told) {
       return absl::OkStatus();
     };
     const auto lose = [&](BookNumber book, const std::string&) { gaps.erase(book); };
-    Require(Replay(*coordinator.archive, worker, admission.gaps, send, lose));
+    Require(coordinator.log->Replay(worker, plan.gaps, send, lose));
     for (const auto& [book, gap] : gaps) {
       Require(gap.after.position >= gap.until, "a book is replayed to its end, or lost");
     }
@@ -105,14 +107,14 @@ void ReplayAll(Coordinator& coordinator, std::string& told) {
 
 // Returns all that the coordinator tells of its books.
 absl::StatusOr<std::string> Start(Directory& directory) {
-  BF_ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Open({}, {}, &directory));
+  BF_ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Open({}, ConnectByGrpc({}), &directory));
   std::string told;
   for (const BookPtr& book : coordinator->catalog.List()) {
-    told += book->Summarize().SerializeAsString();
-    BookLedger::Cursor cursor = {.end = book->LedgerSize().value_or(0), .entries = true};
-    told += book->ListLedger(cursor).SerializeAsString();
+    told += SummarizeBook(*book).SerializeAsString();
+    BookLedger::Cursor cursor = {.end = BookState::Locked(*book)->ledger.size(), .entries = true};
+    told += BookState::Locked(*book)->ledger.ListNext(cursor).SerializeAsString();
     for (uint32_t index = 0; index < book->size(); ++index) {
-      told += book->TakeCut({index}).status().ToString();
+      told += TakeCut(*book, {index}).status().ToString();
     }
   }
   ReplayAll(*coordinator, told);

@@ -59,7 +59,7 @@ absl::Status Checkpointer::Save(BookNumber book) {
     const DeliveryQueues::CheckpointPause pause(sequencer_.queues(), worker_->id(), book);
     BF_RETURN_IF_ERROR(pause.Await(check));
     worker_pb::CheckpointRequest request;
-    *request.mutable_membership() = worker_->workership;
+    *request.mutable_membership() = worker_->membership;
     request.set_book(book);
     BF_ASSIGN_OR_RETURN(*checkpoint.mutable_place(), worker_->client->Checkpoint(request, check));
   }

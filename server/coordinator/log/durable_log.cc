@@ -119,14 +119,14 @@ absl::Status DurableLog::ApplyToDatabase() {
   const uint64_t synced = writer_->synced();
   if (synced == applied_) return absl::OkStatus();
   std::set<uint64_t> segments;
-  for (const Segment& segment : writer_->ListSegments()) segments.insert(segment.first);
+  for (const LogSegment& segment : writer_->ListSegments()) segments.insert(segment.first);
   BF_ASSIGN_OR_RETURN(const SegmentCursor cursor, database_.ReadCursor());
   SegmentReader reader(directory_, std::move(segments), cursor);
   BF_RETURN_IF_ERROR(database_.Apply(reader, synced));
   BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, database_.ReadProgress());
   progress_ = all;
   NoteUnsaved(all);
-  BF_RETURN_IF_ERROR(writer_->RemoveSegments([&](const Segment& segment) {
+  BF_RETURN_IF_ERROR(writer_->RemoveSegments([&](const LogSegment& segment) {
     return segment.last <= synced && std::ranges::none_of(all, [&](const Progress& progress) {
              return progress.unsaved() && progress.since <= segment.last &&
                     progress.last.position >= segment.first;
@@ -153,7 +153,7 @@ uint64_t DurableLog::CheckpointHorizon() const {
   if (writer_->bytes() < options_.byte_limit / 2) return 0;
   // The newest quarter is exempt. Otherwise a worker that is away, and pins old segments, would
   // make the others checkpoint without pause.
-  const std::vector<Segment> segments = writer_->ListSegments();
+  const std::vector<LogSegment> segments = writer_->ListSegments();
   uint64_t bytes = 0;
   for (auto segment = segments.rbegin(); segment != segments.rend(); ++segment) {
     if ((bytes += segment->bytes) >= options_.byte_limit / 4) return segment->first;

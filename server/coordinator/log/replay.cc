@@ -16,8 +16,8 @@ class Replayer {
   Replayer(WorkerId worker, std::map<BookNumber, Gap> gaps, Send send, Lose lose)
       : worker_(worker), gaps_(std::move(gaps)), send_(send), lose_(lose) {}
 
-  absl::Status Run(Directory& directory, std::span<const Segment> segments) {
-    for (const Segment& segment : segments) {
+  absl::Status Run(Directory& directory, std::span<const LogSegment> segments) {
+    for (const LogSegment& segment : segments) {
       uint64_t last = 0;
       for (const auto& [book, gap] : gaps_) {
         if (gap.since <= segment.last) last = std::max(last, std::min(gap.until, segment.last));
@@ -92,7 +92,7 @@ class Replayer {
 
 }  // namespace
 
-absl::Status ReplaySegments(Directory& directory, std::span<const Segment> segments,
+absl::Status ReplaySegments(Directory& directory, std::span<const LogSegment> segments,
                             WorkerId worker, std::map<BookNumber, Gap> gaps,
                             CommitLog::ChangeSink send, CommitLog::LossSink lose) {
   return Replayer(worker, std::move(gaps), send, lose).Run(directory, segments);

@@ -10,7 +10,7 @@
 namespace binfleet {
 
 // CommitLog::Replay, from the files of these segments.
-absl::Status ReplaySegments(Directory& directory, std::span<const Segment> segments,
+absl::Status ReplaySegments(Directory& directory, std::span<const LogSegment> segments,
                             WorkerId worker, std::map<BookNumber, Gap> gaps,
                             CommitLog::ChangeSink send, CommitLog::LossSink lose);
 

@@ -269,16 +269,16 @@ bool SegmentWriter::disk_full() const {
   return disk_full_;
 }
 
-std::vector<Segment> SegmentWriter::ListSegments() const {
+std::vector<LogSegment> SegmentWriter::ListSegments() const {
   const absl::MutexLock lock(&mutex_);
-  std::vector<Segment> segments;
+  std::vector<LogSegment> segments;
   segments.reserve(segments_.size());
   for (const auto& [first, segment] : segments_) segments.push_back(segment);
   return segments;
 }
 
-absl::Status SegmentWriter::RemoveSegments(absl::FunctionRef<bool(const Segment&)> obsolete) {
-  for (const Segment& segment : ListSegments()) {
+absl::Status SegmentWriter::RemoveSegments(absl::FunctionRef<bool(const LogSegment&)> obsolete) {
+  for (const LogSegment& segment : ListSegments()) {
     if (!obsolete(segment)) continue;
     {
       const absl::MutexLock lock(&mutex_);

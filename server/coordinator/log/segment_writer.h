@@ -14,7 +14,7 @@
 
 namespace binfleet {
 
-struct Segment {
+struct LogSegment {
   uint64_t first = 0;
   uint64_t last = 0;  // No position in it is later.
   uint64_t bytes = 0;
@@ -45,11 +45,11 @@ class SegmentWriter {
   uint64_t synced() const;
   uint64_t bytes() const;
   bool disk_full() const;  // The latest task found no room.
-  std::vector<Segment> ListSegments() const;
+  std::vector<LogSegment> ListSegments() const;
 
   // Removes the segments for which `obsolete` holds. That must not be so beyond the synced
   // position.
-  absl::Status RemoveSegments(absl::FunctionRef<bool(const Segment&)> obsolete);
+  absl::Status RemoveSegments(absl::FunctionRef<bool(const LogSegment&)> obsolete);
 
  private:
   // Bytes for one file, in a row.
@@ -72,7 +72,7 @@ class SegmentWriter {
   std::unique_ptr<File> mark_;  // Holds a position that has been synced.
 
   mutable absl::Mutex mutex_;
-  std::map<uint64_t, Segment> segments_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint64_t, LogSegment> segments_ ABSL_GUARDED_BY(mutex_);
   uint64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<File> open_ ABSL_GUARDED_BY(mutex_);  // The last segment, if it takes more.
   uint64_t end_ ABSL_GUARDED_BY(mutex_) = 0;            // Of the records in it.
