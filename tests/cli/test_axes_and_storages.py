@@ -73,10 +73,10 @@ def test_storage(cli, book, storage, placement):
     cli.book(book, {"h": expected}, "--placement", placement)
     random = np.random.default_rng(2)
     mean = "mean" in storage
-    for _ in range(3):
+    for i in range(3):
         weights = random.integers(1, 9, ROWS) / (1 if storage in {"int64", "mean"} else 4)
         samples = random.normal(50, 3, ROWS)
-        file = cli.write_csv("rows.csv", x=REALS, c=LABELS, w=weights, s=samples)
+        file = cli.write_csv(f"rows{i}.csv", x=REALS, c=LABELS, w=weights, s=samples)
         cli("fill", book, file, "--weight", "w", *(["--sample", "s"] if mean else []))
         expected.fill(REALS, LABELS, weight=weights, sample=samples if mean else None)
     tolerance = 1e-9 if mean else 0

@@ -158,7 +158,7 @@ def test_a_fill_with_no_key_warns_once(book, template, client):
     )
     assert with_key == second == warnings_of(keyless) == []
     assert len(first) == 1
-    assert "twice" in first[0]
+    assert "takes that of its Dask task" in first[0]
     assert_same(book["a"], template.fill("tt", [0.5] * 6))
 
 

@@ -174,6 +174,14 @@ def test_an_edited_cell_of_a_notebook_is_noticed_by_an_old_handle(book, run_pyth
     assert (said[:3], said[-1]) == (["False", "True", "False"], "ConflictError")
 
 
+def test_no_work_is_skipped_at_the_prompt(book, monkeypatch):
+    monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
+    run(book, ("h", {"x": 0.5}))
+    assert not book.task("a.root").counted
+    run(book, ("h", {"x": 0.5}))
+    assert book["h"].sum() == 1
+
+
 def test_a_reload_is_noticed_and_a_pickle_keeps_its_code(book, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "cuts.py").write_text("")

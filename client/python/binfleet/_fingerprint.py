@@ -12,7 +12,7 @@ import sysconfig
 import time
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from binfleet import _dask_context
 
@@ -76,9 +76,10 @@ def _hash_file(path: str) -> int:
 
 
 def _notebook_cells() -> list[str] | None:
-    get_shell = _attribute(sys.modules.get("IPython"), "get_ipython")
-    shell = get_shell() if callable(get_shell) else None
-    return shell.history_manager.input_hist_raw if shell else None
+    shell: Any = _attribute(sys.modules.get("IPython.core.interactiveshell"), "InteractiveShell")
+    if shell is None or not shell.initialized():
+        return None
+    return list(shell.instance().history_manager.input_hist_raw)
 
 
 def _user_modules(known: dict[str, _Module]) -> dict[str, _Module]:
@@ -117,8 +118,13 @@ def _current_sources() -> _Sources:
     return _sources
 
 
+def _can_change_unseen() -> bool:
+    """At Python's prompt and in marimo, any statement may have replaced a function."""
+    return (hasattr(sys, "ps1") and _notebook_cells() is None) or "marimo" in sys.modules
+
+
 def _can_see_script() -> bool:
-    """Not at Python's prompt, nor on a Dask worker, which only gets pickled functions."""
+    """Not on standard input, nor on a Dask worker, which only gets pickled functions."""
     if _notebook_cells() is None and sys.argv[:1] in ([""], ["-"]):
         return False
     return not _dask_context.on_cluster()
@@ -148,4 +154,5 @@ class Run:
         if self._pinned is not None:
             return self._pinned
         sources = _current_sources()
-        return Stamp(sources.fingerprint ^ self._unseen_code, (self._id + sources.edits) % 2**32)
+        unseen_code = _random() if _can_change_unseen() else self._unseen_code
+        return Stamp(sources.fingerprint ^ unseen_code, (self._id + sources.edits) % 2**32)
