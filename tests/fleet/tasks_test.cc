@@ -33,7 +33,12 @@ TEST_P(TasksTest, ARepeatedKeyChangesNothing) {
   EXPECT_EQ(FillOnce(book, {{x}}, key).value(), Outcome::kCounted);
   EXPECT_TRUE(book.IsCounted(key).value());
   EXPECT_EQ(FillOnce(book, {{x}}, key).value(), Outcome::kDuplicate);
-  EXPECT_EQ(FillOnce(book, {{1}}, key).value(), Outcome::kDuplicate);
+  EXPECT_THAT(FillOnce(book, {{1}}, key), FailsWith(StatusCode::kAlreadyExists, "other contents"));
+  Task changed = book.NewTask(key, {.allow_changes = true});
+  ASSERT_OK(changed.Add("h", {{1}}));
+  EXPECT_EQ(changed.Commit().value(), Outcome::kDuplicate);
+  EXPECT_FALSE(book.IsCounted(key, {.fingerprint = 1}).value());
+  EXPECT_TRUE(book.IsCounted(key, {.allow_changes = true, .fingerprint = 1}).value());
   EXPECT_THAT(FillOnce(book, {{1}}, TaskKey{"a.root", EntryRange{50, 150}}), IsInvalid("overlap"));
   EXPECT_EQ(FillOnce(book, {{1}}).value(), Outcome::kCounted);
   EXPECT_EQ(FillOnce(book, {{1}}).value(), Outcome::kCounted);

@@ -140,7 +140,9 @@ def _plan(
 ) -> tuple[list[_Job], list[_Job]]:
     """The chunks to verify, and those to fill."""
     ledger = _Ledger(book)
-    changed, unchanged, missing = [], [], []
+    changed: list[_Job] = []
+    unchanged: list[_Job] = []
+    missing: list[_Job] = []
     distinct: dict[str, Source] = {}
     for source in sources:
         distinct.setdefault(source.name, source)  # Replicas share a name.
