@@ -1,0 +1,62 @@
+"""A fleet that a test overloads, and the means to watch it."""
+
+import contextlib
+import http.client
+import signal
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import grpc
+from cluster import Cluster
+from daemons import WAIT_SECONDS
+from prometheus_client.parser import text_string_to_metric_families
+
+MIB = 1 << 20
+
+
+class LoadedFleet(Cluster):
+    """It is in memory unless it is `durable`. 0 is the coordinator, and workers count from 1."""
+
+    def __init__(self, programs, device, flags, workers=1, memory="256MiB", durable=False):
+        self.durable = durable
+        super().__init__(programs, device, ("--http-listen=127.0.0.1:0", *flags), workers, memory)
+        self.http_address = urlsplit(self.fleet.status().http_url).netloc
+
+    def command(self, number, folder=None):
+        command = list(super().command(number, folder))
+        if not self.durable:
+            kept = command.index("--data-dir")
+            command[kept : kept + 2] = ["--in-memory"]
+        return command
+
+    def channel(self):
+        """A stock channel, on a connection of its own that buffers little for a slow reader."""
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.http2.bdp_probe", 0)]
+        return self.programs.enter_context(grpc.insecure_channel(self.address, options))
+
+    def metrics(self):
+        """The coordinator's samples that have no labels, by name without `binfleet_`."""
+        connection = http.client.HTTPConnection(self.http_address, timeout=WAIT_SECONDS)
+        with contextlib.closing(connection):
+            connection.request("GET", "/metrics")
+            text = connection.getresponse().read().decode()
+        return {
+            sample.name.removeprefix("binfleet_"): sample.value
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+            if not sample.labels
+        }
+
+    def threads(self, number=0):
+        return len(list(Path(f"/proc/{self.daemons[number].process.pid}/task").iterdir()))
+
+    @contextlib.contextmanager
+    def suspended(self, *numbers):
+        processes = [self.daemons[number].process for number in numbers]
+        try:
+            for process in processes:
+                process.send_signal(signal.SIGSTOP)
+            yield
+        finally:
+            for process in processes:
+                process.send_signal(signal.SIGCONT)
