@@ -1,4 +1,4 @@
-# A secured fleet on one host: `docker compose up --wait`. See docs/deployment.md.
+# A secured fleet on one host: `docker compose up --wait`. See docs/operations.md.
 name: binfleet
 
 x-confined: &confined

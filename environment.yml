@@ -1,4 +1,4 @@
-# All that a build needs, from conda-forge and without root. See docs/install.md.
+# All that a build needs, from conda-forge and without root. See docs/tutorial.md.
 name: binfleet
 channels: [conda-forge, nodefaults]
 dependencies:

@@ -1,4 +1,4 @@
-# Builds with clang under BINFLEET_SANITIZE. See docs/testing.md.
+# Builds with clang under BINFLEET_SANITIZE. See docs/internals.md.
 add_compile_options(-fsanitize=${BINFLEET_SANITIZE} -fno-sanitize-recover=all)
 add_link_options(-fsanitize=${BINFLEET_SANITIZE} -fuse-ld=lld)
 set(ignorelist ${CMAKE_CURRENT_LIST_DIR}/sanitizer_ignorelist.txt)

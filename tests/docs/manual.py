@@ -1,4 +1,13 @@
-"""The pages of the manual, parsed. docs/testing.md explains the marks on their examples."""
+"""The pages of the manual, parsed.
+
+A page's `python`, `sh` and `console` blocks run in order. In a `console` block, the lines after a
+`$ ` command must be its output, where `...` matches any text. Every HOST:PORT becomes a free port
+of loopback, and a command that ends in `&` is a server. A comment on the line before marks a block:
+
+    <!-- needs: grpcurl -->     runs if these programs, separated by commas, are installed
+    <!-- needs: GPU -->         runs with BINFLEET_TEST_DEVICE=cuda
+    <!-- not run: REASON -->    only has its syntax checked
+"""
 
 import re
 from dataclasses import dataclass
@@ -68,4 +77,4 @@ class Page:
 
 
 README = Page(ROOT / "README.md")
-PAGES = [README, *map(Page, sorted(ROOT.glob("docs/*.md")))]
+PAGES = [README, *map(Page, sorted(ROOT.glob("docs/*.md"))), Page(ROOT / "bench/README.md")]

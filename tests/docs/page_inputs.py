@@ -16,7 +16,6 @@ def an_open_and_a_secured_fleet(runner):
 
 
 def nanoaod_files(runner):
-    a_fleet(runner)
     for name in "a.root", "b.root":
         with uproot.recreate(runner.folder / name) as file:
             columns = {"Muon_pt": ak.Array([[30.0, 55.0], [], [80.0]]), "genWeight": np.ones(3)}
@@ -35,7 +34,7 @@ def snapshots(runner):
 
 
 INPUTS = {
-    "docs/dask.md": nanoaod_files,
+    "docs/tutorial.md": nanoaod_files,
     "docs/formats.md": snapshots,
-    "docs/grpc.md": an_open_and_a_secured_fleet,
+    "docs/cpp.md": an_open_and_a_secured_fleet,
 }

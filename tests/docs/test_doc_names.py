@@ -13,8 +13,8 @@ import binfleet.dask
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 COMMAND = re.compile(r"(?:^|[\s/])(binfleetd? [a-z]+)\b(.*?)(?=$| [|&#] | && |; )", re.M)
-# These pages name the flags of other programs too.
-WITH_OTHER_FLAGS = {"cpu", "deployment", "gpu", "install", "performance", "testing"}
+# This page names the flags of other programs too.
+WITH_OTHER_FLAGS = "bench/README.md"
 
 
 def code_of(page):
@@ -74,7 +74,7 @@ def test_the_flags_of_a_page_exist(page, flags_of):
         for flag in FLAG.findall(rest)
         if flag not in flags_of.get(command, ())
     ]
-    if page.path.stem not in WITH_OTHER_FLAGS:
+    if page.name != WITH_OTHER_FLAGS:
         alone = {
             flag for span in page.code_spans if span[:2] == "--" for flag in FLAG.findall(span)
         }

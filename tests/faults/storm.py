@@ -1,4 +1,4 @@
-"""Strikes a working fleet with seeded faults, and checks every answer. See docs/testing.md.
+"""Strikes a working fleet with seeded faults, and checks every answer. See docs/internals.md.
 
 The seed fixes the faults and their order. Where each one falls depends on timing.
 """

@@ -127,7 +127,7 @@ def test_the_manual_lists_every_metric_with_its_type(open_fleet):
     open_fleet.fleet.book("listed", {"h": SMALL})
     text = open_fleet.get("/metrics").text
     assert all(family.documentation for family in text_string_to_metric_families(text))
-    manual = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
     listed = re.findall(r"^\| `(binfleet_\w+)\S*` \| (\w+) \|", manual, re.MULTILINE)
     assert sorted(listed) == sorted(re.findall(r"^# TYPE (\w+) (\w+)$", text, re.MULTILINE))
 

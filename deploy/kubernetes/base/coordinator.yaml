@@ -48,7 +48,7 @@ spec:
           livenessProbe: {exec: *health, timeoutSeconds: 5, failureThreshold: 12}
           resources:
             requests: {cpu: "4", memory: 20Gi}
-            limits: {memory: 20Gi} # Above twice --staging-limit, plus --backlog-limit.
+            limits: {memory: 20Gi} # See the rule in docs/limits.md.
           volumeMounts:
             - {name: data, mountPath: /data}
             # With no subPath, so that changed grants reach the running process.

@@ -1,4 +1,4 @@
-# What cpu/ and gpu/ share. The two secrets are made by hand: see docs/deployment.md.
+# What cpu/ and gpu/ share. The two secrets are made by hand: see docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [coordinator.yaml, worker.yaml, network.yaml]

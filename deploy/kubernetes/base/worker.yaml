@@ -3,7 +3,7 @@ kind: StatefulSet
 metadata:
   name: binfleet-worker
 spec:
-  replicas: 2 # Drain a worker before you lower this: see docs/deployment.md.
+  replicas: 2 # Drain a worker before you lower this: see docs/operations.md.
   serviceName: binfleet-worker # Only a name: nothing looks a worker up.
   podManagementPolicy: Parallel
   selector:
