@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "durability"))
-pytest.register_assert_rewrite("cluster", "loaded_fleet")
+pytest.register_assert_rewrite("cluster", "grid", "loaded_fleet")
 from loaded_fleet import LoadedFleet  # noqa: E402
 
 

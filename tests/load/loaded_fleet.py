@@ -3,12 +3,15 @@
 import contextlib
 import http.client
 import signal
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import grpc
 from cluster import Cluster
-from daemons import WAIT_SECONDS
+from daemons import WAIT_SECONDS, eventually
 from prometheus_client.parser import text_string_to_metric_families
 
 MIB = 1 << 20
@@ -46,6 +49,29 @@ class LoadedFleet(Cluster):
             for sample in family.samples
             if not sample.labels
         }
+
+    @contextlib.contextmanager
+    def peaks(self):
+        """Gives the largest value that each metric is seen to have within the block."""
+        peaks, over = Counter(), threading.Event()
+
+        def watch():
+            while not over.wait(0.01):
+                for name, value in self.metrics().items():
+                    peaks[name] = max(peaks[name], value)
+
+        with ThreadPoolExecutor(1) as pool:
+            watching = pool.submit(watch)
+            try:
+                yield peaks
+            finally:
+                over.set()
+            watching.result()
+
+    def await_idle(self):
+        """Until the coordinator holds nothing for any task or read."""
+        charges = "staged_bytes", "backlog_bytes", "read_bytes", "spilled_bytes"
+        eventually(lambda: not any(map(self.metrics().__getitem__, charges)))
 
     def threads(self, number=0):
         return len(list(Path(f"/proc/{self.daemons[number].process.pid}/task").iterdir()))
