@@ -102,7 +102,7 @@ class ReadDecoder {
   uint64_t cells_ = 0;
 };
 
-// Makes one attempt. Sets `began` once the sink has had anything.
+// Makes one attempt. Sets `began` once the sink has been called.
 absl::Status ReadOnce(const Connection& connection, const v1::ReadRequest& request, ReadSink& sink,
                       bool& began) {
   Call call = connection.channel().Send("Read", request, connection.wait());

@@ -17,7 +17,7 @@ bool FailedToConnect(const absl::Status& status, absl::string_view cause) {
          absl::StrContains(status.message(), cause);
 }
 
-// Trying again does not mend these.
+// A retry cannot fix these errors.
 bool TlsRefused(const absl::Status& status) {
   constexpr std::array kCauses = {"certificate verify failed", "is not in peer certificate",
                                   "wrong version number"};

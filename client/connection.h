@@ -10,7 +10,7 @@
 
 namespace binfleet {
 
-// The channel to a coordinator, and the patience with which it is used. Thread-safe.
+// The channel to a coordinator, and the policy for retries. Thread-safe.
 class Connection {
  public:
   Connection(std::string address, ClientOptions options)
@@ -20,7 +20,7 @@ class Connection {
   const Channel& channel() const { return channel_; }
   const ClientOptions& options() const { return options_; }
 
-  // Waits until the caller interrupts. It must not outlive the connection.
+  // A check that fails once the caller interrupts. It must not outlive the connection.
   CancelCheck wait() const;
 
   // Repeats an attempt, with backoff, while it is UNAVAILABLE and `may_repeat`, if given, agrees.

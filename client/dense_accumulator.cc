@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/status.h"
+#include "core/tile_lists.h"
 
 namespace binfleet {
 namespace {
@@ -25,31 +26,24 @@ absl::Status DenseAccumulator::Reserve(std::span<const uint64_t> blocks) {
   if (store_ == nullptr) {
     BF_ASSIGN_OR_RETURN(store_, backend_.NewStore(layout_));
   }
-  const uint64_t cells = layout_->cells_per_block();
   TileSet touched;
-  for (const uint64_t block : blocks) {
-    touched.InsertCells({block * cells, cells}, layout_->tile_shift());
-  }
-  const std::vector<uint64_t> added = touched.Without(tiles_);
-  BF_RETURN_IF_ERROR(store_->Reserve(added));
+  for (const uint64_t block : blocks) InsertBlocks(*layout_, {block, 1}, touched);
+  BF_ASSIGN_OR_RETURN(const size_t added, ReserveMissing(*store_, touched, tiles_));
   blocks_.insert(blocks.begin(), blocks.end());
-  tiles_.Merge(touched);
-  bytes_ += added.size() * layout_->tile_bytes();
+  bytes_ += added * layout_->tile_bytes();
   return absl::OkStatus();
 }
 
 absl::Status DenseAccumulator::Read(const CellSink& sink) const {
   const std::vector<uint64_t> tiles = tiles_.Sorted();
-  const size_t step = kReadBytes / layout_->tile_bytes();
   std::vector<Word> words;
-  for (size_t first = 0; first < tiles.size(); first += step) {
-    const auto some = std::span(tiles).subspan(first, std::min(step, tiles.size() - first));
-    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> scratch, store_->Gather(some));
+  for (const auto piece : IntoPieces(tiles, *layout_, kReadBytes)) {
+    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> scratch, store_->Gather(piece));
     words.resize(scratch->words());
     BF_RETURN_IF_ERROR(scratch->Read(0, words));
-    for (size_t i = 0; i < some.size(); ++i) {
+    for (size_t i = 0; i < piece.size(); ++i) {
       BF_RETURN_IF_ERROR(
-          sink(some[i] << layout_->tile_shift(),
+          sink(piece[i] << layout_->tile_shift(),
                std::span(words).subspan(i * layout_->tile_words(), layout_->tile_words())));
     }
   }

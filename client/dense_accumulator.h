@@ -20,7 +20,7 @@ class DenseAccumulator {
   DenseAccumulator(std::shared_ptr<const Layout> layout, Backend& backend)
       : layout_(std::move(layout)), backend_(backend) {}
 
-  // How many of these blocks it does not hold yet.
+  // How many of `blocks` the accumulator does not hold yet.
   size_t CountMissing(std::span<const uint64_t> blocks) const;
 
   // `blocks` are those that the events touch.

@@ -14,8 +14,8 @@
 
 namespace binfleet {
 
-// Turns one task's fills of one histogram into few bytes. Rows are summed here once their blocks
-// take less room than they do, and otherwise travel as indices and weights.
+// Encodes one task's fills of one histogram in few bytes. Rows are summed here once their blocks
+// are smaller than the rows, and are otherwise sent as indices and weights.
 class Encoder {
  public:
   Encoder(std::shared_ptr<const Layout> layout, BatchSink sink);
@@ -23,10 +23,10 @@ class Encoder {
   // Refuses a fill that would pass a limit, before anything has changed.
   absl::Status Admit(const ResolvedFill& fill) const;
 
-  // `spare_bytes` is how much more it may hold than the fill itself takes.
+  // `spare_bytes` is the memory that the encoder may use beyond the size of the fill.
   absl::Status Add(ResolvedFill& fill, Backend& backend, uint64_t spare_bytes);
 
-  // As Task has them.
+  // As the methods of Task with the same names.
   absl::StatusOr<std::vector<uint64_t>> AddBlocks(std::span<const BlockLabels> blocks);
   absl::Status AddCells(const Sums& sums, bool weighted);
 
@@ -35,7 +35,7 @@ class Encoder {
 
   uint64_t held_bytes() const;
 
-  // Of the fills. The fleet cannot tell it from their sums.
+  // Checks the fills' weights here, since the fleet may see only their sums.
   const Precision& precision() const { return precision_; }
 
  private:
@@ -51,8 +51,8 @@ class Encoder {
   uint64_t magnitude_ = 0;
   bool weighted_ = false;
   double weight_squares_ = 0;  // See binfleet.v1.Batch.
-  // Bytes of rows since a block was last taken into an accumulator. Small fills count together
-  // through this, so a task never sends much more than twice the better of the two forms.
+  // Bytes of rows since a block was last added to an accumulator. This makes small fills count
+  // together, so a task never sends much more than twice the smaller of the two forms.
   uint64_t row_bytes_ = 0;
 };
 

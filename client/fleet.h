@@ -95,7 +95,7 @@ class Fleet {
 
   // Moves a worker's cells to the others while fills go on, and has it exit. Returns their bytes.
   absl::StatusOr<uint64_t> DrainWorker(uint32_t worker) const;
-  // Gives up a worker that is away. Returns the names of the books that have lost cells with it.
+  // Removes a worker that is unreachable. Returns the names of the books that lose cells with it.
   absl::StatusOr<std::vector<std::string>> RetireWorker(uint32_t worker) const;
 
  private:

@@ -98,7 +98,7 @@ absl::StatusOr<HistogramBuilder> HistogramBuilder::Create(std::shared_ptr<const 
   const absl::Status too_large = absl::ResourceExhaustedError(
       absl::StrCat("the result has ", dense.cells(), " cells and would take ", FormatBytes(bytes),
                    " of memory; select or project a part of it, or write a snapshot"));
-  // Half, since whoever asks will want to do something with the cells.
+  // Only half, since the caller needs memory to work with the result.
   if (bytes > static_cast<double>(UsableMemoryBytes()) / 2) return too_large;
   try {
     return HistogramBuilder(std::move(dense));

@@ -29,7 +29,8 @@ struct Histogram {
   std::vector<Word> words;
 };
 
-// Finds the cells of a result, which come block by block, their places in C order over all axes.
+// Maps the cell numbers of a result, which go block by block, to positions in C order over all
+// axes.
 class DenseOrder {
  public:
   // Axis order[i] of the layout becomes axis i. An empty order keeps them as they are. Fails if the

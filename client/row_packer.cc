@@ -15,8 +15,8 @@ ColumnType IndexType(uint64_t cells) {
 
 size_t ValueBytes(const Column& column) { return column.is_array() ? SizeOf(column.type) : 0; }
 
-// How far each of a row's weights lies from its first, if that is the same for every row. Then one
-// index serves the row. Otherwise nothing, and each weight needs its own.
+// The distance in cells from a row's first weight to each of its weights, if that is the same for
+// every row, so that one index serves a row. Otherwise each weight needs its own index.
 std::vector<int64_t> CommonSpread(const Events& events) {
   std::vector<int64_t> spread;
   for (size_t i = 0; events.width > 1 && i < events.bases.size(); ++i) {

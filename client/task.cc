@@ -26,7 +26,7 @@ class Task::Impl {
     BF_ASSIGN_OR_RETURN(ResolvedFill resolved, backend.Resolve(*layout, fill));
     Encoder& encoder = EncoderOf(histogram, layout);
     BF_RETURN_IF_ERROR(encoder.Admit(resolved));
-    // A part of the fill may be on its way, so from here on an error ends the task.
+    // Part of the fill may have been sent, so from here on an error fails the task.
     if (upload_.answered()) return absl::OkStatus();
     upload_.CountRows(resolved.events().rows);
     const uint64_t spare_bytes = connection_->options().coalesce_bytes - held_bytes_;
@@ -102,7 +102,7 @@ class Task::Impl {
 
   const std::shared_ptr<Connection> connection_;
   const std::shared_ptr<const BookDescription> book_;
-  // One thread, since a job has been given one core and its neighbours have the others.
+  // One thread, since a batch job is given one core, and other jobs use the rest.
   const std::unique_ptr<Backend> cpu_ = cpu::OpenBackend({.threads = 1});
   Upload upload_;
   std::map<std::string, Encoder> encoders_;

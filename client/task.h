@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/task_enums.h"
 #include "core/batch.h"
 #include "core/fill.h"
 #include "core/label.h"
@@ -20,14 +21,6 @@ namespace binfleet {
 class Backend;
 class Connection;
 struct BookDescription;
-
-enum class Outcome : uint8_t {
-  kCounted,
-  kDuplicate,  // The key had counted already, and no cell has changed.
-};
-
-// The numbers are those of binfleet.v1.Task.Restore.
-enum class Restore : uint8_t { kNone = 0, kPart = 1, kLast = 2 };
 
 // Fills to the histograms of one book that count together, once, or not at all. Destroying a task
 // before Commit abandons it. One thread at a time may use it. Book::NewTask makes it.

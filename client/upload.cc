@@ -67,7 +67,7 @@ absl::Status Upload::Send() {
   BF_RETURN_IF_ERROR(
       connection_.Retry([this] { return Attempt(); }, [this] { return MayRepeat(); }));
   if (bytes_ > connection_.options().replay_bytes) {
-    forgetful_ = true;
+    too_large_to_replay_ = true;
     packets_.clear();
     written_ = 0;
   }
@@ -95,7 +95,7 @@ bool Upload::MayRepeat() const {
   // Without a key, only the nonce keeps a task whose answer was lost from counting twice.
   const bool recognised =
       has_key_ || !commit_time_ || MonotonicNow() - *commit_time_ < kNonceLifetime / 2;
-  return recognised && !forgetful_;
+  return recognised && !too_large_to_replay_;
 }
 
 }  // namespace binfleet

@@ -3,13 +3,15 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "binfleet/v1/fleet.pb.h"
 #include "client/connection.h"
-#include "client/task.h"
+#include "client/task_enums.h"
 #include "core/book_ref.h"
 #include "core/filled_histogram_table.h"
+#include "core/ledger_entry.h"
 
 namespace binfleet {
 
@@ -43,9 +45,9 @@ class Upload {
   uint64_t bytes_ = 0;
 
   std::optional<Call> call_;
-  std::vector<Packet> packets_;  // The whole task so far, unless `forgetful_`.
-  size_t written_ = 0;           // Of those, to the present call.
-  bool forgetful_ = false;
+  std::vector<Packet> packets_;  // The whole task so far, unless it is too large to replay.
+  size_t written_ = 0;           // How many of `packets_` have been written to `call_`.
+  bool too_large_to_replay_ = false;
   std::optional<MonotonicTime> commit_time_;
   std::optional<Outcome> outcome_;
 };

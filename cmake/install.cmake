@@ -30,7 +30,7 @@ function(binfleet_publish_header source name)
   string(REGEX REPLACE ${own_include} "#include \"binfleet/detail/\\1\"" text "${text}")
   file(CONFIGURE OUTPUT ${include_dir}/binfleet/${name} CONTENT "${text}" @ONLY)
 endfunction()
-binfleet_publish_header(client/client.h client.h)
+binfleet_publish_header(client/api/client.h client.h)
 install(DIRECTORY ${include_dir}/binfleet TYPE INCLUDE COMPONENT library)
 
 # One shared library, so that its users need the development files of Abseil and nothing else.

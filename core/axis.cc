@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "core/limits.h"
-#include "core/same_ends.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -81,7 +81,7 @@ absl::Status CheckBins(int64_t bins, int64_t limit) {
   return absl::OkStatus();
 }
 
-absl::Status SettleRegular(Axis& axis) {
+absl::Status NormalizeRegular(Axis& axis) {
   const bool transformed = axis.transform != Transform::kNone;
   BF_RETURN_IF_ERROR(CheckBins(axis.bins, transformed ? kMaxListedBins : kMaxCellsPerBlock));
   if (axis.transform != Transform::kPow) axis.power = 0;
@@ -195,7 +195,7 @@ absl::Status Axis::Normalize() {
   if (growth || kind == AxisKind::kBoolean) overflow = false;
   switch (kind) {
     case AxisKind::kRegular:
-      return SettleRegular(*this);
+      return NormalizeRegular(*this);
     case AxisKind::kVariable:
       return CheckEdges(*this);
     case AxisKind::kInteger:
@@ -243,6 +243,18 @@ double Axis::Edge(int64_t i) const {
   const double delta = Forward(*this, stop) - min;
   const double t = static_cast<double>(i) / static_cast<double>(bins);
   return Inverse(*this, (1 - t) * min + t * (min + delta));
+}
+
+bool SameEnds(const Axis& a, const Axis& b) {
+  const auto computed_from = [](const Axis& x, const Axis& y) {
+    return x.start == y.Edge(0) && x.stop == y.Edge(y.bins);
+  };
+  return (a.start == b.start && a.stop == b.stop) || computed_from(a, b) || computed_from(b, a);
+}
+
+std::string AxisName(const std::string& name, size_t position) {
+  if (name.empty() || !CheckText("", name).ok()) return absl::StrCat("axis ", position);
+  return absl::StrCat("axis '", name, "'");
 }
 
 }  // namespace binfleet

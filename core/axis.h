@@ -1,6 +1,7 @@
 #ifndef BINFLEET_CORE_AXIS_H_
 #define BINFLEET_CORE_AXIS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -13,7 +14,7 @@
 
 namespace binfleet {
 
-// Flat, as UHI has it. binfleet carries it and never looks inside.
+// Flat, as in UHI. binfleet stores it and does not interpret it.
 using Metadata = std::map<std::string, std::variant<bool, int64_t, double, std::string>>;
 
 enum class AxisKind : uint8_t {
@@ -48,11 +49,14 @@ struct Axis {
   int64_t size() const;     // Inner bins.
   uint64_t extent() const;  // All bins: underflow, the inner ones, overflow, NaN.
 
+  // With `nanflow`: the bin that takes the NaN bin's contents where there can be no such bin.
+  uint64_t FoldedNanBin() const { return overflow ? extent() - 2 : kDropped; }
+
   // The lower edge of inner bin i, for i up to size(), as boost-histogram reports it.
   double Edge(int64_t i) const;
 
-  // Whether cells on the two can be added: names and bins agree, apart from the labels that a
-  // growing axis has taken in.
+  // Whether cells on the two axes can be added: names and bins agree, apart from the labels of
+  // growing axes.
   bool BinsLike(const Axis& other) const;
 
   bool operator==(const Axis&) const = default;
@@ -88,6 +92,13 @@ struct Axis {
   // kIntCategory, kStrCategory
   std::vector<Label> labels;
 };
+
+// Whether two regular axes have the same start and stop. Slices, and the files that hist writes,
+// have computed ends, which may differ in the last bit from those that were booked.
+bool SameEnds(const Axis& a, const Axis& b);
+
+// For messages: "axis 'pt'", or "axis 2" where it has no name that can be quoted.
+std::string AxisName(const std::string& name, size_t position);
 
 }  // namespace binfleet
 

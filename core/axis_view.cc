@@ -185,8 +185,7 @@ absl::StatusOr<Label> AxisView::LabelOf(const Locator& locator) const {
 void AxisView::FoldNan() {
   if (removed_ || !axis_.nanflow) return;
   const uint64_t nan = axis_.extent() - 1;
-  bins_ =
-      Compose(bins_, source_extent_, {{0, 0, 1}, AllTo(nan, axis_.overflow ? nan - 1 : kDropped)});
+  bins_ = Compose(bins_, source_extent_, {{0, 0, 1}, AllTo(nan, axis_.FoldedNanBin())});
   axis_.nanflow = false;
 }
 

@@ -12,7 +12,8 @@
 
 namespace binfleet {
 
-// One axis under a chain of indices: what is left of it, and where its bins have gone.
+// The result of applying a chain of indices to one axis: the remaining axis, and the map from the
+// original bins to its bins.
 class AxisView {
  public:
   explicit AxisView(Axis axis) : axis_(std::move(axis)), source_extent_(axis_.extent()) {}
@@ -32,7 +33,7 @@ class AxisView {
   const BinMap& bins() const { return bins_; }
 
  private:
-  // These give indices: -1 is underflow and size() overflow. They may lie further out.
+  // These return indices: -1 is underflow and size() overflow. An index may be out of range.
   absl::StatusOr<int64_t> IndexOf(const Locator& locator) const;
   absl::StatusOr<int64_t> IndexOf(const Locator::Value& value) const;
   absl::StatusOr<int64_t> Bound(const std::optional<Locator>& locator, int64_t open) const;

@@ -1,4 +1,4 @@
-// The three forms in which data reaches cells. All are views, and all have been checked.
+// The three forms of input to a histogram's cells. All are views of validated data.
 #ifndef BINFLEET_CORE_BATCH_H_
 #define BINFLEET_CORE_BATCH_H_
 
@@ -59,10 +59,11 @@ struct Sums {
 // Means need a sample, and the other storages take none.
 absl::Status CheckSample(Storage storage, const Column& sample);
 
-// Int64 and fixed cells cannot wrap while the magnitudes of all their weights add up to no more.
+// A histogram's magnitude is the sum of the absolute values of all its weights. Int64 and fixed
+// cells cannot overflow while it is at most this.
 inline constexpr uint64_t kMaxMagnitude = INT64_MAX;
 
-// Adds two magnitudes, or says that cells could wrap.
+// Adds two magnitudes. Fails if the sum exceeds kMaxMagnitude.
 absl::StatusOr<uint64_t> AddMagnitudes(uint64_t a, uint64_t b);
 
 // Checks that `count` weights on the host are whole numbers, and adds up their magnitudes.

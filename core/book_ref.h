@@ -6,8 +6,8 @@
 
 namespace binfleet {
 
-// Names a book. With an id and a generation it names one life of the book, and goes stale when the
-// book is reset or deleted; with zeros it names whatever is there.
+// Names a book. With an id and a generation, the reference goes stale when the book is reset or
+// deleted. With zeros, it refers to the current book of that name.
 struct BookRef {
   std::string name;
   uint64_t id = 0;

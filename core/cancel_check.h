@@ -15,7 +15,7 @@ using CancelCheck = std::function<absl::Status()>;
 
 inline constexpr absl::Duration kPollInterval = absl::Milliseconds(100);
 
-// Waits while `wait` does, but no longer than `limit` from now; then it fails with `late`.
+// A check that fails with `late` once `limit` has passed, and until then defers to `wait`.
 inline CancelCheck WaitAtMost(absl::Duration limit, absl::Status late, CancelCheck wait = nullptr) {
   return [deadline = MonotonicNow() + limit, late = std::move(late), wait = std::move(wait)] {
     if (MonotonicNow() > deadline) return late;

@@ -38,11 +38,12 @@ struct Compensated {
   double residual = 0;
 };
 
-// How cells lie in scratch memory, and travel from there to the coordinator.
+// The representation of cells in scratch memory, and in the partial sums that workers send.
 struct CellFormat {
-  // As in a tile.
+  // The format of cells in a tile.
   BF_HOST_DEVICE static constexpr CellFormat Plain(Storage storage) { return {storage, false}; }
-  // As reductions leave them. Integers are exact as they are, and means are shifted instead.
+  // The format that reductions produce. Only Double and Weight cells need residuals: integer sums
+  // are exact, and means are kept about a shift.
   BF_HOST_DEVICE static constexpr CellFormat Reduced(Storage storage) {
     return {storage, storage == Storage::kDouble || storage == Storage::kWeight};
   }
@@ -71,8 +72,9 @@ BF_HOST_DEVICE inline Compensated NumberOf(const Wide<kWords>& whole) {
   return number;
 }
 
-// Number i of a Reduced cell that is no mean. An integer is split, so that none of it is lost. That
-// of a fixed cell is the sum of the scaled weights, or of their squares.
+// Number i of a Reduced cell of any storage but the means. An integer is split into sum and
+// residual, so that no bit is lost. A fixed cell gives the sum of its scaled weights, or of their
+// squares.
 BF_HOST_DEVICE inline Compensated NumberOf(Storage storage, const Word* cell, size_t i) {
   if (IsFixed(storage)) {
     const FixedSums sums = FixedSums::Read(cell, HasSquares(storage));

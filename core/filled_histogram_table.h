@@ -15,7 +15,7 @@ class FilledHistogramTable {
  public:
   using Pointer = std::shared_ptr<const FilledHistogram>;
 
-  // Adds it if it is new.
+  // Returns the number of `filled`, which is added if it is new.
   uint32_t Number(const Pointer& filled) {
     const auto [found, added] = numbers_.try_emplace(filled, all_.size());
     if (added) all_.push_back(filled);

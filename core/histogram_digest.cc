@@ -16,7 +16,7 @@ namespace {
 // More labels than this on one axis are not listed, so that a ledger stays small beside its book.
 constexpr size_t kMaxListedLabels = 1024;
 
-// Weighted cells that say nothing of their rows are taken for this many equal ones.
+// Weighted cells with no information on their rows are assumed to hold this many equal rows.
 constexpr double kAssumedRows = 20'000;
 
 // Turns a uniform int16 into a number of variance 1.

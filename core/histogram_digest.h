@@ -53,7 +53,7 @@ class DigestBuilder {
   // The client's sum of squared weights, for summed cells whose storage does not keep it.
   void AddWeightSquares(double squares) { reported_squares_ += squares; }
 
-  // Nothing if the task has no effect on the histogram.
+  // Returns nullopt if the task has no effect on the histogram.
   std::optional<HistogramDigest> Finish(bool weighted) const;
 
  private:

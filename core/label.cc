@@ -43,7 +43,7 @@ absl::Status CheckText(absl::string_view what, absl::string_view text) {
     return Invalid(what, " has ", text.size(), " bytes; the limit is ", kMaxNameBytes);
   }
   try {
-    // Of the libraries at hand, only this one checks UTF-8 through a public call.
+    // nlohmann::json is the only dependency that has a public call to validate UTF-8.
     (void)nlohmann::json(std::string(text)).dump();
   } catch (const nlohmann::json::type_error&) {
     return Invalid(what, " is not UTF-8");

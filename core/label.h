@@ -22,7 +22,7 @@ struct LabelHash {
   size_t operator()(const BlockLabels& labels) const;
 };
 
-// About the memory that one copy of a block's labels takes, with its entry in a table.
+// Estimates the bytes that one copy of a block's labels takes, with its entry in a hash table.
 uint64_t Footprint(const BlockLabels& labels);
 
 // Refuses blocks whose footprints add up to more than a histogram may have.

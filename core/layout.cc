@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "core/axis_name.h"
+#include "core/axis.h"
 #include "core/limits.h"
 #include "core/reproducible.h"
 #include "core/status.h"

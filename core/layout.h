@@ -41,6 +41,24 @@ class Layout {
 
   uint64_t cells_per_block() const { return cells_per_block_; }
   uint64_t max_blocks() const;
+
+  // `bins` has an element for every axis, but these two use only those of the fixed axes.
+  uint64_t OffsetOf(std::span<const uint64_t> bins) const {
+    uint64_t offset = 0;
+    for (size_t i = 0; i < binners_.size(); ++i)
+      offset += bins[fixed_axes_[i]] * binners_[i].stride;
+    return offset;
+  }
+  // Sets the cell's bins, and returns its block.
+  uint64_t FindBins(uint64_t cell, std::span<uint64_t> bins) const {
+    for (size_t i = binners_.size(); i-- > 0;) {
+      const uint64_t extent = binners_[i].extent();
+      bins[fixed_axes_[i]] = cell % extent;
+      cell /= extent;
+    }
+    return cell;
+  }
+
   size_t cell_words() const { return CellWords(storage()); }
   size_t cell_bytes() const { return cell_words() * sizeof(Word); }
 

@@ -37,8 +37,8 @@ class Ledger {
   // Whether the entry's key has counted for all of its histograms.
   bool Holds(const LedgerEntry& entry) const;
 
-  // Refuses entries that come with cells summed elsewhere, if they are malformed, or if the ledger
-  // or they themselves hold one of them already, in whole or in part.
+  // Checks the entries of a snapshot that is being added. Fails if one is malformed, or overlaps
+  // the ledger or another of `entries`.
   absl::Status CheckAllNew(std::span<const LedgerEntry> entries) const;
 
   // The entry must be new.
@@ -50,7 +50,7 @@ class Ledger {
   LedgerEntry entry(size_t position) const;
   std::vector<LedgerEntry> entries() const;
   TaskKey key(size_t position) const;
-  // Whether lists of tasks show the entry: it is no source, and the first of its key.
+  // Whether lists of tasks show the entry: it is the first with its key, and not a `source`.
   bool is_task(size_t position) const { return entries_[position].is_task; }
 
  private:

@@ -23,7 +23,7 @@ inline constexpr int64_t kMaxListedBins = int64_t{1} << 20;
 inline constexpr size_t kMaxNameBytes = 4096;
 inline constexpr size_t kMaxTerms = 4096;
 inline constexpr int kMaxIndices = 1024;  // In one selection.
-// How many more cells of a result its tiles may reach than they hold.
+// A read is refused if it would scan this many more cells than the histogram has allocated.
 inline constexpr uint64_t kMaxProjectedCells = uint64_t{1} << 32;
 inline constexpr int kMaxMessageBytes = 64 << 20;
 // How long the fleet recognises a task that is sent again after its answer was lost.

@@ -16,7 +16,7 @@ class Numbering {
  public:
   Numbering() = default;
 
-  // Of equal keys the first is found, and the others keep their places.
+  // If a key is repeated, Find returns its first position. The repeats still take a number each.
   explicit Numbering(const std::vector<Key>& keys) : keys_(keys) {
     for (size_t i = 0; i < keys.size(); ++i) numbers_.try_emplace(keys[i], i);
   }

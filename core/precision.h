@@ -12,23 +12,23 @@
 
 namespace binfleet {
 
-// Tells whether reproducible sums hold one task's weights, and their squares, to a millionth of
-// their total size. It stops looking at the first weight that they hold exactly, since billions of
-// rounding errors are small beside that one. Other storages always pass.
+// Checks that reproducible sums represent one task's weights, and their squares, to a millionth of
+// their total size. One weight that is represented exactly ends the check, since billions of
+// rounding errors are small beside it. Other storages always pass.
 class Precision {
  public:
-  explicit Precision(const Spec& spec);  // It is settled.
+  explicit Precision(const Spec& spec);  // The spec must be normalized.
 
   // `fetch` is for weights on a device.
   absl::Status AddFill(const ResolvedFill& fill, const FetchColumn& fetch = nullptr);
-  // On the host.
+  // The weights are in host memory.
   void AddWeights(const Column& weight, size_t count);
   // Fixed cells, which were rounded elsewhere.
   void AddCells(std::span<const Word> cells);
   // The sums of a cell, which are about to be rounded. Without variances, `variance` is 0.
   void AddSums(double value, double variance);
 
-  // INVALID_ARGUMENT if what was added is too small.
+  // INVALID_ARGUMENT if the weights that were added are too small for that precision.
   absl::Status Check() const;
 
  private:

@@ -28,8 +28,8 @@ struct Projection {
   // Whether every offset stays as it is.
   bool keeps_offsets() const;
 
-  // A run of the result that holds the target of every cell in `cells`; empty if it is plain that
-  // none has one. So work on one piece of a result can pass over most tiles.
+  // A run of the result that contains the target of every cell in `cells`; it may be empty if none
+  // has a target. This lets work on one window of a result skip most tiles.
   Run Bounds(Run cells) const;
 
   std::vector<AxisMap> axes;

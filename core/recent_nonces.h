@@ -11,7 +11,7 @@
 
 namespace binfleet {
 
-// Tells one attempt at a task, with its resends, from every other.
+// Identifies one attempt at a task. A resend of the attempt has the same nonce.
 using Nonce = std::pair<uint64_t, uint64_t>;
 
 // The nonces of the tasks that have counted within kNonceLifetime. Not thread-safe.

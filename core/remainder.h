@@ -15,9 +15,9 @@ namespace binfleet {
 // The same sum with every variance added, which bounds its rounding. None if no term is removed.
 std::optional<Plan> PlanGrossSum(const Plan& plan);
 
-// Refuses negative variances, and counts that stand for them, but sets those to zero that are only
-// rounding. `cells` are plain. `gross` gives the same cells of the gross sum, as Reduced ones, and
-// is called only if a variance is negative.
+// Fails if a variance, or a count that serves as one, is negative by more than rounding, and
+// otherwise sets it to zero. `cells` are Plain. `gross` returns the same cells of the gross sum,
+// Reduced, and is called only if a variance is negative.
 absl::Status ClampRemainder(const Spec& spec, std::span<Word> cells,
                             absl::FunctionRef<absl::StatusOr<std::vector<Word>>()> gross);
 

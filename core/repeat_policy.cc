@@ -33,8 +33,8 @@ bool ShareALabel(const std::vector<Label>& a, const std::vector<Label>& b) {
   return a.empty() || b.empty() || std::ranges::any_of(a, in_b);
 }
 
-// Random numbers may change what a retry holds. But a task that shares no histogram and labels with
-// the first is other work, to which the program gave the same key by mistake.
+// A retry may have other contents if the task uses random numbers. But a task that shares no
+// histogram and labels with the first is different work, which got the same key by mistake.
 bool IsRetry(const Attempt& attempt, const TaskContents& counted,
              std::span<const HistogramDigest> digests) {
   if (attempt.options.run == 0 || attempt.options.run != counted.run) return false;
@@ -78,7 +78,7 @@ Attempt Normalize(Attempt attempt, const Ledger& ledger) {
   if (ledger.HasName(options.former_name)) name = options.former_name;
   std::string redacted = RedactUrls(name);
   if (redacted != name && !ledger.HasName(name)) {
-    // The query may be what tells two inputs apart, so only the same one permits a skip.
+    // A URL's query may be all that distinguishes two inputs, so a skip needs the same query.
     if (options.fingerprint != 0) options.fingerprint = StableHash(name, options.fingerprint);
     name = std::move(redacted);
   }

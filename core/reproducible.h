@@ -17,7 +17,7 @@ inline constexpr double kDefaultMaxWeight = 1e6;
 // Makes `storage`, `reproducible` and `max_weight` agree, or says why they cannot.
 absl::Status NormalizeStorage(Spec& spec);
 
-// The rest take settled specs.
+// The functions below take normalized specs.
 
 // For a fixed storage, the largest power of two that brings max_weight to 1 or less.
 double WeightScale(const Spec& spec);
@@ -36,10 +36,11 @@ Spec RoundedSpec(Spec spec);
 // Rounds fixed cells to the nearest cells of the RoundedStorage. Both may start at one address.
 void RoundSums(const Spec& spec, std::span<const Word> cells, Word* rounded);
 
-// The way back, for one cell, which may be the same. Refuses sums that a fixed cell cannot hold.
+// The inverse of RoundSums for one cell, possibly in place. Fails if a fixed cell cannot hold the
+// sums.
 absl::Status ToFixedCell(const Spec& spec, const Word* rounded, Word* cell);
 
-// For any storage.
+// As Summarize in core/storage.h, but for the fixed storages too.
 CellSummary Summarize(const Spec& spec, const Word* cell);
 
 }  // namespace binfleet

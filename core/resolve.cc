@@ -136,7 +136,7 @@ class ResolvedFill::Resolver {
   absl::Status CheckType(size_t position) const {
     const Axis& axis = layout_.axes()[position];
     const Coordinate& coordinate = *by_axis_[position];
-    // An empty list has no type to speak of.
+    // The type of an empty array does not matter.
     if (!HasValues(position) || LengthOf(coordinate) == 0) return absl::OkStatus();
     const char* wanted = nullptr;
     if (axis.kind == AxisKind::kStrCategory) {

@@ -18,7 +18,8 @@ namespace binfleet {
 // Copies a device array to host memory of its size.
 using FetchColumn = std::function<absl::Status(const Column& column, void* host)>;
 
-// MagnitudeOfWeights for a device array, worked out where it is. Nothing leaves that to the host.
+// MagnitudeOfWeights for a device array, computed on the device. On nullopt, the caller fetches the
+// array and checks it on the host.
 using WeighColumn = std::function<absl::StatusOr<std::optional<uint64_t>>(const Column& weight)>;
 
 // A fill that has passed every check, in the form that backends take. Resolving changes nothing

@@ -88,8 +88,8 @@ struct Selection {
 // list their labels in another order than the sum does, so name those bins by label, or use
 // UniteLabels first.
 //
-// Their results must have the same axes and storage, except that
-// the labels of growing axes are united, and Int64 beside Double gives Double.
+// The results of all terms must have the same axes and storage, except that the labels of growing
+// axes are united, and Int64 plus Double gives Double.
 struct Term {
   Selection selection;
   // Values are multiplied by this, and variances by its square, so -1 subtracts a histogram. Int64

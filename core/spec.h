@@ -1,6 +1,8 @@
 #ifndef BINFLEET_CORE_SPEC_H_
 #define BINFLEET_CORE_SPEC_H_
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -15,8 +17,8 @@ struct Spec {
   std::vector<Axis> axes;
   Storage storage = Storage::kDouble;
   Metadata metadata;
-  // The order of fills leaves no trace: growing axes list their labels sorted, and a Layout turns
-  // Double and Weight into the fixed storages.
+  // The result does not depend on the order of fills: growing axes list their labels sorted, and a
+  // Layout turns Double and Weight into the fixed storages.
   bool reproducible = false;
   // For the fixed storages, the largest magnitude of a weight. 0 means the default.
   double max_weight = 0;
@@ -31,7 +33,12 @@ enum class Placement : uint8_t {
   kReplicated = 2,  // Each worker holds a partial copy.
 };
 
-// What a book is made of.
+inline const char* PlacementName(Placement placement) {
+  constexpr std::array kNames = {"auto", "sharded", "replicated"};
+  return kNames[static_cast<size_t>(placement)];
+}
+
+// One histogram of a book.
 struct Booking {
   std::string name;
   Spec spec;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
 #include "core/fixed_point.h"
 #include "core/portable.h"
@@ -61,6 +62,25 @@ BF_HOST_DEVICE constexpr size_t CellWords(Storage storage) {
   if (IsMean(storage)) return storage == Storage::kMean ? 4 : 5;
   if (IsFixed(storage)) return HasSquares(storage) ? 5 : 2;
   return storage == Storage::kWeight ? 2 : 1;
+}
+
+template <Storage kStorage>
+using StorageTag = std::integral_constant<Storage, kStorage>;
+
+// Calls `visit` with the StorageTag of `storage`, which makes it a constant at compile time.
+template <typename Visitor>
+auto VisitStorage(Storage storage, const Visitor& visit) {
+  // clang-format off
+  switch (storage) {
+    case Storage::kDouble:      return visit(StorageTag<Storage::kDouble>{});
+    case Storage::kInt64:       return visit(StorageTag<Storage::kInt64>{});
+    case Storage::kWeight:      return visit(StorageTag<Storage::kWeight>{});
+    case Storage::kMean:        return visit(StorageTag<Storage::kMean>{});
+    case Storage::kFixedDouble: return visit(StorageTag<Storage::kFixedDouble>{});
+    case Storage::kFixedWeight: return visit(StorageTag<Storage::kFixedWeight>{});
+    default:                    return visit(StorageTag<Storage::kWeightedMean>{});
+  }
+  // clang-format on
 }
 
 BF_HOST_DEVICE inline double AsDouble(Word word) { return BitCast<double>(word); }

@@ -36,7 +36,7 @@ struct TaskOptions {
   uint64_t location = 0;
   // The task fills only some histograms of its key on purpose.
   bool partial = false;
-  // What ledgers of format 1 call this input.
+  // The name of this input in ledgers of format 1.
   std::string former_name;
 };
 

@@ -29,7 +29,7 @@ class TermViewer {
           return views_[index().axis].Apply(action);
         }
       };
-      BF_RETURN_IF_ERROR(Blame(std::visit(apply, index().action)));
+      BF_RETURN_IF_ERROR(AnnotateWithAxis(std::visit(apply, index().action)));
     }
     return absl::OkStatus();
   }
@@ -42,8 +42,10 @@ class TermViewer {
   bool reproducible() const { return layout_->spec().reproducible; }
 
   absl::Status Resume(const Choose& labels) {
-    if (!waiting_axis().growth) return Blame(Invalid("only a growing axis unites its labels"));
-    BF_RETURN_IF_ERROR(Blame(views_[index().axis].Apply(labels)));
+    if (!waiting_axis().growth) {
+      return AnnotateWithAxis(Invalid("only a growing axis unites its labels"));
+    }
+    BF_RETURN_IF_ERROR(AnnotateWithAxis(views_[index().axis].Apply(labels)));
     ++next_;
     return Advance();
   }
@@ -65,7 +67,7 @@ class TermViewer {
  private:
   const Index& index() const { return selection_->indices[next_]; }
 
-  absl::Status Blame(const absl::Status& status) const {
+  absl::Status AnnotateWithAxis(const absl::Status& status) const {
     return Annotate(status, layout_->DescribeAxis(index().axis));
   }
 

@@ -1,6 +1,6 @@
-// Double and Int64 cells are their own variances until a weight has gone into them, and until then
-// a Mean knows its number of samples. hist notes that in a histogram's metadata, and so do results
-// and files here.
+// A Double or Int64 cell equals its variance, and a Mean knows its number of samples, only until
+// the histogram is filled with weights. hist records that in the histogram's metadata, and so do
+// binfleet's results and files.
 #ifndef BINFLEET_CORE_VARIANCE_H_
 #define BINFLEET_CORE_VARIANCE_H_
 

@@ -11,7 +11,8 @@ namespace {
 
 constexpr uint64_t kSparseWindowCells = 1 << 14;
 
-// Then a window of the usual size would be a few tiles and the zeros between them.
+// In so sparse a result, a window of the usual size would be a few tiles and the zeros between
+// them.
 bool IsSparseCopy(std::span<const TileSource> sources, uint64_t cells) {
   uint64_t filled = 0;
   for (const TileSource& source : sources) {

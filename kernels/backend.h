@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/batch.h"
@@ -17,6 +18,7 @@
 #include "core/projection.h"
 #include "core/resolve.h"
 #include "core/status.h"
+#include "core/tile_set.h"
 
 namespace binfleet {
 
@@ -24,8 +26,9 @@ struct BackendOptions {
   // For tiles. 0 means `memory_share` of the memory that is free on a GPU, or of a host's memory.
   uint64_t memory_bytes = 0;
   double memory_share = 0.8;
-  // Takes the budget and the working memory from a GPU at once. After LoadKernelsEagerly, a lack of
-  // free memory then fails nothing but reads, and fills of arrays that are on the GPU.
+  // Allocates the budget and the working memory on a GPU at the start. Together with
+  // LoadKernelsEagerly, this means that a GPU with no free memory can fail only reads, and fills
+  // from GPU arrays.
   bool claim_memory = false;
   // For the CPU backend, the caller's included. 0 means one for each core that it may run on.
   int threads = 0;
@@ -63,8 +66,8 @@ class CellStore {
  public:
   virtual ~CellStore() = default;
 
-  // Allocates, as zeros, those of the ascending `tiles` that it lacks: all of them or, with
-  // RESOURCE_EXHAUSTED, none. Filling is fastest if the first call reserves 0..n-1 and is the last.
+  // Allocates and zeroes those of the ascending `tiles` that are not reserved yet: all of them or,
+  // with RESOURCE_EXHAUSTED, none. Filling is fastest after a single call that reserves 0..n-1.
   virtual absl::Status Reserve(std::span<const uint64_t> tiles) = 0;
 
   virtual absl::Status Fill(const Events& events) = 0;
@@ -77,7 +80,7 @@ class CellStore {
   // Copies tiles, one after another, as Plain cells. Those that were never reserved are zeros.
   virtual absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) = 0;
 
-  // As Gather, but to the host, and with none of the memory that reads compete for.
+  // As Gather, but copies to the host, and does not use the memory pool of reads.
   virtual absl::Status CopyTiles(std::span<const uint64_t> tiles, std::span<Word> out) {
     BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, Gather(tiles));
     return cells->Read(0, out);
@@ -88,6 +91,15 @@ class CellStore {
   virtual absl::StatusOr<std::unique_ptr<Scratch>> Project(
       const Projection& projection, Run window, std::optional<std::span<const uint64_t>> tiles) = 0;
 };
+
+// Reserves the tiles of `wanted` that `reserved` lacks, adds them to it, and returns their number.
+inline absl::StatusOr<size_t> ReserveMissing(CellStore& store, const TileSet& wanted,
+                                             TileSet& reserved) {
+  const std::vector<uint64_t> missing = wanted.Without(reserved);
+  if (!missing.empty()) BF_RETURN_IF_ERROR(store.Reserve(missing));
+  reserved.Merge(wanted);
+  return missing.size();
+}
 
 // One rank among devices that sum their scratch together. One thread at a time may use it, while
 // others go on filling. After an error it has been aborted, and all ranks must join a new one.
@@ -100,7 +112,8 @@ class Communicator {
   virtual absl::Status AllReduce(Scratch& scratch, const CancelCheck& wait) = 0;
 };
 
-// One device. Thread-safe: its stores may be used at once. It must outlive what it hands out.
+// One device. Thread-safe: different stores may be used concurrently. The backend must outlive its
+// stores, scratches and communicators.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -132,8 +145,8 @@ class Backend {
   // Copies an array, wherever it is, to host memory of its size.
   virtual absl::Status Fetch(const Column& column, void* host) = 0;
 
-  // MagnitudeOfWeights for an array on this device. Nothing has the host fetch and check the array,
-  // so that is also the answer when a weight is to be refused.
+  // MagnitudeOfWeights for an array on this device. On nullopt, the caller fetches the array and
+  // checks it on the host. A bad weight also gives nullopt, so that the host words the error.
   virtual absl::StatusOr<std::optional<uint64_t>> Weigh(const Layout& /*layout*/,
                                                         const Column& /*weight*/) {
     return std::nullopt;

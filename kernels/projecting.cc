@@ -11,7 +11,7 @@ Run Common(Run a, Run b) {
   return {first, first < end ? end - first : 0};
 }
 
-// Settles many tiles at a time.
+// Accepts or rejects whole ranges of tiles at a time.
 void Select(const Projection& projection, Run window, Tiles tiles,
             std::vector<uint64_t>& selected) {
   const std::span<const uint64_t> numbers = tiles.numbers;

@@ -10,8 +10,8 @@
 
 namespace binfleet {
 
-// A sum whose rounding errors are themselves summed with compensation. While it stands at 1e16,
-// small terms go to the errors whole, and billions of them would drift in a plain residual.
+// A sum whose rounding errors are themselves summed with compensation. Once the sum is about 1e16,
+// small terms go entirely to the errors, and billions of them would drift in a plain residual.
 struct LongSum {
   BF_HOST_DEVICE void Add(double x) {
     errors.Add(RoundingError(sum, x));

@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "core/axis_name.h"
+#include "core/axis.h"
 #include "core/status.h"
 
 namespace binfleet {

@@ -9,7 +9,7 @@
 
 namespace binfleet {
 
-// Pauses between attempts, longer each time, and by chance so that a thousand jobs spread out.
+// Exponential backoff, with jitter so that a thousand jobs do not retry together.
 class Backoff {
  public:
   absl::Status Pause(const CancelCheck& wait) {

@@ -8,7 +8,7 @@
 #include "google/protobuf/message_lite.h"
 #include "grpcpp/support/byte_buffer.h"
 #include "grpcpp/support/proto_buffer_reader.h"
-#include "rpc/channel.h"
+#include "rpc/packet.h"
 
 namespace binfleet {
 

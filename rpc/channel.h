@@ -10,15 +10,13 @@
 #include "absl/status/statusor.h"
 #include "core/cancel_check.h"
 #include "rpc/credentials.h"
+#include "rpc/packet.h"
 
 namespace google::protobuf {
 class MessageLite;
 }
 
 namespace binfleet {
-
-// A serialised message. Sending it, however often, does not copy it.
-using Packet = std::shared_ptr<const std::string>;
 
 // The header with which a call raises the limit on its answers. See fleet.proto.
 inline constexpr char kMaxAnswerHeader[] = "binfleet-max-answer-bytes";

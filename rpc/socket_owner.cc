@@ -103,8 +103,8 @@ absl::StatusOr<SocketOwner> AskSockDiag(const SocketQuery& query) {
     const int error = -answer.failure.error;
     return error == ENOENT ? NoSuchSocket() : LookupFailure(error, "NETLINK_SOCK_DIAG refuses");
   }
-  // Failing a connection, the kernel gives the listener on its port. A socket that its process has
-  // closed has no inode, and passes for root's.
+  // If there is no such connection, the kernel returns the listener on its port. A socket that its
+  // process has closed has no inode, and appears to be root's.
   const bool listens = answer.found.idiag_state == TCP_LISTEN;
   if (listens == query.other.has_value() || answer.found.idiag_inode == 0) return NoSuchSocket();
   return SocketOwner{answer.found.idiag_uid, answer.found.idiag_inode};

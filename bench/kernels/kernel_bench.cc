@@ -20,7 +20,7 @@
 #include "bench/kernels/helpers.h"
 #include "core/reproducible.h"
 #include "kernels/cuda/pool.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 
 namespace binfleet::bench {
 namespace {

@@ -139,7 +139,7 @@ absl::StatusOr<std::string> MakeToken() {
   constexpr int kBytes = 32;
   std::string bytes(kBytes, '\0');
   if (RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), kBytes) != 1) return Failure();
-  // The prefix lets a scanner for secrets know one, and keeps it from passing for a hash.
+  // The prefix lets secret scanners recognise a token, and distinguishes it from a hash.
   return "bft_" + absl::WebSafeBase64Escape(bytes);
 }
 

@@ -21,7 +21,8 @@ struct FleetCertificates {
   Daemon worker;
 };
 
-// The coordinator's also names loopback and `hosts`, which are DNS names or IP addresses.
+// The coordinator's certificate also names loopback and `hosts`, which are DNS names or IP
+// addresses.
 absl::StatusOr<FleetCertificates> MakeCertificates(const std::vector<std::string>& hosts, int days);
 
 absl::StatusOr<std::string> MakeToken();

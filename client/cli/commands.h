@@ -66,7 +66,8 @@ absl::Status RunDrain(const Fleet& fleet, uint32_t worker);
 absl::Status RunRetire(const Fleet& fleet, uint32_t worker);
 
 absl::Status RunStatus(const Fleet& fleet, bool json);
-// Until it is stopped. It connects by itself, since it must not wait for a fleet that is away.
+// Runs until interrupted. Makes its own connection, without retries, so that it can show at once
+// that a fleet is unreachable.
 absl::Status RunWatch(const std::string& address, const Credentials& credentials,
                       absl::Duration interval, bool json);
 absl::Status RunLs(const Fleet& fleet, bool json);

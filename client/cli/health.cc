@@ -13,7 +13,7 @@ absl::Status RunHealth(const std::string& address, const std::string& tls_ca,
   using Answer = grpc::health::v1::HealthCheckResponse;
   BF_RETURN_IF_ERROR(HostPort::Parse(address).status());
   BF_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(tls_ca));
-  // With no token: the check needs none, and a client's is not for a worker to see.
+  // Sends no token: the check needs none, and a worker must not see a client's.
   const Channel channel(
       address, arguments.role == "worker" ? "binfleet.worker.v1.Worker" : "binfleet.v1.Fleet",
       {.authority = credentials.authority});

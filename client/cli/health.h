@@ -1,4 +1,4 @@
-// `binfleet health`, for the probes of container engines, whose own cannot speak TLS.
+// `binfleet health`, for the probes of container engines, whose built-in gRPC probes lack TLS.
 #ifndef BINFLEET_CLIENT_CLI_HEALTH_H_
 #define BINFLEET_CLIENT_CLI_HEALTH_H_
 

@@ -2,8 +2,8 @@
 #include "client/cli/commands.h"
 #include "client/cli/text.h"
 #include "client/formats/uhi/ledger_text.h"
-#include "client/formats/uhi/placement_name.h"
 #include "core/bytes.h"
+#include "core/spec.h"
 #include "core/status.h"
 
 namespace binfleet {

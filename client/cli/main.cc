@@ -1,4 +1,4 @@
-// The `binfleet` program. This file alone knows CLI11, which is slow to compile.
+// The `binfleet` program. Only this file includes CLI11, which is slow to compile.
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -16,7 +16,7 @@
 #include "client/cli/inline_spec.h"
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
-#include "client/formats/uhi/placement_name.h"
+#include "core/spec.h"
 #include "core/status.h"
 #include "core/version.h"
 
@@ -25,7 +25,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
-// A person at a terminal would rather hear of a wrong address than wait for it.
+// A short retry timeout, so that a wrong address is reported quickly.
 constexpr absl::Duration kPatience = absl::Seconds(3);
 
 // Not CLI11's envname, with which the commands that are not run would overwrite --address.

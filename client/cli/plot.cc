@@ -26,10 +26,10 @@ struct Bins {
 };
 
 // Some cells, added up.
-class Total {
+class CellTotal {
  public:
   // A histogram of fewer axes counts as one whose other axes have a single bin.
-  Total(const Histogram& histogram, Bins x, Bins y = {})
+  CellTotal(const Histogram& histogram, Bins x, Bins y = {})
       : storage_(histogram.spec.storage), cells_((x.last - x.first) * (y.last - y.first)) {
     const std::vector<Axis>& axes = histogram.spec.axes;
     const uint64_t stride = axes.size() == 2 ? axes[1].extent() : 1;
@@ -129,7 +129,7 @@ std::vector<double> Heights(const Histogram& histogram, const Grouping& grouping
   std::vector<double> heights;
   for (uint64_t group = 0; group < grouping.groups; ++group) {
     const Bins x = InnerBins(histogram.spec.axes[0], group * grouping.bins, grouping.bins);
-    heights.insert(heights.end(), grouping.width, Total(histogram, x, y).height());
+    heights.insert(heights.end(), grouping.width, CellTotal(histogram, x, y).height());
   }
   return heights;
 }
@@ -139,12 +139,12 @@ std::string DescribePeak(const Histogram& histogram) {
   int64_t peak = -1;
   double highest = -INFINITY;
   for (int64_t i = 0; i < axis.size(); ++i) {
-    const double height = Total(histogram, InnerBins(axis, i, 1)).height();
+    const double height = CellTotal(histogram, InnerBins(axis, i, 1)).height();
     if (height > highest) std::tie(peak, highest) = std::pair(i, height);
   }
   if (peak < 0) return "";
-  return absl::StrCat("highest bin: ", Total(histogram, InnerBins(axis, peak, 1)).Value(), " in ",
-                      BinName(axis, peak), "\n");
+  return absl::StrCat("highest bin: ", CellTotal(histogram, InnerBins(axis, peak, 1)).Value(),
+                      " in ", BinName(axis, peak), "\n");
 }
 
 std::string DescribeFlow(const Histogram& histogram, size_t position) {
@@ -154,7 +154,7 @@ std::string DescribeFlow(const Histogram& histogram, size_t position) {
   const auto add = [&](const char* name, uint64_t bin) {
     std::array<Bins, 2> bins = {AllBins(axes[0]), axes.size() == 2 ? AllBins(axes[1]) : Bins{}};
     bins[position] = {bin, bin + 1};
-    parts.push_back(absl::StrCat(name, " ", Total(histogram, bins[0], bins[1]).Weight()));
+    parts.push_back(absl::StrCat(name, " ", CellTotal(histogram, bins[0], bins[1]).Weight()));
   };
   if (axis.underflow) add("underflow", 0);
   if (axis.overflow) {
@@ -170,7 +170,7 @@ std::string PlotBars(const Histogram& histogram, size_t width) {
   const uint64_t size = axis.size();
   std::vector<Bar> bars;
   for (uint64_t i = 0; i < std::min(size, kMaxBars); ++i) {
-    const Total total(histogram, InnerBins(axis, i, 1));
+    const CellTotal total(histogram, InnerBins(axis, i, 1));
     bars.push_back({BinName(axis, i), total.height(), total.Value()});
   }
   std::string plot = Title(axis) + "\n" + DrawBars(bars, width);
@@ -209,8 +209,8 @@ std::string PlotHeat(const Histogram& histogram, size_t width) {
 
 std::string Plot(const std::string& title, const Histogram& histogram, size_t width) {
   const std::vector<Axis>& axes = histogram.spec.axes;
-  const Total total(histogram, axes.empty() ? Bins{} : AllBins(axes[0]),
-                    axes.size() < 2 ? Bins{} : AllBins(axes[1]));
+  const CellTotal total(histogram, axes.empty() ? Bins{} : AllBins(axes[0]),
+                        axes.size() < 2 ? Bins{} : AllBins(axes[1]));
   std::string plot = absl::StrCat(Printable(title), ": ", total.Describe(), "\n");
   if (axes.size() == 1) {
     const bool bars = axes[0].is_category() || (!axes[0].is_continuous() && axes[0].size() <= 20);

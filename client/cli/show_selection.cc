@@ -17,7 +17,7 @@
 namespace binfleet {
 namespace {
 
-// A terminal shows a few thousand, so more than this is a download for nothing.
+// A terminal shows a few thousand cells at most, so larger results are not worth downloading.
 constexpr uint64_t kMaxPlotCells = 20'000'000;
 
 // A name comes first; a position serves for an axis that has none.

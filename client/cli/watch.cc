@@ -20,20 +20,20 @@ namespace {
 
 constexpr absl::Duration kAnswerLimit = absl::Seconds(5);
 
-// Per second, between two looks at the fleet.
+// Rates per second, between two polls of the fleet.
 struct Rates {
   double tasks;
   double rows;
   double bytes;
 };
 
-// One look at the fleet.
+// The result of one poll of the fleet.
 struct Look {
   absl::Time time;
   absl::StatusOr<FleetStatus> status;
 };
 
-// There are none unless both looks saw the same run of the coordinator.
+// There are no rates if the coordinator restarted between the two polls.
 std::optional<Rates> RatesBetween(const Look& before, const Look& now) {
   if (!before.status.ok() || !now.status.ok()) return std::nullopt;
   const FleetStatus::Fills& from = before.status->fills;

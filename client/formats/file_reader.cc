@@ -83,7 +83,7 @@ absl::Status FileReader::Gather(std::vector<StoredEntry> entries, std::optional<
   Description& first = entries[0].description;
   contents_.bare = entries[0].bare;
   if (!*plain) {
-    // A ledger is true of a whole book only.
+    // A ledger is valid only for the whole book that it was written with.
     if (first.position != 0 || first.histograms != std::ssize(entries)) {
       return Invalid("histograms have been removed since the snapshot was written with ",
                      first.histograms, "; remove its writer_info too, to read it as plain UHI");
@@ -108,7 +108,7 @@ absl::Status FileReader::Gather(std::vector<StoredEntry> entries, std::optional<
 absl::StatusOr<std::vector<LedgerEntry>> FileReader::ReadLedger(const Watcher& watcher) const {
   std::vector<LedgerEntry> ledger = contents_.ledger;
   if (contents_.version >= 2) return ledger;
-  // An empty file doubles nothing, and many jobs may write the same one.
+  // An empty file cannot be counted twice, and many jobs may write identical ones.
   bool filled = false;
   for (size_t i = 0; i < arrays_.size() && !filled; ++i) {
     BF_ASSIGN_OR_RETURN(filled, IsFilled(i, watcher));

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/formats/io/watcher.h"
 #include "client/formats/uhi/contents.h"
 #include "client/formats/uhi/stored_array.h"
-#include "client/formats/watcher.h"
 
 namespace binfleet {
 

@@ -113,7 +113,7 @@ absl::Status FileWriter::Write(const BookRef& book, std::vector<LedgerEntry> led
     BF_ASSIGN_OR_RETURN(contents_.histograms[i].checksums, ComputeChecksums(spec, cells_[i]));
     filled = filled || cells_[i].uhi.filled > 0 || cells_[i].exact.filled > 0;
   }
-  // An empty snapshot doubles nothing, so books that start from the same one can be merged.
+  // An empty snapshot cannot be counted twice, so books that start from the same one can be merged.
   if (book.id != 0 && filled) AddSnapshotSources(book, contents_);
   return format_(contents_, cells_, *file_);
 }

@@ -10,8 +10,8 @@
 #include "client/formats/cells/external_cell_sorter.h"
 #include "client/formats/cells/sorted_cells.h"
 #include "client/formats/io/file.h"
+#include "client/formats/io/watcher.h"
 #include "client/formats/uhi/contents.h"
-#include "client/formats/watcher.h"
 #include "core/book_ref.h"
 
 namespace binfleet {

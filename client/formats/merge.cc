@@ -60,7 +60,7 @@ class Merge {
     bool skipped = false;
     bool rewritten = false;  // Another input holds other bytes that were at this path.
   };
-  struct Sum {
+  struct MergedHistogram {
     Spec spec;  // With the labels of all inputs so far.
     std::string first_path;
   };
@@ -89,7 +89,7 @@ class Merge {
       histograms_.push_back(histogram);
       sums_.push_back({histogram.spec(), path});
     }
-    Sum& sum = sums_[position->second];
+    MergedHistogram& sum = sums_[position->second];
     if (IsNotedWeighted(histogram.spec())) NoteWeighted(sum.spec);
     return Annotate(MergeAxes(sum.spec, histogram.spec()), "compared with ", sum.first_path);
   }
@@ -172,7 +172,7 @@ class Merge {
   std::string book_;
   // Of the output. Each is as the first input that has it describes it.
   std::vector<StoredHistogram> histograms_;
-  std::vector<Sum> sums_;
+  std::vector<MergedHistogram> sums_;
   std::map<std::string, size_t> positions_;
 };
 

@@ -8,8 +8,8 @@
 
 #include "absl/status/status.h"
 #include "client/formats/io/file.h"
+#include "client/formats/io/watcher.h"
 #include "client/formats/sources.h"
-#include "client/formats/watcher.h"
 
 namespace binfleet {
 

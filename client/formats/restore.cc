@@ -14,13 +14,13 @@
 namespace binfleet {
 namespace {
 
-// Within what a task keeps, to send it again if the connection breaks.
+// Below ClientOptions::replay_bytes, so that a task can be resent if the connection breaks.
 constexpr uint64_t kRestoreTaskBytes = uint64_t{44} << 20;
 constexpr uint64_t kBatchBytes = uint64_t{2} << 20;
 // About what a key or a label takes on the wire besides its text.
 constexpr uint64_t kEntryBytes = 32;
 
-// Is told how many more bytes a task has got, and may replace it with a new one.
+// A callback that gets the bytes just added to the task, and may replace the task with a new one.
 using AfterBatch = std::function<absl::Status(uint64_t bytes)>;
 
 // Puts the cells of one histogram into a task. `spec` has all the labels that they use.
@@ -80,10 +80,8 @@ class CellSender {
   }
 
   absl::Status AddRun(std::span<const uint64_t> bins, std::span<const Word> words) {
-    uint64_t cell = layout_.grows() ? NumberBlock(bins) * layout_.cells_per_block() : 0;
-    for (size_t i = 0; i < layout_.fixed_axes().size(); ++i) {
-      cell += bins[layout_.fixed_axes()[i]] * layout_.binners()[i].stride;
-    }
+    const uint64_t block = layout_.grows() ? NumberBlock(bins) : 0;
+    const uint64_t cell = block * layout_.cells_per_block() + layout_.OffsetOf(bins);
     const uint64_t count = words.size() / layout_.cell_words();
     const bool follows = !runs_.empty() && runs_.back().first + runs_.back().count == cell &&
                          cell % layout_.cells_per_block() != 0;
@@ -193,8 +191,8 @@ absl::Status AddAsOneTask(const FileReader& file, std::span<const LedgerEntry> l
   return Annotate(task.Commit().status(), file.path());
 }
 
-// For a file whose ledger meets that of the book: it is a duplicate, or it is refused. Nothing, if
-// the two do not meet.
+// A file whose ledger overlaps the book's is either a duplicate or refused. Returns nullopt if the
+// ledgers do not overlap.
 absl::StatusOr<std::optional<Outcome>> CompareLedgers(const std::string& path,
                                                       std::span<const LedgerEntry> ledger,
                                                       const Book& book) {

@@ -71,13 +71,9 @@ class CutWriter : public ReadSink {
 
  private:
   void FindBins(uint64_t cell) {
-    for (size_t i = layout_->fixed_axes().size(); i-- > 0;) {
-      const uint64_t extent = layout_->binners()[i].extent();
-      bins_[layout_->fixed_axes()[i]] = cell % extent;
-      cell /= extent;
-    }
+    const uint64_t block = layout_->FindBins(cell, bins_);
     for (size_t i = 0; i < labels_.size(); ++i) {
-      bins_[layout_->growing_axes()[i]] = block_bins_[cell * labels_.size() + i];
+      bins_[layout_->growing_axes()[i]] = block_bins_[block * labels_.size() + i];
     }
   }
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "client/fleet.h"
-#include "client/formats/watcher.h"
+#include "client/formats/io/watcher.h"
 
 namespace binfleet {
 

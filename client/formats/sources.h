@@ -26,7 +26,7 @@ void AddSnapshotSources(const BookRef& book, Contents& contents);
 // The work that a book or an output holds.
 class CountedWork {
  public:
-  // They must be new.
+  // None of the entries may have been added before.
   void Add(std::span<const LedgerEntry> entries);
   // The book as it is now, which contains every snapshot that has been taken of it.
   void AddLiveBook(const BookRef& book);

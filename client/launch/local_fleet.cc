@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "core/status.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 #include "kernels/host.h"
 #include "rpc/data_dir.h"
 #include "rpc/host_port.h"
@@ -154,7 +154,7 @@ absl::Status LocalFleet::StartWorkers(const LocalFleetOptions& options, std::vec
 }
 
 LocalFleet::~LocalFleet() {
-  // The coordinator goes first, or it would report every book as damaged.
+  // The coordinator stops first, or it would report every book as damaged.
   coordinator_.reset();
   for (const std::unique_ptr<Process>& worker : workers_) worker->Signal(SIGTERM);
 }

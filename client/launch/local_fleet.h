@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/launch/process.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 
 namespace binfleet {
 

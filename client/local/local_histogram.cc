@@ -5,6 +5,7 @@
 
 #include "core/precision.h"
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "core/variance.h"
 
 namespace binfleet {
@@ -13,14 +14,15 @@ namespace {
 constexpr size_t kBinnedWeights = size_t{1} << 20;
 constexpr uint64_t kMaxWholeGrowingBlockBytes = uint64_t{64} << 20;
 
-// Whole blocks fill fastest. In larger ones memory follows the tiles that are touched, and to find
-// those the rows are binned twice.
+// Blocks that are allocated whole fill fastest. Larger blocks get only the tiles that rows touch,
+// and finding those bins the rows twice.
 bool TakesWholeBlocks(const Layout& layout, const Backend& backend) {
   const uint64_t limit = layout.grows() ? kMaxWholeGrowingBlockBytes : backend.memory_budget() / 2;
   return layout.cells_per_block() <= limit / layout.cell_bytes();
 }
 
-// The numbers that blocks have or will get. New ones are taken in only once their tiles are there.
+// The numbers that blocks have or will get. A new block is recorded only once its tiles are
+// reserved.
 struct Proposal {
   std::vector<uint64_t> numbers;
   uint64_t new_blocks = 0;
@@ -34,11 +36,6 @@ Proposal ProposeNumbers(const Numbering<BlockLabels>& present,
     proposal.numbers.push_back(known ? *known : present.size() + proposal.new_blocks++);
   }
   return proposal;
-}
-
-void InsertBlocks(const Layout& layout, Run blocks, TileSet& tiles) {
-  const uint64_t cells = layout.cells_per_block();
-  tiles.InsertCells({blocks.first * cells, blocks.count * cells}, layout.tile_shift());
 }
 
 std::vector<BlockLabels> BlocksOfBox(const Spec& spec, std::span<const Run> bins) {
@@ -123,7 +120,7 @@ absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word
   if (TakesWholeBlocks(*layout_, *backend_)) {
     InsertBlocks(*layout_, {blocks_.size(), new_blocks}, tiles);
   }
-  BF_RETURN_IF_ERROR(Reserve(tiles));
+  BF_RETURN_IF_ERROR(ReserveMissing(*store_, tiles, tiles_).status());
   for (const BlockLabels& labels : blocks) blocks_.Number(labels);
   magnitude_ = magnitude;
   return store_->Set({runs, cells});
@@ -141,7 +138,7 @@ absl::Status LocalHistogram::Add(const Fill& fill) {
   const auto [numbers, new_blocks] = ProposeNumbers(blocks_, resolved.blocks());
   resolved.Renumber(numbers);
   BF_ASSIGN_OR_RETURN(const TileSet tiles, TouchedTiles(resolved.events(), new_blocks));
-  BF_RETURN_IF_ERROR(Reserve(tiles));
+  BF_RETURN_IF_ERROR(ReserveMissing(*store_, tiles, tiles_).status());
   for (const BlockLabels& labels : resolved.blocks()) blocks_.Number(labels);
   magnitude_ = magnitude;
   weighted_ = weighted_ || resolved.events().weight.present();
@@ -167,14 +164,6 @@ absl::StatusOr<TileSet> LocalHistogram::TouchedTiles(const Events& events,
     }
   }
   return tiles;
-}
-
-absl::Status LocalHistogram::Reserve(const TileSet& tiles) {
-  const std::vector<uint64_t> added = tiles.Without(tiles_);
-  if (added.empty()) return absl::OkStatus();
-  BF_RETURN_IF_ERROR(store_->Reserve(added));
-  tiles_.Merge(tiles);
-  return absl::OkStatus();
 }
 
 Spec LocalHistogram::spec() const {

@@ -48,13 +48,12 @@ class LocalHistogram {
   Spec spec() const;
 
  private:
-  class Reading;
+  class Query;
 
   LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
                  std::unique_ptr<CellStore> store);
 
   absl::StatusOr<TileSet> TouchedTiles(const Events& events, uint64_t new_blocks) const;
-  absl::Status Reserve(const TileSet& tiles);
 
   std::shared_ptr<const Layout> layout_;
   Backend* backend_;
@@ -63,8 +62,8 @@ class LocalHistogram {
   TileSet tiles_;
   uint64_t magnitude_ = 0;
   bool weighted_ = false;  // See core/variance.h.
-  // It started with cells, perhaps of a selection that chose the order of the labels. Even in a
-  // reproducible histogram, that order stands until an axis grows.
+  // The histogram was created from cells, perhaps of a selection that chose the order of the
+  // labels. Even a reproducible histogram keeps that order until an axis grows.
   bool keeps_order_ = false;
 };
 

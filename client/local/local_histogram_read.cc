@@ -13,7 +13,7 @@
 namespace binfleet {
 
 // The operands of one read, as plans and windows need them.
-class LocalHistogram::Reading {
+class LocalHistogram::Query {
  public:
   absl::StatusOr<Terms> Take(std::span<const Operand> operands) {
     Terms terms;
@@ -74,17 +74,17 @@ absl::StatusOr<Histogram> LocalHistogram::Read(const Selection& selection) const
 }
 
 absl::StatusOr<Histogram> LocalHistogram::ReadSum(std::span<const Operand> operands) {
-  Reading reading;
-  BF_ASSIGN_OR_RETURN(const Terms terms, reading.Take(operands));
-  BF_ASSIGN_OR_RETURN(const Plan plan, PlanSum(terms, reading.shapes()));
+  Query query;
+  BF_ASSIGN_OR_RETURN(const Terms terms, query.Take(operands));
+  BF_ASSIGN_OR_RETURN(const Plan plan, PlanSum(terms, query.shapes()));
   BF_ASSIGN_OR_RETURN(
       HistogramBuilder builder,
       HistogramBuilder::Create(plan.result.layout, ResultOrder(terms[0].selection)));
   BF_RETURN_IF_ERROR(builder.AddBlocks(plan.result.blocks));
-  BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, reading.Windows(std::array{&plan}));
+  BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, query.Windows(std::array{&plan}));
   const auto fetch = [&](const Window& window,
                          const Plan& factors) -> absl::StatusOr<std::vector<Word>> {
-    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> sum, reading.Sum(plan, window, &factors));
+    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> sum, query.Sum(plan, window, &factors));
     std::vector<Word> words(sum->words());
     BF_RETURN_IF_ERROR(sum->Read(0, words));
     return words;
@@ -104,19 +104,19 @@ absl::StatusOr<Histogram> LocalHistogram::ReadSum(std::span<const Operand> opera
 
 absl::StatusOr<double> LocalHistogram::PoissonNll(std::span<const Operand> observed,
                                                   std::span<const Operand> expected, bool flow) {
-  Reading reading;
-  BF_ASSIGN_OR_RETURN(const Terms observed_terms, reading.Take(observed));
-  BF_ASSIGN_OR_RETURN(const Terms expected_terms, reading.Take(expected));
+  Query query;
+  BF_ASSIGN_OR_RETURN(const Terms observed_terms, query.Take(observed));
+  BF_ASSIGN_OR_RETURN(const Terms expected_terms, query.Take(expected));
   BF_ASSIGN_OR_RETURN(const LikelihoodPlan plan,
-                      PlanLikelihood(observed_terms, expected_terms, reading.shapes(), flow));
+                      PlanLikelihood(observed_terms, expected_terms, query.shapes(), flow));
   BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,
-                      reading.Windows(std::array{&plan.observed, &plan.expected}));
+                      query.Windows(std::array{&plan.observed, &plan.expected}));
   Compensated total;
   for (const Window& window : windows) {
-    BF_ASSIGN_OR_RETURN(const auto n, reading.Sum(plan.observed, window));
-    BF_ASSIGN_OR_RETURN(const auto mu, reading.Sum(plan.expected, window));
+    BF_ASSIGN_OR_RETURN(const auto n, query.Sum(plan.observed, window));
+    BF_ASSIGN_OR_RETURN(const auto mu, query.Sum(plan.expected, window));
     BF_ASSIGN_OR_RETURN(const Compensated part,
-                        reading.backend().SumNll(*n, *mu, plan.counted, window.cells.first));
+                        query.backend().SumNll(*n, *mu, plan.counted, window.cells.first));
     total.Add(part);
   }
   return total.Rounded();

@@ -17,6 +17,8 @@ namespace binfleet::python {
 
 namespace nb = nanobind;
 
+using Words = nb::ndarray<Word, nb::c_contig, nb::device::cpu>;
+
 void BindSpecs(nb::module_& module);
 void BindSelections(nb::module_& module);
 void BindCells(nb::module_& module);

@@ -12,8 +12,6 @@
 namespace binfleet::python {
 namespace {
 
-using Words = nb::ndarray<Word, nb::c_contig, nb::device::cpu>;
-
 std::span<Word> Span(const Words& words) { return {words.data(), words.size()}; }
 
 // Rewrites each cell so that its first words are the fields of boost-histogram's accumulator.

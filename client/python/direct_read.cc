@@ -15,8 +15,6 @@
 namespace binfleet::python {
 namespace {
 
-using Words = nb::ndarray<Word, nb::c_contig, nb::device::cpu>;
-
 // Writes a result to zeroed words in which the first axis varies fastest, as boost-histogram's
 // does.
 class DirectSink : public ReadSink {

@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "client/local/local_histogram.h"
 #include "client/python/bindings.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/pair.h"
 #include "nanobind/stl/string.h"
@@ -90,8 +90,7 @@ void BindDevices(nb::module_& module) {
   });
   module.def("open_backend", [](const std::string& name) {
     const Device device = ValueOf([&] { return Device::Parse(name); });
-    // One thread, as in hist: a job's neighbours have the other cores, and a fork copies no
-    // threads.
+    // One thread, as in hist: other jobs use the other cores, and a fork copies no threads.
     return ValueOf([&] { return OpenBackend(device, {.threads = 1}); });
   });
   nb::class_<Backend>(module, "Backend")

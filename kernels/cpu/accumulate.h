@@ -9,25 +9,9 @@
 
 namespace binfleet::cpu {
 
-// For the fixed storages it has been scaled.
+// The type of a weight. For the fixed storages, the weight has been multiplied by WeightScale.
 template <Storage kStorage>
 using WeightOf = std::conditional_t<kStorage == Storage::kInt64, int64_t, double>;
-
-// Calls `visit.operator()<storage>()`.
-template <typename Visitor>
-auto VisitStorage(Storage storage, const Visitor& visit) {
-  // clang-format off
-  switch (storage) {
-    case Storage::kDouble:      return visit.template operator()<Storage::kDouble>();
-    case Storage::kInt64:       return visit.template operator()<Storage::kInt64>();
-    case Storage::kWeight:      return visit.template operator()<Storage::kWeight>();
-    case Storage::kMean:        return visit.template operator()<Storage::kMean>();
-    case Storage::kFixedDouble: return visit.template operator()<Storage::kFixedDouble>();
-    case Storage::kFixedWeight: return visit.template operator()<Storage::kFixedWeight>();
-    default:                    return visit.template operator()<Storage::kWeightedMean>();
-  }
-  // clang-format on
-}
 
 template <Storage kStorage>
 inline void AddEntry(Word* cell, WeightOf<kStorage> weight, double sample) {
@@ -60,7 +44,7 @@ WeightOf<kStorage> WeightAt(const void* weights, size_t i) {
   return weights == nullptr ? 1 : static_cast<const WeightOf<kStorage>*>(weights)[i];
 }
 
-// GCC drops a call of this that it has not inlined early, since it seems to have no effect.
+// Always inlined: otherwise GCC sees a function with no side effect, and removes the call.
 [[gnu::always_inline]] inline void PrefetchForWrite(const Word* cell) {
   __builtin_prefetch(cell, 1, 2);
 }

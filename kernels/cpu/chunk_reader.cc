@@ -21,8 +21,8 @@ const double* Reals(const Column& column, size_t first, size_t count, std::vecto
   return Widen(column, first, count, in_place ? buffer.data() : Room(buffer, count));
 }
 
-size_t RowsOfChunk(size_t width, ChunkReader::Items items) {
-  const size_t entries = items == ChunkReader::Items::kRuns ? kRunChunkEntries : kChunkEntries;
+size_t RowsOfChunk(size_t width, ChunkReader::ItemKind items) {
+  const size_t entries = items == ChunkReader::ItemKind::kRuns ? kRunChunkEntries : kChunkEntries;
   return std::max<size_t>(entries / width, 1);
 }
 
@@ -37,11 +37,11 @@ bool Source::HasRuns() const {
   return true;
 }
 
-ChunkReader::ChunkReader(const Source& source, Items items)
+ChunkReader::ChunkReader(const Source& source, ItemKind items)
     : source_(source),
       events_(source.events),
-      spreads_(events_.width > 1 && items != Items::kRuns),
-      leaves_plain_axes_(items == Items::kPartlyBinned && !spreads_),
+      spreads_(events_.width > 1 && items != ItemKind::kRuns),
+      leaves_plain_axes_(items == ItemKind::kPartlyBinned && !spreads_),
       max_rows_(std::min(events_.rows, RowsOfChunk(events_.width, items))) {
   if (source.cells.present()) return;
   for (size_t axis = 0; axis < events_.coordinates.size(); ++axis) {

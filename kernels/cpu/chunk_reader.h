@@ -48,13 +48,13 @@ struct Chunk {
 // Turns rows into chunks, for one thread.
 class ChunkReader {
  public:
-  enum class Items : uint8_t {
+  enum class ItemKind : uint8_t {
     kRuns,          // An item is a row.
     kEntries,       // An item is a single weight.
     kPartlyBinned,  // The same, but plain axes may be left unbinned.
   };
 
-  ChunkReader(const Source& source, Items items);
+  ChunkReader(const Source& source, ItemKind items);
 
   // Calls `visit` with the chunks of `rows`, in order.
   template <typename Visitor>

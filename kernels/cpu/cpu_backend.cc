@@ -180,7 +180,7 @@ class CpuBackend : public Backend {
     BF_RETURN_IF_ERROR(CheckOperands(into, from));
     const CellFormat into_format = into.format();
     const CellFormat from_format = from.format();
-    pool_.ShareOut(into.cells(), [&](Run part, size_t /*thread*/) {
+    pool_.ForEachRange(into.cells(), [&](Run part, size_t /*thread*/) {
       Word* sums = CellsOf(into, part).data();
       const Word* terms = CellsOf(from, part).data();
       for (size_t i = 0; i < part.count; ++i) {
@@ -195,7 +195,7 @@ class CpuBackend : public Backend {
                                      std::span<const CountedBins> axes, uint64_t first) override {
     BF_RETURN_IF_ERROR(CheckOperands(observed, expected));
     std::vector<Compensated> sums(pool_.ThreadsFor(observed.cells()));
-    pool_.ShareOut(observed.cells(), [&](Run part, size_t thread) {
+    pool_.ForEachRange(observed.cells(), [&](Run part, size_t thread) {
       sums[thread] = binfleet::SumNll(observed.format().storage, CellsOf(observed, part),
                                       expected.format().storage, CellsOf(expected, part), axes,
                                       first + part.first);

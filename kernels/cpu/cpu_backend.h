@@ -7,7 +7,7 @@
 
 namespace binfleet::cpu {
 
-// With one thread it starts none of its own, and costs next to nothing to open.
+// With `options.threads` of 1, the backend starts no thread and is cheap to open.
 std::unique_ptr<Backend> OpenBackend(const BackendOptions& options);
 
 }  // namespace binfleet::cpu

@@ -16,7 +16,7 @@ namespace binfleet::cpu {
 //
 //   slot = floor((x - low) * scale), held to the slots that there are; the last one for NaN
 struct EdgeGuide {
-  // Nothing for other kinds of axis, and where `rows` values would not pay for the table.
+  // Returns nullopt for other kinds of axis, and if `rows` values are too few to justify the table.
   static std::optional<EdgeGuide> Create(const Binner& binner, size_t rows);
 
   double low = 0;

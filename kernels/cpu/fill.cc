@@ -13,7 +13,7 @@
 namespace binfleet::cpu {
 namespace {
 
-using Items = ChunkReader::Items;
+using ItemKind = ChunkReader::ItemKind;
 
 class Filler {
  public:
@@ -49,20 +49,20 @@ class Filler {
       return;
     }
     if (map.is_flat()) {
-      ChunkReader(source_, Items::kPartlyBinned).ForEachChunk(rows, [&](const Chunk& chunk) {
+      ChunkReader(source_, ItemKind::kPartlyBinned).ForEachChunk(rows, [&](const Chunk& chunk) {
         Note(BinAndScatter(map, chunk));
       });
       return;
     }
     std::array<Bucket, 1> bucket;
-    ChunkReader(source_, Items::kEntries).ForEachChunk(rows, [&](const Chunk& chunk) {
+    ChunkReader(source_, ItemKind::kEntries).ForEachChunk(rows, [&](const Chunk& chunk) {
       Note(Locate(map, chunk, bucket));
-      Drain(map.storage, bucket[0]);
+      FlushBucket(map.storage, bucket[0]);
     });
   }
 
   void FillRuns(const CellMap& map, Run rows, size_t owner, size_t owners) {
-    ChunkReader(source_, Items::kRuns).ForEachChunk(rows, [&](const Chunk& chunk) {
+    ChunkReader(source_, ItemKind::kRuns).ForEachChunk(rows, [&](const Chunk& chunk) {
       Note(ScatterRuns(map, chunk, owner, owners));
     });
   }
@@ -83,12 +83,12 @@ class Filler {
       const Run round = {first, std::min<size_t>(round_rows, rows_.count - first)};
       pool_.ForEach(threads_, [&](size_t thread) {
         buckets[thread].resize(threads_);
-        ChunkReader(source_, Items::kEntries)
+        ChunkReader(source_, ItemKind::kEntries)
             .ForEachChunk(PartOf(round, thread, threads_),
                           [&](const Chunk& chunk) { Note(Locate(map_, chunk, buckets[thread])); });
       });
       pool_.ForEach(threads_, [&](size_t owner) {
-        for (std::vector<Bucket>& by_owner : buckets) Drain(map_.storage, by_owner[owner]);
+        for (std::vector<Bucket>& by_owner : buckets) FlushBucket(map_.storage, by_owner[owner]);
       });
     }
   }
@@ -123,7 +123,7 @@ void BinRows(const Layout& layout, const Events& events, std::span<uint64_t> off
   pool.ForEach(threads, [&](size_t thread) {
     const Run rows = PartOf({0, events.rows}, thread, threads);
     uint64_t* next = offsets.data() + rows.first;
-    ChunkReader(source, Items::kEntries).ForEachChunk(rows, [&](const Chunk& chunk) {
+    ChunkReader(source, ItemKind::kEntries).ForEachChunk(rows, [&](const Chunk& chunk) {
       next = std::ranges::copy(chunk.cells, next).out;
     });
   });

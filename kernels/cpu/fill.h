@@ -11,7 +11,7 @@
 
 namespace binfleet::cpu {
 
-// Returns false if it passed over a cell whose tile is not reserved.
+// Returns false if a cell was skipped because its tile is not reserved.
 bool FillCells(const Source& source, const CellMap& map, ThreadPool& pool);
 
 // As Backend::Bin.

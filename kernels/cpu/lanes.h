@@ -24,7 +24,7 @@ inline constexpr size_t kLanes = MaxLanes(kReal);
 using Reals = hn::Vec<decltype(kReal)>;
 using Ints = hn::Vec<decltype(kInt)>;
 
-// Added to this, a whole number below 2^51 in magnitude lies in the low bits of the sum.
+// Adding this constant puts a whole number below 2^51 in magnitude in the low bits of the sum.
 inline constexpr double kCarrier = 0x1.8p52;
 
 HWY_INLINE Ints ToInts(Reals whole) {
@@ -44,7 +44,7 @@ HWY_INLINE Reals Within(Reals x, Reals lowest, Reals highest) {
   return Max(Min(x, highest), lowest);
 }
 
-// Asks for the input that lies some way after `next`. It may pass the array's end.
+// Prefetches the input kReadAheadBytes after `next`. That may be past the array's end.
 HWY_INLINE void ReadAhead(const void* next) {
   __builtin_prefetch(static_cast<const char*>(next) + kReadAheadBytes);
 }

@@ -19,7 +19,7 @@ class ZeroedWords {
 
   std::span<Word> words() const { return {data_.get(), data_.get_deleter().count}; }
 
-  // Asks for huge pages, which spare a scatter most of its address translation.
+  // Asks for huge pages, which avoid most TLB misses of a scatter.
   void PreferHugePages();
 
  private:
@@ -39,7 +39,7 @@ class Budget {
   explicit Budget(uint64_t limit) : limit_(limit) {}
 
   absl::Status Take(uint64_t bytes);
-  void GiveBack(uint64_t bytes) { used_ -= bytes; }
+  void Release(uint64_t bytes) { used_ -= bytes; }
 
   uint64_t limit() const { return limit_; }
 

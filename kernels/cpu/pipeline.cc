@@ -254,8 +254,9 @@ bool BinAndScatterAs(const CellMap& map, const Chunk& chunk) {
 }
 
 bool BinAndScatter(const CellMap& map, const Chunk& chunk) {
-  return VisitStorage(map.storage,
-                      [&]<Storage kStorage>() { return BinAndScatterAs<kStorage>(map, chunk); });
+  return VisitStorage(map.storage, [&]<Storage kStorage>(StorageTag<kStorage>) {
+    return BinAndScatterAs<kStorage>(map, chunk);
+  });
 }
 
 }  // namespace

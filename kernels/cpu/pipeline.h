@@ -8,8 +8,8 @@
 
 namespace binfleet::cpu {
 
-// For a flat map and a chunk of width 1. Returns false if it passed over a cell whose tile is not
-// reserved.
+// For a flat map and a chunk of width 1. Returns false if a cell was skipped because its tile is
+// not reserved.
 bool BinAndScatter(const CellMap& map, const Chunk& chunk);
 
 }  // namespace binfleet::cpu

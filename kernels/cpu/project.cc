@@ -139,7 +139,7 @@ absl::Status SumTiles(const CellMap& map, Tiles tiles, const Projection& project
           .AddTiles(map, {SelectTiles(projection, part, tiles), tiles.shift});
     }
   });
-  pool.ShareOut(window.count, [&](Run part, size_t /*thread*/) {
+  pool.ForEachRange(window.count, [&](Run part, size_t /*thread*/) {
     for (uint64_t i = part.first; i < part.first + part.count; ++i) {
       for (size_t copy = 1; copy < copies; ++copy) totals[i].Add(totals[copy * window.count + i]);
       totals[i].Write(result, i);
@@ -170,7 +170,7 @@ absl::Status ProjectTiles(const CellMap& map, std::span<const uint64_t> tiles,
     });
     return absl::OkStatus();
   }
-  return VisitStorage(map.storage, [&]<Storage kStorage>() {
+  return VisitStorage(map.storage, [&]<Storage kStorage>(StorageTag<kStorage>) {
     return SumTiles<kStorage>(map, {tiles, map.tile_shift}, projection, window, result, pool);
   });
 }

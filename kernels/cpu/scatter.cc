@@ -35,7 +35,7 @@ bool LocateAs(const CellMap map, const Chunk chunk, std::span<Bucket> buckets) {
 }
 
 template <Storage kStorage>
-void DrainAs(std::span<const Located> entries) {
+void FlushBucketAs(std::span<const Located> entries) {
   for (size_t i = 0; i < entries.size(); ++i) {
     if (i + kPrefetchDistance < entries.size()) {
       PrefetchForWrite(entries[i + kPrefetchDistance].cell);
@@ -48,12 +48,14 @@ void DrainAs(std::span<const Located> entries) {
 }  // namespace
 
 bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets) {
-  return VisitStorage(map.storage,
-                      [&]<Storage kStorage>() { return LocateAs<kStorage>(map, chunk, buckets); });
+  return VisitStorage(map.storage, [&]<Storage kStorage>(StorageTag<kStorage>) {
+    return LocateAs<kStorage>(map, chunk, buckets);
+  });
 }
 
-void Drain(Storage storage, Bucket& bucket) {
-  VisitStorage(storage, [&]<Storage kStorage>() { DrainAs<kStorage>(bucket); });
+void FlushBucket(Storage storage, Bucket& bucket) {
+  VisitStorage(storage,
+               [&]<Storage kStorage>(StorageTag<kStorage>) { FlushBucketAs<kStorage>(bucket); });
   bucket.clear();
 }
 

@@ -1,5 +1,5 @@
-// One thread's work of adding chunks to cells. A function that returns a bool returns false if it
-// passed over a cell whose tile is not reserved.
+// One thread's work of adding chunks to cells. The functions that return a bool return false if a
+// cell was skipped because its tile is not reserved.
 #ifndef BINFLEET_KERNELS_CPU_SCATTER_H_
 #define BINFLEET_KERNELS_CPU_SCATTER_H_
 
@@ -25,9 +25,10 @@ using Bucket = std::vector<Located>;
 bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets);
 
 // Adds a bucket's entries to their cells, and empties it.
-void Drain(Storage storage, Bucket& bucket);
+void FlushBucket(Storage storage, Bucket& bucket);
 
-// Adds a chunk's runs, as far as they lie in the tiles of this one of `owners`.
+// Adds the parts of a chunk's runs that lie in the tiles of thread `owner`, out of `owners`
+// threads.
 bool ScatterRuns(const CellMap& map, const Chunk& chunk, size_t owner, size_t owners);
 
 }  // namespace binfleet::cpu

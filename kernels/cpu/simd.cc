@@ -231,7 +231,7 @@ void ToIntegers(const Column& array, int64_t* out) {
 
 void AddRuns(Storage storage, Word* cells, std::span<const uint64_t> firsts, const void* weights,
              size_t width, const double* samples) {
-  VisitStorage(storage, [&]<Storage kStorage>() {
+  VisitStorage(storage, [&]<Storage kStorage>(StorageTag<kStorage>) {
     AddRunsOf<kStorage>(cells, firsts, weights, width, samples);
   });
 }

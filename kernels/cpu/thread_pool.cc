@@ -30,7 +30,7 @@ void ThreadPool::ForEach(size_t parts, absl::FunctionRef<void(size_t)> run) {
   while (job.finished < parts) job_finished_.Wait(&mutex_);
 }
 
-void ThreadPool::ShareOut(size_t count, absl::FunctionRef<void(Run, size_t)> run) {
+void ThreadPool::ForEachRange(size_t count, absl::FunctionRef<void(Run, size_t)> run) {
   const size_t threads = ThreadsFor(count);
   ForEach(threads, [&](size_t thread) { run(PartOf({0, count}, thread, threads), thread); });
 }

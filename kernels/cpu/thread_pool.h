@@ -13,7 +13,7 @@
 
 namespace binfleet::cpu {
 
-// Threads that help their callers. They start when first needed. Thread-safe.
+// A fork-join pool, in which the caller works too. Threads start when first needed. Thread-safe.
 class ThreadPool {
  public:
   // `threads` includes the caller's.
@@ -28,7 +28,7 @@ class ThreadPool {
   void ForEach(size_t parts, absl::FunctionRef<void(size_t part)> run) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Cuts 0..count-1 into ThreadsFor(count) parts, and calls `run` with each and its number.
-  void ShareOut(size_t count, absl::FunctionRef<void(Run part, size_t thread)> run)
+  void ForEachRange(size_t count, absl::FunctionRef<void(Run part, size_t thread)> run)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:

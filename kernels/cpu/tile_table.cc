@@ -41,7 +41,7 @@ absl::StatusOr<Word*> TileTable::Allocate(size_t words) {
     auto slab = ZeroedWords::Allocate(
         std::max(words, std::min(reserved_words_, kMaxSlabBytes / sizeof(Word))));
     if (!slab.ok()) {
-      budget_.GiveBack(words * sizeof(Word));
+      budget_.Release(words * sizeof(Word));
       return slab.status();
     }
     spare_ = slabs_.emplace_back(*std::move(slab)).words();

@@ -49,7 +49,7 @@ struct CellMap {
 class TileTable {
  public:
   TileTable(const Layout& layout, Budget& budget);
-  ~TileTable() { budget_.GiveBack(reserved_words_ * sizeof(Word)); }
+  ~TileTable() { budget_.Release(reserved_words_ * sizeof(Word)); }
 
   TileTable(const TileTable&) = delete;
   TileTable& operator=(const TileTable&) = delete;

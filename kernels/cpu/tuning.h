@@ -14,7 +14,7 @@ inline constexpr size_t kChunkEntries = 2048;
 // Runs need more, or binning a few rows at a time would cost as much as adding their weights.
 inline constexpr size_t kRunChunkEntries = 16384;
 
-// The slots of a variable axis's guide.
+// The number of slots in a variable axis's EdgeGuide.
 inline constexpr size_t kSlotsPerEdge = 8;
 inline constexpr size_t kMaxSlots = size_t{16} << 10;
 
@@ -22,10 +22,10 @@ inline constexpr size_t kMaxSlots = size_t{16} << 10;
 inline constexpr size_t kGroupEntries = 16;
 inline constexpr size_t kLagGroups = 4;
 
-// How far ahead a loop asks for its input.
+// How far ahead a loop prefetches its input.
 inline constexpr size_t kReadAheadBytes = 3072;
 
-// How many entries ahead a scatter asks for its cell.
+// How many entries ahead a scatter prefetches its cell.
 inline constexpr size_t kPrefetchDistance = 32;
 // Cells up to this size stay in cache, so that prefetching them only costs time.
 inline constexpr size_t kCachedBytes = size_t{256} << 10;
@@ -49,8 +49,8 @@ inline constexpr int kStripeShift = 10;
 inline constexpr size_t kMinMappedBytes = size_t{64} << 10;
 // A store's slabs double up to this size, so that many small reservations make few mappings.
 inline constexpr size_t kMaxSlabBytes = size_t{64} << 20;
-// A store gets huge pages from a batch with an entry for each so many of its bytes. That batch
-// could touch all of its small pages too, so memory still follows the input.
+// A store switches to huge pages at a batch with at least one entry for this many of its bytes.
+// Such a batch could touch every small page too, so memory use stays proportional to the input.
 inline constexpr size_t kHugePageBytesPerEntry = 4096;
 
 }  // namespace binfleet::cpu

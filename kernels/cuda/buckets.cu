@@ -1,5 +1,5 @@
 // Counts into cells that are too many for one multiprocessor's shared memory, but not for all of
-// them together. One kernel deals the entries to buckets, and a second counts each bucket.
+// them together. One kernel distributes the entries to buckets, and a second counts each bucket.
 //
 // In each round, every bucket has the same number of slots. An entry that finds them taken goes to
 // its cell by a global atomic, so no input can overload a bucket.

@@ -7,8 +7,8 @@
 
 namespace binfleet::cuda {
 
-// Gives the buckets their slots, and counts through them, in pieces that fit the working memory. If
-// the device has no room for that, it adds the entries as they come.
+// Allocates the buckets' slots and counts the entries through them, in pieces that fit the working
+// memory. If the device has no room, it falls back to global atomics.
 absl::Status CountInBuckets(Context& context, const CellMap& map, RowsView rows, Buckets buckets);
 
 }  // namespace binfleet::cuda

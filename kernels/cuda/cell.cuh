@@ -39,27 +39,6 @@ __device__ Value OfLane(Value value, int lane) {
   return value;
 }
 
-// Calls `visit` with the storage as a constant.
-template <typename Visitor>
-auto VisitStorage(Storage storage, const Visitor& visit) {
-  switch (storage) {
-    case Storage::kDouble:
-      return visit(std::integral_constant<Storage, Storage::kDouble>{});
-    case Storage::kInt64:
-      return visit(std::integral_constant<Storage, Storage::kInt64>{});
-    case Storage::kWeight:
-      return visit(std::integral_constant<Storage, Storage::kWeight>{});
-    case Storage::kMean:
-      return visit(std::integral_constant<Storage, Storage::kMean>{});
-    case Storage::kFixedDouble:
-      return visit(std::integral_constant<Storage, Storage::kFixedDouble>{});
-    case Storage::kFixedWeight:
-      return visit(std::integral_constant<Storage, Storage::kFixedWeight>{});
-    default:
-      return visit(std::integral_constant<Storage, Storage::kWeightedMean>{});
-  }
-}
-
 __device__ inline void AtomicAddReal(Word* word, double value) {
   atomicAdd(reinterpret_cast<double*>(word), value);
 }

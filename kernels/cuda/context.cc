@@ -130,7 +130,7 @@ absl::Status Context::DownloadNow(void* host, const void* device, size_t bytes) 
   return CopyToHost(host, device, bytes, download_stream_.get());
 }
 
-absl::Status Context::Hold(std::shared_ptr<const void> owner) {
+absl::Status Context::KeepAlive(std::shared_ptr<const void> owner) {
   if (owner == nullptr) return absl::OkStatus();
   BF_ASSIGN_OR_RETURN(Event done, NewEvent());
   BF_RETURN_IF_CUDA_ERROR(cudaEventRecord(done.get(), gpu_.stream));

@@ -29,7 +29,7 @@ class Context {
 
   ~Context();
 
-  // Begins every call into the backend. It also lets go of the owners that kernels have done with.
+  // Begins every call into the backend. Also releases what KeepAlive holds for finished kernels.
   absl::StatusOr<DeviceScope> Enter() ABSL_LOCKS_EXCLUDED(mutex_);
 
   int ordinal() const { return ordinal_; }
@@ -44,7 +44,7 @@ class Context {
   const Pool& fill_pool() const { return fill_pool_; }
   const Pool& read_pool() const { return read_pool_; }
   const Pool& flag_pool() const { return flag_pool_; }
-  // It has tuning::kCopyBytes for whoever holds copy_mutex().
+  // Has tuning::kCopyBytes, which only the holder of copy_mutex() may use.
   const Pool& copy_pool() const { return copy_pool_; }
   absl::Mutex& copy_mutex() { return copy_mutex_; }
 
@@ -67,7 +67,7 @@ class Context {
   absl::Status DownloadNow(void* host, const void* device, size_t bytes) const;
 
   // Keeps `owner` until the work that is queued has finished.
-  absl::Status Hold(std::shared_ptr<const void> owner) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status KeepAlive(std::shared_ptr<const void> owner) ABSL_LOCKS_EXCLUDED(mutex_);
 
   absl::Status Synchronize() ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -96,7 +96,7 @@ class Context {
   Stream kernel_stream_;
   Stream download_stream_;
   std::optional<TileMemory> tiles_;
-  Pool working_pool_;  // The others begin as copies of it.
+  Pool working_pool_;  // The four pools below start as copies of this one.
   Pool fill_pool_;
   Pool read_pool_;
   Pool flag_pool_;

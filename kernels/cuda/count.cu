@@ -45,7 +45,7 @@ __device__ __noinline__ uint32_t ExactBin(const Binner& binner, double x) {
   return static_cast<uint32_t>(binner.BinReal(x));
 }
 
-// Deals out the vectors. A thread's next ones are on their way while it visits these.
+// Distributes the vectors over the threads. A thread loads its next ones while it visits these.
 template <typename Visitor>
 __device__ void ForEachVector(const Vector* vectors, uint32_t count, const Visitor& visit) {
   constexpr int kAhead = tuning::kValueVectors;
@@ -74,7 +74,7 @@ __device__ void ForEachVector(const Vector* vectors, uint32_t count, const Visit
 // value that the kernel keeps up with memory even on float32.
 template <typename T>
 __global__ void __launch_bounds__(tuning::kPrivateThreads, 1)
-    CountAlongAxis(const __grid_constant__ Coordinate axis, const __grid_constant__ CellMap map,
+    CountAlongAxis(const __grid_constant__ CoordinateView axis, const __grid_constant__ CellMap map,
                    const __grid_constant__ PrivateCopies copies) {
   constexpr uint32_t kLength = sizeof(Vector) / sizeof(T);
   uint32_t* counts = ClearCopies<uint32_t>(copies);
@@ -112,7 +112,7 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads, 1)
 }
 
 bool IsAlongAxis(const RowsView& rows, const PrivateCopies& copies) {
-  const Coordinate& axis = rows.coordinates[0];
+  const CoordinateView& axis = rows.coordinates[0];
   // The guess would put a value above the axis in the bin for NaN.
   const bool nan_follows = axis.binner.nanflow && !axis.binner.overflow;
   return rows.rank == 1 && rows.regular && rows.bases == nullptr && !rows.offsets.present() &&
@@ -129,7 +129,7 @@ cudaError_t LaunchCount(const Gpu& gpu, const RowsView& rows, const CellMap& map
   if (!IsAlongAxis(rows, copies)) {
     return LaunchPrivately(CountPrivately, blocks, gpu, rows, map, copies);
   }
-  Coordinate axis = rows.coordinates[0];
+  CoordinateView axis = rows.coordinates[0];
   axis.column = axis.column.Slice(rows.begin, entries);
   const bool wide = axis.column.type == ColumnType::kFloat64;
   return LaunchWithShared(wide ? CountAlongAxis<double> : CountAlongAxis<float>,

@@ -24,7 +24,7 @@ namespace {
 // The part of `reserved` that rows with these bases can reach.
 Run Reach(const RowsView& rows, std::span<const uint64_t> bases, Run reserved) {
   uint64_t offsets = 1;
-  for (const Coordinate& coordinate : std::span(rows.coordinates, rows.rank)) {
+  for (const CoordinateView& coordinate : std::span(rows.coordinates, rows.rank)) {
     offsets += (coordinate.binner.extent() - 1) * coordinate.binner.stride;
   }
   uint64_t first = kDropped;
@@ -64,7 +64,7 @@ class CudaStore final : public CellStore {
     }
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
     absl::Status status = table_.WithAddresses([&] { return QueueFill(events); });
-    status.Update(context_.Hold(events.owner));
+    status.Update(context_.KeepAlive(events.owner));
     return status;
   }
 
@@ -129,7 +129,7 @@ class CudaStore final : public CellStore {
     DeviceArray<uint64_t> offsets;  // For rows of several weights.
   };
 
-  // It changes no cell, so a lack of memory here leaves the fill free to go another way.
+  // Changes no cell, so if memory runs out here the fill can still fall back to the host.
   absl::StatusOr<DeviceEvents> Prepare(const Events& events) {
     if (!axes_) {
       BF_ASSIGN_OR_RETURN(axes_, DeviceAxes::Upload(context_, *layout_));

@@ -10,11 +10,11 @@ namespace {
 
 // ToFixed(x) as mantissa * 2^shift, which covers three limbs of 32 bits at most.
 template <int kWords>
-struct Term {
+struct FixedTerm {
   // From here up, no bit of x is below the unit.
   static constexpr double kLeastExact = kWords == 2 ? 0x1p-40 : 0x1p-104;
 
-  __device__ static Term Exact(double x) {
+  __device__ static FixedTerm Exact(double x) {
     constexpr int64_t kLeadingBit = int64_t{1} << 52;
     const auto bits = BitCast<int64_t>(x);
     const int64_t size = (bits & (kLeadingBit - 1)) | kLeadingBit;
@@ -23,7 +23,7 @@ struct Term {
     return {bits < 0 ? -size : size, min(shift, 64U * (kWords - 1) - 1)};
   }
 
-  __device__ static Term Rounded(double x) { return {llround(x * (0x1p52 / kLeastExact)), 0}; }
+  __device__ static FixedTerm Rounded(double x) { return {llround(x * (0x1p52 / kLeastExact)), 0}; }
 
   int64_t mantissa;
   uint32_t shift;
@@ -35,7 +35,7 @@ struct Limbs {
   static constexpr int kCount = 2 * kWords;
 
   // Returns the carry out of the term's limbs. It is seldom other than 0, whatever the sign.
-  __device__ int32_t Add(Term<kWords> term) const {
+  __device__ int32_t Add(FixedTerm<kWords> term) const {
     const auto low = static_cast<uint32_t>(term.mantissa);
     const auto high = static_cast<int32_t>(term.mantissa >> 32);
     uint32_t* limb = lowest + term.shift / 32 * stride;
@@ -45,7 +45,7 @@ struct Limbs {
     return AddSigned(limb + 2 * stride, __funnelshift_l(high, high >> 31, term.shift) + carry);
   }
 
-  __device__ void PassOn(int32_t carry, Term<kWords> term) const {
+  __device__ void PassOn(int32_t carry, FixedTerm<kWords> term) const {
 #pragma unroll 1
     for (uint32_t i = term.shift / 32 + 3; i < kCount && carry != 0; ++i) {
       carry = AddSigned(lowest + i * stride, carry);
@@ -92,11 +92,11 @@ class Slab {
 
   __device__ void Add(uint32_t place, double scaled) const {
     const double squared = fabs(scaled * scaled);
-    auto weight = Term<2>::Exact(scaled);
-    auto square = Term<3>::Exact(squared);
+    auto weight = FixedTerm<2>::Exact(scaled);
+    auto square = FixedTerm<3>::Exact(squared);
     if (fabs(scaled) < weight.kLeastExact) {
-      weight = Term<2>::Rounded(scaled);
-      if (squared < square.kLeastExact) square = Term<3>::Rounded(squared);
+      weight = FixedTerm<2>::Rounded(scaled);
+      if (squared < square.kLeastExact) square = FixedTerm<3>::Rounded(squared);
     }
     const uint32_t slot = Slot(place, threadIdx.x);
     const int32_t weight_carry = Sum(slot).Add(weight);

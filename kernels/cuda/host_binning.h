@@ -1,4 +1,5 @@
-// Fills for which the device has no working memory. Their entries need only the upload buffers.
+// The fallback for fills when the device has no working memory. Rows that were binned on the host
+// need only the upload buffers.
 #ifndef BINFLEET_KERNELS_CUDA_HOST_BINNING_H_
 #define BINFLEET_KERNELS_CUDA_HOST_BINNING_H_
 

@@ -19,8 +19,8 @@ using AtomicWord = unsigned long long;  // The one 64-bit integer that CUDA's at
 
 __device__ inline unsigned Lane() { return threadIdx.x % kWarpSize; }
 
-// A pointer that a kernel found in memory could point anywhere, and an atomic through it would wait
-// for an answer. One that is known to be global sends its request and goes on.
+// Tells the compiler that a pointer is to global memory. An atomic through a generic pointer waits
+// for its result, but one through a global pointer does not.
 __device__ inline Word* InGlobalMemory(Word* words) {
   __builtin_assume(__isGlobal(words));
   return words;
@@ -35,8 +35,8 @@ struct Items {
   int left;
 };
 
-// Deals out [begin, end) to `threads` threads, up to N entries at a time. The lanes of a warp make
-// each call together.
+// Distributes [begin, end) over `threads` threads, up to N entries at a time. The lanes of a warp
+// make each call together.
 template <int N, typename Visitor>
 __device__ void ForEachItemsOf(uint64_t thread, uint64_t threads, uint64_t begin, uint64_t end,
                                const Visitor& visit) {
@@ -47,7 +47,7 @@ __device__ void ForEachItemsOf(uint64_t thread, uint64_t threads, uint64_t begin
   }
 }
 
-// To the threads of the grid.
+// ForEachItemsOf, over all threads of the grid.
 template <int N, typename Visitor>
 __device__ void ForEachItems(uint64_t begin, uint64_t end, const Visitor& visit) {
   ForEachItemsOf<N>(uint64_t{blockIdx.x} * blockDim.x + threadIdx.x,

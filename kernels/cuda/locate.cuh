@@ -25,7 +25,7 @@ static __device__ __noinline__ uint64_t ExactCell(const RowsView& rows, uint32_t
   }
 #pragma unroll 1
   for (uint32_t axis = 0; axis < rows.rank; ++axis) {
-    const Coordinate& coordinate = rows.coordinates[axis];
+    const CoordinateView& coordinate = rows.coordinates[axis];
     const uint64_t bin = coordinate.binner.Bin(coordinate.column, row);
     if (bin == kDropped) return kDropped;
     cell += bin * coordinate.binner.stride;
@@ -36,7 +36,8 @@ static __device__ __noinline__ uint64_t ExactCell(const RowsView& rows, uint32_t
 // Finds bins on a plain regular axis without a division or a branch.
 class Guesser {
  public:
-  __device__ explicit Guesser(const Coordinate& axis) : min_(axis.binner.min), scale_(axis.scale) {
+  __device__ explicit Guesser(const CoordinateView& axis)
+      : min_(axis.binner.min), scale_(axis.scale) {
     const Binner& binner = axis.binner;
     const int middle = std::min<int64_t>(binner.bins >> 1, INT32_MAX - 1);
     bias_ = 0x1.8p32 - middle;
@@ -77,7 +78,7 @@ __device__ bool GuessOffsets(const RowsView& rows, Items items, uint64_t (&cells
   bool unsure = false;
 #pragma unroll 1
   for (uint32_t axis = 0; axis < rows.rank; ++axis) {
-    const Coordinate& coordinate = rows.coordinates[axis];
+    const CoordinateView& coordinate = rows.coordinates[axis];
     const Binner& binner = coordinate.binner;
     double x[N];
     Load<float>(coordinate.column, items, x);

@@ -148,7 +148,7 @@ class NcclCommunicator final : public Communicator {
     for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
       BF_ASSIGN_OR_RETURN(const bool queued, IsQueued(what));
       BF_ASSIGN_OR_RETURN(const bool done, IsDone(stream_.get()));
-      // A kernel also ends when its peer fails, so NCCL has the last word.
+      // A kernel also ends when a peer fails, so NCCL's status decides whether the call succeeded.
       if (queued && done) return IsQueued(what).status();
       if (wait != nullptr) BF_RETURN_IF_ERROR(wait());
       absl::SleepFor(pause);

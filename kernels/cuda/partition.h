@@ -8,9 +8,9 @@
 
 namespace binfleet::cuda {
 
-// Sorts the entries into ranges of memory that fit the cache, and then adds them, so that each part
-// of the cells is fetched once. If the device has no room for that, it adds them as they come.
-// With slabs, the ranges are theirs.
+// Sorts the entries into ranges of memory that fit the cache, and then adds them, so that each
+// range is fetched once. With slabs, each slab is a range. If the device has no room, it adds the
+// entries unsorted.
 absl::Status FillPartitioned(Context& context, const TileTable& table, RowsView rows,
                              const Slabs& slabs);
 

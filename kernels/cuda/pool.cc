@@ -10,7 +10,7 @@
 
 namespace binfleet::cuda {
 
-// Freed bytes can be taken again at once, since their next user queues behind their last.
+// Freed bytes can be reused at once, since the stream runs their next user after their last.
 class Reservation {
  public:
   Reservation(DeviceBuffer buffer, size_t bytes, size_t alignment)

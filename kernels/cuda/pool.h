@@ -30,11 +30,11 @@ using DeviceArray = std::unique_ptr<T, FreeInOrder>;
 // Allocates without synchronising the device. Thread-safe. It must outlive its arrays.
 class Pool {
  public:
-  // It gives back to the driver what it holds beyond `kept_bytes`.
+  // The pool returns to the driver whatever free memory it holds beyond `kept_bytes`.
   static absl::StatusOr<Pool> Create(int ordinal, cudaStream_t stream, uint64_t kept_bytes);
 
-  // A pool that takes `bytes` from the device now, for itself alone, and allocates as this one does
-  // when they are used up. What a driver's pool merely keeps, the driver may give to another.
+  // A pool that reserves `bytes` of the device now, and falls back to this pool when they are used
+  // up. The driver's own pool is no reservation: the driver may reclaim its cached memory.
   absl::StatusOr<Pool> WithReservation(size_t bytes, size_t alignment = 256) const;
 
   // Both need a count above zero.

@@ -24,7 +24,7 @@ absl::StatusOr<DeviceArray<Segment>> UploadAxes(Context& context, std::span<cons
   }
   BF_ASSIGN_OR_RETURN(auto uploaded, context.Upload<Segment>(context.read_pool(), segments));
   const Segment* next = uploaded.get();
-  for (AxisView& axis : std::span(view.axes, view.rank)) {
+  for (AxisMapView& axis : std::span(view.axes, view.rank)) {
     axis.segments = next;
     next += axis.segment_count;
   }

@@ -13,7 +13,7 @@ __device__ uint64_t PlaceOf(const ProjectionView& view, uint64_t cell) {
   uint64_t target = 0;
 #pragma unroll 1
   for (int i = view.rank - 1; i >= 0; --i) {
-    const AxisView& axis = view.axes[i];
+    const AxisMapView& axis = view.axes[i];
     uint64_t rest = __umul64hi(cell, axis.inverse);  // The quotient, or one less.
     uint64_t bin = cell - rest * axis.extent;
     if (bin >= axis.extent) {

@@ -8,8 +8,8 @@
 namespace binfleet::cuda {
 namespace {
 
-// The runtime says "device 0" for a thread that has none, and to restore that would create a
-// context on a GPU that this process may have no business with. Only the driver can tell.
+// The runtime reports device 0 for a thread that has no device, and restoring that would create a
+// context on a GPU that this process may not use. Only the driver API can tell the two apart.
 bool ThreadHasDevice() {
   static auto* const get_current = [] {
     void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
@@ -55,7 +55,7 @@ std::string FormatVersion(int version) {
 
 absl::Status ToStatus(cudaError_t error, const char* call) {
   if (error == cudaSuccess) return absl::OkStatus();
-  cudaGetLastError();  // Clears it, or the next launch would be blamed.
+  cudaGetLastError();  // Clears the error, or the next launch would report it.
   const absl::string_view text = call;
   const std::string message =
       absl::StrCat("CUDA: ", cudaGetErrorString(error), " in ", text.substr(0, text.find('(')));

@@ -42,7 +42,7 @@ class DeviceScope {
   int previous_;
 };
 
-// A destructor has nobody to tell of an error, and one that lasts is reported by the next call.
+// Ignores errors: a destructor cannot return one, and the next CUDA call reports any sticky error.
 template <auto Destroy>
 struct Destroyer {
   void operator()(auto* handle) const { BF_CUDA_STATUS(Destroy(handle)).IgnoreError(); }

@@ -1,4 +1,4 @@
-// Which way a batch takes to its cells: private copies, buckets, slabs, a partition or global
+// Chooses how a batch is added to its cells: private copies, buckets, slabs, a partition or global
 // atomics.
 #ifndef BINFLEET_KERNELS_CUDA_STRATEGY_H_
 #define BINFLEET_KERNELS_CUDA_STRATEGY_H_

@@ -28,7 +28,7 @@ class TileMemory {
     Allocation& operator=(const Allocation&) = delete;
     ~Allocation() { memory_.Free(*this); }
 
-    // Compaction changes it, so the caller holds address_mutex() until its work is queued.
+    // Compaction changes the address, so the caller holds address_mutex() until its work is queued.
     template <typename T>
     T* data() const {
       return reinterpret_cast<T*>(data_);
@@ -57,8 +57,8 @@ class TileMemory {
 
   uint64_t budget() const { return budget_; }
 
-  // Both give zeros, and may compact, so the caller holds address_mutex() exclusively. Only tiles
-  // count against the budget.
+  // Both return zeroed memory and may compact, so the caller holds address_mutex() exclusively.
+  // Only tiles count against the budget.
   absl::StatusOr<std::unique_ptr<Allocation>> AllocateTiles(uint64_t bytes) {
     return Allocate(bytes, bytes);
   }
@@ -69,7 +69,7 @@ class TileMemory {
   // While it is held, shared or not, no other thread moves an allocation.
   absl::Mutex& address_mutex() { return address_mutex_; }
 
-  // Addresses that were read before this last changed are stale. It needs address_mutex().
+  // Counts compactions, each of which makes earlier addresses stale. Requires address_mutex().
   uint64_t compactions() const { return compactions_; }
 
  private:

@@ -29,7 +29,8 @@ inline constexpr int kResidentBlocks = 8;
 
 // Private copies pay once they save this many global atomics for each cell.
 inline constexpr uint64_t kMinEntriesPerPrivateCell = 32;
-// With a copy for each lane, no two threads of a warp meet. With two, half as many warps do.
+// With a copy for each lane, no two threads of a warp contend. Two for each lane also halve the
+// number of warps that share a copy.
 inline constexpr size_t kMaxCopies = 64;
 // More copies than fit in this would take the L1 cache that loads in flight need.
 inline constexpr size_t kMaxCopiesBytes = 128 << 10;
@@ -48,7 +49,7 @@ inline constexpr uint64_t kMinEntriesPerBucketCell = 8;
 // With fewer buckets lanes queue for slots, and with more a round's writes are too short.
 inline constexpr int kMinBucketBits = 5;
 inline constexpr int kMaxBucketBits = 7;
-// A block deals a round of entries to as many slots. It is a power of two.
+// A block distributes this many entries at a time, over as many slots. A power of two.
 inline constexpr uint32_t kRoundEntries = 1 << 14;
 
 // A partition pays when the cells are this many times the L2 cache, and the batch is large.
@@ -69,8 +70,8 @@ inline constexpr uint64_t kMaxPartitionBytes = uint64_t{8} << 30;
 // What the pool of working memory keeps between calls, besides a partition's.
 inline constexpr uint64_t kKeptWorkingBytes = 256 << 20;
 
-// What a worker reserves besides its tiles and upload buffers. Fills and reads take more while the
-// GPU has it. A fill that gets none is only slower, and a read fails.
+// Working memory that a worker reserves besides its tiles and upload buffers. Fills and reads take
+// more if the GPU has it. Without working memory, a fill is only slower, and a read fails.
 inline constexpr size_t kFillBytes = 64 << 20;
 // Enough for one read of any kind: a likelihood of sums holds four windows of five words a cell.
 inline constexpr size_t kReadBytes = 352 << 20;

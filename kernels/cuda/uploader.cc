@@ -19,6 +19,8 @@ constexpr size_t kMaxPadding = (kMaxAxes + 3) * kAlignment;
 
 size_t Aligned(size_t bytes) { return RoundUp(bytes, kAlignment); }
 
+// The threads end with the copy. Those of a pool would be missing in a forked child, which would
+// hang when it destroys the backend.
 void CopyInParts(char* to, const char* from, size_t bytes) {
   const size_t parts =
       std::clamp<size_t>(bytes / tuning::kMinCopyPartBytes, 1, tuning::kCopyThreads);

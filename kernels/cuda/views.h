@@ -61,11 +61,11 @@ struct CellMap {
   uint64_t flat_first = 0;
   uint64_t flat_cells = 0;
   TileSlot* slots = nullptr;
-  uint32_t* missed = nullptr;  // Null if misses are no fault.
+  uint32_t* missed = nullptr;  // Null if a missing tile is not an error.
   double weight_scale = 1;     // The WeightScale of fixed cells.
 };
 
-struct Coordinate {
+struct CoordinateView {
   Binner binner;
   Column column;
   double scale = 0;  // Bins for each unit of a plain regular axis; otherwise 0.
@@ -86,7 +86,7 @@ struct RowsView {
   uint64_t base = 0;                // 0 where there are offsets.
   Column weight = 1;
   Column sample;
-  Coordinate coordinates[kMaxAxes];
+  CoordinateView coordinates[kMaxAxes];
 };
 
 // A run of Sums: the cell that it starts at, and how many cells of the batch come before it.
@@ -104,8 +104,8 @@ struct SumsView {
   const Word* words = nullptr;  // From cell `begin` on.
 };
 
-// An AxisMap.
-struct AxisView {
+// An AxisMap whose segments are in device memory.
+struct AxisMapView {
   uint64_t extent = 1;
   uint64_t inverse = 0;  // 2^64 / extent, rounded down, since a GPU is slow to divide.
   uint64_t stride = 0;
@@ -124,7 +124,7 @@ struct ProjectionView {
   uint64_t first = 0;
   uint64_t count = 0;
   int rank = 0;
-  AxisView axes[kMaxAxes];
+  AxisMapView axes[kMaxAxes];
 };
 
 struct ReducedCells {
@@ -183,12 +183,12 @@ struct Weighed {
   bool refused = false;
 };
 
-// The cells [first, first + cells), dealt out in turn to buckets whose 32-bit counts each fit in
+// The cells [first, first + cells), assigned round-robin to buckets whose 32-bit counts each fit in
 // shared memory. None if `cells` is 0.
 struct Buckets {
-  static constexpr uint16_t kEmpty = UINT16_MAX;  // In a slot, where it is no place.
-  static constexpr int kGroupBits =
-      2;  // Cells are dealt in groups that fill a sector of the cache.
+  static constexpr uint16_t kEmpty = UINT16_MAX;  // Marks a slot that holds no entry.
+  // Cells are assigned in groups that fill a sector of the cache.
+  static constexpr int kGroupBits = 2;
   static constexpr uint32_t kInGroup = (1 << kGroupBits) - 1;
 
   // These count cells from `first`.

@@ -19,7 +19,7 @@
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
 #include "core/version.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 #include "rpc/host_port.h"
 #include "server/main/logging.h"
 #include "server/main/run_coordinator.h"

@@ -11,6 +11,7 @@
 #include "core/bytes.h"
 #include "core/check.h"
 #include "rpc/byte_buffer.h"
+#include "rpc/channel.h"
 
 namespace binfleet {
 namespace {

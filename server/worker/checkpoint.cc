@@ -8,9 +8,9 @@
 #include "absl/strings/str_split.h"
 #include "core/limits.h"
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
-#include "server/protocol/tile_lists.h"
 
 namespace binfleet {
 namespace {

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "proto/spec_codec.h"
-#include "server/protocol/tile_lists.h"
 
 namespace binfleet {
 

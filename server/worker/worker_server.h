@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 #include "server/rpc/serving_options.h"
 #include "server/storage/directory.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/status.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/log/durable_log.h"
 #include "server/worker/checkpoint.h"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 
 namespace binfleet {
 

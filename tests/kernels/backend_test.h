@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 #include "tests/kernels/random_input.h"
 #include "tests/kernels/reference.h"
 #include "tests/status_matchers.h"

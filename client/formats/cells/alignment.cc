@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/axis_name.h"
+#include "core/axis.h"
 #include "core/numbering.h"
-#include "core/same_ends.h"
 #include "core/status.h"
 
 namespace binfleet {

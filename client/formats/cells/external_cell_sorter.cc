@@ -11,7 +11,7 @@
 namespace binfleet {
 namespace {
 
-// As much again may be on its way to the scratch file.
+// A spill in progress may hold the same amount again.
 constexpr size_t kFreshBytes = size_t{64} << 20;
 // For all the runs that are read side by side.
 constexpr size_t kReadBytes = size_t{32} << 20;
@@ -176,7 +176,8 @@ absl::Status ExternalCellSorter::Read(size_t partition, const KeyedSink& sink,
 
 absl::Status ExternalCellSorter::Sum(Storage storage, Heap& heap, std::span<const SortedRun> runs,
                                      const KeyedSink& sink, const Watcher& watcher) const {
-  // Ties go by age, here and in the queue, so that the same input gives the same bits.
+  // Equal keys are ordered by age, here and in the queue, so that the same input gives the same
+  // bits.
   std::ranges::sort(heap.pieces, {}, [](const Piece& p) { return std::pair(p.first, p.offset); });
   using Next = std::pair<CellKey, size_t>;  // Of a run, or of the heap, which comes after them.
   std::priority_queue<Next, std::vector<Next>, std::greater<>> queue;

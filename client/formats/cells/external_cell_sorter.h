@@ -10,7 +10,7 @@
 
 #include "client/formats/cells/cell_row.h"
 #include "client/formats/io/spill_buffer.h"
-#include "client/formats/watcher.h"
+#include "client/formats/io/watcher.h"
 
 namespace binfleet {
 
@@ -66,8 +66,8 @@ class ExternalCellSorter {
   size_t fresh_bytes_ = 0;
   uint64_t compacted_bytes_ = 0;
   SpillBuffer spilled_;
-  // While it runs, it owns the spill buffer and each partition's `spilling` and `runs`. Last, so
-  // that it is waited for first.
+  // The background spill. While it runs, it owns `spilled_` and each partition's `spilling` and
+  // `runs`. Declared last, so that the destructor waits for it first.
   std::future<absl::Status> spill_;
 };
 

@@ -27,7 +27,7 @@ struct SortedCells {
   Storage storage;
   CellOrder order;
   std::function<absl::Status(const KeyedSink&)> read;
-  uint64_t filled = 0;  // No more than these are not empty.
+  uint64_t filled = 0;  // An upper bound on the number of cells that are not empty.
 };
 
 // What a format has to write of one histogram.

@@ -63,10 +63,11 @@ void DecimalMark::TakeHints(const CsvRow& row) {
 
 absl::Status DecimalMark::Finish(const std::string& file) const {
   if (certain_ || mark_ == 0) return absl::OkStatus();
-  // Semicolons come from the places where a point groups thousands. Elsewhere it is decimal.
-  const bool settled = mark_ == '.' ? !saw_comma_ && (saw_point_ || dialect_.separator != ';')
-                                    : saw_comma_ && !saw_point_;
-  if (settled) return absl::OkStatus();
+  // Locales that separate fields by semicolons group thousands with a point. Elsewhere a point is
+  // the decimal mark.
+  const bool unambiguous = mark_ == '.' ? !saw_comma_ && (saw_point_ || dialect_.separator != ';')
+                                        : saw_comma_ && !saw_point_;
+  if (unambiguous) return absl::OkStatus();
   return Invalid(file, ":", example_line_, ": ", QuoteField(example_), " is ambiguous: if the ",
                  MarkName(mark_), " is a decimal mark, pass --decimal ", MarkName(mark_),
                  "; if it groups thousands, remove it");

@@ -69,7 +69,7 @@ class Dataset : public StoredArray {
     }
     absent_is_zero_ = fill_value == 0;
     if (H5Pget_layout(*creation) != H5D_CHUNKED) {
-      // Such a dataset gets its room at the first write.
+      // HDF5 allocates such a dataset at its first write.
       if (H5Dget_storage_size(*id_) == 0) unstored_ = CountCells(shape_);
       return absl::OkStatus();
     }

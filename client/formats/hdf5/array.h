@@ -1,5 +1,5 @@
-// Datasets of numbers. HDF5 filters chunks on one thread, so those that are shuffled and deflated
-// pass it by, and the codec here does the same on many.
+// Datasets of numbers. HDF5 runs its filters on one thread, so chunks that are shuffled and
+// deflated bypass them, and are encoded and decoded here on many threads.
 #ifndef BINFLEET_CLIENT_FORMATS_HDF5_ARRAY_H_
 #define BINFLEET_CLIENT_FORMATS_HDF5_ARRAY_H_
 

@@ -73,8 +73,8 @@ absl::Status Open(const std::string& path, std::vector<StoredEntry>& entries) {
 }  // namespace
 
 bool IsHdf5File(const std::string& path) {
-  h5::Quieten();
-  // A look at a pipe would use it up.
+  h5::SilenceErrors();
+  // Probing a pipe would consume its bytes.
   std::error_code error;
   return std::filesystem::is_regular_file(path, error) && H5Fis_hdf5(path.c_str()) > 0;
 }

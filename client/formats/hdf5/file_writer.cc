@@ -186,7 +186,7 @@ absl::Status WriteHistogram(hid_t file, const Contents& contents, size_t positio
 
 absl::Status Write(const Contents& contents, std::span<const HistogramCells> cells,
                    const std::string& path) {
-  h5::Quieten();
+  h5::SilenceErrors();
   BF_ASSIGN_OR_RETURN(const Id access, h5::FileAccess());
   BF_ASSIGN_OR_RETURN(Id file,
                       Id::Of(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *access)));

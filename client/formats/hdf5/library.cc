@@ -10,7 +10,7 @@ constexpr absl::string_view kNul("\0", 1);
 
 }  // namespace
 
-void Quieten() {
+void SilenceErrors() {
   H5dont_atexit();  // It fails, harmlessly, once it has been called.
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
 }

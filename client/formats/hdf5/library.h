@@ -14,7 +14,7 @@ namespace binfleet::h5 {
 
 // Call this first on each thread. It keeps the library from printing, and from closing at exit a
 // file that it could not close before.
-void Quieten();
+void SilenceErrors();
 
 // The cause of the latest failure on this thread.
 absl::Status LastError();

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "client/formats/watcher.h"
+#include "client/formats/io/watcher.h"
 
 namespace binfleet {
 

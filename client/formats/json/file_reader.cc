@@ -21,7 +21,7 @@ namespace binfleet {
 namespace {
 
 using Json = nlohmann::json;
-using Event = Json::parse_event_t;
+using ParseEvent = Json::parse_event_t;
 // A storage's type may come after its arrays.
 using Number = AnyNumber;
 
@@ -30,7 +30,8 @@ constexpr size_t kTextBytes = size_t{256} << 10;
 // longer.
 constexpr size_t kMaxStringBytes = kMaxMessageBytes;
 
-// Python writes three words that JSON lacks. They pass the parser as strings with this prefix.
+// Python writes NaN, Infinity and -Infinity, which JSON lacks. They are given to the parser as
+// strings with this prefix.
 constexpr absl::string_view kWordMark("\0", 1);
 constexpr std::array<std::pair<absl::string_view, double>, 3> kWords = {
     {{"NaN", NAN}, {"Infinity", INFINITY}, {"-Infinity", -INFINITY}}};
@@ -45,7 +46,7 @@ void RestoreWord(Json& value) {
   }
 }
 
-// A file, with those words quoted. It ends early once `status` holds an error.
+// Reads a file, and quotes NaN and the infinities. It ends early once `status` holds an error.
 class QuotingBuffer : public std::streambuf {
  public:
   // `path` holds the keys that lead to where the parser is.
@@ -164,21 +165,21 @@ struct CellFilter {
     std::optional<SpilledArray> exact;
   };
 
-  bool Keep(int depth, Event event, Json& value) {
-    if (event == Event::value) RestoreWord(value);
-    if (event == Event::key) return NoteKey(depth, value.get<std::string>());
-    if (event == Event::object_end) path.resize(std::min<size_t>(path.size(), depth));
-    if (event == Event::object_end || array == nullptr) {
+  bool Keep(int depth, ParseEvent event, Json& value) {
+    if (event == ParseEvent::value) RestoreWord(value);
+    if (event == ParseEvent::key) return NoteKey(depth, value.get<std::string>());
+    if (event == ParseEvent::object_end) path.resize(std::min<size_t>(path.size(), depth));
+    if (event == ParseEvent::object_end || array == nullptr) {
       array = nullptr;
-      return event != Event::value || KeepValue(value);
+      return event != ParseEvent::value || KeepValue(value);
     }
     const size_t level = depth - path.size();
-    if (event == Event::array_end) EndList(level);
-    if (event != Event::array_end && level > 0) ++lengths[level - 1];
-    if (event == Event::array_start) lengths.resize(level + 1);
-    if (event == Event::value) AddNumber(level, value);
-    if (event == Event::object_start) Fail("must hold numbers");
-    return event == Event::array_start || event == Event::object_start;
+    if (event == ParseEvent::array_end) EndList(level);
+    if (event != ParseEvent::array_end && level > 0) ++lengths[level - 1];
+    if (event == ParseEvent::array_start) lengths.resize(level + 1);
+    if (event == ParseEvent::value) AddNumber(level, value);
+    if (event == ParseEvent::object_start) Fail("must hold numbers");
+    return event == ParseEvent::array_start || event == ParseEvent::object_start;
   }
 
   bool NoteKey(size_t depth, const std::string& key) {

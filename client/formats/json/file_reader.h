@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "client/formats/io/spill_buffer.h"
+#include "client/formats/io/watcher.h"
 #include "client/formats/uhi/stored_array.h"
-#include "client/formats/watcher.h"
 
 namespace binfleet {
 

@@ -1,8 +1,8 @@
 #ifndef BINFLEET_CLIENT_FORMATS_UHI_ARRAY_READER_H_
 #define BINFLEET_CLIENT_FORMATS_UHI_ARRAY_READER_H_
 
+#include "client/formats/io/watcher.h"
 #include "client/formats/uhi/stored_array.h"
-#include "client/formats/watcher.h"
 
 namespace binfleet {
 

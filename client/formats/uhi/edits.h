@@ -3,8 +3,8 @@
 #define BINFLEET_CLIENT_FORMATS_UHI_EDITS_H_
 
 #include "absl/status/statusor.h"
+#include "client/formats/io/watcher.h"
 #include "client/formats/uhi/stored_array.h"
-#include "client/formats/watcher.h"
 
 namespace binfleet {
 

@@ -95,8 +95,9 @@ bool IsFolded(const Spec& spec, std::span<const uint64_t> bins) {
 bool FoldBins(const Spec& spec, std::span<uint64_t> bins) {
   for (size_t i = 0; i < bins.size(); ++i) {
     if (!spec.axes[i].nanflow || bins[i] + 1 != spec.axes[i].extent()) continue;
-    if (!spec.axes[i].overflow) return false;
-    --bins[i];
+    const uint64_t folded = spec.axes[i].FoldedNanBin();
+    if (folded == kDropped) return false;
+    bins[i] = folded;
   }
   return true;
 }

@@ -7,7 +7,7 @@
 #include "client/formats/uhi/json_fields.h"
 #include "client/formats/uhi/ledger_text.h"
 #include "client/formats/uhi/names.h"
-#include "client/formats/uhi/placement_name.h"
+#include "core/spec.h"
 #include "core/status.h"
 #include "nlohmann/json.hpp"
 

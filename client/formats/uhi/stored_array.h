@@ -18,14 +18,14 @@
 
 namespace binfleet {
 
-// How numbers are wanted in words.
+// The type to which a file's numbers are converted.
 enum class NumberType : uint8_t { kFloat64, kInt64 };
 
 inline NumberType TypeOf(Storage storage) {
   return storage == Storage::kInt64 ? NumberType::kInt64 : NumberType::kFloat64;
 }
 
-// It holds any int64, uint64 and double.
+// Represents any int64, uint64 and double exactly.
 using AnyNumber = long double;
 
 inline absl::StatusOr<Word> ToWord(AnyNumber x, NumberType type) {

@@ -43,7 +43,7 @@ absl::Status ReadZipEntries(const std::string& path, const std::string& folder,
 }  // namespace
 
 bool IsZipFile(const std::string& path) {
-  // A look at a pipe would use it up.
+  // Probing a pipe would consume its bytes.
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return false;
   absl::StatusOr<BufferedFile> file = BufferedFile::Open(path);
   return file.ok() && file->Read(2).value_or("") == "PK";

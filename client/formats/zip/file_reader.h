@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "client/formats/io/watcher.h"
 #include "client/formats/uhi/stored_array.h"
-#include "client/formats/watcher.h"
 
 namespace binfleet {
 

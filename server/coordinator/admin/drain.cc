@@ -7,9 +7,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "core/bytes.h"
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "server/coordinator/books/commit.h"
 #include "server/protocol/change_codec.h"
-#include "server/protocol/tile_lists.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {

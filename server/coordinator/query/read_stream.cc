@@ -8,12 +8,12 @@
 
 #include "core/remainder.h"
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "proto/cell_encoder.h"
 #include "proto/column_codec.h"
 #include "proto/selection_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/query/window_query.h"
-#include "server/protocol/tile_lists.h"
 
 namespace binfleet {
 namespace {

@@ -12,7 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "core/status.h"
-#include "kernels/device.h"
+#include "kernels/device/device.h"
 
 namespace binfleet {
 namespace {

@@ -1,5 +1,5 @@
-#ifndef BINFLEET_CLIENT_FORMATS_WATCHER_H_
-#define BINFLEET_CLIENT_FORMATS_WATCHER_H_
+#ifndef BINFLEET_CLIENT_FORMATS_IO_WATCHER_H_
+#define BINFLEET_CLIENT_FORMATS_IO_WATCHER_H_
 
 #include <cstdint>
 #include <functional>
@@ -20,4 +20,4 @@ struct Watcher {
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_WATCHER_H_
+#endif  // BINFLEET_CLIENT_FORMATS_IO_WATCHER_H_

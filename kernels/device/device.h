@@ -1,6 +1,6 @@
 // Naming a device and opening its backend.
-#ifndef BINFLEET_KERNELS_DEVICE_H_
-#define BINFLEET_KERNELS_DEVICE_H_
+#ifndef BINFLEET_KERNELS_DEVICE_DEVICE_H_
+#define BINFLEET_KERNELS_DEVICE_DEVICE_H_
 
 #include <memory>
 #include <string>
@@ -46,4 +46,4 @@ void LoadKernelsEagerly();
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_KERNELS_DEVICE_H_
+#endif  // BINFLEET_KERNELS_DEVICE_DEVICE_H_

@@ -1,6 +1,6 @@
 // For work on many tiles of one histogram.
-#ifndef BINFLEET_SERVER_PROTOCOL_TILE_LISTS_H_
-#define BINFLEET_SERVER_PROTOCOL_TILE_LISTS_H_
+#ifndef BINFLEET_CORE_TILE_LISTS_H_
+#define BINFLEET_CORE_TILE_LISTS_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -9,6 +9,7 @@
 
 #include "core/batch.h"
 #include "core/layout.h"
+#include "core/tile_set.h"
 
 namespace binfleet {
 
@@ -23,6 +24,12 @@ inline std::vector<std::span<const uint64_t>> IntoPieces(std::span<const uint64_
   return pieces;
 }
 
+// Inserts the tiles that hold the cells of a run of blocks.
+inline void InsertBlocks(const Layout& layout, Run blocks, TileSet& tiles) {
+  const uint64_t cells = layout.cells_per_block();
+  tiles.InsertCells({blocks.first * cells, blocks.count * cells}, layout.tile_shift());
+}
+
 // The cells of each tile.
 inline std::vector<Run> RunsOfTiles(std::span<const uint64_t> tiles, const Layout& layout) {
   std::vector<Run> runs;
@@ -35,4 +42,4 @@ inline std::vector<Run> RunsOfTiles(std::span<const uint64_t> tiles, const Layou
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_SERVER_PROTOCOL_TILE_LISTS_H_
+#endif  // BINFLEET_CORE_TILE_LISTS_H_
