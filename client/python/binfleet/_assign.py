@@ -83,7 +83,7 @@ def _index(axis: _core.Axis, locator: Locator | None, default: int = 0) -> int:
 
 
 def _limits(axis: _core.Axis, locator: Locator | None) -> tuple[int, int]:
-    """A plain number stays among the inner bins."""
+    """The indices that a locator may name. A plain integer cannot name a flow bin."""
     if locator is not None and locator.kind is LocatorKind.index:
         return 0, axis.size
     return -axis.underflow, axis.size + axis.overflow
@@ -97,7 +97,7 @@ def _one_bin(axis: _core.Axis, locator: Locator | None) -> tuple[int, int]:
 
 
 def _slice(axis: _core.Axis, step: Step, length: int, given: Any) -> tuple[int, int]:
-    """The flow bins at its open ends are set if the value is long enough for all of them."""
+    """The indices to set. Open ends include the flow bins if the value is long enough for all."""
 
     def end_of(locator: Locator | None, default: int) -> int:
         low, high = _limits(axis, locator)

@@ -55,7 +55,7 @@ def are_as_in_hist(spec: _core.Spec) -> bool:
 
 
 def read_directly(book: _core.Book, term: _core.Term) -> hist.Hist[Any] | None:
-    """Reads such cells into the result's own memory. None if the read has to be made anew."""
+    """Reads straight into the result, if are_as_in_hist(). None if the read must be repeated."""
     made = []
 
     def allocate(spec: _core.Spec) -> Words | None:
@@ -83,8 +83,8 @@ def _empty_hist(spec: _core.Spec) -> hist.Hist[Any]:
 def _with_variance_known(result: hist.Hist[Any], spec: _core.Spec) -> hist.Hist[Any]:
     if spec.storage in (Storage.Double, Storage.Int64):
         # A file from elsewhere may not say that there were weights, but its sums can show it.
-        known = spec.metadata.get("_variance_known", True)
-        result._variance_known = bool(known) and are_counts(result.view(flow=True))
+        known = not _metadata.is_weighted(spec)
+        result._variance_known = known and are_counts(result.view(flow=True))
     return result
 
 
@@ -98,7 +98,7 @@ def from_view(view: Any, spec: _core.Spec) -> Words:
 
 
 def convert(cells: Words, source: _core.Spec, target: _core.Spec) -> Words:
-    """Takes sums to another fixed point, by way of doubles. It overwrites the cells."""
+    """Rescales fixed-point sums to another max_weight, through doubles. Overwrites `cells`."""
     if source.max_weight == target.max_weight:
         return cells
     _core.to_accumulators(source, cells)

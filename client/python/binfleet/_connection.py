@@ -107,7 +107,7 @@ def connect(settings: Settings) -> Connection:
 
 
 def _unpickle(address: str, patience: float, authority: str, token: str | None) -> Connection:
-    """Pickles hold this function's name and module. New parameters need defaults."""
+    """Pickles refer to this function by name and module. New parameters need defaults."""
     if token is not None:
         return _shared(Settings(address, patience, authority, token, pickle_token=bool(token)))
     return _shared(Settings(address, patience, authority, _latest_tokens.get((address, authority))))

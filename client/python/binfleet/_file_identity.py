@@ -56,7 +56,7 @@ class InputFile:
         return PurePosixPath(urlsplit(self.url).path if "://" in self.url else self.url).name
 
     def location(self, *work: str) -> int:
-        """By which the ledger notices that the file at this path was rewritten."""
+        """A hash of the path, by which the ledger notices that the file was rewritten."""
         return stable_hash(str(self), *work)
 
     def read(self, reader: Callable[[str], _T]) -> _T:

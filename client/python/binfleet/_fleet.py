@@ -122,7 +122,7 @@ class Fleet:
         return self._connection.core.drain(worker)
 
     def retire(self, worker: int) -> list[str]:
-        """Gives up a worker that is away. Returns the names of the books that have lost cells."""
+        """Removes an unreachable worker. Returns the names of the books that have lost cells."""
         return self._connection.core.retire(worker)
 
     def __enter__(self) -> Self:

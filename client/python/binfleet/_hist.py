@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from binfleet import _assign, _cells, _core, _fork, _gpu
+from binfleet import _assign, _cells, _core, _fork, _gpu, _metadata
 from binfleet._fill import Fillable, Rows
 from binfleet._locators import PresentLabels, on_one_cut
 from binfleet._read import Readable, Selection
@@ -69,11 +69,11 @@ class Hist(Fillable, Readable["Hist"]):
         spec, cells, weighted, device = state
         self._device = _core.device_name(str(device))
         self._lock = _fork.Lock()
-        self._take(spec, cells, weighted)
+        self._set_contents(spec, cells, weighted)
 
-    def _take(self, spec: Spec, cells: _cells.Words | None, weighted: bool) -> None:
+    def _set_contents(self, spec: Spec, cells: _cells.Words | None, weighted: bool) -> None:
         backend = _gpu.backend(self._device)
-        core = _noting_weights(spec._core, weighted)
+        core = _metadata.with_weighted(spec._core, weighted)
         self._core = _core.LocalHistogram(core, backend, _in_blocks(spec, cells))
         self._template = spec
 
@@ -114,7 +114,7 @@ class Hist(Fillable, Readable["Hist"]):
         spec = self.spec
         steps = list(map(PresentLabels().locate_step, self._steps(index)))
         box, cells = _assign.box_and_cells(spec, steps, value)
-        with _holding(self._terms()):
+        with _locked(self._terms()):
             self._core.set(box, _in_blocks(spec, cells))
 
     def __eq__(self, other: object) -> bool:
@@ -124,7 +124,9 @@ class Hist(Fillable, Readable["Hist"]):
             one._read_cells() for one in (self, other if isinstance(other, Hist) else Hist(other))
         )
         mine, theirs = (
-            _noting_weights(_core.Spec(s.copy_axes(), s.storage, s.metadata), weighted=False)
+            _metadata.with_weighted(
+                _core.Spec(s.copy_axes(), s.storage, s.metadata), weighted=False
+            )
             for s in (spec, other_spec)
         )
         return mine.equals(theirs) and np.array_equal(
@@ -132,28 +134,28 @@ class Hist(Fillable, Readable["Hist"]):
         )
 
     def __iadd__(self, other: Readable[Any]) -> Hist:
-        return self._become(Selection(self._terms()) + other)
+        return self._replace_with(Selection(self._terms()) + other)
 
     def __isub__(self, other: Readable[Any]) -> Hist:
-        return self._become(Selection(self._terms()) - other)
+        return self._replace_with(Selection(self._terms()) - other)
 
     def __imul__(self, factor: float) -> Hist:
-        return self._become(Selection(self._terms()) * factor)
+        return self._replace_with(Selection(self._terms()) * factor)
 
     def __itruediv__(self, divisor: float) -> Hist:
-        return self._become(Selection(self._terms()) / divisor)
+        return self._replace_with(Selection(self._terms()) / divisor)
 
-    def _become(self, result: Selection) -> Hist:
+    def _replace_with(self, result: Selection) -> Hist:
         """Holds the lock from the read to the write, so that no other thread's change is lost."""
         terms = result._terms()
-        with _holding(terms):
+        with _locked(terms):
             spec, cells, weighted = _unpack(*_core.LocalHistogram.read(_operands(terms)))
             if self._template.reproducible and not spec.reproducible:
                 raise ValueError(
                     "the result has floating-point sums, so a reproducible histogram cannot take "
                     "it in place; write h = h * 2 or h = h + other to get an ordinary one"
                 )
-            self._take(spec, cells, weighted)
+            self._set_contents(spec, cells, weighted)
         return self
 
     def _terms(self) -> Terms:
@@ -172,14 +174,14 @@ class Hist(Fillable, Readable["Hist"]):
         return self.spec._core
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
-        with _holding(terms):
+        with _locked(terms):
             return _core.LocalHistogram.read(_operands(terms))
 
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
         return _cells.to_hist(*self._read(terms))
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
-        with _holding(observed + expected):
+        with _locked(observed + expected):
             return _core.LocalHistogram.poisson_nll(_operands(observed), _operands(expected), flow)
 
     def __repr__(self) -> str:
@@ -187,7 +189,7 @@ class Hist(Fillable, Readable["Hist"]):
 
 
 @contextmanager
-def _holding(terms: Terms) -> Iterator[None]:
+def _locked(terms: Terms) -> Iterator[None]:
     """Locks the terms' histograms, in an order that all threads share."""
     sources = {id(term.source): cast(Hist, term.source) for term in terms}
     cast(Hist, terms[0].source).synchronize()
@@ -201,17 +203,14 @@ def _operands(terms: Terms) -> list[tuple[_core.LocalHistogram, _core.Term]]:
     return [(cast(Hist, term.source)._core, term.to_core()) for term in terms]
 
 
-def _noting_weights(spec: _core.Spec, weighted: bool) -> _core.Spec:
-    metadata = {key: value for key, value in spec.metadata.items() if key != "_variance_known"}
-    if weighted:
-        metadata["_variance_known"] = False
-    return _core.Spec(spec.copy_axes(), spec.storage, metadata, spec.reproducible, spec.max_weight)
-
-
 def _unpack(core: _core.Spec, words: _cells.Words) -> tuple[Spec, _cells.Words, bool]:
     """What a read gave, in the form of _contents."""
-    weighted = not core.metadata.get("_variance_known", True)
-    return Spec._wrap(_noting_weights(core, weighted=False)), _cells.shaped(core, words), weighted
+    weighted = _metadata.is_weighted(core)
+    return (
+        Spec._wrap(_metadata.with_weighted(core, weighted=False)),
+        _cells.shaped(core, words),
+        weighted,
+    )
 
 
 def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from binfleet import _axes, _core, _indices
 from binfleet._errors import UnavailableError
 from binfleet._indices import Locator, Step
-from binfleet._terms import Source, Terms
+from binfleet._terms import Terms, TermSource
 
 Result = TypeVar("Result")
 
@@ -37,7 +37,7 @@ class PresentLabels:
     def locate_step(self, step: Step) -> Step:
         return step._replace(bins=tuple(one and self._bin(one) for one in step.bins))
 
-    def _spec(self, source: Source) -> _core.Spec:
+    def _spec(self, source: TermSource) -> _core.Spec:
         if id(source) not in self._specs:
             self._specs[id(source)] = source._present_spec()
         return self._specs[id(source)]
@@ -57,7 +57,7 @@ class PresentLabels:
 def on_one_cut(read: Callable[..., Result], *sums: Terms) -> Result:
     """Reads with locators that have seen the labels of the cut that the cells come from.
 
-    Labels only come, so those that are the same before and after the read are the cut's.
+    Labels are never removed, so if they are equal before and after the read, they are the cut's.
     """
     before = PresentLabels()
     located = list(map(before.locate, sums))

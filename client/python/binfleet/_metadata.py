@@ -6,7 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from binfleet import _core
+
 Metadata: TypeAlias = dict[str, bool | int | float | str]
+
+# hist's key, which is False once a histogram has been filled with weights. See core/variance.h.
+_VARIANCE_KNOWN = "_variance_known"
 
 # Ends the key of a value that is not flat, and is kept as the text of a Python literal.
 _LITERAL = ":python"
@@ -18,7 +23,7 @@ def flatten(attributes: Mapping[str, Any]) -> Metadata:
     for key, value in attributes.items():
         if isinstance(value, np.generic):
             value = value.item()
-        if value is None or key == "_variance_known":
+        if value is None or key == _VARIANCE_KNOWN:
             continue
         if isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63):
             flat[key] = value
@@ -45,3 +50,15 @@ def _parse(key: str, value: object) -> tuple[str, object]:
         except _NOT_A_LITERAL:
             pass  # Another client wrote it.
     return key, value
+
+
+def is_weighted(spec: _core.Spec) -> bool:
+    return not spec.metadata.get(_VARIANCE_KNOWN, True)
+
+
+def with_weighted(spec: _core.Spec, weighted: bool) -> _core.Spec:
+    """A copy of the spec, for which is_weighted() gives `weighted`."""
+    metadata = {key: value for key, value in spec.metadata.items() if key != _VARIANCE_KNOWN}
+    if weighted:
+        metadata[_VARIANCE_KNOWN] = False
+    return _core.Spec(spec.copy_axes(), spec.storage, metadata, spec.reproducible, spec.max_weight)

@@ -136,7 +136,7 @@ def _entry(option: Any, axis: int) -> Any:
 
 
 def _stand_in(column: Any, bins: Any, range: Any) -> NDArray[Any]:
-    """An array that gets the same edges as the column."""
+    """A small array for which NumPy chooses the same edges as for the column."""
     if len(column) == 0 or range is not None or np.ndim(bins) != 0:
         return np.empty(0, _dtype(column))
     with _current(column):

@@ -78,5 +78,5 @@ def _copy_rights(old: os.stat_result, new: Path) -> None:
     try:
         os.chown(new, -1, old.st_gid)
     except PermissionError:
-        mode &= ~stat.S_IRWXG  # They were meant for another group.
+        mode &= ~stat.S_IRWXG  # The permissions were meant for another group.
     new.chmod(mode)

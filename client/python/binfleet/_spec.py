@@ -78,7 +78,7 @@ class Spec:
     def _with_options(
         self, nanflow: set[str], reproducible: bool, max_weight: float | None
     ) -> Self:
-        """Adds to those that it has. Names that no axis has are passed over."""
+        """A copy with these options added. Names that no axis has are ignored."""
         if not nanflow and not reproducible and max_weight is None:
             return self
         axes = self._core.copy_axes()

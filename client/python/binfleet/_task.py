@@ -19,7 +19,7 @@ from binfleet._spec import Spec
 
 @contextmanager
 def _raising_conflicts() -> Iterator[None]:
-    """The fleet has one code for a name that is taken, be it a book's or a task's."""
+    """Raises ConflictError for ALREADY_EXISTS, which the fleet also uses for a book's name."""
     try:
         yield
     except ExistsError as error:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import hist
 
 
-class Source(Protocol):
+class TermSource(Protocol):
     """A histogram that holds cells. It reads terms of any histograms with the same `_home`."""
 
     @property
@@ -35,19 +35,19 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Term:
-    source: Source
-    # Both hold positions in the source.
+    source: TermSource
+    # `kept` and `steps` give axes by their positions in the source.
     kept: tuple[int, ...]
     steps: tuple[tuple[int, Step], ...] = ()
     factor: float = 1.0
     remove: bool = False
 
     @classmethod
-    def whole(cls, source: Source) -> Term:
+    def whole(cls, source: TermSource) -> Term:
         return cls(source, tuple(range(len(source._fill_spec()._axes))))
 
     def booked_axes(self) -> list[_core.Axis]:
-        """Those that are kept, as they were before any step."""
+        """The kept axes, as they were before any step."""
         axes = self.source._fill_spec()._axes
         return [axes[axis] for axis in self.kept]
 

@@ -94,7 +94,7 @@ def _conflict(source: Source, cause: str) -> ConflictError:
 
 
 class _RecordingTask(Task):
-    """Notes its fills, and sends none."""
+    """A task that records its fills, and sends none."""
 
     def __init__(self, book: Book, job: _Job) -> None:
         super().__init__(book._open(), job.key, job.options, may_skip=False)
@@ -120,7 +120,7 @@ def _fill(book: Book, job: _Job, *inputs: Any) -> None:
 
 
 def _verify(book: Book, job: _Job, *inputs: Any) -> None:
-    """Does a counted chunk again, so that the fleet compares it."""
+    """Fills a counted chunk again, so that the fleet compares the contents."""
 
     def repeat(options: TaskOptions) -> None:
         with Task(book._open(), job.key, options, may_skip=False) as task:
@@ -162,7 +162,7 @@ def _plan(
                 missing.append(job)
             elif not trusted and None not in counted[job.key]:
                 (unchanged if counted[job.key] == {options.fingerprint} else changed).append(job)
-    # No fingerprint sees a file of corrections, so one chunk is done again in any case.
+    # Fingerprints do not cover data files such as corrections, so one chunk is always verified.
     largest = max(unchanged, key=lambda j: j.chunk.stop - j.chunk.start, default=None)
     return changed + ([largest] if largest else []), missing
 
