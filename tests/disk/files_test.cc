@@ -1,4 +1,4 @@
-// The archive and the checkpoints, under every power cut, failing call and damaged byte in turn.
+// The log and the checkpoints, under every power cut, failing call and damaged byte in turn.
 #include <algorithm>
 #include <cerrno>
 #include <functional>
@@ -162,9 +162,7 @@ class FilesTest : public testing::TestWithParam<Life::Maker> {
 };
 
 INSTANTIATE_TEST_SUITE_P(Of, FilesTest, testing::Values(&NewLogSubject, &NewCheckpointSubject),
-                         [](const auto& info) {
-                           return info.index == 0 ? "archive" : "checkpoint";
-                         });
+                         [](const auto& info) { return info.index == 0 ? "log" : "checkpoint"; });
 
 TEST_P(FilesTest, APowerCutAtAnySyncKeepsWhatWasAcknowledged) {
   for (const Promise& promise : RunScript()) {
@@ -237,7 +235,7 @@ TEST_P(FilesTest, AFileOfALaterVersionIsRefusedAndLeftAlone) {
     if (name.starts_with("catalog.sqlite-")) continue;
     MemoryDisks disks({DiskState(whole)});
     if (name == "catalog.sqlite") {
-      ASSERT_OK(Database::Open(disks.directory(0), name).value()->Run("PRAGMA user_version = 2"));
+      ASSERT_OK(Database::Open(disks.directory(0), name).value()->Run("PRAGMA user_version = 3"));
     } else {
       const std::string text = "binfleet " + name.substr(name.rfind('.') + 1) + " 2";
       const auto file = disks.directory(0).Open(name, Directory::Mode::kExisting).value();

@@ -196,8 +196,8 @@ TEST_P(TasksTest, AReadDuringFillsIsOneCutWithItsLedger) {
   read();
 }
 
-TEST_P(TasksTest, AStalledReadStopsNoFillAndExpires) {
-  Start({.workers = 2, .coordinator_flags = {"--read-timeout", "2"}});
+TEST_P(TasksTest, AStalledReadThatCannotSpillStopsNoFillAndExpires) {
+  Start({.workers = 2, .coordinator_flags = {"--read-timeout", "2", "--spill-limit", "1"}});
   // Far more than gRPC buffers, so that the coordinator has to wait for the reader.
   const Spec spec = {{Cells("x", 2 * kWide)}, Storage::kInt64};
   const Book book = MakeBook(spec);
@@ -213,8 +213,8 @@ TEST_P(TasksTest, AStalledReadStopsNoFillAndExpires) {
   EXPECT_FALSE(book.Read({}, false, stalled).ok());
 }
 
-TEST_P(TasksTest, ASlowReadHoldsUpNoOtherBook) {
-  Start({.workers = 1, .coordinator_flags = {"--backlog-limit", "1MiB"}});
+TEST_P(TasksTest, ASlowReadThatCannotSpillHoldsUpNoOtherBook) {
+  Start({.workers = 1, .coordinator_flags = {"--backlog-limit", "1MiB", "--spill-limit", "1"}});
   const Book book = MakeBook({{Cells("x", 2 * kWide)}, Storage::kInt64});
   std::vector<int32_t> x(kWide);
   for (int32_t i = 0; i < kWide; ++i) x[i] = 2 * i;

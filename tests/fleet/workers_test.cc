@@ -103,12 +103,18 @@ TEST_P(WorkersTest, FillsGoOnWhileAWorkerIsFrozenUntilTheBacklogIsFull) {
   ASSERT_EQ(Total(book).value(), kTiles);
   processes().worker(0).Signal(SIGSTOP);
   int tasks = 1;
-  for (; Status().backlog_bytes < 100 << 10; ++tasks)
+  for (; Status().backlog_bytes < 30 << 10; ++tasks) {
     ASSERT_OK(FillOnce(book, {{InTiles(0, kTiles)}}));
-  auto total = std::async([&] { return Total(book).value(); });
-  EXPECT_EQ(total.wait_for(std::chrono::milliseconds(300)), std::future_status::timeout);
+  }
+  const int too_many = 10 * tasks;
+  auto total = std::async([&] {
+    for (int i = 0; i < too_many; ++i) EXPECT_OK(FillOnce(book, {{InTiles(0, kTiles)}}));
+    return Total(book).value();
+  });
+  EXPECT_EQ(total.wait_for(std::chrono::seconds(1)), std::future_status::timeout);
+  EXPECT_LE(Status().backlog_bytes, 100 << 10);
   processes().worker(0).Signal(SIGCONT);
-  EXPECT_EQ(total.get(), tasks * kTiles);
+  EXPECT_EQ(total.get(), (tasks + too_many) * kTiles);
 }
 
 TEST_P(WorkersTest, SmallTasksOfEveryFormThatQueueUpAreAllApplied) {
