@@ -62,7 +62,8 @@ PlainTask PrepareTask(const Case& run, const Input& input, EntryRange range) {
 absl::Status SendTask(v1::Fleet::Stub& stub, const std::string& name, PlainTask& task) {
   v1::Task& opening = *task.messages.front().mutable_task();
   opening.mutable_book()->set_name(kBook);
-  *opening.mutable_key() = ToProto(TaskKey{name, task.range});
+  opening.clear_key();
+  if (!name.empty()) *opening.mutable_key() = ToProto(TaskKey{name, task.range});
   grpc::ClientContext context;
   v1::FillResponse answer;
   const auto writer = stub.Fill(&context, &answer);
@@ -101,7 +102,8 @@ absl::StatusOr<Sender> LibrarySender(const Case& run, const Input& input,
     uint64_t bytes = 0;
     for (size_t first = 0; first < run.rows;) {
       const size_t stop = std::min(first + run.task_rows, run.rows);
-      Task task = book.NewTask(TaskKey{name, EntryRange{first, stop}});
+      Task task =
+          name.empty() ? book.NewTask() : book.NewTask(TaskKey{name, EntryRange{first, stop}});
       while (first < stop) {
         const size_t end =
             run.labels == 0 ? stop : std::min(stop, (first / kLabelRows + 1) * kLabelRows);

@@ -10,8 +10,8 @@
 
 namespace binfleet::bench {
 
-// Sends a client's input once, as tasks of this name, on a connection of its own. Returns the bytes
-// that it sent.
+// Sends a client's input once, as tasks of this name, on a connection of its own. An empty name
+// gives tasks with no key. Returns the bytes that it sent.
 using Sender = std::function<absl::StatusOr<uint64_t>(const std::string& name)>;
 
 // The C++ library, which bins the rows. The arguments must outlive the sender.

@@ -74,8 +74,8 @@ absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& 
   const auto send = [&](size_t client) -> absl::StatusOr<uint64_t> {
     uint64_t bytes = 0;
     for (int i = 0; i < run.repeat; ++i) {
-      BF_ASSIGN_OR_RETURN(const uint64_t sent,
-                          senders[client](absl::StrCat(pass, "/", client, "/", i)));
+      const std::string name = run.keyed(pass) ? absl::StrCat(pass, "/", client, "/", i) : "";
+      BF_ASSIGN_OR_RETURN(const uint64_t sent, senders[client](name));
       bytes += sent;
     }
     return bytes;
@@ -95,10 +95,10 @@ absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& 
   BF_RETURN_IF_ERROR(finish());
   return absl::StrFormat(
       R"({"seconds": %g, "acknowledged": %g, "bytes": %d, "client_cpu": %g, "server_cpu": %g, )"
-      R"("worker_cpu": %g})",
+      R"("worker_cpu": %g, "keyed": %s})",
       absl::ToDoubleSeconds(absl::Now() - start), absl::ToDoubleSeconds(acknowledged), bytes,
       CpuSeconds({getpid()}) - client_cpu, CpuSeconds({server}) - server_cpu,
-      CpuSeconds(workers) - worker_cpu);
+      CpuSeconds(workers) - worker_cpu, run.keyed(pass) ? "true" : "false");
 }
 
 absl::StatusOr<std::vector<Sender>> Connect(const Case& run, const std::vector<Input>& inputs,
@@ -115,7 +115,7 @@ absl::StatusOr<std::vector<Sender>> Connect(const Case& run, const std::vector<I
 absl::StatusOr<std::vector<std::string>> RunSink(const Case& run,
                                                  const std::vector<Input>& inputs) {
   std::vector<std::string> passes;
-  if (run.client != "plain") return passes;
+  if (run.client != "plain" || run.half_unkeyed) return passes;
   // The allocator's settings are the daemons'.
   BF_ASSIGN_OR_RETURN(
       const auto sink,
@@ -227,6 +227,8 @@ void AddCaseFlags(CLI::App& app, Case& run) {
       ->check(CLI::PositiveNumber);
   app.add_option("--passes", run.passes)->check(CLI::PositiveNumber);
   app.add_flag("--read-whole", run.read_whole, "Also stream every cell back")->excludes(labels);
+  app.add_flag("--half-unkeyed", run.half_unkeyed,
+               "Half of the passes send tasks with no key, whose contents are not checked");
 }
 
 int Main(int argc, char** argv) {

@@ -2,9 +2,18 @@
 
 The default groups need a GPU with 40 GB, 16 cores and 10 GB of disk. `resident` needs a GPU
 with 141 GB and a host with 100 GB. It fails if a result is wrong, and marks each missed target.
+
+`--groups contents` measures what the ledger's check of contents costs. Within each case, passes
+with keys alternate with passes without, for which the coordinator computes no summary and keeps
+no ledger entry. The target is at most 5% of the rows a second. It takes about 30 s on 16 cores.
+
+`--against DIR` compares this build with the one whose service_bench and binfleetd are in DIR. The
+two take turns on new fleets, and each figure is the median of the warm passes of all rounds. The
+target is to be no slower. It takes about 90 s on 16 cores, and works with `--device cpu` too.
 """
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -18,6 +27,13 @@ Row = dict[str, str | float]
 
 INPUTS = ("uniform", "gaussian")
 SMALL_TASKS = "--clients 64 --bins 100 --auto-placement --task-rows 1000 --rows 100000 --passes 4"
+REPLICATED = "--bins 100 --auto-placement --rows 4194304 --repeat 2"
+# 1.6 GB of cells, and passes of a few tenths of a second.
+ROW_CASES = {
+    f"{client}, clients: {n}": f"--client {client} --clients {n} --bins 1000 1000 100 {rows}"
+    for client in ("library", "plain")
+    for n, rows in ((1, "--rows 8388608"), (8, "--rows 4194304"))
+}
 STAGES = {"client_cpu": "clients", "server_cpu": "coordinator", "worker_cpu": "workers"}
 
 
@@ -116,6 +132,53 @@ def sweeps(bench: Bench) -> Iterator[Row]:
         yield {"case": f"workers: {workers}"} | figures(result)
 
 
+def contents(bench: Bench) -> Iterator[Row]:
+    # The rows of a replicated histogram are binned by the coordinator only for the check.
+    cases = ROW_CASES | {
+        f"{client}, clients: 8, replicated": f"--client {client} {REPLICATED}"
+        for client in ("library", "plain")
+    }
+    flags = [f"{case} --half-unkeyed --passes 17" for case in cases.values()]
+    for name, result in zip(cases, bench.run("", *flags), strict=True):
+        first, *passes = result["passes"]
+        keyed, unkeyed = (
+            figures(result | {"passes": [first, *(one for one in passes if one["keyed"] == kind)]})
+            for kind in (True, False)
+        )
+        cost = 100 * (1 - float(keyed["rate"]) / float(unkeyed["rate"]))
+        yield {
+            "case": name,
+            "M rows/s, checked": keyed["rate"],
+            "unchecked": unkeyed["rate"],
+            "coordinator's ns a row, checked": keyed["CPU of coordinator"],
+            "ns, unchecked": unkeyed["CPU of coordinator"],
+            "cost, %": cost,
+            "target": "5" + (", missed" if cost > 5 else ""),
+        }
+
+
+def against(bench: Bench, other: Bench, rounds: int) -> Iterator[Row]:
+    in_memory = {f"M rows/s, {name}": f"{case} --passes 4" for name, case in ROW_CASES.items()}
+    in_memory["small tasks/s, in memory"] = SMALL_TASKS
+    for cases, durable in (in_memory, False), ({"small tasks/s, durable": SMALL_TASKS}, True):
+        rates: dict[Bench, dict[str, list[float]]] = {
+            build: {name: [] for name in cases} for build in (bench, other)
+        }
+        for turn in range(rounds):
+            for build in (bench, other) if turn % 2 else (other, bench):
+                results = build.run("", *cases.values(), durable=durable)
+                for name, result in zip(cases, results, strict=True):
+                    count = result["tasks"] if cases[name] == SMALL_TASKS else result["rows"] / 1e6
+                    rates[build][name] += [count / seconds for seconds in warm(result, "seconds")]
+        for name in cases:
+            row: Row = {"case": name}
+            for label, own in ("this", rates[bench][name]), ("other", rates[other][name]):
+                row[f"{label} build"] = statistics.median(own)
+                row[f"range of {label}"] = f"{text(min(own))} to {text(max(own))}"
+            ratio = float(row["this build"]) / float(row["other build"])
+            yield row | {"ratio": ratio, "target": "1" + (", missed" if ratio < 1 else "")}
+
+
 def resident(bench: Bench) -> Iterator[Row]:
     fleet = "--workers 1 --memory 140GB --cpu-workers 2 --cpu-memory 33GB --cpu-threads 8"
     (result,) = bench.run(fleet, "--bins 2500 2500 2001 --rows 50000000 --passes 3")
@@ -125,7 +188,7 @@ def resident(bench: Bench) -> Iterator[Row]:
 
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    group.__name__: group for group in (targets, checkpoints, sweeps, resident)
+    group.__name__: group for group in (targets, checkpoints, sweeps, contents, resident)
 }
 
 
@@ -134,8 +197,13 @@ def text(value: str | float) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS)[:-1])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS)[:-1])
+    choice.add_argument("--against", type=Path, metavar="DIR", help="another build's programs")
+    parser.add_argument("--rounds", type=int, default=3, help="of each build, with --against")
     program = Path(__file__).resolve().parents[2] / "build/bin/service_bench"
     parser.add_argument("--program", type=Path, default=program, help="the built service_bench")
     parser.add_argument("--device", default="cuda")
@@ -143,10 +211,15 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write the rows, and every pass, here")
     arguments = parser.parse_args()
     bench = Bench(arguments.program, arguments.device, arguments.scratch)
+    groups = {name: GROUPS[name] for name in arguments.groups}
+    if arguments.against:
+        program = arguments.against.resolve() / "service_bench"
+        other = Bench(program, arguments.device, arguments.scratch)
+        groups = {"against": functools.partial(against, other=other, rounds=arguments.rounds)}
     tables: dict[str, list[Row]] = {}
-    for group in arguments.groups:
-        rows = tables[group] = []
-        for row in GROUPS[group](bench):
+    for name, group in groups.items():
+        rows = tables[name] = []
+        for row in group(bench):
             if not rows:
                 print("\n|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
             rows.append(row)

@@ -158,7 +158,9 @@ absl::StatusOr<std::vector<double>> Check(const Case& run, const std::vector<Inp
     BF_RETURN_IF_ERROR(Annotate(Compare(run, result, sums[axis].get()), "axis ", axis));
   }
   BF_ASSIGN_OR_RETURN(const std::vector<TaskKey> keys, book.ListTasks());
-  if (keys.size() != run.tasks() * run.clients * run.repeat * run.passes) {
+  size_t keyed_passes = 0;
+  for (int pass = 0; pass < run.passes; ++pass) keyed_passes += run.keyed(pass) ? 1 : 0;
+  if (keys.size() != run.tasks() * run.clients * run.repeat * keyed_passes) {
     return absl::DataLossError("the ledger is wrong");
   }
   if (run.read_whole) BF_RETURN_IF_ERROR(CheckWhole(run, inputs, book));

@@ -27,7 +27,10 @@ struct Case {
   int repeat = 1;
   int passes = 6;
   bool read_whole = false;
+  bool half_unkeyed = false;
 
+  // After the first pass the order is keyed, unkeyed, unkeyed, keyed, so that a drift cancels.
+  bool keyed(int pass) const { return !half_unkeyed || pass % 4 < 2; }
   size_t tasks() const { return (rows + task_rows - 1) / task_rows; }  // Of one client's input.
 };
 
