@@ -56,6 +56,15 @@ TaskOptions FromProto(const v1::TaskOptions& message) {
           .former_name = message.former_name()};
 }
 
+size_t AppendDeclaration(const std::shared_ptr<const FilledHistogram>& filled,
+                         FilledHistogramTable& declared, v1::LedgerPart& part) {
+  const size_t known = declared.size();
+  if (declared.Number(filled) < known) return 0;
+  v1::FilledHistogram& declaration = *part.add_new_histograms();
+  EncodeFilled(*filled, declaration);
+  return declaration.ByteSizeLong();
+}
+
 size_t AppendEntry(const LedgerEntry& entry, FilledHistogramTable& declared, v1::LedgerPart& part) {
   v1::LedgerEntry& message = *part.add_entries();
   *message.mutable_key() = ToProto(entry.key);
@@ -65,12 +74,8 @@ size_t AppendEntry(const LedgerEntry& entry, FilledHistogramTable& declared, v1:
   if (entry.contents) {
     v1::LedgerEntry::Contents& contents = *message.mutable_contents();
     for (const auto& filled : entry.contents->histograms) {
-      const size_t known = declared.size();
+      bytes += AppendDeclaration(filled, declared, part);
       contents.add_histograms(declared.Number(filled));
-      if (declared.size() == known) continue;
-      v1::FilledHistogram& declaration = *part.add_new_histograms();
-      EncodeFilled(*filled, declaration);
-      bytes += declaration.ByteSizeLong();
     }
     contents.set_summary(entry.contents->summary);
     contents.set_fingerprint(entry.contents->fingerprint);

@@ -2,6 +2,7 @@
 #ifndef BINFLEET_PROTO_LEDGER_CODEC_H_
 #define BINFLEET_PROTO_LEDGER_CODEC_H_
 
+#include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,6 +18,9 @@ TaskOptions FromProto(const v1::TaskOptions& message);
 // `declared` holds the histograms of the earlier parts of the same call or log, and gains this
 // part's. Returns about how many bytes were appended.
 size_t AppendEntry(const LedgerEntry& entry, FilledHistogramTable& declared, v1::LedgerPart& part);
+// Declares one of an entry's histograms ahead of the entry, unless it has been declared.
+size_t AppendDeclaration(const std::shared_ptr<const FilledHistogram>& filled,
+                         FilledHistogramTable& declared, v1::LedgerPart& part);
 absl::StatusOr<std::vector<LedgerEntry>> FromProto(const v1::LedgerPart& part,
                                                    FilledHistogramTable& declared);
 

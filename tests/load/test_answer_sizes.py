@@ -101,6 +101,29 @@ def test_a_long_ledger_comes_in_parts(stock):
             assert [key.name for key in keys] == names
 
 
+def test_a_ledger_entry_whose_task_filled_many_labels_can_be_listed(cluster, stock):
+    names = [f"h{number}" for number in range(6)]
+    template = hist.Hist(hist.axis.StrCategory([], growth=True))
+    book = cluster.fleet.book("book", dict.fromkeys(names, template))
+    labels = [f"{number:01000}" for number in range(1000)]
+    with book.task("task") as task:
+        for name in names:
+            task[name].fill(labels)
+    parts = [part.ledger for part in call(stock, "ListTasks", BOOK | {"entries": True})]
+    assert [entry.key.name for part in parts for entry in part.entries] == ["task"]
+    declared = [one for part in parts for one in part.new_histograms]
+    assert [one.name for one in declared] == names
+    assert all(one.axes[0].texts == labels for one in declared)
+
+    path = cluster.programs.folder / "book.h5"
+    book.snapshot(path)
+    restored = cluster.fleet.restore("restored", path)
+    with restored.task("task") as task:
+        for name in names:
+            task[name].fill(labels)
+    assert task.duplicate
+
+
 @pytest.mark.parametrize("step", [1, 3], ids=["dense", "sparse"])
 @pytest.mark.parametrize("placement", ["sharded", "replicated"])
 def test_wide_cells_come_in_parts(cluster, stock, placement, step):

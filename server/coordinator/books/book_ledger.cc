@@ -105,7 +105,14 @@ v1::TaskKeys BookLedger::ListNext(Cursor& cursor) const {
   for (size_t bytes = 0; cursor.next < cursor.end && bytes < kBatchBytes; ++cursor.next) {
     bytes += kOverhead;
     if (cursor.entries) {
-      bytes += AppendEntry(ledger_.entry(cursor.next), cursor.declared, *message.mutable_ledger());
+      const LedgerEntry entry = ledger_.entry(cursor.next);
+      // The labels of one entry's histograms may need several messages.
+      for (size_t i = 0; entry.contents && i < entry.contents->histograms.size(); ++i) {
+        if (bytes >= kBatchBytes) return message;
+        bytes += AppendDeclaration(entry.contents->histograms[i], cursor.declared,
+                                   *message.mutable_ledger());
+      }
+      bytes += AppendEntry(entry, cursor.declared, *message.mutable_ledger());
       message.mutable_ledger()->mutable_entries()->rbegin()->set_listed(
           ledger_.is_task(cursor.next));
     } else if (ledger_.is_task(cursor.next)) {
