@@ -96,7 +96,9 @@ class Book(Mapping[str, "Histogram"]):
             _ledger.make_key(*key) if isinstance(key, tuple | list) else _ledger.make_key(key)
             for key in keys
         ]
-        return _ledger.uncovered(expected, self.tasks())
+        core = self._open().core
+        any_code = TaskOptions(allow_changes=True)
+        return _ledger.missing(expected, lambda key: core.is_counted(key, any_code), self.tasks)
 
     def snapshot(self, path: _files.FilePath, *, force: bool = False) -> None:
         """Writes one cut across the book, with its ledger, as UHI in a .h5 or a .json file.

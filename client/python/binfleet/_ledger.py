@@ -3,10 +3,13 @@
 import bisect
 import operator
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from binfleet import _core
+
+# A look-up takes a round trip, so for more keys than this the ledger is listed.
+MAX_LOOKUPS = 100
 
 
 class TaskKey(NamedTuple):
@@ -51,6 +54,46 @@ def make_key(name: str, start: int | None = None, stop: int | None = None) -> Ta
     return TaskKey(name, start, stop)
 
 
+def missing(
+    keys: list[TaskKey],
+    is_counted: Callable[[TaskKey], bool],
+    list_ledger: Callable[[], list[TaskKey]],
+) -> list[TaskKey]:
+    """As `uncovered`, but it lists the ledger only if looking the keys up does not settle it."""
+    if len(keys) > MAX_LOOKUPS:
+        return uncovered(keys, list_ledger())
+
+    def find(key: TaskKey) -> bool | None:
+        try:
+            return is_counted(key)
+        except ValueError:  # The key overlaps another, or its name is too long to have counted.
+            return None
+
+    def covered(key: TaskKey) -> bool | None:
+        found = find(key)
+        if found or key.start is None:
+            return bool(found)
+        if found is False and key.start != key.stop:  # An empty range overlaps nothing.
+            return False
+        # None here means that the ledger has split this input in another way.
+        return find(TaskKey(key.name))
+
+    absent = []
+    for key in keys:
+        answers = [covered(key._replace(name=name)) for name in _ledger_names(key)]
+        if any(answers):
+            continue
+        if None in answers:
+            return uncovered(keys, list_ledger())
+        absent.append(key)
+    return absent
+
+
+def _ledger_names(key: TaskKey) -> set[str]:
+    """The names under which the key may have counted."""
+    return {key.name, _core.redact_urls(key.name), getattr(key.name, "former", "")} - {""}
+
+
 def uncovered(keys: Iterable[TaskKey], ledger: list[TaskKey]) -> list[TaskKey]:
     """The keys with entries that the ledger lacks, however it has split the inputs."""
     counted = set(ledger)
@@ -71,7 +114,6 @@ def uncovered(keys: Iterable[TaskKey], ledger: list[TaskKey]) -> list[TaskKey]:
         after = bisect.bisect_right(bounds[key.name], key.start)
         return after % 2 == 1 and key.stop <= bounds[key.name][after]
 
-    def names(key: TaskKey) -> set[str]:
-        return {key.name, _core.redact_urls(key.name), getattr(key.name, "former", "")}
-
-    return [key for key in keys if not any(covered(key._replace(name=n)) for n in names(key))]
+    return [
+        key for key in keys if not any(covered(key._replace(name=n)) for n in _ledger_names(key))
+    ]
