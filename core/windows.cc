@@ -22,6 +22,21 @@ bool IsSparseCopy(std::span<const TileSource> sources, uint64_t cells) {
   return filled < cells / 32;
 }
 
+// Projection::Bounds of one tile.
+Run BoundsOfTile(const TileSource& source, uint64_t tile) {
+  const Run cells = {tile << source.tile_shift, uint64_t{1} << source.tile_shift};
+  if (source.blocks.empty()) return source.projection->Bounds(cells);
+  const uint64_t block_cells = source.projection->cells_per_block();
+  // How many cells of the listed blocks come before this cell.
+  const auto rank = [&](uint64_t cell) -> uint64_t {
+    const auto block = std::ranges::lower_bound(source.blocks, cell / block_cells);
+    const bool listed = block != source.blocks.end() && *block == cell / block_cells;
+    return (block - source.blocks.begin()) * block_cells + (listed ? cell % block_cells : 0);
+  };
+  const uint64_t first = rank(cells.first);
+  return source.projection->Bounds({first, rank(cells.first + cells.count) - first});
+}
+
 // Returns how many cells it adds to the window.
 uint64_t Widen(Run& window, uint64_t first, uint64_t end) {
   const uint64_t before = window.count;
@@ -42,7 +57,12 @@ absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource>
     // Looking at every tile here would take longer than the read.
     Window whole = {{0, cells}};
     for (size_t i = 0; i < sources.size(); ++i) {
-      if (!sources[i].tiles->empty()) whole.sources[i];
+      const TileSource& source = sources[i];
+      if (source.tiles->empty()) continue;
+      auto& tiles = whole.sources[i];
+      if (!source.is_subset) continue;
+      tiles = source.tiles->Sorted();
+      std::erase_if(*tiles, [&](uint64_t tile) { return BoundsOfTile(source, tile).count == 0; });
     }
     if (cells > 0 && !whole.sources.empty()) windows.push_back(std::move(whole));
     return windows;
@@ -56,7 +76,7 @@ absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource>
     const uint64_t tile_cells = uint64_t{1} << sources[i].tile_shift;
     for (const uint64_t tile : sources[i].tiles->Sorted()) {
       allowed_cells += tile_cells;
-      const Run bounds = sources[i].projection->Bounds({tile * tile_cells, tile_cells});
+      const Run bounds = BoundsOfTile(sources[i], tile);
       const uint64_t end = bounds.first + bounds.count;
       for (uint64_t first = bounds.first; first < end; first = (first / step + 1) * step) {
         Window& window = reached[first / step];

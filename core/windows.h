@@ -22,6 +22,11 @@ struct TileSource {
   const Projection* projection;
   int tile_shift;
   const TileSet* tiles;
+  // The ascending numbers of the blocks that the projection's bases belong to. Empty means 0, 1,
+  // ...
+  std::span<const uint64_t> blocks = {};
+  // The device has other tiles beside `tiles`, so each window must list those that reach it.
+  bool is_subset = false;
 };
 
 struct Window {

@@ -19,23 +19,29 @@ struct StoredTerm {
   Factors factors;
 };
 
+// Adds a window of the term to `sum`, which is null at first and then Reduced cells of `storage`.
+inline absl::Status AddTerm(Backend& backend, Storage storage, const StoredTerm& term, Run window,
+                            std::unique_ptr<Scratch>& sum) {
+  BF_ASSIGN_OR_RETURN(auto part, term.store->Project(*term.projection, window, term.tiles));
+  const bool as_it_is =
+      part->format().storage == storage && term.factors.value == 1 && term.factors.variance == 1;
+  if (sum == nullptr && as_it_is) {
+    sum = std::move(part);
+    return absl::OkStatus();
+  }
+  if (sum == nullptr) {
+    BF_ASSIGN_OR_RETURN(sum, backend.NewScratch(storage, window.count));
+  }
+  return backend.AddMultiple(*sum, *part, term.factors);
+}
+
 // A window of the sum, as Reduced cells of `storage`.
 inline absl::StatusOr<std::unique_ptr<Scratch>> SumTerms(Backend& backend, Storage storage,
                                                          std::span<const StoredTerm> terms,
                                                          Run window) {
   std::unique_ptr<Scratch> sum;
   for (const StoredTerm& term : terms) {
-    BF_ASSIGN_OR_RETURN(auto part, term.store->Project(*term.projection, window, term.tiles));
-    const bool as_it_is =
-        part->format().storage == storage && term.factors.value == 1 && term.factors.variance == 1;
-    if (sum == nullptr && as_it_is) {
-      sum = std::move(part);
-      continue;
-    }
-    if (sum == nullptr) {
-      BF_ASSIGN_OR_RETURN(sum, backend.NewScratch(storage, window.count));
-    }
-    BF_RETURN_IF_ERROR(backend.AddMultiple(*sum, *part, term.factors));
+    BF_RETURN_IF_ERROR(AddTerm(backend, storage, term, window, sum));
   }
   if (sum == nullptr) return backend.NewScratch(storage, window.count);
   return sum;

@@ -117,7 +117,9 @@ absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
   }
   const Terms terms = {{std::move(selection)}};
 
-  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, {&terms, 1}, context, ticket));
+  // The page offers every label of the axes that are picked from.
+  BF_ASSIGN_OR_RETURN(const auto read,
+                      PinnedRead::Open(book, {&terms, 1}, context, ticket, LabelScope::kAll));
   const std::vector<const Shape*> shapes = read->Shapes(terms);
   BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, shapes));
   plot.source = shapes[0]->layout;

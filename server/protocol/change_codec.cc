@@ -54,7 +54,6 @@ worker_pb::Term ToProto(const PlannedTerm& term) {
     out.set_stride(axis.stride);
     AppendBytes(std::span(axis.bins), *out.mutable_bins());
   }
-  message.mutable_bases()->Add(term.projection.bases.begin(), term.projection.bases.end());
   message.set_value_factor(term.factors.value);
   message.set_variance_factor(term.factors.variance);
   return message;
@@ -94,7 +93,12 @@ absl::StatusOr<Sums> ViewSums(const worker_pb::Sums& message, const Layout& layo
 
 absl::StatusOr<Projection> FromProto(const worker_pb::Term& message, const Layout& layout) {
   if (message.axes_size() != std::ssize(layout.binners())) return Malformed();
-  Projection projection = {.bases = {message.bases().begin(), message.bases().end()}};
+  const auto is_block = [&layout](uint64_t block) { return block < layout.max_blocks(); };
+  if (message.blocks_size() != message.bases_size() ||
+      !std::ranges::all_of(message.blocks(), is_block)) {
+    return Malformed();
+  }
+  Projection projection;
   for (const worker_pb::AxisMap& axis : message.axes()) {
     const std::span<const Segment> bins = ViewAs<Segment>(axis.bins());
     if (bins.empty() || bins[0].from != 0 || std::ranges::count(bins, 0U, &Segment::merge) > 0 ||

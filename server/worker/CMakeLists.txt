@@ -5,7 +5,8 @@ add_library(server_worker
   read_session.cc
   registration.cc
   shard_set.cc
-  worker_server.cc)
+  worker_server.cc
+  worker_storage.cc)
 target_link_libraries(server_worker
   PUBLIC binfleet_kernels server_protocol server_rpc server_storage
   PRIVATE spdlog::spdlog)

@@ -2,60 +2,90 @@
 #define BINFLEET_SERVER_WORKER_BOOK_SHARD_H_
 
 #include <atomic>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "server/worker/checkpoint.h"
+#include "server/worker/worker_storage.h"
 
 namespace binfleet {
 
 // A worker's part of one book. Once a change has failed, so does every later change, read and
-// checkpoint, for the cells are no longer whole. Thread-safe.
+// checkpoint, since the cells are then incomplete. Thread-safe.
 class BookShard {
  public:
-  // `directory` is null for a worker that keeps nothing.
-  BookShard(BookNumber book, Backend& backend, Directory* directory);
+  // A read looks at up to this many cells between two checks for cancellation.
+  static constexpr uint64_t kCellsPerStep = uint64_t{1} << 26;
+
+  // `on_failure` is called, under a lock, when the cells in memory become incomplete.
+  BookShard(Backend& backend, std::unique_ptr<BookStorage> storage,
+            std::function<void(const absl::Status&)> on_failure);
 
   absl::Status Load() ABSL_LOCKS_EXCLUDED(change_mutex_);
 
   // Skips a change that it has applied before.
   absl::Status Apply(const worker_pb::Change& change) ABSL_LOCKS_EXCLUDED(change_mutex_);
 
-  // Changes wait meanwhile, and reads go on. `began` is called once no more can be applied.
-  absl::StatusOr<LogPosition> Save(absl::FunctionRef<void()> began, const CancelCheck& wait)
+  // Changes wait meanwhile, and reads go on. `began` is called once changes are locked out.
+  absl::StatusOr<LogPosition> Save(absl::FunctionRef<void()> began, const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(change_mutex_);
 
-  // Frees the cells and removes the files. It skips all changes from then on.
+  // Frees the cells and removes the files. All later changes are skipped.
   absl::Status Drop() ABSL_LOCKS_EXCLUDED(change_mutex_);
-  bool dropped() const { return dropped_; }
 
-  LogPosition applied() const ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status health() const ABSL_LOCKS_EXCLUDED(mutex_);
+  // These three never wait for a change, a read or a checkpoint.
+  bool dropped() const { return dropped_; }
+  LogPosition applied() const ABSL_LOCKS_EXCLUDED(status_mutex_);
+  absl::Status health() const ABSL_LOCKS_EXCLUDED(status_mutex_);
 
   absl::StatusOr<std::unique_ptr<Scratch>> Gather(const worker_pb::TileList& tiles)
-      ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<std::unique_ptr<Scratch>> Sum(const worker_pb::Window& window)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+      ABSL_LOCKS_EXCLUDED(cells_mutex_);
+
+  // Works in steps. Between them it polls `check`, and lets other reads use the cells.
+  absl::StatusOr<std::unique_ptr<Scratch>> Sum(const worker_pb::Window& window,
+                                               const CancelCheck& check,
+                                               uint64_t cells_per_step = kCellsPerStep)
+      ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
  private:
-  absl::Status Change(const worker_pb::Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<HistogramShard*> Find(uint32_t histogram) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  struct PartialSum;
 
-  // A store may find only at a read that an earlier change went wrong.
-  absl::StatusOr<std::unique_ptr<Scratch>> Noted(absl::StatusOr<std::unique_ptr<Scratch>> read)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Change(const worker_pb::Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(cells_mutex_);
+  absl::StatusOr<HistogramShard*> Find(uint32_t histogram)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(cells_mutex_);
+
+  // Runs `use` on the histogram under `cells_mutex_`, after the caller that is waiting for it.
+  absl::Status UseInTurn(uint32_t histogram, absl::FunctionRef<absl::Status(HistogramShard&)> use)
+      ABSL_LOCKS_EXCLUDED(cells_mutex_);
+
+  // Adds the next tiles of the term to the sum.
+  absl::Status AddStep(const worker_pb::Term& term, HistogramShard& histogram, PartialSum& sum);
+
+  void Fail(const absl::Status& cause) ABSL_LOCKS_EXCLUDED(status_mutex_);
 
   Backend& backend_;
+  const std::function<void(const absl::Status&)> on_failure_;
   std::atomic<bool> dropped_ = false;
 
-  absl::Mutex change_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
-  std::optional<Checkpoint> checkpoint_ ABSL_GUARDED_BY(change_mutex_);
+  absl::Mutex change_mutex_ ABSL_ACQUIRED_BEFORE(turn_mutex_);
+  const std::unique_ptr<BookStorage> storage_ ABSL_PT_GUARDED_BY(change_mutex_);
 
-  mutable absl::Mutex mutex_;  // For the device: one thread at a time may use a store's cells.
-  LogPosition applied_ ABSL_GUARDED_BY(mutex_);
-  absl::Status health_ ABSL_GUARDED_BY(mutex_);
-  HistogramShards stores_;  // Changing it takes both locks, and looking at it either.
+  // Held while waiting for `cells_mutex_`, so that a long read cannot take that again at once.
+  absl::Mutex turn_mutex_ ABSL_ACQUIRED_BEFORE(cells_mutex_);
+  absl::Mutex cells_mutex_;  // One thread at a time may use a CellStore.
+  // Changing these needs both `change_mutex_` and `cells_mutex_`, and reading them needs either.
+  HistogramShards histograms_;
+  // Backends take a base for every block. All are kDropped between steps, so that a step sets only
+  // those that it selects. It needs `cells_mutex_`.
+  std::vector<uint64_t> bases_;
+
+  mutable absl::Mutex status_mutex_;  // Never held during any work.
+  LogPosition applied_ ABSL_GUARDED_BY(status_mutex_);
+  absl::Status health_ ABSL_GUARDED_BY(status_mutex_);
 };
 
 }  // namespace binfleet

@@ -18,28 +18,29 @@ namespace {
 constexpr char kManifestKind[] = "manifest";
 constexpr char kTilesKind[] = "tiles";
 constexpr size_t kPieceBytes = size_t{8} << 20;
-// A sync of this much at a time lets other users of the disk have their turn.
+// Syncing after this many bytes keeps one large sync from stalling other users of the disk.
 constexpr uint64_t kSyncBytes = uint64_t{64} << 20;
 
 std::string ManifestName(BookNumber book) { return absl::StrCat("book-", book, ".manifest"); }
 
-std::string TilesName(BookNumber book, uint64_t generation) {
-  return absl::StrCat("book-", book, ".", generation, ".tiles");
+std::string TilesName(BookNumber book, uint64_t file_number) {
+  return absl::StrCat("book-", book, ".", file_number, ".tiles");
 }
 
-// Gives 0 for a name that no checkpoint writes. Such a file is the user's, and must session.
+// Gives 0 for a name that no checkpoint writes. Such a file is the user's, and is never removed.
 BookNumber BookOf(const std::string& name) {
   const std::vector<std::string> parts = absl::StrSplit(name, absl::ByAnyChar("-."));
   BookNumber book = 0;
   if (parts.size() < 3 || !absl::SimpleAtoi(parts[1], &book)) return 0;
   if (name == ManifestName(book) || name == DraftName(ManifestName(book))) return book;
-  uint64_t generation = 0;
-  return absl::SimpleAtoi(parts[2], &generation) && name == TilesName(book, generation) ? book : 0;
+  uint64_t file_number = 0;
+  return absl::SimpleAtoi(parts[2], &file_number) && name == TilesName(book, file_number) ? book
+                                                                                          : 0;
 }
 
 // Moves the tiles that are not all zero to the front of `words`, and returns their bytes.
-std::string_view SortOutEmpty(std::span<const uint64_t> tiles, std::span<Word> words,
-                              stored_pb::Piece& piece) {
+std::string_view CompactNonEmpty(std::span<const uint64_t> tiles, std::span<Word> words,
+                                 stored_pb::Piece& piece) {
   const size_t step = words.size() / tiles.size();
   size_t kept = 0;
   for (size_t i = 0; i < tiles.size(); ++i) {
@@ -53,22 +54,22 @@ std::string_view SortOutEmpty(std::span<const uint64_t> tiles, std::span<Word> w
   return {reinterpret_cast<const char*>(words.data()), kept * sizeof(Word)};
 }
 
-// A histogram that was closed and opened again has lost some of the tiles of earlier pieces.
+// Skips tiles that the manifest no longer lists, as after a histogram was closed and opened again.
 absl::Status LoadPiece(const stored_pb::Piece& piece, std::span<const Word> words,
-                       HistogramShard& store) {
-  const size_t step = store.layout().tile_words();
-  const auto is_kept = [&store](uint64_t tile) { return store.tiles().Contains(tile); };
+                       HistogramShard& shard) {
+  const size_t step = shard.layout().tile_words();
+  const auto is_kept = [&shard](uint64_t tile) { return shard.tiles().Contains(tile); };
   const std::span<const uint64_t> tiles = ViewTiles(piece.tiles());
   for (size_t first = 0; first < tiles.size();) {
     const size_t end =
         std::find_if_not(tiles.begin() + first, tiles.end(), is_kept) - tiles.begin();
-    BF_RETURN_IF_ERROR(store.Set(tiles.subspan(first, end - first),
+    BF_RETURN_IF_ERROR(shard.Set(tiles.subspan(first, end - first),
                                  words.subspan(first * step, (end - first) * step)));
     first = end + 1;
   }
   std::vector<uint64_t> empty;
   std::ranges::copy_if(piece.empty().tiles(), std::back_inserter(empty), is_kept);
-  return store.Clear(empty);
+  return shard.Clear(empty);
 }
 
 bool Ascends(std::span<const uint64_t> tiles) {
@@ -86,7 +87,7 @@ absl::StatusOr<std::set<BookNumber>> Checkpoint::List(const Directory& directory
   return books;
 }
 
-absl::Status Checkpoint::RemoveStrays(Directory& directory) {
+absl::Status Checkpoint::RemoveOrphans(Directory& directory) {
   BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, List(directory));
   BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
   for (const std::string& name : names) {
@@ -99,31 +100,32 @@ absl::Status Checkpoint::RemoveStrays(Directory& directory) {
 absl::StatusOr<HistogramShards> Checkpoint::Load(Backend& backend) {
   stored_pb::Manifest manifest;
   BF_RETURN_IF_ERROR(ReadFile(directory_, ManifestName(book_), kManifestKind, manifest));
-  generation_ = manifest.generation();
+  file_number_ = manifest.generation();
   length_ = manifest.length();
-  HistogramShards stores;
+  HistogramShards shards;
   for (const stored_pb::Manifest::Histogram& histogram : manifest.histograms()) {
     const std::span<const uint64_t> tiles = ViewTiles(histogram.tiles());
-    // The checksum is right, so a later release may have written it, and the files must session.
+    // The checksum is right, so a later release may have written this manifest. The error is not
+    // DATA_LOSS, which would get the files deleted.
     const std::string unusable = directory_.PathOf(ManifestName(book_)) + " makes no sense";
-    absl::StatusOr<HistogramShard> store = HistogramShard::Open(histogram.spec(), backend);
-    BF_RETURN_IF_ERROR(Annotate(store.status(), unusable));
+    absl::StatusOr<HistogramShard> shard = HistogramShard::Open(histogram.spec(), backend);
+    BF_RETURN_IF_ERROR(Annotate(shard.status(), unusable));
     if (!Ascends(tiles) ||
-        (!tiles.empty() && tiles.back() > kMaxCells >> store->layout().tile_shift())) {
+        (!tiles.empty() && tiles.back() > kMaxCells >> shard->layout().tile_shift())) {
       return Invalid(unusable);
     }
-    BF_RETURN_IF_ERROR(store->Reserve(tiles));
-    stores.insert_or_assign(histogram.index(), *std::move(store));
+    BF_RETURN_IF_ERROR(shard->Reserve(tiles));
+    shards.insert_or_assign(histogram.index(), *std::move(shard));
   }
-  BF_RETURN_IF_ERROR(LoadTiles(stores));
-  for (auto& [index, store] : stores) store.MarkSaved();
-  place_ = LogPosition::Of(manifest.place());
-  RemoveTilesBut(generation_).IgnoreError();  // What a crash has left only takes room.
-  return stores;
+  BF_RETURN_IF_ERROR(LoadTiles(shards));
+  for (auto& [index, shard] : shards) shard.MarkSaved();
+  position_ = LogPosition::Of(manifest.place());
+  RemoveTilesExcept(file_number_).IgnoreError();  // Leftovers of a crash only waste space.
+  return shards;
 }
 
-absl::Status Checkpoint::LoadTiles(HistogramShards& stores) const {
-  BF_ASSIGN_OR_RETURN(const auto file, OpenWritten(directory_, TilesName(book_, generation_)));
+absl::Status Checkpoint::LoadTiles(HistogramShards& shards) const {
+  BF_ASSIGN_OR_RETURN(const auto file, OpenWritten(directory_, TilesName(book_, file_number_)));
   BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
   FrameReader frames(*file, 0, std::min(size, length_));
   BF_RETURN_IF_ERROR(frames.ReadFormat(kTilesKind));
@@ -132,59 +134,59 @@ absl::Status Checkpoint::LoadTiles(HistogramShards& stores) const {
   while (frames.offset() < length_) {
     BF_RETURN_IF_ERROR(frames.Read(piece));
     BF_RETURN_IF_ERROR(frames.Read(bytes));
-    const auto store = stores.find(piece.histogram());
-    if (store == stores.end()) continue;
-    if (bytes.size() != piece.tiles().tiles_size() * store->second.layout().tile_bytes() ||
+    const auto shard = shards.find(piece.histogram());
+    if (shard == shards.end()) continue;
+    if (bytes.size() != piece.tiles().tiles_size() * shard->second.layout().tile_bytes() ||
         !Ascends(ViewTiles(piece.tiles())) || !Ascends(ViewTiles(piece.empty()))) {
       return frames.Damaged();
     }
-    BF_RETURN_IF_ERROR(LoadPiece(piece, ViewAs<Word>(bytes), store->second));
+    BF_RETURN_IF_ERROR(LoadPiece(piece, ViewAs<Word>(bytes), shard->second));
   }
   return absl::OkStatus();
 }
 
-// So the file stays within twice the cells, and a restart reads no more than that.
-bool Checkpoint::ShouldRewrite(const HistogramShards& stores) const {
+// Keeps the tiles file within twice the size of the cells, which bounds the time of a restart.
+bool Checkpoint::ShouldRewrite(const HistogramShards& shards) const {
   uint64_t live = 0;
   uint64_t changed = 0;
-  for (const auto& [index, store] : stores) {
-    live += store.tiles().Count() * store.layout().tile_bytes();
-    changed += store.changed().Count() * store.layout().tile_bytes();
+  for (const auto& [index, shard] : shards) {
+    live += shard.tiles().Count() * shard.layout().tile_bytes();
+    changed += shard.changed().Count() * shard.layout().tile_bytes();
   }
   return length_ == 0 || changed == live || length_ + changed > 2 * live;
 }
 
-absl::Status Checkpoint::Save(LogPosition place, HistogramShards& stores, Fetch fetch) {
-  if (place == place_) return absl::OkStatus();
-  const bool rewrite = ShouldRewrite(stores);
-  const uint64_t generation = generation_ + (rewrite ? 1 : 0);
+absl::Status Checkpoint::Save(LogPosition position, HistogramShards& shards, Fetch fetch) {
+  if (position == position_) return absl::OkStatus();
+  const bool rewrite = ShouldRewrite(shards);
+  const uint64_t file_number = file_number_ + (rewrite ? 1 : 0);
   BF_ASSIGN_OR_RETURN(const uint64_t length,
-                      WriteTiles(generation, rewrite ? 0 : length_, stores, fetch));
+                      WriteTiles(file_number, rewrite ? 0 : length_, shards, fetch));
   stored_pb::Manifest manifest;
-  *manifest.mutable_place() = place.ToProto();
-  manifest.set_generation(generation);
+  *manifest.mutable_place() = position.ToProto();
+  manifest.set_generation(file_number);
   manifest.set_length(length);
-  for (const auto& [index, store] : stores) {
+  for (const auto& [index, shard] : shards) {
     stored_pb::Manifest::Histogram& histogram = *manifest.add_histograms();
     histogram.set_index(index);
-    *histogram.mutable_spec() = ToProto(store.layout().spec());
-    *histogram.mutable_tiles() = ToProto(store.tiles().Sorted());
+    *histogram.mutable_spec() = ToProto(shard.layout().spec());
+    *histogram.mutable_tiles() = ToProto(shard.tiles().Sorted());
   }
-  // If this fails, either manifest may be the one on the disk, and both their files must session.
-  generation_ = generation;
+  // If this fails, either manifest may be the one on the disk, so both tiles files are kept.
+  file_number_ = file_number;
   length_ = 0;
   BF_RETURN_IF_ERROR(ReplaceFile(directory_, ManifestName(book_), kManifestKind, manifest));
   length_ = length;
-  place_ = place;
-  for (auto& [index, store] : stores) store.MarkSaved();
-  return rewrite ? RemoveTilesBut(generation) : absl::OkStatus();
+  position_ = position;
+  for (auto& [index, shard] : shards) shard.MarkSaved();
+  return rewrite ? RemoveTilesExcept(file_number) : absl::OkStatus();
 }
 
-absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t offset,
-                                                const HistogramShards& stores, Fetch fetch) const {
+absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t file_number, uint64_t offset,
+                                                const HistogramShards& shards, Fetch fetch) const {
   const bool rewrite = offset == 0;
   BF_ASSIGN_OR_RETURN(const auto file,
-                      directory_.Open(TilesName(book_, generation), Directory::Mode::kCreate));
+                      directory_.Open(TilesName(book_, file_number), Directory::Mode::kCreate));
   // What a failed checkpoint has written must not fill the disk.
   absl::Cleanup undo = [&file, offset] { file->Truncate(offset).IgnoreError(); };
   BF_RETURN_IF_ERROR(file->Truncate(offset));
@@ -198,14 +200,14 @@ absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t of
   };
   if (rewrite) BF_RETURN_IF_ERROR(write(FormatFrame(kTilesKind)));
   std::vector<Word> words;
-  for (const auto& [index, store] : stores) {
-    const std::vector<uint64_t> all = (rewrite ? store.tiles() : store.changed()).Sorted();
-    for (const auto tiles : IntoPieces(all, store.layout(), kPieceBytes)) {
-      words.resize(tiles.size() * store.layout().tile_words());
-      BF_RETURN_IF_ERROR(fetch(store, tiles, words));
+  for (const auto& [index, shard] : shards) {
+    const std::vector<uint64_t> all = (rewrite ? shard.tiles() : shard.changed()).Sorted();
+    for (const auto tiles : IntoPieces(all, shard.layout(), kPieceBytes)) {
+      words.resize(tiles.size() * shard.layout().tile_words());
+      BF_RETURN_IF_ERROR(fetch(shard, tiles, words));
       stored_pb::Piece piece;
       piece.set_histogram(index);
-      const std::string_view cells = SortOutEmpty(tiles, words, piece);
+      const std::string_view cells = CompactNonEmpty(tiles, words, piece);
       std::string head;
       AppendFrame(piece, head);
       BF_RETURN_IF_ERROR(write(head + FrameHeader(cells)));
@@ -218,11 +220,11 @@ absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t generation, uint64_t of
   return offset;
 }
 
-absl::Status Checkpoint::RemoveTilesBut(uint64_t generation) const {
+absl::Status Checkpoint::RemoveTilesExcept(uint64_t file_number) const {
   BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory_.List());
   for (const std::string& name : names) {
     if (BookOf(name) == book_ && name != ManifestName(book_) &&
-        name != TilesName(book_, generation)) {
+        name != TilesName(book_, file_number)) {
       BF_RETURN_IF_ERROR(directory_.Remove(name));
     }
   }
@@ -232,9 +234,9 @@ absl::Status Checkpoint::RemoveTilesBut(uint64_t generation) const {
 absl::Status Checkpoint::Remove() {
   BF_RETURN_IF_ERROR(directory_.Remove(ManifestName(book_)));
   BF_RETURN_IF_ERROR(directory_.Sync());
-  place_ = {};
-  generation_ = length_ = 0;
-  return RemoveTilesBut(0);
+  position_ = {};
+  file_number_ = length_ = 0;
+  return RemoveTilesExcept(0);
 }
 
 }  // namespace binfleet

@@ -9,10 +9,10 @@
 namespace binfleet {
 
 absl::StatusOr<HistogramShard> HistogramShard::Open(const v1::Spec& spec, Backend& backend) {
-  HistogramShard store;
-  BF_ASSIGN_OR_RETURN(store.layout_, LayoutFromProto(spec));
-  BF_ASSIGN_OR_RETURN(store.cells_, backend.NewStore(store.layout_));
-  return store;
+  HistogramShard shard;
+  BF_ASSIGN_OR_RETURN(shard.layout_, LayoutFromProto(spec));
+  BF_ASSIGN_OR_RETURN(shard.cells_, backend.NewStore(shard.layout_));
+  return shard;
 }
 
 absl::Status HistogramShard::Apply(const worker_pb::Change& change) {
@@ -51,7 +51,13 @@ absl::Status HistogramShard::Reserve(std::span<const uint64_t> tiles) {
     if (!all_changed_) changed_.Insert(tile);
   }
   tile_count_ += tiles.size();
+  sorted_tiles_.clear();
   return absl::OkStatus();
+}
+
+std::span<const uint64_t> HistogramShard::SortedTiles() {
+  if (sorted_tiles_.empty()) sorted_tiles_ = tiles_.Sorted();
+  return sorted_tiles_;
 }
 
 absl::Status HistogramShard::Set(std::span<const uint64_t> tiles, std::span<const Word> words) {
@@ -88,7 +94,7 @@ void HistogramShard::NoteChanged(const Column& cells) {
       changed_.Insert(static_cast<uint64_t>(cell) >> layout_->tile_shift());
     }
   });
-  // Scattered rows soon reach nearly every tile, and from then on the noting is waste.
+  // Scattered rows soon reach nearly every tile, and tracking them is then wasted time.
   if ((noted_ += cells.size) < tile_count_) return;
   noted_ = 0;
   all_changed_ = changed_.Count() >= tile_count_ - tile_count_ / 8;

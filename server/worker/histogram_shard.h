@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "core/tile_set.h"
 #include "kernels/backend.h"
@@ -21,6 +22,9 @@ class HistogramShard {
   const Layout& layout() const { return *layout_; }
   CellStore& cells() const { return *cells_; }
   const TileSet& tiles() const { return tiles_; }
+  uint64_t tile_count() const { return tile_count_; }
+  // Cached until the next Reserve.
+  std::span<const uint64_t> SortedTiles();
 
   // Any change to cells or tiles.
   absl::Status Apply(const worker_pb::Change& change);
@@ -30,7 +34,7 @@ class HistogramShard {
   absl::Status Set(std::span<const uint64_t> tiles, std::span<const Word> words);
   absl::Status Clear(std::span<const uint64_t> tiles);
 
-  // At first all tiles count as changed. Noting single ones costs time, and starts with MarkSaved.
+  // All tiles count as changed until the first MarkSaved, since tracking single ones costs time.
   const TileSet& changed() const { return all_changed_ ? tiles_ : changed_; }
   void MarkSaved();
 
@@ -44,12 +48,13 @@ class HistogramShard {
   std::unique_ptr<CellStore> cells_;
   TileSet tiles_;
   uint64_t tile_count_ = 0;
+  std::vector<uint64_t> sorted_tiles_;
   bool all_changed_ = true;
   TileSet changed_;
   uint64_t noted_ = 0;  // Entries, since `changed_` was last counted.
 };
 
-// By their places in the book.
+// By their indices in the book.
 using HistogramShards = std::map<uint32_t, HistogramShard>;
 
 }  // namespace binfleet

@@ -13,9 +13,9 @@ namespace {
 // Long enough for the slowest rank to project a full GPU first.
 constexpr absl::Duration kCollectiveTimeout = absl::Seconds(60);
 
-CancelCheck WaitForRanks(const CancelCheck& wait) {
+CancelCheck WaitForRanks(const CancelCheck& check) {
   return WaitAtMost(kCollectiveTimeout,
-                    absl::DeadlineExceededError("the other NCCL ranks did not arrive"), wait);
+                    absl::DeadlineExceededError("the other NCCL ranks did not arrive"), check);
 }
 
 absl::Status SendCells(Scratch& scratch, const ReadSession::PieceSink& sink) {
@@ -36,23 +36,23 @@ absl::Status SendCells(Scratch& scratch, const ReadSession::PieceSink& sink) {
 }  // namespace
 
 absl::Status ReadSession::Collect(const worker_pb::CollectRequest& request, const PieceSink& sink,
-                                  const CancelCheck& wait) {
+                                  const CancelCheck& check) {
   const std::shared_ptr<BookShard> shard = shards_.ShardOf(request.book());
   if (request.has_place() && LogPosition::Of(request.place()) != shard->applied()) {
-    return absl::InternalError("the worker does not stand at the cut");
+    return absl::InternalError("the worker is not at the log position of the read");
   }
-  if (request.has_likelihood()) return SendLikelihood(request, sink, wait);
+  if (request.has_likelihood()) return SendLikelihood(request, sink, check);
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells,
                       request.has_tiles() ? shard->Gather(request.tiles())
-                                          : SumWindow(request, request.window(), wait));
+                                          : SumWindow(request, request.window(), check));
   return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
 }
 
 absl::Status ReadSession::SendLikelihood(const worker_pb::CollectRequest& request,
-                                         const PieceSink& sink, const CancelCheck& wait) {
+                                         const PieceSink& sink, const CancelCheck& check) {
   const worker_pb::Likelihood& likelihood = request.likelihood();
-  BF_ASSIGN_OR_RETURN(const auto observed, SumWindow(request, likelihood.observed(), wait));
-  BF_ASSIGN_OR_RETURN(const auto expected, SumWindow(request, likelihood.expected(), wait));
+  BF_ASSIGN_OR_RETURN(const auto observed, SumWindow(request, likelihood.observed(), check));
+  BF_ASSIGN_OR_RETURN(const auto expected, SumWindow(request, likelihood.expected(), check));
   if (observed == nullptr) return absl::OkStatus();
   BF_ASSIGN_OR_RETURN(
       const Compensated total,
@@ -65,15 +65,16 @@ absl::Status ReadSession::SendLikelihood(const worker_pb::CollectRequest& reques
 
 absl::StatusOr<std::unique_ptr<Scratch>> ReadSession::SumWindow(
     const worker_pb::CollectRequest& request, const worker_pb::Window& window,
-    const CancelCheck& wait) {
-  BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells, shards_.ShardOf(request.book())->Sum(window));
+    const CancelCheck& check) {
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells,
+                      shards_.ShardOf(request.book())->Sum(window, check));
   if (request.communicator() == 0) return cells;
   const absl::MutexLock lock(&mutex_);
   if (communicator_ == nullptr || request.communicator() != communicator_number_) {
     return absl::FailedPreconditionError("this worker has not joined the communicator");
   }
   spdlog::debug("an all-reduce begins");
-  if (absl::Status status = communicator_->AllReduce(*cells, WaitForRanks(wait)); !status.ok()) {
+  if (absl::Status status = communicator_->AllReduce(*cells, WaitForRanks(check)); !status.ok()) {
     communicator_.reset();
     spdlog::info("an all-reduce was aborted: {}", status.ToString());
     return status;
@@ -90,12 +91,12 @@ absl::StatusOr<worker_pb::CommunicatorId> ReadSession::NewCommunicator() {
 }
 
 absl::Status ReadSession::JoinCommunicator(const worker_pb::JoinRequest& request,
-                                           const CancelCheck& wait) {
+                                           const CancelCheck& check) {
   const absl::MutexLock lock(&mutex_);
   communicator_.reset();
   BF_ASSIGN_OR_RETURN(communicator_, backend_.JoinCommunicator(
                                          request.id(), static_cast<int>(request.rank()),
-                                         static_cast<int>(request.ranks()), WaitForRanks(wait)));
+                                         static_cast<int>(request.ranks()), WaitForRanks(check)));
   communicator_number_ = request.communicator();
   rank_ = request.rank();
   spdlog::debug("joined NCCL as rank {} of {}", request.rank(), request.ranks());

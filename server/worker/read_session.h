@@ -21,19 +21,19 @@ class ReadSession {
 
   // The calls of the Worker service.
   absl::Status Collect(const worker_pb::CollectRequest& request, const PieceSink& sink,
-                       const CancelCheck& wait);
+                       const CancelCheck& check);
   absl::StatusOr<worker_pb::CommunicatorId> NewCommunicator();
-  absl::Status JoinCommunicator(const worker_pb::JoinRequest& request, const CancelCheck& wait)
+  absl::Status JoinCommunicator(const worker_pb::JoinRequest& request, const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   // The window, summed over the ranks if the request says so. Null on all ranks but the first.
   absl::StatusOr<std::unique_ptr<Scratch>> SumWindow(const worker_pb::CollectRequest& request,
                                                      const worker_pb::Window& window,
-                                                     const CancelCheck& wait)
+                                                     const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status SendLikelihood(const worker_pb::CollectRequest& request, const PieceSink& sink,
-                              const CancelCheck& wait);
+                              const CancelCheck& check);
 
   Backend& backend_;
   ShardSet& shards_;

@@ -10,15 +10,11 @@
 
 namespace binfleet {
 
-// The identity that is kept in the directory, or a new one if that is null or empty.
-absl::StatusOr<stored_pb::Identity> OpenIdentity(Directory* directory);
-
-// Keeps a worker in the fleet.
+// Registers a worker, and sends its heartbeats. A heartbeat takes no lock of any shard.
 class Registration {
  public:
-  // `directory` is null for a worker that keeps nothing.
   Registration(const std::string& coordinator, const Credentials& credentials,
-               worker_pb::Profile profile, stored_pb::Identity identity, Directory* directory,
+               worker_pb::Profile profile, stored_pb::Identity identity, WorkerStorage& storage,
                ShardSet& shards, WorkerService& service);
 
   bool registered() const { return membership_.has_value(); }
@@ -29,22 +25,23 @@ class Registration {
   void Leave();
 
  private:
-  // Refuses calls for the old membership, and notes what the shards has.
+  // Refuses calls for the old membership, and puts the shards' positions into the next
+  // registration.
   void Fence();
   absl::Status Register();
-  absl::Status Beat();
-  absl::Status Ask(const char* method, const google::protobuf::MessageLite& request,
-                   google::protobuf::MessageLite& answer) const;
+  absl::Status SendHeartbeat();
+  absl::Status CallRegistry(const char* method, const google::protobuf::MessageLite& request,
+                            google::protobuf::MessageLite& answer) const;
 
   const Channel registry_;
-  Directory* const directory_;
+  WorkerStorage& storage_;
   ShardSet& shards_;
   WorkerService& service_;
   stored_pb::Identity identity_;
   worker_pb::RegisterRequest request_;
   std::optional<worker_pb::Membership> membership_;
   bool dismissed_ = false;
-  uint64_t misses_ = 0;
+  uint64_t failures_ = 0;
   absl::StatusCode logged_ = absl::StatusCode::kOk;
 };
 

@@ -1,6 +1,7 @@
 #include "server/worker/shard_set.h"
 
-#include <algorithm>
+#include <functional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -10,14 +11,13 @@
 namespace binfleet {
 
 absl::Status ShardSet::Load() {
-  if (directory_ == nullptr) return absl::OkStatus();
-  BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, Checkpoint::List(*directory_));
+  BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, storage_.ListBooks());
   for (const BookNumber book : books) {
     const absl::Status status = ShardOf(book)->Load();
     if (absl::IsDataLoss(status)) {
       spdlog::error("{}", std::string(status.message()));
     } else if (!status.ok()) {
-      return Annotate(status, "cannot load the checkpoints in ", directory_->path());
+      return Annotate(status, "cannot load the checkpoints");
     }
   }
   return absl::OkStatus();
@@ -35,7 +35,7 @@ void ShardSet::Fence(uint64_t incarnation, worker_pb::RegisterRequest& report) {
   }
 }
 
-absl::Status ShardSet::Keep(std::span<const uint64_t> books) {
+absl::Status ShardSet::KeepOnly(std::span<const uint64_t> books) {
   const std::set<BookNumber> kept(books.begin(), books.end());
   for (const auto& [book, shard] : List()) {
     if (kept.contains(book) && !shard->dropped() && !absl::IsDataLoss(shard->health())) continue;
@@ -43,10 +43,10 @@ absl::Status ShardSet::Keep(std::span<const uint64_t> books) {
     const absl::MutexLock lock(&mutex_);
     shards_.erase(book);
   }
-  // Not at the start: a worker that is refused must leave its directory as it is. And only once,
-  // since a checkpoint that is under way has no manifest yet.
-  if (directory_ == nullptr || std::exchange(welcomed_, true)) return absl::OkStatus();
-  return Checkpoint::RemoveStrays(*directory_);
+  // Orphans are removed at the first registration. Any earlier, a worker that is refused would have
+  // changed its directory. Any later, a book's first checkpoint may be under way.
+  if (std::exchange(orphans_removed_, true)) return absl::OkStatus();
+  return storage_.RemoveOrphans();
 }
 
 absl::StatusOr<worker_pb::ApplyResponse> ShardSet::Apply(const worker_pb::ApplyRequest& request) {
@@ -58,32 +58,35 @@ absl::StatusOr<worker_pb::ApplyResponse> ShardSet::Apply(const worker_pb::ApplyR
     const absl::Status status = change.has_drop() ? shard->Drop() : shard->Apply(change);
     if (status.ok() || response.failures().contains(change.book())) continue;
     spdlog::error("a change failed: {}", status.ToString());
-    if (change.has_drop()) continue;  // Its files go when the worker next registers.
+    if (change.has_drop()) continue;  // Its files are removed when the worker next registers.
     (*response.mutable_failures())[change.book()] = std::string(status.message());
   }
   if (response.failures().empty()) return response;
-  if (directory_ != nullptr) return absl::UnavailableError(CheckSound().message());
-  // The first may report the same failure once more. Only a lasting one survives it.
+  // The coordinator sends the changes again once this worker has restarted.
+  if (storage_.durable()) return absl::UnavailableError(fatal_error().message());
+  // Synchronize twice: the first call clears the error that was just reported, so a second error
+  // means that the device itself has failed.
   backend_.Synchronize().IgnoreError();
   const absl::Status device = Annotate(backend_.Synchronize(), "the device has failed");
   const absl::MutexLock lock(&mutex_);
-  device_.Update(device);
+  fatal_error_.Update(device);
   return response;
 }
 
-absl::StatusOr<LogPosition> ShardSet::Save(BookNumber book, const CancelCheck& wait) {
+absl::StatusOr<LogPosition> ShardSet::Save(BookNumber book, const CancelCheck& check) {
   std::optional<absl::MutexLock> between_requests(&apply_mutex_);
   spdlog::debug("a checkpoint of book {} begins", book);
-  absl::StatusOr<LogPosition> saved = ShardOf(book)->Save([&] { between_requests.reset(); }, wait);
+  absl::StatusOr<LogPosition> saved = ShardOf(book)->Save([&] { between_requests.reset(); }, check);
   spdlog::debug("a checkpoint of book {} ends: {}", book, saved.status().ToString());
-  // The coordinator would take the code of a failing disk for a failing network.
+  // The coordinator would mistake UNAVAILABLE from a failing disk for a failing network.
   if (!absl::IsUnavailable(saved.status())) return saved;
   return absl::InternalError(saved.status().message());
 }
 
 absl::Status ShardSet::SaveAll() {
+  if (!storage_.durable()) return absl::OkStatus();
   absl::Status status;
-  for (const auto& [book, shard] : directory_ == nullptr ? BookShards() : List()) {
+  for (const auto& [book, shard] : List()) {
     if (shard->health().ok()) status.Update(Save(book, [] { return absl::OkStatus(); }).status());
   }
   return status;
@@ -92,18 +95,23 @@ absl::Status ShardSet::SaveAll() {
 std::shared_ptr<BookShard> ShardSet::ShardOf(BookNumber book) {
   const absl::MutexLock lock(&mutex_);
   std::shared_ptr<BookShard>& shard = shards_[book];
-  if (shard == nullptr) shard = std::make_shared<BookShard>(book, backend_, directory_);
+  if (shard == nullptr) {
+    shard = std::make_shared<BookShard>(backend_, storage_.OpenBook(book),
+                                        std::bind_front(&ShardSet::OnShardFailure, this));
+  }
   return shard;
 }
 
-absl::Status ShardSet::CheckSound() const {
-  for (const auto& [book, shard] : directory_ == nullptr ? BookShards() : List()) {
-    const absl::Status health = shard->health();
-    if (health.ok() || absl::IsDataLoss(health)) continue;
-    return Annotate(health, "the cells in memory are no longer whole, and a restart repairs them");
-  }
+void ShardSet::OnShardFailure(const absl::Status& cause) {
+  if (!storage_.durable()) return;  // A restart would lose the other books too.
   const absl::MutexLock lock(&mutex_);
-  return device_;
+  fatal_error_.Update(
+      Annotate(cause, "the cells in memory are incomplete, and a restart repairs them"));
+}
+
+absl::Status ShardSet::fatal_error() const {
+  const absl::MutexLock lock(&mutex_);
+  return fatal_error_;
 }
 
 ShardSet::BookShards ShardSet::List() const {

@@ -48,6 +48,7 @@ absl::StatusOr<OpenDevice> OpenWorkerDevice(const WorkerOptions& options) {
 }  // namespace
 
 struct WorkerServer::Parts {
+  std::unique_ptr<WorkerStorage> storage;
   std::unique_ptr<Authenticator> authenticator;
   std::unique_ptr<Backend> backend;
   std::optional<ShardSet> shards;
@@ -61,12 +62,14 @@ absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOp
                                                                   Directory* directory) {
   BF_RETURN_IF_ERROR(HostPort::Parse(options.coordinator).status());
   BF_RETURN_IF_ERROR(Device::Parse(options.device).status());
-  BF_ASSIGN_OR_RETURN(stored_pb::Identity identity, OpenIdentity(directory));
   auto parts = std::make_unique<Parts>();
+  parts->storage = directory == nullptr ? NewMemoryStorage() : NewDirectoryStorage(*directory);
+  WorkerStorage& storage = *parts->storage;
+  BF_ASSIGN_OR_RETURN(stored_pb::Identity identity, storage.OpenIdentity());
   BF_ASSIGN_OR_RETURN(parts->authenticator, Authenticator::Open(options.serving, "worker"));
   BF_ASSIGN_OR_RETURN(OpenDevice opened, OpenWorkerDevice(options));
   parts->backend = std::move(opened.backend);
-  ShardSet& shards = parts->shards.emplace(*parts->backend, directory);
+  ShardSet& shards = parts->shards.emplace(*parts->backend, storage);
   BF_RETURN_IF_ERROR(shards.Load());
   WorkerService& service = parts->service.emplace(options.serving, *parts->backend, shards);
   BF_ASSIGN_OR_RETURN(parts->server, Server::Start(*parts->authenticator, {&service}, INT_MAX));
@@ -78,7 +81,7 @@ absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOp
   profile.set_model(parts->backend->model());
   profile.set_memory_budget(parts->backend->memory_budget());
   parts->registration.emplace(options.coordinator, parts->authenticator->calling(),
-                              std::move(profile), std::move(identity), directory, shards, service);
+                              std::move(profile), std::move(identity), storage, shards, service);
   return std::unique_ptr<WorkerServer>(new WorkerServer(std::move(parts)));
 }
 
@@ -91,7 +94,7 @@ bool WorkerServer::dismissed() const { return parts_->registration->dismissed();
 
 absl::Status WorkerServer::Tick() {
   Registration& registration = *parts_->registration;
-  if (absl::Status status = parts_->shards->CheckSound(); !status.ok()) {
+  if (absl::Status status = parts_->shards->fatal_error(); !status.ok()) {
     registration.Leave();
     return status;
   }

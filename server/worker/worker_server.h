@@ -22,8 +22,7 @@ struct WorkerOptions {
 // A worker that serves until it is destroyed.
 class WorkerServer {
  public:
-  // Loads its checkpoints. `directory` is null for one that keeps nothing, and otherwise outlives
-  // it.
+  // Loads its checkpoints. `directory` is null with --in-memory, and otherwise outlives the worker.
   static absl::StatusOr<std::unique_ptr<WorkerServer>> Start(const WorkerOptions& options,
                                                              Directory* directory);
   ~WorkerServer();

@@ -29,15 +29,16 @@ class WorkerService final : public Service {
     Serve("JoinCommunicator", {Right::kCoordinator}, &executor_, &WorkerService::JoinCommunicator);
   }
 
-  // Ends the membership. Until the next begins, it only confirms that the incarnation is here.
-  void Await(uint64_t incarnation) ABSL_LOCKS_EXCLUDED(mutex_) {
+  // Until the next begins, the only call served is an empty Apply, with which the coordinator tests
+  // that it can reach the new `incarnation`.
+  void EndMembership(uint64_t incarnation) ABSL_LOCKS_EXCLUDED(mutex_) {
     std::shared_ptr<ReadSession> ended;  // Leaving NCCL takes a moment, and needs no lock.
     const absl::MutexLock lock(&mutex_);
     membership_.set_incarnation(incarnation);
     ended.swap(session_);
   }
 
-  void Begin(const worker_pb::Membership& membership) ABSL_LOCKS_EXCLUDED(mutex_) {
+  void BeginMembership(const worker_pb::Membership& membership) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(&mutex_);
     membership_ = membership;
     session_ = std::make_shared<ReadSession>(backend_, shards_);
@@ -48,7 +49,7 @@ class WorkerService final : public Service {
                                                  const Receive<worker_pb::ApplyRequest>& receive) {
     worker_pb::ApplyResponse all;
     for (worker_pb::ApplyRequest request; receive(request);) {
-      if (request.changes().empty() && IsHere(request.membership())) return all;
+      if (request.changes().empty() && IsCurrentIncarnation(request.membership())) return all;
       BF_RETURN_IF_ERROR(SessionOf(request.membership()).status());
       BF_ASSIGN_OR_RETURN(const worker_pb::ApplyResponse part, shards_.Apply(request));
       all.mutable_failures()->insert(part.failures().begin(), part.failures().end());
@@ -84,20 +85,20 @@ class WorkerService final : public Service {
     return worker_pb::Done();
   }
 
-  bool IsHere(const worker_pb::Membership& membership) ABSL_LOCKS_EXCLUDED(mutex_) {
+  bool IsCurrentIncarnation(const worker_pb::Membership& membership) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(&mutex_);
     return membership.incarnation() == membership_.incarnation();
   }
 
-  // The coordinator may call a moment before its welcome has arrived.
+  // Waits briefly, since the coordinator may call before its answer to Register has arrived.
   absl::StatusOr<std::shared_ptr<ReadSession>> SessionOf(const worker_pb::Membership& membership)
       ABSL_LOCKS_EXCLUDED(mutex_) {
-    const auto settled = [&] {
+    const auto decided = [&] {
       mutex_.AssertReaderHeld();
       return session_ != nullptr || membership.incarnation() != membership_.incarnation();
     };
     const absl::MutexLock lock(&mutex_);
-    mutex_.AwaitWithTimeout(absl::Condition(&settled), kPollInterval);
+    mutex_.AwaitWithTimeout(absl::Condition(&decided), kPollInterval);
     if (session_ != nullptr && IsSame(membership, membership_)) return session_;
     return NotThisWorker();
   }

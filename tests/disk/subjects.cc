@@ -130,7 +130,7 @@ class CheckpointSubject final : public Subject {
     checkpoint_.emplace(directory, kBook);
     if (books.empty()) return 0;
     BF_ASSIGN_OR_RETURN(stores_, checkpoint_->Load(*backend_));
-    applied_ = static_cast<int>(checkpoint_->place().position);
+    applied_ = static_cast<int>(checkpoint_->position().position);
     Cells found;
     for (const auto& [index, store] : stores_) {
       for (const uint64_t tile : store.tiles().Sorted()) {

@@ -94,7 +94,7 @@ absl::Status Fuzz(absl::string_view input) {
     if (!tiles.empty()) Require(store.Clear({&tiles.back(), 1}));
   }
   const auto saved = Contents(*stores);
-  Require(checkpoint.Save({checkpoint.place().position + 1}, *stores, Fetch));
+  Require(checkpoint.Save({checkpoint.position().position + 1}, *stores, Fetch));
   stores->clear();
   Require(Contents(Require(Checkpoint(disks.directory(0), 1).Load(*backend))) == saved,
           "a checkpoint holds the cells");

@@ -115,6 +115,8 @@ absl::StatusOr<std::string> Start(Directory& directory) {
     told += BookState::Locked(*book)->ledger.ListNext(cursor).SerializeAsString();
     for (uint32_t index = 0; index < book->size(); ++index) {
       told += TakeCut(*book, {index}).status().ToString();
+      const BlockDirectory& blocks = book->histogram(index).blocks;
+      told += blocks.List(blocks.committed_count(), {}).status().ToString();
     }
   }
   ReplayAll(*coordinator, told);

@@ -21,9 +21,8 @@ absl::StatusOr<Cut> CopyCut(const BookState& book, const std::set<uint32_t>& his
   Cut cut = Pin(state);
   for (const uint32_t index : histograms) {
     Cut::Histogram& histogram = cut.histograms[index];
-    BF_ASSIGN_OR_RETURN(histogram.blocks, book.histogram(index).blocks.ListCommitted());
-    histogram.blocks.shape.weighted = state->totals[index].weighted;
-    histogram.blocks.shape.magnitude = state->totals[index].magnitude;
+    histogram.block_count = book.histogram(index).blocks.committed_count();
+    histogram.totals = state->totals[index];
     for (const auto& [worker, shard] : state->tiles.Of(index)) {
       histogram.holders.push_back({worker, shard.tiles});
     }

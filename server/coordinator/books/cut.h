@@ -11,14 +11,16 @@
 
 namespace binfleet {
 
-// A book at one position of the log, where it is pinned for as long as this lives.
+// A consistent view of a book at one position of the log. While it lives, the book's later changes
+// are held back from the workers.
 struct Cut {
   struct Holder {
     WorkerId worker;
     TileSet tiles;
   };
   struct Histogram {
-    BlockDirectory::Committed blocks;
+    uint64_t block_count = 0;  // BlockDirectory::List gives the blocks and labels from this.
+    BookState::Totals totals;
     std::vector<Holder> holders;  // The workers that have tiles of it, by id.
   };
 

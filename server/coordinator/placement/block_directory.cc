@@ -1,60 +1,98 @@
 #include "server/coordinator/placement/block_directory.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
+#include "core/check.h"
 #include "core/limits.h"
+#include "core/pattern.h"
 #include "core/reproducible.h"
 #include "core/status.h"
 
 namespace binfleet {
 
 BlockDirectory::BlockDirectory(std::shared_ptr<const Layout> layout)
-    : layout_(std::move(layout)), limit_(layout_->max_blocks()) {
-  for (const size_t axis : layout_->growing_axes()) {
-    // Each block may add a label to those that were booked, and the axis must session within
-    // bounds.
-    limit_ =
-        std::min(limit_, kMaxBlocks - labels_.emplace_back(layout_->axes()[axis].labels).size());
-  }
+    : layout_(std::move(layout)),
+      limit_(layout_->max_blocks()),
+      unused_({{0, UINT64_MAX}}),
+      axes_(layout_->growing_axes().size()) {
   if (!layout_->grows()) {
-    blocks_.push_back({.committed = true});
-    numbers_[BlockLabels()] = 0;
-    committed_count_ = 1;
+    Restore(0, {});
+    return;
+  }
+  unlabelled_spec_ = layout_->spec();
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const std::vector<Label> booked =
+        std::exchange(unlabelled_spec_.axes[layout_->growing_axes()[i]].labels, {});
+    AxisIndex& axis = axes_[i];
+    for (const Label& label : booked) {
+      const LabelUse use = {static_cast<uint32_t>(axis.in_order.size()), 0};
+      axis.in_order.push_back(&*axis.by_label.try_emplace(label, use).first);
+    }
+    // Each block may add a label to those that were booked, and an axis has at most kMaxBlocks.
+    limit_ = std::min(limit_, kMaxBlocks - booked.size());
+  }
+}
+
+void BlockDirectory::MarkUsed(uint64_t number) {
+  const auto run = std::prev(unused_.upper_bound(number));
+  const uint64_t end = std::exchange(run->second, number);
+  BF_CHECK(number < end);
+  if (run->first == number) unused_.erase(run);
+  if (number + 1 < end) unused_.emplace(number + 1, end);
+}
+
+void BlockDirectory::MarkUnused(uint64_t number) {
+  uint64_t end = number + 1;
+  if (const auto next = unused_.find(end); next != unused_.end()) {
+    end = next->second;
+    unused_.erase(next);
+  }
+  const auto next = unused_.upper_bound(number);
+  if (next != unused_.begin() && std::prev(next)->second == number) {
+    std::prev(next)->second = end;
+  } else {
+    unused_.emplace(number, end);
   }
 }
 
 absl::StatusOr<uint64_t> BlockDirectory::Claim(const BlockLabels& labels) {
   const absl::MutexLock lock(&mutex_);
-  auto found = numbers_.find(labels);
-  if (found == numbers_.end()) {
-    if (numbers_.size() >= limit_) {
+  auto found = by_labels_.find(labels);
+  if (found == by_labels_.end()) {
+    if (blocks_.size() >= limit_) {
       return absl::ResourceExhaustedError(
           absl::StrCat("more label combinations than the limit of ", limit_));
     }
     BF_RETURN_IF_ERROR(CheckLabelBytes(label_bytes_ + Footprint(labels)));
     label_bytes_ += Footprint(labels);
-    while (!unused_.empty() && blocks_[unused_.back()].committed) unused_.pop_back();  // Restored.
-    if (unused_.empty()) {
-      unused_.push_back(blocks_.size());
-      blocks_.emplace_back();
-    }
-    found = numbers_.emplace(labels, unused_.back()).first;
-    unused_.pop_back();
-    blocks_[found->second].labels = labels;
+    const uint64_t number = unused_.begin()->first;
+    MarkUsed(number);
+    Block& block = blocks_[number] = {labels, number};
+    found = by_labels_.emplace(labels, &block).first;
   }
-  ++blocks_[found->second].claims;
-  return found->second;
+  ++found->second->claims;
+  return found->second->number;
+}
+
+void BlockDirectory::CommitBlock(Block& block) {
+  if (block.ordinal != kUncommitted) return;
+  block.ordinal = committed_.size();
+  committed_.push_back(&block);
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    AxisIndex& axis = axes_[i];
+    const auto [entry, added] = axis.by_label.try_emplace(
+        block.labels[i], LabelUse{static_cast<uint32_t>(axis.in_order.size()), block.ordinal + 1});
+    if (added) axis.in_order.push_back(&*entry);
+    entry->second.blocks.push_back(&block);
+  }
 }
 
 void BlockDirectory::Commit(std::span<const uint64_t> numbers) {
   const absl::MutexLock lock(&mutex_);
-  for (const uint64_t number : numbers) {
-    Block& block = blocks_[number];
-    if (std::exchange(block.committed, true)) continue;
-    ++committed_count_;
-    for (size_t i = 0; i < labels_.size(); ++i) labels_[i].Number(block.labels[i]);
-  }
+  for (const uint64_t number : numbers) CommitBlock(blocks_.at(number));
 }
 
 std::vector<std::pair<uint64_t, BlockLabels>> BlockDirectory::ListNew(
@@ -62,56 +100,148 @@ std::vector<std::pair<uint64_t, BlockLabels>> BlockDirectory::ListNew(
   const absl::MutexLock lock(&mutex_);
   std::vector<std::pair<uint64_t, BlockLabels>> added;
   for (const uint64_t number : numbers) {
-    if (!blocks_[number].committed) added.emplace_back(number, blocks_[number].labels);
+    const Block& block = blocks_.at(number);
+    if (block.ordinal == kUncommitted) added.emplace_back(number, block.labels);
   }
   return added;
 }
 
 void BlockDirectory::Restore(uint64_t number, BlockLabels labels) {
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (; blocks_.size() <= number; blocks_.emplace_back()) unused_.push_back(blocks_.size());
-    label_bytes_ += Footprint(labels);
-    numbers_[labels] = number;
-    blocks_[number].labels = std::move(labels);
-  }
-  Commit({&number, 1});
+  const absl::MutexLock lock(&mutex_);
+  if (blocks_.contains(number)) return;
+  MarkUsed(number);
+  label_bytes_ += Footprint(labels);
+  Block& block = blocks_[number] = {labels, number};
+  by_labels_[std::move(labels)] = &block;
+  CommitBlock(block);
 }
 
 void BlockDirectory::Release(std::span<const uint64_t> numbers) {
   const absl::MutexLock lock(&mutex_);
   for (const uint64_t number : numbers) {
-    Block& block = blocks_[number];
-    if (--block.claims > 0 || block.committed) continue;
+    Block& block = blocks_.at(number);
+    BF_CHECK(block.claims > 0);
+    if (--block.claims > 0 || block.ordinal != kUncommitted) continue;
     label_bytes_ -= Footprint(block.labels);
-    numbers_.erase(std::exchange(block.labels, {}));
-    unused_.push_back(number);
+    by_labels_.erase(block.labels);
+    blocks_.erase(number);
+    MarkUnused(number);
   }
-}
-
-absl::StatusOr<BlockDirectory::Committed> BlockDirectory::ListCommitted() const {
-  if (!layout_->grows()) return Committed{{layout_, {BlockLabels()}}, {0}};
-  Committed committed;
-  Spec spec = layout_->spec();
-  {
-    const absl::MutexLock lock(&mutex_);
-    for (size_t i = 0; i < labels_.size(); ++i) {
-      spec.axes[layout_->growing_axes()[i]].labels = labels_[i].keys();
-    }
-    for (uint64_t number = 0; number < blocks_.size(); ++number) {
-      if (!blocks_[number].committed) continue;
-      committed.shape.blocks.push_back(blocks_[number].labels);
-      committed.numbers.push_back(number);
-    }
+  // A hash table keeps its size after erasures, and a refused task may have made it huge.
+  if (blocks_.size() < blocks_.capacity() / 8) {
+    blocks_.rehash(0);
+    by_labels_.rehash(0);
   }
-  SortLabels(spec);
-  BF_ASSIGN_OR_RETURN(committed.shape.layout, Layout::Create(std::move(spec)));
-  return committed;
 }
 
 uint64_t BlockDirectory::committed_count() const {
   const absl::MutexLock lock(&mutex_);
-  return committed_count_;
+  return committed_.size();
+}
+
+BlockDirectory::AxisLabels BlockDirectory::SelectLabels(uint64_t count, size_t axis,
+                                                        const LabelFilter* filter) const {
+  AxisLabels labels;
+  if (filter != nullptr && filter->patterns.empty()) {
+    for (const Label& label : filter->labels) {
+      const absl::MutexLock lock(&mutex_);
+      const auto found = axes_[axis].by_label.find(label);
+      if (found != axes_[axis].by_label.end()) labels.push_back(&*found);
+    }
+  } else {
+    const absl::MutexLock lock(&mutex_);
+    labels = axes_[axis].in_order;
+  }
+  std::erase_if(labels, [count](const LabelEntry* label) { return label->second.since > count; });
+  if (filter == nullptr) return labels;
+
+  const std::vector<Pattern> patterns(filter->patterns.begin(), filter->patterns.end());
+  std::erase_if(labels, [&](const LabelEntry* label) {
+    const auto* text = std::get_if<std::string>(&label->first);
+    const auto matches = [text](const Pattern& pattern) { return pattern.Matches(*text); };
+    return !filter->labels.contains(label->first) &&
+           (text == nullptr || std::ranges::none_of(patterns, matches));
+  });
+  // A label may have been booked twice.
+  std::ranges::sort(labels, {}, [](const LabelEntry* label) { return label->second.position; });
+  labels.erase(std::unique(labels.begin(), labels.end()), labels.end());
+  return labels;
+}
+
+BlockDirectory::Subset BlockDirectory::Select(uint64_t count, const LabelFilters& filters) const {
+  Subset subset;
+  std::vector<size_t> filtered;
+  for (size_t axis = 0; axis < layout_->growing_axes().size(); ++axis) {
+    const LabelFilter* filter = axis < filters.size() && filters[axis] ? &*filters[axis] : nullptr;
+    subset.axes.push_back(SelectLabels(count, axis, filter));
+    if (filter != nullptr) filtered.push_back(axis);
+  }
+  if (filtered.empty()) {
+    const absl::MutexLock lock(&mutex_);
+    BF_CHECK(count <= committed_.size());
+    subset.blocks.assign(committed_.begin(), committed_.begin() + static_cast<ptrdiff_t>(count));
+    return subset;
+  }
+
+  // Starts from the blocks of the axis that has the fewest, and tests their other labels.
+  const auto count_blocks = [&](size_t axis) {
+    const absl::MutexLock lock(&mutex_);
+    size_t blocks = 0;
+    for (const LabelEntry* label : subset.axes[axis]) blocks += label->second.blocks.size();
+    return blocks;
+  };
+  const size_t narrowest = *std::ranges::min_element(filtered, {}, count_blocks);
+  for (const LabelEntry* label : subset.axes[narrowest]) {
+    const absl::MutexLock lock(&mutex_);
+    const std::vector<const Block*>& blocks = label->second.blocks;
+    subset.blocks.insert(subset.blocks.end(), blocks.begin(), blocks.end());
+  }
+  std::erase_if(subset.blocks, [count](const Block* block) { return block->ordinal >= count; });
+  for (const size_t axis : filtered) {
+    if (axis == narrowest) continue;
+    absl::flat_hash_set<Label, LabelHash> passing;
+    for (const LabelEntry* label : subset.axes[axis]) passing.insert(label->first);
+    std::erase_if(subset.blocks,
+                  [&](const Block* block) { return !passing.contains(block->labels[axis]); });
+  }
+  return subset;
+}
+
+absl::StatusOr<BlockDirectory::Listing> BlockDirectory::List(uint64_t count,
+                                                             const LabelFilters& filters) const {
+  if (!layout_->grows()) return Listing{{layout_, {BlockLabels()}}, {0}};
+  Subset subset = Select(count, filters);
+  std::ranges::sort(subset.blocks, {}, &Block::number);
+  Listing listing;
+  listing.shape.blocks.reserve(subset.blocks.size());
+  listing.numbers.reserve(subset.blocks.size());
+  for (const Block* block : subset.blocks) {
+    listing.shape.blocks.push_back(block->labels);
+    listing.numbers.push_back(block->number);
+  }
+  Spec spec = unlabelled_spec_;
+  for (size_t i = 0; i < subset.axes.size(); ++i) {
+    std::vector<Label>& labels = spec.axes[layout_->growing_axes()[i]].labels;
+    labels.reserve(subset.axes[i].size());
+    for (const LabelEntry* label : subset.axes[i]) labels.push_back(label->first);
+  }
+  SortLabels(spec);
+  BF_ASSIGN_OR_RETURN(listing.shape.layout, Layout::Create(std::move(spec)));
+  return listing;
+}
+
+BlockDirectory::ListingSize BlockDirectory::Measure(uint64_t count,
+                                                    const LabelFilters& filters) const {
+  const Subset subset = Select(count, filters);
+  ListingSize size = {.blocks = subset.blocks.size()};
+  for (const Block* block : subset.blocks) size.bytes += Footprint(block->labels);
+  for (const AxisLabels& labels : subset.axes) {
+    for (const LabelEntry* label : labels) {
+      const auto* text = std::get_if<std::string>(&label->first);
+      size.bytes += sizeof(Label) + (text == nullptr ? 0 : text->size());
+    }
+  }
+  return size;
 }
 
 }  // namespace binfleet

@@ -1,9 +1,11 @@
 add_library(coordinator_query
+  label_filters.cc
   likelihood_query.cc
   partial_sum_reducer.cc
   pinned_read.cc
   read_scheduler.cc
   read_stream.cc
+  term_sources.cc
   window_query.cc)
 target_link_libraries(coordinator_query
   PUBLIC coordinator_books server_runtime

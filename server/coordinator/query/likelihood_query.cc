@@ -20,8 +20,8 @@ uint64_t WindowStep(const PinnedRead& read, const Term& term, const PlannedTerm&
   return std::min(kWindowCells, uint64_t{1} << ranges.range_shift());
 }
 
-// The likelihood is not linear, so both sides of a window must be whole in one place first: on
-// their only worker, on the first rank of an all-reduce, or else here.
+// The likelihood is not linear, so both sides of a window must first be fully summed in one place:
+// on their only worker, on the first rank of an all-reduce, or else here.
 absl::StatusOr<Compensated> SumWindow(const PinnedRead& read, const WindowQuery& query,
                                       const LikelihoodPlan& plan, const Window& window) {
   PinnedRead::Job job = query.NewJob(window);
@@ -63,7 +63,8 @@ absl::StatusOr<double> ReadLikelihood(BookState& book, const v1::PoissonNllReque
   BF_ASSIGN_OR_RETURN(LikelihoodPlan plan,
                       PlanLikelihood(observed, expected, shapes, request.flow()));
   BF_RETURN_IF_ERROR(
-      read->ReserveMemory(ticket, WindowBytes(plan.observed) + WindowBytes(plan.expected)));
+      read->ReserveMemory(ticket, WindowQueryBytes(*read, observed, plan.observed) +
+                                      WindowQueryBytes(*read, expected, plan.expected)));
 
   const WindowQuery query(*read, sums, std::array{&plan.observed, &plan.expected});
   BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,

@@ -29,7 +29,7 @@ class PartialSumReducer {
   // Overwrites `sum`, which has the size of the piece.
   absl::Status Sum(const Job& job, std::span<Word> sum, const CancelCheck& check);
 
-  // The same for the ranks alone. Returns false, with `sum` zeroed, if NCCL does not serve.
+  // The same for the ranks alone. Returns false, with `sum` zeroed, if NCCL cannot be used.
   absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum, const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -54,8 +54,8 @@ class PartialSumReducer {
   bool idle_ ABSL_GUARDED_BY(mutex_) = true;
   absl::Duration retry_delay_ ABSL_GUARDED_BY(mutex_);
   v1::FleetStatus::Merges merges_ ABSL_GUARDED_BY(mutex_);
-  Executor rank_calls_{
-      SIZE_MAX};  // It needs a thread for each rank, and one collective runs at once.
+  // Each rank needs a thread, and only one collective runs at a time.
+  Executor rank_calls_{SIZE_MAX};
 };
 
 }  // namespace binfleet

@@ -8,36 +8,27 @@
 #include "server/protocol/change_codec.h"
 
 namespace binfleet {
-namespace {
-
-// What a cut and a plan take for each block: its labels, and a base for each term.
-constexpr uint64_t kCutBytesPerBlock = 512;
-constexpr uint64_t kPlanBytesPerBlock = 32;
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<PinnedRead>> PinnedRead::Open(BookState& book,
                                                              std::span<const Terms> sums,
                                                              const ReadContext& context,
-                                                             ReadScheduler::Ticket& ticket) {
+                                                             ReadScheduler::Ticket& ticket,
+                                                             LabelScope scope) {
   std::set<uint32_t> indices;
-  uint64_t bytes = 0;
   for (const Terms& terms : sums) {
     for (const Term& term : terms) {
       BF_ASSIGN_OR_RETURN(const HistogramState* histogram, book.Find(term.selection.histogram));
-      const bool first = indices.insert(histogram->index).second;
-      bytes += histogram->blocks.committed_count() *
-               (kPlanBytesPerBlock + (first ? kCutBytesPerBlock : 0));
+      indices.insert(histogram->index);
     }
   }
-  BF_RETURN_IF_ERROR(ticket.Reserve(bytes));
   BF_ASSIGN_OR_RETURN(Cut cut, TakeCut(book, indices));
-  std::set<WorkerId> holders;
-  for (const auto& [index, histogram] : cut.histograms) {
-    for (const Cut::Holder& holder : histogram.holders) holders.insert(holder.worker);
-  }
   auto read = std::make_unique<PinnedRead>(book, std::move(cut), context);
-  read->planning_bytes_ = bytes;
+  BF_ASSIGN_OR_RETURN(read->sources_,
+                      TermSources::List(book, read->cut_, sums, scope, ticket, context.check));
+  std::set<WorkerId> holders;
+  for (const TermSource& source : read->sources_.all()) {
+    for (const Cut::Holder& holder : source.holders) holders.insert(holder.worker);
+  }
   const absl::Status reached = read->Await({holders.begin(), holders.end()}, absl::ZeroDuration());
   if (absl::IsUnavailable(reached)) return ticket.Postpone(reached);
   BF_RETURN_IF_ERROR(reached);
@@ -69,13 +60,9 @@ const HistogramState& PinnedRead::histogram(const Term& term) const {
   return **book_.Find(term.selection.histogram);
 }
 
-const Cut::Histogram& PinnedRead::cut(const Term& term) const {
-  return cut_.histograms.at(histogram(term).index);
-}
-
 std::vector<const Shape*> PinnedRead::Shapes(const Terms& terms) const {
   std::vector<const Shape*> shapes;
-  for (const Term& term : terms) shapes.push_back(&cut(term).blocks.shape);
+  for (const Term& term : terms) shapes.push_back(&source(term).shape);
   return shapes;
 }
 

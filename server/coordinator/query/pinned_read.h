@@ -11,6 +11,7 @@
 #include "server/coordinator/books/cut.h"
 #include "server/coordinator/query/partial_sum_reducer.h"
 #include "server/coordinator/query/read_scheduler.h"
+#include "server/coordinator/query/term_sources.h"
 
 namespace binfleet {
 
@@ -18,7 +19,7 @@ namespace binfleet {
 struct ReadContext {
   PartialSumReducer& reducer;
   CancelCheck check;
-  absl::Duration worker_timeout;  // For a worker that goes away during the read.
+  absl::Duration worker_timeout;  // For a worker that becomes unreachable during the read.
   absl::Duration pin_timeout;     // See PinnedRead::CheckPin.
 };
 
@@ -27,10 +28,12 @@ struct ReadContext {
 class PinnedRead {
  public:
   // Takes a cut of the histograms that the terms name, and waits for their workers to reach it.
+  // The terms must outlive the read.
   static absl::StatusOr<std::unique_ptr<PinnedRead>> Open(BookState& book,
                                                           std::span<const Terms> sums,
                                                           const ReadContext& context,
-                                                          ReadScheduler::Ticket& ticket);
+                                                          ReadScheduler::Ticket& ticket,
+                                                          LabelScope scope = LabelScope::kSelected);
 
   PinnedRead(BookState& book, Cut cut, const ReadContext& context);
 
@@ -40,7 +43,7 @@ class PinnedRead {
 
   // Reserves `bytes` beyond what the cut and its plans take. See ReadScheduler::Ticket.
   absl::Status ReserveMemory(ReadScheduler::Ticket& ticket, uint64_t bytes) const {
-    return ticket.Reserve(planning_bytes_ + bytes);
+    return ticket.Reserve(sources_.reserved_bytes() + bytes);
   }
 
   // Waits for the workers to reach the cut, and up to `timeout` for one that is away.
@@ -48,7 +51,7 @@ class PinnedRead {
 
   const Cut& cut() const { return cut_; }
   const HistogramState& histogram(const Term& term) const;
-  const Cut::Histogram& cut(const Term& term) const;
+  const TermSource& source(const Term& term) const { return sources_.Of(term); }
   std::vector<const Shape*> Shapes(const Terms& terms) const;
 
   worker_pb::CollectRequest NewRequest() const;
@@ -61,8 +64,8 @@ class PinnedRead {
     size_t gpus_to_reduce = SIZE_MAX;  // With this many GPU holders, they all-reduce.
   };
 
-  // As the PartialSumReducer's, and they fail if the book has not stayed healthy. AllReduce returns
-  // false unless all the holders can take part.
+  // Like the methods of PartialSumReducer, but they fail if the book is damaged or closed
+  // meanwhile. AllReduce returns false unless all the holders can take part.
   absl::Status Sum(const Job& job, std::span<Word> sum) const;
   absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum) const;
 
@@ -84,7 +87,7 @@ class PinnedRead {
   const ReadContext& context_;
   const CancelCheck check_;
   const MonotonicTime pinned_at_ = MonotonicNow();
-  uint64_t planning_bytes_ = 0;
+  TermSources sources_;
 };
 
 }  // namespace binfleet

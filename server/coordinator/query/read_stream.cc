@@ -93,19 +93,19 @@ class ResultReader {
     BF_RETURN_IF_ERROR(
         SendHeader(terms_[0].selection.histogram, layout_, max_message_bytes, sink_));
     if (layout_.grows()) BF_RETURN_IF_ERROR(SendBlocks(plan_.result.blocks, batches_));
-    BF_RETURN_IF_ERROR(IsWholeAndSharded() ? ReadTiles() : ReadWindows());
+    BF_RETURN_IF_ERROR(CanCopyTiles() ? ReadTiles() : ReadWindows());
     return encoder_.Flush();
   }
 
  private:
-  // Then each tile has one owner, and there is nothing to sum.
-  bool IsWholeAndSharded() const {
+  // Whether the result is a histogram as it is stored, with one owner for each tile.
+  bool CanCopyTiles() const {
     const Term& term = terms_[0];
     const HistogramState& histogram = read_.histogram(term);
     return terms_.size() == 1 && term.factor == 1 && !term.remove &&
            term.selection.indices.empty() &&
            layout_.axes().size() == histogram.layout->axes().size() &&
-           histogram.placement == Placement::kSharded && AreDisjoint(read_.cut(term).holders);
+           histogram.placement == Placement::kSharded && AreDisjoint(read_.source(term).holders);
   }
 
   absl::Status Send(v1::Batch batch) const {
@@ -134,7 +134,7 @@ class ResultReader {
   }
 
   absl::Status ReadTiles() {
-    for (const Cut::Holder& holder : read_.cut(terms_[0]).holders) {
+    for (const Cut::Holder& holder : read_.source(terms_[0]).holders) {
       const std::vector<uint64_t> tiles = holder.tiles.Sorted();
       for (const auto piece : IntoPieces(tiles, layout_, kPieceBytes)) {
         BF_RETURN_IF_ERROR(ReadPiece(holder.worker, piece));
@@ -145,7 +145,7 @@ class ResultReader {
 
   absl::Status ReadPiece(WorkerId owner, std::span<const uint64_t> tiles) {
     BF_RETURN_IF_ERROR(read_.FetchTiles(read_.histogram(terms_[0]), owner, tiles, piece_));
-    const std::vector<uint64_t>& numbers = read_.cut(terms_[0]).blocks.numbers;
+    const std::vector<uint64_t>& numbers = read_.source(terms_[0]).numbers;
     for (size_t i = 0; i < tiles.size(); ++i) {
       BF_RETURN_IF_ERROR(
           EncodeTile(tiles[i], numbers,
@@ -191,8 +191,10 @@ absl::StatusOr<size_t> ReadHistograms(BookState& book, const v1::ReadRequest& re
   std::vector<Plan> plans;
   uint64_t largest = 0;
   for (const Terms& terms : sums) {
+    BF_RETURN_IF_ERROR(context.check());
     BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, read->Shapes(terms)));
-    largest = std::max(largest, WindowBytes(plans.emplace_back(std::move(plan))));
+    largest =
+        std::max(largest, WindowQueryBytes(*read, terms, plans.emplace_back(std::move(plan))));
   }
   BF_RETURN_IF_ERROR(read->ReserveMemory(ticket, largest));
   const CancelCheck check = [&] {

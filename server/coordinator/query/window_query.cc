@@ -9,19 +9,51 @@
 namespace binfleet {
 namespace {
 
-// A plan counts the committed blocks, and workers know them by the fleet's numbers.
-std::vector<uint64_t> ByNumber(std::span<const uint64_t> bases, std::span<const uint64_t> numbers) {
-  std::vector<uint64_t> by_number(numbers.empty() ? 0 : numbers.back() + 1, kDropped);
-  for (size_t i = 0; i < numbers.size(); ++i) by_number[numbers[i]] = bases[i];
-  return by_number;
+// A number in a request, with room to grow. Requests are built one at a time.
+constexpr uint64_t kMessageBytesPerNumber = 16;
+// The requests to all workers are in flight at once, serialized.
+constexpr uint64_t kSerializedBytesPerNumber = 8;
+
+// Lists the blocks that the term keeps, among those in `tiles` if they are given.
+void AddBlocks(const TileSource& source, const std::optional<std::vector<uint64_t>>& tiles,
+               worker_pb::Term& term) {
+  const std::span<const uint64_t> blocks = source.blocks;
+  const uint64_t cells = source.projection->cells_per_block();
+  size_t next = 0;
+  const auto add_until = [&](uint64_t end_cell) {
+    for (; next < blocks.size() && blocks[next] * cells < end_cell; ++next) {
+      if (source.projection->bases[next] == kDropped) continue;
+      term.add_blocks(blocks[next]);
+      term.add_bases(source.projection->bases[next]);
+    }
+  };
+  if (!tiles) return add_until(UINT64_MAX);
+  for (const uint64_t tile : *tiles) {
+    const auto first = std::ranges::lower_bound(blocks, (tile << source.tile_shift) / cells);
+    next = std::max<size_t>(next, first - blocks.begin());
+    add_until((tile + 1) << source.tile_shift);
+  }
 }
 
 }  // namespace
 
-uint64_t WindowBytes(const Plan& plan) {
+uint64_t WindowQueryBytes(const PinnedRead& read, const Terms& terms, const Plan& plan) {
   const uint64_t words = CellFormat::Reduced(plan.result.layout->storage()).words();
   // As much again for the workers' parts in gRPC's buffers, or for the gross sums of a remainder.
-  return 2 * std::min(plan.result.cells(), kWindowCells) * words * sizeof(Word);
+  const uint64_t cell_bytes =
+      2 * std::min(plan.result.cells(), kWindowCells) * words * sizeof(Word);
+  uint64_t request_bytes = 0;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const TermSource& source = read.source(terms[i]);
+    uint64_t numbers = 2 * source.numbers.size();
+    for (const AxisMap& axis : plan.terms[i].projection.axes) numbers += 3 * axis.bins.size();
+    const bool lists_tiles = source.is_subset || plan.result.cells() > kWindowCells;
+    const uint64_t tiles = lists_tiles ? source.tile_count : 0;
+    request_bytes += (numbers + tiles) * kMessageBytesPerNumber +
+                     (numbers * source.holders.size() + tiles) * kSerializedBytesPerNumber;
+  }
+  const bool has_gross_sum = std::ranges::any_of(terms, &Term::remove);
+  return cell_bytes + (has_gross_sum ? 2 : 1) * request_bytes;
 }
 
 WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
@@ -30,14 +62,14 @@ WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
   for (size_t sum = 0; sum < sums.size(); ++sum) {
     results_.push_back(&plans[sum]->result);
     for (size_t i = 0; i < sums[sum].size(); ++i) {
-      const Cut::Histogram& cut = read.cut(sums[sum][i]);
-      PlannedTerm& term = plans[sum]->terms[i];
-      term.projection.bases = ByNumber(term.projection.bases, cut.blocks.numbers);
-      for (const Cut::Holder& holder : cut.holders) {
-        sources_.push_back({sum, terms_.size(), holder.worker});
-        tiles_.push_back({&term.projection, cut.blocks.shape.layout->tile_shift(), &holder.tiles});
+      const TermSource& source = read.source(sums[sum][i]);
+      if (source.numbers.empty()) continue;
+      const PlannedTerm& term = plans[sum]->terms[i];
+      for (const Cut::Holder& holder : source.holders) {
+        sources_.push_back({sum, &term, read.histogram(sums[sum][i]).index, holder.worker});
+        tiles_.push_back({&term.projection, source.shape.layout->tile_shift(), &holder.tiles,
+                          source.numbers, source.is_subset});
       }
-      terms_.emplace_back(ToProto(term)).set_histogram(read.histogram(sums[sum][i]).index);
     }
   }
 }
@@ -54,7 +86,9 @@ worker_pb::Window WindowQuery::Describe(size_t sum, const Window& window, Worker
   for (const auto& [number, tiles] : window.sources) {
     const Source& source = sources_[number];
     if (source.sum != sum || source.worker != worker) continue;
-    worker_pb::Term& term = *message.add_terms() = terms_[source.term];
+    worker_pb::Term& term = *message.add_terms() = ToProto(*source.term);
+    term.set_histogram(source.histogram);
+    AddBlocks(tiles_[number], tiles, term);
     if (tiles) term.mutable_tiles()->mutable_tiles()->Add(tiles->begin(), tiles->end());
   }
   return message;

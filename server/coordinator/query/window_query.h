@@ -10,8 +10,8 @@
 
 namespace binfleet {
 
-// What the coordinator holds while it fetches the largest window of a result.
-uint64_t WindowBytes(const Plan& plan);
+// What the coordinator holds for a WindowQuery of one sum: its largest window, and its requests.
+uint64_t WindowQueryBytes(const PinnedRead& read, const Terms& terms, const Plan& plan);
 
 // Has the workers work out planned sums over the same cells, window by window.
 class WindowQuery {
@@ -34,13 +34,13 @@ class WindowQuery {
   // One term on one worker.
   struct Source {
     size_t sum;
-    size_t term;  // In terms_.
+    const PlannedTerm* term;
+    uint32_t histogram;
     WorkerId worker;
   };
 
   const PinnedRead& read_;
   std::vector<const Shape*> results_;
-  std::vector<worker_pb::Term> terms_;
   std::vector<Source> sources_;
   std::vector<TileSource> tiles_;  // Of each source.
 };
