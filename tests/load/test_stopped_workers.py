@@ -87,9 +87,22 @@ def test_an_absent_worker_stops_only_its_own_books_and_catches_up(start, absence
     shared.check()
     apart.check()
     assert peaks["backlog_bytes"] <= BACKLOG + 2 * MIB
-    # Tasks that were let in together, below the limit, all commit.
     assert peaks["journal_bytes"] <= JOURNAL + BACKLOG
     if durable:
         cluster.restart_all()
         shared.check()
         apart.check()
+
+
+def test_commits_that_have_waited_together_do_not_overrun_the_journal(start):
+    cluster = start(f"--journal-limit={JOURNAL}", "--worker-timeout=60", durable=True)
+    grid, channel = Grid(cluster.fleet).fill(10_000), cluster.channel()
+    with cluster.peaks() as peaks:
+        with killed(cluster, 1):
+            eventually(lambda: cluster.worker(1).away)
+            fills = [OpenFill(channel, grid, MESSAGES).commit() for _ in range(64)]
+            eventually(lambda: cluster.metrics()["staged_bytes"] > 48 * MIB)
+        commit_all(fills)
+    grid.check()
+    # The last tasks to be admitted can pass the limit, and files grow in steps.
+    assert peaks["journal_bytes"] <= JOURNAL + 4 * MIB

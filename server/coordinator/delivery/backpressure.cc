@@ -33,8 +33,8 @@ Backpressure::Usage Backpressure::MeasureUsage() const {
   return usage;
 }
 
-bool Backpressure::LogHasRoom(const Request& request) const {
-  const double fullness = sequencer_.log().fullness();
+bool Backpressure::LogHasRoom(const Request& request, double fullness) const {
+  fullness += static_cast<double>(reserved_bytes_) / static_cast<double>(limits_.log_bytes);
   const auto healthy = [this](WorkerId worker) { return workers_.CheckHealthy(worker).ok(); };
   return fullness < 0.5 || (fullness < 1 && std::ranges::all_of(request.workers, healthy));
 }
@@ -61,9 +61,9 @@ Backpressure::Reservation Backpressure::Reserve(const Request& request) {
 }
 
 Backpressure::Reservation Backpressure::TryReserve(const Request& request) {
-  if (!LogHasRoom(request)) return nullptr;
+  const double fullness = sequencer_.log().fullness();
   const absl::MutexLock lock(&mutex_);
-  if (flowing_task_waits_) return nullptr;
+  if (flowing_task_waits_ || !LogHasRoom(request, fullness)) return nullptr;
   const uint64_t total = sequencer_.queues().bytes() + reserved_bytes_ + request.bytes;
   const bool room = total <= limits_.backlog_bytes / 2 || BacklogHasRoom(request, MeasureUsage());
   return room ? Reserve(request) : nullptr;
@@ -93,12 +93,13 @@ bool Backpressure::ServeWaiters() {
     if (stopping_) return false;
     const bool poll = MonotonicNow() >= next_poll_;
     if (poll) next_poll_ = MonotonicNow() + kPollInterval;
+    const double fullness = sequencer_.log().fullness();
     Usage usage = MeasureUsage();
     flowing_task_waits_ = false;
     for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
       const Request& request = waiter->request;
       const bool blocked = usage.blocked_books.contains(request.book);
-      const bool its_turn = (blocked || !flowing_task_waits_) && LogHasRoom(request);
+      const bool its_turn = (blocked || !flowing_task_waits_) && LogHasRoom(request, fullness);
       if (its_turn && BacklogHasRoom(request, usage)) {
         (blocked ? usage.blocked : usage.flowing) += request.bytes;
         served.emplace_back(std::move(waiter->done), Reserve(request));
@@ -115,11 +116,11 @@ bool Backpressure::ServeWaiters() {
   for (const auto waiter : to_poll) {
     const absl::Status status = waiter->request.check();
     if (status.ok()) continue;
-    const char* cause = LogHasRoom(waiter->request)
+    const absl::MutexLock lock(&mutex_);
+    const char* cause = LogHasRoom(waiter->request, sequencer_.log().fullness())
                             ? "the backlog has reached the coordinator's --backlog-limit"
                             : "the journal has reached the coordinator's --journal-limit";
     served.emplace_back(std::move(waiter->done), Annotate(status, cause));
-    const absl::MutexLock lock(&mutex_);
     waiters_.erase(waiter);
     flowing_task_waits_ = flowing_task_waits_ && !waiters_.empty();
   }

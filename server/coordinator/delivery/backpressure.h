@@ -26,6 +26,7 @@ class Backpressure {
   struct Limits {
     uint64_t backlog_bytes;
     uint64_t task_bytes;  // A task that is larger than the backlog commits into an empty one.
+    uint64_t log_bytes = UINT64_MAX;
   };
 
   struct Request {
@@ -62,7 +63,9 @@ class Backpressure {
   };
 
   Usage MeasureUsage() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  bool LogHasRoom(const Request& request) const;
+  // `fullness` is the log's own, to which the reservations are added.
+  bool LogHasRoom(const Request& request, double fullness) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool BacklogHasRoom(const Request& request, const Usage& usage) const;
   Reservation Reserve(const Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns false once it is time to stop.

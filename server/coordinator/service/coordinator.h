@@ -47,7 +47,10 @@ struct Coordinator {
   const std::unique_ptr<CommitLog> log;
   WorkerTable workers;
   Sequencer sequencer{*log};
-  Backpressure backpressure{{options.backlog_limit, options.staging_limit}, sequencer, workers};
+  Backpressure backpressure{{options.backlog_limit, options.staging_limit,
+                             log->durable() ? options.journal_limit : UINT64_MAX},
+                            sequencer,
+                            workers};
   OpenTasks open_tasks{options.staging_limit};
   BookCatalog catalog{workers, sequencer};
   PartialSumReducer reducer;
