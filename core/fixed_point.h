@@ -1,4 +1,4 @@
-// The arithmetic of reproducible sums, for host and device. docs/reproducible.md has the reasons.
+// The arithmetic of reproducible sums, for host and device. docs/internals.md has the reasons.
 //
 // A weight is first multiplied by its histogram's WeightScale, a power of two that brings it into
 // [-1, 1]. It and its square are then rounded to integers, each on its own, and from there on

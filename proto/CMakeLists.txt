@@ -22,6 +22,7 @@ binfleet_generate(binfleet/v1/fleet SERVICE)
 binfleet_generate(binfleet/worker/v1/worker)
 binfleet_generate(binfleet/stored/v1/stored)
 binfleet_generate(grpc/health/v1/health)
+binfleet_generate(grpc/reflection/v1alpha/reflection)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS "-w;$<$<NOT:$<CONFIG:Debug>>:-O1>")
 
 add_library(binfleet_proto

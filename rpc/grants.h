@@ -1,4 +1,4 @@
-// The file that tells a daemon which tokens it takes, and for what. docs/security.md has its form.
+// The file that tells a daemon which tokens it takes, and for what. See docs/operations.md.
 #ifndef BINFLEET_RPC_GRANTS_H_
 #define BINFLEET_RPC_GRANTS_H_
 

@@ -112,7 +112,7 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
   AddSize(command, "--backlog-limit", options.backlog_limit,
           "Fills wait while workers are this far behind (default 2GiB)");
   AddSize(command, "--read-memory", options.read_memory,
-          "Large reads wait while others hold this much (default 512MiB)");
+          "Large reads wait while others hold this much (default 256MiB)");
   AddSize(command, "--spill-limit", options.spill_limit,
           "Disk for tasks that do not fit in memory, and for slow readers (default 64GiB)");
   command

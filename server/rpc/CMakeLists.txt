@@ -2,6 +2,7 @@ add_library(server_rpc
   answer_queue.cc
   authenticator.cc
   dispatcher.cc
+  reflection_service.cc
   same_user_calls.cc
   server.cc
   service.cc
@@ -9,4 +10,4 @@ add_library(server_rpc
   watchdog.cc)
 target_link_libraries(server_rpc
   PUBLIC binfleet_rpc server_runtime server_storage
-  PRIVATE gRPC::grpc++_reflection spdlog::spdlog)
+  PRIVATE spdlog::spdlog)

@@ -51,9 +51,9 @@ class Reactor final : public ServerCall,
     if (const absl::Status status = Admit(authenticator, context); !status.ok()) {
       Finish(status);
     } else if (method_->right.scope == RequiredRight::Scope::kPublic) {
-      Dispatch(nullptr);
+      Dispatch({});
     } else {
-      Read([this](RequestParser first) { Dispatch(std::move(first)); });
+      Read([this](ReceivedMessage first) { Dispatch(std::move(first)); });
     }
     return this;
   }
@@ -71,10 +71,10 @@ class Reactor final : public ServerCall,
     };
   }
 
-  void Read(std::function<void(RequestParser)> done) override {
+  void Read(std::function<void(ReceivedMessage)> done) override {
     on_read_ = std::move(done);
     const CallLimits& limits = *method_->limits;
-    timer_->Start(method_->streams_requests ? limits.next_request : limits.request);
+    timer_->Start(method_->options.streams_requests ? limits.next_request : limits.request);
     StartRead(&request_);
   }
 
@@ -104,15 +104,19 @@ class Reactor final : public ServerCall,
     BF_RETURN_IF_ERROR(authenticator.CheckUser(context));
     if (method_->right.scope != RequiredRight::Scope::kPublic) {
       BF_ASSIGN_OR_RETURN(caller_, authenticator.Identify(context));
-      BF_RETURN_IF_ERROR(caller_.RequireOnSomeBook(method_->right.right));
+      if (method_->right.scope != RequiredRight::Scope::kAnyToken) {
+        BF_RETURN_IF_ERROR(caller_.RequireOnSomeBook(method_->right.right));
+      }
     }
     if (method_->limits->streams == nullptr) return absl::OkStatus();
     BF_ASSIGN_OR_RETURN(permit_, method_->limits->streams->Take());
     return absl::OkStatus();
   }
 
-  void Dispatch(RequestParser first) {
-    if (method_->executor == nullptr) return method_->start(self_, first);
+  void Dispatch(ReceivedMessage first) {
+    if (method_->executor == nullptr || first.size() < method_->options.inline_bytes) {
+      return method_->start(shared_from_this(), first);
+    }
     method_->executor->Post(
         [self = self_, first = std::move(first)] { self->method_->start(self, first); });
   }
@@ -131,15 +135,9 @@ class Reactor final : public ServerCall,
 
   void OnReadDone(bool ok) override {
     timer_->Stop();
-    RequestParser parse;
-    if (ok) {
-      auto bytes = std::make_shared<grpc::ByteBuffer>();
-      bytes->Swap(&request_);
-      parse = [bytes](google::protobuf::MessageLite& message) {
-        return ParseBytes(*bytes, message);
-      };
-    }
-    std::exchange(on_read_, nullptr)(std::move(parse));
+    auto bytes = ok ? std::make_shared<grpc::ByteBuffer>() : nullptr;
+    if (ok) bytes->Swap(&request_);
+    std::exchange(on_read_, nullptr)(ReceivedMessage(std::move(bytes)));
   }
 
   void OnWriteDone(bool ok) override {
@@ -167,7 +165,7 @@ class Reactor final : public ServerCall,
   bool finished_ = false;
   grpc::ByteBuffer request_;
   grpc::ByteBuffer answer_;
-  std::function<void(RequestParser)> on_read_;
+  std::function<void(ReceivedMessage)> on_read_;
   std::function<void(absl::Status)> on_write_;
 };
 

@@ -5,35 +5,21 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "grpc/health/v1/health.pb.h"
-#include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
-#include "grpcpp/support/server_interceptor.h"
 #include "server/rpc/dispatcher.h"
+#include "server/rpc/reflection_service.h"
 
 namespace binfleet {
 namespace {
 
-namespace experimental = grpc::experimental;
 namespace health = grpc::health::v1;
-
-// What the calls that need no right share.
-struct PublicCalls {
-  Authenticator& authenticator;
-  Watchdog& watchdog;
-  absl::Duration idle_timeout = absl::Seconds(authenticator.options().idle_timeout_seconds);
-  // Counted apart, so that they cannot crowd out the others.
-  StreamLimit streams{256, "the limit for health checks and reflection"};
-};
 
 // gRPC's own would take in a stranger's request, however large or slow.
 class HealthService final : public Service {
  public:
-  explicit HealthService(PublicCalls& calls)
-      : Service("grpc.health.v1.Health",
-                {.streams = &calls.streams, .answer = calls.idle_timeout}) {
+  explicit HealthService(CallLimits limits) : Service("grpc.health.v1.Health", limits) {
     Serve("Check", {.scope = RequiredRight::Scope::kPublic}, nullptr, &HealthService::Check);
   }
 
@@ -51,44 +37,6 @@ class HealthService final : public Service {
   std::atomic<bool> ready_ = false;
 };
 
-// Reflection's handler is gRPC's, so its calls are checked, counted and timed from outside. From
-// there a call can only be cancelled.
-class ReflectionLimit final : public experimental::Interceptor {
- public:
-  struct Factory final : experimental::ServerInterceptorFactoryInterface {
-    explicit Factory(PublicCalls& calls) : calls(calls) {}
-    Interceptor* CreateServerInterceptor(experimental::ServerRpcInfo* call) override {
-      if (call->method() == nullptr || !absl::StartsWith(call->method(), "/grpc.reflection.")) {
-        return nullptr;
-      }
-      return new ReflectionLimit(calls, *call->server_context());
-    }
-    PublicCalls& calls;
-  };
-
-  ReflectionLimit(PublicCalls& calls, grpc::ServerContextBase& call) : calls_(calls), call_(call) {}
-
-  void Intercept(experimental::InterceptorBatchMethods* batch) override {
-    using Hook = experimental::InterceptionHookPoints;
-    if (batch->QueryInterceptionHookPoint(Hook::POST_RECV_INITIAL_METADATA)) {
-      Authenticator& authenticator = calls_.authenticator;
-      if (authenticator.CheckUser(call_).ok() && authenticator.Identify(call_).ok()) {
-        permit_ = calls_.streams.Take();
-      }
-      if (!permit_.ok()) call_.TryCancel();
-      timer_.emplace(calls_.watchdog, call_).Start(calls_.idle_timeout);
-    }
-    if (batch->QueryInterceptionHookPoint(Hook::PRE_SEND_STATUS)) timer_.reset();
-    batch->Proceed();
-  }
-
- private:
-  PublicCalls& calls_;
-  grpc::ServerContextBase& call_;
-  absl::StatusOr<StreamLimit::Permit> permit_;
-  std::optional<Watchdog::Timer> timer_;
-};
-
 void LimitConnections(grpc::ServerBuilder& builder, absl::Duration idle_timeout) {
   const int idle_ms = static_cast<int>(absl::ToInt64Milliseconds(idle_timeout));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, idle_ms);
@@ -103,11 +51,15 @@ void LimitConnections(grpc::ServerBuilder& builder, absl::Duration idle_timeout)
 }  // namespace
 
 struct Server::Parts {
-  explicit Parts(Authenticator& authenticator) : public_calls{authenticator, watchdog} {}
+  explicit Parts(absl::Duration idle_timeout)
+      : open_limits{&open_streams, idle_timeout, idle_timeout, idle_timeout} {}
 
   Watchdog watchdog;
-  PublicCalls public_calls;
-  HealthService health{public_calls};
+  // Calls that need no right are counted apart, so that they cannot crowd out the others.
+  StreamLimit open_streams{256, "the limit for health checks and reflection"};
+  CallLimits open_limits;
+  HealthService health{open_limits};
+  std::optional<ReflectionService> reflection;
   std::optional<Dispatcher> dispatcher;
   std::unique_ptr<grpc::Server> server;
   std::string address;
@@ -116,9 +68,9 @@ struct Server::Parts {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Authenticator& authenticator,
                                                       std::vector<const Service*> services,
                                                       int max_message_bytes) {
-  auto parts = std::make_unique<Parts>(authenticator);
+  const absl::Duration idle_timeout = absl::Seconds(authenticator.options().idle_timeout_seconds);
+  auto parts = std::make_unique<Parts>(idle_timeout);
   const std::string& listen = authenticator.options().listen;
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddListeningPort(listen, authenticator.listening(), &authenticator.address().port);
   // Otherwise a second daemon would silently share the port.
@@ -127,12 +79,10 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Authenticator& authenticat
   // gRPC inflates a message whole before it looks at its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-  LimitConnections(builder, parts->public_calls.idle_timeout);
-  std::vector<std::unique_ptr<experimental::ServerInterceptorFactoryInterface>> interceptors;
-  interceptors.push_back(std::make_unique<ReflectionLimit::Factory>(parts->public_calls));
-  builder.experimental().SetInterceptorCreators(std::move(interceptors));
+  LimitConnections(builder, idle_timeout);
 
   services.push_back(&parts->health);
+  services.push_back(&parts->reflection.emplace(services, parts->open_limits));
   builder.RegisterCallbackGenericService(
       &parts->dispatcher.emplace(authenticator, parts->watchdog, services));
   parts->server = builder.BuildAndStart();

@@ -4,17 +4,33 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "core/cancel_check.h"
+#include "rpc/byte_buffer.h"
 #include "rpc/channel.h"
 #include "server/rpc/token_table.h"
 
 namespace binfleet {
 
-// Parses a request that has arrived, and returns whether it is well formed. Null if the client has
-// closed its side of the call, or has left.
-using RequestParser = std::function<bool(google::protobuf::MessageLite&)>;
+// A request that has arrived, and is still serialized. False if the client has closed its side of
+// the call, or has left.
+class ReceivedMessage {
+ public:
+  ReceivedMessage() = default;
+  explicit ReceivedMessage(std::shared_ptr<grpc::ByteBuffer> bytes) : bytes_(std::move(bytes)) {}
+
+  explicit operator bool() const { return bytes_ != nullptr; }
+  size_t size() const { return bytes_ == nullptr ? 0 : bytes_->Length(); }
+  // Returns whether there is a message, and it is well formed.
+  bool Parse(google::protobuf::MessageLite& message) const {
+    return bytes_ != nullptr && ParseBytes(*bytes_, message);
+  }
+
+ private:
+  std::shared_ptr<grpc::ByteBuffer> bytes_;
+};
 
 absl::Status CallerLeft();
 
@@ -35,7 +51,7 @@ class ServerCall {
   virtual CancelCheck cancel_check() const = 0;
   virtual bool has_deadline() const = 0;
 
-  virtual void Read(std::function<void(RequestParser)> done) = 0;
+  virtual void Read(std::function<void(ReceivedMessage)> done) = 0;
   // Fails if the client has left, or if the answer passes max_answer_bytes.
   virtual void Write(const Packet& answer, std::function<void(absl::Status)> done) = 0;
 

@@ -8,10 +8,9 @@ namespace binfleet {
 absl::Status CallerLeft() { return absl::CancelledError("the caller has left"); }
 
 bool Service::ReadAndWait(ServerCall& call, google::protobuf::MessageLite& request) {
-  const auto arrived = std::make_shared<std::promise<RequestParser>>();
-  call.Read([arrived](RequestParser parse) { arrived->set_value(std::move(parse)); });
-  const RequestParser parse = arrived->get_future().get();
-  return parse && parse(request);
+  const auto arrived = std::make_shared<std::promise<ReceivedMessage>>();
+  call.Read([arrived](ReceivedMessage message) { arrived->set_value(std::move(message)); });
+  return arrived->get_future().get().Parse(request);
 }
 
 absl::Status Service::WriteAndWait(ServerCall& call, const google::protobuf::MessageLite& answer) {

@@ -19,6 +19,7 @@ struct RequiredRight {
   enum class Scope : uint8_t {
     kNamedBook,  // The book in the first request. One that names none needs all books.
     kSomeBook,   // The handler answers with only what the caller may see.
+    kAnyToken,   // No right is needed.
     kPublic,     // No token. The request is not read, since gRPC takes in all of one, at any size.
   };
 
@@ -34,12 +35,18 @@ struct CallLimits {
   absl::Duration answer;           // For the caller to take each answer.
 };
 
+struct MethodOptions {
+  bool streams_requests = false;
+  // A smaller first request is handled on gRPC's thread, which saves waking another.
+  size_t inline_bytes = 0;
+};
+
 struct Method {
   RequiredRight right;
   const CallLimits* limits;
-  bool streams_requests;
+  MethodOptions options;
   Executor* executor;  // Null runs `start` on gRPC's thread, where it must not block.
-  std::function<void(const CallPtr&, const RequestParser& first)> start;
+  std::function<void(const CallPtr&, const ReceivedMessage& first)> start;
 };
 
 // A table of methods. Its handlers get calls whose caller has the method's right.
@@ -49,6 +56,7 @@ class Service {
   Service& operator=(const Service&) = delete;
 
   const std::map<std::string, Method>& methods() const { return methods_; }  // By path.
+  const std::string& name() const { return name_; }
 
  protected:
   template <typename Message>
@@ -63,8 +71,8 @@ class Service {
   // The handler takes the call over, and finishes it whenever it likes.
   template <typename Self, typename Request>
   void Serve(const char* method, RequiredRight right, Executor* executor,
-             void (Self::*handler)(const CallPtr&, const Request&), bool streams_requests = false) {
-    Add<Request>(method, right, executor, streams_requests,
+             void (Self::*handler)(const CallPtr&, const Request&), MethodOptions options = {}) {
+    Add<Request>(method, right, executor, options,
                  std::bind_front(handler, static_cast<Self*>(this)));
   }
 
@@ -72,7 +80,7 @@ class Service {
   template <typename Self, typename Request, typename Answer>
   void Serve(const char* method, RequiredRight right, Executor* executor,
              absl::StatusOr<Answer> (Self::*handler)(const ServerCall&, const Request&)) {
-    Add<Request>(method, right, executor, false,
+    Add<Request>(method, right, executor, {},
                  [this, handler](const CallPtr& call, const Request& request) {
                    call->Reply((static_cast<Self*>(this)->*handler)(*call, request));
                  });
@@ -84,7 +92,7 @@ class Service {
   void Serve(const char* method, RequiredRight right, Executor* executor,
              absl::Status (Self::*handler)(const ServerCall&, const Request&,
                                            const Send<Answer>&)) {
-    Add<Request>(method, right, executor, false,
+    Add<Request>(method, right, executor, {},
                  [this, handler](const CallPtr& call, const Request& request) {
                    const auto send = [&](const Answer& one) { return WriteAndWait(*call, one); };
                    call->Finish((static_cast<Self*>(this)->*handler)(*call, request, send));
@@ -95,7 +103,7 @@ class Service {
   template <typename Self, typename Request, typename Answer>
   void Serve(const char* method, RequiredRight right, Executor* executor,
              absl::StatusOr<Answer> (Self::*handler)(const ServerCall&, const Receive<Request>&)) {
-    Add<Request>(method, right, executor, true,
+    Add<Request>(method, right, executor, {.streams_requests = true},
                  [this, handler](const CallPtr& call, Request first) {
                    bool begun = false;
                    const auto receive = [&](Request& next) {
@@ -120,25 +128,24 @@ class Service {
 
   template <typename Request>
   static absl::Status ParseFirst(const RequiredRight& right, const ServerCall& call,
-                                 const RequestParser& parse, Request& request) {
+                                 const ReceivedMessage& first, Request& request) {
     if (right.scope == RequiredRight::Scope::kPublic) return absl::OkStatus();
-    if (!parse || !parse(request)) {
+    if (!first.Parse(request)) {
       return Invalid("the call ended without a request, or with a malformed message");
     }
-    if (right.scope == RequiredRight::Scope::kSomeBook) return absl::OkStatus();
+    if (right.scope != RequiredRight::Scope::kNamedBook) return absl::OkStatus();
     return call.caller().Require(right.right, BookOf(request));
   }
 
   template <typename Request, typename Handler>
-  void Add(const char* method, RequiredRight right, Executor* executor, bool streams_requests,
+  void Add(const char* method, RequiredRight right, Executor* executor, MethodOptions options,
            Handler handler) {
-    const auto start = [right, handler](const CallPtr& call, const RequestParser& parse) {
+    const auto start = [right, handler](const CallPtr& call, const ReceivedMessage& first) {
       Request request;
-      const absl::Status status = ParseFirst(right, *call, parse, request);
+      const absl::Status status = ParseFirst(right, *call, first, request);
       status.ok() ? handler(call, std::move(request)) : call->Finish(status);
     };
-    methods_[absl::StrCat("/", name_, "/", method)] = {right, &limits_, streams_requests, executor,
-                                                       start};
+    methods_[absl::StrCat("/", name_, "/", method)] = {right, &limits_, options, executor, start};
   }
 
   const std::string name_;

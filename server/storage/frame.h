@@ -1,5 +1,5 @@
 // binfleet's own files are runs of frames: a length, a checksum, and that many bytes. The first
-// frame names the format and its version. docs/storage.md has the layouts.
+// frame names the format and its version. docs/internals.md has the layouts.
 #ifndef BINFLEET_SERVER_STORAGE_FRAME_H_
 #define BINFLEET_SERVER_STORAGE_FRAME_H_
 

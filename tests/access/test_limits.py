@@ -67,7 +67,7 @@ def test_a_strangers_message_is_not_taken_in(secured):
     assert outcome(secured.channel, "GetBook", {"book": {"name": large}})[0] == "UNAUTHENTICATED"
     assert outcome(secured.channel, "grpc.health.v1.Health/Check", {"service": large})[0] == "OK"
     reflection = secured.channel.stream_stream(REFLECTION)
-    assert reflection(iter([large.encode()]), timeout=WAIT_SECONDS).code().name == "CANCELLED"
+    assert reflection(iter([large.encode()]), timeout=WAIT_SECONDS).code().name == "UNAUTHENTICATED"
     assert peak_bytes(secured.coordinator) - before < 32 * MIB
 
 

@@ -147,7 +147,7 @@ def test_reflection_takes_any_token(secured):
 
     (answer,) = list_services(secured.token("a-read"))
     assert FLEET.encode() in answer
-    assert list_services("bft_wrong").code() == grpc.StatusCode.CANCELLED
+    assert list_services("bft_wrong").code() == grpc.StatusCode.UNAUTHENTICATED
 
 
 def test_no_call_gets_in_without_tls(secured):

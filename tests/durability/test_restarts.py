@@ -104,8 +104,7 @@ def test_fills_go_on_while_a_worker_is_away_and_reads_name_it(start):
     twin.book = binfleet.connect(cluster.address, patience=0)["book"]
     with pytest.raises(binfleet.Error, match=r"worker 2 .* is away"):
         twin.check()
-    with pytest.raises(binfleet.Error, match=r"--backlog-limit: worker 2 .* is away"):
-        twin.run(1000)
+    twin.run(200)  # Several times the backlog, which the journal holds instead.
     cluster.start(2)
     twin.check()
 

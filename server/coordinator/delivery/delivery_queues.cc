@@ -8,17 +8,30 @@
 #include "server/protocol/change_codec.h"
 
 namespace binfleet {
+namespace {
+
+// A call to a worker costs as much CPU time as a small task does, so small tasks share one.
+constexpr absl::Duration kGatherTime = absl::Milliseconds(5);
+constexpr uint64_t kGatherBytes = uint64_t{256} << 10;
+
+}  // namespace
 
 template <typename Predicate>
 absl::Status DeliveryQueues::AwaitUntil(const Predicate& done, const CancelCheck& check) const {
   while (true) {
     {
       const absl::MutexLock lock(&mutex_);
+      if (done()) return absl::OkStatus();
+      ++waiters_;
+      for (const auto& [id, worker] : workers_) {
+        if (worker->gathering) worker->sendable.Signal();
+      }
       const MonotonicTime next_poll = MonotonicNow() + kPollInterval;
-      do {
-        if (done()) return absl::OkStatus();
-      } while (!progress_.WaitWithTimeout(&mutex_, next_poll - MonotonicNow()) &&
-               MonotonicNow() < next_poll);
+      while (!done() && MonotonicNow() < next_poll) {
+        progress_.WaitWithTimeout(&mutex_, next_poll - MonotonicNow());
+      }
+      --waiters_;
+      if (done()) return absl::OkStatus();
     }
     BF_RETURN_IF_ERROR(check());
   }
@@ -167,8 +180,13 @@ bool DeliveryQueues::MaySend(const QueuedChange& change) const {
   return position <= synced_ && (change.drop || pins_.Allow(change.book, position));
 }
 
+bool DeliveryQueues::ShouldGather(const Worker& worker) const {
+  return waiters_ == 0 && worker.bytes < kGatherBytes && MonotonicNow() < worker.gather_until;
+}
+
 void DeliveryQueues::Offer(Worker& worker) {
   if (worker.books.empty()) return;
+  if (worker.attached && worker.gathering && ShouldGather(worker)) return;
   if (worker.attached) return worker.sendable.Signal();
   for (auto queue = worker.books.begin(); queue != worker.books.end();) {
     auto& [book, changes] = *queue;
@@ -198,6 +216,12 @@ std::vector<QueuedChange> DeliveryQueues::Take(WorkerId worker) {
   while (workers_.contains(worker) && workers_[worker]->attached) {
     const std::shared_ptr<Worker> found = workers_[worker];
     BF_CHECK(found->in_flight.empty());
+    if (ShouldGather(*found)) {
+      found->gathering = true;
+      found->sendable.WaitWithTimeout(&mutex_, found->gather_until - MonotonicNow());
+      found->gathering = false;
+      continue;
+    }
     for (uint64_t total = 0; total < kDeliveryBytes;) {
       const auto queue = OldestSendable(*found);
       if (queue == found->books.end()) break;
@@ -209,7 +233,10 @@ std::vector<QueuedChange> DeliveryQueues::Take(WorkerId worker) {
       queue->second.pop_front();
       if (queue->second.empty()) found->books.erase(queue);
     }
-    if (!taken.empty()) break;
+    if (!taken.empty()) {
+      found->gather_until = MonotonicNow() + kGatherTime;
+      break;
+    }
     found->sendable.Wait(&mutex_);
   }
   return taken;

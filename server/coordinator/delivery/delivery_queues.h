@@ -10,6 +10,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "core/cancel_check.h"
+#include "core/clock.h"
 #include "rpc/channel.h"
 #include "server/coordinator/delivery/read_pins.h"
 
@@ -93,6 +94,7 @@ class DeliveryQueues {
 
   // Waits for changes that the worker may have, and takes the oldest. They count as unapplied until
   // Acknowledge, which must come before the next Take. Empty once the worker has been detached.
+  // Small changes that nobody waits for are left to gather briefly, so that one call takes many.
   std::vector<QueuedChange> Take(WorkerId worker);
   void Acknowledge(WorkerId worker);
 
@@ -124,6 +126,8 @@ class DeliveryQueues {
     bool attached = false;
     bool caught_up = false;
     bool away = false;
+    MonotonicTime gather_until;
+    bool gathering = false;
     absl::CondVar sendable;
   };
 
@@ -139,6 +143,8 @@ class DeliveryQueues {
   void Release(Worker& worker, BookNumber book, uint64_t bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  bool ShouldGather(const Worker& worker) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
+
   // Polls `check`, without the lock, until `done` holds.
   template <typename Predicate>
   absl::Status AwaitUntil(const Predicate& done, const CancelCheck& check) const
@@ -146,6 +152,7 @@ class DeliveryQueues {
 
   mutable absl::Mutex mutex_;
   mutable absl::CondVar progress_;
+  mutable int waiters_ ABSL_GUARDED_BY(mutex_) = 0;  // Threads in AwaitUntil.
   uint64_t position_ ABSL_GUARDED_BY(mutex_);
   uint64_t synced_ ABSL_GUARDED_BY(mutex_);
   std::atomic<uint64_t> bytes_ = 0;                                    // Changed under the lock.

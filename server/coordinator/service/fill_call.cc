@@ -19,8 +19,9 @@ absl::Status NoCommit() {
   return Invalid("the task ended without a commit, or with a malformed message; nothing counted");
 }
 
-// The steps, in order: Begin, then Stage and ReadNext for each message, then AwaitRoom, Commit and
-// Finish. One runs at a time, and each arranges for the next.
+// The steps, in order: Begin, then Stage for each message, then AwaitRoom, Commit and Finish. Each
+// arranges for the next. Only ReadNext runs beside another step: while Stage routes one message, it
+// receives and parses the next, and whichever of the two ends last calls Continue.
 class FillCall : public std::enable_shared_from_this<FillCall> {
  public:
   FillCall(Coordinator& coordinator, CallPtr call)
@@ -47,9 +48,31 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   }
 
   void Stage(const v1::FillRequest& request) {
-    if (request.commit()) return StageLast(request);
-    if (const absl::Status status = Add(request); !status.ok()) return Finish(status);
-    ReadNextIfRoom(MonotonicNow() + kStagingTimeout);
+    const OpenTasks& tasks = coordinator_.open_tasks;
+    committing_ = request.commit();
+    const bool read_ahead = committing_ || tasks.bytes() <= tasks.byte_limit() / 2;
+    running_steps_ = read_ahead ? 2 : 1;
+    if (read_ahead) ReadNext();
+    const absl::Status status = Add(request);
+    if (committing_) {
+      refusal_.Update(status);
+      if (refusal_.ok()) refusal_ = task_->Seal();
+    } else if (!status.ok()) {
+      return Finish(status);
+    }
+    if (!read_ahead) {
+      const MonotonicTime give_up = MonotonicNow() + kStagingTimeout;
+      return Post([this, give_up] { ReadNextIfRoom(give_up); });
+    }
+    if (--running_steps_ > 0) return;
+    // Going on from here would keep this message in memory beside the next.
+    committing_ ? Continue() : Post([this] { Continue(); });
+  }
+
+  template <typename Step>
+  void Post(Step step) {
+    coordinator_.fill_executor.Post(
+        [self = shared_from_this(), step = std::move(step)] { step(); });
   }
 
   absl::Status Add(const v1::FillRequest& request) {
@@ -84,10 +107,10 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     // The last eighth of the limit is for what cannot be spilled, such as labels and tiles'
     // numbers.
     const absl::Status spilled = SpillAbove(tasks.byte_limit() - tasks.byte_limit() / 8);
-    if (!task_ || tasks.bytes() <= tasks.byte_limit() || lease_->IsOldest() ||
-        (spilled.ok() && task_->memory_bytes() < tasks.byte_limit() / 1024)) {
-      return ReadNext();
-    }
+    // Tasks that have spilled nearly all may pass the limit, so that a few idle ones stop nobody.
+    const bool tiny = task_ && spilled.ok() && task_->memory_bytes() < tasks.byte_limit() / 1024;
+    const uint64_t limit = tasks.byte_limit() + (tiny ? tasks.byte_limit() / 2 : 0);
+    if (!task_ || tasks.bytes() <= limit || lease_->IsOldest()) return ReadNext();
     if (const absl::Status status = call_->cancel_check()(); !status.ok()) return Finish(status);
     if (MonotonicNow() >= give_up) {
       return Finish(absl::UnavailableError(absl::StrCat(
@@ -99,47 +122,50 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   }
 
   void ReadNext() {
-    call_->Read([self = shared_from_this()](RequestParser parse) {
-      self->coordinator_.fill_executor.Post([self, parse = std::move(parse)] {
-        v1::FillRequest request;
-        if (!parse || !parse(request)) return self->Finish(NoCommit());
-        if (!request.has_task()) return self->Stage(request);
-        self->Finish(Invalid("only the first message of a fill has its task"));
-      });
+    call_->Read([this, self = shared_from_this()](const ReceivedMessage& message) {
+      message_follows_ = static_cast<bool>(message);
+      if (message && !committing_) {
+        return Post([this, message] {
+          if (!message.Parse(next_.emplace())) next_.reset();
+          if (--running_steps_ == 0) Continue();
+        });
+      }
+      if (--running_steps_ > 0) return;
+      const bool small = task_ && task_->message_bytes() < kInlineFillBytes;
+      small ? Continue() : Post([this] { Continue(); });
     });
   }
 
-  // The client must close its side, or it would take the answer to cover a further message too.
-  // That is awaited while the last message is staged, and whichever of the two ends last goes on.
-  void StageLast(const v1::FillRequest& request) {
-    call_->Read([self = shared_from_this()](const RequestParser& more) {
-      self->message_follows_ = more != nullptr;
-      if (--self->last_steps_ > 0) return;
-      self->coordinator_.fill_executor.Post([self] { self->AwaitRoom(); });
-    });
-    refusal_.Update(Add(request));
-    if (refusal_.ok()) refusal_ = task_->Seal();
-    if (--last_steps_ == 0) AwaitRoom();
+  void Continue() {
+    if (committing_) return AwaitRoom();
+    const std::optional<v1::FillRequest> request = std::exchange(next_, std::nullopt);
+    if (!request) return Finish(NoCommit());
+    if (!request->has_task()) return Stage(*request);
+    Finish(Invalid("only the first message of a fill has its task"));
   }
 
+  // The client must have closed its side, or it would take the answer to cover a further message.
   void AwaitRoom() {
     if (!refusal_.ok()) return Finish(refusal_);
     if (message_follows_) return Finish(Invalid("a message follows the commit; nothing counted"));
     // A client that leaves ends the messages too.
     if (absl::IsCancelled(call_->cancel_check()())) return Finish(NoCommit());
-    const BookState& book = task_->book();
-    Backpressure::Request request = {book.number(), task_->change_bytes(), task_->workers()};
+    Backpressure::Request request = {task_->book().number(), task_->change_bytes(),
+                                     task_->workers()};
     if (const Backpressure::Reservation room = coordinator_.backpressure.TryReserve(request)) {
       return Commit(room);
     }
+    Post([this, request = std::move(request)] { Enqueue(request); });
+  }
+
+  void Enqueue(Backpressure::Request request) {
     // Tasks that wait must leave memory for the other books.
     SpillAbove(coordinator_.open_tasks.byte_limit() / 2).IgnoreError();
-    request.check =
-        book.WhileHealthy(coordinator_.ForFilling(call_->cancel_check(), call_->has_deadline()));
-    const auto done = [self = shared_from_this()](absl::StatusOr<Backpressure::Reservation> room) {
-      self->coordinator_.fill_executor.Post([self, room = std::move(room)] {
-        room.ok() ? self->Commit(*room) : self->Finish(room.status());
-      });
+    request.check = task_->book().WhileHealthy(
+        coordinator_.ForFilling(call_->cancel_check(), call_->has_deadline()));
+    const auto done = [this,
+                       self = shared_from_this()](absl::StatusOr<Backpressure::Reservation> room) {
+      Post([this, room = std::move(room)] { room.ok() ? Commit(*room) : Finish(room.status()); });
     };
     coordinator_.backpressure.Enqueue(std::move(request), done);
   }
@@ -191,8 +217,10 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   std::optional<OpenTasks::Lease> lease_;
   std::optional<StagedTask> task_;  // Empty once the task has been refused.
   absl::Status refusal_;
-  std::atomic<int> last_steps_ = 2;
+  bool committing_ = false;  // The message that is being staged has `commit`.
+  std::atomic<int> running_steps_ = 0;
   bool message_follows_ = false;
+  std::optional<v1::FillRequest> next_;  // Empty if it is absent or malformed.
   std::optional<Stopwatch> commit_time_;
 };
 

@@ -72,7 +72,8 @@ FleetService::FleetService(Coordinator& coordinator)
   Serve("ListBooks", {Right::kRead, kSomeBook}, quick, &FleetService::ListBooks);
   Serve("ResetBook", {Right::kAdmin}, &book_executor_, &FleetService::ResetBook);
   Serve("DeleteBook", {Right::kAdmin}, &book_executor_, &FleetService::DeleteBook);
-  Serve("Fill", {Right::kFill}, quick, &FleetService::Fill, /*streams_requests=*/true);
+  Serve("Fill", {Right::kFill}, quick, &FleetService::Fill,
+        {.streams_requests = true, .inline_bytes = kInlineFillBytes});
   Serve("FindTask", {Right::kRead}, quick, &FleetService::FindTask);
   Serve("ListTasks", {Right::kRead}, quick, &FleetService::ListTasks);
   Serve("Read", {Right::kRead}, quick, &FleetService::Read);

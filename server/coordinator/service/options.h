@@ -16,7 +16,7 @@ struct CoordinatorOptions {
   int stream_limit = 16384;
   uint64_t staging_limit = uint64_t{8} << 30;
   uint64_t backlog_limit = uint64_t{2} << 30;
-  uint64_t read_memory = uint64_t{512} << 20;
+  uint64_t read_memory = uint64_t{256} << 20;
   uint64_t spill_limit = uint64_t{64} << 30;
   std::string spill_dir;  // Empty means the data directory, or else the temporary folder.
   uint64_t journal_limit = uint64_t{16} << 30;
