@@ -135,7 +135,7 @@ int DriverVersion() {
 
 std::string DescribeGpu(int ordinal) {
   cudaDeviceProp gpu;
-  const std::string driver = "a driver for CUDA " + FormatVersion(DriverVersion());
+  std::string driver = "a driver for CUDA " + FormatVersion(DriverVersion());
   if (!BF_CUDA_STATUS(cudaGetDeviceProperties(&gpu, ordinal)).ok()) return driver;
   return absl::StrCat(gpu.name, ", compute capability ", gpu.major, ".", gpu.minor, ", ", driver);
 }

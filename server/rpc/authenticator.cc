@@ -48,7 +48,7 @@ absl::Status CheckExposure(const ServingOptions& options, const std::string& lis
       "reaches it";
   if (!address.loopback()) return Invalid(listen, " is beyond loopback", kWaysOut);
   const absl::Status known = CheckSocketOwnersKnown();
-  if (known.ok()) return known;
+  if (known.ok()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("this system cannot tell which user calls ",
                                                     listen, " (", known.message(), ")", kWaysOut));
 }

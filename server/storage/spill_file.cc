@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -33,8 +34,9 @@ absl::Status SpillFile::Error(const char* action) const {
                                              ": ", std::generic_category().message(errno)));
 }
 
-absl::Status SpillFile::Grow() {
-  if (size_ + kPageBytes > byte_limit_) {
+absl::Status SpillFile::CheckRoom() {
+  const uint64_t used = size_ - free_pages_.size() * kPageBytes;
+  if (used + kPageBytes > byte_limit_) {
     return absl::UnavailableError("the spill file has reached the coordinator's --spill-limit of " +
                                   FormatBytes(byte_limit_));
   }
@@ -49,23 +51,25 @@ absl::Status SpillFile::Grow() {
   if (fstatvfs(descriptor_, &disk) != 0) return Error("measure");
   // The log may be on the same disk, and a task that finds no room there is refused.
   constexpr uint64_t kSpareBytes = uint64_t{64} << 20;
-  if (uint64_t{disk.f_bavail} * disk.f_frsize < size_ + kSpareBytes) {
+  if (uint64_t{disk.f_bavail} * disk.f_frsize < used + kSpareBytes) {
     return absl::UnavailableError("the spill file has taken half of the free disk in " + folder_);
   }
-  free_pages_.push_back(size_);
-  size_ += kPageBytes;
   return absl::OkStatus();
 }
 
 absl::StatusOr<uint64_t> SpillFile::Allocate() {
   const absl::MutexLock lock(&mutex_);
-  if (free_pages_.empty()) BF_RETURN_IF_ERROR(Grow());
+  BF_RETURN_IF_ERROR(CheckRoom());
+  if (free_pages_.empty()) return std::exchange(size_, size_ + kPageBytes);
   const uint64_t page = free_pages_.back();
   free_pages_.pop_back();
   return page;
 }
 
 void SpillFile::Free(uint64_t page) {
+  // Where the file system cannot punch holes, the disk comes back once no page is in use.
+  fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(page),
+            kPageBytes);
   const absl::MutexLock lock(&mutex_);
   free_pages_.push_back(page);
   if (free_pages_.size() * kPageBytes == size_ && ftruncate(descriptor_, 0) == 0) {
@@ -85,7 +89,7 @@ absl::Status SpillQueue::Push(std::string_view bytes) {
     return status;
   }
   end_ += bytes.size();
-  sizes_.push_back(bytes.size());
+  items_.push_back({bytes.size(), XXH3_64bits(bytes.data(), bytes.size())});
   return absl::OkStatus();
 }
 
@@ -109,8 +113,9 @@ absl::Status SpillQueue::Write(std::string_view bytes) {
 absl::StatusOr<std::string> SpillQueue::Pop() {
   constexpr uint64_t kPage = SpillFile::kPageBytes;
   BF_CHECK(!empty());
-  std::string bytes(sizes_.front(), '\0');
-  sizes_.pop_front();
+  const Item item = items_.front();
+  items_.pop_front();
+  std::string bytes(item.size, '\0');
   for (size_t done = 0; done < bytes.size();) {
     const ssize_t count =
         pread(file_.descriptor_, &bytes[done], std::min(bytes.size() - done, kPage - begin_),
@@ -122,6 +127,9 @@ absl::StatusOr<std::string> SpillQueue::Pop() {
     pages_.pop_front();
     begin_ = 0;
     end_ -= kPage;
+  }
+  if (XXH3_64bits(bytes.data(), bytes.size()) != item.checksum) {
+    return absl::UnavailableError("the spill file in " + file_.folder_ + " has failed a checksum");
   }
   return bytes;
 }

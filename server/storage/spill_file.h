@@ -33,7 +33,7 @@ class SpillFile {
   // Returns the page's offset.
   absl::StatusOr<uint64_t> Allocate() ABSL_LOCKS_EXCLUDED(mutex_);
   void Free(uint64_t page) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status Grow() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Error(const char* action) const;
 
   const std::string folder_;
@@ -57,14 +57,19 @@ class SpillQueue {
   // The queue must not be empty. After an error it can only be destroyed.
   absl::StatusOr<std::string> Pop();
 
-  bool empty() const { return sizes_.empty(); }
+  bool empty() const { return items_.empty(); }
 
  private:
+  struct Item {
+    uint64_t size;
+    uint64_t checksum;
+  };
+
   absl::Status Write(std::string_view bytes);
 
   SpillFile& file_;
   std::deque<uint64_t> pages_;
-  std::deque<uint64_t> sizes_;
+  std::deque<Item> items_;
   // Counted from the start of the first page.
   uint64_t begin_ = 0;
   uint64_t end_ = 0;

@@ -139,6 +139,12 @@ void DeliveryQueues::CaughtUp(WorkerId worker) {
   progress_.SignalAll();
 }
 
+bool DeliveryQueues::IsReplaying(WorkerId worker) const {
+  const absl::MutexLock lock(&mutex_);
+  const Worker* found = Find(worker);
+  return found != nullptr && found->attached && !found->caught_up;
+}
+
 void DeliveryQueues::SetAway(WorkerId worker, bool away) {
   const absl::MutexLock lock(&mutex_);
   if (Worker* found = Find(worker)) found->away = away;
@@ -149,10 +155,10 @@ void DeliveryQueues::Enqueue(uint64_t position,
   const absl::MutexLock lock(&mutex_);
   BF_CHECK(position > position_);
   position_ = position;
-  for (auto& [id, own] : changes) {
-    Worker* worker = Find(id);
+  for (auto& own : changes) {
+    Worker* worker = Find(own.first);
     if (worker == nullptr) continue;
-    for (QueuedChange& change : own) {
+    for (QueuedChange& change : own.second) {
       const uint64_t bytes = Footprint(*change.bytes);
       worker->bytes += bytes;
       book_bytes_[change.book] += bytes;

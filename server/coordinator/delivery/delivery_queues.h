@@ -83,6 +83,7 @@ class DeliveryQueues {
   // must be replayed before CaughtUp, for which reads wait.
   std::map<BookNumber, LogPosition> FirstQueued(WorkerId worker) const;
   void CaughtUp(WorkerId worker);
+  bool IsReplaying(WorkerId worker) const;  // Attached, and not caught up.
 
   // Its changes wait for a worker that is away, and so count as blocked.
   void SetAway(WorkerId worker, bool away);

@@ -8,9 +8,10 @@ namespace binfleet {
 
 absl::StatusOr<uint64_t> Sequencer::Append(stored_pb::Entry& entry, Deliveries deliveries) {
   std::vector<Packet> frames;
-  for (auto& [worker, delivery] : deliveries) {
+  for (auto& item : deliveries) {
+    auto& delivery = item.second;
     stored_pb::Commit::Delivery& listed = *entry.mutable_commit()->add_deliveries();
-    listed.set_worker(worker);
+    listed.set_worker(item.first);
     *listed.mutable_previous() = delivery.previous.ToProto();
     listed.set_changes(delivery.changes.size());
     for (Packet& part : delivery.frames) {

@@ -29,6 +29,18 @@ absl::StatusOr<std::unique_ptr<PinnedRead>> PinnedRead::Open(BookState& book,
   for (const TermSource& source : read->sources_.all()) {
     for (const Cut::Holder& holder : source.holders) holders.insert(holder.worker);
   }
+  // A replay can take minutes, and meanwhile the read must not keep others from starting.
+  for (const WorkerId worker : holders) {
+    while (book.sequencer().queues().IsReplaying(worker) &&
+           book.workers().FindPresent(worker).ok()) {
+      BF_RETURN_IF_ERROR(Annotate(read->check_(), "waiting for worker ", worker, " to catch up"));
+      if (ticket.others_wait()) {
+        return ticket.Postpone(
+            absl::UnavailableError(absl::StrCat("worker ", worker, " is catching up")));
+      }
+      absl::SleepFor(kPollInterval / 10);
+    }
+  }
   const absl::Status reached = read->Await({holders.begin(), holders.end()}, absl::ZeroDuration());
   if (absl::IsUnavailable(reached)) return ticket.Postpone(reached);
   BF_RETURN_IF_ERROR(reached);

@@ -96,10 +96,19 @@ ReadContext Coordinator::ForReading(CancelCheck check, bool has_deadline) {
           absl::Seconds(options.read_timeout_seconds)};
 }
 
-CancelCheck Coordinator::ForFilling(CancelCheck check, bool has_deadline) const {
-  return [this, check = std::move(check), timeout = WorkerTimeout(has_deadline),
+CancelCheck Coordinator::ForFilling(const Backpressure::Request& request, CancelCheck check,
+                                    bool has_deadline) const {
+  const auto find_trouble = [this, book = request.book, own = request.workers] {
+    for (const WorkerId worker : own) {
+      if (absl::Status status = workers.CheckHealthy(worker); !status.ok()) return status;
+    }
+    absl::Status any = workers.CheckAllHealthy();
+    if (any.ok() || log->fullness() >= 1) return any;
+    return sequencer.queues().BlockedBooks().contains(book) ? any : absl::OkStatus();
+  };
+  return [find_trouble, check = std::move(check), timeout = WorkerTimeout(has_deadline),
           give_up = kNever]() mutable -> absl::Status {
-    absl::Status trouble = workers.CheckAllHealthy();
+    absl::Status trouble = find_trouble();
     const absl::Status go_on = check();
     if (!go_on.ok()) return trouble.ok() ? go_on : absl::Status(go_on.code(), trouble.message());
     give_up = trouble.ok() ? kNever : std::min(give_up, MonotonicNow() + timeout);

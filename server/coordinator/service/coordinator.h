@@ -32,8 +32,13 @@ struct Coordinator {
   // How long a call waits for a worker that is away: until its deadline, if it has one.
   absl::Duration WorkerTimeout(bool has_deadline) const;
   ReadContext ForReading(CancelCheck check, bool has_deadline);
-  // For a fill that waits for room. Its errors name the worker that is the likely cause.
-  CancelCheck ForFilling(CancelCheck check, bool has_deadline) const;
+  // For a fill that waits for room. If a worker in trouble is the likely cause, the wait is limited
+  // and its errors name that worker.
+  CancelCheck ForFilling(const Backpressure::Request& request, CancelCheck check,
+                         bool has_deadline) const;
+  // Smaller fills are staged and committed on gRPC's thread, which takes about as long as waking
+  // another would. Not with a durable log, where a commit may wait for the disk.
+  size_t InlineFillBytes() const { return log->durable() ? 0 : size_t{16} << 10; }
 
   const CoordinatorOptions options;
   const Stopwatch uptime;

@@ -131,7 +131,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
         });
       }
       if (--running_steps_ > 0) return;
-      const bool small = task_ && task_->message_bytes() < kInlineFillBytes;
+      const bool small = task_ && task_->message_bytes() < coordinator_.InlineFillBytes();
       small ? Continue() : Post([this] { Continue(); });
     });
   }
@@ -162,7 +162,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     // Tasks that wait must leave memory for the other books.
     SpillAbove(coordinator_.open_tasks.byte_limit() / 2).IgnoreError();
     request.check = task_->book().WhileHealthy(
-        coordinator_.ForFilling(call_->cancel_check(), call_->has_deadline()));
+        coordinator_.ForFilling(request, call_->cancel_check(), call_->has_deadline()));
     const auto done = [this,
                        self = shared_from_this()](absl::StatusOr<Backpressure::Reservation> room) {
       Post([this, room = std::move(room)] { room.ok() ? Commit(*room) : Finish(room.status()); });

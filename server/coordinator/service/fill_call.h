@@ -6,10 +6,6 @@
 
 namespace binfleet {
 
-// Less than this is staged and committed on gRPC's thread. That takes tens of microseconds, which
-// is about what handing it to another thread would cost.
-inline constexpr size_t kInlineFillBytes = size_t{16} << 10;
-
 // Runs the task of a Fill call, from its first message to its answer. Each step runs on the fill
 // executor, and between steps the call holds no thread.
 void RunFill(Coordinator& coordinator, const CallPtr& call, const v1::FillRequest& first);

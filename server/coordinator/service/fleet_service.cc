@@ -73,7 +73,7 @@ FleetService::FleetService(Coordinator& coordinator)
   Serve("ResetBook", {Right::kAdmin}, &book_executor_, &FleetService::ResetBook);
   Serve("DeleteBook", {Right::kAdmin}, &book_executor_, &FleetService::DeleteBook);
   Serve("Fill", {Right::kFill}, quick, &FleetService::Fill,
-        {.streams_requests = true, .inline_bytes = kInlineFillBytes});
+        {.streams_requests = true, .inline_bytes = coordinator.InlineFillBytes()});
   Serve("FindTask", {Right::kRead}, quick, &FleetService::FindTask);
   Serve("ListTasks", {Right::kRead}, quick, &FleetService::ListTasks);
   Serve("Read", {Right::kRead}, quick, &FleetService::Read);

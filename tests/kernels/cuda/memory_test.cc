@@ -37,8 +37,11 @@ class FullGpuTest : public CudaTest {
         backend_, OpenBackend({.cuda = true}, {.memory_bytes = budget, .claim_memory = true}));
     for (size_t bytes = size_t{1} << 40; bytes >= 512;) {
       auto buffer = cuda::NewDeviceBuffer(bytes);
-      if (buffer.ok()) arrays_.push_back(*std::move(buffer));
-      if (!buffer.ok()) bytes /= 2;
+      if (buffer.ok()) {
+        arrays_.push_back(*std::move(buffer));
+      } else {
+        bytes /= 2;
+      }
     }
   }
 };
@@ -158,8 +161,11 @@ TEST_F(FullGpuTest, FillsAndCopiesWhileReadsHaveAllTheirMemory) {
   std::vector<std::unique_ptr<Scratch>> reads;
   for (uint64_t cells = 1 << 24; cells > 0;) {
     auto scratch = backend_->NewScratch(Storage::kInt64, cells);
-    if (scratch.ok()) reads.push_back(*std::move(scratch));
-    if (!scratch.ok()) cells /= 2;
+    if (scratch.ok()) {
+      reads.push_back(*std::move(scratch));
+    } else {
+      cells /= 2;
+    }
   }
   CheckedStore cells(*backend_, {UnitBins(3'000'000)}, Storage::kDouble);
   ASSERT_OK(cells.ReserveBlocks());
