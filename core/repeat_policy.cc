@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "core/stable_hash.h"
 #include "core/status.h"
 #include "core/task_summary.h"
@@ -17,9 +18,8 @@ absl::Status CheckLocation(const Attempt& attempt, const Ledger& ledger) {
   if (counted == nullptr || ledger.HasName(attempt.key.name)) return absl::OkStatus();
   return absl::AlreadyExistsError(absl::StrCat(
       "the input of ", DescribeTask({attempt.key.name}),
-      " has been rewritten or has grown since its path counted as ", DescribeTask({*counted}),
-      "; reset the book to count it afresh or, if none of its rows has counted, give it another "
-      "key"));
+      " has been rewritten or has grown since its path counted; reset the book to count it afresh "
+      "or, if none of its rows has counted, give it another key"));
 }
 
 absl::StatusOr<std::vector<size_t>> FindEntries(const Attempt& attempt, const Ledger& ledger) {
@@ -137,6 +137,16 @@ absl::StatusOr<Verdict> Judge(const Attempt& attempt, std::span<const HistogramD
   contents.run = options.run;
   verdict.entry = {attempt.key, std::move(contents), options.location};
   return verdict;
+}
+
+std::optional<LedgerEntry> NewPathEntry(const Attempt& attempt, const Ledger& ledger) {
+  const uint64_t location = attempt.options.location;
+  if (location == 0 || ledger.NameAt(location) != nullptr) return std::nullopt;
+  // With the range's start, books that hold other chunks of the file can still be merged.
+  const uint64_t start = attempt.key.range.value_or(EntryRange()).start;
+  const std::string name =
+      absl::StrFormat("path:%016x:%016x:%d", location, StableHash(attempt.key.name), start);
+  return LedgerEntry{.key = {name}, .location = location, .source = true};
 }
 
 }  // namespace binfleet

@@ -46,6 +46,10 @@ struct Verdict {
 absl::StatusOr<Verdict> Judge(const Attempt& attempt, std::span<const HistogramDigest> digests,
                               const Ledger& ledger);
 
+// For a duplicate that comes from a new path: an entry that records the path, so that the file is
+// refused if it grows there.
+std::optional<LedgerEntry> NewPathEntry(const Attempt& attempt, const Ledger& ledger);
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_CORE_REPEAT_POLICY_H_

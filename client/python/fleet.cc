@@ -20,7 +20,7 @@ namespace {
 
 using RefTuple = std::tuple<std::string, uint64_t, uint64_t>;
 using KeyTuple = std::tuple<std::string, std::optional<uint64_t>, std::optional<uint64_t>>;
-using OptionsTuple = std::tuple<bool, uint64_t, uint32_t, uint64_t, std::string>;
+using OptionsTuple = std::tuple<bool, uint64_t, uint32_t, uint64_t, std::string, bool>;
 using BookingTuple = std::tuple<std::string, Spec, Placement>;
 
 BookRef ToRef(const RefTuple& ref) {
@@ -34,8 +34,8 @@ TaskKey ToKey(const KeyTuple& key) {
 }
 
 TaskOptions ToOptions(const OptionsTuple& options) {
-  const auto& [allow_changes, fingerprint, run, location, former_name] = options;
-  return {allow_changes, fingerprint, run, location, /*partial=*/false, former_name};
+  const auto& [allow_changes, fingerprint, run, location, former_name, partial] = options;
+  return {allow_changes, fingerprint, run, location, partial, former_name};
 }
 
 std::string ToPath(const nb::bytes& path) { return {path.c_str(), path.size()}; }
@@ -81,11 +81,15 @@ nb::list ListTasks(const Book& book) {
 
 nb::list ListEntries(const Book& book) {
   nb::list entries;
+  std::map<std::vector<std::shared_ptr<const FilledHistogram>>, size_t> kinds;  // They are shared.
   for (const LedgerEntry& entry : ValueOf([&] { return book.ListEntries(); })) {
     if (entry.source) continue;
     const nb::object fingerprint =
         entry.contents ? nb::cast(entry.contents->fingerprint) : nb::none();
-    entries.append(nb::make_tuple(ToTuple(entry.key), fingerprint, entry.location));
+    const size_t kind =
+        entry.contents ? kinds.try_emplace(entry.contents->histograms, kinds.size()).first->second
+                       : 0;
+    entries.append(nb::make_tuple(ToTuple(entry.key), fingerprint, entry.location, kind));
   }
   return entries;
 }

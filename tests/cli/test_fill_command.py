@@ -41,6 +41,8 @@ def test_files_of_one_name_count_apart_and_a_moved_one_once(cli, book):
     cli("fill", book, cli.write("other/one.csv", ROWS.replace(b"1.5", b"0.5")))
     (cli.folder / "one.csv").rename(cli.folder / "moved.txt")
     assert "skipped" in cli("fill", book, "moved.txt")
+    cli.write("moved.txt", ROWS + b"0.5,1,1\n")
+    assert "rewritten or has grown" in cli.error("fill", book, "moved.txt")
     assert values(cli, book) == [[3, 1], [4]]
 
 

@@ -101,6 +101,32 @@ def test_a_file_that_changed_at_its_path_is_refused(book, make, fill, change):
     assert book["a"].sum(flow=True).value == 50
 
 
+@pytest.mark.parametrize("together", [False, True])
+def test_a_copy_that_grows_at_its_own_path_is_refused(book, make, fill, together):
+    first, copy = make("first"), make("copy")
+    shutil.copy(first, copy)
+    assert (fill(first, copy) if together else (fill(first) and fill(copy))) == 50
+    with pytest.raises(binfleet.ConflictError, match="rewritten or has grown"):
+        fill(make("copy", count=100))
+    assert (book["a"].sum(flow=True).value, len(book.tasks())) == (50, 1)
+
+
+def test_a_changed_correction_of_any_dataset_is_noticed(book, tmp_path):
+    paths = [write(tmp_path / f"{count}.parquet", count=count) for count in (50, 40)]
+    table = tmp_path / "cross_sections.txt"
+
+    def weighted(task, events):
+        process = "tt" if len(events) == 50 else "dy"
+        weight = float(table.read_text()) if process == "dy" else 1.0
+        task["a"].fill(process, events.x, weight=weight)
+
+    table.write_text("1")
+    fill_files(book, "mc", paths, weighted)
+    table.write_text("5")
+    with pytest.raises(binfleet.ConflictError):
+        fill_files(book, "mc", paths, weighted)
+
+
 def test_a_large_file_is_known_by_samples_of_it(book, tmp_path):
     for seed in range(2):
         x = np.random.default_rng(seed).uniform(size=4_500_000)

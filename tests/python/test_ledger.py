@@ -3,6 +3,7 @@
 import concurrent.futures
 import importlib
 import pickle
+import subprocess
 import sys
 
 import hist
@@ -174,6 +175,36 @@ def test_an_edited_cell_of_a_notebook_is_noticed_by_an_old_handle(book, run_pyth
     assert (said[:3], said[-1]) == (["False", "True", "False"], "ConflictError")
 
 
+def test_two_files_of_one_name_conflict_behind_counted(book):
+    def job(process):
+        with book.task("nano_1.root", 0, 1) as task:
+            if not task.counted:
+                task["h"].fill(x=0.5, weight=len(process))
+        return task.duplicate
+
+    assert [job("ttbar"), job("ttbar")] == [False, True]
+    with pytest.raises(binfleet.ConflictError):
+        job("dy")
+    assert book["h"].sum() == 5
+
+
+def test_other_arguments_skip_no_work(book, fleet):
+    script = f"""if True:
+        import sys, binfleet
+        with binfleet.connect({fleet.address!r})[{book.name!r}].task("a.root") as task:
+            print(task.counted)
+            if not task.counted:
+                task["h"].fill(x=0.5, weight=float(sys.argv[1]))"""
+    runs = [
+        subprocess.run(
+            [sys.executable, "-c", script, w], capture_output=True, text=True, check=False
+        )
+        for w in "112"
+    ]
+    assert [run.stdout.strip() for run in runs] == ["False", "True", "False"]
+    assert "ConflictError" in runs[2].stderr
+
+
 def test_no_work_is_skipped_at_the_prompt(book, monkeypatch):
     monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
     run(book, ("h", {"x": 0.5}))
@@ -207,10 +238,12 @@ def test_a_fill_through_the_book_joins_its_block(book):
 
 def test_a_fill_that_cannot_join_its_block_is_refused(book, new_book):
     other = new_book({"h": binfleet.Spec(X)})
-    with book.task("a.root"), concurrent.futures.ThreadPoolExecutor(1) as pool:
+    pool = concurrent.futures.ThreadPoolExecutor(1)
+    pool.submit(int).result()  # Its thread is older than the block.
+    with book.task("a.root"), pool:
         with pytest.raises(binfleet.StateError, match="cannot join"):
             other["h"].fill(x=0.5)
-        with pytest.raises(binfleet.StateError, match="this thread began within"):
+        with pytest.raises(binfleet.StateError, match="main thread is within"):
             pool.submit(book["h"].fill, x=0.5).result()
     assert book["h"].sum() == other["h"].sum() == 0
 

@@ -164,7 +164,9 @@ def test_entries_and_statistics(path):
     for name, term in terms.items():
         assert actual.member(f"fTsumw{name}") == (w * term)[:3].sum()
     assert actual.member("fEntries") == pytest.approx(w.sum() ** 2 / (w * w).sum())
-    binfleet.to_root(hist.Hist(axis.Variable([0, 1, np.inf])).fill([-1, 0.5, 7]), path, "h")
+    binfleet.to_root(
+        hist.Hist(axis.Variable([0, 1, np.inf])).fill([-1, 0.5, 7]), path, "h", force=True
+    )
     assert [read(path)["h"].member(name) for name in ("fEntries", "fTsumwx")] == [3, 1.5]
 
 
@@ -214,6 +216,16 @@ def test_its_own_output_is_replaced_if_nothing_is_lost(path):
     assert {key: one.values().sum() for key, one in read(path).items()} == {"d/a": 2, "d/b": 1}
     binfleet.to_root(shapes("a"), path, "d/{p}", force=True)
     assert list(read(path)) == ["d/a"]
+
+
+def test_another_variable_of_the_same_name_needs_force(path):
+    def of(variable, bins):
+        return hist.Hist(hist.axis.Regular(bins, 0, 1, name=variable)).fill([0.5])
+
+    binfleet.to_root(of("pt", 2), path, "h")
+    binfleet.to_root(of("pt", 4), path, "h")
+    with pytest.raises(FileExistsError, match="would be lost"):
+        binfleet.to_root(of("met", 4), path, "h")
 
 
 @pytest.mark.parametrize("other", ["text", "uproot's", "added to", "edited"])

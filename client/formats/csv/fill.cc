@@ -65,7 +65,15 @@ absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, BufferedFile file,
   const TaskOptions task_options = OptionsFor(result.key, content, options, plan, header);
   const absl::StatusOr<bool> counted = book.IsCounted(result.key, task_options, plan.histograms());
   BF_RETURN_IF_ERROR(Annotate(counted.status(), name));
-  if (*counted) return result;
+  if (*counted) {
+    // An empty partial task changes no cell, and has the ledger record the file's path.
+    if (task_options.location != 0) {
+      TaskOptions empty = task_options;
+      empty.partial = true;
+      BF_RETURN_IF_ERROR(book.NewTask(result.key, empty).Commit().status());
+    }
+    return result;
+  }
 
   Task task = book.NewTask(result.key, task_options);
   CsvReader reader(name, header, plan.requests(), options.dialect.decimal);

@@ -81,7 +81,7 @@ class Book(Mapping[str, "Histogram"]):
         if not isinstance(name, DerivedName):
             return TaskOptions(allow_changes, fingerprint ^ file_version(name))
         fingerprint = stable_hash(fingerprint, name.variant)
-        run = stable_hash(run, name.variant, name.location) % (2**32 - 1) + 1
+        run = stable_hash(run, name.variant) % (2**32 - 1) + 1
         return TaskOptions(allow_changes, fingerprint, run, name.location, name.former)
 
     def tasks(self) -> list[TaskKey]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 _Metadata: TypeAlias = dict[str, bool | int | float | str]
 _Words: TypeAlias = NDArray[np.uint64]
 _Ref: TypeAlias = tuple[str, int, int]  # Name, id, generation.
-_TaskOptions: TypeAlias = tuple[bool, int, int, int, str]
+_TaskOptions: TypeAlias = tuple[bool, int, int, int, str, bool]
 _Key: TypeAlias = tuple[str, int | None, int | None]  # Name, start, stop.
 
 VERSION: str
@@ -176,8 +176,9 @@ class Book:
     def new_task(self, key: _Key | None, options: _TaskOptions, /) -> Task: ...
     def is_counted(self, key: _Key, options: _TaskOptions, /) -> bool: ...
     def tasks(self) -> list[_Key]: ...
-    def entries(self) -> list[tuple[_Key, int | None, int]]:
-        """Each with its fingerprint, which format 1 lacks, and its location."""
+    def entries(self) -> list[tuple[_Key, int | None, int, int]]:
+        """Each with its fingerprint, which format 1 lacks, its location, and a number that is the
+        same for entries with the same histograms and labels."""
     def read(self, terms: Sequence[Term], /) -> tuple[Spec, _Words]: ...
     def poisson_nll(
         self, observed: Sequence[Term], expected: Sequence[Term], flow: bool, /

@@ -1,7 +1,8 @@
 """The fingerprint of the user's code, which tells `task.counted` whether a rerun may skip work.
 
-It covers the script or the notebook, and the loaded modules outside the installed packages. Code
-that cannot be seen gets a random fingerprint, so its work is done again and the contents decide.
+It covers the script with its arguments, or the notebook, and the loaded modules outside the
+installed packages. Code that cannot be seen gets a random fingerprint, so its work is done again
+and the contents decide.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 from binfleet import _dask_context
 
 _IMPORTED_AT = time.time()
+_ARGUMENTS = tuple(sys.argv[1:])
 _INSTALLED = tuple(
     f"{folder}{os.sep}"
     for folder in (Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "platstdlib")))
@@ -111,8 +113,9 @@ def _current_sources() -> _Sources:
     parts = frozenset(module.source for module in modules.values())
     if cells is not None:
         parts |= {stable_hash(*dict.fromkeys(reversed(cells)))}  # Each at its latest run.
-    elif sys.argv[:1] == ["-c"]:
-        parts |= {stable_hash(sys.orig_argv[-len(sys.argv)])}
+    else:
+        command = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-c"] else ""
+        parts |= {stable_hash(command, *_ARGUMENTS)}
     edits = before.edits + (not before.parts <= parts)
     _sources = _Sources(seen, modules, parts, stable_hash(*sorted(parts)), edits)
     return _sources

@@ -28,6 +28,7 @@ class TaskOptions(NamedTuple):
     run: int = 0
     location: int = 0
     former_name: str = ""
+    partial: bool = False
 
 
 class DerivedName(str):

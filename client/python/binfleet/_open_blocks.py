@@ -14,20 +14,20 @@ if TYPE_CHECKING:
     from binfleet._task import Task
 
 _blocks: ContextVar[tuple[Task, ...]] = ContextVar("binfleet_blocks", default=())
-# Threads do not inherit that. So the main thread's keyed blocks note which threads are older.
-_older_threads: dict[Task, list[threading.Thread]] = {}
-os.register_at_fork(after_in_child=_older_threads.clear)
+# Threads do not inherit that. So the main thread's keyed blocks are also listed for all to see.
+_main_blocks: set[Task] = set()
+os.register_at_fork(after_in_child=_main_blocks.clear)
 
 
 def enter(task: Task) -> None:
     _blocks.set((*_blocks.get(), task))
     if task.key is not None and threading.current_thread() is threading.main_thread():
-        _older_threads[task] = threading.enumerate()
+        _main_blocks.add(task)
 
 
 def leave(task: Task) -> None:
     _blocks.set(tuple(other for other in _blocks.get() if other is not task))
-    _older_threads.pop(task, None)
+    _main_blocks.discard(task)
 
 
 def task_to_join(book: Ref) -> Task | None:
@@ -42,10 +42,10 @@ def task_to_join(book: Ref) -> Task | None:
                 f"a fill of book {book[0]!r} cannot join {task!r}, and would count again with each "
                 "repeat of that; give it a task of its own book"
             )
-    for task, older in _older_threads.copy().items():
-        if task._ref == book and threading.current_thread() not in older:
+    for task in _main_blocks.copy():
+        if task._ref == book:
             raise StateError(
-                f"this thread began within {task!r}; fill through task[...] to be part of that, or "
-                "within `with book.task()` to count apart from it"
+                f"the main thread is within {task!r}; fill through task[...] to be part of that, "
+                "or within `with book.task()` to count apart from it"
             )
     return None

@@ -55,6 +55,11 @@ def _content_uuid(stream: IO[bytes]) -> tuple[int, bytes]:
     return offset, digest.digest()[:_UUID_BYTES]
 
 
+def _axis_titles(histogram: Any) -> list[str]:
+    """They tell another variable from a newer version of one, which may have other bins."""
+    return [str(histogram.member(f"f{axis}axis").member("fTitle")) for axis in "XYZ"]
+
+
 def _loss(path: Path, objects: Mapping[str, Any]) -> str | None:
     """Why the file must not be replaced by these objects."""
     import uproot
@@ -69,7 +74,11 @@ def _loss(path: Path, objects: Mapping[str, Any]) -> str | None:
         stream.seek(0)
         with uproot.open(stream) as file:
             names = file.keys(cycle=False, filter_classname=["TH*", "TProfile*"])
-    lost = [name for name in names if name not in objects]
+            lost = [
+                name
+                for name in names
+                if name not in objects or _axis_titles(file[name]) != _axis_titles(objects[name])
+            ]
     return f"has {len(lost)} histograms that would be lost, such as {lost[0]!r}" if lost else None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from binfleet import _core, _fork, _gpu, _open_blocks
 from binfleet._connection import OpenBook
 from binfleet._errors import ConflictError, ExistsError, StateError
 from binfleet._fill import Fillable, Rows
+from binfleet._key_uses import is_other_use
 from binfleet._ledger import TaskKey, TaskOptions
 from binfleet._spec import Spec
 
@@ -24,6 +26,12 @@ def _raising_conflicts() -> Iterator[None]:
         yield
     except ExistsError as error:
         raise ConflictError(*error.args) from None
+
+
+def record_path(book: OpenBook, key: TaskKey, options: TaskOptions) -> None:
+    """Tells the ledger the present path of a counted file, by a partial task that fills nothing."""
+    if options.location:
+        book.core.new_task(key, options._replace(partial=True)).commit()
 
 
 class Task:
@@ -57,6 +65,11 @@ class Task:
     @property
     def counted(self) -> bool:
         """Whether the work may be skipped, because its key has counted with the same code."""
+        if self._key is not None and self._in_block and not self._options.run:
+            self._may_skip &= not is_other_use(self._ref, self._key, sys._getframe(1))
+        return self._ask_counted()
+
+    def _ask_counted(self) -> bool:
         if not self._known_counted and self._key is not None and self._may_skip:
             with _raising_conflicts():
                 self._known_counted = self._book.core.is_counted(self._key, self._options)
@@ -105,8 +118,12 @@ class Task:
             core, self._core = self._running(), None
             for gpu in self._gpus:
                 gpu.synchronize()  # It lets go of the arrays.
-            # A task that skipped its work has no contents to compare.
-            self._duplicate = (not self._filled and self.counted) or core.commit()
+            if self._key is not None and not self._filled and self._ask_counted():
+                # A task that skipped its work has no contents to compare.
+                record_path(self._book, self._key, self._options)
+                self._duplicate = True
+            else:
+                self._duplicate = core.commit()
             self._known_counted = True
             self._bytes_sent = core.bytes_sent
 

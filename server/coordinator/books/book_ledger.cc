@@ -43,7 +43,12 @@ absl::StatusOr<BookLedger::Decision> BookLedger::Prepare(const TaskHeader& heade
     BF_ASSIGN_OR_RETURN(verdict, Judge(attempt, digests, ledger_));
     commit.mutable_confirmed()->Add(verdict.confirmed.begin(), verdict.confirmed.end());
     if (!verdict.confirmed.empty()) commit.set_fingerprint(attempt.options.fingerprint);
-    if (!verdict.entry) return Decision{StatusOfRepeat(header)};
+    if (!verdict.entry) {
+      if (const std::optional<LedgerEntry> path = NewPathEntry(attempt, ledger_)) {
+        AppendEntry(*path, declared_, *commit.mutable_ledger());
+      }
+      return Decision{StatusOfRepeat(header)};
+    }
   } else if (StatusOfRepeat(header) == KeyStatus::kResent) {
     return Decision{KeyStatus::kResent};
   }

@@ -187,7 +187,8 @@ absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
   stored_pb::Commit& commit = *entry.mutable_commit();
   BF_ASSIGN_OR_RETURN(const BookLedger::Decision decision,
                       state->ledger.Prepare(header, digests, task.carried(), commit));
-  if (decision.status != KeyStatus::kNew && commit.confirmed().empty()) return decision.status;
+  const bool changes_ledger = commit.has_ledger() || !commit.confirmed().empty();
+  if (decision.status != KeyStatus::kNew && !changes_ledger) return decision.status;
   commit.set_restored(header.restore == v1::Task::RESTORE_LAST);
   EntryBuilder builder(state, entry);
   std::vector<BatchValidator*> counted;

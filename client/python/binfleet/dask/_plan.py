@@ -14,6 +14,7 @@ from dask.typing import Key
 from binfleet import Book, ConflictError, Task, TaskKey
 from binfleet._fill import Rows
 from binfleet._ledger import DerivedName, TaskOptions
+from binfleet._task import record_path
 from binfleet.dask._scheduler import Graph, compute
 
 
@@ -59,7 +60,9 @@ class _Ledger:
         self._fingerprints: dict[str, dict[TaskKey, set[int | None]]] = defaultdict(dict)
         self._by_location: dict[int, str] = {}
         self._by_stem: dict[str, str] = {}
-        for key, fingerprint, location in book._open().core.entries():
+        self.kinds: dict[TaskKey, int] = {}  # Equal for equal histograms and labels.
+        for key, fingerprint, location, kind in book._open().core.entries():
+            self.kinds[TaskKey(*key)] = kind
             self._fingerprints[key[0]].setdefault(TaskKey(*key), set()).add(fingerprint)
             if location:
                 self._by_location.setdefault(location, key[0])
@@ -83,6 +86,9 @@ class _Ledger:
 
     def counted(self, name: str) -> dict[TaskKey, set[int | None]]:
         return self._fingerprints.get(name, {})
+
+    def has_path(self, name: DerivedName) -> bool:
+        return name.location in self._by_location
 
 
 def _conflict(source: Source, cause: str) -> ConflictError:
@@ -136,10 +142,9 @@ def _verify(book: Book, job: _Job, *inputs: Any) -> None:
 
 
 def _plan(
-    book: Book, sources: Sequence[Source], allow_changes: bool
+    book: Book, ledger: _Ledger, sources: Sequence[Source], allow_changes: bool
 ) -> tuple[list[_Job], list[_Job]]:
     """The chunks to verify, and those to fill."""
-    ledger = _Ledger(book)
     changed: list[_Job] = []
     unchanged: list[_Job] = []
     missing: list[_Job] = []
@@ -162,9 +167,25 @@ def _plan(
                 missing.append(job)
             elif not trusted and None not in counted[job.key]:
                 (unchanged if counted[job.key] == {options.fingerprint} else changed).append(job)
-    # Fingerprints do not cover data files such as corrections, so one chunk is always verified.
-    largest = max(unchanged, key=lambda j: j.chunk.stop - j.chunk.start, default=None)
-    return changed + ([largest] if largest else []), missing
+    # Fingerprints do not cover data files such as corrections, so the largest chunk is verified
+    # for each set of labels, which usually means each dataset.
+    unchanged.sort(key=lambda job: job.chunk.stop - job.chunk.start, reverse=True)
+    largest = {ledger.kinds[job.key]: job for job in reversed(unchanged)}
+    return changed + list(largest.values()), missing
+
+
+def _record_paths(book: Book, ledger: _Ledger, sources: Sequence[Source]) -> None:
+    """Of replicas and moved files, so that one which grows there is refused."""
+    filled: set[str] = set()
+    for source in sources:
+        name = source.name
+        is_copy = name in filled or bool(ledger.counted(name))
+        if is_copy and source.chunks and not ledger.has_path(name):
+            key = TaskKey(name, source.chunks[0].start, source.chunks[0].stop)
+            options = book._options(name, allow_changes=False)._replace(former_name="")
+            record_path(book._open(), key, options)
+        if not is_copy and ledger.name_of(source, allow_changes=True) == name:
+            filled.add(name)
 
 
 def run(
@@ -188,8 +209,10 @@ def run(
         shown = label if action is _fill or len(jobs) > 1 else None
         compute({**graph, **tasks}, list(tasks), retries=retries, label=shown, done=done)
 
-    to_verify, missing = _plan(book, sources, allow_changes)
+    ledger = _Ledger(book)
+    to_verify, missing = _plan(book, ledger, sources, allow_changes)
     skipped = sum(len(source.chunks) for source in sources) - len(missing)
     run_jobs(_verify, to_verify, 0)
     run_jobs(_fill, missing, skipped)
+    _record_paths(book, ledger, sources)
     return Summary(counted=len(missing), skipped=skipped)
