@@ -24,6 +24,7 @@ add_library(binfleet_core
   term_views.cc
   tile_set.cc
   url.cc
+  value_sums.cc
   windows.cc)
 target_include_directories(binfleet_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(binfleet_core

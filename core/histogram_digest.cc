@@ -1,11 +1,10 @@
 #include "core/histogram_digest.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <numbers>
 #include <utility>
 
-#include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "core/reproducible.h"
 #include "core/stable_hash.h"
@@ -19,83 +18,31 @@ constexpr size_t kMaxListedLabels = 1024;
 // Weighted cells with no information on their rows are assumed to hold this many equal rows.
 constexpr double kAssumedRows = 20'000;
 
-// Turns a uniform int16 into a number of variance 1.
-constexpr double kToUnitVariance = std::numbers::sqrt3 / 32768;
-
-using Int16x8 = int16_t __attribute__((vector_size(16)));
-using Int32x4 = int32_t __attribute__((vector_size(16)));
-using Int32x2 = int32_t __attribute__((vector_size(8)));
-using Uint64x2 = uint64_t __attribute__((vector_size(16)));
-using Doublex2 = double __attribute__((vector_size(16)));
-
-// The four values of g for a cell, as the 16-bit parts of a hash of its key.
-inline Int32x4 SignsOf(uint64_t key) {
-  key *= 0xa0761d6478bd642fU;
-  const absl::uint128 product = absl::uint128(key) * (key ^ 0xe7037ed1a0b428dbU);
-  const Uint64x2 hash = {absl::Uint128High64(product) ^ absl::Uint128Low64(product), 0};
-  const auto parts = BitCast<Int16x8>(hash);
-  return BitCast<Int32x4>(__builtin_shufflevector(parts, parts, 0, 0, 1, 1, 2, 2, 3, 3)) >> 16;
+// Adds values that are not yet in an array of floats or doubles.
+template <typename Value>
+void AddComputed(std::span<const uint64_t> cells, uint64_t shift, Value value_of, ValueSums& sums) {
+  std::array<double, 512> values;
+  for (size_t first = 0; first < cells.size(); first += values.size()) {
+    const size_t rows = std::min(values.size(), cells.size() - first);
+    for (size_t i = 0; i < rows; ++i) values[i] = value_of(first + i);
+    sums.AddRows(cells.subspan(first, rows), shift, values.data());
+  }
 }
 
-// Every row of a keyed task passes through here, so the sums are kept in vector registers.
-class SumRegisters {
- public:
-  void Add(uint64_t key, double value) {
-    const Int32x4 signs = SignsOf(key);
-    const Int32x2 low = __builtin_shufflevector(signs, signs, 0, 1);
-    const Int32x2 high = __builtin_shufflevector(signs, signs, 2, 3);
-    low_ += __builtin_convertvector(low, Doublex2) * value;
-    high_ += __builtin_convertvector(high, Doublex2) * value;
-    moments_ += Doublex2{1, value} * value;
-  }
-
-  void AddTo(ValueSums& sums, bool with_squares = true) const {
-    sums.total += moments_[0];
-    if (with_squares) sums.squares += moments_[1];
-    const std::array<double, kSignedSums> all = {low_[0], low_[1], high_[0], high_[1]};
-    for (size_t i = 0; i < kSignedSums; ++i) sums.signed_sums[i] += all[i] * kToUnitVariance;
-  }
-
- private:
-  Doublex2 low_ = {};
-  Doublex2 high_ = {};
-  Doublex2 moments_ = {};
-};
-
-template <typename Key, typename Value>
-void SumRows(std::span<const uint64_t> cells, Key key_of, Value value_of, ValueSums& sums) {
-  SumRegisters registers;
-  for (size_t i = 0; i < cells.size(); ++i) {
-    if (cells[i] != kDropped) registers.Add(key_of(cells[i]), value_of(i));
-  }
-  registers.AddTo(sums);
-}
-
-template <typename Key>
-void SumWeights(std::span<const uint64_t> cells, Key key_of, const Column& weight,
+void AddWeights(std::span<const uint64_t> cells, uint64_t shift, const Column& weight,
                 ValueSums& sums) {
-  const auto of_array = [&](const auto* values) {
-    SumRows(
-        cells, key_of, [values](size_t i) { return static_cast<double>(values[i]); }, sums);
-  };
   if (!weight.is_array()) {
     const double value = weight.present() ? weight.At<double>(0) : 1;
-    SumRows(
-        cells, key_of, [value](size_t /*i*/) { return value; }, sums);
+    AddComputed(
+        cells, shift, [value](size_t /*i*/) { return value; }, sums);
   } else if (weight.type == ColumnType::kFloat32) {
-    of_array(static_cast<const float*>(weight.data));
+    sums.AddRows(cells, shift, static_cast<const float*>(weight.data));
   } else if (weight.type == ColumnType::kFloat64) {
-    of_array(static_cast<const double*>(weight.data));
+    sums.AddRows(cells, shift, static_cast<const double*>(weight.data));
   } else {
-    SumRows(
-        cells, key_of, [&weight](size_t i) { return weight.At<double>(i); }, sums);
+    AddComputed(
+        cells, shift, [&weight](size_t i) { return weight.At<double>(i); }, sums);
   }
-}
-
-void AddSummed(uint64_t key, double value, ValueSums& sums) {
-  SumRegisters registers;
-  registers.Add(key, value);
-  registers.AddTo(sums, /*with_squares=*/false);
 }
 
 bool IsZero(const ValueSums& sums) {
@@ -117,7 +64,8 @@ void DigestBuilder::AddBlock(uint64_t number, const BlockLabels& labels) {
     seed = StableHash(LabelText(labels[i]), seed);
     if (labels_[i].size() <= kMaxListedLabels) labels_[i].insert(labels[i]);
   }
-  key_shifts_[number] = seed - number * layout_.cells_per_block();
+  // Keys stay below 2^63 where they can, since ValueSums is fastest with those.
+  key_shifts_[number] = (seed >> 2) - number * layout_.cells_per_block();
 }
 
 uint64_t DigestBuilder::KeyShiftOfBlock(uint64_t block) {
@@ -126,24 +74,30 @@ uint64_t DigestBuilder::KeyShiftOfBlock(uint64_t block) {
 
 void DigestBuilder::AddRows(std::span<const uint64_t> cells, size_t width, const Column& weight,
                             const Column& sample) {
-  const auto add = [&](auto key_of) {
-    SumWeights(cells, key_of, weight, weights_);
-    if (!sample.present()) return;
-    const auto product = [&](size_t i) {
-      const double factor = weight.present() ? weight.At<double>(i) : 1;
-      return factor == 0 ? 0 : factor * sample.At<double>(i / width);
-    };
-    SumRows(cells, key_of, product, samples_);
-  };
-  if (!layout_.grows()) return add([seed = seed_](uint64_t cell) { return cell + seed; });
-  const uint64_t block_cells = layout_.cells_per_block();
-  add([this, block_cells, first = -block_cells, shift = uint64_t{0}](uint64_t cell) mutable {
-    if (cell - first >= block_cells) {
-      shift = KeyShiftOfBlock(cell / block_cells);
-      first = cell / block_cells * block_cells;
+  uint64_t shift = seed_;
+  std::vector<uint64_t> keys;
+  if (layout_.grows()) {
+    const uint64_t block_cells = layout_.cells_per_block();
+    uint64_t first = -block_cells;
+    keys.assign(cells.begin(), cells.end());
+    for (uint64_t& key : keys) {
+      if (key == kDropped) continue;
+      if (key - first >= block_cells) {
+        shift = KeyShiftOfBlock(key / block_cells);
+        first = key / block_cells * block_cells;
+      }
+      key += shift;
     }
-    return cell + shift;
-  });
+    cells = keys;
+    shift = 0;
+  }
+  AddWeights(cells, shift, weight, weights_);
+  if (!sample.present()) return;
+  const auto product = [&](size_t i) {
+    const double factor = weight.present() ? weight.At<double>(i) : 1;
+    return factor == 0 ? 0 : factor * sample.At<double>(i / width);
+  };
+  AddComputed(cells, shift, product, samples_);
 }
 
 void DigestBuilder::AddCells(const Sums& sums) {
@@ -161,7 +115,7 @@ void DigestBuilder::AddCell(uint64_t key, const Word* cell) {
   const Storage storage = layout_.storage();
   const CellSummary summary = Summarize(layout_.spec(), cell);
   const double weight = summary.sum_of_weights;
-  AddSummed(key, weight, weights_);
+  weights_.AddSum(key, weight);
   if (HasSquares(storage) || storage == Storage::kWeightedMean) {
     weights_.squares += summary.sum_of_weights_squared;
   } else {
@@ -169,7 +123,7 @@ void DigestBuilder::AddCell(uint64_t key, const Word* cell) {
   }
   if (!IsMean(storage)) return;
   const MeanSums about_zero = SumsAbout(cell, 0);
-  AddSummed(key, about_zero.wd, samples_);
+  samples_.AddSum(key, about_zero.wd);
   if (weight != 0) {
     samples_.squares += std::abs(about_zero.wd2 * summary.sum_of_weights_squared / weight);
   }

@@ -3,7 +3,6 @@
 #ifndef BINFLEET_CORE_HISTOGRAM_DIGEST_H_
 #define BINFLEET_CORE_HISTOGRAM_DIGEST_H_
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,19 +15,9 @@
 #include "core/batch.h"
 #include "core/layout.h"
 #include "core/ledger_entry.h"
+#include "core/value_sums.h"
 
 namespace binfleet {
-
-inline constexpr size_t kSignedSums = 4;
-
-// Sums of a value v that each row has.
-struct ValueSums {
-  double total = 0;
-  // Of v * g(histogram, labels, cell), each with its own pseudo-random g of mean 0 and variance 1.
-  std::array<double, kSignedSums> signed_sums = {};
-  // Of v^2, or an estimate if the rows came summed. It only sets how much rounding is tolerated.
-  double squares = 0;
-};
 
 struct HistogramDigest {
   std::shared_ptr<const FilledHistogram> filled;
@@ -37,7 +26,7 @@ struct HistogramDigest {
   bool has_variances = false;        // The cells keep `weights.squares`, so it is exact.
 };
 
-// Ledgers store what this computes, so the function g can never change.
+// Ledgers store what this computes, so a cell's key can never change.
 class DigestBuilder {
  public:
   // The layout must outlive the builder.

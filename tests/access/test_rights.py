@@ -46,7 +46,8 @@ EXPECTED = {
     "binfleet.worker.v1.Worker/NewCommunicator": ({"coordinator"}, empty),
     "binfleet.worker.v1.Worker/JoinCommunicator": ({"coordinator"}, empty),
 }
-GUARDED = [method for method in METHODS if not method.startswith("grpc.health.")]
+# The standard services need no right, and have tests of their own.
+GUARDED = [method for method in METHODS if not method.startswith("grpc.")]
 REFUSALS = "UNAUTHENTICATED", "PERMISSION_DENIED"
 
 

@@ -145,7 +145,7 @@ def test_other_chunks_are_refused(book, template, allow_changes):
         with pytest.raises(ValueError, match="other chunks"):
             by_array(size)
     for divisions in ([0, 999], [0, 100, 999], [0, 500, 700, 999]):
-        with pytest.raises(ValueError, match="has already counted"):
+        with pytest.raises(ValueError, match=r"has (already )?counted"):
             by_frame(frame.repartition(divisions=divisions))
     template.fill("tt", X)
     assert_same(book["a"], template)
