@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "server/protocol/messages.h"
 #include "server/storage/frame.h"
-#include "server/worker/worker_storage.h"
+#include "server/worker/book_storage.h"
 
 namespace binfleet {
 
