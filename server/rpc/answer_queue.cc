@@ -18,9 +18,7 @@ absl::Status AnswerQueue::Push(const google::protobuf::MessageLite& answer, bool
   {
     const absl::MutexLock lock(&mutex_);
     const absl::Condition can_take(this, &AnswerQueue::CanTakeInMemory);
-    if (may_wait && !client_is_slow_) {
-      client_is_slow_ = !mutex_.AwaitWithTimeout(can_take, kFastClientWait);
-    }
+    if (may_wait) mutex_.AwaitWithTimeout(can_take, kFastClientWait);
     while (!CanTakeInMemory() && !spilled_.Push(*packet).ok()) {
       BF_RETURN_IF_ERROR(check());
       mutex_.AwaitWithTimeout(can_take, kPollInterval);

@@ -19,7 +19,7 @@ class AnswerQueue : public std::enable_shared_from_this<AnswerQueue> {
   AnswerQueue(CallPtr call, SpillFile& spill_file, Executor& executor)
       : call_(std::move(call)), executor_(executor), spilled_(spill_file) {}
 
-  // With `may_wait`, it spares the disk by waiting briefly for a client that has kept up so far.
+  // With `may_wait`, it spares the disk by waiting briefly, so that a fast client catches up.
   // While the disk has no room it waits for as long as `check` lets it.
   absl::Status Push(const google::protobuf::MessageLite& answer, bool may_wait,
                     const CancelCheck& check) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -42,7 +42,6 @@ class AnswerQueue : public std::enable_shared_from_this<AnswerQueue> {
   Packet next_ ABSL_GUARDED_BY(mutex_);  // It comes before those that are spilled.
   SpillQueue spilled_ ABSL_GUARDED_BY(mutex_);
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
-  bool client_is_slow_ ABSL_GUARDED_BY(mutex_) = false;
   bool busy_ ABSL_GUARDED_BY(mutex_) = false;  // A write is outstanding, or the call has ended.
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };

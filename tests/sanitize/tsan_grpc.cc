@@ -2,7 +2,9 @@
 #include <dlfcn.h>
 #include <sanitizer/tsan_interface.h>
 
+#include "grpc/grpc.h"
 #include "grpc/slice.h"
+#include "grpcpp/support/server_callback.h"
 
 // These libraries synchronise unseen, so their own calls of memcpy, free and the like would look
 // like races. No report is suppressed: every access in our code is still checked, also in a handler
@@ -44,4 +46,54 @@ grpc_slice grpc_slice_new_with_user_data(void* p, size_t len, void (*destroy)(vo
   static const auto real =
       reinterpret_cast<decltype(&grpc_slice_new_with_user_data)>(dlsym(RTLD_NEXT, __func__));
   return real(p, len, give_back, loan);
+}
+
+// The rest states the order that gRPC promises within one call, and at shutdown. Different calls
+// stay unordered.
+#define REAL(function) reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
+
+// An operation starts before it completes.
+grpc_call_error grpc_call_start_batch(grpc_call* call, const grpc_op* ops, size_t nops, void* tag,
+                                      void* reserved) {
+  static const auto real = REAL(grpc_call_start_batch);
+  if (tag != nullptr) __tsan_release(tag);
+  return real(call, ops, nops, tag, reserved);
+}
+
+grpc_event grpc_completion_queue_next(grpc_completion_queue* cq, gpr_timespec deadline,
+                                      void* reserved) {
+  static const auto real = REAL(grpc_completion_queue_next);
+  const grpc_event event = real(cq, deadline, reserved);
+  if (event.type == GRPC_OP_COMPLETE && event.tag != nullptr) __tsan_acquire(event.tag);
+  return event;
+}
+
+// OnCancel follows the reactor's start, and OnDone follows all its other reactions. gRPC would run
+// these two on a further thread.
+void grpc::internal::ServerCallbackCall::CallOnCancel(ServerReactor* reactor) {
+  __tsan_acquire(&on_cancel_conditions_remaining_);
+  reactor->OnCancel();
+  __tsan_release(&callbacks_outstanding_);
+}
+
+void grpc::internal::ServerCallbackCall::ScheduleOnDone(bool /*inline_ondone*/) {
+  __tsan_acquire(&callbacks_outstanding_);
+  CallOnDone();
+}
+
+// A server is destroyed after all its calls have ended.
+namespace {
+char calls_ended;
+}  // namespace
+
+void grpc_call_unref(grpc_call* call) {
+  static const auto real = REAL(grpc_call_unref);
+  __tsan_release(&calls_ended);
+  real(call);
+}
+
+void grpc_server_destroy(grpc_server* server) {
+  static const auto real = REAL(grpc_server_destroy);
+  real(server);
+  __tsan_acquire(&calls_ended);
 }
