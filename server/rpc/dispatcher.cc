@@ -55,6 +55,7 @@ class Reactor final : public ServerCall,
     } else {
       Read([this](ReceivedMessage first) { Dispatch(std::move(first)); });
     }
+    OrderBeforeDone();
     return this;
   }
 
@@ -87,6 +88,7 @@ class Reactor final : public ServerCall,
   void Finish(const absl::Status& status) override {
     BF_CHECK(!std::exchange(finished_, true));
     if (method_ != nullptr) timer_->Start(method_->limits->answer);
+    OrderBeforeDone();
     grpc::ServerGenericBidiReactor::Finish(
         {static_cast<grpc::StatusCode>(status.code()),
          std::string(status.message().substr(0, kMaxStatusBytes))});
@@ -95,6 +97,7 @@ class Reactor final : public ServerCall,
   void Reply(const google::protobuf::MessageLite& answer) override {
     if (const absl::Status status = Prepare(Pack(answer)); !status.ok()) return Finish(status);
     BF_CHECK(!std::exchange(finished_, true));
+    OrderBeforeDone();
     StartWriteAndFinish(&answer_, {}, grpc::Status::OK);
   }
 
@@ -138,17 +141,26 @@ class Reactor final : public ServerCall,
     auto bytes = ok ? std::make_shared<grpc::ByteBuffer>() : nullptr;
     if (ok) bytes->Swap(&request_);
     std::exchange(on_read_, nullptr)(ReceivedMessage(std::move(bytes)));
+    OrderBeforeDone();
   }
 
   void OnWriteDone(bool ok) override {
     timer_->Stop();
     answer_.Clear();
     std::exchange(on_write_, nullptr)(ok ? absl::OkStatus() : CallerLeft());
+    OrderBeforeDone();
   }
 
-  void OnCancel() override { cancelled_ = true; }
+  void OnCancel() override {
+    cancelled_ = true;
+    OrderBeforeDone();
+  }
+
+  // gRPC runs OnDone after everything else. This repeats that order where ThreadSanitizer sees it.
+  void OrderBeforeDone() { steps_.fetch_add(1, std::memory_order_release); }
 
   void OnDone() override {
+    steps_.exchange(0, std::memory_order_acquire);
     timer_.reset();
     permit_.reset();
     self_.reset();  // It may be the last reference.
@@ -162,6 +174,7 @@ class Reactor final : public ServerCall,
   Caller caller_;
   StreamLimit::Permit permit_;
   std::atomic<bool> cancelled_ = false;
+  std::atomic<int> steps_ = 0;
   bool finished_ = false;
   grpc::ByteBuffer request_;
   grpc::ByteBuffer answer_;

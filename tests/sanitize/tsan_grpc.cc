@@ -4,7 +4,7 @@
 
 #include "grpc/grpc.h"
 #include "grpc/slice.h"
-#include "grpcpp/support/server_callback.h"
+#include "grpcpp/generic/async_generic_service.h"
 
 // These libraries synchronise unseen, so their own calls of memcpy, free and the like would look
 // like races. No report is suppressed: every access in our code is still checked, also in a handler
@@ -68,16 +68,21 @@ grpc_event grpc_completion_queue_next(grpc_completion_queue* cq, gpr_timespec de
   return event;
 }
 
-// OnCancel follows the reactor's start, and OnDone follows all its other reactions. gRPC would run
-// these two on a further thread.
+// A reactor has started once its private, atomic pointer to the stream is set.
+static void AcquireStartOf(grpc::internal::ServerReactor* reactor) {
+  for (size_t at = 0; at < sizeof(grpc::ServerGenericBidiReactor); at += sizeof(void*)) {
+    __tsan_acquire(reinterpret_cast<char*>(reactor) + at);
+  }
+}
+
+// OnCancel and OnDone follow the reactor's start. gRPC would run these two on a further thread.
 void grpc::internal::ServerCallbackCall::CallOnCancel(ServerReactor* reactor) {
-  __tsan_acquire(&on_cancel_conditions_remaining_);
+  AcquireStartOf(reactor);
   reactor->OnCancel();
-  __tsan_release(&callbacks_outstanding_);
 }
 
 void grpc::internal::ServerCallbackCall::ScheduleOnDone(bool /*inline_ondone*/) {
-  __tsan_acquire(&callbacks_outstanding_);
+  AcquireStartOf(reactor());
   CallOnDone();
 }
 
