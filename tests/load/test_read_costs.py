@@ -178,7 +178,9 @@ def test_missing_looks_up_a_few_keys_without_listing_the_ledger(start, monkeypat
 
 
 @pytest.mark.parametrize("what", ["ranges", "labels"])
-def test_the_memory_of_refused_tasks_goes_back_to_the_system(start, what):
+def test_the_memory_of_refused_tasks_goes_back_to_the_system(start, what, monkeypatch):
+    # Each further arena of malloc keeps up to 32 MiB for reuse, and their number varies by run.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
     fleet = start(workers=2, memory="2MiB")
     if what == "ranges":
         axes = [regular(100_000, name) for name in "xyz"]

@@ -188,8 +188,9 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   }
 
   void Release(bool failed) {
-    if (failed && task_) coordinator_.bytes_to_trim += task_->memory_bytes();
+    const uint64_t bytes = failed && task_ ? task_->memory_bytes() : 0;
     task_.reset();
+    coordinator_.bytes_to_trim += bytes;  // Only now, or the trim could come before the release.
     lease_.reset();
   }
 
