@@ -3,6 +3,7 @@
 #define BINFLEET_CLIENT_PYTHON_BINDINGS_H_
 
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -23,7 +24,10 @@ void BindSpecs(nb::module_& module);
 void BindSelections(nb::module_& module);
 void BindCells(nb::module_& module);
 void BindFills(nb::module_& module);
+void BindTasks(nb::module_& module);
 void BindFleet(nb::module_& module);
+void BindReads(nb::module_& module);  // Adds to the class Book, so it follows BindFleet.
+void BindFiles(nb::module_& module);
 void BindDirectRead(nb::module_& module);
 
 // Runs `call` without the GIL. Raises what a signal handler raised meanwhile, or else its error.
@@ -41,6 +45,8 @@ auto ValueOf(const Call& call) {
 
 // For ClientOptions::interrupted, within Invoke. Runs Python's signal handlers.
 bool Interrupted();
+
+inline std::string ToPath(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 // A spec, and its cells as an array of words.
 nb::tuple ToPython(Histogram histogram);

@@ -4,7 +4,6 @@
 #include <string>
 #include <tuple>
 
-#include "client/formats/snapshot.h"
 #include "client/launch/local_fleet.h"
 #include "client/python/bindings.h"
 #include "core/url.h"
@@ -37,8 +36,6 @@ TaskOptions ToOptions(const OptionsTuple& options) {
   const auto& [allow_changes, fingerprint, run, location, former_name, partial] = options;
   return {allow_changes, fingerprint, run, location, partial, former_name};
 }
-
-std::string ToPath(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 nb::list ListBooks(const Fleet& fleet) {
   nb::list books;
@@ -94,19 +91,6 @@ nb::list ListEntries(const Book& book) {
   return entries;
 }
 
-void BindTask(nb::module_& module) {
-  nb::class_<Task>(module, "Task")
-      .def(
-          "add",
-          [](Task& self, const std::string& histogram, const HeldFill& held, Backend* backend) {
-            Invoke([&] { return self.Add(histogram, held.fill, backend); });
-          },
-          nb::arg(), nb::arg(), nb::arg().none())
-      .def("commit",
-           [](Task& self) { return ValueOf([&] { return self.Commit(); }) == Outcome::kDuplicate; })
-      .def_prop_ro("bytes_sent", &Task::bytes_sent);
-}
-
 void BindBook(nb::module_& module) {
   nb::class_<Book>(module, "Book")
       .def_prop_ro("ref",
@@ -135,65 +119,7 @@ void BindBook(nb::module_& module) {
              return ValueOf([&] { return self.IsCounted(ToKey(key), ToOptions(options)); });
            })
       .def("tasks", &ListTasks)
-      .def("entries", &ListEntries)
-      .def("read",
-           [](const Book& self, const Terms& terms) {
-             return ToPython(ValueOf([&] { return self.ReadSum(terms); }));
-           })
-      .def("poisson_nll",
-           [](const Book& self, const Terms& observed, const Terms& expected, bool flow) {
-             return ValueOf([&] { return self.PoissonNll(observed, expected, flow); });
-           });
-}
-
-// As Invoke, for a call that writes a file. It raises FileExistsError if one is in the way.
-void InvokeWriting(absl::FunctionRef<absl::Status()> call) {
-  absl::Status status;
-  Invoke([&] {
-    status = call();
-    return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
-  });
-  if (status.ok()) return;
-  const nb::bytes message(status.message().data(), status.message().size());
-  PyErr_SetObject(PyExc_FileExistsError, message.attr("decode")("utf-8", "backslashreplace").ptr());
-  throw nb::python_error();
-}
-
-void BindFiles(nb::module_& module) {
-  module.def("snapshot", [](const Book& book, const nb::bytes& file, bool force) {
-    const std::string path = ToPath(file);
-    InvokeWriting([&] { return WriteSnapshot(book, path, {Interrupted}, {.force = force}); });
-  });
-  module.def("load", [](const nb::bytes& file) {
-    const std::string path = ToPath(file);
-    nb::dict histograms;
-    for (auto& [name, histogram] : ValueOf([&] { return LoadHistograms(path, {Interrupted}); })) {
-      histograms[nb::cast(name)] = ToPython(std::move(histogram));
-    }
-    return histograms;
-  });
-  module.def("restore", [](const Fleet& fleet, const std::string& name, const nb::bytes& file) {
-    const std::string path = ToPath(file);
-    return ValueOf([&] { return RestoreBook(fleet, name, path, {Interrupted}); });
-  });
-  module.def("add_file", [](const Book& book, const nb::bytes& file, bool count_copies) {
-    const std::string path = ToPath(file);
-    const FileOptions options = {.count_copies = count_copies};
-    return ValueOf([&] { return AddFileToBook(book, path, {Interrupted}, options); }) ==
-           Outcome::kCounted;
-  });
-  module.def("merge", [](const nb::bytes& output, const nb::list& files, bool force, bool copies) {
-    const std::string path = ToPath(output);
-    std::vector<std::string> inputs;
-    for (const nb::handle file : files) inputs.push_back(ToPath(nb::cast<nb::bytes>(file)));
-    std::vector<std::string> skipped;
-    const Watcher watcher = {.interrupted = Interrupted,
-                             .skipped = [&](const std::string& one) { skipped.push_back(one); }};
-    InvokeWriting([&] { return MergeFiles(inputs, path, watcher, {force, copies}); });
-    nb::list paths;
-    for (const std::string& one : skipped) paths.append(nb::bytes(one.data(), one.size()));
-    return paths;
-  });
+      .def("entries", &ListEntries);
 }
 
 void BindConnection(nb::module_& module) {
@@ -252,10 +178,8 @@ void BindConnection(nb::module_& module) {
 
 void BindFleet(nb::module_& module) {
   module.def("redact_urls", [](const std::string& text) { return RedactUrls(text); });
-  BindTask(module);
   BindBook(module);
   BindConnection(module);
-  BindFiles(module);
   module.def("start_fleet",
              [](const std::string& daemon, int workers, const std::string& device,
                 const std::string& listen, uint64_t memory, const std::string& log_level,

@@ -54,6 +54,9 @@ NB_MODULE(_core, module) {
   binfleet::python::BindSelections(module);
   binfleet::python::BindCells(module);
   binfleet::python::BindFills(module);
+  binfleet::python::BindTasks(module);
   binfleet::python::BindFleet(module);
+  binfleet::python::BindReads(module);
+  binfleet::python::BindFiles(module);
   binfleet::python::BindDirectRead(module);
 }

@@ -1,0 +1,65 @@
+#include <string>
+#include <vector>
+
+#include "client/fleet.h"
+#include "client/formats/snapshot.h"
+#include "client/python/bindings.h"
+#include "nanobind/stl/string.h"
+#include "nanobind/stl/vector.h"
+
+namespace binfleet::python {
+namespace {
+
+// As Invoke, for a call that writes a file. It raises FileExistsError if one is in the way.
+void InvokeWriting(absl::FunctionRef<absl::Status()> call) {
+  absl::Status status;
+  Invoke([&] {
+    status = call();
+    return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
+  });
+  if (status.ok()) return;
+  const nb::bytes message(status.message().data(), status.message().size());
+  PyErr_SetObject(PyExc_FileExistsError, message.attr("decode")("utf-8", "backslashreplace").ptr());
+  throw nb::python_error();
+}
+
+}  // namespace
+
+void BindFiles(nb::module_& module) {
+  module.def("snapshot", [](const Book& book, const nb::bytes& file, bool force) {
+    const std::string path = ToPath(file);
+    InvokeWriting([&] { return WriteSnapshot(book, path, {Interrupted}, {.force = force}); });
+  });
+  module.def("load", [](const nb::bytes& file) {
+    const std::string path = ToPath(file);
+    nb::dict histograms;
+    for (auto& [name, histogram] : ValueOf([&] { return LoadHistograms(path, {Interrupted}); })) {
+      histograms[nb::cast(name)] = ToPython(std::move(histogram));
+    }
+    return histograms;
+  });
+  module.def("restore", [](const Fleet& fleet, const std::string& name, const nb::bytes& file) {
+    const std::string path = ToPath(file);
+    return ValueOf([&] { return RestoreBook(fleet, name, path, {Interrupted}); });
+  });
+  module.def("add_file", [](const Book& book, const nb::bytes& file, bool count_copies) {
+    const std::string path = ToPath(file);
+    const FileOptions options = {.count_copies = count_copies};
+    return ValueOf([&] { return AddFileToBook(book, path, {Interrupted}, options); }) ==
+           Outcome::kCounted;
+  });
+  module.def("merge", [](const nb::bytes& output, const nb::list& files, bool force, bool copies) {
+    const std::string path = ToPath(output);
+    std::vector<std::string> inputs;
+    for (const nb::handle file : files) inputs.push_back(ToPath(nb::cast<nb::bytes>(file)));
+    std::vector<std::string> skipped;
+    const Watcher watcher = {.interrupted = Interrupted,
+                             .skipped = [&](const std::string& one) { skipped.push_back(one); }};
+    InvokeWriting([&] { return MergeFiles(inputs, path, watcher, {force, copies}); });
+    nb::list paths;
+    for (const std::string& one : skipped) paths.append(nb::bytes(one.data(), one.size()));
+    return paths;
+  });
+}
+
+}  // namespace binfleet::python
