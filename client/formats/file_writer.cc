@@ -95,7 +95,7 @@ absl::Status FileWriter::AddToPartition(const CellRow& row, size_t partition, So
 }
 
 absl::Status FileWriter::Write(const BookRef& book, std::vector<LedgerEntry> ledger,
-                               const Watcher& watcher) {
+                               const Watcher& watcher, bool all_keyed) {
   contents_.book = book.name;
   contents_.ledger = std::move(ledger);
   bool filled = false;
@@ -114,7 +114,9 @@ absl::Status FileWriter::Write(const BookRef& book, std::vector<LedgerEntry> led
     filled = filled || cells_[i].uhi.filled > 0 || cells_[i].exact.filled > 0;
   }
   // An empty snapshot cannot be counted twice, so books that start from the same one can be merged.
-  if (book.id != 0 && filled) AddSnapshotSources(book, contents_);
+  if (book.id != 0 && filled && !(all_keyed && AreComparable(contents_.ledger))) {
+    AddSnapshotSources(book, contents_);
+  }
   return format_(contents_, cells_, *file_);
 }
 

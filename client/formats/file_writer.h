@@ -33,8 +33,10 @@ class FileWriter {
   absl::Status Compact(const Watcher& watcher) { return sorter_.Compact(watcher); }
 
   // Writes the file under a temporary name. A `book` with an id is the one that the cells were read
-  // from, and joins the ledger as their source.
-  absl::Status Write(const BookRef& book, std::vector<LedgerEntry> ledger, const Watcher& watcher);
+  // from. It joins the ledger as their source, unless `all_keyed` says that each of its tasks had a
+  // key, and the ledger can compare them all.
+  absl::Status Write(const BookRef& book, std::vector<LedgerEntry> ledger, const Watcher& watcher,
+                     bool all_keyed = false);
   const std::vector<LedgerEntry>& ledger() const { return contents_.ledger; }
 
   absl::Status Commit() { return file_->Commit(); }

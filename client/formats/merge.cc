@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <string_view>
 #include <utility>
 
 #include "client/formats/cells/alignment.h"
@@ -94,25 +95,52 @@ class Merge {
     return Annotate(MergeAxes(sum.spec, histogram.spec()), "compared with ", sum.first_path);
   }
 
-  // Skips the inputs that others contain. Those that contain others have the longer ledgers.
-  absl::Status ChooseInputs() {
+  // First the inputs with a task that no other has, since they cannot be skipped. Then those that
+  // hold more, since they may contain others.
+  std::vector<Input*> InOrderOfChoice() {
+    using Key = std::pair<std::string_view, std::optional<EntryRange>>;
+    std::map<Key, const Input*> sole_holders;
+    for (const Input& input : inputs_) {
+      for (const LedgerEntry& entry : input.ledger) {
+        if (entry.source) continue;
+        const auto holder =
+            sole_holders.try_emplace({entry.key.name, entry.key.range}, &input).first;
+        if (holder->second != &input) holder->second = nullptr;
+      }
+    }
+    std::map<const Input*, std::pair<bool, size_t>> ranks;
+    for (const auto& [key, holder] : sole_holders) ranks[holder].first = true;
     std::vector<Input*> order;
     order.reserve(inputs_.size());
-    for (Input& input : inputs_) order.push_back(&input);
-    std::ranges::stable_sort(order, std::greater<>(),
-                             [](const Input* input) { return input->ledger.size(); });
-    for (Input* input : order) {
-      if (options_.count_copies) work_.RenameCopies(input->ledger);
-      input->skipped = work_.Contains(input->ledger);
-      if (input->skipped) continue;
-      if (const absl::Status status = work_.CheckAllNew(input->ledger); !status.ok()) {
-        return Invalid(input->path, ": other inputs hold a part of it: ", status.message(),
-                       "; give only the latest snapshot of each book, and leave out totals that ",
-                       "were merged from older ones");
+    for (Input& input : inputs_) {
+      order.push_back(&input);
+      for (const LedgerEntry& entry : input.ledger) {
+        if (IsPathEntry(entry)) continue;
+        ranks[&input].second +=
+            std::max<size_t>(entry.contents ? entry.contents->histograms.size() : 0, 1);
       }
+    }
+    std::ranges::stable_sort(order, std::greater<>(), [&](Input* input) { return ranks[input]; });
+    return order;
+  }
+
+  // Takes the inputs that are all new. Together they must contain the others, which are skipped.
+  absl::Status ChooseInputs() {
+    for (Input* input : InOrderOfChoice()) {
+      if (options_.count_copies) work_.RenameCopies(input->ledger);
+      input->skipped = work_.Contains(input->ledger) || !work_.CheckAllNew(input->ledger).ok();
+      if (input->skipped) continue;
       input->rewritten =
           input->plain && !input->ledger.empty() && work_.HasFileAt(input->ledger[0]);
       work_.Add(input->ledger);
+    }
+    for (const Input& input : inputs_) {
+      if (!input.skipped || work_.Contains(input.ledger)) continue;
+      BF_RETURN_IF_ERROR(work_.CheckSameContents(input.path, input.ledger));
+      return Invalid(input.path, ": other inputs hold a part of it: ",
+                     work_.CheckAllNew(input.ledger).message(),
+                     "; give only the latest snapshot of each book, and leave out totals that ",
+                     "were merged from older ones");
     }
     return absl::OkStatus();
   }

@@ -1,171 +1,24 @@
 #include <algorithm>
-#include <set>
 #include <utility>
 
-#include "client/formats/cells/alignment.h"
 #include "client/formats/file_reader.h"
+#include "client/formats/file_sender.h"
 #include "client/formats/io/file.h"
 #include "client/formats/snapshot.h"
 #include "client/formats/sources.h"
-#include "core/numbering.h"
 #include "core/status.h"
-#include "core/variance.h"
 
 namespace binfleet {
 namespace {
 
 // Below ClientOptions::replay_bytes, so that a task can be resent if the connection breaks.
 constexpr uint64_t kRestoreTaskBytes = uint64_t{44} << 20;
-constexpr uint64_t kBatchBytes = uint64_t{2} << 20;
-// About what a key or a label takes on the wire besides its text.
-constexpr uint64_t kEntryBytes = 32;
 
-// A callback that gets the bytes just added to the task, and may replace the task with a new one.
-using AfterBatch = std::function<absl::Status(uint64_t bytes)>;
-
-// Puts the cells of one histogram into a task. `spec` has all the labels that they use.
-class CellSender {
- public:
-  CellSender(const std::string& name, const Layout& layout, const Spec& spec, Task& task,
-             const AfterBatch& after)
-      : name_(name), layout_(layout), spec_(spec), task_(task), after_(after) {}
-
-  // Creates the labels in their order, whether or not they have cells.
-  absl::Status AddLabels() {
-    std::vector<uint64_t> sizes;
-    for (const size_t axis : layout_.growing_axes()) sizes.push_back(spec_.axes[axis].size());
-    if (sizes.empty() || std::ranges::min(sizes) == 0) return absl::OkStatus();
-    std::vector<uint64_t> bins(spec_.axes.size());
-    for (uint64_t step = 0; step < std::ranges::max(sizes); ++step) {
-      for (size_t i = 0; i < sizes.size(); ++i) {
-        bins[layout_.growing_axes()[i]] = std::min(step, sizes[i] - 1);
-      }
-      NumberBlock(bins);
-      if (bytes_ >= kBatchBytes) BF_RETURN_IF_ERROR(Flush());
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Add(const CellRow& row) {
-    const std::vector<size_t>& fixed = layout_.fixed_axes();
-    if (!fixed.empty() && row.axis == fixed.back()) return AddRun(row.bins, row.words);
-    return ForEachCell(row, spec_.storage, std::bind_front(&CellSender::AddRun, this));
-  }
-
-  absl::Status Flush() {
-    if (layout_.grows()) {
-      BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> numbers,
-                          task_.AddBlocks(name_, blocks_.keys()));
-      const uint64_t cells = layout_.cells_per_block();
-      for (Run& run : runs_) run.first = numbers[run.first / cells] * cells + run.first % cells;
-    }
-    BF_RETURN_IF_ERROR(task_.AddCells(name_, {runs_, words_}, IsNotedWeighted(spec_)));
-    blocks_ = {};
-    runs_.clear();
-    words_.clear();
-    return after_(std::exchange(bytes_, 0));
-  }
-
- private:
-  // Within this batch.
-  uint64_t NumberBlock(std::span<const uint64_t> bins) {
-    labels_.resize(layout_.growing_axes().size());
-    for (size_t i = 0; i < labels_.size(); ++i) {
-      const size_t axis = layout_.growing_axes()[i];
-      labels_[i] = spec_.axes[axis].labels[bins[axis]];
-    }
-    if (const std::optional<uint64_t> known = blocks_.Find(labels_)) return *known;
-    for (const Label& label : labels_) bytes_ += kEntryBytes + LabelText(label).size();
-    return blocks_.Number(labels_);
-  }
-
-  absl::Status AddRun(std::span<const uint64_t> bins, std::span<const Word> words) {
-    const uint64_t block = layout_.grows() ? NumberBlock(bins) : 0;
-    const uint64_t cell = block * layout_.cells_per_block() + layout_.OffsetOf(bins);
-    const uint64_t count = words.size() / layout_.cell_words();
-    const bool follows = !runs_.empty() && runs_.back().first + runs_.back().count == cell &&
-                         cell % layout_.cells_per_block() != 0;
-    if (!follows) runs_.push_back({cell, 0});
-    runs_.back().count += count;
-    words_.insert(words_.end(), words.begin(), words.end());
-    bytes_ += words.size_bytes() + count * sizeof(uint64_t);  // At worst each has its index.
-    const bool full = bytes_ >= kBatchBytes || blocks_.size() >= layout_.max_blocks();
-    return full ? Flush() : absl::OkStatus();
-  }
-
-  const std::string& name_;
-  const Layout& layout_;
-  const Spec& spec_;
-  Task& task_;
-  const AfterBatch& after_;
-  BlockLabels labels_;
-  Numbering<BlockLabels> blocks_;
-  std::vector<Run> runs_;
-  std::vector<Word> words_;
-  uint64_t bytes_ = 0;
-};
-
-absl::Status SendHistogram(const FileReader& file, size_t position, const Book& book, Task& task,
-                           const AfterBatch& after, const Watcher& watcher) {
-  const StoredHistogram& stored = file.contents().histograms[position];
-  BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book.FindLayout(stored.name));
-  Spec spec = layout->spec();
-  absl::Status merged = MergeAxes(spec, stored.spec());
-  for (const size_t axis : layout->fixed_axes()) {
-    if (spec.axes[axis].size() == layout->axes()[axis].size()) continue;
-    merged.Update(Invalid(layout->DescribeAxis(axis), " has other labels, and does not grow"));
-  }
-  BF_RETURN_IF_ERROR(file.AnnotateWithFile(
-      Annotate(merged, "compared with book '", book.ref().name, "'"), position));
-  if (IsNotedWeighted(stored.spec())) NoteWeighted(spec);
-  CellSender sender(stored.name, *layout, spec, task, after);
-  BF_RETURN_IF_ERROR(sender.AddLabels());
-  const CellRowSink sink =
-      AlignLabels(spec, stored.spec(), std::bind_front(&CellSender::Add, &sender));
-  BF_RETURN_IF_ERROR(file.ReadCells(position, sink, watcher));
-  return file.AnnotateWithFile(sender.Flush(), position);
-}
-
-// The entries of a batch share their histograms, of which `listed` has those so far.
-uint64_t EstimateBytes(const LedgerEntry& entry, std::set<const FilledHistogram*>& listed) {
-  uint64_t bytes = kEntryBytes + entry.key.name.size();
-  if (!entry.contents) return bytes;
-  for (const auto& filled : entry.contents->histograms) {
-    bytes += sizeof(uint32_t);
-    if (!listed.insert(filled.get()).second) continue;
-    bytes += kEntryBytes + filled->name.size();
-    for (const std::vector<Label>& labels : filled->labels) {
-      for (const Label& label : labels) bytes += kEntryBytes + LabelText(label).size();
-    }
-  }
-  return bytes + entry.contents->summary.size();
-}
-
-absl::Status SendFile(const FileReader& file, std::span<const LedgerEntry> ledger, const Book& book,
-                      Task& task, const AfterBatch& after, const Watcher& watcher) {
-  for (size_t first = 0, end = 0; first < ledger.size(); first = end) {
-    uint64_t bytes = 0;
-    std::set<const FilledHistogram*> listed;
-    while (end < ledger.size() && bytes < kBatchBytes)
-      bytes += EstimateBytes(ledger[end++], listed);
-    BF_RETURN_IF_ERROR(task.AddEntries(ledger.subspan(first, end - first)));
-    BF_RETURN_IF_ERROR(after(bytes));
-  }
-  for (size_t i = 0; i < file.contents().histograms.size(); ++i) {
-    BF_RETURN_IF_ERROR(SendHistogram(file, i, book, task, after, watcher));
-  }
-  return absl::OkStatus();
-}
-
-// As it was first booked, so that jobs which book it with exist_ok still match.
-Booking BookingOf(const StoredHistogram& stored) {
-  Booking booking = {stored.name, stored.spec(), stored.placement};
-  // Only a block can create labels, and there is none while an axis is empty.
-  if (CountCells(ExtentsOf(booking.spec)) == 0) return booking;
-  for (const size_t axis : stored.layout->growing_axes()) {
-    booking.spec.axes[axis].labels = stored.booked_labels[axis];
-  }
-  return booking;
+absl::Status SendToBook(const FileReader& file, std::span<const LedgerEntry> ledger,
+                        const Book& book, Task& task, const AfterBatch& after,
+                        const Watcher& watcher) {
+  const auto find_layout = [&book](const std::string& name) { return book.FindLayout(name); };
+  return SendFile(file, ledger, {book.ref().name, find_layout}, task, after, watcher);
 }
 
 absl::Status FillRestored(const FileReader& file, const Book& book, const Watcher& watcher) {
@@ -178,7 +31,7 @@ absl::Status FillRestored(const FileReader& file, const Book& book, const Watche
     task_bytes = 0;
     return std::exchange(task, book.NewRestoreTask(/*last=*/false)).Commit().status();
   };
-  BF_RETURN_IF_ERROR(SendFile(file, ledger, book, task, commit_if_full, watcher));
+  BF_RETURN_IF_ERROR(SendToBook(file, ledger, book, task, commit_if_full, watcher));
   BF_RETURN_IF_ERROR(task.Commit().status());
   return book.NewRestoreTask(/*last=*/true).Commit().status();
 }
@@ -187,7 +40,7 @@ absl::Status AddAsOneTask(const FileReader& file, std::span<const LedgerEntry> l
                           const Book& book, const Watcher& watcher) {
   Task task = book.NewTask();
   const AfterBatch go_on = [](uint64_t /*bytes*/) { return absl::OkStatus(); };
-  BF_RETURN_IF_ERROR(SendFile(file, ledger, book, task, go_on, watcher));
+  BF_RETURN_IF_ERROR(SendToBook(file, ledger, book, task, go_on, watcher));
   return Annotate(task.Commit().status(), file.path());
 }
 
@@ -201,6 +54,7 @@ absl::StatusOr<std::optional<Outcome>> CompareLedgers(const std::string& path,
   work.Add(counted);
   work.AddLiveBook(book.ref());
   if (work.Contains(ledger)) return Outcome::kDuplicate;
+  BF_RETURN_IF_ERROR(work.CheckSameContents(path, ledger));
   const absl::Status status = work.CheckAllNew(ledger);
   if (status.ok()) return std::nullopt;
   return Invalid(path, ": book '", book.ref().name, "' holds a part of it: ", status.message(),

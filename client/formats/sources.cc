@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
+#include <string_view>
+#include <utility>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "client/formats/io/content_hash.h"
 #include "core/status.h"
+#include "core/task_summary.h"
 
 namespace binfleet {
 namespace {
@@ -17,6 +21,8 @@ namespace {
 constexpr char kFilePrefix[] = "file:";
 constexpr char kBookPrefix[] = "book:";
 constexpr char kSnapshotPrefix[] = "snapshot:";
+constexpr char kPathPrefix[] = "path:";
+constexpr char kConflictPayload[] = "binfleet/conflict";
 
 std::string GenerationName(const BookRef& book) {
   return absl::StrFormat("%016x:%d", book.id, book.generation);
@@ -41,6 +47,38 @@ std::optional<SnapshotCut> ParseSnapshotCut(const LedgerEntry& entry) {
   return SnapshotCut{absl::StrCat(parts[1], ":", parts[2]), ledger_size};
 }
 
+std::set<std::string_view> HistogramsOf(std::span<const TaskContents> entries) {
+  std::set<std::string_view> names;
+  for (const TaskContents& contents : entries) {
+    for (const auto& filled : contents.histograms) names.insert(filled->name);
+  }
+  return names;
+}
+
+// Leaves out the entries that share no histogram with `others`.
+void KeepShared(std::vector<TaskContents>& entries, std::span<const TaskContents> others) {
+  const std::set<std::string_view> names = HistogramsOf(others);
+  std::erase_if(entries, [&](const TaskContents& contents) {
+    return std::ranges::none_of(contents.histograms,
+                                [&](const auto& filled) { return names.contains(filled->name); });
+  });
+}
+
+// Why two sets of entries of one key are not the same work, if they are not.
+std::optional<std::string> FindDifference(std::vector<TaskContents> counted,
+                                          std::vector<TaskContents> repeat) {
+  KeepShared(counted, repeat);
+  KeepShared(repeat, counted);
+  if (repeat.empty()) return std::nullopt;
+  if (HistogramsOf(counted) != HistogramsOf(repeat)) return "it filled other histograms then";
+  if (std::ranges::equal(counted, repeat, [](const TaskContents& a, const TaskContents& b) {
+        return a.summary == b.summary && a.fingerprint == b.fingerprint;
+      })) {
+    return std::nullopt;
+  }
+  return "the rows or their weights differ";
+}
+
 }  // namespace
 
 LedgerEntry FileEntry(const std::string& hash, const std::string& path) {
@@ -62,6 +100,16 @@ void AddSnapshotSources(const BookRef& book, Contents& contents) {
       SourceEntry(absl::StrCat(kSnapshotPrefix, generation, ":", ledger_size, ":", cells.Hex())));
 }
 
+bool AreComparable(std::span<const LedgerEntry> entries) {
+  return std::ranges::all_of(entries, [](const LedgerEntry& entry) {
+    return entry.contents || entry.source || IsFileEntry(entry);
+  });
+}
+
+bool IsPathEntry(const LedgerEntry& entry) {
+  return entry.source && absl::StartsWith(entry.key.name, kPathPrefix);
+}
+
 void CountedWork::Add(std::span<const LedgerEntry> entries) {
   for (const LedgerEntry& entry : entries) {
     ledger_.Record(entry);
@@ -81,8 +129,8 @@ void CountedWork::AddLiveBook(const BookRef& book) {
   latest_cuts_[GenerationName(book)] = UINT64_MAX;
 }
 
-bool CountedWork::Contains(const LedgerEntry& entry) const {
-  if (ledger_.Holds(entry)) return true;
+bool CountedWork::Holds(const LedgerEntry& entry) const {
+  if (ledger_.Holds(entry) || IsPathEntry(entry)) return true;
   const std::optional<SnapshotCut> cut = ParseSnapshotCut(entry);
   if (!cut) return false;
   // A generation's ledger only grows, so the cut with the longer one is the later.
@@ -92,17 +140,62 @@ bool CountedWork::Contains(const LedgerEntry& entry) const {
 
 const LedgerEntry* CountedWork::FindMissing(std::span<const LedgerEntry> entries) const {
   const auto missing =
-      std::ranges::find_if(entries, [this](const LedgerEntry& entry) { return !Contains(entry); });
-  return missing == entries.end() ? nullptr : &*missing;
+      std::ranges::find_if(entries, [this](const LedgerEntry& entry) { return !Holds(entry); });
+  if (missing != entries.end()) return &*missing;
+  const std::optional<Conflict> conflict = FindConflict(entries);
+  return conflict ? conflict->entry : nullptr;
+}
+
+std::optional<CountedWork::Conflict> CountedWork::FindConflict(
+    std::span<const LedgerEntry> entries) const {
+  // Two books may have split the histograms of a key over different entries.
+  std::map<std::vector<size_t>, std::vector<const LedgerEntry*>> by_counted_positions;
+  for (const LedgerEntry& entry : entries) {
+    if (!entry.contents) continue;
+    absl::StatusOr<std::vector<size_t>> positions = ledger_.Find(entry.key);
+    if (!positions.ok() || positions->empty()) continue;
+    by_counted_positions[*std::move(positions)].push_back(&entry);
+  }
+  for (const auto& [positions, repeats] : by_counted_positions) {
+    std::vector<TaskContents> counted;
+    for (const size_t position : positions) {
+      std::optional<TaskContents> contents = ledger_.entry(position).contents;
+      if (!contents) return Conflict{repeats[0], "with no summary to compare with"};
+      counted.push_back(*std::move(contents));
+    }
+    std::vector<TaskContents> repeat;
+    repeat.reserve(repeats.size());
+    for (const LedgerEntry* entry : repeats) repeat.push_back(*entry->contents);
+    if (auto reason = FindDifference(std::move(counted), std::move(repeat))) {
+      return Conflict{repeats[0], "with other contents: " + *reason};
+    }
+  }
+  return std::nullopt;
+}
+
+absl::Status CountedWork::CheckSameContents(const std::string& path,
+                                            std::span<const LedgerEntry> entries) const {
+  const std::optional<Conflict> conflict = FindConflict(entries);
+  if (!conflict) return absl::OkStatus();
+  absl::Status status =
+      Invalid(path, ": its ", DescribeTask(conflict->entry->key), " has counted ", conflict->reason,
+              ". Leave out one of the two, or give other work another key");
+  status.SetPayload(kConflictPayload, absl::Cord());
+  return status;
 }
 
 absl::Status CountedWork::CheckAllNew(std::span<const LedgerEntry> entries) const {
+  const auto is_new_book = [this](const LedgerEntry& entry) {
+    return entry.source && absl::StartsWith(entry.key.name, kBookPrefix) && !Holds(entry);
+  };
   for (const LedgerEntry& entry : entries) {
     if ((entry.source || IsFileEntry(entry)) && ledger_.Holds(entry)) {
       return Invalid(DescribeWork(entry), " would count twice");
     }
   }
-  return ledger_.CheckAllNew(entries);
+  const absl::Status status = ledger_.CheckAllNew(entries);
+  if (status.ok() || std::ranges::none_of(entries, is_new_book)) return status;
+  return Invalid(status.message(), ", and the file may also hold fills without a key");
 }
 
 void CountedWork::RenameCopies(std::span<LedgerEntry> entries) const {
@@ -111,6 +204,10 @@ void CountedWork::RenameCopies(std::span<LedgerEntry> entries) const {
     if (counted == location_by_file_key_.end() || counted->second == entry.location) continue;
     absl::StrAppendFormat(&entry.key.name, ":%016x", entry.location);
   }
+}
+
+bool IsConflict(const absl::Status& status) {
+  return status.GetPayload(kConflictPayload).has_value();
 }
 
 std::string DescribeWork(const LedgerEntry& entry) {

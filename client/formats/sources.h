@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -20,8 +21,15 @@ namespace binfleet {
 // For a file that does not say where its cells came from. `hash` is that of its bytes.
 LedgerEntry FileEntry(const std::string& hash, const std::string& path);
 
-// Adds to a cut's ledger the book's generation, and this cut of it.
+// Adds to a cut's ledger the book's generation, and this cut of it. They stand for the cells that
+// the other entries do not account for.
 void AddSnapshotSources(const BookRef& book, Contents& contents);
+
+// Whether no entry is a task without a summary, as those from format 1 are.
+bool AreComparable(std::span<const LedgerEntry> entries);
+
+// Whether the entry only records a further path of an input, and stands for no cells.
+bool IsPathEntry(const LedgerEntry& entry);
 
 // The work that a book or an output holds.
 class CountedWork {
@@ -31,8 +39,8 @@ class CountedWork {
   // The book as it is now, which contains every snapshot that has been taken of it.
   void AddLiveBook(const BookRef& book);
 
-  // The first entry whose work has not counted, or null. A later snapshot of a book contains an
-  // earlier one.
+  // The first entry whose work has not counted with the same contents, or null. A later snapshot of
+  // a book contains an earlier one.
   const LedgerEntry* FindMissing(std::span<const LedgerEntry> entries) const;
   bool Contains(std::span<const LedgerEntry> entries) const {
     return !entries.empty() && FindMissing(entries) == nullptr;
@@ -41,6 +49,11 @@ class CountedWork {
   // Refuses entries of which any has counted, and names it.
   absl::Status CheckAllNew(std::span<const LedgerEntry> entries) const;
 
+  // Refuses entries of which one has counted with other contents, and names it. IsConflict is true
+  // of the error.
+  absl::Status CheckSameContents(const std::string& path,
+                                 std::span<const LedgerEntry> entries) const;
+
   // Gives keys of their own to files whose bytes have counted under another path.
   void RenameCopies(std::span<LedgerEntry> entries) const;
 
@@ -48,7 +61,14 @@ class CountedWork {
   bool HasFileAt(const LedgerEntry& file) const { return file_locations_.contains(file.location); }
 
  private:
-  bool Contains(const LedgerEntry& entry) const;
+  // Whether its key or source has counted, whatever the contents.
+  bool Holds(const LedgerEntry& entry) const;
+
+  struct Conflict {
+    const LedgerEntry* entry;
+    std::string reason;
+  };
+  std::optional<Conflict> FindConflict(std::span<const LedgerEntry> entries) const;
 
   Ledger ledger_;
   // By book generation, the largest ledger size of its snapshots.
@@ -56,6 +76,9 @@ class CountedWork {
   std::map<std::string, uint64_t> location_by_file_key_;
   std::set<uint64_t> file_locations_;
 };
+
+// Whether a file was refused because one of its tasks has counted with other contents.
+bool IsConflict(const absl::Status& status);
 
 // What an entry stands for, in words for a message.
 std::string DescribeWork(const LedgerEntry& entry);

@@ -4,6 +4,7 @@
 #include <new>
 #include <string>
 
+#include "client/formats/sources.h"
 #include "client/python/bindings.h"
 #include "client/python/gil.h"
 #include "core/version.h"
@@ -12,9 +13,11 @@ namespace binfleet::python {
 namespace {
 
 [[noreturn]] void Raise(const absl::Status& status) {
+  const std::string code =
+      IsConflict(status) ? "CONFLICT" : absl::StatusCodeToString(status.code());
   const nb::object error =
       nb::module_::import_("binfleet._errors")
-          .attr("from_status")(absl::StatusCodeToString(status.code()).c_str(),
+          .attr("from_status")(code.c_str(),
                                nb::bytes(status.message().data(), status.message().size()));
   PyErr_SetObject(error.type().ptr(), error.ptr());
   throw nb::python_error();

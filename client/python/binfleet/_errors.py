@@ -53,6 +53,7 @@ class UnkeyedFillWarning(UserWarning):
 
 _BY_CODE: dict[str, type[Exception]] = {
     "ALREADY_EXISTS": ExistsError,
+    "CONFLICT": ConflictError,
     "DATA_LOSS": DataLossError,
     "FAILED_PRECONDITION": StateError,
     "INVALID_ARGUMENT": ValueError,

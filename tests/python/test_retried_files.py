@@ -1,0 +1,132 @@
+"""The files of batch jobs that ran more than once."""
+
+import itertools
+import json
+from pathlib import Path
+
+import hist
+import numpy as np
+import pytest
+
+import binfleet
+
+TEMPLATES = {
+    "x": hist.Hist.new.Reg(20, 0, 1).StrCat([], growth=True).Weight(),
+    "y": hist.Hist.new.Reg(20, 0, 1).Double(),
+    "mean": hist.Hist.new.Reg(3, 0, 1).WeightedMean(),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def fill(histograms, key, names=TEMPLATES, factor=1.0, seed=0, label="a"):
+    x, weight = np.random.default_rng(key).random((2, 2000))
+    x = np.random.default_rng([key, seed]).permutation(x) if seed else x
+    for name in names:
+        coordinates = (x, label) if name == "x" else (x,)
+        sample = {"sample": x} if name == "mean" else {}
+        histograms[name].fill(*coordinates, weight=weight * factor, **sample)
+
+
+def run(book, keys, **options):
+    for key in keys:
+        with book.task(f"file{key}") as task:
+            fill(task, key, **options)
+
+
+@pytest.fixture
+def job(new_book):
+    paths = (Path(f"job{i}.json") for i in itertools.count())
+
+    def make(keys, unkeyed=False, then=None, **options):
+        book, path = new_book(TEMPLATES), next(paths)
+        run(book, keys, **options)
+        if then:
+            run(book, keys, **then)
+        if unkeyed:
+            book["y"].fill(0.5)
+        book.snapshot(path)
+        if not unkeyed:  # Remove this block once a fleet tells that all its tasks had keys.
+            document = json.loads(path.read_text())
+            document["x"]["writer_info"]["binfleet"]["sources"] = "[]"
+            path.write_text(json.dumps(document))
+        return path
+
+    return make
+
+
+def assert_holds(histograms, keys):
+    expected = {name: template.copy() for name, template in TEMPLATES.items()}
+    for key in keys:
+        fill(expected, key)
+    for name, one in expected.items():
+        np.testing.assert_allclose(histograms[name].values(), one.values(), rtol=1e-6)
+
+
+def test_a_retried_job_is_skipped_and_named(fleet, new_book, job, caplog):
+    first, other, retry = job([1, 2]), job([3]), job([2, 1])
+    assert binfleet.merge("sum.h5", [first, other, retry]) == [retry]
+    assert_holds(binfleet.load("sum.h5"), [1, 2, 3])
+    assert f"{retry}': skipped" in caplog.text
+    caplog.clear()
+    book = new_book(TEMPLATES)
+    run(book, [3])
+    for path in first, other, retry:
+        fleet.restore(book.name, path, add=True)
+    assert_holds(book, [1, 2, 3])
+    assert [record.args[0] for record in caplog.records] == [str(other), str(retry)]
+
+
+@pytest.mark.parametrize(
+    ("taken", "skipped"),
+    [
+        ([[1, 2]], [[1], [2]]),
+        ([[1, 2], [3, 4]], [[2, 3]]),
+        ([[1, 2], [3, 4]], [[1, 2, 3]]),
+    ],
+    ids=str,
+)
+def test_the_order_of_the_files_does_not_matter(job, taken, skipped):
+    kept, spare = list(map(job, taken)), list(map(job, skipped))
+    for files in itertools.permutations(kept + spare):
+        assert sorted(binfleet.merge("sum.json", files)) == spare
+        assert_holds(binfleet.load("sum.json"), itertools.chain(*taken))
+
+
+def assert_refused(fleet, book, first, second, error, message):
+    for files in [first, second], [second, first]:
+        with pytest.raises(error, match=message):
+            binfleet.merge("sum.h5", files)
+    assert not Path("sum.h5").exists()
+    fleet.restore(book.name, first, add=True)
+    with pytest.raises(error, match=f"{second}: .*{message}"):
+        fleet.restore(book.name, second, add=True)
+    assert_holds(book, [1, 2])
+
+
+@pytest.mark.parametrize(
+    "change", [{"factor": 1.001}, {"seed": 1}, {"label": "b"}, {"names": ["x", "y"]}], ids=str
+)
+def test_other_contents_are_a_conflict(fleet, new_book, job, change):
+    first, second = job([1, 2]), job([2], **change)
+    message = "task 'file2' has counted with other contents"
+    assert_refused(fleet, new_book(TEMPLATES), first, second, binfleet.ConflictError, message)
+    with pytest.raises(FileExistsError, match="file2"):
+        binfleet.merge(second, [first])
+
+
+def test_an_overlap_is_refused(fleet, new_book, job):
+    files = job([1, 2]), job([2, 3])
+    assert_refused(fleet, new_book(TEMPLATES), *files, ValueError, "'file2'.* would count twice")
+
+
+def test_fills_without_a_key_are_not_skipped(fleet, new_book, job):
+    first, second = job([1, 2]), job([1], unkeyed=True)
+    assert_refused(fleet, new_book(TEMPLATES), first, second, ValueError, "would count twice")
+    with pytest.raises(ValueError, match="fills without a key"):
+        binfleet.merge("sum.h5", [second, job([1], unkeyed=True)])
+    part = job([1])
+    assert binfleet.merge("sum.h5", [part, second]) == [part]
