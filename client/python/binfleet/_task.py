@@ -8,9 +8,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from binfleet import _core, _fork, _gpu, _open_blocks
+from binfleet._addend import Addend, is_histogram, make_addend
 from binfleet._connection import OpenBook
 from binfleet._errors import ConflictError, ExistsError, StateError
 from binfleet._fill import Fillable, Rows
@@ -90,6 +91,11 @@ class Task:
     def __getitem__(self, histogram: str) -> TaskHistogram:
         return TaskHistogram(self, histogram, self._book.spec(histogram))
 
+    def __setitem__(self, histogram: str, value: TaskHistogram) -> None:
+        """Python ends `task[name] += h` with this call."""
+        if not isinstance(value, TaskHistogram) or (value._task, value._name) != (self, histogram):
+            raise TypeError(f"a task can only add to a histogram: task[{histogram!r}] += h")
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._book.names)
 
@@ -108,6 +114,11 @@ class Task:
             self._filled = True
             if backend is not None:
                 self._gpus.add(backend)
+
+    def _add_cells(self, histogram: str, addend: Addend) -> None:
+        with self._lock, _raising_conflicts():
+            addend.send(self._running(), histogram)
+            self._filled = True
 
     def commit(self) -> None:
         """Ends the task. Once this returns, it counts in every read.
@@ -176,6 +187,21 @@ class TaskHistogram(Fillable):
 
     def _add(self, rows: Rows) -> None:
         self._task._add(self._name, rows)
+
+    def __iadd__(self, other: Any) -> Self:
+        """Adds a filled histogram of hist, boost-histogram or binfleet.
+
+        Axes are matched by name, or else by position, and category bins by label. A mismatch
+        raises ValueError, and leaves the task as it was.
+        """
+        if not is_histogram(other):
+            raise TypeError(f"+= adds a histogram to a task, not {type(other).__name__}")
+        try:
+            addend = make_addend(self._spec, other)
+        except ValueError as error:
+            raise ValueError(f"cannot add this histogram to {self._name!r}: {error}") from None
+        self._task._add_cells(self._name, addend)
+        return self
 
     def __repr__(self) -> str:
         return f"<binfleet.TaskHistogram {self._name!r} of {self._task!r}>"

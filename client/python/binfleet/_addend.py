@@ -1,0 +1,145 @@
+"""A filled histogram, rearranged into the blocks of the booked one that it is added to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from binfleet import _cells, _core, _metadata
+from binfleet._core import AxisKind
+from binfleet._read import Readable
+from binfleet._spec import Spec, is_hist
+
+_CATEGORIES = (AxisKind.IntCategory, AxisKind.StrCategory)
+
+Block = tuple[int | str, ...]  # A label for each growing axis.
+
+
+class Addend(NamedTuple):
+    labels: list[Block]  # These create the labels in their order, and have no cells.
+    blocks: list[Block]
+    cells: _cells.Words  # By block, offset and word.
+    weighted: bool
+
+    def send(self, task: _core.Task, histogram: str) -> None:
+        numbers = task.add_blocks(histogram, self.labels + self.blocks)[len(self.labels) :]
+        size = self.cells.shape[1]
+        task.add_cells(histogram, [(n * size, size) for n in numbers], self.cells, self.weighted)
+
+
+def is_histogram(value: object) -> bool:
+    return isinstance(value, Readable) or is_hist(value)
+
+
+def make_addend(booked: Spec, source: Any) -> Addend:
+    """Raises ValueError unless each cell of `source` has exactly one place in `booked`."""
+    if isinstance(source, Readable):
+        core, words = source._read_cells()
+        given, weighted = Spec._wrap(core), _metadata.is_weighted(core)
+    else:
+        given = Spec(*source.axes, storage=source.storage_type)
+        weighted = not source._variance_known
+    if given._core.storage is not booked._core.storage:
+        raise ValueError(
+            f"its storage is {given._core.storage.name}, not {booked._core.storage.name}"
+        )
+    partners = _match_axes(booked._axes, given._axes)
+    growing = [i for i, axis in enumerate(booked._axes) if axis.growth]
+    order = growing + [i for i, axis in enumerate(booked._axes) if not axis.growth]
+    moved = [partners[i] for i in order]
+    pairs = [(booked._axes[i], given._axes[partners[i]]) for i in order]
+    for axis, partner in pairs:
+        if difference := _find_difference(axis, partner):
+            raise ValueError(f"{_describe(axis)} differs in its {difference}")
+
+    if isinstance(source, Readable):
+        cells = _cells.convert(_cells.shaped(core, words), core, booked._core)
+        cells = cells.transpose(*moved, len(moved))
+    else:
+        cells = _cells.from_view(np.asarray(source.view(flow=True)).transpose(moved), booked._core)
+    for position, (axis, partner) in enumerate(pairs):
+        cells = _align_bins(cells, position, axis, partner)
+    return Addend(*_split_blocks(cells, pairs[: len(growing)]), weighted)
+
+
+def _describe(axis: _core.Axis) -> str:
+    return f"axis {axis.name or axis.label!r}"
+
+
+def _match_axes(booked: list[_core.Axis], given: list[_core.Axis]) -> list[int]:
+    """For each booked axis, the position of its partner: by name if all have one."""
+    wanted, names = [axis.name for axis in booked], [axis.name for axis in given]
+    if all(names) and sorted(names) == sorted(wanted):
+        return [names.index(name) for name in wanted]
+    if len(names) != len(wanted) or any(
+        a and b and a != b for a, b in zip(names, wanted, strict=True)
+    ):
+        raise ValueError(f"its axes are {names}, not {wanted}")
+    return list(range(len(names)))
+
+
+def _find_difference(booked: _core.Axis, given: _core.Axis) -> str | None:
+    if any(getattr(booked, f) != getattr(given, f) for f in ("kind", "transform", "power")):
+        return "kind"
+    if booked.kind in _CATEGORIES:
+        return None
+    if booked.size != given.size:
+        return f"number of bins: {given.size}, not {booked.size}"
+    if given.nanflow > booked.nanflow or any(
+        getattr(booked, flag) != getattr(given, flag)
+        for flag in ("underflow", "overflow", "circular")
+    ):
+        return "flow bins"
+    if booked.kind is AxisKind.Regular:
+        return None if _core.same_ends(booked, given) else "edges"
+    same = (booked.edges, booked.integer_start) == (given.edges, given.integer_start)
+    return None if same else "edges"
+
+
+def _align_bins(
+    cells: _cells.Words, position: int, booked: _core.Axis, given: _core.Axis
+) -> _cells.Words:
+    """Gives one dimension the bins of `booked` or, if that grows, the labels of `given`."""
+    before: tuple[Any, ...] = (slice(None),) * position
+    bins = list(range(given.extent))
+    if booked.kind in _CATEGORIES:
+        same_labels = not booked.growth and set(booked.labels) == set(given.labels)
+        keeps_overflow = given.overflow and booked.overflow and same_labels
+        if not keeps_overflow:
+            if cells[*before, given.size :].any():
+                raise ValueError(f"{_describe(booked)} has entries of unknown labels in overflow")
+            cells = cells[*before, : given.size]
+        if booked.growth:
+            return cells
+        places = {label: place for place, label in enumerate(booked.labels)}
+        if unknown := [label for label in given.labels if label not in places]:
+            raise ValueError(f"{_describe(booked)} does not grow, and lacks {unknown[0]!r}")
+        bins = [places[label] for label in given.labels] + [booked.size] * keeps_overflow
+    if bins == list(range(booked.extent)):
+        return cells
+    shape = list(cells.shape)
+    shape[position] = booked.extent
+    aligned = np.zeros(shape, np.uint64)
+    aligned[*before, bins] = cells
+    return aligned
+
+
+def _split_blocks(
+    cells: _cells.Words, growing: list[tuple[_core.Axis, _core.Axis]]
+) -> tuple[list[Block], list[Block], _cells.Words]:
+    """Most combinations of labels may be empty, so few of those become blocks."""
+    labels = [given.labels for _, given in growing]
+    size = int(np.prod(cells.shape[len(growing) : -1]))
+    filled = cells.any(axis=tuple(range(len(growing), cells.ndim)))
+    places = np.argwhere(filled)
+    blocks = [tuple(axis[i] for axis, i in zip(labels, row, strict=True)) for row in places]
+    kept = np.ascontiguousarray(cells if filled.all() else cells[filled])
+
+    # An empty label that was booked is left out, so that the ledger does not tie the task to it.
+    listed = []
+    for position, (booked, _) in enumerate(growing):
+        unused = set(booked.labels) - {block[position] for block in blocks}
+        listed.append([label for label in labels[position] if label not in unused])
+    steps = max(map(len, listed), default=0) if all(labels) else 0
+    listed = [some or every[:1] for some, every in zip(listed, labels, strict=True)]
+    diagonal = [tuple(axis[min(i, len(axis) - 1)] for axis in listed) for i in range(steps)]
+    return diagonal, blocks, kept.reshape(len(blocks), size, cells.shape[-1])
