@@ -97,7 +97,7 @@ class ReadDecoder {
   }
 
   ReadSink& sink_;
-  FilledHistogramTable declared_;
+  LedgerTables declared_;
   std::shared_ptr<const Layout> layout_;
   uint64_t cells_ = 0;
 };
@@ -197,7 +197,7 @@ absl::StatusOr<std::vector<TaskKey>> Book::ListTasks() const {
 
 absl::StatusOr<std::vector<LedgerEntry>> Book::ListEntries() const {
   std::vector<LedgerEntry> entries;
-  FilledHistogramTable declared;
+  LedgerTables declared;
   const auto add = [&](const v1::TaskKeys& message) {
     BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> more, FromProto(message.ledger(), declared));
     std::ranges::move(more, std::back_inserter(entries));
@@ -205,7 +205,7 @@ absl::StatusOr<std::vector<LedgerEntry>> Book::ListEntries() const {
   };
   const auto restart = [&] {
     entries.clear();
-    declared.Truncate(0);
+    declared = {};
   };
   BF_RETURN_IF_ERROR(ListLedger(*connection_, ref(), /*entries=*/true, restart, add));
   return entries;

@@ -20,6 +20,7 @@ add_library(binfleet_core
   resolve.cc
   stable_hash.cc
   storage.cc
+  task_numbers.cc
   task_summary.cc
   term_views.cc
   tile_set.cc

@@ -1,43 +1,11 @@
 #ifndef BINFLEET_CORE_FILLED_HISTOGRAM_TABLE_H_
 #define BINFLEET_CORE_FILLED_HISTOGRAM_TABLE_H_
 
-#include <cstdint>
-#include <map>
-#include <memory>
-#include <vector>
-
-#include "core/ledger_entry.h"
+#include "core/ledger_tables.h"
 
 namespace binfleet {
 
-// Numbers distinct FilledHistograms from zero, so that ledger entries can share them.
-class FilledHistogramTable {
- public:
-  using Pointer = std::shared_ptr<const FilledHistogram>;
-
-  // Returns the number of `filled`, which is added if it is new.
-  uint32_t Number(const Pointer& filled) {
-    const auto [found, added] = numbers_.try_emplace(filled, all_.size());
-    if (added) all_.push_back(filled);
-    return found->second;
-  }
-
-  // Forgets all but the first `size`.
-  void Truncate(size_t size) {
-    for (; all_.size() > size; all_.pop_back()) numbers_.erase(all_.back());
-  }
-
-  size_t size() const { return all_.size(); }
-  const Pointer& operator[](size_t number) const { return all_[number]; }
-
- private:
-  struct ByValue {
-    bool operator()(const Pointer& a, const Pointer& b) const { return a != b && *a < *b; }
-  };
-
-  std::vector<Pointer> all_;
-  std::map<Pointer, uint32_t, ByValue> numbers_;
-};
+using FilledHistogramTable = LedgerTables;
 
 }  // namespace binfleet
 

@@ -19,6 +19,11 @@ std::string Describe(const std::optional<EntryRange>& range) {
 
 bool IsEmptyRange(const TaskKey& key) { return key.range && key.range->start == key.range->stop; }
 
+size_t CountParts(const TaskContents& contents) {
+  const TaskNumbers& numbers = contents.numbers;
+  return contents.histograms.size() + (numbers.empty() ? 0 : numbers.fields->size());
+}
+
 }  // namespace
 
 std::string DescribeTask(const TaskKey& key) {
@@ -71,9 +76,15 @@ size_t Ledger::CountShared(const LedgerEntry& entry, std::span<const size_t> pos
   const auto name_of = [](const auto& filled) -> const std::string& { return filled->name; };
   size_t shared = 0;
   for (const size_t position : positions) {
-    if (entries_[position].histograms == kNoContents) return histograms.size();
-    for (const uint32_t number : *histogram_sets_[entries_[position].histograms]) {
-      shared += std::ranges::binary_search(histograms, filled_[number]->name, {}, name_of) ? 1 : 0;
+    const PackedEntry& packed = entries_[position];
+    if (packed.histograms == kNoContents) return CountParts(*entry.contents);
+    for (const uint32_t number : *histogram_sets_[packed.histograms]) {
+      const std::string& name = tables_.histograms[number]->name;
+      shared += std::ranges::binary_search(histograms, name, {}, name_of) ? 1 : 0;
+    }
+    if (packed.number_fields == kNoNumbers) continue;
+    for (const NumberField& field : *tables_.number_fields[packed.number_fields]) {
+      shared += entry.contents->numbers.Has(field.name) ? 1 : 0;
     }
   }
   return shared;
@@ -82,7 +93,7 @@ size_t Ledger::CountShared(const LedgerEntry& entry, std::span<const size_t> pos
 bool Ledger::Holds(const LedgerEntry& entry) const {
   const absl::StatusOr<std::vector<size_t>> positions = Find(entry.key);
   if (!positions.ok() || positions->empty()) return false;
-  return !entry.contents || CountShared(entry, *positions) == entry.contents->histograms.size();
+  return !entry.contents || CountShared(entry, *positions) == CountParts(*entry.contents);
 }
 
 absl::Status Ledger::CheckAllNew(std::span<const LedgerEntry> entries) const {
@@ -108,7 +119,7 @@ absl::Status Ledger::CheckAllNew(std::span<const LedgerEntry> entries) const {
 uint32_t Ledger::NumberHistograms(const TaskContents& contents) {
   std::vector<uint32_t> numbers;
   numbers.reserve(contents.histograms.size());
-  for (const auto& filled : contents.histograms) numbers.push_back(filled_.Number(filled));
+  for (const auto& filled : contents.histograms) numbers.push_back(tables_.histograms.Number(filled));
   const auto [set, added] =
       histogram_set_numbers_.try_emplace(std::move(numbers), histogram_sets_.size());
   if (added) histogram_sets_.push_back(&set->first);
@@ -124,6 +135,7 @@ void Ledger::Record(const LedgerEntry& entry) {
   }
   if (entry.location != 0) by_location_.try_emplace(entry.location, found->second);
   PackedEntry packed = {.range = key.range.value_or(EntryRange()),
+                        .number_fields = kNoNumbers,
                         .name = found->second,
                         .histograms = kNoContents,
                         .whole = !key.range,
@@ -132,10 +144,14 @@ void Ledger::Record(const LedgerEntry& entry) {
     packed.fingerprint = entry.contents->fingerprint;
     packed.histograms = NumberHistograms(*entry.contents);
     packed.run = entry.contents->run;
-    summaries_.insert(summaries_.end(), entry.contents->summary.begin(),
-                      entry.contents->summary.end());
+    const std::string& summary = entry.contents->summary;
+    const TaskNumbers& numbers = entry.contents->numbers;
+    packed.summary_size = summary.size();
+    if (!numbers.empty()) packed.number_fields = tables_.number_fields.Number(numbers.fields);
+    bytes_.insert(bytes_.end(), summary.begin(), summary.end());
+    bytes_.insert(bytes_.end(), numbers.values.begin(), numbers.values.end());
   }
-  packed.summary_end = summaries_.size();
+  packed.bytes_end = bytes_.size();
   Index& index = IsEmptyRange(key) ? empty_ranges_ : by_start_;
   packed.is_task = !entry.source && PositionsAt(index, packed.name, packed.range.start).empty();
   index.insert({packed.name, static_cast<uint32_t>(entries_.size()), packed.range.start});
@@ -156,15 +172,20 @@ LedgerEntry Ledger::entry(size_t position) const {
   LedgerEntry entry = {
       .key = key(position), .location = names_[packed.name].location, .source = packed.source};
   if (packed.histograms == kNoContents) return entry;
-  const auto summary_at = [this](uint64_t offset) {
-    return summaries_.begin() + static_cast<ptrdiff_t>(offset);
+  const auto bytes = [this](uint64_t start, uint64_t end) {
+    return std::string(bytes_.begin() + static_cast<ptrdiff_t>(start),
+                       bytes_.begin() + static_cast<ptrdiff_t>(end));
   };
-  entry.contents = {.summary = {summary_at(position == 0 ? 0 : entries_[position - 1].summary_end),
-                                summary_at(packed.summary_end)},
+  const uint64_t start = position == 0 ? 0 : entries_[position - 1].bytes_end;
+  entry.contents = {.summary = bytes(start, start + packed.summary_size),
                     .fingerprint = packed.fingerprint,
                     .run = packed.run};
+  if (packed.number_fields != kNoNumbers) {
+    entry.contents->numbers = {tables_.number_fields[packed.number_fields],
+                               bytes(start + packed.summary_size, packed.bytes_end)};
+  }
   for (const uint32_t number : *histogram_sets_[packed.histograms]) {
-    entry.contents->histograms.push_back(filled_[number]);
+    entry.contents->histograms.push_back(tables_.histograms[number]);
   }
   return entry;
 }

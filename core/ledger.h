@@ -13,7 +13,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/status/statusor.h"
-#include "core/filled_histogram_table.h"
+#include "core/ledger_tables.h"
 #include "core/ledger_entry.h"
 
 namespace binfleet {
@@ -34,7 +34,7 @@ class Ledger {
   // The name of the first entry with this location, or null.
   const std::string* NameAt(uint64_t location) const;
 
-  // Whether the entry's key has counted for all of its histograms.
+  // Whether the entry's key has counted for all of its histograms and numbers.
   bool Holds(const LedgerEntry& entry) const;
 
   // Checks the entries of a snapshot that is being added. Fails if one is malformed, or overlaps
@@ -55,11 +55,14 @@ class Ledger {
 
  private:
   static constexpr uint32_t kNoContents = UINT32_MAX;
+  static constexpr uint32_t kNoNumbers = UINT32_MAX;
 
   struct PackedEntry {
     EntryRange range;
     uint64_t fingerprint;
-    uint64_t summary_end;  // In `summaries_`, where it starts at the end of the one before.
+    uint64_t bytes_end;  // In `bytes_`, where its part starts at the end of the one before.
+    uint32_t summary_size;
+    uint32_t number_fields;  // In `tables_`, or kNoNumbers.
     uint32_t name;         // In `names_`.
     uint32_t histograms;   // In `histogram_sets_`, or kNoContents.
     uint32_t run;
@@ -81,19 +84,19 @@ class Ledger {
   using Index = absl::btree_set<IndexItem>;
 
   static std::vector<size_t> PositionsAt(const Index& index, uint32_t name, uint64_t start);
-  // How many of the entry's histograms the entries at `positions` have counted for.
+  // How many of the entry's histograms and numbers the entries at `positions` have counted for.
   size_t CountShared(const LedgerEntry& entry, std::span<const size_t> positions) const;
   uint32_t NumberHistograms(const TaskContents& contents);
 
   // Trees, since a hash table that doubles would stall every commit, and double in memory too.
   std::deque<PackedEntry> entries_;
-  std::deque<char> summaries_;
+  std::deque<char> bytes_;  // Each entry's summary, and then the values of its numbers.
   std::deque<Name> names_;
   absl::btree_map<std::string_view, uint32_t> by_name_;
   absl::btree_map<uint64_t, uint32_t> by_location_;
   Index by_start_;      // The ranges of a name are equal or disjoint. A whole key starts at 0.
   Index empty_ranges_;  // These overlap nothing.
-  FilledHistogramTable filled_;
+  LedgerTables tables_;
   std::map<std::vector<uint32_t>, uint32_t> histogram_set_numbers_;
   std::vector<const std::vector<uint32_t>*> histogram_sets_;
 };

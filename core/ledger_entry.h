@@ -10,6 +10,7 @@
 
 #include "core/label.h"
 #include "core/task_key.h"
+#include "core/task_numbers.h"
 
 namespace binfleet {
 
@@ -28,9 +29,10 @@ struct TaskContents {
   std::string summary;       // Opaque outside core/task_summary.cc.
   uint64_t fingerprint = 0;  // Of the code; 0 if the client gave none.
   uint32_t run = 0;          // See TaskOptions::run. Files do not keep it.
+  TaskNumbers numbers;
 };
 
-// A key has several entries if later tasks added other histograms under it.
+// A key has several entries if later tasks added other histograms or numbers under it.
 struct LedgerEntry {
   TaskKey key;
   // None for sources, and for tasks from format 1, whose repeats cannot be compared.

@@ -21,6 +21,9 @@ inline constexpr int64_t kMaxTransformedBins = int64_t{1} << 21;
 inline constexpr int64_t kMaxListedBins = int64_t{1} << 20;
 // For names of books, histograms, axes and tasks, and for labels.
 inline constexpr size_t kMaxNameBytes = 4096;
+// For the numbers that are kept with one task: their values, and their names together.
+inline constexpr size_t kMaxNumbers = size_t{1} << 16;
+inline constexpr size_t kMaxNumberNameBytes = size_t{256} << 10;
 inline constexpr size_t kMaxTerms = 4096;
 inline constexpr int kMaxIndices = 1024;  // In one selection.
 // A read is refused if it would scan this many more cells than the histogram has allocated.

@@ -56,8 +56,18 @@ absl::StatusOr<bool> CheckRepeat(const Attempt& attempt, const TaskContents& cou
                            "it filled more histograms then, so the two cannot be compared"};
   if (!options.partial || shared == counted.histograms.size()) {
     comparison = Compare(counted, digests);
-  } else if (shared == 0) {
+  } else if (shared == 0 && attempt.numbers.empty()) {
     return false;
+  }
+  // A retry of a task that filled nothing may draw other random numbers too.
+  const bool same_run = options.run != 0 && options.run == counted.run;
+  if (comparison.result != Comparison::Result::kDifferent &&
+      !(same_run && counted.histograms.empty())) {
+    if (const auto difference = FindDifference(counted.numbers, attempt.numbers)) {
+      comparison = {Comparison::Result::kDifferent, *difference};
+    } else if (options.partial && shared == 0 && !counted.histograms.empty()) {
+      return false;
+    }
   }
   if (comparison.result == Comparison::Result::kSame) return true;
   const bool same_code = options.fingerprint == counted.fingerprint;
@@ -120,21 +130,24 @@ absl::StatusOr<Verdict> Judge(const Attempt& attempt, std::span<const HistogramD
   }
   Verdict verdict = {.new_key = positions.empty()};
   std::set<std::string_view> have_counted;
+  TaskNumbers numbers = attempt.numbers;
   for (size_t i = 0; i < counted.size(); ++i) {
     BF_ASSIGN_OR_RETURN(const bool equal, CheckRepeat(attempt, counted[i], digests));
     if (equal && options.fingerprint != 0 && options.fingerprint != counted[i].fingerprint) {
       verdict.confirmed.push_back(positions[i]);
     }
     for (const auto& filled : counted[i].histograms) have_counted.insert(filled->name);
+    numbers = WithoutNamesOf(numbers, counted[i].numbers);
   }
   std::vector<HistogramDigest> added;
   for (const HistogramDigest& digest : digests) {
     if (!have_counted.contains(digest.filled->name)) added.push_back(digest);
   }
-  if (!verdict.new_key && added.empty()) return verdict;
+  if (!verdict.new_key && added.empty() && numbers.empty()) return verdict;
   TaskContents contents = SummarizeTask(added);
   contents.fingerprint = options.fingerprint;
   contents.run = options.run;
+  contents.numbers = std::move(numbers);
   verdict.entry = {attempt.key, std::move(contents), options.location};
   return verdict;
 }

@@ -19,6 +19,7 @@ namespace binfleet {
 struct Attempt {
   TaskKey key;
   TaskOptions options;
+  TaskNumbers numbers;
 };
 
 // Gives the attempt the name that the ledger knows it by: without the secrets of URLs, or its
@@ -35,7 +36,7 @@ absl::StatusOr<bool> MaySkip(const Attempt& attempt, std::span<const std::string
 absl::StatusOr<bool> IsDuplicateByKey(const Attempt& attempt, const Ledger& ledger);
 
 struct Verdict {
-  // For the histograms that count now. Without it the task is a duplicate.
+  // For the histograms and numbers that count now. Without it the task is a duplicate.
   std::optional<LedgerEntry> entry;
   bool new_key = false;
   // The positions of entries with equal contents, which take the attempt's fingerprint.

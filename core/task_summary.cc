@@ -178,6 +178,7 @@ absl::Status CheckContents(const TaskContents& contents) {
   if (std::ranges::adjacent_find(histograms, out_of_order) != histograms.end()) {
     return Invalid("its histograms are not sorted by name");
   }
+  BF_RETURN_IF_ERROR(CheckNumbers(contents.numbers));
   const std::string& summary = contents.summary;
   if (summary.size() >= sizeof(SummaryHeader) && summary.size() % sizeof(Units) == 0) {
     const std::vector<Units> units = UnitsOf(summary);

@@ -34,7 +34,99 @@ void EncodeFilled(const FilledHistogram& filled, v1::FilledHistogram& message) {
   }
 }
 
+void EncodeField(const NumberField& field, v1::NamedNumber& message) {
+  message.set_name(field.name);
+  message.mutable_shape()->Add(field.shape.begin(), field.shape.end());
+  message.set_integer(field.integer);
+}
+
+NumberFields DecodeFields(const v1::NumberFields& message) {
+  NumberFields fields;
+  for (const v1::NamedNumber& field : message.fields()) {
+    fields.push_back({field.name(), field.integer(), {field.shape().begin(), field.shape().end()}});
+  }
+  return fields;
+}
+
+size_t AppendNumbers(const TaskNumbers& numbers, LedgerTables& declared, v1::LedgerPart& part,
+                     v1::LedgerEntry::Contents& contents) {
+  if (numbers.empty()) return 0;
+  const size_t known = declared.number_fields.size();
+  contents.set_number_fields(declared.number_fields.Number(numbers.fields) + 1);
+  contents.set_numbers(numbers.values);
+  if (contents.number_fields() <= known) return 0;
+  v1::NumberFields& declaration = *part.add_new_number_fields();
+  for (const NumberField& field : *numbers.fields) EncodeField(field, *declaration.add_fields());
+  return declaration.ByteSizeLong();
+}
+
+// False if the table has it already.
+template <typename Value>
+bool Declare(Value value, SharedTable<Value>& table) {
+  const size_t known = table.size();
+  return table.Number(std::make_shared<const Value>(std::move(value))) == known;
+}
+
+absl::Status DeclareAll(const v1::LedgerPart& part, LedgerTables& declared) {
+  for (const v1::FilledHistogram& message : part.new_histograms()) {
+    BF_ASSIGN_OR_RETURN(FilledHistogram filled, DecodeFilled(message));
+    if (!Declare(std::move(filled), declared.histograms)) {
+      return Invalid("a ledger declares histogram '", message.name(), "' twice");
+    }
+  }
+  for (const v1::NumberFields& message : part.new_number_fields()) {
+    if (!Declare(DecodeFields(message), declared.number_fields)) {
+      return Invalid("a ledger declares the same fields of numbers twice");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<TaskContents> DecodeContents(const v1::LedgerEntry::Contents& message,
+                                            const LedgerTables& declared) {
+  TaskContents contents = {
+      .summary = message.summary(), .fingerprint = message.fingerprint(), .run = message.run()};
+  for (const uint32_t number : message.histograms()) {
+    if (number >= declared.histograms.size()) {
+      return Invalid("a ledger has no histogram number ", number);
+    }
+    contents.histograms.push_back(declared.histograms[number]);
+  }
+  const uint32_t fields = message.number_fields();
+  if (fields > declared.number_fields.size()) {
+    return Invalid("a ledger has no fields of numbers ", fields);
+  }
+  if (fields != 0) contents.numbers = {declared.number_fields[fields - 1], message.numbers()};
+  return contents;
+}
+
 }  // namespace
+
+v1::NamedNumber ToProto(const NamedNumber& number) {
+  v1::NamedNumber message;
+  const auto* integers = std::get_if<std::vector<int64_t>>(&number.values);
+  EncodeField({number.name, integers != nullptr, number.shape}, message);
+  if (integers != nullptr) {
+    message.mutable_integers()->Add(integers->begin(), integers->end());
+  } else {
+    const auto& doubles = std::get<std::vector<double>>(number.values);
+    message.mutable_doubles()->Add(doubles.begin(), doubles.end());
+  }
+  return message;
+}
+
+absl::StatusOr<NamedNumber> FromProto(const v1::NamedNumber& message) {
+  NamedNumber number = {.name = message.name(),
+                        .shape = {message.shape().begin(), message.shape().end()}};
+  if (!message.integer() && message.integers().empty()) {
+    number.values = std::vector<double>(message.doubles().begin(), message.doubles().end());
+  } else if (message.doubles().empty()) {
+    number.values = std::vector<int64_t>(message.integers().begin(), message.integers().end());
+  } else {
+    return Invalid("the number '", message.name(), "' has both integers and doubles");
+  }
+  return number;
+}
 
 v1::TaskOptions ToProto(const TaskOptions& options) {
   v1::TaskOptions message;
@@ -57,15 +149,15 @@ TaskOptions FromProto(const v1::TaskOptions& message) {
 }
 
 size_t AppendDeclaration(const std::shared_ptr<const FilledHistogram>& filled,
-                         FilledHistogramTable& declared, v1::LedgerPart& part) {
-  const size_t known = declared.size();
-  if (declared.Number(filled) < known) return 0;
+                         LedgerTables& declared, v1::LedgerPart& part) {
+  const size_t known = declared.histograms.size();
+  if (declared.histograms.Number(filled) < known) return 0;
   v1::FilledHistogram& declaration = *part.add_new_histograms();
   EncodeFilled(*filled, declaration);
   return declaration.ByteSizeLong();
 }
 
-size_t AppendEntry(const LedgerEntry& entry, FilledHistogramTable& declared, v1::LedgerPart& part) {
+size_t AppendEntry(const LedgerEntry& entry, LedgerTables& declared, v1::LedgerPart& part) {
   v1::LedgerEntry& message = *part.add_entries();
   *message.mutable_key() = ToProto(entry.key);
   message.set_location(entry.location);
@@ -75,24 +167,19 @@ size_t AppendEntry(const LedgerEntry& entry, FilledHistogramTable& declared, v1:
     v1::LedgerEntry::Contents& contents = *message.mutable_contents();
     for (const auto& filled : entry.contents->histograms) {
       bytes += AppendDeclaration(filled, declared, part);
-      contents.add_histograms(declared.Number(filled));
+      contents.add_histograms(declared.histograms.Number(filled));
     }
     contents.set_summary(entry.contents->summary);
     contents.set_fingerprint(entry.contents->fingerprint);
     contents.set_run(entry.contents->run);
+    bytes += AppendNumbers(entry.contents->numbers, declared, part, contents);
   }
   return bytes + message.ByteSizeLong();
 }
 
 absl::StatusOr<std::vector<LedgerEntry>> FromProto(const v1::LedgerPart& part,
-                                                   FilledHistogramTable& declared) {
-  for (const v1::FilledHistogram& message : part.new_histograms()) {
-    BF_ASSIGN_OR_RETURN(FilledHistogram filled, DecodeFilled(message));
-    const size_t known = declared.size();
-    if (declared.Number(std::make_shared<const FilledHistogram>(std::move(filled))) != known) {
-      return Invalid("a ledger declares histogram '", message.name(), "' twice");
-    }
-  }
+                                                   LedgerTables& declared) {
+  BF_RETURN_IF_ERROR(DeclareAll(part, declared));
   std::vector<LedgerEntry> entries;
   for (const v1::LedgerEntry& message : part.entries()) {
     LedgerEntry& entry = entries.emplace_back();
@@ -100,14 +187,7 @@ absl::StatusOr<std::vector<LedgerEntry>> FromProto(const v1::LedgerPart& part,
              .location = message.location(),
              .source = message.source()};
     if (!message.has_contents()) continue;
-    const v1::LedgerEntry::Contents& contents = message.contents();
-    entry.contents = {.summary = contents.summary(),
-                      .fingerprint = contents.fingerprint(),
-                      .run = contents.run()};
-    for (const uint32_t number : contents.histograms()) {
-      if (number >= declared.size()) return Invalid("a ledger has no histogram number ", number);
-      entry.contents->histograms.push_back(declared[number]);
-    }
+    BF_ASSIGN_OR_RETURN(entry.contents, DecodeContents(message.contents(), declared));
   }
   return entries;
 }

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "binfleet/v1/fleet.pb.h"
-#include "core/filled_histogram_table.h"
+#include "core/ledger_tables.h"
 #include "core/ledger_entry.h"
 
 namespace binfleet {
@@ -15,14 +15,17 @@ namespace binfleet {
 v1::TaskOptions ToProto(const TaskOptions& options);
 TaskOptions FromProto(const v1::TaskOptions& message);
 
-// `declared` holds the histograms of the earlier parts of the same call or log, and gains this
+v1::NamedNumber ToProto(const NamedNumber& number);
+absl::StatusOr<NamedNumber> FromProto(const v1::NamedNumber& message);
+
+// `declared` holds what the earlier parts of the same call or log declared, and gains this
 // part's. Returns about how many bytes were appended.
-size_t AppendEntry(const LedgerEntry& entry, FilledHistogramTable& declared, v1::LedgerPart& part);
+size_t AppendEntry(const LedgerEntry& entry, LedgerTables& declared, v1::LedgerPart& part);
 // Declares one of an entry's histograms ahead of the entry, unless it has been declared.
 size_t AppendDeclaration(const std::shared_ptr<const FilledHistogram>& filled,
-                         FilledHistogramTable& declared, v1::LedgerPart& part);
+                         LedgerTables& declared, v1::LedgerPart& part);
 absl::StatusOr<std::vector<LedgerEntry>> FromProto(const v1::LedgerPart& part,
-                                                   FilledHistogramTable& declared);
+                                                   LedgerTables& declared);
 
 }  // namespace binfleet
 

@@ -91,6 +91,32 @@ nb::list ListEntries(const Book& book) {
   return entries;
 }
 
+// A single number is an int or a float, and an array is (dtype, shape, bytes).
+nb::object NumberToPython(const NamedNumber& number) {
+  const auto convert = [&](const auto& values) -> nb::object {
+    if (number.shape.empty()) return nb::cast(values[0]);
+    const bool integer = std::holds_alternative<std::vector<int64_t>>(number.values);
+    return nb::make_tuple(integer ? "int64" : "float64", number.shape,
+                          nb::bytes(values.data(), values.size() * sizeof(values[0])));
+  };
+  return std::visit(convert, number.values);
+}
+
+// For each entry that has numbers: its key, and its numbers by name.
+nb::list ListNumbers(const Book& book) {
+  nb::list entries;
+  for (const LedgerEntry& entry : ValueOf([&] { return book.ListEntries(); })) {
+    if (!entry.contents || entry.contents->numbers.empty()) continue;
+    Invoke([&] { return CheckNumbers(entry.contents->numbers); });
+    nb::dict numbers;
+    for (const NamedNumber& number : UnpackNumbers(entry.contents->numbers)) {
+      numbers[nb::cast(number.name)] = NumberToPython(number);
+    }
+    entries.append(nb::make_tuple(ToTuple(entry.key), numbers));
+  }
+  return entries;
+}
+
 void BindBook(nb::module_& module) {
   nb::class_<Book>(module, "Book")
       .def_prop_ro("ref",
@@ -119,7 +145,8 @@ void BindBook(nb::module_& module) {
              return ValueOf([&] { return self.IsCounted(ToKey(key), ToOptions(options)); });
            })
       .def("tasks", &ListTasks)
-      .def("entries", &ListEntries);
+      .def("entries", &ListEntries)
+      .def("numbers", &ListNumbers);
 }
 
 void BindConnection(nb::module_& module) {

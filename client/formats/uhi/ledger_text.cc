@@ -6,14 +6,21 @@
 
 #include "absl/strings/escaping.h"
 #include "client/formats/uhi/json_fields.h"
-#include "core/filled_histogram_table.h"
+#include "core/ledger_tables.h"
 #include "core/ledger.h"
 #include "core/status.h"
 
 namespace binfleet {
 namespace {
 
-using FilledList = std::vector<std::shared_ptr<const FilledHistogram>>;
+template <typename Value>
+using SharedList = std::vector<std::shared_ptr<const Value>>;
+
+// What a file's entries refer to by position.
+struct SharedLists {
+  SharedList<FilledHistogram> filled;
+  SharedList<NumberFields> number_fields;
+};
 
 std::string JsonText(const std::function<void(JsonWriter&)>& write) {
   std::string text;
@@ -46,16 +53,45 @@ void WriteFilled(const FilledHistogram& filled, JsonWriter& json) {
   json.EndObject();
 }
 
-void WriteEntry(const LedgerEntry& entry, FilledHistogramTable& table, JsonWriter& json) {
+void WriteNumberFields(const NumberFields& fields, JsonWriter& json) {
+  json.BeginObject();
+  json.Key("fields").BeginArray();
+  for (const NumberField& field : fields) {
+    json.BeginObject();
+    json.Key("name").Value(field.name);
+    json.Key("integer").Value(field.integer);
+    json.Key("shape").BeginArray();
+    for (const uint32_t extent : field.shape) json.Value(extent);
+    json.EndArray();
+    json.EndObject();
+  }
+  json.EndArray();
+  json.EndObject();
+}
+
+template <typename Value>
+std::string TableText(const SharedTable<Value>& table, void (*write)(const Value&, JsonWriter&)) {
+  return JsonText([&](JsonWriter& json) {
+    json.BeginArray();
+    for (size_t i = 0; i < table.size(); ++i) write(*table[i], json);
+    json.EndArray();
+  });
+}
+
+void WriteEntry(const LedgerEntry& entry, LedgerTables& tables, JsonWriter& json) {
   json.BeginObject();
   WriteKeyMembers(entry.key, json);
   if (entry.location != 0) json.Key("location").Value(HashText(entry.location));
   if (entry.contents) {
     json.Key("filled").BeginArray();
-    for (const auto& filled : entry.contents->histograms) json.Value(table.Number(filled));
+    for (const auto& filled : entry.contents->histograms) json.Value(tables.histograms.Number(filled));
     json.EndArray();
     json.Key("summary").Value(absl::Base64Escape(entry.contents->summary));
     json.Key("fingerprint").Value(HashText(entry.contents->fingerprint));
+    if (const TaskNumbers& numbers = entry.contents->numbers; !numbers.empty()) {
+      json.Key("number_fields").Value(tables.number_fields.Number(numbers.fields));
+      json.Key("numbers").Value(absl::Base64Escape(numbers.values));
+    }
   }
   json.EndObject();
 }
@@ -95,26 +131,62 @@ FilledHistogram ReadFilled(Fields& fields) {
   return filled;
 }
 
-TaskContents ReadTaskContents(Fields& fields, const FilledList& table) {
+NumberFields ReadNumberFields(Fields& fields) {
+  NumberFields list;
+  for (const nlohmann::json& object : fields.Array("fields")) {
+    absl::Status status;
+    Fields own(object, status);
+    NumberField field = {own.Get<std::string>("name"), own.Get<bool>("integer")};
+    for (const int64_t extent : own.List<int64_t>("shape")) {
+      if (!std::in_range<uint32_t>(extent)) own.Fail("'shape' has the extent ", extent);
+      field.shape.push_back(static_cast<uint32_t>(extent));
+    }
+    if (!status.ok()) fields.Fail(status.message());
+    list.push_back(std::move(field));
+  }
+  return list;
+}
+
+template <typename Value>
+absl::StatusOr<SharedList<Value>> ReadList(const std::string& text, Value (*read)(Fields&)) {
+  SharedList<Value> list;
+  BF_RETURN_IF_ERROR(ForEachObject(text, [&](const nlohmann::json& /*object*/, Fields& fields) {
+    list.push_back(std::make_shared<const Value>(read(fields)));
+  }));
+  return list;
+}
+
+// Null, and a failure, if the list has no such position.
+template <typename Value>
+std::shared_ptr<const Value> LookUp(const SharedList<Value>& list, const char* key, int64_t number,
+                                    Fields& fields) {
+  if (number >= 0 && number < std::ssize(list)) return list[number];
+  fields.Fail("'", key, "' lists number ", number, ", of ", list.size());
+  return nullptr;
+}
+
+TaskContents ReadTaskContents(Fields& fields, const SharedLists& lists) {
   TaskContents contents;
   for (const int64_t number : fields.List<int64_t>("filled")) {
-    if (number < 0 || number >= std::ssize(table)) {
-      fields.Fail("'filled' lists number ", number, ", of ", table.size());
-    } else {
-      contents.histograms.push_back(table[number]);
-    }
+    contents.histograms.push_back(LookUp(lists.filled, "filled", number, fields));
   }
   if (!absl::Base64Unescape(fields.Get<std::string>("summary"), &contents.summary)) {
     fields.Fail("'summary' is damaged");
   }
   contents.fingerprint = fields.GetHash("fingerprint");
+  if (!fields.Has("number_fields")) return contents;
+  contents.numbers.fields =
+      LookUp(lists.number_fields, "number_fields", fields.Get<int64_t>("number_fields"), fields);
+  if (!absl::Base64Unescape(fields.Get<std::string>("numbers"), &contents.numbers.values)) {
+    fields.Fail("'numbers' is damaged");
+  }
   return contents;
 }
 
-LedgerEntry ReadEntry(const nlohmann::json& object, Fields& fields, const FilledList& table) {
+LedgerEntry ReadEntry(const nlohmann::json& object, Fields& fields, const SharedLists& lists) {
   LedgerEntry entry = {{fields.Get<std::string>("name")}};
   entry.location = fields.GetHash("location");
-  if (fields.Has("filled")) entry.contents = ReadTaskContents(fields, table);
+  if (fields.Has("filled")) entry.contents = ReadTaskContents(fields, lists);
   if (!fields.Has("start")) return entry;
   if (!object["start"].is_number_unsigned() ||
       !object.value("stop", nlohmann::json()).is_number_unsigned()) {
@@ -128,35 +200,30 @@ LedgerEntry ReadEntry(const nlohmann::json& object, Fields& fields, const Filled
 }  // namespace
 
 LedgerText EncodeLedgerText(std::span<const LedgerEntry> entries) {
-  FilledHistogramTable table;
+  LedgerTables tables;
   const auto list = [&](bool sources) {
     return JsonText([&](JsonWriter& json) {
       json.BeginArray();
       for (const LedgerEntry& entry : entries) {
-        if (entry.source == sources) WriteEntry(entry, table, json);
+        if (entry.source == sources) WriteEntry(entry, tables, json);
       }
       json.EndArray();
     });
   };
   LedgerText text = {list(/*sources=*/false), list(/*sources=*/true)};
-  text.filled = JsonText([&](JsonWriter& json) {
-    json.BeginArray();
-    for (size_t i = 0; i < table.size(); ++i) WriteFilled(*table[i], json);
-    json.EndArray();
-  });
+  text.filled = TableText(tables.histograms, WriteFilled);
+  text.number_fields = TableText(tables.number_fields, WriteNumberFields);
   return text;
 }
 
 absl::StatusOr<std::vector<LedgerEntry>> DecodeLedgerText(const LedgerText& text) {
-  FilledList table;
-  BF_RETURN_IF_ERROR(
-      ForEachObject(text.filled, [&](const nlohmann::json& /*object*/, Fields& fields) {
-        table.push_back(std::make_shared<const FilledHistogram>(ReadFilled(fields)));
-      }));
+  SharedLists lists;
+  BF_ASSIGN_OR_RETURN(lists.filled, ReadList(text.filled, ReadFilled));
+  BF_ASSIGN_OR_RETURN(lists.number_fields, ReadList(text.number_fields, ReadNumberFields));
   std::vector<LedgerEntry> entries;
   for (const bool sources : {false, true}) {
     const auto add = [&](const nlohmann::json& object, Fields& fields) {
-      entries.emplace_back(ReadEntry(object, fields, table)).source = sources;
+      entries.emplace_back(ReadEntry(object, fields, lists)).source = sources;
     };
     BF_RETURN_IF_ERROR(ForEachObject(sources ? text.sources : text.ledger, add));
   }

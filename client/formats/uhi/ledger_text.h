@@ -17,6 +17,7 @@ struct LedgerText {
   std::string ledger;
   std::string sources = "[]";
   std::string filled = "[]";
+  std::string number_fields = "[]";  // Left out of a file if there are none.
 };
 
 LedgerText EncodeLedgerText(std::span<const LedgerEntry> entries);

@@ -142,8 +142,10 @@ absl::StatusOr<Spec> ReadSpec(const Json& object, std::vector<std::vector<Label>
 
 LedgerText ReadLedgerText(Fields& own, int64_t version) {
   if (version == 1) return {own.Get<std::string>("ledger")};
-  return {own.Get<std::string>("ledger"), own.Get<std::string>("sources"),
-          own.Get<std::string>("filled")};
+  LedgerText text = {own.Get<std::string>("ledger"), own.Get<std::string>("sources"),
+                     own.Get<std::string>("filled")};
+  if (own.Has("number_fields")) text.number_fields = own.Get<std::string>("number_fields");
+  return text;
 }
 
 Placement ReadPlacement(Fields& own) {

@@ -127,6 +127,7 @@ Json Describe(const Contents& contents, size_t position) {
   own["ledger"] = std::move(text.ledger);
   own["sources"] = std::move(text.sources);
   own["filled"] = std::move(text.filled);
+  if (text.number_fields != "[]") own["number_fields"] = std::move(text.number_fields);
   return uhi;
 }
 

@@ -4,12 +4,16 @@ import bisect
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from binfleet import _core
 
 # A look-up takes a round trip, so for more keys than this the ledger is listed.
 MAX_LOOKUPS = 100
+
+Number: TypeAlias = "int | float | np.ndarray[Any, Any]"
 
 
 class TaskKey(NamedTuple):
@@ -53,6 +57,20 @@ def make_key(name: str, start: int | None = None, stop: int | None = None) -> Ta
     if not 0 <= start <= stop < 2**64:
         raise ValueError(f"task {name!r} needs 0 <= start <= stop, not {start} and {stop}")
     return TaskKey(name, start, stop)
+
+
+def numbers(book: _core.Book) -> dict[TaskKey, dict[str, Number]]:
+    """The numbers that are kept with each task that has any, in the order of commit."""
+    found: dict[TaskKey, dict[str, Number]] = {}
+    for key, named in book.numbers():
+        own = found.setdefault(TaskKey(*key), {})
+        for name, value in named.items():
+            if isinstance(value, tuple):
+                dtype, shape, data = value
+                own[name] = np.frombuffer(data, dtype).reshape(shape).copy()
+            else:
+                own[name] = value
+    return found
 
 
 def missing(

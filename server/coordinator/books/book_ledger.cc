@@ -66,7 +66,7 @@ absl::StatusOr<BookLedger::Decision> BookLedger::Prepare(const TaskHeader& heade
   } else if (header.attempt ? verdict.new_key : header.restore == v1::Task::RESTORE_NONE) {
     commit.set_tasks(1);
   }
-  const size_t declared = declared_.size();
+  const LedgerTables::Sizes declared = declared_.sizes();
   for (const LedgerEntry& entry : entries) AppendEntry(entry, declared_, *commit.mutable_ledger());
   declared_.Truncate(declared);  // The commit may still fail, and Apply declares them.
   if (header.nonce) {

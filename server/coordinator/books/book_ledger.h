@@ -63,7 +63,7 @@ class BookLedger {
     size_t next = 0;
     size_t end = 0;
     bool entries = false;  // List whole entries, and not the keys of tasks.
-    FilledHistogramTable declared;
+    LedgerTables declared;
   };
   // As much as makes a good message.
   v1::TaskKeys ListNext(Cursor& cursor) const;
@@ -74,7 +74,7 @@ class BookLedger {
 
   Ledger ledger_;
   RecentNonces nonces_;
-  FilledHistogramTable declared_;  // By the book's commit records.
+  LedgerTables declared_;  // By the book's commit records.
   uint64_t tasks_ = 0;
 };
 

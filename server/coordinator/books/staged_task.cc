@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "core/limits.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/ledger_codec.h"
@@ -41,6 +42,14 @@ absl::Status StagedTask::Add(const v1::FillRequest& request) {
   message_bytes_ += request.ByteSizeLong();
   binned_rows_ += request.rows();
   for (const v1::Batch& batch : request.batches()) BF_RETURN_IF_ERROR(Add(batch));
+  for (const v1::NamedNumber& number : request.numbers()) {
+    if (!header_.attempt) return Invalid("numbers are kept in the ledger, so the task needs a key");
+    if (numbers_.size() == kMaxNumbers) {
+      return Invalid("a task has more numbers than the limit of ", kMaxNumbers);
+    }
+    BF_ASSIGN_OR_RETURN(numbers_.emplace_back(), FromProto(number));
+    bytes_ += number.SpaceUsedLong();
+  }
   BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> entries, FromProto(request.ledger(), declared_));
   if (request.has_ledger()) bytes_ += request.ledger().SpaceUsedLong();
   for (const v1::TaskKey& key : request.keys()) {
@@ -64,6 +73,9 @@ WorkerPayloads& StagedTask::Flush(BatchValidator& histogram) {
 }
 
 absl::Status StagedTask::Seal() {
+  if (header_.attempt) {
+    BF_ASSIGN_OR_RETURN(header_.attempt->numbers, PackNumbers(std::move(numbers_)));
+  }
   for (auto& [index, histogram] : histograms_) {
     Flush(histogram);
     if (header_.restore != v1::Task::RESTORE_NONE) continue;  // What was stored must open.

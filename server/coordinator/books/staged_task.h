@@ -67,12 +67,13 @@ class StagedTask {
   WorkerPayloads& Flush(BatchValidator& histogram);
 
   const BookPtr book_;  // First, since the validators release their claims in it.
-  const TaskHeader header_;
+  TaskHeader header_;
   Backend& binner_;
   SpillFile& spill_file_;
   std::map<uint32_t, BatchValidator> histograms_;
+  std::vector<NamedNumber> numbers_;  // Seal moves them into the header.
   std::vector<LedgerEntry> carried_;
-  FilledHistogramTable declared_;
+  LedgerTables declared_;
   std::optional<SpillQueue> spilled_;
   std::vector<SpilledChange> spill_order_;
   uint64_t bytes_ = 0;

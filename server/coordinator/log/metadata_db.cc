@@ -47,6 +47,13 @@ constexpr char kVersion2[] = R"(
   PRAGMA user_version = 2;
 )";
 
+// Directories of version 2 may lack these. `part` is a LedgerPart with the declarations that
+// `filled_histograms` does not take.
+constexpr char kLaterTables[] = R"(
+  CREATE TABLE IF NOT EXISTS declarations(book INTEGER, part BLOB);
+  CREATE INDEX IF NOT EXISTS declarations_by_book ON declarations(book);
+)";
+
 // Each takes the schema from the version before to its own.
 constexpr std::array kMigrations = {kVersion1, kVersion2};
 
@@ -98,6 +105,11 @@ absl::Status ApplyLedger(Database& database, const stored_pb::Commit& commit) {
     BF_RETURN_IF_ERROR(
         database.Run("INSERT INTO filled_histograms VALUES (?, ?)", {book, BlobOf(filled)}));
   }
+  for (const v1::NumberFields& fields : commit.ledger().new_number_fields()) {
+    v1::LedgerPart part;
+    *part.add_new_number_fields() = fields;
+    BF_RETURN_IF_ERROR(database.Run("INSERT INTO declarations VALUES (?, ?)", {book, BlobOf(part)}));
+  }
   for (const v1::LedgerEntry& entry : commit.ledger().entries()) {
     BF_RETURN_IF_ERROR(InsertEntry(database, book, entry.key(), entry));
   }
@@ -139,7 +151,7 @@ absl::Status ForgetContents(Database& database, BookNumber book) {
   for (const char* sql :
        {"DELETE FROM ledger WHERE book = ?", "DELETE FROM nonces WHERE book = ?",
         "DELETE FROM filled_histograms WHERE book = ?", "DELETE FROM fingerprints WHERE book = ?",
-        "DELETE FROM totals WHERE book = ?", "DELETE FROM blocks WHERE book = ?",
+        "DELETE FROM declarations WHERE book = ?", "DELETE FROM totals WHERE book = ?", "DELETE FROM blocks WHERE book = ?",
         "DELETE FROM tiles WHERE book = ?", "DELETE FROM progress WHERE book = ?"}) {
     BF_RETURN_IF_ERROR(database.Run(sql, {book}));
   }
@@ -217,6 +229,7 @@ absl::StatusOr<MetadataDb> MetadataDb::Open(Directory& directory) {
   for (; version < kMigrations.size(); ++version) {
     BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kMigrations[version]); }));
   }
+  BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kLaterTables); }));
   return MetadataDb(std::move(database));
 }
 
@@ -298,6 +311,9 @@ absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink
       each("SELECT * FROM filled_histograms WHERE book = ? ORDER BY rowid", [&](const Row& row) {
         return database_->Parse(row, 1, *commit.mutable_ledger()->add_new_histograms());
       }));
+  BF_RETURN_IF_ERROR(
+      each("SELECT * FROM declarations WHERE book = ? ORDER BY rowid",
+           [&](const Row& row) { return database_->Parse(row, 1, *commit.mutable_ledger()); }));
   BF_RETURN_IF_ERROR(
       each("SELECT * FROM ledger WHERE book = ? ORDER BY rowid", [&](const Row& row) {
         v1::LedgerEntry& entry = *commit.mutable_ledger()->add_entries();
