@@ -119,7 +119,8 @@ absl::Status Ledger::CheckAllNew(std::span<const LedgerEntry> entries) const {
 uint32_t Ledger::NumberHistograms(const TaskContents& contents) {
   std::vector<uint32_t> numbers;
   numbers.reserve(contents.histograms.size());
-  for (const auto& filled : contents.histograms) numbers.push_back(tables_.histograms.Number(filled));
+  for (const auto& filled : contents.histograms)
+    numbers.push_back(tables_.histograms.Number(filled));
   const auto [set, added] =
       histogram_set_numbers_.try_emplace(std::move(numbers), histogram_sets_.size());
   if (added) histogram_sets_.push_back(&set->first);

@@ -13,8 +13,8 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/status/statusor.h"
-#include "core/ledger_tables.h"
 #include "core/ledger_entry.h"
+#include "core/ledger_tables.h"
 
 namespace binfleet {
 
@@ -63,8 +63,8 @@ class Ledger {
     uint64_t bytes_end;  // In `bytes_`, where its part starts at the end of the one before.
     uint32_t summary_size;
     uint32_t number_fields;  // In `tables_`, or kNoNumbers.
-    uint32_t name;         // In `names_`.
-    uint32_t histograms;   // In `histogram_sets_`, or kNoContents.
+    uint32_t name;           // In `names_`.
+    uint32_t histograms;     // In `histogram_sets_`, or kNoContents.
     uint32_t run;
     bool whole;  // The key has no range.
     bool source;

@@ -8,6 +8,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -96,6 +97,34 @@ class ScaledSums {
     squared_tolerance_ += tolerance * tolerance;
   }
 
+  // Adds a whole summary. Its sums are taken to be as large as their units allow.
+  void AddSummary(const SummaryHeader& header, std::span<const Units> units) {
+    total_ += header.total;
+    for (size_t i = 0; i < kSignedSums; ++i) signed_sums_[i] += header.signed_sums[i];
+    for (const Units one : units) {
+      if (!one.finite()) continue;
+      totals_ += 2;
+      squared_tolerance_ +=
+          std::pow(kRandomTolerance + kSystematicTolerance * one.total() / one.deviation(), 2);
+    }
+  }
+
+  // Moves one histogram's share to other units, if it can. Rounding changes the unit of a total
+  // only if that is a power of two, as for normalised weights, and then its share is 1 or 1/2.
+  bool TakeUnits(const std::string& name, std::span<const Units> from, std::span<const Units> to) {
+    if (from.size() != to.size()) return false;
+    for (size_t i = 0; i < from.size(); ++i) {
+      if (from[i].finite() != to[i].finite()) return false;
+      if (!from[i].finite()) continue;
+      if (from[i].deviation() != to[i].deviation()) return false;
+      if (from[i].total() == to[i].total()) continue;
+      const double ratio = from[i].total() / to[i].total();
+      if (ratio != 2 && ratio != 0.5) return false;
+      AddTotal(ratio == 2 ? 0.5 : -0.5, StableHash(name, i + 1));
+    }
+    return true;
+  }
+
   SummaryHeader header() const {
     SummaryHeader header = {.total = total_};
     std::ranges::transform(signed_sums_, header.signed_sums.begin(),
@@ -153,6 +182,32 @@ std::string DescribeLabels(const FilledHistogram& counted, const FilledHistogram
   }
   return absl::StrCat("histogram '", counted.name, "' has other labels");
 }
+
+// The entries of one key, as if one task had filled all their histograms.
+struct JoinedSummaries {
+  explicit JoinedSummaries(std::span<const TaskContents> entries) {
+    for (const TaskContents& contents : entries) {
+      SummaryHeader header = {};
+      std::memcpy(&header, contents.summary.data(), sizeof(header));
+      const std::vector<Units> units = UnitsOf(contents.summary);
+      sums.AddSummary(header, units);
+      auto next = units.begin();
+      for (const auto& filled : contents.histograms) {
+        const auto end = next + (next->has_next() ? 2 : 1);
+        histograms[filled->name] = {filled.get(), {next, end}};
+        next = end;
+      }
+    }
+  }
+
+  struct Part {
+    const FilledHistogram* filled;
+    std::vector<Units> units;
+  };
+
+  ScaledSums sums;
+  std::map<std::string, Part> histograms;
+};
 
 }  // namespace
 
@@ -243,6 +298,38 @@ Comparison Compare(const TaskContents& counted, std::span<const HistogramDigest>
   }
   if (!sums.HasSignedSumsOf(header)) {
     return {Result::kDifferent, absent.value_or("the rows fall in other bins")};
+  }
+  return if_equal;
+}
+
+Comparison CompareSummaries(std::span<const TaskContents> counted,
+                            std::span<const TaskContents> repeat) {
+  using Result = Comparison::Result;
+  const JoinedSummaries before(counted);
+  JoinedSummaries now(repeat);
+  const auto same_name = [](const auto& a, const auto& b) { return a.first == b.first; };
+  if (!std::ranges::equal(before.histograms, now.histograms, same_name)) {
+    return {Result::kDifferent, "it filled other histograms then"};
+  }
+  Comparison if_equal = {Result::kSame};
+  for (const auto& [name, part] : before.histograms) {
+    const JoinedSummaries::Part& other = now.histograms.at(name);
+    if (*part.filled != *other.filled) {
+      return {Result::kDifferent, DescribeLabels(*part.filled, *other.filled)};
+    }
+    if (!now.sums.TakeUnits(name, other.units, part.units)) {
+      return {Result::kDifferent, absl::StrCat("the weights of histogram '", name, "' differ")};
+    }
+    if (!std::ranges::all_of(part.units, &Units::finite)) {
+      if_equal = {Result::kUnknown, absl::StrCat("histogram '", name, "' gets NaN or infinity, ",
+                                                 "so they cannot be compared")};
+    }
+  }
+  if (!now.sums.HasTotalOf(before.sums.header())) {
+    return {Result::kDifferent, "the rows or their weights differ"};
+  }
+  if (!now.sums.HasSignedSumsOf(before.sums.header())) {
+    return {Result::kDifferent, "the rows fall in other bins"};
   }
   return if_equal;
 }

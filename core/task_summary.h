@@ -42,6 +42,11 @@ struct Comparison {
 // Compares the histograms that `counted` lists. Other digests are ignored.
 Comparison Compare(const TaskContents& counted, std::span<const HistogramDigest> repeat);
 
+// Compares two records of a task, with about the same tolerance. Each is the entries of one key,
+// which may split its histograms in different ways.
+Comparison CompareSummaries(std::span<const TaskContents> counted,
+                            std::span<const TaskContents> repeat);
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_CORE_TASK_SUMMARY_H_

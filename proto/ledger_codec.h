@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "binfleet/v1/fleet.pb.h"
-#include "core/ledger_tables.h"
 #include "core/ledger_entry.h"
+#include "core/ledger_tables.h"
 
 namespace binfleet {
 

@@ -70,13 +70,15 @@ std::optional<std::string> FindDifference(std::vector<TaskContents> counted,
   KeepShared(counted, repeat);
   KeepShared(repeat, counted);
   if (repeat.empty()) return std::nullopt;
-  if (HistogramsOf(counted) != HistogramsOf(repeat)) return "it filled other histograms then";
-  if (std::ranges::equal(counted, repeat, [](const TaskContents& a, const TaskContents& b) {
-        return a.summary == b.summary && a.fingerprint == b.fingerprint;
-      })) {
-    return std::nullopt;
-  }
-  return "the rows or their weights differ";
+  Comparison comparison = CompareSummaries(counted, repeat);
+  const auto same_code = [&](const TaskContents& contents) {
+    return std::ranges::find(counted, contents.fingerprint, &TaskContents::fingerprint) !=
+           counted.end();
+  };
+  const bool same = comparison.result == Comparison::Result::kUnknown
+                        ? std::ranges::all_of(repeat, same_code)
+                        : comparison.result == Comparison::Result::kSame;
+  return same ? std::nullopt : std::optional(std::move(comparison.reason));
 }
 
 }  // namespace

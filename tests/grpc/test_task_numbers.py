@@ -2,15 +2,16 @@
 
 import uuid
 
-import binfleet
 import boost_histogram as bh
 import grpc
 import numpy as np
 import pytest
-from binfleet import _ledger
 from binfleet_v1 import fleet_pb2 as api
 from binfleet_v1.fleet_pb2_grpc import FleetStub
 from wire import Book, events
+
+import binfleet
+from binfleet import _ledger
 
 SUMS = np.array([[1.5, -2.0, 1e-300], [np.inf, np.nan, 4e5]])
 NUMBERS = {"events": 2**62 + 1, "sumw": 0.1, "variations": SUMS, "cuts": np.array([9, -1])}

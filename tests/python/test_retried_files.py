@@ -67,7 +67,7 @@ def assert_holds(histograms, keys):
 
 
 def test_a_retried_job_is_skipped_and_named(fleet, new_book, job, caplog):
-    first, other, retry = job([1, 2]), job([3]), job([2, 1])
+    first, other, retry = job([1, 2]), job([3]), job([2, 1], factor=1 + 1e-7)
     assert binfleet.merge("sum.h5", [first, other, retry]) == [retry]
     assert_holds(binfleet.load("sum.h5"), [1, 2, 3])
     assert f"{retry}': skipped" in caplog.text
@@ -94,6 +94,30 @@ def test_the_order_of_the_files_does_not_matter(job, taken, skipped):
     for files in itertools.permutations(kept + spare):
         assert sorted(binfleet.merge("sum.json", files)) == spare
         assert_holds(binfleet.load("sum.json"), itertools.chain(*taken))
+
+
+def test_histograms_that_a_second_pass_added(job):
+    split = job([1, 2], names=["x"], then={"factor": 1 - 1e-7})
+    whole, part = job([1, 2]), job([1], names=["x"])
+    assert binfleet.merge("a.h5", [whole, split]) == [split]
+    assert binfleet.merge("b.h5", [part, split, whole]) == [part, whole]
+    assert_holds(binfleet.load("b.h5"), [1, 2])
+
+
+def test_a_total_that_rounds_to_either_side_of_a_power_of_two(job):
+    unit = 1 / np.random.default_rng(1).random((2, 2000))[1].sum()
+    below, above, other = (job([1], factor=unit * f) for f in (1 - 1e-7, 1 + 1e-7, 1.001))
+    assert binfleet.merge("a.h5", [below, above]) == [above]
+    assert binfleet.merge("b.h5", [above, below]) == [below]
+    with pytest.raises(binfleet.ConflictError):
+        binfleet.merge("c.h5", [below, other])
+
+
+def test_weights_that_are_not_finite(job):
+    first, retry = job([1], factor=np.nan), job([1], factor=np.nan)
+    assert binfleet.merge("a.h5", [first, retry]) == [retry]
+    with pytest.raises(binfleet.ConflictError):
+        binfleet.merge("b.h5", [first, job([1])])
 
 
 def assert_refused(fleet, book, first, second, error, message):

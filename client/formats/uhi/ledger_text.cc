@@ -6,8 +6,8 @@
 
 #include "absl/strings/escaping.h"
 #include "client/formats/uhi/json_fields.h"
-#include "core/ledger_tables.h"
 #include "core/ledger.h"
+#include "core/ledger_tables.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -84,7 +84,8 @@ void WriteEntry(const LedgerEntry& entry, LedgerTables& tables, JsonWriter& json
   if (entry.location != 0) json.Key("location").Value(HashText(entry.location));
   if (entry.contents) {
     json.Key("filled").BeginArray();
-    for (const auto& filled : entry.contents->histograms) json.Value(tables.histograms.Number(filled));
+    for (const auto& filled : entry.contents->histograms)
+      json.Value(tables.histograms.Number(filled));
     json.EndArray();
     json.Key("summary").Value(absl::Base64Escape(entry.contents->summary));
     json.Key("fingerprint").Value(HashText(entry.contents->fingerprint));

@@ -108,7 +108,8 @@ absl::Status ApplyLedger(Database& database, const stored_pb::Commit& commit) {
   for (const v1::NumberFields& fields : commit.ledger().new_number_fields()) {
     v1::LedgerPart part;
     *part.add_new_number_fields() = fields;
-    BF_RETURN_IF_ERROR(database.Run("INSERT INTO declarations VALUES (?, ?)", {book, BlobOf(part)}));
+    BF_RETURN_IF_ERROR(
+        database.Run("INSERT INTO declarations VALUES (?, ?)", {book, BlobOf(part)}));
   }
   for (const v1::LedgerEntry& entry : commit.ledger().entries()) {
     BF_RETURN_IF_ERROR(InsertEntry(database, book, entry.key(), entry));
@@ -151,8 +152,9 @@ absl::Status ForgetContents(Database& database, BookNumber book) {
   for (const char* sql :
        {"DELETE FROM ledger WHERE book = ?", "DELETE FROM nonces WHERE book = ?",
         "DELETE FROM filled_histograms WHERE book = ?", "DELETE FROM fingerprints WHERE book = ?",
-        "DELETE FROM declarations WHERE book = ?", "DELETE FROM totals WHERE book = ?", "DELETE FROM blocks WHERE book = ?",
-        "DELETE FROM tiles WHERE book = ?", "DELETE FROM progress WHERE book = ?"}) {
+        "DELETE FROM declarations WHERE book = ?", "DELETE FROM totals WHERE book = ?",
+        "DELETE FROM blocks WHERE book = ?", "DELETE FROM tiles WHERE book = ?",
+        "DELETE FROM progress WHERE book = ?"}) {
     BF_RETURN_IF_ERROR(database.Run(sql, {book}));
   }
   return absl::OkStatus();
