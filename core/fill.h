@@ -41,7 +41,8 @@ struct Coordinate {
 };
 
 // Spreads a weight matrix of shape (rows, labels) along one axis: weight k of a row goes to the bin
-// of label k. Without labels, it goes to inner bin k of a fixed axis.
+// of label k. Without labels, it goes to inner bin k of a fixed axis. With several in a fill,
+// the weights have a dimension for each, in C order and in the order of the fill's coordinates.
 inline Coordinate Each(Coordinate labels = {}) {
   labels.each = true;
   return labels;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
 #include "core/limits.h"
 #include "core/numbering.h"
 #include "core/reproducible.h"
@@ -26,6 +27,17 @@ std::optional<size_t> LengthOf(const Coordinate& coordinate) {
 struct CodedLabels {
   std::vector<Label> labels;
   std::vector<uint32_t> codes;
+};
+
+// An axis that a row's weights are spread along, which is one dimension of them.
+struct SpreadAxis {
+  // The position along this dimension of a row's weight k.
+  size_t IndexOf(size_t k) const { return k / stride % size; }
+
+  size_t axis = 0;
+  size_t size = 0;
+  size_t stride = 1;
+  CodedLabels coded;  // If the axis grows.
 };
 
 absl::Status TooManyBlocks(uint64_t limit) {
@@ -73,12 +85,11 @@ class ResolvedFill::Resolver {
       }
       if (axis >= rank) return Invalid(fill_.coordinates.size(), " columns for ", rank, " axes");
       if (by_axis_[axis] != nullptr) return Invalid(layout_.DescribeAxis(axis), " is given twice");
-      if (coordinate.each && spread_axis_) return Invalid("weights spread along one axis at most");
-      if (coordinate.each) spread_axis_ = axis;
+      if (coordinate.each) spreads_.push_back({.axis = axis});
       by_axis_[axis] = &coordinate;
     }
     for (size_t axis = 0; axis < rank; ++axis) {
-      if (by_axis_[axis] == nullptr || (!HasValues(axis) && axis != spread_axis_)) {
+      if (by_axis_[axis] == nullptr || (!HasValues(axis) && !by_axis_[axis]->each)) {
         return Invalid("no values for ", layout_.DescribeAxis(axis));
       }
     }
@@ -90,20 +101,40 @@ class ResolvedFill::Resolver {
   }
 
   absl::Status CountWeightsPerRow() {
-    if (!spread_axis_) return absl::OkStatus();
-    const Axis& axis = layout_.axes()[*spread_axis_];
-    if (HasValues(*spread_axis_)) {
-      events_.width = LengthOf(*by_axis_[*spread_axis_]).value_or(1);
-    } else if (axis.growth) {
-      return Invalid(layout_.DescribeAxis(*spread_axis_), " grows, so each() needs labels");
-    } else {
-      events_.width = axis.size();
+    if (spreads_.empty()) return absl::OkStatus();
+    double width = 1;  // It cannot wrap round.
+    for (SpreadAxis& spread : spreads_) {
+      const Axis& axis = layout_.axes()[spread.axis];
+      if (HasValues(spread.axis)) {
+        spread.size = LengthOf(*by_axis_[spread.axis]).value_or(1);
+      } else if (axis.growth) {
+        return Invalid(layout_.DescribeAxis(spread.axis), " grows, so each() needs labels");
+      } else {
+        spread.size = axis.size();
+      }
+      width *= static_cast<double>(spread.size);
     }
-    if (!fill_.weight.is_array()) return Invalid("each() needs a weight matrix");
-    if (events_.width > static_cast<size_t>(kMaxListedBins)) {
-      return Invalid(events_.width, " weights a row; the limit is ", kMaxListedBins);
+    if (!fill_.weight.is_array()) {
+      return Invalid("each() needs a weight matrix of shape (rows, ", RowShape(), ")");
+    }
+    if (width > kMaxListedBins) {
+      return Invalid("each() calls for weights of shape (rows, ", RowShape(), "); the limit is ",
+                     kMaxListedBins, " weights a row");
+    }
+    for (auto spread = spreads_.rbegin(); spread != spreads_.rend(); ++spread) {
+      spread->stride = std::exchange(events_.width, events_.width * spread->size);
     }
     return absl::OkStatus();
+  }
+
+  std::string RowShape() const {
+    return absl::StrJoin(spreads_, ", ", [](std::string* out, const SpreadAxis& spread) {
+      absl::StrAppend(out, spread.size);
+    });
+  }
+
+  SpreadAxis& SpreadOf(size_t axis) {
+    return *std::ranges::find(spreads_, axis, &SpreadAxis::axis);
   }
 
   absl::Status CountRows() {
@@ -111,7 +142,7 @@ class ResolvedFill::Resolver {
     std::optional<size_t> rows;
     for (size_t axis = 0; axis < by_axis_.size(); ++axis) {
       const std::optional<size_t> length = LengthOf(*by_axis_[axis]);
-      if (!length || axis == spread_axis_) continue;
+      if (!length || by_axis_[axis]->each) continue;
       if (rows && length != rows) return WrongLength(layout_.DescribeAxis(axis), *length, *rows);
       rows = length;
     }
@@ -122,7 +153,10 @@ class ResolvedFill::Resolver {
     if (fill_.weight.is_array()) {
       if (!rows) rows = fill_.weight.size / std::max<size_t>(events_.width, 1);
       if (fill_.weight.size != *rows * events_.width) {
-        return WrongLength("weight", fill_.weight.size, *rows * events_.width);
+        if (spreads_.empty()) return WrongLength("weight", fill_.weight.size, *rows);
+        return Invalid("weight has length ", fill_.weight.size,
+                       ", but the other columns call for the shape (", *rows, ", ", RowShape(),
+                       ")");
       }
     }
     events_.rows = rows.value_or(1);
@@ -179,20 +213,22 @@ class ResolvedFill::Resolver {
       if (by_axis_[axis]->strings) {
         BF_ASSIGN_OR_RETURN(column, LabelIndices(axis));
       }
-      if (axis == spread_axis_) {
-        BF_RETURN_IF_ERROR(Spread(layout_.binners()[i], std::exchange(column, {})));
+      if (by_axis_[axis]->each) {
+        BF_RETURN_IF_ERROR(Spread(SpreadOf(axis), layout_.binners()[i], std::exchange(column, {})));
       }
       events_.coordinates.push_back(column);
     }
     return absl::OkStatus();
   }
 
-  absl::Status Spread(const Binner& binner, const Column& labels) {
+  absl::Status Spread(const SpreadAxis& spread, const Binner& binner, const Column& labels) {
     BF_ASSIGN_OR_RETURN(const Column values, OnHost(labels));
     for (size_t k = 0; k < events_.width; ++k) {
+      const size_t i = spread.IndexOf(k);
       const uint64_t bin =
-          values.present() ? binner.Bin(values, k) : binner.BinOfIndex(static_cast<int64_t>(k));
-      spread_offsets_[k] = bin == kDropped ? kDropped : bin * binner.stride;
+          values.present() ? binner.Bin(values, i) : binner.BinOfIndex(static_cast<int64_t>(i));
+      uint64_t& offset = spread_offsets_[k];
+      offset = bin == kDropped || offset == kDropped ? kDropped : offset + bin * binner.stride;
     }
     return absl::OkStatus();
   }
@@ -251,13 +287,13 @@ class ResolvedFill::Resolver {
     std::vector<uint32_t> group_of_row;
     for (const size_t axis : layout_.growing_axes()) {
       BF_ASSIGN_OR_RETURN(CodedLabels coded, EncodeLabels(axis));
-      if (axis == spread_axis_ || coded.labels.size() == 1) {
+      if (by_axis_[axis]->each || coded.labels.size() == 1) {
         uint64_t bytes = 0;
         for (BlockLabels& group : groups_) {
           group.push_back(coded.labels[0]);
           BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
         }
-        if (axis == spread_axis_) spread_labels_ = std::move(coded);
+        if (by_axis_[axis]->each) SpreadOf(axis).coded = std::move(coded);
       } else {
         group_of_row.resize(events_.rows);
         BF_RETURN_IF_ERROR(SplitGroups(coded, group_of_row));
@@ -286,22 +322,33 @@ class ResolvedFill::Resolver {
     return absl::OkStatus();
   }
 
+  // A group has a block for each combination of the distinct labels that weights are spread over.
   absl::Status MakeBases() {
-    const size_t blocks_per_group = spread_labels_ ? spread_labels_->labels.size() : 1;
+    std::vector<SpreadAxis> growing;
+    for (SpreadAxis& spread : spreads_) {
+      if (layout_.axes()[spread.axis].growth) growing.push_back(std::move(spread));
+    }
+    size_t blocks_per_group = 1;
+    std::vector<uint64_t> blocks(events_.width);  // Within its group, for each of a row's weights.
+    for (const SpreadAxis& spread : growing) {
+      blocks_per_group *= spread.coded.labels.size();
+      for (size_t k = 0; k < events_.width; ++k) {
+        blocks[k] = blocks[k] * spread.coded.labels.size() + spread.coded.codes[spread.IndexOf(k)];
+      }
+    }
     if (groups_.size() * blocks_per_group > layout_.max_blocks()) {
       return TooManyBlocks(layout_.max_blocks());
     }
     uint64_t bytes = 0;
     for (BlockLabels& group : groups_) {
       for (size_t k = 0; k < events_.width; ++k) {
-        const uint64_t block =
-            out_.blocks_.size() + (spread_labels_ ? spread_labels_->codes[k] : 0);
+        const uint64_t block = out_.blocks_.size() + blocks[k];
         const uint64_t offset = spread_offsets_[k];
         out_.bases_.push_back(offset == kDropped ? kDropped
                                                  : block * layout_.cells_per_block() + offset);
       }
-      for (size_t i = 0; i < blocks_per_group; ++i) {
-        if (spread_labels_) group[SpreadPosition()] = spread_labels_->labels[i];
+      for (size_t block = 0; block < blocks_per_group; ++block) {
+        SetSpreadLabels(growing, block, group);
         BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
         out_.blocks_.push_back(group);
       }
@@ -310,9 +357,15 @@ class ResolvedFill::Resolver {
     return absl::OkStatus();
   }
 
-  size_t SpreadPosition() const {
+  void SetSpreadLabels(std::span<const SpreadAxis> spreads, size_t block,
+                       BlockLabels& group) const {
     const std::vector<size_t>& growing = layout_.growing_axes();
-    return std::ranges::find(growing, *spread_axis_) - growing.begin();
+    for (auto spread = spreads.rbegin(); spread != spreads.rend(); ++spread) {
+      const std::vector<Label>& labels = spread->coded.labels;
+      group[std::ranges::find(growing, spread->axis) - growing.begin()] =
+          labels[block % labels.size()];
+      block /= labels.size();
+    }
   }
 
   void* Allocate(size_t bytes) {
@@ -341,9 +394,8 @@ class ResolvedFill::Resolver {
   Events& events_;
 
   std::vector<const Coordinate*> by_axis_;
-  std::optional<size_t> spread_axis_;
-  std::vector<uint64_t> spread_offsets_;      // Within a block, for each of a row's weights.
-  std::optional<CodedLabels> spread_labels_;  // Where the spread axis grows.
+  std::vector<SpreadAxis> spreads_;       // In the order of the fill's coordinates.
+  std::vector<uint64_t> spread_offsets_;  // Within a block, for each of a row's weights.
   std::vector<BlockLabels> groups_;
 };
 

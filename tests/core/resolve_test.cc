@@ -129,11 +129,28 @@ TEST_F(ResolveTest, SpreadsWeightsAlongAGrowingAxis) {
   EXPECT_THAT(Bases(fill), ElementsAre(0, 5, 0, 10, 15, 10));
 }
 
+TEST_F(ResolveTest, SpreadsWeightsAlongSeveralAxesInTheOrderGiven) {
+  const std::vector<int> years = {17, 18};
+  const std::vector<double> twelve(12);
+  ASSERT_OK_AND_ASSIGN(const ResolvedFill fill,
+                       Resolve({Process(), Axis::Boolean("flag"), Year()},
+                               {{Each(years).For("year"), Each().For("flag"),
+                                 Each(Strings{"a", "b", "a"}).For("process")},
+                                twelve}));
+  const std::vector<BlockLabels> blocks = {{"a", 17}, {"b", 17}, {"a", 18}, {"b", 18}};
+  EXPECT_TRUE(fill.blocks() == blocks);
+  EXPECT_EQ(fill.events().rows, 1);
+  EXPECT_THAT(Bases(fill), ElementsAre(0, 2, 0, 1, 3, 1, 4, 6, 4, 5, 7, 5));
+
+  const Axis wide = Axis::Integer("", 0, 1 << 11);
+  EXPECT_THAT(Resolve({wide, wide}, {{Each(), Each()}, six_}), IsInvalid("(rows, 2048, 2048)"));
+}
+
 TEST_F(ResolveTest, RefusesBadSpreads) {
   EXPECT_THAT(Resolve({Process()}, {{Each()}, two_}), IsInvalid("needs labels"));
   EXPECT_THAT(Resolve({X()}, {{Each()}, 2.0}), IsInvalid("weight matrix"));
   EXPECT_THAT(Resolve({X()}, {{Each()}, four_}), IsInvalid("length 4"));
-  EXPECT_THAT(Resolve({X(), Axis::Boolean("")}, {{Each(), Each()}, six_}), IsInvalid("one axis"));
+  EXPECT_THAT(Resolve({X(), Axis::Boolean("")}, {{Each(), Each()}, four_}), IsInvalid("length 4"));
 }
 
 TEST_F(ResolveTest, BoundsTheWeightsOfInt64Storage) {

@@ -4,10 +4,12 @@ import os
 import pty
 import subprocess
 import sys
+import uuid
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import hist
 import numpy as np
 import pytest
 from dask_samples import assert_same, rows
@@ -65,6 +67,22 @@ def test_a_weight_matrix_is_spread_by_each(book, template):
     for label, column in zip(labels, weights.T, strict=True):
         template.fill(process=label, x=X, weight=column)
     assert_same(book["a"], template)
+
+
+def test_a_weight_tensor_follows_the_order_of_the_call(fleet):
+    expected = hist.Hist.new.Reg(4, -2, 2, name="x").Int(0, 2, name="a").Bool(name="z").Weight()
+    h = fleet.book(uuid.uuid4().hex, {"h": expected})["h"]
+    weights = W[:, None, None] * np.array([[1, 2], [3, 4]])
+    columns = {
+        "x": da.from_array(X, chunks=400),
+        "weight": da.from_array(weights, chunks=(300, 1, 1)),
+    }
+    fill(h, "mc", z=binfleet.each(), a=binfleet.each(), **columns)
+    for z, a in np.ndindex(2, 2):
+        expected.fill(x=X, a=a, z=z, weight=weights[:, z, a])
+    np.testing.assert_allclose(h.values(), expected.values())
+    with pytest.raises(binfleet.ConflictError):
+        fill(h, "mc", a=binfleet.each(), z=binfleet.each(), **columns)
 
 
 def test_arrays_of_unknown_length(book, template):

@@ -162,6 +162,17 @@ def test_each_spreads_a_weight_matrix(make_book, rng, axis, sent, labels):
     book.assert_equals(expected)
 
 
+def test_several_each_spread_a_weight_tensor(make_book, rng):
+    expected = weighted(process(), regular(), bh.axis.Integer(3, 5, metadata="pdf"))
+    book = make_book(h=expected)
+    x, w = rng.normal(size=ROWS), weights(rng, (ROWS, 2, 3))
+    labels = ["c", "a", "b"]
+    book.fill(events(pdf=Column(each=True), x=x, process=column(labels, each=True), weight=w))
+    for i, k in np.ndindex(2, 3):
+        expected.fill(labels[k], x, 3 + i, weight=w[:, i, k])
+    book.assert_equals(expected)
+
+
 @every_storage
 def test_sparse_rows_in_declared_blocks(make_book, rng, storage):
     expected = bh.Histogram(bh.axis.Integer(0, 8), process(), storage=storage)

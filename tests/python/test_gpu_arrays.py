@@ -88,6 +88,16 @@ def test_a_transposed_weight_matrix(gpu, create):
     np.testing.assert_array_equal(actual.to_hist().values(), weights.T)
 
 
+@pytest.mark.parametrize("bins", [3, 100_000])  # A task sends cells, or rows.
+def test_a_permuted_weight_tensor(gpu, create, bins):
+    weights = np.arange(24, dtype="f4").reshape(3, 4, 2)
+    actual = create(hist.Hist.new.Int(0, 4).Reg(bins, 0, bins).StrCat([], growth=True).Double())
+    columns = binfleet.each(), gpu.array([0, 1, 2]), binfleet.each(["a", "b"])
+    actual.fill(*columns, weight=gpu.array(weights.T).swapaxes(0, 2))
+    actual.fill_flattened(*columns, weight=gpu.array(weights))
+    np.testing.assert_array_equal(actual.to_hist().values()[:, :3], 2 * weights.swapaxes(0, 1))
+
+
 def test_the_array_itself_is_held_and_then_let_go(gpu):
     actual = binfleet.Hist(counter(), device="cuda")
     gc.collect()

@@ -186,7 +186,8 @@ def _from_arrow_matrix(lists: Any) -> Column:
     widths = lists.value_lengths().unique().to_pylist()
     if len(widths) > 1:
         raise ValueError("the rows of a column differ in length; use fill_flattened")
-    return _from_arrow(lists.flatten()).map(lambda rows: rows.reshape(len(lists), *widths))
+    flat = _from_arrow(lists.flatten())
+    return flat.map(lambda rows: rows.reshape(len(lists), *widths, *rows.shape[1:]))
 
 
 def _from_awkward(data: Any) -> Column:

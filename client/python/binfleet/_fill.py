@@ -25,6 +25,8 @@ def each(labels: Any = None) -> Each:
     """Spreads a weight matrix of shape (rows, labels) along the axis that this is given for.
 
     Weight k of a row goes to the bin of label k. Without labels, it goes to bin k of a fixed axis.
+    With several in one fill, the weights have a dimension for each, in the order of the call:
+    `fill(pt=pt, pdf=each(), scale=each(), weight=w)` takes `w` of shape (rows, pdf, scale).
     """
     if labels is None:
         return Each(None)
@@ -63,18 +65,21 @@ class Rows:
         self.device = devices.pop() if devices else None
 
     def _check_shapes(self, spec: Spec) -> None:
-        width = None
-        for axis, data in self._coordinates.items():
-            if isinstance(data, Each):
-                labels = data._labels
-                width = labels.shape[0] if labels else _count_bins(spec, axis)
+        sizes = {
+            axis: data._labels.shape[0] if data._labels else _count_bins(spec, axis)
+            for axis, data in self._coordinates.items()
+            if isinstance(data, Each)
+        }
         for name, made in self._columns.items():
             if name in ("weight", "sample") and made.strings is not None:
                 raise TypeError(f"{name} takes numbers, not strings")
-            if name == "weight" and width is not None:
-                if made.shape[1:] != (width,) and made.shape[:1] != (0,):
+            if name == "weight" and sizes:
+                if made.shape[1:] != tuple(sizes.values()) and made.shape[:1] != (0,):
+                    shape = ", ".join(map(str, sizes.values()))
+                    axes = ", then ".join(map(_describe, sizes))
                     raise ValueError(
-                        f"each() needs a weight of shape (rows, {width}), not {made.shape}"
+                        f"each() needs a weight of shape (rows, {shape}) for {axes}, "
+                        f"not {made.shape}"
                     )
             elif len(made.shape) > 1:
                 hint = "binfleet.each or fill_flattened" if name == "weight" else "fill_flattened"
@@ -86,10 +91,10 @@ class Rows:
             return  # The library refuses that, with the lengths as the user gave them.
         keep = np.ones(lengths.pop() if lengths else 1, bool)
         for name, made in self._columns.items():
-            if made.missing is not None and made.missing.ndim == 2:
+            if made.missing is not None and made.missing.ndim > 1:
                 # A weight that is missing from a matrix takes only its own entry with it.
                 self._columns[name] = Column(np.where(made.missing, 0, made.values))
-                keep &= ~made.missing.all(axis=1)
+                keep &= ~made.missing.all(axis=tuple(range(1, made.missing.ndim)))
             elif made.missing is not None:
                 keep &= ~made.missing
         rows = np.flatnonzero(keep)
@@ -200,12 +205,12 @@ class Fillable(ABC):
         spec = self._fill_spec()
         coordinates: dict[Any, Any] = dict(enumerate(args))
         if len(args) == 1 and (fields := _flatten.fields(args[0])):
-            coordinates = {a.name: args[0][a.name] for a in spec._axes if a.name in fields}
+            names = [axis.name for axis in spec._axes if axis.name not in kwargs]
+            coordinates = {name: args[0][name] for name in names if name in fields}
         coordinates |= kwargs
         given = {axis: data for axis, data in coordinates.items() if not isinstance(data, Each)}
         flat = _flatten.flatten(
-            given | {"weight": weight, "sample": sample},
-            matrix="weight" if len(given) < len(coordinates) else None,
+            given | {"weight": weight, "sample": sample}, spreads=len(coordinates) - len(given)
         )
         weight, sample = flat.pop("weight"), flat.pop("sample")
         self._add(Rows(spec, coordinates | flat, weight, sample))

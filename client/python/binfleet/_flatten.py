@@ -17,16 +17,20 @@ def fields(data: Any) -> list[str]:
     return list(getattr(data, name, ()))
 
 
-def flatten(given: dict[Any, Any], matrix: str | None) -> dict[Any, Any]:
-    """Gives all arrays the same rows. The one named `matrix` keeps its last dimension."""
+def flatten(given: dict[Any, Any], spreads: int) -> dict[Any, Any]:
+    """Gives all arrays the same rows. "weight" keeps its last `spreads` dimensions."""
     arrays = {name: _nested(data) for name, data in given.items() if data is not None}
     scalars = {
         name: data for name, data in arrays.items() if isinstance(data, Column) and not data.shape
     }
     arrays = {name: data for name, data in arrays.items() if name not in scalars}
+    if isinstance(weight := arrays.get("weight"), Column) and len(weight.shape) < spreads:
+        raise ValueError(
+            f"each() needs a weight of {spreads + 1} dimensions, not one of shape {weight.shape}"
+        )
     if all(isinstance(data, Column) for data in arrays.values()):
-        return given | scalars | _flatten_regular(arrays, matrix)
-    return given | scalars | _flatten_jagged(arrays, matrix)
+        return given | scalars | _flatten_regular(arrays, spreads)
+    return given | scalars | _flatten_jagged(arrays, spreads)
 
 
 def _nested(data: Any) -> Any:
@@ -47,14 +51,15 @@ def _nested(data: Any) -> Any:
     return column(data)
 
 
-def _flatten_regular(columns: dict[Any, Column], matrix: str | None) -> dict[Any, Column]:
+def _flatten_regular(columns: dict[Any, Column], spreads: int) -> dict[Any, Column]:
     shapes = {name: made.shape for name, made in columns.items()}
-    if matrix in shapes:
+    if spreads and "weight" in shapes:
         # An event's weights go to all its entries, as they do for jagged arrays.
-        *outer, width = shapes.pop(matrix)
-        outer += [1] * (max(map(len, shapes.values()), default=0) - len(outer))
-        columns = columns | {matrix: columns[matrix].map(lambda a: a.reshape(*outer, width))}
-        shapes[matrix] = tuple(outer)
+        whole = shapes.pop("weight")
+        outer, inner = whole[:-spreads], whole[-spreads:]
+        outer += (1,) * (max(map(len, shapes.values()), default=0) - len(outer))
+        columns = columns | {"weight": columns["weight"].map(lambda a: a.reshape(outer + inner))}
+        shapes["weight"] = outer
     try:
         shape = np.broadcast_shapes(*shapes.values())
     except ValueError:
@@ -73,15 +78,15 @@ def _flatten_regular(columns: dict[Any, Column], matrix: str | None) -> dict[Any
     return result
 
 
-def _flatten_jagged(arrays: dict[Any, Any], matrix: str | None) -> dict[Any, Column]:
+def _flatten_jagged(arrays: dict[Any, Any], spreads: int) -> dict[Any, Column]:
     """Broadcasts the positions of the rows, which works for labels, masks and matrices alike."""
     import awkward as ak
 
     rows, positions = {}, {}
     for name, data in arrays.items():
-        rows[name], positions[name] = _number_rows(data, 2 if name == matrix else 1)
+        rows[name], positions[name] = _number_rows(data, 1 + spreads if name == "weight" else 1)
     try:
-        broadcast = ak.broadcast_arrays(*positions.values(), right_broadcast=matrix is None)
+        broadcast = ak.broadcast_arrays(*positions.values(), right_broadcast=not spreads)
     except ValueError as error:
         raise ValueError(f"the lengths of the columns cannot be broadcast: {error}") from None
     result = {}

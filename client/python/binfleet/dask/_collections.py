@@ -13,6 +13,7 @@ from dask.tokenize import tokenize
 
 from binfleet import Histogram, Task
 from binfleet._file_identity import task_name
+from binfleet._fill import Each
 from binfleet._ledger import DerivedName
 from binfleet.dask._plan import Chunk, Source, Summary, run
 
@@ -76,8 +77,10 @@ def _arguments(
         if absent := [name for name in names if name not in frame.columns]:
             raise KeyError(f"the dataframe has no column for the axes {absent}")
         kwargs = {name: frame[name] for name in names} | kwargs
-    # The order of keywords must not change the token.
-    return dict([*enumerate(args), *sorted(kwargs.items())])
+    # The order of keywords must not change the token, but that of the each() is the weights'.
+    spreads = (name for name, value in kwargs.items() if isinstance(value, Each))
+    ordered = [next(spreads) if isinstance(kwargs[name], Each) else name for name in sorted(kwargs)]
+    return dict([*enumerate(args), *((name, kwargs[name]) for name in ordered)])
 
 
 def _token(value: Any, seen: dict[str, str]) -> str:
