@@ -1,5 +1,6 @@
 add_library(binfleet_client
   book.cc
+  book_read.cc
   connection.cc
   dense_accumulator.cc
   encoder.cc

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -70,13 +71,20 @@ class Book {
   // Reads into memory, with the axes in the order of `selection.project`.
   absl::StatusOr<Histogram> Read(const Selection& selection) const;
 
-  // Reads a sum of this book's selections, with the axes in the order of the first.
-  absl::StatusOr<Histogram> ReadSum(const Terms& terms) const;
+  // Reads a sum of selections, with the axes in the order of the first. Selection::book refers to
+  // the `others`, which are books of the same fleet.
+  absl::StatusOr<Histogram> ReadSum(const Terms& terms, std::span<const Book> others = {}) const;
+
+  // The axes and storage of that sum, with their present labels. It reads no cells.
+  absl::StatusOr<Spec> ReadSpec(const Terms& terms, std::span<const Book> others = {}) const;
+
+  // Every histogram, from one cut.
+  absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> ReadAll() const;
 
   // The sum over bins of -log Poisson(observed | expected), on one cut. Only the number crosses
   // the wire. Flow bins count if `flow` is set.
-  absl::StatusOr<double> PoissonNll(const Terms& observed, const Terms& expected,
-                                    bool flow = false) const;
+  absl::StatusOr<double> PoissonNll(const Terms& observed, const Terms& expected, bool flow = false,
+                                    std::span<const Book> others = {}) const;
 
   // Streams one cut across the book. No selections means every histogram, whole.
   absl::Status Read(const std::vector<Selection>& selections, bool with_tasks,

@@ -91,15 +91,18 @@ Run DenseOrder::Place(uint64_t cell) const {
 }
 
 absl::StatusOr<HistogramBuilder> HistogramBuilder::Create(std::shared_ptr<const Layout> layout,
-                                                          std::span<const size_t> order) {
+                                                          std::span<const size_t> order,
+                                                          uint64_t held_bytes) {
   const auto cell_bytes = static_cast<double>(layout->cell_bytes());
   BF_ASSIGN_OR_RETURN(DenseOrder dense, DenseOrder::Create(std::move(layout), order));
   const double bytes = static_cast<double>(dense.cells()) * cell_bytes;
   const absl::Status too_large = absl::ResourceExhaustedError(
       absl::StrCat("the result has ", dense.cells(), " cells and would take ", FormatBytes(bytes),
-                   " of memory; select or project a part of it, or write a snapshot"));
+                   " of memory", held_bytes > 0 ? " beside the results before it" : "",
+                   "; select or project a part of it, or write a snapshot"));
   // Only half, since the caller needs memory to work with the result.
-  if (bytes > static_cast<double>(UsableMemoryBytes()) / 2) return too_large;
+  if (bytes + static_cast<double>(held_bytes) > static_cast<double>(UsableMemoryBytes()) / 2)
+    return too_large;
   try {
     return HistogramBuilder(std::move(dense));
   } catch (const std::bad_alloc&) {

@@ -62,9 +62,13 @@ class DenseOrder {
 // Puts a Histogram together from blocks and cells.
 class HistogramBuilder {
  public:
-  // Refuses, with RESOURCE_EXHAUSTED, a result that the host has no memory for.
+  // Refuses, with RESOURCE_EXHAUSTED, a result that the host has no memory for, beside the
+  // `held_bytes` of other results.
   static absl::StatusOr<HistogramBuilder> Create(std::shared_ptr<const Layout> layout,
-                                                 std::span<const size_t> order = {});
+                                                 std::span<const size_t> order = {},
+                                                 uint64_t held_bytes = 0);
+
+  uint64_t bytes() const { return words_.size() * sizeof(Word); }
 
   absl::Status AddBlocks(std::span<const BlockLabels> blocks) { return order_.AddBlocks(blocks); }
   void SetCells(const Sums& cells);

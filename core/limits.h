@@ -24,8 +24,11 @@ inline constexpr size_t kMaxNameBytes = 4096;
 // For the numbers that are kept with one task: their values, and their names together.
 inline constexpr size_t kMaxNumbers = size_t{1} << 16;
 inline constexpr size_t kMaxNumberNameBytes = size_t{256} << 10;
-inline constexpr size_t kMaxTerms = 4096;
-inline constexpr int kMaxIndices = 1024;  // In one selection.
+inline constexpr size_t kMaxTerms = 4096;  // In a sum, with those of its operations.
+inline constexpr int kMaxOperationDepth = 10;
+inline constexpr uint64_t kMaxComputedBlocks = uint64_t{1} << 20;  // In a product or a quotient.
+inline constexpr int kMaxOtherBooks = 255;                         // In one read.
+inline constexpr int kMaxIndices = 1024;                           // In one selection.
 // A read is refused if it would scan this many more cells than the histogram has allocated.
 inline constexpr uint64_t kMaxProjectedCells = uint64_t{1} << 32;
 inline constexpr int kMaxMessageBytes = 64 << 20;

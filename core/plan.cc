@@ -243,4 +243,15 @@ std::vector<size_t> ResultOrder(const Selection& selection) {
   return order;
 }
 
+std::vector<size_t> ResultOrder(const Terms& terms) {
+  return terms.empty() ? std::vector<size_t>() : ResultOrder(terms[0].selection);
+}
+
+Spec InOrder(Spec spec, std::span<const size_t> order) {
+  if (order.empty()) return spec;
+  std::vector<Axis> axes = std::exchange(spec.axes, {});
+  for (const size_t axis : order) spec.axes.push_back(std::move(axes[axis]));
+  return spec;
+}
+
 }  // namespace binfleet

@@ -56,6 +56,10 @@ absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
 
 // The order, for DenseOrder, that puts the axes of a selection's result as its `project` has them.
 std::vector<size_t> ResultOrder(const Selection& selection);
+std::vector<size_t> ResultOrder(const Terms& terms);
+
+// The spec with its axes in such an order.
+Spec InOrder(Spec spec, std::span<const size_t> order);
 
 }  // namespace binfleet
 

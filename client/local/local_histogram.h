@@ -44,6 +44,10 @@ class LocalHistogram {
                                            std::span<const Operand> expected, bool flow = false);
   absl::StatusOr<Histogram> Read(const Selection& selection = {}) const;
 
+  // For terms with operations: `histograms` has one for each of their StoredTerms.
+  static absl::StatusOr<Histogram> ReadSum(const Terms& terms,
+                                           std::span<const LocalHistogram* const> histograms);
+
   // Growing axes list their present labels.
   Spec spec() const;
 

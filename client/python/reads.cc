@@ -11,6 +11,14 @@ void BindReads(nb::module_& module) {
            [](const Book& self, const Terms& terms) {
              return ToPython(ValueOf([&] { return self.ReadSum(terms); }));
            })
+      .def("read_all",
+           [](const Book& self) {
+             nb::list results;
+             for (auto& [name, histogram] : ValueOf([&] { return self.ReadAll(); })) {
+               results.append(nb::make_tuple(name, ToPython(std::move(histogram))));
+             }
+             return results;
+           })
       .def("poisson_nll",
            [](const Book& self, const Terms& observed, const Terms& expected, bool flow) {
              return ValueOf([&] { return self.PoissonNll(observed, expected, flow); });

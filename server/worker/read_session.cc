@@ -37,13 +37,13 @@ absl::Status SendCells(Scratch& scratch, const ReadSession::PieceSink& sink) {
 
 absl::Status ReadSession::Collect(const worker_pb::CollectRequest& request, const PieceSink& sink,
                                   const CancelCheck& check) {
-  const std::shared_ptr<BookShard> shard = shards_.ShardOf(request.book());
-  if (request.has_place() && LogPosition::Of(request.place()) != shard->applied()) {
+  for (const auto& [book, place] : request.places()) {
+    if (LogPosition::Of(place) == shards_.ShardOf(book)->applied()) continue;
     return absl::InternalError("the worker is not at the log position of the read");
   }
   if (request.has_likelihood()) return SendLikelihood(request, sink, check);
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells,
-                      request.has_tiles() ? shard->Gather(request.tiles())
+                      request.has_tiles() ? shards_.ShardOf(request.book())->Gather(request.tiles())
                                           : SumWindow(request, request.window(), check));
   return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
 }

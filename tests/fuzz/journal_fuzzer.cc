@@ -114,7 +114,7 @@ absl::StatusOr<std::string> Start(Directory& directory) {
     BookLedger::Cursor cursor = {.end = BookState::Locked(*book)->ledger.size(), .entries = true};
     told += BookState::Locked(*book)->ledger.ListNext(cursor).SerializeAsString();
     for (uint32_t index = 0; index < book->size(); ++index) {
-      told += TakeCut(*book, {index}).status().ToString();
+      told += TakeCut(*book, std::set{book->histogram(index).name}).status().ToString();
       const BlockDirectory& blocks = book->histogram(index).blocks;
       told += blocks.List(blocks.committed_count(), {}).status().ToString();
     }

@@ -1,7 +1,7 @@
 """Histograms that live in a fleet of workers, filled as hist's are."""
 
 from binfleet import _core
-from binfleet._book import Book, Histogram
+from binfleet._book import Book
 from binfleet._errors import (
     AuthenticationError,
     CapacityError,
@@ -20,6 +20,7 @@ from binfleet._files import load, merge
 from binfleet._fill import each
 from binfleet._fleet import Fleet, LocalFleet, connect, local
 from binfleet._hist import Hist
+from binfleet._histogram import Histogram
 from binfleet._ledger import TaskKey
 from binfleet._numpy import histogram, histogramdd
 from binfleet._read import Selection

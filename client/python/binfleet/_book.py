@@ -1,25 +1,22 @@
-"""Handles on a book and its histograms."""
+"""A handle on a book."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
-from binfleet import _cells, _core, _dask_context, _files, _ledger, _open_blocks
+from binfleet import _cells, _core, _dask_context, _files, _ledger
 from binfleet._connection import Connection, OpenBook, Ref
-from binfleet._fill import Fillable, Rows
 from binfleet._fingerprint import Run, Stamp, file_version, stable_hash
+from binfleet._histogram import Histogram
 from binfleet._ledger import DerivedName, TaskKey, TaskOptions
-from binfleet._read import Readable, Selection
-from binfleet._spec import Spec
 from binfleet._task import Task
-from binfleet._terms import Term, Terms
 
 if TYPE_CHECKING:
     import hist
 
 
-class Book(Mapping[str, "Histogram"]):
+class Book(Mapping[str, Histogram]):
     """Named histograms that are filled together, with one ledger. A Fleet makes it.
 
     It is a handle on one generation of the book. It pickles small, and threads may share it.
@@ -100,6 +97,12 @@ class Book(Mapping[str, "Histogram"]):
         any_code = TaskOptions(allow_changes=True)
         return _ledger.missing(expected, lambda key: core.is_counted(key, any_code), self.tasks)
 
+    def to_hists(self) -> dict[str, hist.Hist[Any]]:
+        """Copies every histogram, from one cut. Raises CapacityError if memory is too small."""
+        results = dict(self._open().core.read_all())
+        # Each result is freed once it has been converted.
+        return {name: _cells.to_hist(*results.pop(name)) for name in list(results)}
+
     def snapshot(self, path: _files.FilePath, *, force: bool = False) -> None:
         """Writes one cut across the book, with its ledger, as UHI in a .h5 or a .json file.
 
@@ -130,103 +133,3 @@ class Book(Mapping[str, "Histogram"]):
 
     def __repr__(self) -> str:
         return f"<binfleet.Book {self.name!r} at {self._connection.address}>"
-
-
-class Histogram(Fillable, Readable[Selection]):
-    """A handle on a histogram in the fleet.
-
-    Its fills join the `with book.task(...)` block that they are in. Elsewhere each is a task of its
-    own, with no key.
-    """
-
-    __slots__ = ("_book", "_name")
-
-    def __init__(self, book: Book, name: str, /) -> None:
-        if not isinstance(book, Book):
-            raise TypeError("a Histogram comes from book[name]; binfleet.Hist takes axes")
-        self._book, self._name = book, name
-
-    @property
-    def book(self) -> Book:
-        return self._book
-
-    @property
-    def name(self) -> str:
-        return self._name
-
-    @property
-    def spec(self) -> Spec:
-        """As it was booked: without the labels that fills have added."""
-        return self._book._open().spec(self._name)
-
-    def _fill_spec(self) -> Spec:
-        return self.spec
-
-    def _add(self, rows: Rows) -> None:
-        if task := _open_blocks.task_to_join(self._book._ref):
-            task._add(self._name, rows)
-        else:
-            with self._book.task() as task:
-                task._add(self._name, rows)
-
-    def _terms(self) -> Terms:
-        return (Term.whole(self),)
-
-    def _result(self, terms: Terms) -> Selection:
-        return Selection(terms)
-
-    @property
-    def _home(self) -> Book:
-        return self._book
-
-    def _present_spec(self) -> _core.Spec:
-        booked = self.spec._core
-        axes = booked.copy_axes()
-        for position, axis in enumerate(axes):
-            if axis.growth:
-                projection, _ = self._read((Term(self, (position,)),))
-                axis.labels = projection.copy_axes()[0].labels
-        return _core.Spec(
-            axes, booked.storage, booked.metadata, booked.reproducible, booked.max_weight
-        )
-
-    def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
-        return self._book._open().core.read(_named(terms))
-
-    def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
-        term = terms[0]
-        alone = len(terms) == 1 and term.factor == 1 and not term.remove
-        if (
-            alone
-            and list(term.kept) == sorted(term.kept)
-            and _cells.are_as_in_hist(self.spec._core)
-        ):
-            result = _cells.read_directly(self._book._open().core, term.to_core(self._name))
-            if result is not None:
-                return result
-        return _cells.to_hist(*self._read(terms))
-
-    def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
-        return self._book._open().core.poisson_nll(_named(observed), _named(expected), flow)
-
-    def __eq__(self, other: object) -> bool:
-        """Whether both are handles on one histogram. It reads no cells."""
-        if not isinstance(other, Histogram):
-            return NotImplemented
-        return (self._book, self._name) == (other._book, other._name)
-
-    def __hash__(self) -> int:
-        return hash((self._book, self._name))
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Histogram, (self._book, self._name)
-
-    def __dask_tokenize__(self) -> object:
-        return self._book.__dask_tokenize__(), self._name
-
-    def __repr__(self) -> str:
-        return f"<binfleet.Histogram {self._name!r} of book {self._book.name!r}>"
-
-
-def _named(terms: Terms) -> list[_core.Term]:
-    return [term.to_core(cast(Histogram, term.source).name) for term in terms]

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
 from binfleet import _cells, _connection, _core, _files, _programs
-from binfleet._book import Book, Histogram
+from binfleet._book import Book
 from binfleet._errors import NotFoundError
 from binfleet._hist import Hist
+from binfleet._histogram import Histogram
 from binfleet._spec import Spec, axis_names, check_named, is_hist
 from binfleet._status import BookSummary, FleetStatus
 

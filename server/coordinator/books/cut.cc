@@ -12,16 +12,22 @@ Cut Pin(const BookState::Locked& state) {
   return {
       .pin = std::make_unique<DeliveryQueues::ReadPin>(book.sequencer().queues(), book.number()),
       .latest = state->tiles.latest(),
-      .ledger_size = state->ledger.size()};
+      .ledger = {.end = state->ledger.size()}};
 }
 
-absl::StatusOr<Cut> CopyCut(const BookState& book, const std::set<uint32_t>& histograms) {
+absl::StatusOr<Cut> CopyCut(BookState& book,
+                            const std::optional<std::set<std::string>>& histograms) {
   const BookState::Locked state(book);
   BF_RETURN_IF_ERROR(state.CheckUsable());
   Cut cut = Pin(state);
-  for (const uint32_t index : histograms) {
-    Cut::Histogram& histogram = cut.histograms[index];
-    histogram.block_count = book.histogram(index).blocks.committed_count();
+  if (histograms) cut.names.assign(histograms->begin(), histograms->end());
+  for (size_t i = 0; !histograms && i < book.size(); ++i)
+    cut.names.push_back(book.histogram(i).name);
+  for (const std::string& name : cut.names) {
+    Cut::Histogram& histogram = cut.histograms[name];
+    BF_ASSIGN_OR_RETURN(histogram.state, book.Find(name));
+    const uint32_t index = histogram.state->index;
+    histogram.block_count = histogram.state->blocks.committed_count();
     histogram.totals = state->totals[index];
     for (const auto& [worker, shard] : state->tiles.Of(index)) {
       histogram.holders.push_back({worker, shard.tiles});
@@ -32,7 +38,8 @@ absl::StatusOr<Cut> CopyCut(const BookState& book, const std::set<uint32_t>& his
 
 }  // namespace
 
-absl::StatusOr<Cut> TakeCut(const BookState& book, const std::set<uint32_t>& histograms) {
+absl::StatusOr<Cut> TakeCut(BookState& book,
+                            const std::optional<std::set<std::string>>& histograms) {
   BF_ASSIGN_OR_RETURN(Cut cut, CopyCut(book, histograms));
   BF_RETURN_IF_ERROR(book.sequencer().Sync());
   return cut;

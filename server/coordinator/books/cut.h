@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "server/coordinator/books/book_state.h"
@@ -19,19 +21,30 @@ struct Cut {
     TileSet tiles;
   };
   struct Histogram {
-    uint64_t block_count = 0;  // BlockDirectory::List gives the blocks and labels from this.
+    // Its labels and blocks that pass the filters.
+    absl::StatusOr<BlockDirectory::Listing> List(const LabelFilters& filters) const {
+      return state->blocks.List(block_count, filters);
+    }
+    BlockDirectory::ListingSize Measure(const LabelFilters& filters) const {
+      return state->blocks.Measure(block_count, filters);
+    }
+
+    const HistogramState* state = nullptr;
+    uint64_t block_count = 0;  // A listing with fewer leaves out blocks that may have tiles.
     BookState::Totals totals;
     std::vector<Holder> holders;  // The workers that have tiles of it, by id.
   };
 
   std::unique_ptr<DeliveryQueues::ReadPin> pin;
-  std::map<uint32_t, Histogram> histograms;
+  std::map<std::string, Histogram> histograms;
+  std::vector<std::string> names;  // Of `histograms`; in the book's order if it is cut whole.
   std::map<WorkerId, LogPosition> latest;  // The book's last change for each worker.
-  size_t ledger_size = 0;
+  BookLedger::Cursor ledger;               // At its start.
 };
 
-// Returns once the cut has been synced.
-absl::StatusOr<Cut> TakeCut(const BookState& book, const std::set<uint32_t>& histograms);
+// Returns once the cut has been synced. Unset `histograms` means all.
+absl::StatusOr<Cut> TakeCut(BookState& book,
+                            const std::optional<std::set<std::string>>& histograms);
 
 // A cut with no histograms, for a drain. It also serves a book that is being restored.
 absl::StatusOr<Cut> PinCells(const BookState& book);

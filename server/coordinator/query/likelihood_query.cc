@@ -51,13 +51,14 @@ absl::StatusOr<Compensated> SumWindow(const PinnedRead& read, const WindowQuery&
 
 }  // namespace
 
-absl::StatusOr<double> ReadLikelihood(BookState& book, const v1::PoissonNllRequest& request,
+absl::StatusOr<double> ReadLikelihood(std::span<const BookPtr> books,
+                                      const v1::PoissonNllRequest& request,
                                       const ReadContext& context, ReadScheduler::Ticket& ticket) {
   std::array<Terms, 2> sums;
   auto& [observed, expected] = sums;
   BF_ASSIGN_OR_RETURN(observed, FromProto(request.observed()));
   BF_ASSIGN_OR_RETURN(expected, FromProto(request.expected()));
-  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, sums, context, ticket));
+  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(*books[0], sums, context, ticket));
   std::vector<const Shape*> shapes = read->Shapes(observed);
   for (const Shape* shape : read->Shapes(expected)) shapes.push_back(shape);
   BF_ASSIGN_OR_RETURN(LikelihoodPlan plan,

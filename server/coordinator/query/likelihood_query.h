@@ -6,7 +6,8 @@
 namespace binfleet {
 
 // Works the Poisson likelihood out window by window, on one cut.
-absl::StatusOr<double> ReadLikelihood(BookState& book, const v1::PoissonNllRequest& request,
+absl::StatusOr<double> ReadLikelihood(std::span<const BookPtr> books,
+                                      const v1::PoissonNllRequest& request,
                                       const ReadContext& context, ReadScheduler::Ticket& ticket);
 
 }  // namespace binfleet

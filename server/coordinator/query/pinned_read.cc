@@ -14,17 +14,14 @@ absl::StatusOr<std::unique_ptr<PinnedRead>> PinnedRead::Open(BookState& book,
                                                              const ReadContext& context,
                                                              ReadScheduler::Ticket& ticket,
                                                              LabelScope scope) {
-  std::set<uint32_t> indices;
+  std::set<std::string> names;
   for (const Terms& terms : sums) {
-    for (const Term& term : terms) {
-      BF_ASSIGN_OR_RETURN(const HistogramState* histogram, book.Find(term.selection.histogram));
-      indices.insert(histogram->index);
-    }
+    for (const Term& term : terms) names.insert(term.selection.histogram);
   }
-  BF_ASSIGN_OR_RETURN(Cut cut, TakeCut(book, indices));
+  BF_ASSIGN_OR_RETURN(Cut cut, TakeCut(book, names));
   auto read = std::make_unique<PinnedRead>(book, std::move(cut), context);
   BF_ASSIGN_OR_RETURN(read->sources_,
-                      TermSources::List(book, read->cut_, sums, scope, ticket, context.check));
+                      TermSources::List(read->cut_, sums, scope, ticket, context.check));
   std::set<WorkerId> holders;
   for (const TermSource& source : read->sources_.all()) {
     for (const Cut::Holder& holder : source.holders) holders.insert(holder.worker);
@@ -69,7 +66,7 @@ absl::Status PinnedRead::Await(const std::vector<WorkerId>& workers, absl::Durat
 }
 
 const HistogramState& PinnedRead::histogram(const Term& term) const {
-  return **book_.Find(term.selection.histogram);
+  return *cut_.histograms.at(term.selection.histogram).state;
 }
 
 std::vector<const Shape*> PinnedRead::Shapes(const Terms& terms) const {
@@ -165,7 +162,7 @@ absl::StatusOr<PartialSumReducer::Job> PinnedRead::Prepare(const Job& job) const
   reduction.request = [this, &job](WorkerId worker) {
     worker_pb::CollectRequest request = job.request(worker);
     if (std::ranges::count(job.holders, worker) > 0 && cut_.latest.contains(worker)) {
-      *request.mutable_place() = cut_.latest.at(worker).ToProto();
+      (*request.mutable_places())[book_.number()] = cut_.latest.at(worker).ToProto();
     }
     return request;
   };

@@ -181,10 +181,11 @@ class ResultReader {
   std::vector<Word> piece_;
 };
 
-// Returns the size of the cut's ledger.
-absl::StatusOr<size_t> ReadHistograms(BookState& book, const v1::ReadRequest& request,
-                                      const ReadContext& context, ReadScheduler::Ticket& ticket,
-                                      const ReadOutput& output) {
+// Returns the start of the cut's ledger.
+absl::StatusOr<BookLedger::Cursor> ReadHistograms(BookState& book, const v1::ReadRequest& request,
+                                                  const ReadContext& context,
+                                                  ReadScheduler::Ticket& ticket,
+                                                  const ReadOutput& output) {
   BF_ASSIGN_OR_RETURN(const std::vector<Terms> sums, SumsOf(book, request));
   BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, sums, context, ticket));
   // All plans come first, since a read can wait for memory only before it has sent anything.
@@ -210,17 +211,19 @@ absl::StatusOr<size_t> ReadHistograms(BookState& book, const v1::ReadRequest& re
     ResultReader reader(*read, sums[i], std::move(plans[i]), sink);
     BF_RETURN_IF_ERROR(reader.Read(output.max_message_bytes));
   }
-  return read->cut().ledger_size;
+  return read->cut().ledger;
 }
 
 }  // namespace
 
-absl::Status ReadBook(BookState& book, const v1::ReadRequest& request, const ReadContext& context,
-                      ReadScheduler::Ticket& ticket, const ReadOutput& output) {
-  BF_ASSIGN_OR_RETURN(const size_t size, ReadHistograms(book, request, context, ticket, output));
-  BookLedger::Cursor cursor = {.end = request.with_tasks() ? size : 0,
-                               .entries = request.entries()};
-  while (cursor.next < cursor.end) {
+absl::Status ReadBook(std::span<const BookPtr> books, const v1::ReadRequest& request,
+                      const ReadContext& context, ReadScheduler::Ticket& ticket,
+                      const ReadOutput& output) {
+  BookState& book = *books[0];
+  BF_ASSIGN_OR_RETURN(BookLedger::Cursor cursor,
+                      ReadHistograms(book, request, context, ticket, output));
+  cursor.entries = request.entries();
+  while (request.with_tasks() && cursor.next < cursor.end) {
     v1::ReadResponse response;
     *response.mutable_tasks() = BookState::Locked(book)->ledger.ListNext(cursor);
     BF_RETURN_IF_ERROR(output.send(response, !ticket.others_wait(), context.check));

@@ -18,8 +18,10 @@ struct ReadOutput {
 };
 
 // Streams one cut across the book, piece by piece, so that its memory does not follow the result.
-absl::Status ReadBook(BookState& book, const v1::ReadRequest& request, const ReadContext& context,
-                      ReadScheduler::Ticket& ticket, const ReadOutput& output);
+// `books` are the request's book and then its others.
+absl::Status ReadBook(std::span<const BookPtr> books, const v1::ReadRequest& request,
+                      const ReadContext& context, ReadScheduler::Ticket& ticket,
+                      const ReadOutput& output);
 
 }  // namespace binfleet
 

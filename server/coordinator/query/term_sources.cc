@@ -71,8 +71,7 @@ TileSet TilesOfBlocks(const TileSet& tiles, std::span<const uint64_t> blocks,
 }
 
 absl::StatusOr<TermSource> ListSource(const SourceRequest& request, const Cut::Histogram& cut) {
-  BF_ASSIGN_OR_RETURN(BlockDirectory::Listing listing,
-                      request.histogram->blocks.List(cut.block_count, *request.filters));
+  BF_ASSIGN_OR_RETURN(BlockDirectory::Listing listing, cut.List(*request.filters));
   TermSource source = {std::move(listing.shape), std::move(listing.numbers)};
   source.shape.weighted = cut.totals.weighted;
   source.shape.magnitude = cut.totals.magnitude;
@@ -116,9 +115,8 @@ uint64_t UnionBytes(const TermSources& sources, const Terms& terms) {
 
 }  // namespace
 
-absl::StatusOr<TermSources> TermSources::List(BookState& book, const Cut& cut,
-                                              std::span<const Terms> sums, LabelScope scope,
-                                              ReadScheduler::Ticket& ticket,
+absl::StatusOr<TermSources> TermSources::List(const Cut& cut, std::span<const Terms> sums,
+                                              LabelScope scope, ReadScheduler::Ticket& ticket,
                                               const CancelCheck& check) {
   TermSources sources;
   std::map<std::pair<uint32_t, LabelFilters>, size_t> numbers;
@@ -131,7 +129,7 @@ absl::StatusOr<TermSources> TermSources::List(BookState& book, const Cut& cut,
     std::vector<const HistogramState*> histograms;
     std::vector<const Layout*> layouts;
     for (const Term& term : terms) {
-      BF_ASSIGN_OR_RETURN(histograms.emplace_back(), book.Find(term.selection.histogram));
+      histograms.push_back(cut.histograms.at(term.selection.histogram).state);
       layouts.push_back(histograms.back()->layout.get());
     }
     std::vector<LabelFilters> filters = scope == LabelScope::kAll
@@ -142,15 +140,14 @@ absl::StatusOr<TermSources> TermSources::List(BookState& book, const Cut& cut,
     uint64_t fixed_bytes = 0;
     for (size_t i = 0; i < terms.size(); ++i) {
       const HistogramState& histogram = *histograms[i];
-      const Cut::Histogram& at_cut = cut.histograms.at(histogram.index);
+      const Cut::Histogram& at_cut = cut.histograms.at(histogram.name);
       const auto [entry, added] =
           numbers.try_emplace({histogram.index, std::move(filters[i])}, requests.size());
       if (added) {
         BF_RETURN_IF_ERROR(check());
         const LabelFilters& own = entry->first.second;
         const SourceRequest& request = requests.emplace_back(
-            SourceRequest{&histogram, &own, histogram.blocks.Measure(at_cut.block_count, own),
-                          FixedAxisBytes(*layouts[i])});
+            SourceRequest{&histogram, &own, at_cut.Measure(own), FixedAxisBytes(*layouts[i])});
         held_bytes += request.size.bytes + SourceTileBytes(request, at_cut);
         if (layouts[i]->grows()) held_bytes += request.fixed_bytes;  // It has its own Layout.
       }
@@ -171,7 +168,7 @@ absl::StatusOr<TermSources> TermSources::List(BookState& book, const Cut& cut,
   for (const SourceRequest& request : requests) {
     BF_RETURN_IF_ERROR(check());
     BF_ASSIGN_OR_RETURN(sources.sources_.emplace_back(),
-                        ListSource(request, cut.histograms.at(request.histogram->index)));
+                        ListSource(request, cut.histograms.at(request.histogram->name)));
   }
   uint64_t union_bytes = 0;
   for (const Terms& terms : sums) union_bytes = std::max(union_bytes, UnionBytes(sources, terms));

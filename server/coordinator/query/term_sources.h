@@ -33,9 +33,9 @@ class TermSources {
  public:
   // Reserves the memory of the sources, and of planning the sums, before it copies any label. The
   // terms must outlive the result.
-  static absl::StatusOr<TermSources> List(BookState& book, const Cut& cut,
-                                          std::span<const Terms> sums, LabelScope scope,
-                                          ReadScheduler::Ticket& ticket, const CancelCheck& check);
+  static absl::StatusOr<TermSources> List(const Cut& cut, std::span<const Terms> sums,
+                                          LabelScope scope, ReadScheduler::Ticket& ticket,
+                                          const CancelCheck& check);
 
   // The term must be one of those that were listed, and not a copy.
   const TermSource& Of(const Term& term) const { return sources_[by_term_.at(&term)]; }

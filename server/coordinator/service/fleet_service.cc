@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/limits.h"
 #include "proto/ledger_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/admin/drain.h"
@@ -159,24 +160,39 @@ void FleetService::ListTasks(const CallPtr& call, const v1::ListTasksRequest& re
   });
 }
 
-void FleetService::ScheduleRead(const ServerCall& call, const v1::BookRef& ref, ReadBody body,
+template <typename Request>
+absl::StatusOr<std::vector<BookPtr>> FleetService::FindBooksToRead(const ServerCall& call,
+                                                                   const Request& request) const {
+  if (request.other_books_size() > kMaxOtherBooks) {
+    return Invalid("a read takes at most ", kMaxOtherBooks, " other books");
+  }
+  std::vector<BookPtr> books;
+  BF_ASSIGN_OR_RETURN(books.emplace_back(), catalog_.Find(request.book()));
+  for (const v1::BookRef& other : request.other_books()) {
+    BF_RETURN_IF_ERROR(call.caller().Require(Right::kRead, other.name()));
+    BF_ASSIGN_OR_RETURN(books.emplace_back(), catalog_.Find(other));
+  }
+  return books;
+}
+
+void FleetService::ScheduleRead(const ServerCall& call,
+                                const absl::StatusOr<std::vector<BookPtr>>& books, ReadBody body,
                                 std::function<void(absl::Status)> done) {
   const auto count_and_finish = [&reads = coordinator_.reads, stopwatch = Stopwatch(),
                                  done = std::move(done)](const absl::Status& status) {
     status.ok() ? reads.successes.Add(stopwatch.seconds()) : reads.failures.Add();
     done(status);
   };
-  const absl::StatusOr<BookPtr> book = catalog_.Find(ref);
-  if (!book.ok()) return count_and_finish(book.status());
+  if (!books.ok()) return count_and_finish(books.status());
   const ReadContext context = coordinator_.ForReading(call.cancel_check(), call.has_deadline());
   const bool endless = context.worker_timeout == absl::InfiniteDuration();
   coordinator_.read_scheduler.Submit(
-      {.book = (*book)->number(),
+      {.book = books->front()->number(),
        .check = context.check,
        .worker_timeout =
            endless ? context.worker_timeout : std::min(context.worker_timeout, kPostponeTimeout),
-       .run = [book = *book, context, body = std::move(body)](
-                  ReadScheduler::Ticket& ticket) { return body(*book, context, ticket); },
+       .run = [books = *books, context, body = std::move(body)](
+                  ReadScheduler::Ticket& ticket) { return body(books, context, ticket); },
        .done = count_and_finish});
 }
 
@@ -185,24 +201,26 @@ void FleetService::Read(const CallPtr& call, const v1::ReadRequest& request) {
       std::make_shared<AnswerQueue>(call, coordinator_.spill_file, coordinator_.fill_executor);
   const ReadOutput output = {call->max_answer_bytes(),
                              std::bind_front(&AnswerQueue::Push, answers)};
-  const auto body = [request, output](BookState& book, const ReadContext& context,
+  const auto body = [request, output](std::span<const BookPtr> books, const ReadContext& context,
                                       ReadScheduler::Ticket& ticket) {
-    return ReadBook(book, request, context, ticket, output);
+    return ReadBook(books, request, context, ticket, output);
   };
-  ScheduleRead(*call, request.book(), body, std::bind_front(&AnswerQueue::Close, answers));
+  ScheduleRead(*call, FindBooksToRead(*call, request), body,
+               std::bind_front(&AnswerQueue::Close, answers));
 }
 
 void FleetService::PoissonNll(const CallPtr& call, const v1::PoissonNllRequest& request) {
   const auto answer = std::make_shared<v1::PoissonNllResponse>();
-  const auto body = [request, answer](BookState& book, const ReadContext& context,
+  const auto body = [request, answer](std::span<const BookPtr> books, const ReadContext& context,
                                       ReadScheduler::Ticket& ticket) -> absl::Status {
-    BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(book, request, context, ticket));
+    BF_ASSIGN_OR_RETURN(const double value, ReadLikelihood(books, request, context, ticket));
     answer->set_value(value);
     return absl::OkStatus();
   };
-  ScheduleRead(*call, request.book(), body, [call, answer](const absl::Status& status) {
-    status.ok() ? call->Reply(*answer) : call->Finish(status);
-  });
+  ScheduleRead(*call, FindBooksToRead(*call, request), body,
+               [call, answer](const absl::Status& status) {
+                 status.ok() ? call->Reply(*answer) : call->Finish(status);
+               });
 }
 
 absl::StatusOr<v1::FleetStatus> FleetService::GetStatus(const ServerCall& /*call*/,

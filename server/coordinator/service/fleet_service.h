@@ -2,6 +2,8 @@
 #define BINFLEET_SERVER_COORDINATOR_SERVICE_FLEET_SERVICE_H_
 
 #include <functional>
+#include <span>
+#include <vector>
 
 #include "server/coordinator/service/coordinator.h"
 #include "server/rpc/service.h"
@@ -35,10 +37,14 @@ class FleetService final : public Service {
   absl::StatusOr<v1::RetireWorkerResponse> RetireWorker(const ServerCall& call,
                                                         const v1::RetireWorkerRequest& request);
 
-  using ReadBody =
-      std::function<absl::Status(BookState&, const ReadContext&, ReadScheduler::Ticket&)>;
-  void ScheduleRead(const ServerCall& call, const v1::BookRef& ref, ReadBody body,
-                    std::function<void(absl::Status)> done);
+  using ReadBody = std::function<absl::Status(std::span<const BookPtr>, const ReadContext&,
+                                              ReadScheduler::Ticket&)>;
+  // The request's book, and then its others.
+  template <typename Request>
+  absl::StatusOr<std::vector<BookPtr>> FindBooksToRead(const ServerCall& call,
+                                                       const Request& request) const;
+  void ScheduleRead(const ServerCall& call, const absl::StatusOr<std::vector<BookPtr>>& books,
+                    ReadBody body, std::function<void(absl::Status)> done);
   // Starts a listing once all that it may show has been synced.
   void StreamWhenSynced(const CallPtr& call, std::function<Packet()> next);
 
