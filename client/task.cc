@@ -1,6 +1,7 @@
 #include "client/task.h"
 
 #include <map>
+#include <set>
 #include <utility>
 
 #include "client/book_description.h"
@@ -16,6 +17,7 @@ class Task::Impl {
        const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
       : connection_(std::move(connection)),
         book_(std::move(book)),
+        has_key_(key.has_value()),
         upload_(*connection_, book_->ref, key, options, restore),
         health_(key ? CheckText("a task's name", key->name) : absl::OkStatus()) {}
 
@@ -55,6 +57,16 @@ class Task::Impl {
     return health_ = Encode(encoder, [&] { return encoder.AddCells(cells, weighted); });
   }
 
+  absl::Status AddNumbers(std::span<const NamedNumber> numbers) {
+    BF_RETURN_IF_ERROR(health_);
+    if (!has_key_) return Invalid("only a task with a key can keep numbers");
+    std::vector<NamedNumber> all = numbers_;
+    all.insert(all.end(), numbers.begin(), numbers.end());
+    BF_RETURN_IF_ERROR(PackNumbers(all).status());
+    numbers_ = std::move(all);
+    return absl::OkStatus();
+  }
+
   absl::Status AddEntries(std::span<const LedgerEntry> entries) {
     BF_RETURN_IF_ERROR(health_);
     for (const LedgerEntry& entry : entries) {
@@ -69,6 +81,8 @@ class Task::Impl {
       BF_RETURN_IF_ERROR(Annotate(encoder.precision().Check(), "histogram '", name, "'"));
     }
     BF_RETURN_IF_ERROR(Flush());
+    BF_RETURN_IF_ERROR(SendEmptyFills());
+    BF_RETURN_IF_ERROR(upload_.AddNumbers(numbers_));
     return upload_.Commit();
   }
 
@@ -80,6 +94,7 @@ class Task::Impl {
     if (found != encoders_.end()) return found->second;
     const auto send = [this, histogram](v1::Batch batch) {
       batch.set_histogram(histogram);
+      sent_.insert(histogram);
       return upload_.Add(std::move(batch));
     };
     return encoders_.try_emplace(histogram, layout, send).first->second;
@@ -100,12 +115,27 @@ class Task::Impl {
     return absl::OkStatus();
   }
 
+  // Tells the ledger of the histograms that were filled with no rows, so that they have counted.
+  absl::Status SendEmptyFills() {
+    for (const auto& [histogram, encoder] : encoders_) {
+      if (sent_.contains(histogram)) continue;
+      v1::Batch batch;
+      batch.set_histogram(histogram);
+      batch.mutable_dense();
+      BF_RETURN_IF_ERROR(upload_.Add(std::move(batch)));
+    }
+    return absl::OkStatus();
+  }
+
   const std::shared_ptr<Connection> connection_;
   const std::shared_ptr<const BookDescription> book_;
   // One thread, since a batch job is given one core, and other jobs use the rest.
   const std::unique_ptr<Backend> cpu_ = cpu::OpenBackend({.threads = 1});
+  const bool has_key_;
   Upload upload_;
   std::map<std::string, Encoder> encoders_;
+  std::set<std::string> sent_;  // The histograms of the batches so far.
+  std::vector<NamedNumber> numbers_;
   uint64_t held_bytes_ = 0;
   absl::Status health_;
 };
@@ -129,6 +159,10 @@ absl::StatusOr<std::vector<uint64_t>> Task::AddBlocks(const std::string& histogr
 
 absl::Status Task::AddCells(const std::string& histogram, const Sums& cells, bool weighted) {
   return impl_->AddCells(histogram, cells, weighted);
+}
+
+absl::Status Task::AddNumbers(std::span<const NamedNumber> numbers) {
+  return impl_->AddNumbers(numbers);
 }
 
 absl::Status Task::AddKeys(std::span<const TaskKey> keys) {

@@ -15,6 +15,7 @@
 #include "core/label.h"
 #include "core/ledger_entry.h"
 #include "core/task_key.h"
+#include "core/task_numbers.h"
 
 namespace binfleet {
 
@@ -37,6 +38,10 @@ class Task {
   // changes nothing, and the task goes on; after any other error the task can only fail.
   // Columns on a GPU need that GPU's `backend`, which must outlive the task.
   absl::Status Add(const std::string& histogram, const Fill& fill, Backend* backend = nullptr);
+
+  // Keeps numbers, such as a cutflow, in the task's ledger entry, so the task needs a key. A name
+  // comes once in a task. Numbers that are refused change nothing.
+  absl::Status AddNumbers(std::span<const NamedNumber> numbers);
 
   // These four add what was summed elsewhere, such as in a snapshot.
   //

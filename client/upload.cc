@@ -43,6 +43,13 @@ absl::Status Upload::AddEntries(std::span<const LedgerEntry> entries) {
   return absl::OkStatus();
 }
 
+absl::Status Upload::AddNumbers(std::span<const NamedNumber> numbers) {
+  for (size_t i = 0; i < numbers.size() && !answered(); ++i) {
+    BF_RETURN_IF_ERROR(SendIfFull((*request_.add_numbers() = ToProto(numbers[i])).ByteSizeLong()));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Upload::SendIfFull(size_t added_bytes) {
   request_bytes_ += added_bytes;
   return request_bytes_ < kBatchBytes / 2 ? absl::OkStatus() : Send();

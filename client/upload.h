@@ -10,8 +10,8 @@
 #include "client/connection.h"
 #include "client/task_enums.h"
 #include "core/book_ref.h"
-#include "core/filled_histogram_table.h"
 #include "core/ledger_entry.h"
+#include "core/ledger_tables.h"
 
 namespace binfleet {
 
@@ -24,6 +24,7 @@ class Upload {
 
   absl::Status Add(v1::Batch batch);
   absl::Status AddEntries(std::span<const LedgerEntry> entries);
+  absl::Status AddNumbers(std::span<const NamedNumber> numbers);
   void CountRows(uint64_t rows) { request_.set_rows(request_.rows() + rows); }
   absl::StatusOr<Outcome> Commit();
 
@@ -40,7 +41,7 @@ class Upload {
   const Connection& connection_;
   const bool has_key_;
   v1::FillRequest request_;
-  FilledHistogramTable declared_;
+  LedgerTables declared_;
   size_t request_bytes_ = 0;
   uint64_t bytes_ = 0;
 

@@ -1,5 +1,6 @@
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "kernels/backend.h"
 #include "nanobind/stl/pair.h"
 #include "nanobind/stl/string.h"
+#include "nanobind/stl/tuple.h"
 #include "nanobind/stl/variant.h"
 #include "nanobind/stl/vector.h"
 
@@ -23,6 +25,22 @@ void AddCellsToTask(Task& task, const std::string& histogram,
   runs.reserve(spans.size());
   for (const auto& [first, count] : spans) runs.push_back({first, count});
   Invoke([&] { return task.AddCells(histogram, {runs, {words.data(), words.size()}}, weighted); });
+}
+
+// A name, a shape, whether the values are integers, and a list of them.
+using NumberTuple = std::tuple<std::string, std::vector<uint32_t>, bool, nb::list>;
+
+void AddNumbersToTask(Task& task, const std::vector<NumberTuple>& given) {
+  std::vector<NamedNumber> numbers;
+  for (const auto& [name, shape, integer, values] : given) {
+    NamedNumber& number = numbers.emplace_back(NamedNumber{.name = name, .shape = shape});
+    if (integer) {
+      number.values = nb::cast<std::vector<int64_t>>(values);
+    } else {
+      number.values = nb::cast<std::vector<double>>(values);
+    }
+  }
+  Invoke([&] { return task.AddNumbers(numbers); });
 }
 
 }  // namespace
@@ -41,6 +59,7 @@ void BindTasks(nb::module_& module) {
              return ValueOf([&] { return self.AddBlocks(histogram, blocks); });
            })
       .def("add_cells", &AddCellsToTask)
+      .def("add_numbers", &AddNumbersToTask)
       .def("commit",
            [](Task& self) { return ValueOf([&] { return self.Commit(); }) == Outcome::kDuplicate; })
       .def_prop_ro("bytes_sent", &Task::bytes_sent);

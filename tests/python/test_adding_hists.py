@@ -173,3 +173,17 @@ def test_nothing_but_adding_within_a_task_is_taken(new_book):
     with pytest.raises(binfleet.StateError, match="ended"):
         task["h"] += filled
     assert book["h"].sum() == 0
+
+
+def test_a_task_keeps_numbers_and_a_refusal_leaves_it_open(new_book):
+    book = new_book({"h": hist.Hist(X)})
+    with book.task("a") as task:
+        task._add_numbers({"n": 2**62 + 1, "w": np.float32(0.5), "pdf": np.eye(2), "cut": True})
+        for wrong, complaint in ({"n": 1}, "twice"), ({"big": 2**64}, "64 bits"):
+            with pytest.raises(ValueError, match=complaint):
+                task._add_numbers(wrong)
+    kept = binfleet._ledger.numbers(book._open().core)["a", None, None]
+    assert kept.pop("pdf").tolist() == [[1, 0], [0, 1]]
+    assert kept == {"n": 2**62 + 1, "w": 0.5, "cut": 1}
+    with pytest.raises(ValueError, match="with a key"):
+        book.task()._add_numbers({"n": 1})

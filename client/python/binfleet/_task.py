@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Any, Self
+
+import numpy as np
 
 from binfleet import _core, _fork, _gpu, _open_blocks
 from binfleet._addend import Addend, is_histogram, make_addend
@@ -16,7 +18,7 @@ from binfleet._connection import OpenBook
 from binfleet._errors import ConflictError, ExistsError, StateError
 from binfleet._fill import Fillable, Rows
 from binfleet._key_uses import is_other_use
-from binfleet._ledger import TaskKey, TaskOptions
+from binfleet._ledger import Number, TaskKey, TaskOptions
 from binfleet._spec import Spec
 
 
@@ -33,6 +35,15 @@ def record_path(book: OpenBook, key: TaskKey, options: TaskOptions) -> None:
     """Tells the ledger the present path of a counted file, by a partial task that fills nothing."""
     if options.location:
         book.core.new_task(key, options._replace(partial=True)).commit()
+
+
+def _pack_number(name: str, value: Number) -> tuple[str, tuple[int, ...], bool, list[Any]]:
+    array = np.asarray(value)
+    integer = array.dtype.kind != "f"
+    values = (array if integer else array.astype(np.float64)).ravel().tolist()
+    if integer and not all(-(2**63) <= one < 2**63 for one in values):
+        raise ValueError(f"the number {name!r} does not fit in 64 bits")
+    return name, array.shape, integer, list(map(int, values)) if integer else values
 
 
 class Task:
@@ -54,6 +65,7 @@ class Task:
         self._pid = os.getpid()
         self._lock = _fork.Lock()
         self._filled = False
+        self._histograms: set[str] = set()  # Those that it has filled.
         self._gpus: set[_core.Backend] = set()
         self._duplicate: bool | None = None
         self._bytes_sent = 0
@@ -112,12 +124,21 @@ class Task:
             core = self._running()
             rows.send(lambda fill: core.add(histogram, fill, backend))
             self._filled = True
+            self._histograms.add(histogram)
             if backend is not None:
                 self._gpus.add(backend)
 
     def _add_cells(self, histogram: str, addend: Addend) -> None:
         with self._lock, _raising_conflicts():
             addend.send(self._running(), histogram)
+            self._filled = True
+            self._histograms.add(histogram)
+
+    def _add_numbers(self, numbers: Mapping[str, Number]) -> None:
+        """Keeps them in the task's ledger entry."""
+        packed = [_pack_number(name, value) for name, value in numbers.items()]
+        with self._lock:
+            self._running().add_numbers(packed)
             self._filled = True
 
     def commit(self) -> None:
