@@ -1,0 +1,50 @@
+#ifndef BINFLEET_CLIENT_FORMATS_CUT_WRITER_H_
+#define BINFLEET_CLIENT_FORMATS_CUT_WRITER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "client/book.h"
+#include "client/formats/file_writer.h"
+#include "client/formats/io/progress_counter.h"
+#include "core/numbering.h"
+
+namespace binfleet {
+
+// Passes a read of a whole book on to a file. The histograms come in the order of `bookings`.
+class CutWriter : public ReadSink {
+ public:
+  CutWriter(std::vector<Booking> bookings, FileWriter& file, const Watcher& watcher)
+      : bookings_(std::move(bookings)), file_(file), progress_(watcher, std::nullopt) {}
+
+  absl::Status OnHistogram(const std::string& name, std::shared_ptr<const Layout> layout) override;
+  absl::Status OnBlocks(std::span<const BlockLabels> blocks) override;
+  absl::Status OnCells(const Sums& cells) override;
+  absl::Status OnLedger(std::span<const LedgerEntry> entries) override;
+
+  std::vector<LedgerEntry> TakeLedger() { return std::move(ledger_); }
+
+ private:
+  void FindBins(uint64_t cell);
+
+  const std::vector<Booking> bookings_;
+  FileWriter& file_;
+  ProgressCounter progress_;
+  size_t histograms_ = 0;
+  std::vector<LedgerEntry> ledger_;
+
+  // For the latest histogram: each growing axis's labels, and each block's bins on those axes.
+  std::shared_ptr<const Layout> layout_;
+  std::vector<Numbering<Label>> labels_;
+  std::vector<uint32_t> block_bins_;
+  std::vector<uint64_t> bins_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_FORMATS_CUT_WRITER_H_
