@@ -12,11 +12,15 @@
 
 namespace binfleet {
 
+using CellSink = std::function<absl::Status(uint64_t first, std::span<const Word> words)>;
+
+// Passes on a store's tiles in ascending order, without the cells past its last block.
+absl::Status ReadTiles(CellStore& store, const Layout& layout, const TileSet& tiles,
+                       uint64_t blocks, const CellSink& sink);
+
 // Whole blocks of a histogram, summed in this process on one device.
 class DenseAccumulator {
  public:
-  using CellSink = std::function<absl::Status(uint64_t first, std::span<const Word> words)>;
-
   DenseAccumulator(std::shared_ptr<const Layout> layout, Backend& backend)
       : layout_(std::move(layout)), backend_(backend) {}
 
@@ -26,8 +30,8 @@ class DenseAccumulator {
   // `blocks` are those that the events touch.
   absl::Status Add(const Events& events, std::span<const uint64_t> blocks);
 
-  // Passes on its tiles in ascending order. The last may reach past the last block.
-  absl::Status Read(const CellSink& sink) const;
+  // As ReadTiles, for a histogram with this many blocks.
+  absl::Status Read(uint64_t blocks, const CellSink& sink) const;
 
   uint64_t bytes() const { return bytes_; }
 

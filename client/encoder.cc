@@ -96,12 +96,10 @@ absl::Status Encoder::AddCells(const Sums& sums, bool weighted) {
 }
 
 absl::Status Encoder::Flush() {
-  const auto add = [this](uint64_t first, std::span<const Word> words) {
-    const uint64_t count = std::min(layout_->tile_cells(), cells() - first);
-    return cells_.Add(first, words.first(count * layout_->cell_words()));
-  };
-  for (const auto& [backend, accumulator] : accumulators_)
-    BF_RETURN_IF_ERROR(accumulator.Read(add));
+  for (const auto& [backend, accumulator] : accumulators_) {
+    BF_RETURN_IF_ERROR(
+        accumulator.Read(blocks_.size(), std::bind_front(&CellEncoder::Add, &cells_)));
+  }
   accumulators_.clear();
   BF_RETURN_IF_ERROR(cells_.Flush());
   return rows_.Flush();

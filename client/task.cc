@@ -13,12 +13,12 @@ namespace binfleet {
 
 class Task::Impl {
  public:
-  Impl(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-       const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
-      : connection_(std::move(connection)),
+  Impl(std::unique_ptr<TaskSink> sink, std::shared_ptr<const BookDescription> book,
+       const std::optional<TaskKey>& key, size_t coalesce_bytes)
+      : sink_(std::move(sink)),
         book_(std::move(book)),
+        coalesce_bytes_(coalesce_bytes),
         has_key_(key.has_value()),
-        upload_(*connection_, book_->ref, key, options, restore),
         health_(key ? CheckText("a task's name", key->name) : absl::OkStatus()) {}
 
   absl::Status Add(const std::string& histogram, const Fill& fill, Backend* given) {
@@ -29,9 +29,9 @@ class Task::Impl {
     Encoder& encoder = EncoderOf(histogram, layout);
     BF_RETURN_IF_ERROR(encoder.Admit(resolved));
     // Part of the fill may have been sent, so from here on an error fails the task.
-    if (upload_.answered()) return absl::OkStatus();
-    upload_.CountRows(resolved.events().rows);
-    const uint64_t spare_bytes = connection_->options().coalesce_bytes - held_bytes_;
+    if (sink_->answered()) return absl::OkStatus();
+    sink_->CountRows(resolved.events().rows);
+    const uint64_t spare_bytes = coalesce_bytes_ - held_bytes_;
     return health_ = Encode(encoder, [&] { return encoder.Add(resolved, backend, spare_bytes); });
   }
 
@@ -72,7 +72,7 @@ class Task::Impl {
     for (const LedgerEntry& entry : entries) {
       BF_RETURN_IF_ERROR(CheckText("a task's name", entry.key.name));
     }
-    return health_ = upload_.AddEntries(entries);
+    return health_ = sink_->AddEntries(entries);
   }
 
   absl::StatusOr<Outcome> Commit() {
@@ -82,11 +82,11 @@ class Task::Impl {
     }
     BF_RETURN_IF_ERROR(Flush());
     BF_RETURN_IF_ERROR(SendEmptyFills());
-    BF_RETURN_IF_ERROR(upload_.AddNumbers(numbers_));
-    return upload_.Commit();
+    BF_RETURN_IF_ERROR(sink_->AddNumbers(numbers_));
+    return sink_->Commit();
   }
 
-  uint64_t bytes_sent() const { return upload_.bytes(); }
+  uint64_t bytes_sent() const { return sink_->bytes(); }
 
  private:
   Encoder& EncoderOf(const std::string& histogram, const std::shared_ptr<const Layout>& layout) {
@@ -95,7 +95,7 @@ class Task::Impl {
     const auto send = [this, histogram](v1::Batch batch) {
       batch.set_histogram(histogram);
       sent_.insert(histogram);
-      return upload_.Add(std::move(batch));
+      return sink_->Add(std::move(batch));
     };
     return encoders_.try_emplace(histogram, layout, send).first->second;
   }
@@ -106,7 +106,7 @@ class Task::Impl {
     const uint64_t others = held_bytes_ - encoder.held_bytes();
     BF_RETURN_IF_ERROR(add());
     held_bytes_ = others + encoder.held_bytes();
-    return held_bytes_ <= connection_->options().coalesce_bytes ? absl::OkStatus() : Flush();
+    return held_bytes_ <= coalesce_bytes_ ? absl::OkStatus() : Flush();
   }
 
   absl::Status Flush() {
@@ -122,17 +122,17 @@ class Task::Impl {
       v1::Batch batch;
       batch.set_histogram(histogram);
       batch.mutable_dense();
-      BF_RETURN_IF_ERROR(upload_.Add(std::move(batch)));
+      BF_RETURN_IF_ERROR(sink_->Add(std::move(batch)));
     }
     return absl::OkStatus();
   }
 
-  const std::shared_ptr<Connection> connection_;
+  const std::unique_ptr<TaskSink> sink_;
   const std::shared_ptr<const BookDescription> book_;
+  const size_t coalesce_bytes_;
   // One thread, since a batch job is given one core, and other jobs use the rest.
   const std::unique_ptr<Backend> cpu_ = cpu::OpenBackend({.threads = 1});
   const bool has_key_;
-  Upload upload_;
   std::map<std::string, Encoder> encoders_;
   std::set<std::string> sent_;  // The histograms of the batches so far.
   std::vector<NamedNumber> numbers_;
@@ -140,10 +140,14 @@ class Task::Impl {
   absl::Status health_;
 };
 
-Task::Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-           const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
-    : impl_(std::make_unique<Impl>(std::move(connection), std::move(book), key, options, restore)) {
-}
+Task::Task(const std::shared_ptr<Connection>& connection,
+           const std::shared_ptr<const BookDescription>& book, const std::optional<TaskKey>& key,
+           const TaskOptions& options, Restore restore)
+    : Task(std::make_unique<Upload>(connection, book->ref, key, options, restore), book, key,
+           connection->options().coalesce_bytes) {}
+Task::Task(std::unique_ptr<TaskSink> sink, std::shared_ptr<const BookDescription> book,
+           const std::optional<TaskKey>& key, size_t coalesce_bytes)
+    : impl_(std::make_unique<Impl>(std::move(sink), std::move(book), key, coalesce_bytes)) {}
 Task::Task(Task&&) noexcept = default;
 Task& Task::operator=(Task&&) noexcept = default;
 Task::~Task() = default;

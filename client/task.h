@@ -1,6 +1,7 @@
 #ifndef BINFLEET_CLIENT_TASK_H_
 #define BINFLEET_CLIENT_TASK_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -21,15 +22,19 @@ namespace binfleet {
 
 class Backend;
 class Connection;
+class TaskSink;
 struct BookDescription;
 
 // Fills to the histograms of one book that count together, once, or not at all. Destroying a task
 // before Commit abandons it. One thread at a time may use it. Book::NewTask makes it.
 class Task {
  public:
-  Task(std::shared_ptr<Connection> connection, std::shared_ptr<const BookDescription> book,
-       const std::optional<TaskKey>& key, const TaskOptions& options,
-       Restore restore = Restore::kNone);
+  Task(const std::shared_ptr<Connection>& connection,
+       const std::shared_ptr<const BookDescription>& book, const std::optional<TaskKey>& key,
+       const TaskOptions& options, Restore restore = Restore::kNone);
+  // A task for another sink than a fleet. See ClientOptions::coalesce_bytes.
+  Task(std::unique_ptr<TaskSink> sink, std::shared_ptr<const BookDescription> book,
+       const std::optional<TaskKey>& key, size_t coalesce_bytes);
   Task(Task&&) noexcept;
   Task& operator=(Task&&) noexcept;
   ~Task();

@@ -14,9 +14,9 @@
 
 namespace binfleet {
 
-Upload::Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key,
-               const TaskOptions& options, Restore restore)
-    : connection_(connection), has_key_(key.has_value()) {
+Upload::Upload(std::shared_ptr<const Connection> connection, const BookRef& book,
+               const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
+    : connection_(std::move(connection)), has_key_(key.has_value()) {
   v1::Task& task = *request_.mutable_task();
   *task.mutable_book() = ToProto(book);
   if (key) {
@@ -72,8 +72,8 @@ absl::Status Upload::Send() {
   bytes_ += packets_.emplace_back(Pack(std::exchange(request_, {})))->size();
   request_bytes_ = 0;
   BF_RETURN_IF_ERROR(
-      connection_.Retry([this] { return Attempt(); }, [this] { return MayRepeat(); }));
-  if (bytes_ > connection_.options().replay_bytes) {
+      connection_->Retry([this] { return Attempt(); }, [this] { return MayRepeat(); }));
+  if (bytes_ > connection_->options().replay_bytes) {
     too_large_to_replay_ = true;
     packets_.clear();
     written_ = 0;
@@ -83,7 +83,7 @@ absl::Status Upload::Send() {
 
 absl::Status Upload::Attempt() {
   if (!call_) {
-    call_ = connection_.channel().Start("Fill", connection_.wait());
+    call_ = connection_->channel().Start("Fill", connection_->wait());
     written_ = 0;
   }
   bool open = true;

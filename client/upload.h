@@ -2,13 +2,14 @@
 #define BINFLEET_CLIENT_UPLOAD_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "binfleet/v1/fleet.pb.h"
 #include "client/connection.h"
-#include "client/task_enums.h"
+#include "client/task_sink.h"
 #include "core/book_ref.h"
 #include "core/ledger_entry.h"
 #include "core/ledger_tables.h"
@@ -17,20 +18,19 @@ namespace binfleet {
 
 // Carries one task's batches to the fleet, and all of them again if the connection breaks. Nothing
 // is sent until a message is full, so a small task is a single round trip.
-class Upload {
+class Upload : public TaskSink {
  public:
-  Upload(const Connection& connection, const BookRef& book, const std::optional<TaskKey>& key,
-         const TaskOptions& options, Restore restore);
+  Upload(std::shared_ptr<const Connection> connection, const BookRef& book,
+         const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore);
 
-  absl::Status Add(v1::Batch batch);
-  absl::Status AddEntries(std::span<const LedgerEntry> entries);
-  absl::Status AddNumbers(std::span<const NamedNumber> numbers);
-  void CountRows(uint64_t rows) { request_.set_rows(request_.rows() + rows); }
-  absl::StatusOr<Outcome> Commit();
+  absl::Status Add(v1::Batch batch) override;
+  absl::Status AddEntries(std::span<const LedgerEntry> entries) override;
+  absl::Status AddNumbers(std::span<const NamedNumber> numbers) override;
+  void CountRows(uint64_t rows) override { request_.set_rows(request_.rows() + rows); }
+  absl::StatusOr<Outcome> Commit() override;
 
-  // The fleet has answered early, because the key has counted. More batches would be wasted.
-  bool answered() const { return outcome_.has_value(); }
-  uint64_t bytes() const { return bytes_; }
+  bool answered() const override { return outcome_.has_value(); }
+  uint64_t bytes() const override { return bytes_; }
 
  private:
   absl::Status SendIfFull(size_t added_bytes);
@@ -38,7 +38,7 @@ class Upload {
   absl::Status Attempt();
   bool MayRepeat() const;
 
-  const Connection& connection_;
+  const std::shared_ptr<const Connection> connection_;
   const bool has_key_;
   v1::FillRequest request_;
   LedgerTables declared_;

@@ -1,2 +1,2 @@
-add_library(binfleet_local local_histogram.cc local_histogram_read.cc)
-target_link_libraries(binfleet_local PUBLIC binfleet_client)
+add_library(binfleet_local local_histogram.cc local_histogram_read.cc staged_fills.cc)
+target_link_libraries(binfleet_local PUBLIC binfleet_client PRIVATE binfleet_proto)

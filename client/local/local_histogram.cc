@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "client/book.h"
+#include "client/dense_accumulator.h"
+#include "client/local/staged_fills.h"
 #include "core/precision.h"
 #include "core/status.h"
 #include "core/tile_lists.h"
@@ -117,11 +120,10 @@ absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word
   const std::vector<Run> runs = CellsOfBox(*layout_, numbers, bins);
   TileSet tiles;
   for (const Run& run : runs) tiles.InsertCells(run, layout_->tile_shift());
-  if (TakesWholeBlocks(*layout_, *backend_)) {
-    InsertBlocks(*layout_, {blocks_.size(), new_blocks}, tiles);
-  }
+  if (TakesWholeBlocks(*layout_, *backend_)) InsertWholeBlocks(new_blocks, tiles);
   BF_RETURN_IF_ERROR(ReserveMissing(*store_, tiles, tiles_).status());
   for (const BlockLabels& labels : blocks) blocks_.Number(labels);
+  whole_blocks_ = blocks_.size();
   magnitude_ = magnitude;
   return store_->Set({runs, cells});
 }
@@ -140,16 +142,56 @@ absl::Status LocalHistogram::Add(const Fill& fill) {
   BF_ASSIGN_OR_RETURN(const TileSet tiles, TouchedTiles(resolved.events(), new_blocks));
   BF_RETURN_IF_ERROR(ReserveMissing(*store_, tiles, tiles_).status());
   for (const BlockLabels& labels : resolved.blocks()) blocks_.Number(labels);
+  whole_blocks_ = blocks_.size();
   magnitude_ = magnitude;
   weighted_ = weighted_ || resolved.events().weight.present();
   return store_->Fill(resolved.events());
+}
+
+absl::StatusOr<TileSet> LocalHistogram::MakeRoom(const StagedFills& fills) {
+  BF_RETURN_IF_ERROR(AddMagnitudes(magnitude_, fills.magnitude()).status());
+  const auto [numbers, new_blocks] = ProposeNumbers(blocks_, fills.blocks());
+  if (blocks_.size() + new_blocks > layout_->max_blocks()) {
+    return absl::ResourceExhaustedError("there are too many label combinations");
+  }
+  BF_ASSIGN_OR_RETURN(TileSet tiles, fills.TouchedTiles(numbers));
+  BF_RETURN_IF_ERROR(store_->Reserve(tiles.Without(tiles_)));
+  return tiles;
+}
+
+absl::Status LocalHistogram::Add(const StagedFills& fills, const TileSet& tiles) {
+  std::vector<uint64_t> numbers;
+  numbers.reserve(fills.blocks().size());
+  for (const BlockLabels& labels : fills.blocks()) numbers.push_back(blocks_.Number(labels));
+  tiles_.Merge(tiles);
+  magnitude_ += fills.magnitude();
+  weighted_ = weighted_ || fills.weighted();
+  return fills.AddTo(*store_, numbers);
+}
+
+absl::Status LocalHistogram::Stream(const std::string& name, ReadSink& sink) const {
+  Spec present = spec();
+  if (weighted_) NoteWeighted(present);
+  BF_ASSIGN_OR_RETURN(std::shared_ptr<const Layout> layout, Layout::Create(std::move(present)));
+  BF_RETURN_IF_ERROR(sink.OnHistogram(name, std::move(layout)));
+  const std::vector<BlockLabels> unlabelled(1);
+  BF_RETURN_IF_ERROR(sink.OnBlocks(layout_->grows() ? blocks_.keys() : unlabelled));
+  const auto pass_on = [&](uint64_t first, std::span<const Word> words) {
+    const Run run = {first, words.size() / layout_->cell_words()};
+    return sink.OnCells({{&run, 1}, words});
+  };
+  return ReadTiles(*store_, *layout_, tiles_, blocks_.size(), pass_on);
+}
+
+void LocalHistogram::InsertWholeBlocks(uint64_t new_blocks, TileSet& tiles) const {
+  InsertBlocks(*layout_, {whole_blocks_, blocks_.size() + new_blocks - whole_blocks_}, tiles);
 }
 
 absl::StatusOr<TileSet> LocalHistogram::TouchedTiles(const Events& events,
                                                      uint64_t new_blocks) const {
   TileSet tiles;
   if (TakesWholeBlocks(*layout_, *backend_)) {
-    InsertBlocks(*layout_, {blocks_.size(), new_blocks}, tiles);
+    InsertWholeBlocks(new_blocks, tiles);
     return tiles;
   }
   const size_t step = std::max<size_t>(kBinnedWeights / events.width, 1);

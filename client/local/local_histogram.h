@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,9 @@
 
 namespace binfleet {
 
+class ReadSink;
+class StagedFills;
+
 // A histogram in this process, on one device. One thread at a time may use it.
 class LocalHistogram {
  public:
@@ -27,6 +31,11 @@ class LocalHistogram {
 
   // May return before a GPU has finished. A fill that is wrong or too large changes nothing.
   absl::Status Add(const Fill& fill);
+
+  // Adding a task's fills takes two steps, so that several histograms can change together or not at
+  // all. The first does all that can fail, changes no cell, and gives the tiles for the second.
+  absl::StatusOr<TileSet> MakeRoom(const StagedFills& fills);
+  absl::Status Add(const StagedFills& fills, const TileSet& tiles);
 
   // Overwrites a box of cells, given as a run of bins for each axis, where underflow is bin 0.
   // `cells` are in the order that Create takes.
@@ -48,6 +57,9 @@ class LocalHistogram {
   static absl::StatusOr<Histogram> ReadSum(const Terms& terms,
                                            std::span<const LocalHistogram* const> histograms);
 
+  // Passes on the whole histogram, tile by tile, as a book's Read does.
+  absl::Status Stream(const std::string& name, ReadSink& sink) const;
+
   // Growing axes list their present labels.
   Spec spec() const;
 
@@ -57,6 +69,7 @@ class LocalHistogram {
   LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
                  std::unique_ptr<CellStore> store);
 
+  void InsertWholeBlocks(uint64_t new_blocks, TileSet& tiles) const;
   absl::StatusOr<TileSet> TouchedTiles(const Events& events, uint64_t new_blocks) const;
 
   std::shared_ptr<const Layout> layout_;
@@ -64,6 +77,7 @@ class LocalHistogram {
   std::unique_ptr<CellStore> store_;
   Numbering<BlockLabels> blocks_;
   TileSet tiles_;
+  uint64_t whole_blocks_ = 0;  // How many have all their tiles, if fills take whole blocks.
   uint64_t magnitude_ = 0;
   bool weighted_ = false;  // See core/variance.h.
   // The histogram was created from cells, perhaps of a selection that chose the order of the

@@ -1,0 +1,75 @@
+#ifndef BINFLEET_CLIENT_LOCAL_STAGED_FILLS_H_
+#define BINFLEET_CLIENT_LOCAL_STAGED_FILLS_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "binfleet/v1/batch.pb.h"
+#include "core/histogram_digest.h"
+#include "core/tile_set.h"
+#include "kernels/backend.h"
+
+namespace binfleet {
+
+// One task's batches for one histogram in this process, held until the task commits. They are
+// summed once they outgrow the tiles that they touch, so memory does not follow the rows.
+class StagedFills {
+ public:
+  // `backend` must outlive it.
+  StagedFills(std::string name, std::shared_ptr<const Layout> layout, Backend& backend);
+
+  // Takes what an Encoder makes: blocks, binned rows and summed cells.
+  absl::Status Add(v1::Batch batch);
+
+  // If no axis grows, there is one, with no labels.
+  const std::vector<BlockLabels>& blocks() const { return blocks_; }
+  uint64_t magnitude() const { return magnitude_; }
+  bool weighted() const { return weighted_; }
+  // The same as a fleet makes of those batches.
+  std::optional<HistogramDigest> Digest() const { return digest_.Finish(weighted_); }
+
+  // In these two, blocks()[i] has the number numbers[i].
+  absl::StatusOr<TileSet> TouchedTiles(std::span<const uint64_t> numbers) const;
+  absl::Status AddTo(CellStore& store, std::span<const uint64_t> numbers) const;
+
+ private:
+  struct Visitor {
+    std::function<absl::Status(const Entries&)> rows;
+    std::function<absl::Status(const Sums&)> cells;
+  };
+
+  static Visitor AddingTo(CellStore& store);
+  Visitor NotingTiles(TileSet& tiles) const;
+
+  absl::Status Visit(std::span<const uint64_t> numbers, const Visitor& visitor) const;
+  absl::Status VisitBatch(const v1::Batch& batch, std::span<const uint64_t> numbers,
+                          const Visitor& visitor) const;
+  absl::Status VisitRun(uint64_t first, std::span<const Word> words,
+                        std::span<const uint64_t> numbers, const Visitor& visitor) const;
+  absl::Status Count(const absl::StatusOr<uint64_t>& magnitude);
+  absl::Status SumBatches();
+
+  const std::shared_ptr<const Layout> layout_;
+  Backend& backend_;
+  DigestBuilder digest_;
+  std::vector<BlockLabels> blocks_;
+  std::vector<uint64_t> own_numbers_;  // 0, 1, 2 and so on.
+  uint64_t magnitude_ = 0;
+  bool weighted_ = false;
+
+  std::vector<v1::Batch> batches_;
+  uint64_t batch_bytes_ = 0;
+  TileSet touched_;
+  std::unique_ptr<CellStore> sums_;  // Of the earlier batches.
+  TileSet summed_tiles_;
+};
+
+}  // namespace binfleet
+
+#endif  // BINFLEET_CLIENT_LOCAL_STAGED_FILLS_H_
