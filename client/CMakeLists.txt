@@ -7,6 +7,7 @@ add_library(binfleet_client
   fleet.cc
   histogram.cc
   program_fingerprint.cc
+  retry_clock.cc
   row_packer.cc
   task.cc
   upload.cc)

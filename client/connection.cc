@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 
 #include "absl/strings/match.h"
+#include "client/retry_clock.h"
 #include "core/status.h"
 #include "rpc/backoff.h"
 
@@ -37,24 +37,25 @@ CancelCheck Connection::wait() const {
 absl::Status Connection::Retry(const std::function<absl::Status()>& attempt,
                                const std::function<bool()>& may_repeat) const {
   Backoff backoff;
-  std::optional<MonotonicTime> first_failure;
+  RetryClock clock(channel_, options_.patience, wait());
   while (true) {
-    absl::Status status = attempt();
+    absl::Status status = clock.Attempt(attempt);
     if (!absl::IsUnavailable(status)) return status;
     if (TlsRefused(status)) {
       return absl::UnauthenticatedError(absl::StrCat(
           "what answers at ", channel_.address(),
           " has no TLS, or is not the coordinator of the given ca.crt: ", status.message()));
     }
-    if (!first_failure) first_failure = MonotonicNow();
-    if (MonotonicNow() - *first_failure >= options_.patience || (may_repeat && !may_repeat())) {
+    if (clock.remaining() <= absl::ZeroDuration() || (may_repeat && !may_repeat())) {
       const bool hung_up =
           FailedToConnect(status, "Socket closed") || FailedToConnect(status, "reset by peer");
       const bool may_want_tls = hung_up && channel_.credentials().authority.empty();
       return Annotate(status, "the fleet at ", channel_.address(), " is unavailable",
                       may_want_tls ? ", or is secured and takes its ca.crt (BINFLEET_TLS_CA)" : "");
     }
-    BF_RETURN_IF_ERROR(backoff.Pause(wait()));
+    // The last pause is cut short, so that the last attempt comes as the patience ends.
+    status = backoff.Pause(WaitAtMost(clock.remaining(), status, wait()));
+    if (absl::IsCancelled(status)) return status;
   }
 }
 

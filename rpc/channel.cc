@@ -20,6 +20,7 @@
 #include "grpcpp/security/credentials.h"
 #include "rpc/byte_buffer.h"
 #include "rpc/same_user.h"
+#include "rpc/wait_observer.h"
 
 namespace binfleet {
 namespace {
@@ -243,11 +244,13 @@ class Call::Impl {
   bool Await() {
     void* tag = nullptr;
     bool ok = false;
+    const MonotonicTime began = MonotonicNow();
     while (true) {
       // By the clock, so that a stream of quick operations can be interrupted too.
       if (const MonotonicTime now = MonotonicNow(); now >= next_poll_) {
         next_poll_ = now + kPollInterval;
         absl::Status go_on = aborted_.ok() && wait_ ? wait_() : absl::OkStatus();
+        if (aborted_.ok() && go_on.ok()) go_on = WaitObserver::Poll(began);
         if (!go_on.ok()) Abort(std::move(go_on));
       }
       if (queue_.AsyncNext(&tag, &ok, ToGprTime(next_poll_ - MonotonicNow())) !=

@@ -1,0 +1,75 @@
+"""A call gives up by its own patience, and not by gRPC's or the coordinator's timeouts."""
+
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import hist
+import pytest
+
+import binfleet
+
+TEMPLATES = {"h": hist.Hist.new.Reg(2, 0, 1, name="x").Double()}
+
+
+def test_a_listener_that_never_answers():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        fleet = binfleet.connect(f"127.0.0.1:{silent.getsockname()[1]}", patience=0.5)
+        with pytest.raises(binfleet.UnavailableError, match="it does not answer"):
+            fleet.status()
+
+
+def test_a_stopped_coordinator(programs):
+    coordinator = programs.coordinator()
+    programs.worker(coordinator)
+    programs.callback(coordinator.process.send_signal, signal.SIGCONT)
+    book = binfleet.connect(coordinator.address).book("b", TEMPLATES)
+    hasty = binfleet.connect(coordinator.address, patience=2)["b"]
+
+    def commit(book):
+        with book.task("key") as task:
+            task["h"].fill([0.5])
+
+    coordinator.process.send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor(3) as pool:
+        calls = hasty["h"].sum, lambda: commit(hasty), lambda: hasty.task("other").counted
+        for call in [pool.submit(call) for call in calls]:
+            with pytest.raises(binfleet.UnavailableError, match="it does not answer"):
+                call.result()
+    coordinator.process.send_signal(signal.SIGCONT)
+    commit(book)
+    assert book["h"].sum() == 1
+
+
+def test_a_worker_for_which_the_coordinator_would_wait_for_long(programs):
+    coordinator = programs.coordinator("--worker-timeout=3600")
+    worker = programs.worker(coordinator)
+    programs.callback(worker.process.send_signal, signal.SIGCONT)
+    binfleet.connect(coordinator.address).book("b", TEMPLATES)["h"].fill([0.5]).sum()
+    worker.process.send_signal(signal.SIGSTOP)
+    with pytest.raises(binfleet.UnavailableError, match=r"worker 1 .* is away"):
+        binfleet.connect(coordinator.address, patience=2)["b"]["h"].sum()
+
+
+def test_a_slow_call_to_a_live_fleet_outlasts_the_patience():
+    def answer(method):
+        def serve(request, context):
+            if method.endswith("DrainWorker"):
+                time.sleep(3)
+            return b""
+
+        return grpc.unary_unary_rpc_method_handler(serve)
+
+    class Handler(grpc.GenericRpcHandler):
+        def service(self, details):
+            return answer(details.method)
+
+    server = grpc.server(ThreadPoolExecutor(4), [Handler()])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        assert binfleet.connect(f"127.0.0.1:{port}", patience=2).drain(1) == 0
+    finally:
+        server.stop(None).wait()
