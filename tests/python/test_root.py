@@ -108,7 +108,7 @@ def test_labels_and_paths_stay_text(tmp_path):
         ([X, labels("p", "a")], "{p}{x}", "unknown axis 'x'"),
         ([X, labels("p", "a")], "{p.upper}", "unknown axis"),
         ([X, labels("p", "a")], "{}", "unknown axis"),
-        ([X, axis.Boolean(), axis.Boolean()], "h", "leaves 3 axes"),
+        ([X, axis.Boolean(), axis.Boolean(), axis.Boolean()], "h", "leaves 4 axes"),
         ([labels("p", "a")], "{p}", "leaves 0 axes"),
         ([X, labels("p", "")], "{p}", "no path"),
         ([X, labels("p", "..")], "{p}/h", "no path"),
@@ -121,11 +121,11 @@ def test_bad_patterns_write_nothing(path, axes, name, message):
     assert not list(path.parent.iterdir())
 
 
-def test_a_missing_folder_and_several_histograms_are_refused(path):
+def test_a_missing_folder_and_a_list_are_refused(path):
     with pytest.raises(FileNotFoundError, match=r"no folder.*a\.root"):
         binfleet.to_root(hist.Hist(X), path / "a.root", "h")
-    with pytest.raises(TypeError, match="one histogram, not dict"):
-        binfleet.to_root({"h": hist.Hist(X)}, path, "h")
+    with pytest.raises(TypeError, match="a dict of them or a book, not list"):
+        binfleet.to_root([hist.Hist(X)], path, "h")
 
 
 @pytest.mark.parametrize("storage", ["Mean", "WeightedMean"])
@@ -267,3 +267,84 @@ def test_a_failed_write_keeps_the_old_file(path, monkeypatch):
         binfleet.to_root(hist.Hist(X), path, "new")
     assert list(read(path)) == ["old"]
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.fixture
+def analysis(new_book):
+    """Histograms with different category axes. Data has no variations."""
+    book = new_book(
+        {
+            "sr/jets": hist.Hist(labels("syst"), X, labels("process"), storage="Weight"),
+            "met": hist.Hist(X, labels("process"), storage="Weight"),
+            "cuts": hist.Hist(labels("cut"), labels("process")),
+            "plain": hist.Hist(X),
+        }
+    )
+    book["sr/jets"].fill(x=1, syst=["nominal", "up", "nominal"], process=["tt", "tt", "data"])
+    book["met"].fill(x=1, process="tt", weight=[2, -2])
+    book["cuts"].fill(cut=["all", "all", "b"], process="tt")
+    return book
+
+
+def totals(path):
+    return {key: (h.values().sum(), h.variances().sum()) for key, h in read(path).items()}
+
+
+@pytest.mark.parametrize("form", [lambda book: book, dict, lambda book: book.to_hists()])
+def test_a_book_has_default_names(analysis, path, form):
+    filled = {f"sr/jets/{name}": (1, 1) for name in ("tt_nominal", "tt_up", "data_nominal")}
+    filled |= {"met/tt": (0, 8), "cuts/tt": (3, 3)}
+    binfleet.to_root(form(analysis), path, skip_empty=True)
+    assert totals(path) == filled
+    binfleet.to_root(form(analysis), path)
+    assert totals(path) == filled | {"sr/jets/data_up": (0, 0), "plain": (0, 0)}
+
+
+def test_a_function_names_the_input_of_a_fit(analysis, path):
+    def name(histogram, process, syst):
+        if histogram == "cuts" or process is None:
+            return None
+        process = {"data": "data_obs"}.get(process, process)
+        return f"{histogram}/{process}" + ("" if syst in (None, "nominal") else f"_{syst}")
+
+    analysis["plain"].fill([1], weight=2)  # Its errors are unknown, but it is left out.
+    binfleet.to_root(analysis, path, name=name, skip_empty=True)
+    assert set(read(path)) == {"sr/jets/tt", "sr/jets/tt_up", "sr/jets/data_obs", "met/tt"}
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        (None, "tt"),
+        ("{histogram}_{process}", "met_tt"),
+        (lambda process, syst="nominal": f"{process}_{syst}", "tt_nominal"),
+        (lambda **given: "_".join(sorted(given.values())), "met_tt"),
+    ],
+)
+def test_names_of_one_histogram(analysis, path, name, key):
+    binfleet.to_root(analysis["met"], path, name)
+    assert totals(path) == {key: (0, 8)}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("{histogram}/{process}_{syst}", "histogram 'met': .* unknown axis 'syst'"),
+        (lambda histogram, proces: "", "takes 'proces'"),
+        (lambda histogram, process: f"{histogram}{process}", "'sr/jets': .* lacks axis 'syst'"),
+        (lambda process, syst: None if syst == "up" else process, "one name, 'tt'"),
+        (lambda histogram, process: {"met": "a", "cuts": "a/b"}.get(histogram), "the directory"),
+    ],
+)
+def test_bad_names_of_a_book_write_nothing(analysis, path, name, message):
+    with pytest.raises(ValueError, match=message):
+        binfleet.to_root(analysis, path, name)
+    assert not list(path.parent.iterdir())
+
+
+def test_a_book_keeps_its_nan_bins(new_book, path):
+    template = hist.Hist(axis.Regular(1, 0, 1, name="x", overflow=False))
+    book = new_book({"h": template}, nanflow=["x"])
+    book["h"].fill([0.5, np.nan, np.nan])
+    binfleet.to_root(book, path)
+    assert read(path)["h"].values(flow=True).tolist() == [0, 1, 2]

@@ -1,6 +1,7 @@
 """Cells as ROOT's histograms and profiles."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def _mean_sums(source: Any) -> list[Sums]:
 
 
 class Maker:
-    """Makes objects with these one or two of hist's axes."""
+    """Makes objects with these one to three of hist's axes."""
 
     def __init__(self, axes: Sequence[Any]) -> None:
         import hist
@@ -78,23 +79,25 @@ class Maker:
         plain = [_plain_axis(axis) for axis in axes]
         with np.errstate(invalid="ignore"):  # Its statistics, unused here, trip on infinite edges.
             empty = uproot.to_writable(hist.Hist(*plain))
-        self._axes = {name: empty.member(name) for name in ("fXaxis", "fYaxis")[: len(plain)]}
+        self._axes = {
+            name: empty.member(name) for name in ("fXaxis", "fYaxis", "fZaxis")[: len(plain)]
+        }
         self._centres = np.meshgrid(*map(_centres, plain), indexing="ij", sparse=True)
 
     def make(self, cells: Sums, title: str) -> Any:
-        """A TH1D, TH2D, TProfile or TProfile2D."""
+        """A TH1D, TH2D or TH3D, or a profile."""
         from uproot.writing import identify
 
         def array(field: int) -> Sums:
             return cells[..., field].ravel(order="F")
 
-        flat = len(self._axes) == 1
+        kind = len(self._axes) - 1
         members = {"fName": None, "fTitle": title, **self._axes, **self._statistics(cells)}
         if cells.shape[-1] == 2:
-            to_histogram = identify.to_TH1x if flat else identify.to_TH2x
+            to_histogram = (identify.to_TH1x, identify.to_TH2x, identify.to_TH3x)[kind]
             return to_histogram(data=array(_W), fSumw2=array(_W2), **members)
         _check_spread(cells)
-        to_profile = identify.to_TProfile if flat else identify.to_TProfile2D
+        to_profile = (identify.to_TProfile, identify.to_TProfile2D, identify.to_TProfile3D)[kind]
         return to_profile(
             data=array(_WY),
             fSumw2=array(_WY2),
@@ -109,12 +112,13 @@ class Maker:
         inner = cells[(slice(1, -1),) * len(self._axes)]
         w = inner[..., _W]
         terms = {"w": w, "w2": inner[..., _W2]}
-        for name, x in zip("xy", self._centres, strict=False):
+        centres = dict(zip("xyz", self._centres, strict=False))
+        for name, x in centres.items():
             terms |= {f"w{name}": w * x, f"w{name}2": w * x**2}
-        if len(self._axes) == 2:
-            terms["wxy"] = w * self._centres[0] * self._centres[1]
+        for one, other in combinations(centres, 2):
+            terms[f"w{one}{other}"] = w * centres[one] * centres[other]
         if cells.shape[-1] > 2:
-            name = "yz"[len(self._axes) - 1]
+            name = "yzt"[len(self._axes) - 1]
             terms |= {f"w{name}": inner[..., _WY], f"w{name}2": inner[..., _WY2]}
         # The effective number of entries, which is the true one unless weights differ.
         entries = total * (total / squares) if squares else abs(total)
