@@ -27,6 +27,7 @@ dependencies:
   - prometheus-cpp
   - spdlog
   - xxhash
+  - zlib
   # Python
   - boost-histogram >=1.6
   - hist >=2.9

@@ -3,6 +3,7 @@
 #include "client/cli/progress_bar.h"
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
+#include "client/formats/io/python_helper.h"
 #include "client/formats/snapshot.h"
 #include "core/status.h"
 
@@ -14,7 +15,12 @@ template <typename Work>
 auto Watched(const Work& work) {
   CatchStopSignals();
   ProgressBar bar;
-  return work(Watcher{StopRequested, std::bind_front(&ProgressBar::Update, &bar)});
+  PythonHelper python;
+  return work(Watcher{.interrupted = StopRequested,
+                      .progress = std::bind_front(&ProgressBar::Update, &bar),
+                      .convert_root = [&](const std::string& path, const std::string& output) {
+                        return python.Ask("a ROOT file", {"convert", path, output}).status();
+                      }});
 }
 
 absl::Status ReportSkipped(const std::string& file) {

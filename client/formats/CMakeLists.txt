@@ -11,6 +11,7 @@ add_library(binfleet_formats
   cells/cell_row.cc
   cells/external_cell_sorter.cc
   cells/sorted_cells.cc
+  csv/columnar_reader.cc
   csv/decimal_mark.cc
   csv/fill.cc
   csv/header.cc
@@ -24,8 +25,11 @@ add_library(binfleet_formats
   hdf5/library.cc
   io/file.cc
   io/json_writer.cc
+  io/magic.cc
   io/number.cc
+  io/python_helper.cc
   io/spill_buffer.cc
+  io/text_stream.cc
   json/file_reader.cc
   json/file_writer.cc
   uhi/array_reader.cc
@@ -42,6 +46,6 @@ add_library(binfleet_formats
 # Debian's static HDF5 is not position-independent, so the Python module needs the shared one.
 target_link_libraries(binfleet_formats
   PUBLIC binfleet_client binfleet_core nlohmann_json::nlohmann_json
-  PRIVATE hdf5::hdf5 PkgConfig::deflate PkgConfig::xxhash PkgConfig::zip)
+  PRIVATE hdf5::hdf5 PkgConfig::deflate PkgConfig::xxhash PkgConfig::zip ZLIB::ZLIB)
 # HDF5 2 has another function of this name.
 target_compile_definitions(binfleet_formats PRIVATE H5Dread_chunk_vers=1)

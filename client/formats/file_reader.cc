@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <new>
+#include <set>
 
+#include "absl/strings/str_join.h"
 #include "client/formats/hdf5/file_reader.h"
 #include "client/formats/io/content_hash.h"
 #include "client/formats/io/file.h"
+#include "client/formats/io/magic.h"
 #include "client/formats/io/progress_counter.h"
 #include "client/formats/json/file_reader.h"
 #include "client/formats/sources.h"
@@ -49,16 +52,52 @@ absl::StatusOr<bool> LacksExactCells(const StoredEntry& entry) {
   return arrays.exact == nullptr;
 }
 
+absl::Status KeepNamed(std::span<const std::string> names, std::vector<StoredEntry>& entries) {
+  constexpr size_t kMaxListed = 50;
+  std::set<std::string> present;
+  for (const StoredEntry& entry : entries) present.insert(entry.description.histogram.name);
+  for (const std::string& name : names) {
+    if (present.contains(name)) continue;
+    const size_t listed = std::min(present.size(), kMaxListed);
+    return absl::NotFoundError(absl::StrCat(
+        "it has no histogram '", name, "'; it has '",
+        absl::StrJoin(present.begin(), std::next(present.begin(), listed), "', '"), "'",
+        listed < present.size() ? absl::StrCat(" and ", present.size() - listed, " more") : ""));
+  }
+  const std::set<std::string> wanted(names.begin(), names.end());
+  std::erase_if(entries, [&](const StoredEntry& entry) {
+    return !wanted.contains(entry.description.histogram.name);
+  });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<StoredEntry>> OpenRootFile(const std::string& path,
+                                                      const std::string& scratch_folder,
+                                                      const Watcher& watcher) {
+  if (!watcher.convert_root) {
+    return Invalid(path, ": it is a ROOT file; read it with binfleet.load in Python");
+  }
+  BF_ASSIGN_OR_RETURN(const BufferedFile copy, BufferedFile::Scratch(scratch_folder));
+  BF_RETURN_IF_ERROR(Annotate(watcher.convert_root(path, copy.DescriptorPath()), path));
+  absl::StatusOr<std::vector<StoredEntry>> entries =
+      OpenZipFile(copy.DescriptorPath(), scratch_folder, watcher);
+  BF_RETURN_IF_ERROR(Annotate(entries.status(), path));
+  return entries;
+}
+
 }  // namespace
 
 absl::StatusOr<FileReader> FileReader::Open(const std::string& path,
                                             const std::string& scratch_folder,
-                                            const Watcher& watcher, std::optional<bool> plain) {
+                                            const Watcher& watcher, std::optional<bool> plain,
+                                            std::span<const std::string> names) {
   try {
     FileReader reader(path);
     BF_ASSIGN_OR_RETURN(std::vector<StoredEntry> entries,
                         reader.OpenEntries(scratch_folder, watcher));
-    BF_RETURN_IF_ERROR(Annotate(reader.Gather(std::move(entries), plain, watcher), path));
+    if (!names.empty()) BF_RETURN_IF_ERROR(Annotate(KeepNamed(names, entries), path));
+    BF_RETURN_IF_ERROR(
+        Annotate(reader.Gather(std::move(entries), plain, names.empty(), watcher), path));
     return reader;
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError(path + ": there is not enough memory to read it");
@@ -68,12 +107,13 @@ absl::StatusOr<FileReader> FileReader::Open(const std::string& path,
 absl::StatusOr<std::vector<StoredEntry>> FileReader::OpenEntries(const std::string& scratch_folder,
                                                                  const Watcher& watcher) {
   if (IsHdf5File(path_)) return OpenHdf5File(path_);
+  if (IsRootFile(path_)) return OpenRootFile(path_, scratch_folder, watcher);
   if (IsZipFile(path_)) return OpenZipFile(path_, scratch_folder, watcher);
   return OpenJsonFile(path_, scratch_folder, watcher, hash_.emplace());
 }
 
 absl::Status FileReader::Gather(std::vector<StoredEntry> entries, std::optional<bool> plain,
-                                const Watcher& watcher) {
+                                bool whole, const Watcher& watcher) {
   if (entries.empty()) return Invalid("it holds no histograms");
   std::ranges::stable_sort(entries, {}, [](const auto& one) { return one.description.position; });
   if (!plain) {
@@ -84,13 +124,13 @@ absl::Status FileReader::Gather(std::vector<StoredEntry> entries, std::optional<
   contents_.bare = entries[0].bare;
   if (!*plain) {
     // A ledger is valid only for the whole book that it was written with.
-    if (first.position != 0 || first.histograms != std::ssize(entries)) {
+    if (whole && (first.position != 0 || first.histograms != std::ssize(entries))) {
       return Invalid("histograms have been removed since the snapshot was written with ",
                      first.histograms, "; remove its writer_info too, to read it as plain UHI");
     }
     contents_.version = first.version;
     contents_.book = first.book;
-    contents_.ledger = std::move(first.ledger);
+    if (whole) contents_.ledger = std::move(first.ledger);
   }
   for (StoredEntry& entry : entries) {
     StoredHistogram& histogram = entry.description.histogram;

@@ -2,6 +2,7 @@
 #define BINFLEET_CLIENT_FORMATS_FILE_READER_H_
 
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,10 +19,12 @@ namespace binfleet {
 class FileReader {
  public:
   // Finding changes takes a pass over the arrays. A caller that has opened the file before can
-  // spare it, by saying whether the file was `plain`.
+  // spare it, by saying whether the file was `plain`. Given `names`, the reader has only those
+  // histograms, and no ledger.
   static absl::StatusOr<FileReader> Open(const std::string& path, const std::string& scratch_folder,
                                          const Watcher& watcher,
-                                         std::optional<bool> plain = std::nullopt);
+                                         std::optional<bool> plain = std::nullopt,
+                                         std::span<const std::string> names = {});
 
   const std::string& path() const { return path_; }
   const Contents& contents() const { return contents_; }
@@ -42,7 +45,7 @@ class FileReader {
 
   absl::StatusOr<std::vector<StoredEntry>> OpenEntries(const std::string& scratch_folder,
                                                        const Watcher& watcher);
-  absl::Status Gather(std::vector<StoredEntry> entries, std::optional<bool> plain,
+  absl::Status Gather(std::vector<StoredEntry> entries, std::optional<bool> plain, bool whole,
                       const Watcher& watcher);
   absl::StatusOr<std::string> HashBytes(const Watcher& watcher) const;
 

@@ -1,3 +1,5 @@
+#include "client/formats/load.h"
+
 #include <utility>
 
 #include "client/formats/file_reader.h"
@@ -6,12 +8,12 @@
 #include "core/status.h"
 
 namespace binfleet {
+namespace {
 
-absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
-    const std::string& path, const Watcher& watcher) {
-  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
-  BF_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path, folder, watcher));
-  std::vector<std::pair<std::string, Histogram>> loaded;
+using LoadedHistograms = std::vector<std::pair<std::string, Histogram>>;
+
+absl::StatusOr<LoadedHistograms> LoadAll(const FileReader& file, const Watcher& watcher) {
+  LoadedHistograms loaded;
   for (const StoredHistogram& stored : file.contents().histograms) {
     absl::StatusOr<HistogramBuilder> empty = HistogramBuilder::Create(stored.layout);
     BF_RETURN_IF_ERROR(file.AnnotateWithFile(empty.status(), loaded.size()));
@@ -29,6 +31,24 @@ absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
     loaded.emplace_back(stored.name, std::move(histogram));
   }
   return loaded;
+}
+
+}  // namespace
+
+absl::StatusOr<LoadedHistograms> LoadHistograms(const std::string& path, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
+  BF_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path, folder, watcher));
+  return LoadAll(file, watcher);
+}
+
+absl::StatusOr<LoadedHistograms> LoadNamedHistograms(const std::string& path,
+                                                     std::span<const std::string> names,
+                                                     const Watcher& watcher) {
+  if (names.empty()) return LoadedHistograms();
+  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
+  BF_ASSIGN_OR_RETURN(const FileReader file,
+                      FileReader::Open(path, folder, watcher, std::nullopt, names));
+  return LoadAll(file, watcher);
 }
 
 }  // namespace binfleet

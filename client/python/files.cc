@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "client/fleet.h"
+#include "client/formats/load.h"
 #include "client/formats/snapshot.h"
 #include "client/python/bindings.h"
 #include "nanobind/stl/string.h"
@@ -23,6 +24,21 @@ void InvokeWriting(absl::FunctionRef<absl::Status()> call) {
   throw nb::python_error();
 }
 
+// Within Invoke, which raises the exception that this leaves.
+absl::Status ConvertRoot(const std::string& path, const std::string& output) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    nb::module_::import_("binfleet._files")
+        .attr("convert_root")(nb::bytes(path.data(), path.size()), output);
+    return absl::OkStatus();
+  } catch (nb::python_error& error) {
+    error.restore();
+    return absl::CancelledError();
+  }
+}
+
+Watcher InputWatcher() { return {.interrupted = Interrupted, .convert_root = ConvertRoot}; }
+
 }  // namespace
 
 void BindFiles(nb::module_& module) {
@@ -30,22 +46,26 @@ void BindFiles(nb::module_& module) {
     const std::string path = ToPath(file);
     InvokeWriting([&] { return WriteSnapshot(book, path, {Interrupted}, {.force = force}); });
   });
-  module.def("load", [](const nb::bytes& file) {
+  module.def("load", [](const nb::bytes& file, const std::vector<std::string>& names) {
     const std::string path = ToPath(file);
     nb::dict histograms;
-    for (auto& [name, histogram] : ValueOf([&] { return LoadHistograms(path, {Interrupted}); })) {
+    const auto load = [&] {
+      return names.empty() ? LoadHistograms(path, {Interrupted})
+                           : LoadNamedHistograms(path, names, {Interrupted});
+    };
+    for (auto& [name, histogram] : ValueOf(load)) {
       histograms[nb::cast(name)] = ToPython(std::move(histogram));
     }
     return histograms;
   });
   module.def("restore", [](const Fleet& fleet, const std::string& name, const nb::bytes& file) {
     const std::string path = ToPath(file);
-    return ValueOf([&] { return RestoreBook(fleet, name, path, {Interrupted}); });
+    return ValueOf([&] { return RestoreBook(fleet, name, path, InputWatcher()); });
   });
   module.def("add_file", [](const Book& book, const nb::bytes& file, bool count_copies) {
     const std::string path = ToPath(file);
     const FileOptions options = {.count_copies = count_copies};
-    return ValueOf([&] { return AddFileToBook(book, path, {Interrupted}, options); }) ==
+    return ValueOf([&] { return AddFileToBook(book, path, InputWatcher(), options); }) ==
            Outcome::kCounted;
   });
   module.def("merge", [](const nb::bytes& output, const nb::list& files, bool force, bool copies) {
@@ -53,8 +73,8 @@ void BindFiles(nb::module_& module) {
     std::vector<std::string> inputs;
     for (const nb::handle file : files) inputs.push_back(ToPath(nb::cast<nb::bytes>(file)));
     std::vector<std::string> skipped;
-    const Watcher watcher = {.interrupted = Interrupted,
-                             .skipped = [&](const std::string& one) { skipped.push_back(one); }};
+    Watcher watcher = InputWatcher();
+    watcher.skipped = [&](const std::string& one) { skipped.push_back(one); };
     InvokeWriting([&] { return MergeFiles(inputs, path, watcher, {force, copies}); });
     nb::list paths;
     for (const std::string& one : skipped) paths.append(nb::bytes(one.data(), one.size()));

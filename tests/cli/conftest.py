@@ -1,3 +1,4 @@
+import sys
 import uuid
 
 import pytest
@@ -17,3 +18,10 @@ def book(cli):
     name = f"cli-{uuid.uuid4().hex[:8]}"
     yield name
     cli.run("delete", name)
+
+
+@pytest.fixture
+def installed(cli):
+    """The program as the Python package runs it."""
+    cli.env["BINFLEET_PYTHON"] = sys.executable
+    return cli

@@ -22,6 +22,7 @@ class Program:
         self.path = path
         self.folder = folder
         self.env = {**os.environ, "BINFLEET_ADDRESS": address, "COLUMNS": "80"}
+        self.env.pop("BINFLEET_PYTHON", None)
 
     def run(self, *args, stdin=b""):
         return subprocess.run(

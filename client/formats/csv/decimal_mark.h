@@ -14,7 +14,7 @@ namespace binfleet {
 // refused if it has both kinds, or if at its end all could still be thousands separators (1,234).
 class DecimalMark {
  public:
-  explicit DecimalMark(CsvDialect dialect)
+  explicit DecimalMark(const CsvDialect& dialect)
       : dialect_(dialect), mark_(dialect.decimal), certain_(dialect.decimal != 0) {}
 
   // Returns a field of `row` with a point for its mark, valid until the next call. An error's

@@ -9,12 +9,16 @@
 #include "client/book.h"
 #include "client/formats/csv/plan.h"
 #include "client/formats/io/file.h"
+#include "client/formats/io/python_helper.h"
 
 namespace binfleet {
 
 struct CsvFillOptions {
   CsvColumns columns;
   CsvDialect dialect;
+  std::optional<std::string> tree;  // Of a ROOT file. Unset, it must have just one.
+  // Reads ROOT and Parquet, and unpacks all but gzip. Null starts one for this file.
+  PythonHelper* python = nullptr;
   // Names the task. Unset, the key is a hash of the content, for which a pipe is first copied to
   // the temporary folder.
   std::optional<std::string> key;
@@ -31,7 +35,8 @@ struct CsvFillResult {
   uint64_t rows = 0;  // If it was counted.
 };
 
-// Fills a book from one file, as one task, in bounded memory. `name` is for errors.
+// Fills a book from one file, as one task, in bounded memory. Its content tells whether it is text,
+// compressed text, ROOT or Parquet. `name` is for errors.
 absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, BufferedFile file,
                                           const std::string& name, const CsvFillOptions& options);
 

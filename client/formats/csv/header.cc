@@ -26,11 +26,30 @@ struct Candidate {
   size_t matches = 0;  // Requests that it names.
 };
 
+// One of the first lines of a file, other than a blank one.
+struct HeadLine {
+  size_t offset;
+  uint64_t number;
+  absl::string_view text;
+};
+
+std::vector<HeadLine> ListLines(absl::string_view head, uint64_t most) {
+  std::vector<HeadLine> lines;
+  size_t offset = absl::StartsWith(head, kByteOrderMark) ? kByteOrderMark.size() : 0;
+  for (uint64_t number = 1; number <= most && offset < head.size(); ++number) {
+    const absl::string_view line = head.substr(offset, LineLength(head.substr(offset)));
+    const absl::string_view text = absl::StripAsciiWhitespace(line);
+    if (!text.empty()) lines.push_back({offset, number, text});
+    offset += line.size();
+  }
+  return lines;
+}
+
 Candidate Split(const std::string& name, absl::string_view head, CsvHeader start) {
   Candidate candidate = {.header = std::move(start)};
   CsvHeader& header = candidate.header;
   bool split = false;
-  CsvParser parser(name, header.separator, header.line, [&](const CsvRow& row) {
+  CsvParser parser(name, header.separator, CsvComments::kNone, header.line, [&](const CsvRow& row) {
     split = true;
     if (row.empty()) return absl::CancelledError();
     for (const absl::string_view field : row.fields) {
@@ -69,27 +88,6 @@ std::string ListColumns(const CsvHeader& header) {
   return absl::StrJoin(names, ", ");
 }
 
-absl::Status PlaceColumns(std::span<const CsvRequest> requests, CsvHeader& header) {
-  for (const CsvRequest& request : requests) {
-    const std::vector<size_t> found = FindColumns(header, request.name);
-    if (found.empty()) {
-      return Invalid("no column '", request.name, "' for ", request.purpose, "; the columns are ",
-                     ListColumns(header));
-    }
-    if (found.size() > 1) {
-      return Invalid("column '", request.name, "' is ambiguous: it could be column ", found[0] + 1,
-                     " or column ", found[1] + 1);
-    }
-    for (size_t i = 0; i < header.positions.size(); ++i) {
-      if (header.positions[i] != found[0] || requests[i].name == request.name) continue;
-      return Invalid("column '", header.names[found[0]], "' is ambiguous: it could be '",
-                     requests[i].name, "' or '", request.name, "'");
-    }
-    header.positions.push_back(found[0]);
-  }
-  return absl::OkStatus();
-}
-
 bool LooksLikeData(const CsvHeader& row, const CsvHeader& header,
                    std::span<const CsvRequest> requests) {
   if (row.separator != header.separator || row.names.size() != header.names.size()) return false;
@@ -103,35 +101,38 @@ bool LooksLikeData(const CsvHeader& row, const CsvHeader& header,
   return numbers;
 }
 
+size_t CountMatches(const CsvHeader& header, std::span<const CsvRequest> requests) {
+  return std::ranges::count_if(requests, [&](const CsvRequest& request) {
+    return !FindColumns(header, request.name).empty();
+  });
+}
+
 // Splits line after line in every way, up to the first that names all the columns.
 std::vector<Candidate> ListCandidates(const std::string& name, absl::string_view head,
-                                      std::span<const CsvRequest> requests, CsvDialect dialect) {
-  // The first wins where the header has one column, and so no separator.
-  std::string separators = dialect.decimal == ',' ? ";,\t|" : ",;\t|";
-  if (dialect.separator != 0) separators = dialect.separator;
+                                      std::span<const CsvRequest> requests,
+                                      absl::string_view separators, bool skip_comments) {
   std::vector<Candidate> candidates;
-  size_t offset = absl::StartsWith(head, kByteOrderMark) ? kByteOrderMark.size() : 0;
   bool found = false;
-  for (uint64_t line = 1; line <= kMaxHeaderLine && offset < head.size() && !found; ++line) {
+  for (const HeadLine& line : ListLines(head, kMaxHeaderLine)) {
+    if (skip_comments && line.text[0] == '#') continue;
     for (const char separator : separators) {
-      Candidate candidate = Split(name, head, {separator, offset, line});
-      candidate.matches = std::ranges::count_if(requests, [&](const CsvRequest& request) {
-        return !FindColumns(candidate.header, request.name).empty();
-      });
+      Candidate candidate = Split(name, head, {separator, line.offset, line.number});
+      candidate.matches = CountMatches(candidate.header, requests);
       if (candidate.fault.ok() && candidate.header.names.empty()) continue;
       found = found || (candidate.fault.ok() && candidate.matches == requests.size());
       candidates.push_back(std::move(candidate));
     }
-    offset += std::min(LineLength(head.substr(offset)), head.size() - offset);
+    if (found) break;
   }
   return candidates;
 }
 
-}  // namespace
-
-absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_view head,
-                                        std::span<const CsvRequest> requests, CsvDialect dialect) {
-  const std::vector<Candidate> candidates = ListCandidates(name, head, requests, dialect);
+// Finds a header that is a row like the others.
+absl::StatusOr<CsvHeader> FindHeaderRow(const std::string& name, absl::string_view head,
+                                        std::span<const CsvRequest> requests,
+                                        absl::string_view separators, bool skip_comments) {
+  const std::vector<Candidate> candidates =
+      ListCandidates(name, head, requests, separators, skip_comments);
   if (candidates.empty()) return Invalid(name, ":1: no header; the file is empty");
   const Candidate& best = *std::ranges::max_element(candidates, {}, [](const Candidate& one) {
     return std::tuple(one.matches, one.header.names.size());
@@ -158,6 +159,164 @@ absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_vi
     }
   }
   return header;
+}
+
+// Blanks also stand within the names of CSV, so they separate only if the next row agrees.
+bool NextRowIsAsWide(const std::string& name, absl::string_view head, const CsvHeader& header) {
+  for (const HeadLine& line : ListLines(head, header.line + kMaxHeaderLine)) {
+    if (line.number <= header.line) continue;
+    const Candidate row = Split(name, head, {header.separator, line.offset, line.number});
+    return row.header.names.size() == header.names.size();
+  }
+  return true;
+}
+
+// The start of a file as np.savetxt writes it: any comments, and then data.
+struct Preamble {
+  std::vector<HeadLine> comments;  // Their text is without the mark.
+  CsvComments style = CsvComments::kHashAndBlank;
+  std::vector<CsvHeader> first_row;  // As each separator splits it. Empty if there is no data.
+};
+
+Preamble ReadPreamble(const std::string& name, absl::string_view head, absl::string_view separators,
+                      bool named) {
+  Preamble preamble;
+  for (HeadLine line : ListLines(head, UINT64_MAX)) {
+    const bool spaced = line.text.size() == 1 || absl::ascii_isblank(line.text[1]);
+    // A label may start with the mark. Only a first line that must be the header cannot be data.
+    if (line.text[0] == '#' && !spaced && preamble.comments.empty() && !named) {
+      preamble.style = CsvComments::kHash;
+    }
+    if (line.text[0] == '#' && (spaced || preamble.style == CsvComments::kHash)) {
+      line.text.remove_prefix(1);
+      preamble.comments.push_back(line);
+      continue;
+    }
+    for (const char separator : separators) {
+      preamble.first_row.push_back(Split(name, head, {separator, line.offset, line.number}).header);
+      preamble.first_row.back().comments = preamble.style;
+    }
+    break;
+  }
+  return preamble;
+}
+
+// The header of data that has these columns, if a separator splits the first row into as many.
+std::optional<CsvHeader> HeaderWith(const std::vector<std::string>& names, const Preamble& preamble,
+                                    absl::string_view head) {
+  if (preamble.first_row.empty()) {
+    return CsvHeader{.offset = head.size(), .names = names, .comments = preamble.style};
+  }
+  for (CsvHeader header : preamble.first_row) {
+    if (header.names.size() != names.size()) continue;
+    header.names = names;
+    return header;
+  }
+  return std::nullopt;
+}
+
+// The comment that names most of the columns, and of those the last. np.savetxt writes it as it is
+// given, so its separator need not be that of the data.
+std::optional<CsvHeader> FindHeaderComment(const std::string& name, absl::string_view head,
+                                           std::span<const CsvRequest> requests,
+                                           const Preamble& preamble) {
+  std::optional<CsvHeader> best;
+  for (const HeadLine& comment : preamble.comments) {
+    for (const char separator : {' ', '|', '\t', ';', ','}) {
+      const std::vector<std::string> names = Split(name, comment.text, {separator}).header.names;
+      std::optional<CsvHeader> header = HeaderWith(names, preamble, head);
+      if (!header || names.empty()) continue;
+      const auto rank = [&](const CsvHeader& one) {
+        return std::tuple(CountMatches(one, requests), one.names.size());
+      };
+      if (!best || rank(*header) >= rank(*best)) best = std::move(header);
+    }
+  }
+  return best;
+}
+
+absl::StatusOr<CsvHeader> WithPositions(const std::string& name, CsvHeader header,
+                                        std::span<const CsvRequest> requests) {
+  BF_RETURN_IF_ERROR(Annotate(PlaceColumns(requests, header), name));
+  return header;
+}
+
+bool HoldsOnlyNumbers(const CsvHeader& row) {
+  return !row.names.empty() && std::ranges::all_of(row.names, [](const std::string& field) {
+    return ParseReal(field).has_value();
+  });
+}
+
+}  // namespace
+
+absl::Status PlaceColumns(std::span<const CsvRequest> requests, CsvHeader& header) {
+  for (const CsvRequest& request : requests) {
+    const std::vector<size_t> found = FindColumns(header, request.name);
+    if (found.empty()) {
+      return Invalid("no column '", request.name, "' for ", request.purpose, "; the columns are ",
+                     ListColumns(header));
+    }
+    if (found.size() > 1) {
+      return Invalid("column '", request.name, "' is ambiguous: it could be column ", found[0] + 1,
+                     " or column ", found[1] + 1);
+    }
+    for (size_t i = 0; i < header.positions.size(); ++i) {
+      if (header.positions[i] != found[0] || requests[i].name == request.name) continue;
+      return Invalid("column '", header.names[found[0]], "' is ambiguous: it could be '",
+                     requests[i].name, "' or '", request.name, "'");
+    }
+    header.positions.push_back(found[0]);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_view head,
+                                        std::span<const CsvRequest> requests,
+                                        const CsvDialect& dialect) {
+  // The first wins where the header has one column, and so no separator.
+  std::string separators = dialect.decimal == ',' ? ";,\t|" : ",;\t|";
+  const std::string with_blanks =
+      dialect.separator != 0 ? std::string(1, dialect.separator) : separators + " ";
+  if (dialect.separator != 0) separators = with_blanks;
+  const Preamble preamble = ReadPreamble(name, head, with_blanks, !dialect.names.empty());
+  if (!dialect.names.empty()) {
+    const std::optional<CsvHeader> given = HeaderWith(dialect.names, preamble, head);
+    if (given) return WithPositions(name, *given, requests);
+    return Invalid(name, ":", preamble.first_row[0].line, ": the row does not have the ",
+                   dialect.names.size(), " fields that --columns names");
+  }
+
+  // A row that names the columns outranks a comment that does.
+  absl::StatusOr<CsvHeader> row = FindHeaderRow(name, head, requests, separators, true);
+  if (row.ok()) return row;
+  absl::StatusOr<CsvHeader> spaced = FindHeaderRow(name, head, requests, " ", true);
+  if (dialect.separator == 0 && spaced.ok() && NextRowIsAsWide(name, head, *spaced)) return spaced;
+  const std::optional<CsvHeader> comment = FindHeaderComment(name, head, requests, preamble);
+  const bool complete = comment && CountMatches(*comment, requests) == requests.size();
+  if (complete) return WithPositions(name, *comment, requests);
+  row = FindHeaderRow(name, head, requests, separators, false);  // A column such as "#hits".
+  if (row.ok()) return row;
+
+  const auto numbers = std::ranges::find_if(preamble.first_row, HoldsOnlyNumbers);
+  if (numbers == preamble.first_row.end()) {
+    // Where blanks are all that splits the first row, they give the better list of its columns.
+    const auto splits = [](const CsvHeader& one) { return one.names.size() > 1; };
+    const auto split = std::ranges::find_if(preamble.first_row, splits);
+    const bool by_blanks = split != preamble.first_row.end() && split->separator == ' ' &&
+                           !spaced.ok() && NextRowIsAsWide(name, head, *split);
+    if (comment && CountMatches(*comment, requests) > 0) {
+      return WithPositions(name, *comment, requests);
+    }
+    return by_blanks && !absl::StrContains(head, '\0') ? spaced : row;
+  }
+  const auto is_first = [&](const CsvRequest& one) { return one.name == requests[0].name; };
+  if (preamble.comments.empty() && numbers->names.size() == 1 && !requests.empty() &&
+      std::ranges::all_of(requests, is_first)) {
+    return WithPositions(name, *HeaderWith({requests[0].name}, preamble, head), requests);
+  }
+  const absl::Status fault =
+      comment ? WithPositions(name, *comment, requests).status() : row.status();
+  return Invalid(fault.message(), "; if the file has no header, name its columns with --columns");
 }
 
 }  // namespace binfleet

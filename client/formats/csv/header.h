@@ -9,13 +9,15 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "client/formats/csv/parser.h"
 
 namespace binfleet {
 
 // Zero leaves the choice to the file.
 struct CsvDialect {
   char separator = 0;
-  char decimal = 0;  // '.' or ','.
+  char decimal = 0;                // '.' or ','.
+  std::vector<std::string> names;  // Of the columns, for a file that has no header.
 };
 
 // A column to read.
@@ -33,6 +35,9 @@ struct CsvHeader {
   uint64_t line = 1;
   std::vector<std::string> names;
   std::vector<size_t> positions;  // Of each request's column.
+  // Comments are allowed if the header is one, or there is none. `offset` and `line` are then those
+  // of the first row of data.
+  CsvComments comments = CsvComments::kNone;
 };
 
 // The header must end within this many bytes.
@@ -41,7 +46,11 @@ inline constexpr size_t kCsvHeadBytes = size_t{1} << 20;
 // `head` is the start of the file called `name`. A column's name matches whatever its padding and,
 // if none matches exactly, whatever its letter case.
 absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_view head,
-                                        std::span<const CsvRequest> requests, CsvDialect dialect);
+                                        std::span<const CsvRequest> requests,
+                                        const CsvDialect& dialect);
+
+// Sets the header's positions from its names.
+absl::Status PlaceColumns(std::span<const CsvRequest> requests, CsvHeader& header);
 
 }  // namespace binfleet
 

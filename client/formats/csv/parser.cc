@@ -39,9 +39,11 @@ size_t LineLength(absl::string_view text) {
   return at + (text.substr(at, 2) == "\r\n" ? 2 : 1);
 }
 
-CsvParser::CsvParser(std::string name, char separator, uint64_t first_line, RowSink sink)
+CsvParser::CsvParser(std::string name, char separator, CsvComments comments, uint64_t first_line,
+                     RowSink sink)
     : name_(std::move(name)),
       separator_(separator),
+      comments_(comments),
       sink_(std::move(sink)),
       row_{.line = first_line} {}
 
@@ -52,8 +54,9 @@ absl::Status CsvParser::Feed(absl::string_view bytes) {
     bytes.remove_prefix(1);
     if (state_ != State::kInField) continue;
     // Most bytes are plain, and go in by the run.
-    const auto* end = std::ranges::find_if(
-        bytes, [this](char c) { return c == separator_ || c == '"' || c == '\n' || c == '\r'; });
+    const auto* end = std::ranges::find_if(bytes, [this](char c) {
+      return c == separator_ || c == '"' || c == '\t' || c == '\n' || c == '\r';
+    });
     text_.append(bytes.data(), end - bytes.data());
     bytes.remove_prefix(end - bytes.data());
   }
@@ -65,18 +68,22 @@ absl::Status CsvParser::Feed(absl::string_view bytes) {
 
 absl::Status CsvParser::Finish() {
   if (state_ == State::kInQuotes) Fail(Invalid("a quote is not closed"));
+  if (state_ == State::kAtHash) row_.comment = true;
   if (state_ != State::kBeforeField || !ends_.empty()) EndRow();
   return status_;
 }
 
 inline void CsvParser::Take(char byte) {
   if (std::exchange(after_cr_, false) && byte == '\n') return;
+  if (comments_ != CsvComments::kNone && TakeComment(byte)) return;
   if (state_ == State::kInQuotes) {
     if (byte == '"') {
       state_ = State::kAtQuote;
     } else {
       text_ += byte;
     }
+  } else if (separator_ == ' ' && IsSpaceOrTab(byte)) {
+    if (state_ != State::kBeforeField) EndField();
   } else if (byte == separator_) {
     EndField();
   } else if (byte == '\n' || byte == '\r') {
@@ -97,6 +104,23 @@ inline void CsvParser::Take(char byte) {
   }
 }
 
+// False if the byte is not part of a comment.
+bool CsvParser::TakeComment(char byte) {
+  const bool line_end = byte == '\n' || byte == '\r';
+  if (state_ == State::kBeforeField && ends_.empty() && byte == '#') {
+    state_ = State::kAtHash;
+    return true;
+  }
+  if (state_ == State::kAtHash) {
+    row_.comment = comments_ == CsvComments::kHash || IsSpaceOrTab(byte) || line_end;
+    state_ = row_.comment ? State::kInComment : State::kInField;
+    if (!row_.comment) text_ += '#';
+  }
+  if (state_ != State::kInComment || line_end) return false;
+  text_ += byte;
+  return true;
+}
+
 void CsvParser::EndField() {
   // Such a field starts with something else, so this stays within it.
   while (state_ == State::kInField && IsSpaceOrTab(text_.back())) text_.pop_back();
@@ -105,7 +129,8 @@ void CsvParser::EndField() {
 }
 
 void CsvParser::EndRow() {
-  if (state_ != State::kBeforeField || !ends_.empty()) EndField();  // A blank line has no field.
+  // A blank line has no field, and nor has the end of a line that blanks separate.
+  if (state_ != State::kBeforeField || (!ends_.empty() && separator_ != ' ')) EndField();
   row_.fields.clear();
   size_t start = 0;
   for (const size_t end : ends_) {
@@ -114,6 +139,7 @@ void CsvParser::EndRow() {
   }
   if (status_.ok()) Fail(sink_(row_));
   row_.line += 1 + CountLineEnds(text_);
+  row_.comment = false;
   text_.clear();
   ends_.clear();
   row_bytes_ = 0;

@@ -16,6 +16,14 @@ struct CsvRow {
 
   uint64_t line = 0;  // Where it starts, counting from 1.
   std::vector<absl::string_view> fields;
+  bool comment = false;  // Then its one field is the text after the mark.
+};
+
+// Which lines are comments.
+enum class CsvComments : uint8_t {
+  kNone,
+  kHashAndBlank,  // "# text" and "#", as np.savetxt writes them. "#mu" is a label.
+  kHash,
 };
 
 // A field for an error message: in quotes, and cut short if it is long.
@@ -23,12 +31,14 @@ std::string QuoteField(absl::string_view field);
 
 // Splits bytes into rows, as RFC 4180 does, and drops the blanks around fields. Quoting is strict,
 // since a lenient parser takes the rows after a stray quote for one field. Errors start with
-// "NAME:LINE: ". Debian and conda-forge have no library for this in common.
+// "NAME:LINE: ". The separator ' ' stands for any run of blanks. Debian and conda-forge have no
+// library for this in common.
 class CsvParser {
  public:
   using RowSink = std::function<absl::Status(const CsvRow&)>;
 
-  CsvParser(std::string name, char separator, uint64_t first_line, RowSink sink);
+  CsvParser(std::string name, char separator, CsvComments comments, uint64_t first_line,
+            RowSink sink);
 
   absl::Status Feed(absl::string_view bytes);
   absl::Status Finish();
@@ -40,15 +50,19 @@ class CsvParser {
     kInQuotes,
     kAtQuote,  // It closes the field, unless another follows.
     kAfterQuotes,
+    kAtHash,  // At the start of a line, which may be a comment.
+    kInComment,
   };
 
   void Take(char byte);
+  bool TakeComment(char byte);
   void EndField();
   void EndRow();
   void Fail(const absl::Status& error);
 
   const std::string name_;
   const char separator_;
+  const CsvComments comments_;
   const RowSink sink_;
   absl::Status status_;
 

@@ -88,21 +88,38 @@ std::string CsvPlan::DescribeColumns(const CsvHeader& header, bool with_histogra
 }
 
 absl::Status CsvPlan::AddRows(const CsvReader& reader, Task& task) const {
-  if (reader.rows() == 0) return absl::OkStatus();
-  std::vector<uint8_t> ones;
-  for (const Target& target : targets_) {
-    Fill fill;
-    for (const size_t axis : target.axes) fill.coordinates.push_back(reader.Values(axis));
-    if (target.sample) fill.sample = reader.Values(*target.sample).values;
-    if (target.weight) {
-      fill.weight = reader.Values(*target.weight).values;
-    } else if (target.axes.empty()) {
-      ones.resize(reader.rows(), 1);  // Nothing else says how many rows there are.
-      fill.weight = ones;
-    }
-    BF_RETURN_IF_ERROR(task.Add(target.histogram, fill));
+  for (size_t i = 0; i < targets_.size(); ++i) {
+    std::vector<Coordinate> columns;
+    for (const size_t request : RequestsOf(i)) columns.push_back(reader.Values(request));
+    BF_RETURN_IF_ERROR(AddRows(i, reader.rows(), std::move(columns), task));
   }
   return absl::OkStatus();
+}
+
+std::vector<size_t> CsvPlan::RequestsOf(size_t histogram) const {
+  const Target& target = targets_[histogram];
+  std::vector<size_t> requests = target.axes;
+  if (target.weight) requests.push_back(*target.weight);
+  if (target.sample) requests.push_back(*target.sample);
+  return requests;
+}
+
+absl::Status CsvPlan::AddRows(size_t histogram, size_t rows, std::vector<Coordinate> columns,
+                              Task& task) const {
+  if (rows == 0) return absl::OkStatus();
+  const Target& target = targets_[histogram];
+  std::vector<uint8_t> ones;
+  Fill fill;
+  if (target.sample) fill.sample = columns.back().values;
+  if (target.weight) {
+    fill.weight = columns[target.axes.size()].values;
+  } else if (target.axes.empty()) {
+    ones.resize(rows, 1);  // Nothing else says how many rows there are.
+    fill.weight = ones;
+  }
+  columns.resize(target.axes.size());
+  fill.coordinates = std::move(columns);
+  return task.Add(target.histogram, fill);
 }
 
 }  // namespace binfleet

@@ -35,6 +35,13 @@ class CsvPlan {
   // Adds the reader's rows to every histogram.
   absl::Status AddRows(const CsvReader& reader, Task& task) const;
 
+  // The requests that a histogram takes: those of its axes, and then its weight and its sample.
+  // Histograms are numbered as in histograms().
+  std::vector<size_t> RequestsOf(size_t histogram) const;
+  // Adds rows to one histogram, with `columns` in that order.
+  absl::Status AddRows(size_t histogram, size_t rows, std::vector<Coordinate> columns,
+                       Task& task) const;
+
  private:
   // The numbers are positions in requests_.
   struct Target {

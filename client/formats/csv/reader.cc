@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "client/formats/io/number.h"
 #include "core/label.h"
 #include "core/status.h"
@@ -17,7 +18,7 @@ CsvReader::CsvReader(const std::string& name, const CsvHeader& header,
     : name_(name),
       header_(header),
       decimal_mark_({header.separator, decimal}),
-      parser_(name, header.separator, header.line,
+      parser_(name, header.separator, header.comments, header.line,
               [this](const CsvRow& row) { return AddRow(row); }) {
   for (size_t i = 0; i < requests.size(); ++i) {
     buffers_.push_back({.request = requests[i], .position = header.positions[i]});
@@ -49,7 +50,12 @@ void CsvReader::Clear() {
 absl::Status CsvReader::AddRow(const CsvRow& row) {
   // In a file of one column, "" is how a missing value is written, and not an empty row.
   const bool missing_value = header_.names.size() == 1 && row.fields.size() == 1;
-  if (row.line == header_.line || (row.empty() && !missing_value)) return absl::OkStatus();
+  if (row.comment) return CheckComment(row.fields[0]);
+  const bool is_header =
+      row.line == header_.line && (header_.comments == CsvComments::kNone ||
+                                   std::equal(row.fields.begin(), row.fields.end(),
+                                              header_.names.begin(), header_.names.end()));
+  if (is_header || (row.empty() && !missing_value)) return absl::OkStatus();
   BF_RETURN_IF_ERROR(CheckShape(row));
   for (Buffer& buffer : buffers_) {
     const absl::Status status =
@@ -62,15 +68,32 @@ absl::Status CsvReader::AddRow(const CsvRow& row) {
   return absl::OkStatus();
 }
 
+// Joined files bring their headers along as comments.
+absl::Status CsvReader::CheckComment(absl::string_view text) const {
+  const std::vector<std::string> words =
+      absl::StrSplit(text, absl::ByAnyChar(" \t,;|"), absl::SkipEmpty());
+  if (words == header_.names || !std::ranges::is_permutation(words, header_.names)) {
+    return absl::OkStatus();
+  }
+  return Invalid("the comment names the columns in another order; fill joined files one by one");
+}
+
 absl::Status CsvReader::CheckShape(const CsvRow& row) const {
+  const auto is_first_label = [](const Buffer& buffer) {
+    return buffer.position == 0 && buffer.request.type == Type::kText;
+  };
+  if (header_.comments != CsvComments::kNone && absl::StartsWith(row.fields[0], "#") &&
+      std::ranges::none_of(buffers_, is_first_label)) {
+    return Invalid("the line could be a row or a comment; start a comment with '# '");
+  }
   const size_t fields = row.fields.size();
   if (fields != header_.names.size()) {
     const bool commas = fields > header_.names.size() && header_.separator == ',';
     const char* advice = header_.names.size() == 1 ? "; for decimal commas, pass --decimal comma"
                                                    : "; a value with a comma needs quotes";
-    return Invalid("the row has ", fields, fields == 1 ? " field" : " fields",
-                   ", but the header on line ", header_.line, " has ", header_.names.size(),
-                   commas ? advice : "");
+    const char* model = header_.comments == CsvComments::kNone ? "header" : "first row";
+    return Invalid("the row has ", fields, fields == 1 ? " field" : " fields", ", but the ", model,
+                   " on line ", header_.line, " has ", header_.names.size(), commas ? advice : "");
   }
   if (std::equal(row.fields.begin(), row.fields.end(), header_.names.begin())) {
     return Invalid("the row repeats the header; fill joined files one by one");

@@ -41,6 +41,7 @@ class CsvReader {
   };
 
   absl::Status AddRow(const CsvRow& row);
+  absl::Status CheckComment(absl::string_view text) const;
   absl::Status CheckShape(const CsvRow& row) const;
   absl::Status AddNumber(const CsvRow& row, Buffer& buffer);
   static absl::Status AddLabel(const CsvRow& row, Buffer& buffer);

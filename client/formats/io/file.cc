@@ -74,6 +74,10 @@ std::optional<uint64_t> BufferedFile::Size() const {
   return facts.st_size - origin_;
 }
 
+std::string BufferedFile::DescriptorPath() const {
+  return absl::StrCat("/proc/", getpid(), "/fd/", fileno(stream_.get()));
+}
+
 absl::StatusOr<std::string> BufferedFile::Read(size_t size) {
   std::string bytes(size, '\0');
   bytes.resize(fread(bytes.data(), 1, size, stream_.get()));

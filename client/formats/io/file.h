@@ -48,6 +48,9 @@ class BufferedFile {
   // Nothing for a pipe or a terminal, which can be read only once.
   std::optional<uint64_t> Size() const;
 
+  // A path by which this process and its children can open the file, even if it has no name.
+  std::string DescriptorPath() const;
+
   // Returns fewer than `size` bytes only at the end of the file.
   absl::StatusOr<std::string> Read(size_t size);
   // Passes on everything from here to the end.

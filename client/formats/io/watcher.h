@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "absl/status/status.h"
+
 namespace binfleet {
 
 // Follows long work on files. Any member may be unset; all are called on the caller's thread.
@@ -16,6 +18,9 @@ struct Watcher {
   std::function<void(uint64_t done, std::optional<uint64_t> total)> progress;
   // Told of each input of a merge that was left out, since the others contain it.
   std::function<void(const std::string& path)> skipped;
+  // Asked to write the histograms of a ROOT file to `output`, as zipped UHI. Only the Python
+  // package can. Unset, ROOT files are refused.
+  std::function<absl::Status(const std::string& path, const std::string& output)> convert_root;
 };
 
 }  // namespace binfleet

@@ -1,15 +1,17 @@
-"""Snapshot files, with no fleet."""
+"""Files of histograms, with no fleet."""
 
 from __future__ import annotations
 
 import logging
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from binfleet import _cells, _core
+from binfleet import _cells, _core, _root_reader
+from binfleet._errors import NotFoundError
 
 if TYPE_CHECKING:
     import hist
@@ -17,16 +19,54 @@ if TYPE_CHECKING:
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
-def load(path: FilePath) -> dict[str, hist.Hist[Any]]:
-    """The histograms of a snapshot or a plain UHI file, in HDF5, JSON or zip."""
-    stored = _core.load(input_path(path))
-    return {name: _cells.to_hist(*stored.pop(name)) for name in list(stored)}
+def load(path: FilePath, names: Iterable[str] | None = None) -> dict[str, hist.Hist[Any]]:
+    """The histograms of a snapshot, a ROOT file, or plain UHI in HDF5, JSON or zip.
+
+    Given `names`, it reads only those, and returns them in that order.
+    """
+    if isinstance(names, str):
+        raise TypeError("load() takes a list of names, not one name")
+    wanted = None if names is None else list(dict.fromkeys(names))
+    if wrong := [name for name in wanted or () if not isinstance(name, str)]:
+        raise TypeError(f"the name of a histogram is a string, not {type(wrong[0]).__name__}")
+    file = input_path(path)
+    if wanted == []:
+        return {}
+    if _root_reader.is_root(os.fsdecode(file)):
+        with _reading_root(file) as root:
+            return dict(_root_reader.read(root, wanted))
+    stored = _core.load(file, wanted or [])
+    return {name: _cells.to_hist(*stored.pop(name)) for name in wanted or list(stored)}
+
+
+def convert_root(path: bytes, output: str) -> None:
+    """The extension calls this when a merge or a restore meets a ROOT file."""
+    with _reading_root(path) as root:
+        _root_reader.convert(root, output)
+
+
+@contextmanager
+def _reading_root(path: bytes) -> Iterator[str]:
+    """Names the file in errors. uproot and its codecs raise many kinds for a damaged one."""
+    name = os.fsdecode(path)
+    try:
+        yield name
+    except ModuleNotFoundError as error:
+        message = f"{name}: reading it takes {error.name}: pip install 'binfleet[files]'"
+        raise ModuleNotFoundError(message, name=error.name) from None
+    except NotFoundError as error:
+        raise NotFoundError(f"{name}: {error}") from None
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        kind = "" if type(error) is ValueError else "it is damaged, cut short or unsupported: "
+        raise ValueError(f"{name}: {kind}{error}") from error
 
 
 def merge(
     output: FilePath, files: Iterable[FilePath], *, force: bool = False, count_copies: bool = False
 ) -> list[Path]:
-    """Adds up files, and unites their histograms and ledgers.
+    """Adds up snapshots, plain UHI and ROOT files, and unites their histograms and ledgers.
 
     Returns the files that were skipped, since the others contain them. With `count_copies`, plain
     files with the same bytes count once for each path. Without `force`, an output that holds

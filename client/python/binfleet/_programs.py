@@ -18,6 +18,8 @@ def _run(name: str) -> None:
 
 
 def binfleet() -> None:
+    # The program reads ROOT and Parquet by running _helper.py in this interpreter.
+    os.environ.setdefault("BINFLEET_PYTHON", sys.executable)
     _run("binfleet")
 
 
