@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <new>
@@ -16,6 +17,8 @@
 #include "client/cli/inline_spec.h"
 #include "client/cli/stop_signal.h"
 #include "client/cli/text.h"
+#include "client/formats/io/python_helper.h"
+#include "core/size.h"
 #include "core/spec.h"
 #include "core/status.h"
 #include "core/version.h"
@@ -48,6 +51,15 @@ CLI::Option* AddOptional(CLI::App& command, const std::string& flag,
                          std::optional<std::string>& value, const std::string& help) {
   return command.add_option_function<std::string>(
       flag, [&value](const std::string& text) { value = text; }, help);
+}
+
+void AddSize(CLI::App& command, const std::string& flag, uint64_t& bytes, const std::string& help) {
+  const auto parse = [flag, &bytes](const std::string& text) {
+    const absl::StatusOr<uint64_t> size = ParseSize(text);
+    if (!size.ok()) throw CLI::ValidationError(flag, std::string(size.status().message()));
+    bytes = *size;
+  };
+  command.add_option_function<std::string>(flag, parse, help)->type_name("SIZE");
 }
 
 // An exception that nothing catches runs no destructors, and so would leave unfinished files.
@@ -164,9 +176,7 @@ class CommandLine {
         ->type_name("DIR");
     up.add_flag("--insecure", up_.insecure,
                 "Without --credentials, serve every user, and also beyond loopback");
-    up.add_option("--memory", up_.memory_bytes, "For each worker's cells, such as 2GiB")
-        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-        ->type_name("SIZE");
+    AddSize(up, "--memory", up_.memory_bytes, "For each worker's cells, such as 1.5GiB");
   }
 
   void AddBook() {
@@ -198,9 +208,11 @@ class CommandLine {
   }
 
   void AddFill() {
-    CLI::App& fill = AddClient("fill", "Fill a book from CSV files; each counts once",
-                               [this](const Fleet& fleet) { return RunFill(fleet, fill_); });
+    CLI::App& fill =
+        AddClient("fill", "Fill a book from CSV, ROOT or Parquet; each file counts once",
+                  [this](const Fleet& fleet) { return RunFill(fleet, fill_); });
     CsvFillOptions& options = fill_.options;
+    options.python = &python_;
     fill.add_option("BOOK", fill_.book)->required();
     fill.add_option("FILE", fill_.files, "With columns named after the axes; - or none is stdin");
     AddOptional(fill, "--weight", options.columns.weight, "The weights")->type_name("COLUMN");
@@ -209,20 +221,35 @@ class CommandLine {
     fill.add_option("--hist", options.columns.histograms, "Fill only this histogram; may repeat")
         ->type_name("NAME")
         ->allow_extra_args(false);
+    AddOptional(fill, "--tree", options.tree, "The tree or RNTuple. Default: the only one")
+        ->type_name("NAME");
+    fill.add_option("--columns", options.dialect.names, "The columns of text that has no header")
+        ->type_name("NAME,NAME")
+        ->delimiter(',')
+        ->allow_extra_args(false);
     AddOptional(fill, "--key", options.key, "The task's key. Default: from the content")
         ->type_name("NAME");
     fill.add_flag("--allow-changes", options.allow_changes,
                   "Keep what counted first under a key, if this differs");
     AddChoice(fill, "--separator", options.dialect.separator,
-              {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"pipe", '|'}},
+              {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {"pipe", '|'}, {"space", ' '}},
               "Default: as the header has it");
     AddChoice(fill, "--decimal", options.dialect.decimal, {{"point", '.'}, {"comma", ','}},
               "Default: as the numbers have it");
   }
 
+  absl::Status Show(const Fleet& fleet) const {
+    absl::Status status = RunShow(fleet, show_);
+    std::error_code ignored;
+    if (status.ok() || !std::filesystem::is_regular_file(show_.path, ignored)) return status;
+    return {status.code(), absl::StrCat(status.message(),
+                                        "; to show a file, first make a book of "
+                                        "it with `binfleet restore BOOK FILE`")};
+  }
+
   void AddReads() {
     CLI::App& show = AddClient("show", "Plot a histogram, or print it as UHI JSON",
-                               [this](const Fleet& fleet) { return RunShow(fleet, show_); });
+                               [this](const Fleet& fleet) { return Show(fleet); });
     show.add_option("HISTOGRAM", show_.path)->type_name("BOOK/HIST")->required();
     show.add_option("--select", show_.select, "Keep the bin of a value or label, or LOW:HIGH")
         ->type_name("AXIS=VALUE")
@@ -244,13 +271,13 @@ class CommandLine {
         [this](const Fleet& fleet) { return RunSnapshot(fleet, name_, output_, file_options_); });
     snapshot.add_option("BOOK", name_)->required();
     CLI::App& restore = AddClient(
-        "restore", "Make a book of a snapshot or a UHI file",
+        "restore", "Make a book of a snapshot, or of a UHI or ROOT file",
         [this](const Fleet& fleet) { return RunRestore(fleet, restore_, file_options_); });
     restore.add_option("BOOK", restore_.book)->required();
     restore.add_option("FILE", restore_.file)->required();
     CLI::Option* add =
         restore.add_flag("--add", restore_.add, "Add the file to a book that exists, as one task");
-    CLI::App& merge = AddCommand("merge", "Add up snapshots or UHI files; needs no fleet",
+    CLI::App& merge = AddCommand("merge", "Add up snapshots, UHI or ROOT files; needs no fleet",
                                  [this] { return RunMerge(inputs_, output_, file_options_); });
     merge.add_option("FILE", inputs_)->required();
     for (CLI::App* command : {&snapshot, &merge}) {
@@ -355,6 +382,7 @@ class CommandLine {
   LocalFleetOptions up_ = {.listen = kDefaultAddress};
   bool in_memory_ = false;
   BookArguments book_;
+  PythonHelper python_;
   FillArguments fill_;
   ShowArguments show_;
   RestoreArguments restore_;

@@ -7,7 +7,9 @@
 #include "client/formats/sources.h"
 #include "client/python/bindings.h"
 #include "client/python/gil.h"
+#include "core/size.h"
 #include "core/version.h"
+#include "nanobind/stl/string.h"
 
 namespace binfleet::python {
 namespace {
@@ -53,6 +55,9 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   module.attr("VERSION") = binfleet::kVersion;
   module.attr("DEFAULT_ADDRESS") = binfleet::kDefaultAddress;
+  module.def("parse_size", [](const std::string& text) {
+    return binfleet::python::ValueOf([&] { return binfleet::ParseSize(text); });
+  });
   binfleet::python::BindSpecs(module);
   binfleet::python::BindSelections(module);
   binfleet::python::BindCells(module);

@@ -15,9 +15,11 @@
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
+#include "core/size.h"
 #include "core/version.h"
 #include "kernels/device/device.h"
 #include "rpc/host_port.h"
@@ -34,13 +36,17 @@ struct DaemonOptions {
   pid_t parent = 0;
 };
 
-// CLI11 would take a byte order mark for the start of a key.
+// CLI11 would take a byte order mark for the start of a key, and an unquoted 2 GiB for a list.
 class FlagsFile final : public CLI::ConfigTOML {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     const std::string text(std::istreambuf_iterator<char>(file), {});
     std::istringstream clean(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
-    return CLI::ConfigTOML::from_config(clean);
+    std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
+    for (CLI::ConfigItem& item : items) {
+      if (item.inputs.size() > 1) item.inputs = {absl::StrJoin(item.inputs, " ")};
+    }
+    return items;
   }
 };
 
@@ -55,10 +61,13 @@ std::string RequirePositive(const std::string& text) {
 }
 
 void AddSize(CLI::App& command, const std::string& name, uint64_t& bytes, const std::string& help) {
-  command.add_option(name, bytes, help)
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(RequirePositive)
-      ->option_text("SIZE");
+  const auto parse = [name, &bytes](const std::string& text) {
+    const absl::StatusOr<uint64_t> size = ParseSize(text);
+    if (!size.ok()) throw CLI::ValidationError(name, std::string(size.status().message()));
+    if (*size == 0) throw CLI::ValidationError(name, "'" + text + "' is not a positive size");
+    bytes = *size;
+  };
+  command.add_option_function<std::string>(name, parse, help)->option_text("SIZE");
 }
 
 void AddSeconds(CLI::App& command, const std::string& name, double& seconds,

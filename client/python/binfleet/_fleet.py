@@ -69,7 +69,7 @@ class Fleet:
     def restore(
         self, name: str, path: _files.FilePath, *, add: bool = False, count_copies: bool = False
     ) -> Book:
-        """Makes a book of a snapshot or a plain UHI file, with its ledger.
+        """Makes a book of a snapshot, with its ledger, or of a plain UHI or ROOT file.
 
         With `add`, the file is added to the existing book of that name, as one task, unless the
         book contains it. With `count_copies`, a plain file counts once for each path that it has.
@@ -170,8 +170,8 @@ def connect(
 ) -> Fleet:
     """A handle on the fleet at HOST:PORT: by default $BINFLEET_ADDRESS, or else 127.0.0.1:7460.
 
-    The first call makes the connection. While the fleet is unavailable, a call goes on trying for
-    `patience` seconds.
+    The first call makes the connection. A call gives up once the fleet has been unavailable for
+    `patience` seconds: unreachable, silent, or waiting for a worker that is away.
 
     A secured fleet takes `tls_ca`, the path of its ca.crt (by default $BINFLEET_TLS_CA), and
     `token_file` or `token` (by default $BINFLEET_TOKEN, or else $BINFLEET_TOKEN_FILE). Unless
@@ -200,7 +200,7 @@ def local(
     workers: int = 2,
     device: str = "auto",
     *,
-    memory: int | None = None,
+    memory: int | str | None = None,
     listen: str = "127.0.0.1:0",
     http_listen: str | None = None,
     log_level: str = "warning",
@@ -210,14 +210,15 @@ def local(
 ) -> LocalFleet:
     """Starts a fleet on this host. `device` is "auto", "cpu", "cuda" or "cuda:N".
 
-    `memory` is each worker's budget in bytes. By default they share 80% of each device.
+    `memory` is each worker's budget, as bytes or "0.5GiB". By default they share 80% of a device.
     With `data_dir`, books are kept there, and the next fleet that is given it has them.
     With `http_listen`, it serves its page and metrics there; `status().http_url` has the URL.
     Serving other users, or listening beyond loopback, takes `credentials`, the folder that
     `binfleet secure` made, or else `insecure`. The handle then has the folder's admin.token.
     """
-    if memory is not None and (isinstance(memory, str) or not 0 < memory < 2**63):
-        raise ValueError(f"memory is a positive number of bytes, not {memory!r}")
+    budget = _core.parse_size(memory) if isinstance(memory, str) else memory
+    if budget is not None and not 1 <= budget < 2**63:
+        raise ValueError(f"memory is a positive number of bytes, or like '0.5GiB', not {memory!r}")
     if log_level not in ("debug", "info", "warning", "error"):
         raise ValueError(f"the log level is debug, info, warning or error, not {log_level!r}")
     daemon = str(_programs.path("binfleetd"))
@@ -229,7 +230,7 @@ def local(
         workers,
         device,
         listen,
-        int(memory or 0),
+        int(budget or 0),
         log_level,
         folder,
         bool(insecure),
