@@ -244,17 +244,19 @@ class Call::Impl {
   bool Await() {
     void* tag = nullptr;
     bool ok = false;
-    const MonotonicTime began = MonotonicNow();
+    // The steps that follow a failure are no sign of the peer.
+    if (!failed_) began_ = MonotonicNow();
     while (true) {
       // By the clock, so that a stream of quick operations can be interrupted too.
       if (const MonotonicTime now = MonotonicNow(); now >= next_poll_) {
         next_poll_ = now + kPollInterval;
         absl::Status go_on = aborted_.ok() && wait_ ? wait_() : absl::OkStatus();
-        if (aborted_.ok() && go_on.ok()) go_on = WaitObserver::Poll(began);
+        if (aborted_.ok() && go_on.ok()) go_on = WaitObserver::Poll(began_);
         if (!go_on.ok()) Abort(std::move(go_on));
       }
       if (queue_.AsyncNext(&tag, &ok, ToGprTime(next_poll_ - MonotonicNow())) !=
           grpc::CompletionQueue::TIMEOUT) {
+        failed_ = failed_ || !ok;
         return ok && aborted_.ok();
       }
     }
@@ -268,6 +270,8 @@ class Call::Impl {
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
   MonotonicTime next_poll_ = MonotonicNow() + kPollInterval;
+  MonotonicTime began_;  // Of the present operation.
+  bool failed_ = false;
   absl::Status aborted_;
   std::optional<absl::Status> result_;
 };

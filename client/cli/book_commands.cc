@@ -18,8 +18,8 @@
 namespace binfleet {
 namespace {
 
-absl::StatusOr<CsvFillResult> FillFile(const Book& book, const std::string& path,
-                                       const std::string& name, CsvFillOptions options) {
+absl::StatusOr<FileFillResult> FillFile(const Book& book, const std::string& path,
+                                        const std::string& name, FileFillOptions options) {
   BF_ASSIGN_OR_RETURN(BufferedFile file,
                       path == "-" ? BufferedFile::StandardInput() : BufferedFile::Open(path));
   if (file.Size()) {
@@ -28,7 +28,7 @@ absl::StatusOr<CsvFillResult> FillFile(const Book& book, const std::string& path
   }
   ProgressBar bar;
   options.progress = std::bind_front(&ProgressBar::Update, &bar);
-  return FillFromCsv(book, std::move(file), name, options);
+  return FillFromFile(book, std::move(file), name, options);
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ absl::Status RunFill(const Fleet& fleet, const FillArguments& arguments) {
   BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({arguments.book}));
   for (const std::string& path : arguments.files) {
     const std::string name = path == "-" ? "stdin" : path;
-    BF_ASSIGN_OR_RETURN(const CsvFillResult result, FillFile(book, path, name, arguments.options));
+    BF_ASSIGN_OR_RETURN(const FileFillResult result, FillFile(book, path, name, arguments.options));
     const std::string outcome = result.outcome == Outcome::kCounted
                                     ? "counted " + FormatCount(result.rows, "row")
                                     : "skipped, already counted";

@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "client/fleet.h"
-#include "client/formats/csv/fill.h"
+#include "client/formats/rows/fill.h"
 #include "client/formats/snapshot.h"
 #include "client/launch/local_fleet.h"
 
@@ -33,7 +33,7 @@ absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments);
 struct FillArguments {
   std::string book;
   std::vector<std::string> files = {"-"};
-  CsvFillOptions options;
+  FileFillOptions options;
 };
 absl::Status RunFill(const Fleet& fleet, const FillArguments& arguments);
 

@@ -211,7 +211,7 @@ class CommandLine {
     CLI::App& fill =
         AddClient("fill", "Fill a book from CSV, ROOT or Parquet; each file counts once",
                   [this](const Fleet& fleet) { return RunFill(fleet, fill_); });
-    CsvFillOptions& options = fill_.options;
+    FileFillOptions& options = fill_.options;
     options.python = &python_;
     fill.add_option("BOOK", fill_.book)->required();
     fill.add_option("FILE", fill_.files, "With columns named after the axes; - or none is stdin");

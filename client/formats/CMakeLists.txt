@@ -11,12 +11,9 @@ add_library(binfleet_formats
   cells/cell_row.cc
   cells/external_cell_sorter.cc
   cells/sorted_cells.cc
-  csv/columnar_reader.cc
   csv/decimal_mark.cc
-  csv/fill.cc
   csv/header.cc
   csv/parser.cc
-  csv/plan.cc
   csv/reader.cc
   hdf5/array.cc
   hdf5/description.cc
@@ -32,6 +29,9 @@ add_library(binfleet_formats
   io/text_stream.cc
   json/file_reader.cc
   json/file_writer.cc
+  rows/columnar_reader.cc
+  rows/fill.cc
+  rows/plan.cc
   uhi/array_reader.cc
   uhi/checksum.cc
   uhi/edits.cc

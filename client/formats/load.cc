@@ -1,5 +1,3 @@
-#include "client/formats/load.h"
-
 #include <utility>
 
 #include "client/formats/file_reader.h"

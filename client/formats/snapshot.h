@@ -32,6 +32,10 @@ absl::Status WriteSnapshot(const Book& book, const std::string& path, const Watc
 absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
     const std::string& path, const Watcher& watcher = {});
 
+// Reads the cells of these alone. A name that the file lacks is NOT_FOUND.
+absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadNamedHistograms(
+    const std::string& path, std::span<const std::string> names, const Watcher& watcher = {});
+
 // Makes a new book of a file, with its ledger. If that fails, the book is deleted.
 absl::StatusOr<Book> RestoreBook(const Fleet& fleet, const std::string& name,
                                  const std::string& path, const Watcher& watcher = {});

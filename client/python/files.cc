@@ -2,7 +2,6 @@
 #include <vector>
 
 #include "client/fleet.h"
-#include "client/formats/load.h"
 #include "client/formats/snapshot.h"
 #include "client/python/bindings.h"
 #include "nanobind/stl/string.h"

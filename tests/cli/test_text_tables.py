@@ -21,7 +21,7 @@ SAVED = {
     "commas in the data alone": {"header": "x n w", "delimiter": ","},
     "tabs": {"header": "x\tn\tw", "delimiter": "\t"},
     "no mark": {"header": "x n w", "comments": ""},
-    "no blank": {"header": "x n w", "comments": "#", "footer": "1 2 3"},
+    "no blank": {"header": "x n w", "comments": "#"},
     "titles": {"header": 'w n x\nRun "3\n\nx n w\nGeV 1 1', "footer": 'the "end\n\n1 2 3'},
     "aligned": {"header": "   x   n   w", "fmt": "%30.18e", "newline": " \r\n"},
 }
@@ -76,6 +76,8 @@ def test_a_lone_column_needs_no_name_but_must_not_have_another(cli, book):
         "# p x\n#mu 1\n# note\ne 1\n#",
         'p x\n"#mu"\t1\n  e 1',
         "p,x\n#mu,1\ne,1",
+        "#title\n#p,x\n#mu,1\ne,1",
+        "#id,p,x\n#1,#mu,1\n#2,e,1",
         "# x,p\np,x\n#mu,1\ne,1",
     ],
 )
@@ -90,7 +92,7 @@ def test_a_label_may_start_with_the_mark(cli, book, text):
     [
         ("# a x n w\n1 1 1 1\n#1 1 1 1\n", ":3: the line could be a row or a comment"),
         ("# x n w\n1 1 1\n# n x w\n1 1 1\n", ":3: the comment names the columns in another order"),
-        ("# x n w\n1 1 1\n1 1\n", ":3: the row has 2 fields, but the first row on line 2 has 3"),
+        ("# x n w\n1 1 1\n1 1\n", ":3: the row has 2 fields, but the first row has 3"),
         ("# x n w\n1 1.5e+00 1\n", ":2: column 'n'"),
         ("# x m w\n1 1 1\n", "the columns are 'x', 'm', 'w'"),
         ("x m w\n1 1 1\n", "the columns are 'x', 'm', 'w'"),

@@ -1,5 +1,6 @@
 """A call gives up by its own patience, and not by gRPC's or the coordinator's timeouts."""
 
+import contextlib
 import signal
 import socket
 import time
@@ -12,6 +13,21 @@ import pytest
 import binfleet
 
 TEMPLATES = {"h": hist.Hist.new.Reg(2, 0, 1, name="x").Double()}
+
+
+@contextlib.contextmanager
+def serving(function_of):
+    class Handler(grpc.GenericRpcHandler):
+        def service(self, details):
+            return grpc.unary_unary_rpc_method_handler(function_of(details.method))
+
+    server = grpc.server(ThreadPoolExecutor(4), [Handler()])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield f"127.0.0.1:{port}"
+    finally:
+        server.stop(None).wait()
 
 
 def test_a_listener_that_never_answers():
@@ -53,23 +69,31 @@ def test_a_worker_for_which_the_coordinator_would_wait_for_long(programs):
         binfleet.connect(coordinator.address, patience=2)["b"]["h"].sum()
 
 
+def test_the_time_of_the_first_attempt_counts():
+    attempts = []
+
+    def serve(request, context):
+        attempts.append(request)
+        time.sleep(0.75)
+        context.abort(grpc.StatusCode.UNAVAILABLE, "not now")
+
+    def refuse_late(request, context):
+        time.sleep(0.6)
+        context.abort(grpc.StatusCode.UNAVAILABLE, "no connection")
+
+    with serving(
+        lambda method: serve if method.endswith("DrainWorker") else refuse_late
+    ) as address:
+        fleet = binfleet.connect(address, patience=0.7)
+        with pytest.raises(binfleet.UnavailableError):
+            fleet.drain(1)
+    assert len(attempts) == 1
+
+
 def test_a_slow_call_to_a_live_fleet_outlasts_the_patience():
-    def answer(method):
-        def serve(request, context):
-            if method.endswith("DrainWorker"):
-                time.sleep(3)
-            return b""
+    def slow(request, context):
+        time.sleep(3)
+        return b""
 
-        return grpc.unary_unary_rpc_method_handler(serve)
-
-    class Handler(grpc.GenericRpcHandler):
-        def service(self, details):
-            return answer(details.method)
-
-    server = grpc.server(ThreadPoolExecutor(4), [Handler()])
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        assert binfleet.connect(f"127.0.0.1:{port}", patience=2).drain(1) == 0
-    finally:
-        server.stop(None).wait()
+    with serving(lambda method: slow if "DrainWorker" in method else lambda *_: b"") as address:
+        assert binfleet.connect(address, patience=2).drain(1) == 0

@@ -79,6 +79,8 @@ std::vector<std::string> Seeds() {
       seed(0x0f, "\xef\xbb\xbf X ;N;Ok;Tag\r\n1,5;2;1;\xc3\xa9\r\n\r\n;;;\r\ninf;3;0;\"d\r\ne\""),
       seed(0x03, "A title\n\nn\tother\tx\r1\t\t.5\r9223372036854775807\ty\t+1E-400\r"),
       seed(0x03, "sep=|\nx|n\n1|2.0\n"),
+      seed(0x0b, "# A \"title\n# tag, x, n\n#mu 1.5e+00 2\n\n \"a b\"\t-1 3 \r\n# end\n#"),
+      seed(0x01, "1.0e+00\n2.5e-01\n"),
       seed(0xa1, "x\n1,25\n2\n"),
       seed(0x58, "tag\n\"\"\nb\n"),
   };

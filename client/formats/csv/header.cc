@@ -31,6 +31,10 @@ struct HeadLine {
   size_t offset;
   uint64_t number;
   absl::string_view text;
+
+  bool marked() const { return text[0] == '#'; }
+  // A mark with no blank after it may also start a name or a label.
+  bool ambiguous() const { return marked() && text.size() > 1 && !absl::ascii_isblank(text[1]); }
 };
 
 std::vector<HeadLine> ListLines(absl::string_view head, uint64_t most) {
@@ -49,7 +53,7 @@ Candidate Split(const std::string& name, absl::string_view head, CsvHeader start
   Candidate candidate = {.header = std::move(start)};
   CsvHeader& header = candidate.header;
   bool split = false;
-  CsvParser parser(name, header.separator, CsvComments::kNone, header.line, [&](const CsvRow& row) {
+  CsvParser parser(name, header.separator, /*comments=*/false, header.line, [&](const CsvRow& row) {
     split = true;
     if (row.empty()) return absl::CancelledError();
     for (const absl::string_view field : row.fields) {
@@ -114,7 +118,7 @@ std::vector<Candidate> ListCandidates(const std::string& name, absl::string_view
   std::vector<Candidate> candidates;
   bool found = false;
   for (const HeadLine& line : ListLines(head, kMaxHeaderLine)) {
-    if (skip_comments && line.text[0] == '#') continue;
+    if (skip_comments && line.marked() && !line.ambiguous()) continue;
     for (const char separator : separators) {
       Candidate candidate = Split(name, head, {separator, line.offset, line.number});
       candidate.matches = CountMatches(candidate.header, requests);
@@ -173,28 +177,22 @@ bool NextRowIsAsWide(const std::string& name, absl::string_view head, const CsvH
 
 // The start of a file as np.savetxt writes it: any comments, and then data.
 struct Preamble {
-  std::vector<HeadLine> comments;  // Their text is without the mark.
-  CsvComments style = CsvComments::kHashAndBlank;
+  std::vector<HeadLine> comments;
   std::vector<CsvHeader> first_row;  // As each separator splits it. Empty if there is no data.
 };
 
+// With `may_have_header`, any line that starts with the mark is taken for a comment.
 Preamble ReadPreamble(const std::string& name, absl::string_view head, absl::string_view separators,
-                      bool named) {
+                      bool may_have_header) {
   Preamble preamble;
-  for (HeadLine line : ListLines(head, UINT64_MAX)) {
-    const bool spaced = line.text.size() == 1 || absl::ascii_isblank(line.text[1]);
-    // A label may start with the mark. Only a first line that must be the header cannot be data.
-    if (line.text[0] == '#' && !spaced && preamble.comments.empty() && !named) {
-      preamble.style = CsvComments::kHash;
-    }
-    if (line.text[0] == '#' && (spaced || preamble.style == CsvComments::kHash)) {
-      line.text.remove_prefix(1);
+  for (const HeadLine& line : ListLines(head, UINT64_MAX)) {
+    if (line.marked() && (may_have_header || !line.ambiguous())) {
       preamble.comments.push_back(line);
       continue;
     }
     for (const char separator : separators) {
       preamble.first_row.push_back(Split(name, head, {separator, line.offset, line.number}).header);
-      preamble.first_row.back().comments = preamble.style;
+      preamble.first_row.back().comments = true;
     }
     break;
   }
@@ -202,11 +200,9 @@ Preamble ReadPreamble(const std::string& name, absl::string_view head, absl::str
 }
 
 // The header of data that has these columns, if a separator splits the first row into as many.
-std::optional<CsvHeader> HeaderWith(const std::vector<std::string>& names, const Preamble& preamble,
-                                    absl::string_view head) {
-  if (preamble.first_row.empty()) {
-    return CsvHeader{.offset = head.size(), .names = names, .comments = preamble.style};
-  }
+std::optional<CsvHeader> HeaderWith(const std::vector<std::string>& names,
+                                    const Preamble& preamble) {
+  if (preamble.first_row.empty()) return CsvHeader{.names = names, .comments = true};
   for (CsvHeader header : preamble.first_row) {
     if (header.names.size() != names.size()) continue;
     header.names = names;
@@ -220,16 +216,21 @@ std::optional<CsvHeader> HeaderWith(const std::vector<std::string>& names, const
 std::optional<CsvHeader> FindHeaderComment(const std::string& name, absl::string_view head,
                                            std::span<const CsvRequest> requests,
                                            const Preamble& preamble) {
+  const auto rank = [&](const CsvHeader& one) {
+    return std::tuple(CountMatches(one, requests), one.names.size());
+  };
   std::optional<CsvHeader> best;
   for (const HeadLine& comment : preamble.comments) {
     for (const char separator : {' ', '|', '\t', ';', ','}) {
-      const std::vector<std::string> names = Split(name, comment.text, {separator}).header.names;
-      std::optional<CsvHeader> header = HeaderWith(names, preamble, head);
-      if (!header || names.empty()) continue;
-      const auto rank = [&](const CsvHeader& one) {
-        return std::tuple(CountMatches(one, requests), one.names.size());
-      };
-      if (!best || rank(*header) >= rank(*best)) best = std::move(header);
+      const CsvHeader split = Split(name, comment.text.substr(1), {separator}).header;
+      std::optional<CsvHeader> header = HeaderWith(split.names, preamble);
+      if (!header || split.names.empty() || (best && rank(*header) < rank(*best))) continue;
+      if (preamble.first_row.empty()) header->separator = separator;
+      // The reader decides what the lines below it are, since a label may start with the mark.
+      const absl::string_view rest = head.substr(comment.offset);
+      header->offset = comment.offset + std::min(LineLength(rest), rest.size());
+      header->line = comment.number + 1;
+      best = std::move(header);
     }
   }
   return best;
@@ -278,9 +279,9 @@ absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_vi
   const std::string with_blanks =
       dialect.separator != 0 ? std::string(1, dialect.separator) : separators + " ";
   if (dialect.separator != 0) separators = with_blanks;
-  const Preamble preamble = ReadPreamble(name, head, with_blanks, !dialect.names.empty());
+  const Preamble preamble = ReadPreamble(name, head, with_blanks, dialect.names.empty());
   if (!dialect.names.empty()) {
-    const std::optional<CsvHeader> given = HeaderWith(dialect.names, preamble, head);
+    const std::optional<CsvHeader> given = HeaderWith(dialect.names, preamble);
     if (given) return WithPositions(name, *given, requests);
     return Invalid(name, ":", preamble.first_row[0].line, ": the row does not have the ",
                    dialect.names.size(), " fields that --columns names");
@@ -294,7 +295,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_vi
   const std::optional<CsvHeader> comment = FindHeaderComment(name, head, requests, preamble);
   const bool complete = comment && CountMatches(*comment, requests) == requests.size();
   if (complete) return WithPositions(name, *comment, requests);
-  row = FindHeaderRow(name, head, requests, separators, false);  // A column such as "#hits".
+  row = FindHeaderRow(name, head, requests, separators, false);  // A column such as "# of hits".
   if (row.ok()) return row;
 
   const auto numbers = std::ranges::find_if(preamble.first_row, HoldsOnlyNumbers);
@@ -312,7 +313,7 @@ absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_vi
   const auto is_first = [&](const CsvRequest& one) { return one.name == requests[0].name; };
   if (preamble.comments.empty() && numbers->names.size() == 1 && !requests.empty() &&
       std::ranges::all_of(requests, is_first)) {
-    return WithPositions(name, *HeaderWith({requests[0].name}, preamble, head), requests);
+    return WithPositions(name, *HeaderWith({requests[0].name}, preamble), requests);
   }
   const absl::Status fault =
       comment ? WithPositions(name, *comment, requests).status() : row.status();

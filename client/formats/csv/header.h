@@ -9,7 +9,6 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "client/formats/csv/parser.h"
 
 namespace binfleet {
 
@@ -35,9 +34,9 @@ struct CsvHeader {
   uint64_t line = 1;
   std::vector<std::string> names;
   std::vector<size_t> positions;  // Of each request's column.
-  // Comments are allowed if the header is one, or there is none. `offset` and `line` are then those
-  // of the first row of data.
-  CsvComments comments = CsvComments::kNone;
+  // Comments are allowed if the header is one, or there is none. `offset` and `line` are then where
+  // the rest of the file starts.
+  bool comments = false;
 };
 
 // The header must end within this many bytes.

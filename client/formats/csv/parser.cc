@@ -39,7 +39,7 @@ size_t LineLength(absl::string_view text) {
   return at + (text.substr(at, 2) == "\r\n" ? 2 : 1);
 }
 
-CsvParser::CsvParser(std::string name, char separator, CsvComments comments, uint64_t first_line,
+CsvParser::CsvParser(std::string name, char separator, bool comments, uint64_t first_line,
                      RowSink sink)
     : name_(std::move(name)),
       separator_(separator),
@@ -75,7 +75,7 @@ absl::Status CsvParser::Finish() {
 
 inline void CsvParser::Take(char byte) {
   if (std::exchange(after_cr_, false) && byte == '\n') return;
-  if (comments_ != CsvComments::kNone && TakeComment(byte)) return;
+  if (comments_ && TakeComment(byte)) return;
   if (state_ == State::kInQuotes) {
     if (byte == '"') {
       state_ = State::kAtQuote;
@@ -112,7 +112,7 @@ bool CsvParser::TakeComment(char byte) {
     return true;
   }
   if (state_ == State::kAtHash) {
-    row_.comment = comments_ == CsvComments::kHash || IsSpaceOrTab(byte) || line_end;
+    row_.comment = IsSpaceOrTab(byte) || line_end;
     state_ = row_.comment ? State::kInComment : State::kInField;
     if (!row_.comment) text_ += '#';
   }

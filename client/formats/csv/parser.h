@@ -19,13 +19,6 @@ struct CsvRow {
   bool comment = false;  // Then its one field is the text after the mark.
 };
 
-// Which lines are comments.
-enum class CsvComments : uint8_t {
-  kNone,
-  kHashAndBlank,  // "# text" and "#", as np.savetxt writes them. "#mu" is a label.
-  kHash,
-};
-
 // A field for an error message: in quotes, and cut short if it is long.
 std::string QuoteField(absl::string_view field);
 
@@ -37,8 +30,8 @@ class CsvParser {
  public:
   using RowSink = std::function<absl::Status(const CsvRow&)>;
 
-  CsvParser(std::string name, char separator, CsvComments comments, uint64_t first_line,
-            RowSink sink);
+  // With `comments`, a line "# text" or "#" is one, as np.savetxt writes them. "#mu" is a field.
+  CsvParser(std::string name, char separator, bool comments, uint64_t first_line, RowSink sink);
 
   absl::Status Feed(absl::string_view bytes);
   absl::Status Finish();
@@ -62,7 +55,7 @@ class CsvParser {
 
   const std::string name_;
   const char separator_;
-  const CsvComments comments_;
+  const bool comments_;
   const RowSink sink_;
   absl::Status status_;
 

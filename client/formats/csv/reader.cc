@@ -52,9 +52,9 @@ absl::Status CsvReader::AddRow(const CsvRow& row) {
   const bool missing_value = header_.names.size() == 1 && row.fields.size() == 1;
   if (row.comment) return CheckComment(row.fields[0]);
   const bool is_header =
-      row.line == header_.line && (header_.comments == CsvComments::kNone ||
-                                   std::equal(row.fields.begin(), row.fields.end(),
-                                              header_.names.begin(), header_.names.end()));
+      row.line == header_.line &&
+      (!header_.comments || std::equal(row.fields.begin(), row.fields.end(), header_.names.begin(),
+                                       header_.names.end()));
   if (is_header || (row.empty() && !missing_value)) return absl::OkStatus();
   BF_RETURN_IF_ERROR(CheckShape(row));
   for (Buffer& buffer : buffers_) {
@@ -82,7 +82,7 @@ absl::Status CsvReader::CheckShape(const CsvRow& row) const {
   const auto is_first_label = [](const Buffer& buffer) {
     return buffer.position == 0 && buffer.request.type == Type::kText;
   };
-  if (header_.comments != CsvComments::kNone && absl::StartsWith(row.fields[0], "#") &&
+  if (header_.comments && absl::StartsWith(row.fields[0], "#") &&
       std::ranges::none_of(buffers_, is_first_label)) {
     return Invalid("the line could be a row or a comment; start a comment with '# '");
   }
@@ -91,9 +91,10 @@ absl::Status CsvReader::CheckShape(const CsvRow& row) const {
     const bool commas = fields > header_.names.size() && header_.separator == ',';
     const char* advice = header_.names.size() == 1 ? "; for decimal commas, pass --decimal comma"
                                                    : "; a value with a comma needs quotes";
-    const char* model = header_.comments == CsvComments::kNone ? "header" : "first row";
-    return Invalid("the row has ", fields, fields == 1 ? " field" : " fields", ", but the ", model,
-                   " on line ", header_.line, " has ", header_.names.size(), commas ? advice : "");
+    const std::string header =
+        header_.comments ? "the first row" : absl::StrCat("the header on line ", header_.line);
+    return Invalid("the row has ", fields, fields == 1 ? " field" : " fields", ", but ", header,
+                   " has ", header_.names.size(), commas ? advice : "");
   }
   if (std::equal(row.fields.begin(), row.fields.end(), header_.names.begin())) {
     return Invalid("the row repeats the header; fill joined files one by one");

@@ -1,4 +1,4 @@
-#include "client/formats/csv/columnar_reader.h"
+#include "client/formats/rows/columnar_reader.h"
 
 #include <cstring>
 #include <utility>
@@ -26,7 +26,7 @@ std::vector<Number> ToNumbers(const std::string& bytes) {
 absl::StatusOr<ColumnarReader> ColumnarReader::Open(PythonHelper& python, Magic format,
                                                     const std::string& path,
                                                     const std::optional<std::string>& tree,
-                                                    const CsvPlan& plan) {
+                                                    const FillPlan& plan) {
   const char* subject = format == Magic::kRoot ? "a ROOT file" : "Parquet";
   BF_ASSIGN_OR_RETURN(const PythonHelper::Message table,
                       python.Ask(subject, {"open", MagicName(format), path, tree.value_or("")}));

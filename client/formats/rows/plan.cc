@@ -1,4 +1,4 @@
-#include "client/formats/csv/plan.h"
+#include "client/formats/rows/plan.h"
 
 #include <algorithm>
 #include <set>
@@ -19,10 +19,10 @@ Type TypeFor(const Axis& axis) {
 
 }  // namespace
 
-absl::StatusOr<CsvPlan> CsvPlan::Create(const Book& book, const CsvColumns& columns) {
+absl::StatusOr<FillPlan> FillPlan::Create(const Book& book, const FillColumns& columns) {
   const std::set<std::string> chosen(columns.histograms.begin(), columns.histograms.end());
   for (const std::string& name : chosen) BF_RETURN_IF_ERROR(book.FindLayout(name).status());
-  CsvPlan plan;
+  FillPlan plan;
   for (const Booking& booking : book.histograms()) {
     if (chosen.empty() || chosen.contains(booking.name)) {
       BF_RETURN_IF_ERROR(plan.AddTarget(booking, columns));
@@ -37,7 +37,7 @@ absl::StatusOr<CsvPlan> CsvPlan::Create(const Book& book, const CsvColumns& colu
   return plan;
 }
 
-absl::Status CsvPlan::AddTarget(const Booking& booking, const CsvColumns& columns) {
+absl::Status FillPlan::AddTarget(const Booking& booking, const FillColumns& columns) {
   const std::string histogram = absl::StrCat("histogram '", booking.name, "'");
   Target target = {.histogram = booking.name};
   for (const Axis& axis : booking.spec.axes) {
@@ -60,7 +60,7 @@ absl::Status CsvPlan::AddTarget(const Booking& booking, const CsvColumns& column
   return absl::OkStatus();
 }
 
-size_t CsvPlan::Request(CsvRequest request) {
+size_t FillPlan::Request(CsvRequest request) {
   for (size_t i = 0; i < requests_.size(); ++i) {
     if (requests_[i].name == request.name && requests_[i].type == request.type) return i;
   }
@@ -68,14 +68,14 @@ size_t CsvPlan::Request(CsvRequest request) {
   return requests_.size() - 1;
 }
 
-std::vector<std::string> CsvPlan::histograms() const {
+std::vector<std::string> FillPlan::histograms() const {
   std::vector<std::string> names;
   names.reserve(targets_.size());
   for (const Target& target : targets_) names.push_back(target.histogram);
   return names;
 }
 
-std::string CsvPlan::DescribeColumns(const CsvHeader& header, bool with_histograms) const {
+std::string FillPlan::DescribeColumns(const CsvHeader& header, bool with_histograms) const {
   std::set<std::string> parts;
   for (const Target& target : targets_) {
     if (with_histograms && !whole_book_) parts.insert("hist=" + target.histogram);
@@ -87,7 +87,7 @@ std::string CsvPlan::DescribeColumns(const CsvHeader& header, bool with_histogra
   return text;
 }
 
-absl::Status CsvPlan::AddRows(const CsvReader& reader, Task& task) const {
+absl::Status FillPlan::AddRows(const CsvReader& reader, Task& task) const {
   for (size_t i = 0; i < targets_.size(); ++i) {
     std::vector<Coordinate> columns;
     for (const size_t request : RequestsOf(i)) columns.push_back(reader.Values(request));
@@ -96,7 +96,7 @@ absl::Status CsvPlan::AddRows(const CsvReader& reader, Task& task) const {
   return absl::OkStatus();
 }
 
-std::vector<size_t> CsvPlan::RequestsOf(size_t histogram) const {
+std::vector<size_t> FillPlan::RequestsOf(size_t histogram) const {
   const Target& target = targets_[histogram];
   std::vector<size_t> requests = target.axes;
   if (target.weight) requests.push_back(*target.weight);
@@ -104,8 +104,8 @@ std::vector<size_t> CsvPlan::RequestsOf(size_t histogram) const {
   return requests;
 }
 
-absl::Status CsvPlan::AddRows(size_t histogram, size_t rows, std::vector<Coordinate> columns,
-                              Task& task) const {
+absl::Status FillPlan::AddRows(size_t histogram, size_t rows, std::vector<Coordinate> columns,
+                               Task& task) const {
   if (rows == 0) return absl::OkStatus();
   const Target& target = targets_[histogram];
   std::vector<uint8_t> ones;

@@ -1,14 +1,14 @@
-#include "client/formats/csv/fill.h"
+#include "client/formats/rows/fill.h"
 
 #include <random>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
-#include "client/formats/csv/columnar_reader.h"
 #include "client/formats/io/content_hash.h"
 #include "client/formats/io/magic.h"
 #include "client/formats/io/text_stream.h"
+#include "client/formats/rows/columnar_reader.h"
 #include "core/stable_hash.h"
 #include "core/status.h"
 
@@ -26,8 +26,8 @@ absl::StatusOr<BufferedFile> NewTemporaryFile() {
 // One file on its way into a book.
 class FileFill {
  public:
-  FileFill(const Book& book, BufferedFile file, const std::string& name, const CsvPlan& plan,
-           const CsvFillOptions& options)
+  FileFill(const Book& book, BufferedFile file, const std::string& name, const FillPlan& plan,
+           const FileFillOptions& options)
       : book_(book),
         file_(std::move(file)),
         name_(name),
@@ -35,7 +35,7 @@ class FileFill {
         options_(options),
         python_(options.python != nullptr ? *options.python : own_python_) {}
 
-  absl::StatusOr<CsvFillResult> Run() {
+  absl::StatusOr<FileFillResult> Run() {
     BF_ASSIGN_OR_RETURN(start_, file_.Read(kMagicBytes));
     const Magic magic = FindMagic(start_);
     const bool streams = magic == Magic::kOther || magic == Magic::kGzip;
@@ -81,7 +81,7 @@ class FileFill {
     return hash.Hex();
   }
 
-  absl::StatusOr<CsvFillResult> FillText() {
+  absl::StatusOr<FileFillResult> FillText() {
     std::string content;
     if (file_.Size()) {
       BF_ASSIGN_OR_RETURN(content, HashContent());
@@ -124,7 +124,7 @@ class FileFill {
     return rows;
   }
 
-  absl::StatusOr<CsvFillResult> FillColumnar(Magic magic) {
+  absl::StatusOr<FileFillResult> FillColumnar(Magic magic) {
     const std::string path = file_.DescriptorPath();
     const std::optional<FileStamp> stamp = FileStamp::Of(path);
     absl::StatusOr<ColumnarReader> reader =
@@ -150,10 +150,10 @@ class FileFill {
 
   // Calls `add`, which returns the number of rows, unless the file has counted. Ledgers keep names,
   // locations and former names for ever, so their form cannot change.
-  absl::StatusOr<CsvFillResult> FillOnce(
+  absl::StatusOr<FileFillResult> FillOnce(
       const std::string& prefix, const std::string& content, const std::string& tree,
       const CsvHeader& header, absl::FunctionRef<absl::StatusOr<uint64_t>(Task&)> add) const {
-    CsvFillResult result = {.key = {options_.key.value_or(prefix + content + tree)}};
+    FileFillResult result = {.key = {options_.key.value_or(prefix + content + tree)}};
     TaskOptions task_options = {.allow_changes = options_.allow_changes,
                                 .fingerprint = Fingerprint(content, tree, header),
                                 .partial = !plan_.whole_book()};
@@ -198,17 +198,18 @@ class FileFill {
   BufferedFile file_;
   std::string start_;  // What has been read of the file.
   const std::string& name_;
-  const CsvPlan& plan_;
-  const CsvFillOptions& options_;
+  const FillPlan& plan_;
+  const FileFillOptions& options_;
   PythonHelper own_python_;
   PythonHelper& python_;
 };
 
 }  // namespace
 
-absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, BufferedFile file,
-                                          const std::string& name, const CsvFillOptions& options) {
-  BF_ASSIGN_OR_RETURN(const CsvPlan plan, CsvPlan::Create(book, options.columns));
+absl::StatusOr<FileFillResult> FillFromFile(const Book& book, BufferedFile file,
+                                            const std::string& name,
+                                            const FileFillOptions& options) {
+  BF_ASSIGN_OR_RETURN(const FillPlan plan, FillPlan::Create(book, options.columns));
   return FileFill(book, std::move(file), name, plan, options).Run();
 }
 

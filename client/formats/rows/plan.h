@@ -1,5 +1,5 @@
-#ifndef BINFLEET_CLIENT_FORMATS_CSV_PLAN_H_
-#define BINFLEET_CLIENT_FORMATS_CSV_PLAN_H_
+#ifndef BINFLEET_CLIENT_FORMATS_ROWS_PLAN_H_
+#define BINFLEET_CLIENT_FORMATS_ROWS_PLAN_H_
 
 #include <optional>
 #include <string>
@@ -10,17 +10,17 @@
 
 namespace binfleet {
 
-// Which histograms a CSV file fills, and from which columns besides those named after their axes.
-struct CsvColumns {
+// Which histograms a file fills, and from which columns besides those named after their axes.
+struct FillColumns {
   std::vector<std::string> histograms;  // None means all.
   std::optional<std::string> weight;
   std::optional<std::string> sample;  // For the means among the histograms.
 };
 
 // Connects the histograms of a book with the columns of a file.
-class CsvPlan {
+class FillPlan {
  public:
-  static absl::StatusOr<CsvPlan> Create(const Book& book, const CsvColumns& columns);
+  static absl::StatusOr<FillPlan> Create(const Book& book, const FillColumns& columns);
 
   const std::vector<CsvRequest>& requests() const { return requests_; }
 
@@ -51,8 +51,8 @@ class CsvPlan {
     std::optional<size_t> sample;
   };
 
-  CsvPlan() = default;
-  absl::Status AddTarget(const Booking& booking, const CsvColumns& columns);
+  FillPlan() = default;
+  absl::Status AddTarget(const Booking& booking, const FillColumns& columns);
   size_t Request(CsvRequest request);
 
   std::vector<CsvRequest> requests_;
@@ -62,4 +62,4 @@ class CsvPlan {
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_CSV_PLAN_H_
+#endif  // BINFLEET_CLIENT_FORMATS_ROWS_PLAN_H_

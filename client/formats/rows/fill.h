@@ -1,5 +1,5 @@
-#ifndef BINFLEET_CLIENT_FORMATS_CSV_FILL_H_
-#define BINFLEET_CLIENT_FORMATS_CSV_FILL_H_
+#ifndef BINFLEET_CLIENT_FORMATS_ROWS_FILL_H_
+#define BINFLEET_CLIENT_FORMATS_ROWS_FILL_H_
 
 #include <cstdint>
 #include <functional>
@@ -7,14 +7,14 @@
 #include <string>
 
 #include "client/book.h"
-#include "client/formats/csv/plan.h"
 #include "client/formats/io/file.h"
 #include "client/formats/io/python_helper.h"
+#include "client/formats/rows/plan.h"
 
 namespace binfleet {
 
-struct CsvFillOptions {
-  CsvColumns columns;
+struct FileFillOptions {
+  FillColumns columns;
   CsvDialect dialect;
   std::optional<std::string> tree;  // Of a ROOT file. Unset, it must have just one.
   // Reads ROOT and Parquet, and unpacks all but gzip. Null starts one for this file.
@@ -29,7 +29,7 @@ struct CsvFillOptions {
   std::function<void(uint64_t done, std::optional<uint64_t> total)> progress;
 };
 
-struct CsvFillResult {
+struct FileFillResult {
   TaskKey key;
   Outcome outcome = Outcome::kDuplicate;
   uint64_t rows = 0;  // If it was counted.
@@ -37,9 +37,10 @@ struct CsvFillResult {
 
 // Fills a book from one file, as one task, in bounded memory. Its content tells whether it is text,
 // compressed text, ROOT or Parquet. `name` is for errors.
-absl::StatusOr<CsvFillResult> FillFromCsv(const Book& book, BufferedFile file,
-                                          const std::string& name, const CsvFillOptions& options);
+absl::StatusOr<FileFillResult> FillFromFile(const Book& book, BufferedFile file,
+                                            const std::string& name,
+                                            const FileFillOptions& options);
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_CSV_FILL_H_
+#endif  // BINFLEET_CLIENT_FORMATS_ROWS_FILL_H_

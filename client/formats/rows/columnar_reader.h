@@ -1,14 +1,14 @@
-#ifndef BINFLEET_CLIENT_FORMATS_CSV_COLUMNAR_READER_H_
-#define BINFLEET_CLIENT_FORMATS_CSV_COLUMNAR_READER_H_
+#ifndef BINFLEET_CLIENT_FORMATS_ROWS_COLUMNAR_READER_H_
+#define BINFLEET_CLIENT_FORMATS_ROWS_COLUMNAR_READER_H_
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
 
-#include "client/formats/csv/plan.h"
 #include "client/formats/io/magic.h"
 #include "client/formats/io/python_helper.h"
+#include "client/formats/rows/plan.h"
 
 namespace binfleet {
 
@@ -20,7 +20,7 @@ class ColumnarReader {
   static absl::StatusOr<ColumnarReader> Open(PythonHelper& python, Magic format,
                                              const std::string& path,
                                              const std::optional<std::string>& tree,
-                                             const CsvPlan& plan);
+                                             const FillPlan& plan);
 
   const std::string& tree() const { return tree_; }  // Without its cycle. Empty for Parquet.
   const CsvHeader& header() const { return header_; }
@@ -30,12 +30,12 @@ class ColumnarReader {
   absl::Status AddAll(Task& task, const std::function<void(uint64_t)>& progress);
 
  private:
-  ColumnarReader(PythonHelper& python, const CsvPlan& plan) : python_(python), plan_(plan) {}
+  ColumnarReader(PythonHelper& python, const FillPlan& plan) : python_(python), plan_(plan) {}
 
   absl::Status AddRows(const PythonHelper::Message& message, Task& task) const;
 
   PythonHelper& python_;
-  const CsvPlan& plan_;
+  const FillPlan& plan_;
   std::string tree_;
   CsvHeader header_;
   uint64_t entries_ = 0;
@@ -43,4 +43,4 @@ class ColumnarReader {
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_CSV_COLUMNAR_READER_H_
+#endif  // BINFLEET_CLIENT_FORMATS_ROWS_COLUMNAR_READER_H_
