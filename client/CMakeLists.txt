@@ -1,5 +1,7 @@
 add_library(binfleet_client
   book.cc
+  book_calls.cc
+  book_edit.cc
   book_read.cc
   connection.cc
   dense_accumulator.cc

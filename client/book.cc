@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "client/book_calls.h"
 #include "client/book_description.h"
 #include "client/connection.h"
 #include "client/program_fingerprint.h"
-#include "core/stable_hash.h"
 #include "core/status.h"
 #include "proto/ledger_codec.h"
 #include "proto/spec_codec.h"
@@ -16,13 +16,16 @@
 namespace binfleet {
 namespace {
 
+TaskOptions WithFingerprint(TaskOptions options) {
+  if (options.fingerprint == 0) options.fingerprint = ProgramFingerprint();
+  return options;
+}
+
 // Streams the ledger. `restart` comes before each attempt.
-absl::Status ListLedger(const Connection& connection, const BookRef& book, bool entries,
-                        absl::FunctionRef<void()> restart,
+absl::Status ListLedger(const Connection& connection, const BookRef& book,
+                        v1::ListTasksRequest request, absl::FunctionRef<void()> restart,
                         absl::FunctionRef<absl::Status(const v1::TaskKeys&)> add) {
-  v1::ListTasksRequest request;
   *request.mutable_book() = ToProto(book);
-  request.set_entries(entries);
   return connection.Retry([&] {
     restart();
     Call call = connection.channel().Send("ListTasks", request, connection.wait());
@@ -41,14 +44,18 @@ absl::StatusOr<std::shared_ptr<const Layout>> Book::FindLayout(const std::string
   return description_->FindLayout(histogram);
 }
 
-TaskOptions Book::WithFingerprint(TaskOptions options) const {
-  if (options.fingerprint != 0) return options;
-  options.fingerprint = ProgramFingerprint();
-  // The same program may fill more in a book that has gained histograms by a merge.
-  for (const auto& [name, layout] : description_->layouts) {
-    options.fingerprint = StableHash(name, options.fingerprint);
-  }
-  return options;
+absl::StatusOr<Book> Book::Reopen() const {
+  v1::GetBookRequest request;
+  *request.mutable_book() = ToProto(BookRef{ref().name, ref().id, ref().generation});
+  return AskForBook(connection_, "GetBook", request);
+}
+
+absl::StatusOr<BookSummary> Book::Summarize() const {
+  v1::GetBookRequest request;
+  *request.mutable_book() = ToProto(ref());
+  v1::BookSummary answer;
+  BF_RETURN_IF_ERROR(connection_->Unary("GetBookSummary", request, answer));
+  return FromProto(answer);
 }
 
 Task Book::NewTask(const std::optional<TaskKey>& key, const TaskOptions& options) const {
@@ -72,18 +79,22 @@ absl::StatusOr<bool> Book::IsCounted(const TaskKey& key, const TaskOptions& opti
   return answer.counted();
 }
 
-absl::StatusOr<std::vector<TaskKey>> Book::ListTasks() const {
+absl::StatusOr<std::vector<TaskKey>> Book::ListTasks(bool complete_only) const {
+  v1::ListTasksRequest request;
+  request.set_complete_only(complete_only);
   std::vector<TaskKey> keys;
   const auto add = [&](const v1::TaskKeys& message) {
     for (const v1::TaskKey& key : message.keys()) keys.push_back(FromProto(key));
     return absl::OkStatus();
   };
   const auto restart = [&] { keys.clear(); };
-  BF_RETURN_IF_ERROR(ListLedger(*connection_, ref(), /*entries=*/false, restart, add));
+  BF_RETURN_IF_ERROR(ListLedger(*connection_, ref(), request, restart, add));
   return keys;
 }
 
 absl::StatusOr<std::vector<LedgerEntry>> Book::ListEntries() const {
+  v1::ListTasksRequest request;
+  request.set_entries(true);
   std::vector<LedgerEntry> entries;
   LedgerTables declared;
   const auto add = [&](const v1::TaskKeys& message) {
@@ -95,7 +106,7 @@ absl::StatusOr<std::vector<LedgerEntry>> Book::ListEntries() const {
     entries.clear();
     declared = {};
   };
-  BF_RETURN_IF_ERROR(ListLedger(*connection_, ref(), /*entries=*/true, restart, add));
+  BF_RETURN_IF_ERROR(ListLedger(*connection_, ref(), request, restart, add));
   return entries;
 }
 

@@ -1,6 +1,7 @@
 #ifndef BINFLEET_CLIENT_BOOK_H_
 #define BINFLEET_CLIENT_BOOK_H_
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,9 +10,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/book_summary.h"
 #include "client/histogram.h"
 #include "client/task.h"
 #include "core/book_ref.h"
+#include "core/label_selection.h"
 #include "core/layout.h"
 #include "core/selection.h"
 #include "core/task_key.h"
@@ -49,8 +52,27 @@ class Book {
       : connection_(std::move(connection)), description_(std::move(description)) {}
 
   const BookRef& ref() const;
-  const std::vector<Booking>& histograms() const;
+  const std::vector<Booking>& histograms() const;  // As they were when it was opened.
+  // Also finds those that have been added since.
   absl::StatusOr<std::shared_ptr<const Layout>> FindLayout(const std::string& histogram) const;
+  const BookDescription& description() const { return *description_; }
+
+  // A handle on the same generation, which knows all edits so far.
+  absl::StatusOr<Book> Reopen() const;
+  // The present histograms, and how many tasks have filled each.
+  absl::StatusOr<BookSummary> Summarize() const;
+
+  // These four edit the book, and return the handle to go on with. Tasks of earlier handles fail if
+  // they fill what an edit took away.
+  //
+  // Adds the histograms that the book lacks. The others must have the same specs.
+  absl::StatusOr<Book> Add(const std::vector<Booking>& histograms, uint64_t booker = 0) const;
+  absl::StatusOr<Book> Remove(const std::vector<std::string>& histograms) const;
+  // Empties them, so that a repeat of a task fills just those.
+  absl::StatusOr<Book> Reset(const std::vector<std::string>& histograms) const;
+  // Empties the selected cells, and forgets the tasks that filled them. INVALID_ARGUMENT, with the
+  // task and the histogram, if one of those may also have filled cells that would stay.
+  absl::StatusOr<Book> Drop(const LabelSelection& labels) const;
 
   // Without a key, a task counts every time that it is run, and stays out of the ledger.
   Task NewTask(const std::optional<TaskKey>& key = std::nullopt,
@@ -60,12 +82,13 @@ class Book {
   // has committed.
   Task NewRestoreTask(bool last) const;
 
-  // Whether the work may be skipped: the key has counted with the same fingerprint, which by
-  // default means by the same build of this program. A partial task names the `histograms` that it
-  // fills.
+  // Whether the work may be skipped: the key has counted for every histogram with the same
+  // fingerprint, which by default means by the same build of this program. A partial task names the
+  // `histograms` that it fills.
   absl::StatusOr<bool> IsCounted(const TaskKey& key, const TaskOptions& options = {},
                                  std::span<const std::string> histograms = {}) const;
-  absl::StatusOr<std::vector<TaskKey>> ListTasks() const;
+  // `complete_only` leaves out the keys that have yet to count for some histogram.
+  absl::StatusOr<std::vector<TaskKey>> ListTasks(bool complete_only = false) const;
   absl::StatusOr<std::vector<LedgerEntry>> ListEntries() const;
 
   // Reads into memory, with the axes in the order of `selection.project`.
@@ -91,8 +114,6 @@ class Book {
                     ReadSink& sink) const;
 
  private:
-  TaskOptions WithFingerprint(TaskOptions options) const;
-
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<const BookDescription> description_;
 };

@@ -1,6 +1,8 @@
 #ifndef BINFLEET_CLIENT_BOOK_DESCRIPTION_H_
 #define BINFLEET_CLIENT_BOOK_DESCRIPTION_H_
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -14,16 +16,28 @@ namespace binfleet {
 
 // What the fleet said of a book when it was opened.
 struct BookDescription {
+  using Layouts = std::map<std::string, std::shared_ptr<const Layout>>;
+
+  // A name keeps the layout that it was first found with, since open tasks have binned by that.
   absl::StatusOr<std::shared_ptr<const Layout>> FindLayout(const std::string& histogram) const {
-    const auto found = layouts.find(histogram);
-    if (found != layouts.end()) return found->second;
+    if (const auto found = layouts.find(histogram); found != layouts.end()) return found->second;
+    if (find_added) return find_added(histogram);
+    return NoSuchHistogram(ref, histogram);
+  }
+
+  static absl::Status NoSuchHistogram(const BookRef& book, const std::string& histogram) {
     return absl::NotFoundError(
-        absl::StrCat("book '", ref.name, "' has no histogram '", histogram, "'"));
+        absl::StrCat("book '", book.name, "' has no histogram '", histogram, "'"));
   }
 
   BookRef ref;
   std::vector<Booking> histograms;
-  std::map<std::string, std::shared_ptr<const Layout>> layouts;
+  Layouts layouts;
+  // For the histograms that have been added since. It is thread-safe.
+  std::function<absl::StatusOr<std::shared_ptr<const Layout>>(const std::string&)> find_added;
+  // As in binfleet.v1.Book.
+  uint64_t last_removal = 0;
+  bool all_keyed = false;
 };
 
 }  // namespace binfleet

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_replace.h"
-#include "client/book_description.h"
+#include "client/book_calls.h"
 #include "client/connection.h"
 #include "core/status.h"
 #include "proto/spec_codec.h"
@@ -11,32 +11,12 @@
 namespace binfleet {
 namespace {
 
-absl::StatusOr<Book> AskForBook(const std::shared_ptr<Connection>& connection, const char* method,
-                                const google::protobuf::MessageLite& request) {
-  v1::Book answer;
-  BF_RETURN_IF_ERROR(connection->Unary(method, request, answer));
-  auto book = std::make_shared<BookDescription>();
-  book->ref = FromProto(answer.ref());
-  for (const v1::Booking& message : answer.histograms()) {
-    BF_ASSIGN_OR_RETURN(Booking booking, FromProto(message));
-    BF_ASSIGN_OR_RETURN(book->layouts[booking.name], Layout::Create(booking.spec));
-    book->histograms.push_back(std::move(booking));
-  }
-  return Book(connection, std::move(book));
-}
-
 absl::StatusOr<v1::CreateBookRequest> RequestFor(const std::string& name,
                                                  const std::vector<Booking>& histograms) {
   BF_RETURN_IF_ERROR(CheckText("the book's name", name));
   v1::CreateBookRequest request;
   request.set_name(name);
-  for (const Booking& booking : histograms) {
-    BF_RETURN_IF_ERROR(CheckText("a histogram's name", booking.name));
-    // Only a checked spec can be put into a message.
-    const auto layout = Layout::Create(booking.spec);
-    BF_RETURN_IF_ERROR(Annotate(layout.status(), "histogram '", booking.name, "'"));
-    *request.add_histograms() = ToProto(booking);
-  }
+  BF_RETURN_IF_ERROR(AppendBookings(histograms, *request.mutable_histograms()));
   return request;
 }
 
@@ -45,18 +25,6 @@ absl::StatusOr<v1::BookRef> Pin(const Fleet& fleet, const BookRef& ref) {
   if (ref.id != 0 && ref.generation != 0) return ToProto(ref);
   BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook(ref));
   return ToProto(book.ref());
-}
-
-BookSummary FromProto(const v1::BookSummary& message) {
-  BookSummary book = {.ref = binfleet::FromProto(message.ref()),
-                      .tasks = message.tasks(),
-                      .damage = message.damage()};
-  for (const v1::BookSummary::Histogram& histogram : message.histograms()) {
-    book.histograms.push_back({histogram.name(), static_cast<Storage>(histogram.storage()),
-                               static_cast<Placement>(histogram.placement()), histogram.cells(),
-                               histogram.bytes()});
-  }
-  return book;
 }
 
 // A coordinator that listens on all interfaces cannot know which name reaches it.
@@ -106,6 +74,17 @@ absl::StatusOr<std::vector<BookSummary>> Fleet::ListBooks() const {
     return call.Finish();
   }));
   return books;
+}
+
+absl::StatusOr<BookSummary> Fleet::PeekAtBook(const BookRef& ref, absl::Duration limit) const {
+  BF_RETURN_IF_ERROR(CheckText("the book's name", ref.name));
+  v1::GetBookRequest request;
+  *request.mutable_book() = ToProto(ref);
+  v1::BookSummary answer;
+  const CancelCheck briefly = WaitAtMost(
+      limit, absl::UnavailableError("the fleet did not answer in time"), connection_->wait());
+  BF_RETURN_IF_ERROR(connection_->channel().Unary("GetBookSummary", request, answer, briefly));
+  return FromProto(answer);
 }
 
 absl::StatusOr<Book> Fleet::ResetBook(const BookRef& ref) const {

@@ -13,22 +13,7 @@
 
 namespace binfleet {
 
-// These mirror the messages of the same names, where their fields are explained.
-struct BookSummary {
-  struct Histogram {
-    std::string name;
-    Storage storage = Storage::kDouble;
-    Placement placement = Placement::kAuto;
-    uint64_t cells = 0;
-    uint64_t bytes = 0;
-  };
-
-  BookRef ref;
-  std::vector<Histogram> histograms;
-  uint64_t tasks = 0;
-  std::string damage;
-};
-
+// Mirrors the message of the same name, where its fields are explained.
 struct FleetStatus {
   struct Worker {
     uint32_t id = 0;
@@ -76,7 +61,7 @@ class Fleet {
 
   const std::string& address() const;
 
-  // With `exist_ok`, a book of that name is opened if it has the same histograms.
+  // With `exist_ok`, a book of that name is opened, and gains histograms as in Book::Add.
   absl::StatusOr<Book> CreateBook(const std::string& name, const std::vector<Booking>& histograms,
                                   bool exist_ok = false) const;
   // Makes a book that Book::NewRestoreTask fills, in as many tasks as its size calls for. Until the
@@ -86,6 +71,8 @@ class Fleet {
                                     const std::vector<Booking>& histograms) const;
   absl::StatusOr<Book> OpenBook(const BookRef& ref) const;
   absl::StatusOr<std::vector<BookSummary>> ListBooks() const;
+  // As Book::Summarize, but in one attempt of at most `limit`.
+  absl::StatusOr<BookSummary> PeekAtBook(const BookRef& ref, absl::Duration limit) const;
 
   // Returns the new generation. Handles and open tasks of the old one fail from now on.
   absl::StatusOr<Book> ResetBook(const BookRef& ref) const;

@@ -6,9 +6,12 @@ add_library(binfleet_core
   bytes.cc
   compensated.cc
   histogram_digest.cc
+  key_history.cc
   label.cc
+  label_selection.cc
   layout.cc
   ledger.cc
+  ledger_edits.cc
   likelihood.cc
   pattern.cc
   plan.cc

@@ -12,6 +12,8 @@ struct BookRef {
   std::string name;
   uint64_t id = 0;
   uint64_t generation = 0;
+  // Of the generation, which each edit raises. A task may not fill what later edits took away.
+  uint64_t revision = 0;
 };
 
 }  // namespace binfleet

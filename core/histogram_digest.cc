@@ -50,7 +50,30 @@ bool IsZero(const ValueSums& sums) {
          std::ranges::all_of(sums.signed_sums, [](double sum) { return sum == 0; });
 }
 
+void NoteLabels(const BlockLabels& block, std::vector<std::set<Label>>& axes) {
+  for (size_t i = 0; i < block.size(); ++i) {
+    if (axes[i].size() <= kMaxListedLabels) axes[i].insert(block[i]);
+  }
+}
+
+std::shared_ptr<const FilledHistogram> ListLabels(std::string name,
+                                                  const std::vector<std::set<Label>>& axes) {
+  FilledHistogram filled = {.name = std::move(name)};
+  for (const std::set<Label>& labels : axes) {
+    std::vector<Label>& listed = filled.labels.emplace_back();
+    if (labels.size() <= kMaxListedLabels) listed.assign(labels.begin(), labels.end());
+  }
+  return std::make_shared<const FilledHistogram>(std::move(filled));
+}
+
 }  // namespace
+
+std::shared_ptr<const FilledHistogram> DescribeBlocks(std::string name, const Layout& layout,
+                                                      std::span<const BlockLabels> blocks) {
+  std::vector<std::set<Label>> axes(layout.growing_axes().size());
+  for (const BlockLabels& block : blocks) NoteLabels(block, axes);
+  return ListLabels(std::move(name), axes);
+}
 
 DigestBuilder::DigestBuilder(std::string name, const Layout& layout)
     : name_(std::move(name)),
@@ -60,10 +83,8 @@ DigestBuilder::DigestBuilder(std::string name, const Layout& layout)
 
 void DigestBuilder::AddBlock(uint64_t number, const BlockLabels& labels) {
   uint64_t seed = seed_;
-  for (size_t i = 0; i < labels.size(); ++i) {
-    seed = StableHash(LabelText(labels[i]), seed);
-    if (labels_[i].size() <= kMaxListedLabels) labels_[i].insert(labels[i]);
-  }
+  for (const Label& label : labels) seed = StableHash(LabelText(label), seed);
+  NoteLabels(labels, labels_);
   // Keys stay below 2^63 where they can, since ValueSums is fastest with those.
   key_shifts_[number] = (seed >> 2) - number * layout_.cells_per_block();
 }
@@ -140,12 +161,7 @@ std::optional<HistogramDigest> DigestBuilder::Finish(bool weighted) const {
   }
   if (key_shifts_.empty() && IsZero(digest.weights)) return std::nullopt;
   if (IsMean(layout_.storage())) digest.samples = samples_;
-  FilledHistogram filled = {.name = name_};
-  for (const std::set<Label>& labels : labels_) {
-    std::vector<Label>& listed = filled.labels.emplace_back();
-    if (labels.size() <= kMaxListedLabels) listed.assign(labels.begin(), labels.end());
-  }
-  digest.filled = std::make_shared<const FilledHistogram>(std::move(filled));
+  digest.filled = ListLabels(name_, labels_);
   return digest;
 }
 

@@ -26,6 +26,10 @@ struct HistogramDigest {
   bool has_variances = false;        // The cells keep `weights.squares`, so it is exact.
 };
 
+// Lists the labels of the blocks that a task filled, as a digest does.
+std::shared_ptr<const FilledHistogram> DescribeBlocks(std::string name, const Layout& layout,
+                                                      std::span<const BlockLabels> blocks);
+
 // Ledgers store what this computes, so a cell's key can never change.
 class DigestBuilder {
  public:

@@ -19,9 +19,37 @@ std::string Describe(const std::optional<EntryRange>& range) {
 
 bool IsEmptyRange(const TaskKey& key) { return key.range && key.range->start == key.range->stop; }
 
-size_t CountParts(const TaskContents& contents) {
-  const TaskNumbers& numbers = contents.numbers;
-  return contents.histograms.size() + (numbers.empty() ? 0 : numbers.fields->size());
+// An entry's parts are the histograms that it may have cells in, and its numbers.
+struct Parts {
+  size_t all = 0;
+  size_t shared = 0;  // With other entries of its key.
+};
+
+Parts CountParts(const LedgerEntry& entry, const KeyHistory& others) {
+  Parts parts;
+  const auto count = [&parts](bool shared) {
+    ++parts.all;
+    parts.shared += shared ? 1 : 0;
+  };
+  if (entry.contents) {
+    for (const auto& filled : entry.contents->histograms) count(others.HasCellsIn(filled->name));
+    if (entry.contents->numbers.empty()) return parts;
+    for (const NumberField& field : *entry.contents->numbers.fields) {
+      count(others.HasNumber(field.name));
+    }
+  } else if (entry.scope != nullptr) {
+    for (const std::string& name : entry.scope->histograms) count(others.CountedFor({name}));
+  } else {
+    count(true);
+  }
+  return parts;
+}
+
+absl::Status CheckEntry(const LedgerEntry& entry) {
+  if (entry.scope != nullptr && !std::ranges::is_sorted(entry.scope->histograms)) {
+    return Invalid("its scope is not sorted");
+  }
+  return entry.contents ? CheckContents(*entry.contents) : absl::OkStatus();
 }
 
 }  // namespace
@@ -71,42 +99,27 @@ const std::string* Ledger::NameAt(uint64_t location) const {
   return found == by_location_.end() ? nullptr : &names_[found->second].text;
 }
 
-size_t Ledger::CountShared(const LedgerEntry& entry, std::span<const size_t> positions) const {
-  const auto& histograms = entry.contents->histograms;
-  const auto name_of = [](const auto& filled) -> const std::string& { return filled->name; };
-  size_t shared = 0;
-  for (const size_t position : positions) {
-    const PackedEntry& packed = entries_[position];
-    if (packed.histograms == kNoContents) return CountParts(*entry.contents);
-    for (const uint32_t number : *histogram_sets_[packed.histograms]) {
-      const std::string& name = tables_.histograms[number]->name;
-      shared += std::ranges::binary_search(histograms, name, {}, name_of) ? 1 : 0;
-    }
-    if (packed.number_fields == kNoNumbers) continue;
-    for (const NumberField& field : *tables_.number_fields[packed.number_fields]) {
-      shared += entry.contents->numbers.Has(field.name) ? 1 : 0;
-    }
-  }
-  return shared;
+KeyHistory Ledger::History(std::span<const size_t> positions) const {
+  KeyHistory history;
+  history.entries.reserve(positions.size());
+  for (const size_t position : positions) history.entries.push_back(entry(position));
+  return history;
 }
 
 bool Ledger::Holds(const LedgerEntry& entry) const {
   const absl::StatusOr<std::vector<size_t>> positions = Find(entry.key);
   if (!positions.ok() || positions->empty()) return false;
-  return !entry.contents || CountShared(entry, *positions) == CountParts(*entry.contents);
+  const Parts parts = CountParts(entry, History(*positions));
+  return parts.shared == parts.all;
 }
 
 absl::Status Ledger::CheckAllNew(std::span<const LedgerEntry> entries) const {
   Ledger earlier;
   for (const LedgerEntry& entry : entries) {
-    if (entry.contents) {
-      BF_RETURN_IF_ERROR(Annotate(CheckContents(*entry.contents), DescribeTask(entry.key)));
-    }
+    BF_RETURN_IF_ERROR(Annotate(CheckEntry(entry), DescribeTask(entry.key)));
     for (const Ledger* ledger : {this, &std::as_const(earlier)}) {
       BF_ASSIGN_OR_RETURN(const std::vector<size_t> positions, ledger->Find(entry.key));
-      if (positions.empty() || (entry.contents && ledger->CountShared(entry, positions) == 0)) {
-        continue;
-      }
+      if (positions.empty() || CountParts(entry, ledger->History(positions)).shared == 0) continue;
       if (entry.source) return Invalid("the cells of '", entry.key.name, "' would count twice");
       return Invalid(DescribeTask({entry.key.name}), " (", Describe(entry.key.range),
                      ") would count twice");
@@ -116,11 +129,19 @@ absl::Status Ledger::CheckAllNew(std::span<const LedgerEntry> entries) const {
   return absl::OkStatus();
 }
 
-uint32_t Ledger::NumberHistograms(const TaskContents& contents) {
+FilledHistograms Ledger::HistogramsOf(uint32_t set) const {
+  FilledHistograms histograms;
+  histograms.reserve(histogram_sets_[set]->size());
+  for (const uint32_t number : *histogram_sets_[set]) {
+    histograms.push_back(tables_.histograms[number]);
+  }
+  return histograms;
+}
+
+uint32_t Ledger::NumberHistograms(const FilledHistograms& histograms) {
   std::vector<uint32_t> numbers;
-  numbers.reserve(contents.histograms.size());
-  for (const auto& filled : contents.histograms)
-    numbers.push_back(tables_.histograms.Number(filled));
+  numbers.reserve(histograms.size());
+  for (const auto& filled : histograms) numbers.push_back(tables_.histograms.Number(filled));
   const auto [set, added] =
       histogram_set_numbers_.try_emplace(std::move(numbers), histogram_sets_.size());
   if (added) histogram_sets_.push_back(&set->first);
@@ -136,14 +157,16 @@ void Ledger::Record(const LedgerEntry& entry) {
   }
   if (entry.location != 0) by_location_.try_emplace(entry.location, found->second);
   PackedEntry packed = {.range = key.range.value_or(EntryRange()),
-                        .number_fields = kNoNumbers,
+                        .number_fields = kNone,
+                        .scope = entry.scope ? tables_.scopes.Number(entry.scope) : kNone,
                         .name = found->second,
-                        .histograms = kNoContents,
+                        .histograms = kNone,
                         .whole = !key.range,
                         .source = entry.source};
   if (entry.contents) {
     packed.fingerprint = entry.contents->fingerprint;
-    packed.histograms = NumberHistograms(*entry.contents);
+    packed.histograms = NumberHistograms(entry.contents->histograms);
+    packed.left_empty = NumberHistograms(entry.contents->left_empty);
     packed.run = entry.contents->run;
     const std::string& summary = entry.contents->summary;
     const TaskNumbers& numbers = entry.contents->numbers;
@@ -168,25 +191,30 @@ TaskKey Ledger::key(size_t position) const {
   return {names_[packed.name].text, packed.whole ? std::nullopt : std::optional(packed.range)};
 }
 
+const TaskScope* Ledger::scope(size_t position) const {
+  const uint32_t number = entries_[position].scope;
+  return number == kNone ? nullptr : tables_.scopes[number].get();
+}
+
 LedgerEntry Ledger::entry(size_t position) const {
   const PackedEntry& packed = entries_[position];
   LedgerEntry entry = {
       .key = key(position), .location = names_[packed.name].location, .source = packed.source};
-  if (packed.histograms == kNoContents) return entry;
+  if (packed.scope != kNone) entry.scope = tables_.scopes[packed.scope];
+  if (packed.histograms == kNone) return entry;
   const auto bytes = [this](uint64_t start, uint64_t end) {
     return std::string(bytes_.begin() + static_cast<ptrdiff_t>(start),
                        bytes_.begin() + static_cast<ptrdiff_t>(end));
   };
   const uint64_t start = position == 0 ? 0 : entries_[position - 1].bytes_end;
-  entry.contents = {.summary = bytes(start, start + packed.summary_size),
+  entry.contents = {.histograms = HistogramsOf(packed.histograms),
+                    .summary = bytes(start, start + packed.summary_size),
                     .fingerprint = packed.fingerprint,
-                    .run = packed.run};
-  if (packed.number_fields != kNoNumbers) {
+                    .run = packed.run,
+                    .left_empty = HistogramsOf(packed.left_empty)};
+  if (packed.number_fields != kNone) {
     entry.contents->numbers = {tables_.number_fields[packed.number_fields],
                                bytes(start + packed.summary_size, packed.bytes_end)};
-  }
-  for (const uint32_t number : *histogram_sets_[packed.histograms]) {
-    entry.contents->histograms.push_back(tables_.histograms[number]);
   }
   return entry;
 }

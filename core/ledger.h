@@ -13,6 +13,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
 #include "absl/status/statusor.h"
+#include "core/key_history.h"
 #include "core/ledger_entry.h"
 #include "core/ledger_tables.h"
 
@@ -29,6 +30,8 @@ class Ledger {
   // The positions of the key's entries. Refuses a malformed key, and one that overlaps another
   // without being equal to it.
   absl::StatusOr<std::vector<size_t>> Find(const TaskKey& key) const;
+
+  KeyHistory History(std::span<const size_t> positions) const;
 
   bool HasName(std::string_view name) const { return by_name_.contains(name); }
   // The name of the first entry with this location, or null.
@@ -50,21 +53,23 @@ class Ledger {
   LedgerEntry entry(size_t position) const;
   std::vector<LedgerEntry> entries() const;
   TaskKey key(size_t position) const;
+  const TaskScope* scope(size_t position) const;  // May be null.
   // Whether lists of tasks show the entry: it is the first with its key, and not a `source`.
   bool is_task(size_t position) const { return entries_[position].is_task; }
 
  private:
-  static constexpr uint32_t kNoContents = UINT32_MAX;
-  static constexpr uint32_t kNoNumbers = UINT32_MAX;
+  static constexpr uint32_t kNone = UINT32_MAX;
 
   struct PackedEntry {
     EntryRange range;
     uint64_t fingerprint;
     uint64_t bytes_end;  // In `bytes_`, where its part starts at the end of the one before.
     uint32_t summary_size;
-    uint32_t number_fields;  // In `tables_`, or kNoNumbers.
+    uint32_t number_fields;  // In `tables_`, or kNone.
+    uint32_t scope;          // Likewise.
     uint32_t name;           // In `names_`.
-    uint32_t histograms;     // In `histogram_sets_`, or kNoContents.
+    uint32_t histograms;     // In `histogram_sets_`, or kNone if it has no contents.
+    uint32_t left_empty;     // In `histogram_sets_`.
     uint32_t run;
     bool whole;  // The key has no range.
     bool source;
@@ -84,9 +89,8 @@ class Ledger {
   using Index = absl::btree_set<IndexItem>;
 
   static std::vector<size_t> PositionsAt(const Index& index, uint32_t name, uint64_t start);
-  // How many of the entry's histograms and numbers the entries at `positions` have counted for.
-  size_t CountShared(const LedgerEntry& entry, std::span<const size_t> positions) const;
-  uint32_t NumberHistograms(const TaskContents& contents);
+  uint32_t NumberHistograms(const FilledHistograms& histograms);
+  FilledHistograms HistogramsOf(uint32_t set) const;
 
   // Trees, since a hash table that doubles would stall every commit, and double in memory too.
   std::deque<PackedEntry> entries_;

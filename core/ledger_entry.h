@@ -2,6 +2,7 @@
 #ifndef BINFLEET_CORE_LEDGER_ENTRY_H_
 #define BINFLEET_CORE_LEDGER_ENTRY_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -23,13 +24,27 @@ struct FilledHistogram {
   auto operator<=>(const FilledHistogram&) const = default;
 };
 
+// Sorted by name. Most tasks of a book fill the same few sets, so entries share them.
+using FilledHistograms = std::vector<std::shared_ptr<const FilledHistogram>>;
+
+// The histograms that a task had the chance to fill. One that is added or reset later is not among
+// them, so the task has yet to count for it.
+struct TaskScope {
+  bool Lists(const std::string& name) const { return std::ranges::binary_search(histograms, name); }
+
+  std::vector<std::string> histograms;  // Sorted.
+  uint64_t booker = 0;  // If not 0, also those that this booker adds. Only a fleet keeps it.
+
+  auto operator<=>(const TaskScope&) const = default;
+};
+
 struct TaskContents {
-  // Sorted by name. Most tasks of a book fill the same few sets, so entries share them.
-  std::vector<std::shared_ptr<const FilledHistogram>> histograms;
+  FilledHistograms histograms;
   std::string summary;       // Opaque outside core/task_summary.cc.
   uint64_t fingerprint = 0;  // Of the code; 0 if the client gave none.
   uint32_t run = 0;          // See TaskOptions::run. Files do not keep it.
   TaskNumbers numbers;
+  FilledHistograms left_empty;  // Filled with no rows, or to no effect. They have no labels.
 };
 
 // A key has several entries if later tasks added other histograms or numbers under it.
@@ -40,6 +55,9 @@ struct LedgerEntry {
   uint64_t location = 0;  // See TaskOptions::location.
   // The key names a file or a book whose cells were added, and not a task. Lists of tasks omit it.
   bool source = false;
+  // Null stands for all that the book or file was made with. A source has one if it stands for
+  // cells that no contents describe.
+  std::shared_ptr<const TaskScope> scope = nullptr;
 };
 
 }  // namespace binfleet

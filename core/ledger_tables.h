@@ -11,16 +11,19 @@ struct LedgerTables {
   struct Sizes {
     size_t histograms = 0;
     size_t number_fields = 0;
+    size_t scopes = 0;
   };
 
-  Sizes sizes() const { return {histograms.size(), number_fields.size()}; }
+  Sizes sizes() const { return {histograms.size(), number_fields.size(), scopes.size()}; }
   void Truncate(const Sizes& sizes) {
     histograms.Truncate(sizes.histograms);
     number_fields.Truncate(sizes.number_fields);
+    scopes.Truncate(sizes.scopes);
   }
 
   SharedTable<FilledHistogram> histograms;
   SharedTable<NumberFields> number_fields;
+  SharedTable<TaskScope> scopes;
 };
 
 }  // namespace binfleet

@@ -1,10 +1,11 @@
 #include "core/repeat_policy.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "core/stable_hash.h"
 #include "core/status.h"
 #include "core/task_summary.h"
@@ -16,10 +17,11 @@ namespace {
 absl::Status CheckLocation(const Attempt& attempt, const Ledger& ledger) {
   const std::string* counted = ledger.NameAt(attempt.options.location);
   if (counted == nullptr || ledger.HasName(attempt.key.name)) return absl::OkStatus();
-  return absl::AlreadyExistsError(absl::StrCat(
-      "the input of ", DescribeTask({attempt.key.name}),
-      " has been rewritten or has grown since its path counted; reset the book to count it afresh "
-      "or, if none of its rows has counted, give it another key"));
+  return absl::AlreadyExistsError(
+      absl::StrCat("the input of ", DescribeTask({attempt.key.name}),
+                   " has been rewritten or has grown since its path counted; drop its labels or "
+                   "reset the book to count it afresh "
+                   "or, if none of its rows has counted, give it another key"));
 }
 
 absl::StatusOr<std::vector<size_t>> FindEntries(const Attempt& attempt, const Ledger& ledger) {
@@ -76,8 +78,32 @@ absl::StatusOr<bool> CheckRepeat(const Attempt& attempt, const TaskContents& cou
   }
   return absl::AlreadyExistsError(absl::StrCat(
       DescribeTask(attempt.key), " has already counted with other contents: ", comparison.reason,
-      ". Give other work another key, reset the book to start again, or set allow_changes to keep "
-      "what counted first"));
+      ". Give other work another key; drop its labels to redo one dataset, reset(name) to redo one "
+      "histogram, or reset the book to start again; or set allow_changes to keep what counted "
+      "first"));
+}
+
+// The histograms that the attempt is the first of its key to fill, and adds no cell to.
+FilledHistograms ListLeftEmpty(const Attempt& attempt, std::span<const HistogramDigest> digests,
+                               const KeyHistory& history, std::span<const BookedHistogram> booked) {
+  FilledHistograms left_empty;
+  const auto add = [&](const std::string& name) {
+    if (FindDigest(digests, name) != nullptr || history.Filled(name)) return;
+    left_empty.push_back(std::make_shared<const FilledHistogram>(FilledHistogram{name}));
+  };
+  std::ranges::for_each(attempt.touched, add);
+  if (!attempt.touched.empty() || attempt.options.partial || !attempt.scope) return left_empty;
+  // A job that finds no rows in its input may return before any fill.
+  for (const BookedHistogram& histogram : booked) {
+    if (IsInScope(histogram, *attempt.scope)) add(histogram.name);
+  }
+  return left_empty;
+}
+
+// A partial task says nothing of the histograms that an earlier one had no chance to fill.
+std::shared_ptr<const TaskScope> ScopeToRecord(const Attempt& attempt, bool new_key) {
+  const bool own = !attempt.options.partial || (new_key && !attempt.touched.empty());
+  return own || !attempt.scope ? attempt.scope : std::make_shared<const TaskScope>();
 }
 
 }  // namespace
@@ -96,59 +122,80 @@ Attempt Normalize(Attempt attempt, const Ledger& ledger) {
 }
 
 absl::StatusOr<bool> MaySkip(const Attempt& attempt, std::span<const std::string> histograms,
-                             const Ledger& ledger) {
+                             const Ledger& ledger, std::span<const BookedHistogram> booked) {
   BF_ASSIGN_OR_RETURN(const std::vector<size_t> positions, FindEntries(attempt, ledger));
   const TaskOptions& options = attempt.options;
-  const bool any_code = options.allow_changes || options.fingerprint == 0;
-  std::set<std::string> missing(histograms.begin(), histograms.end());
-  for (const size_t position : positions) {
-    const std::optional<TaskContents> counted = ledger.entry(position).contents;
-    if (!counted) return true;
-    if (any_code || counted->fingerprint == options.fingerprint) {
-      for (const auto& filled : counted->histograms) missing.erase(filled->name);
-    } else if (histograms.empty()) {
-      return false;
-    }
-  }
-  return !positions.empty() && missing.empty();
+  KeyHistory history = ledger.History(positions);
+  const size_t of_other_code = std::erase_if(history.entries, [&](const LedgerEntry& entry) {
+    return entry.contents && !options.allow_changes && options.fingerprint != 0 &&
+           entry.contents->fingerprint != options.fingerprint;
+  });
+  if (history.entries.empty()) return false;
+  if (histograms.empty()) return of_other_code == 0 && history.CountedForAll(booked);
+  return std::ranges::all_of(histograms, [&](const auto& name) { return history.Filled(name); });
 }
 
-absl::StatusOr<bool> IsDuplicateByKey(const Attempt& attempt, const Ledger& ledger) {
+absl::StatusOr<bool> IsDuplicateByKey(const Attempt& attempt, const Ledger& ledger,
+                                      std::span<const BookedHistogram> booked) {
   BF_ASSIGN_OR_RETURN(const std::vector<size_t> positions, FindEntries(attempt, ledger));
-  return std::ranges::any_of(positions, [&](size_t at) { return !ledger.entry(at).contents; });
+  const KeyHistory history = ledger.History(positions);
+  const auto has_contents = [](const LedgerEntry& entry) { return entry.contents.has_value(); };
+  const auto has_cells = [&](const BookedHistogram& one) { return history.HasCellsIn(one.name); };
+  return !history.entries.empty() && std::ranges::none_of(history.entries, has_contents) &&
+         std::ranges::all_of(booked, has_cells);
+}
+
+bool Verdict::duplicate() const {
+  return !new_key &&
+         (!entry || (entry->contents->histograms.empty() && entry->contents->numbers.empty()));
 }
 
 absl::StatusOr<Verdict> Judge(const Attempt& attempt, std::span<const HistogramDigest> digests,
-                              const Ledger& ledger) {
+                              const Ledger& ledger, std::span<const BookedHistogram> booked) {
   BF_ASSIGN_OR_RETURN(const std::vector<size_t> positions, FindEntries(attempt, ledger));
   const TaskOptions& options = attempt.options;
-  std::vector<TaskContents> counted;
-  for (const size_t position : positions) {
-    std::optional<TaskContents> contents = ledger.entry(position).contents;
-    if (!contents || IsRetry(attempt, *contents, digests)) return Verdict();
-    counted.push_back(*std::move(contents));
-  }
+  const KeyHistory history = ledger.History(positions);
+  const bool retry = std::ranges::any_of(history.entries, [&](const LedgerEntry& entry) {
+    return entry.contents && IsRetry(attempt, *entry.contents, digests);
+  });
   Verdict verdict = {.new_key = positions.empty()};
-  std::set<std::string_view> have_counted;
-  TaskNumbers numbers = attempt.numbers;
-  for (size_t i = 0; i < counted.size(); ++i) {
-    BF_ASSIGN_OR_RETURN(const bool equal, CheckRepeat(attempt, counted[i], digests));
-    if (equal && options.fingerprint != 0 && options.fingerprint != counted[i].fingerprint) {
+  TaskNumbers numbers = retry ? TaskNumbers() : attempt.numbers;
+  for (size_t i = 0; i < positions.size() && !retry; ++i) {
+    const std::optional<TaskContents>& counted = history.entries[i].contents;
+    if (!counted) continue;
+    BF_ASSIGN_OR_RETURN(const bool equal, CheckRepeat(attempt, *counted, digests));
+    if (equal && options.fingerprint != 0 && options.fingerprint != counted->fingerprint) {
       verdict.confirmed.push_back(positions[i]);
     }
-    for (const auto& filled : counted[i].histograms) have_counted.insert(filled->name);
-    numbers = WithoutNamesOf(numbers, counted[i].numbers);
+    numbers = WithoutNamesOf(numbers, counted->numbers);
   }
+  // A retry adds only what has been added to the book, or reset, since the first attempt.
   std::vector<HistogramDigest> added;
   for (const HistogramDigest& digest : digests) {
-    if (!have_counted.contains(digest.filled->name)) added.push_back(digest);
+    const std::string& name = digest.filled->name;
+    const BookedHistogram* histogram = FindBooked(booked, name);
+    if (retry && (histogram == nullptr || history.CountedFor(*histogram))) continue;
+    if (!history.HasCellsIn(name)) added.push_back(digest);
   }
-  if (!verdict.new_key && added.empty() && numbers.empty()) return verdict;
+  // A repeat that was let pass with nothing in it has not done the work.
+  if (digests.empty() && history.HasCells() && numbers.empty() && attempt.touched.empty()) {
+    return verdict;
+  }
+  const std::shared_ptr<const TaskScope> scope = ScopeToRecord(attempt, verdict.new_key);
+  const auto widens = [&](const BookedHistogram& histogram) {
+    return scope != nullptr && IsInScope(histogram, *scope) && !history.CountedFor(histogram);
+  };
+  FilledHistograms left_empty = ListLeftEmpty(attempt, digests, history, booked);
+  if (!verdict.new_key && added.empty() && numbers.empty() && left_empty.empty() &&
+      std::ranges::none_of(booked, widens)) {
+    return verdict;
+  }
   TaskContents contents = SummarizeTask(added);
   contents.fingerprint = options.fingerprint;
   contents.run = options.run;
   contents.numbers = std::move(numbers);
-  verdict.entry = {attempt.key, std::move(contents), options.location};
+  contents.left_empty = std::move(left_empty);
+  verdict.entry = {attempt.key, std::move(contents), options.location, /*source=*/false, scope};
   return verdict;
 }
 
@@ -160,6 +207,13 @@ std::optional<LedgerEntry> NewPathEntry(const Attempt& attempt, const Ledger& le
   const std::string name =
       absl::StrFormat("path:%016x:%016x:%d", location, StableHash(attempt.key.name), start);
   return LedgerEntry{.key = {name}, .location = location, .source = true};
+}
+
+std::optional<uint64_t> NameHashOfPath(const LedgerEntry& entry) {
+  const std::vector<std::string> parts = absl::StrSplit(entry.key.name, ':');
+  uint64_t hash = 0;
+  const bool is_path = entry.source && parts.size() == 4 && parts[0] == "path";
+  return is_path && absl::SimpleHexAtoi(parts[2], &hash) ? std::optional(hash) : std::nullopt;
 }
 
 }  // namespace binfleet

@@ -38,6 +38,9 @@ struct TaskOptions {
   bool partial = false;
   // The name of this input in ledgers of format 1.
   std::string former_name;
+  // If not 0, the code adds whatever histograms it fills, and gives this number when it does. The
+  // task then counts for those that the same code adds later.
+  uint64_t booker = 0;
 };
 
 }  // namespace binfleet

@@ -1,4 +1,6 @@
-// A summary is a SummaryHeader, and then a Units for each histogram, or two for a mean.
+// A summary is a SummaryHeader, and then a Units for each histogram, or two for a mean. If
+// there are several histograms, a Check of each follows, which takes the header's place once an
+// edit has erased one of them.
 //
 // Each histogram's sums are divided by its units before they are added, so one with large weights
 // cannot hide a change to one with small weights. A repeat is measured in the first task's units.
@@ -7,9 +9,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <map>
 #include <optional>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/stable_hash.h"
@@ -159,11 +162,126 @@ class ScaledSums {
   double squared_tolerance_ = 0;
 };
 
-std::vector<Units> UnitsOf(const std::string& summary) {
-  std::vector<Units> units((summary.size() - sizeof(SummaryHeader)) / sizeof(Units));
-  std::copy_n(summary.data() + sizeof(SummaryHeader), units.size() * sizeof(Units),
-              reinterpret_cast<char*>(units.data()));
-  return units;
+// The header of one histogram alone, in steps of its tolerances and modulo a few bits. Other
+// contents get the same Check about once in 3,000 tasks.
+class Check {
+ public:
+  Check() = default;
+  Check(const SummaryHeader& header, std::span<const Units> units) {
+    double step = 0;
+    for (const Units one : units) {
+      if (!one.finite()) continue;
+      step += kRandomTolerance + kSystematicTolerance * one.total() / one.deviation();
+    }
+    step = std::clamp(step, kRandomTolerance, kMaxTolerance);
+    bits_ = Wrap(header.total / (2 * kTotalTolerance), kTotalBits);
+    for (int i = 0; i < kSums; ++i) {
+      bits_ |= Wrap(header.signed_sums[i] / step, kSumBits) << (kTotalBits + i * kSumBits);
+    }
+  }
+
+  bool IsNear(Check other) const {
+    const auto near = [&](int shift, int bits) {
+      return (((bits_ >> shift) - (other.bits_ >> shift) + 1) & ((1U << bits) - 1)) <= 2;
+    };
+    for (int i = 0; i < kSums; ++i) {
+      if (!near(kTotalBits + i * kSumBits, kSumBits)) return false;
+    }
+    return near(0, kTotalBits);
+  }
+
+ private:
+  static constexpr int kTotalBits = 14;
+  static constexpr int kSumBits = 6;
+  static constexpr int kSums = 3;
+
+  static uint32_t Wrap(double steps, int bits) {
+    if (!std::isfinite(steps)) return 0;
+    const auto wrapped = static_cast<int32_t>(std::fmod(std::round(steps), 1 << bits));
+    return static_cast<uint32_t>(wrapped) & ((1U << bits) - 1);
+  }
+
+  uint32_t bits_ = 0;
+};
+
+struct Summary {
+  struct Histogram {
+    std::vector<Units> units;
+    std::optional<Check> check;  // The first summaries of several histograms had none.
+  };
+
+  // False once a histogram has been erased, since its share of the header is not known.
+  bool has_header() const { return !std::isnan(header.total); }
+
+  SummaryHeader header = {};
+  std::vector<Histogram> histograms;
+};
+
+std::string FormatSummary(const Summary& summary) {
+  std::string bytes;
+  const auto append = [&bytes](const auto& value) {
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+  };
+  append(summary.header);
+  for (const Summary::Histogram& histogram : summary.histograms) {
+    for (const Units units : histogram.units) append(units);
+  }
+  if (summary.has_header() && summary.histograms.size() == 1) return bytes;
+  for (const Summary::Histogram& histogram : summary.histograms) {
+    if (histogram.check) append(*histogram.check);
+  }
+  return bytes;
+}
+
+// Returns nullopt if it is malformed.
+std::optional<Summary> ParseSummary(const TaskContents& contents) {
+  std::string_view rest = contents.summary;
+  const auto take = [&rest](auto& value) {
+    if (rest.size() < sizeof(value)) return false;
+    std::copy_n(rest.data(), sizeof(value), reinterpret_cast<char*>(&value));
+    rest.remove_prefix(sizeof(value));
+    return true;
+  };
+  Summary summary = {.histograms = std::vector<Summary::Histogram>(contents.histograms.size())};
+  if (!take(summary.header)) return std::nullopt;
+  for (Summary::Histogram& histogram : summary.histograms) {
+    std::vector<Units>& units = histogram.units;
+    if (!take(units.emplace_back())) return std::nullopt;
+    if (units[0].has_next() && !take(units.emplace_back())) return std::nullopt;
+  }
+  if (rest.empty()) {
+    if (summary.has_header() && summary.histograms.size() == 1) {
+      summary.histograms[0].check = Check(summary.header, summary.histograms[0].units);
+    }
+    return summary;
+  }
+  for (Summary::Histogram& histogram : summary.histograms) {
+    if (!take(histogram.check.emplace())) return std::nullopt;
+  }
+  return rest.empty() ? std::optional(std::move(summary)) : std::nullopt;
+}
+
+// Of a digest, which may be null, in these units.
+Check CheckOf(const HistogramDigest* digest, std::span<const Units> units) {
+  ScaledSums sums;
+  for (size_t i = 0; digest != nullptr && i < units.size(); ++i) {
+    sums.Add(*digest, /*samples=*/i == 1, units[i]);
+  }
+  return {sums.header(), units};
+}
+
+// Updates `result` for one histogram of summaries that have no header.
+void CompareChecks(const std::string& name, std::optional<Check> counted,
+                   std::optional<Check> repeat, Comparison& result) {
+  using Result = Comparison::Result;
+  if (result.result == Result::kDifferent) return;
+  if (!counted || !repeat) {
+    result = {Result::kUnknown,
+              absl::StrCat("histogram '", name, "' cannot be compared since another was erased")};
+  } else if (!counted->IsNear(*repeat)) {
+    result = {Result::kDifferent,
+              absl::StrCat("the rows of histogram '", name, "' or their weights differ")};
+  }
 }
 
 std::string DescribeLabels(const FilledHistogram& counted, const FilledHistogram& repeat) {
@@ -187,24 +305,24 @@ std::string DescribeLabels(const FilledHistogram& counted, const FilledHistogram
 struct JoinedSummaries {
   explicit JoinedSummaries(std::span<const TaskContents> entries) {
     for (const TaskContents& contents : entries) {
-      SummaryHeader header = {};
-      std::memcpy(&header, contents.summary.data(), sizeof(header));
-      const std::vector<Units> units = UnitsOf(contents.summary);
-      sums.AddSummary(header, units);
-      auto next = units.begin();
-      for (const auto& filled : contents.histograms) {
-        const auto end = next + (next->has_next() ? 2 : 1);
-        histograms[filled->name] = {filled.get(), {next, end}};
-        next = end;
+      Summary summary = *ParseSummary(contents);
+      has_header = has_header && summary.has_header();
+      std::vector<Units> units;
+      for (size_t i = 0; i < contents.histograms.size(); ++i) {
+        Summary::Histogram& own = summary.histograms[i];
+        units.insert(units.end(), own.units.begin(), own.units.end());
+        const FilledHistogram* filled = contents.histograms[i].get();
+        histograms[filled->name] = {std::move(own), filled};
       }
+      sums.AddSummary(summary.header, units);
     }
   }
 
-  struct Part {
-    const FilledHistogram* filled;
-    std::vector<Units> units;
+  struct Part : Summary::Histogram {
+    const FilledHistogram* filled = nullptr;
   };
 
+  bool has_header = true;
   ScaledSums sums;
   std::map<std::string, Part> histograms;
 };
@@ -214,35 +332,44 @@ struct JoinedSummaries {
 TaskContents SummarizeTask(std::span<const HistogramDigest> digests) {
   TaskContents contents;
   ScaledSums sums;
-  std::vector<Units> units;
+  Summary summary;
   for (const HistogramDigest& digest : digests) {
     contents.histograms.push_back(digest.filled);
+    Summary::Histogram& histogram = summary.histograms.emplace_back();
+    std::vector<Units>& units = histogram.units;
     sums.Add(digest, false, units.emplace_back(digest.weights, digest.samples.has_value()));
     if (digest.samples) sums.Add(digest, true, units.emplace_back(*digest.samples, false));
+    histogram.check = CheckOf(&digest, units);
   }
-  const SummaryHeader header = sums.header();
-  contents.summary.append(reinterpret_cast<const char*>(&header), sizeof(header));
-  contents.summary.append(reinterpret_cast<const char*>(units.data()),
-                          units.size() * sizeof(Units));
+  summary.header = sums.header();
+  contents.summary = FormatSummary(summary);
   return contents;
 }
 
 absl::Status CheckContents(const TaskContents& contents) {
-  const auto& histograms = contents.histograms;
   const auto out_of_order = [](const auto& a, const auto& b) { return a->name >= b->name; };
-  if (std::ranges::adjacent_find(histograms, out_of_order) != histograms.end()) {
-    return Invalid("its histograms are not sorted by name");
+  for (const FilledHistograms* histograms : {&contents.histograms, &contents.left_empty}) {
+    if (std::ranges::adjacent_find(*histograms, out_of_order) != histograms->end()) {
+      return Invalid("its histograms are not sorted by name");
+    }
   }
   BF_RETURN_IF_ERROR(CheckNumbers(contents.numbers));
-  const std::string& summary = contents.summary;
-  if (summary.size() >= sizeof(SummaryHeader) && summary.size() % sizeof(Units) == 0) {
-    const std::vector<Units> units = UnitsOf(summary);
-    size_t next = 0;
-    size_t count = 0;
-    for (; next < units.size(); ++count) next += units[next].has_next() ? 2 : 1;
-    if (next == units.size() && count == histograms.size()) return absl::OkStatus();
+  return ParseSummary(contents) ? absl::OkStatus() : Invalid("its summary is malformed");
+}
+
+void EraseFromContents(const std::set<std::string>& histograms, TaskContents& contents) {
+  const auto is_erased = [&](const auto& filled) { return histograms.contains(filled->name); };
+  std::erase_if(contents.left_empty, is_erased);
+  if (std::ranges::none_of(contents.histograms, is_erased)) return;
+  Summary before = *ParseSummary(contents);
+  Summary after;
+  for (size_t i = 0; i < contents.histograms.size(); ++i) {
+    if (is_erased(contents.histograms[i])) continue;
+    after.histograms.push_back(std::move(before.histograms[i]));
+    after.header.total = NAN;
   }
-  return Invalid("its summary is malformed");
+  std::erase_if(contents.histograms, is_erased);
+  contents.summary = FormatSummary(after);
 }
 
 const HistogramDigest* FindDigest(std::span<const HistogramDigest> digests,
@@ -256,14 +383,13 @@ const HistogramDigest* FindDigest(std::span<const HistogramDigest> digests,
 
 Comparison Compare(const TaskContents& counted, std::span<const HistogramDigest> repeat) {
   using Result = Comparison::Result;
-  const std::vector<Units> units = UnitsOf(counted.summary);
+  const Summary summary = *ParseSummary(counted);
   ScaledSums sums;
   Comparison if_equal = {Result::kSame};
   std::optional<std::string> absent;
-  auto next = units.begin();
+  auto next = summary.histograms.begin();
   for (const auto& filled : counted.histograms) {
-    const std::span<const Units> own(next, next->has_next() ? 2 : 1);
-    next += std::ssize(own);
+    const std::span<const Units> own = (next++)->units;
     const auto named = [&](const char* text) {
       return absl::StrCat("histogram '", filled->name, "' ", text);
     };
@@ -291,12 +417,18 @@ Comparison Compare(const TaskContents& counted, std::span<const HistogramDigest>
       sums.Add(*digest, /*samples=*/i == 1, own[i]);
     }
   }
-  SummaryHeader header = {};
-  std::memcpy(&header, counted.summary.data(), sizeof(header));
-  if (!sums.HasTotalOf(header)) {
+  if (!summary.has_header()) {
+    for (size_t i = 0; i < summary.histograms.size(); ++i) {
+      const std::string& name = counted.histograms[i]->name;
+      const Summary::Histogram& own = summary.histograms[i];
+      CompareChecks(name, own.check, CheckOf(FindDigest(repeat, name), own.units), if_equal);
+    }
+    return if_equal;
+  }
+  if (!sums.HasTotalOf(summary.header)) {
     return {Result::kDifferent, absent.value_or("the rows or their weights differ")};
   }
-  if (!sums.HasSignedSumsOf(header)) {
+  if (!sums.HasSignedSumsOf(summary.header)) {
     return {Result::kDifferent, absent.value_or("the rows fall in other bins")};
   }
   return if_equal;
@@ -324,6 +456,12 @@ Comparison CompareSummaries(std::span<const TaskContents> counted,
       if_equal = {Result::kUnknown, absl::StrCat("histogram '", name, "' gets NaN or infinity, ",
                                                  "so they cannot be compared")};
     }
+  }
+  if (!before.has_header || !now.has_header) {
+    for (const auto& [name, part] : before.histograms) {
+      CompareChecks(name, part.check, now.histograms.at(name).check, if_equal);
+    }
+    return if_equal;
   }
   if (!now.sums.HasTotalOf(before.sums.header())) {
     return {Result::kDifferent, "the rows or their weights differ"};

@@ -7,6 +7,7 @@
 #define BINFLEET_CORE_TASK_SUMMARY_H_
 
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 
@@ -23,6 +24,9 @@ TaskContents SummarizeTask(std::span<const HistogramDigest> digests);
 
 // Checks contents that come from a file or a client.
 absl::Status CheckContents(const TaskContents& contents);
+
+// Leaves contents that a repeat can be compared with on the other histograms.
+void EraseFromContents(const std::set<std::string>& histograms, TaskContents& contents);
 
 // Null if there is none of that name.
 const HistogramDigest* FindDigest(std::span<const HistogramDigest> digests,

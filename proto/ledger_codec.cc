@@ -1,6 +1,7 @@
 #include "proto/ledger_codec.h"
 
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "core/status.h"
@@ -60,6 +61,18 @@ size_t AppendNumbers(const TaskNumbers& numbers, LedgerTables& declared, v1::Led
   return declaration.ByteSizeLong();
 }
 
+size_t AppendScope(const std::shared_ptr<const TaskScope>& scope, LedgerTables& declared,
+                   v1::LedgerPart& part, v1::LedgerEntry& entry) {
+  if (scope == nullptr) return 0;
+  const size_t known = declared.scopes.size();
+  entry.set_scope(declared.scopes.Number(scope) + 1);
+  if (entry.scope() <= known) return 0;
+  v1::TaskScope& declaration = *part.add_new_scopes();
+  declaration.mutable_histograms()->Add(scope->histograms.begin(), scope->histograms.end());
+  declaration.set_booker(scope->booker);
+  return declaration.ByteSizeLong();
+}
+
 // False if the table has it already.
 template <typename Value>
 bool Declare(Value value, SharedTable<Value>& table) {
@@ -79,19 +92,34 @@ absl::Status DeclareAll(const v1::LedgerPart& part, LedgerTables& declared) {
       return Invalid("a ledger declares the same fields of numbers twice");
     }
   }
+  for (const v1::TaskScope& message : part.new_scopes()) {
+    TaskScope scope = {{message.histograms().begin(), message.histograms().end()},
+                       message.booker()};
+    if (!Declare(std::move(scope), declared.scopes))
+      return Invalid("a ledger declares a scope twice");
+  }
   return absl::OkStatus();
+}
+
+absl::StatusOr<FilledHistograms> LookUpHistograms(
+    const google::protobuf::RepeatedField<uint32_t>& numbers, const LedgerTables& declared) {
+  FilledHistograms histograms;
+  histograms.reserve(numbers.size());
+  for (const uint32_t number : numbers) {
+    if (number >= declared.histograms.size()) {
+      return Invalid("a ledger has no histogram number ", number);
+    }
+    histograms.push_back(declared.histograms[number]);
+  }
+  return histograms;
 }
 
 absl::StatusOr<TaskContents> DecodeContents(const v1::LedgerEntry::Contents& message,
                                             const LedgerTables& declared) {
   TaskContents contents = {
       .summary = message.summary(), .fingerprint = message.fingerprint(), .run = message.run()};
-  for (const uint32_t number : message.histograms()) {
-    if (number >= declared.histograms.size()) {
-      return Invalid("a ledger has no histogram number ", number);
-    }
-    contents.histograms.push_back(declared.histograms[number]);
-  }
+  BF_ASSIGN_OR_RETURN(contents.histograms, LookUpHistograms(message.histograms(), declared));
+  BF_ASSIGN_OR_RETURN(contents.left_empty, LookUpHistograms(message.left_empty(), declared));
   const uint32_t fields = message.number_fields();
   if (fields > declared.number_fields.size()) {
     return Invalid("a ledger has no fields of numbers ", fields);
@@ -101,6 +129,33 @@ absl::StatusOr<TaskContents> DecodeContents(const v1::LedgerEntry::Contents& mes
 }
 
 }  // namespace
+
+AxisLabelsList ToProto(const LabelSelection& selection) {
+  AxisLabelsList axes;
+  for (const auto& [name, labels] : selection) {
+    v1::AxisLabels& axis = *axes.Add();
+    axis.set_axis(name);
+    *axis.mutable_labels() = ToProto(BlockLabels(labels.begin(), labels.end())).labels();
+  }
+  return axes;
+}
+
+absl::StatusOr<LabelSelection> FromProto(const AxisLabelsList& axes) {
+  LabelSelection selection;
+  for (const v1::AxisLabels& axis : axes) {
+    if (axis.axis().empty()) return Invalid("an axis's name is empty");
+    BF_RETURN_IF_ERROR(CheckText("an axis's name", axis.axis()));
+    std::set<Label>& labels = selection[axis.axis()];
+    if (!labels.empty()) return Invalid("axis '", axis.axis(), "' is given twice");
+    for (const v1::Label& label : axis.labels()) {
+      if (label.value_case() == v1::Label::VALUE_NOT_SET) return Invalid("a label has no value");
+      BF_RETURN_IF_ERROR(CheckText("a label", label.text()));
+      labels.insert(label.has_text() ? Label(label.text()) : Label(label.integer()));
+    }
+    if (labels.empty()) return Invalid("no label is given for axis '", axis.axis(), "'");
+  }
+  return selection;
+}
 
 v1::NamedNumber ToProto(const NamedNumber& number) {
   v1::NamedNumber message;
@@ -136,6 +191,7 @@ v1::TaskOptions ToProto(const TaskOptions& options) {
   message.set_location(options.location);
   message.set_partial(options.partial);
   message.set_former_name(options.former_name);
+  message.set_booker(options.booker);
   return message;
 }
 
@@ -145,7 +201,8 @@ TaskOptions FromProto(const v1::TaskOptions& message) {
           .run = message.run(),
           .location = message.location(),
           .partial = message.partial(),
-          .former_name = message.former_name()};
+          .former_name = message.former_name(),
+          .booker = message.booker()};
 }
 
 size_t AppendDeclaration(const std::shared_ptr<const FilledHistogram>& filled,
@@ -162,12 +219,16 @@ size_t AppendEntry(const LedgerEntry& entry, LedgerTables& declared, v1::LedgerP
   *message.mutable_key() = ToProto(entry.key);
   message.set_location(entry.location);
   message.set_source(entry.source);
-  size_t bytes = 0;
+  size_t bytes = AppendScope(entry.scope, declared, part, message);
   if (entry.contents) {
     v1::LedgerEntry::Contents& contents = *message.mutable_contents();
     for (const auto& filled : entry.contents->histograms) {
       bytes += AppendDeclaration(filled, declared, part);
       contents.add_histograms(declared.histograms.Number(filled));
+    }
+    for (const auto& filled : entry.contents->left_empty) {
+      bytes += AppendDeclaration(filled, declared, part);
+      contents.add_left_empty(declared.histograms.Number(filled));
     }
     contents.set_summary(entry.contents->summary);
     contents.set_fingerprint(entry.contents->fingerprint);
@@ -179,17 +240,30 @@ size_t AppendEntry(const LedgerEntry& entry, LedgerTables& declared, v1::LedgerP
 
 absl::StatusOr<std::vector<LedgerEntry>> FromProto(const v1::LedgerPart& part,
                                                    LedgerTables& declared) {
-  BF_RETURN_IF_ERROR(DeclareAll(part, declared));
   std::vector<LedgerEntry> entries;
-  for (const v1::LedgerEntry& message : part.entries()) {
-    LedgerEntry& entry = entries.emplace_back();
-    entry = {.key = FromProto(message.key()),
-             .location = message.location(),
-             .source = message.source()};
-    if (!message.has_contents()) continue;
-    BF_ASSIGN_OR_RETURN(entry.contents, DecodeContents(message.contents(), declared));
-  }
+  BF_RETURN_IF_ERROR(ForEachEntry(part, declared, [&entries](LedgerEntry entry) {
+    entries.push_back(std::move(entry));
+    return absl::OkStatus();
+  }));
   return entries;
+}
+
+absl::Status ForEachEntry(const v1::LedgerPart& part, LedgerTables& declared,
+                          absl::FunctionRef<absl::Status(LedgerEntry)> visit) {
+  BF_RETURN_IF_ERROR(DeclareAll(part, declared));
+  for (const v1::LedgerEntry& message : part.entries()) {
+    LedgerEntry entry = {.key = FromProto(message.key()),
+                         .location = message.location(),
+                         .source = message.source()};
+    if (message.has_contents()) {
+      BF_ASSIGN_OR_RETURN(entry.contents, DecodeContents(message.contents(), declared));
+    }
+    const uint32_t scope = message.scope();
+    if (scope > declared.scopes.size()) return Invalid("a ledger has no scope ", scope);
+    if (scope != 0) entry.scope = declared.scopes[scope - 1];
+    BF_RETURN_IF_ERROR(visit(std::move(entry)));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace binfleet

@@ -5,8 +5,10 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "binfleet/v1/fleet.pb.h"
+#include "core/label_selection.h"
 #include "core/ledger_entry.h"
 #include "core/ledger_tables.h"
 
@@ -14,6 +16,10 @@ namespace binfleet {
 
 v1::TaskOptions ToProto(const TaskOptions& options);
 TaskOptions FromProto(const v1::TaskOptions& message);
+
+using AxisLabelsList = google::protobuf::RepeatedPtrField<v1::AxisLabels>;
+AxisLabelsList ToProto(const LabelSelection& selection);
+absl::StatusOr<LabelSelection> FromProto(const AxisLabelsList& axes);
 
 v1::NamedNumber ToProto(const NamedNumber& number);
 absl::StatusOr<NamedNumber> FromProto(const v1::NamedNumber& message);
@@ -26,6 +32,9 @@ size_t AppendDeclaration(const std::shared_ptr<const FilledHistogram>& filled,
                          LedgerTables& declared, v1::LedgerPart& part);
 absl::StatusOr<std::vector<LedgerEntry>> FromProto(const v1::LedgerPart& part,
                                                    LedgerTables& declared);
+// The same, one entry at a time.
+absl::Status ForEachEntry(const v1::LedgerPart& part, LedgerTables& declared,
+                          absl::FunctionRef<absl::Status(LedgerEntry)> visit);
 
 }  // namespace binfleet
 

@@ -212,11 +212,12 @@ v1::BookRef ToProto(const BookRef& ref) {
   message.set_name(ref.name);
   message.set_id(ref.id);
   message.set_generation(ref.generation);
+  message.set_revision(ref.revision);
   return message;
 }
 
 BookRef FromProto(const v1::BookRef& message) {
-  return {message.name(), message.id(), message.generation()};
+  return {message.name(), message.id(), message.generation(), message.revision()};
 }
 
 v1::TaskKey ToProto(const TaskKey& key) {

@@ -4,6 +4,7 @@ add_executable(binfleet
   certificates.cc
   chart.cc
   demo.cc
+  edit_commands.cc
   file_commands.cc
   health.cc
   inline_spec.cc

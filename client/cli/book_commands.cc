@@ -31,9 +31,7 @@ absl::StatusOr<FileFillResult> FillFile(const Book& book, const std::string& pat
   return FillFromFile(book, std::move(file), name, options);
 }
 
-}  // namespace
-
-absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments) {
+absl::StatusOr<std::vector<Booking>> BookingsOf(const BookArguments& arguments) {
   std::vector<Booking> bookings;
   if (arguments.spec_file) {
     BF_ASSIGN_OR_RETURN(bookings, ReadTemplates(*arguments.spec_file));
@@ -51,6 +49,34 @@ absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments) {
     booking.spec.reproducible = booking.spec.reproducible || arguments.reproducible;
     booking.spec.max_weight = arguments.max_weight.value_or(booking.spec.max_weight);
   }
+  return bookings;
+}
+
+// Empty if all of the book's tasks have filled the histogram.
+absl::StatusOr<std::string> DescribeShortfall(const Book& book, const std::string& histogram) {
+  BF_ASSIGN_OR_RETURN(const BookSummary summary, book.Summarize());
+  const auto found =
+      std::ranges::find(summary.histograms, histogram, &BookSummary::Histogram::name);
+  if (found == summary.histograms.end() || found->tasks >= summary.tasks) return "";
+  return absl::StrCat("filled by ", FormatCount(static_cast<int64_t>(found->tasks)), " of ",
+                      FormatCount(summary.tasks, "task"), "\n");
+}
+
+}  // namespace
+
+absl::Status RunAdd(const Fleet& fleet, const BookArguments& arguments) {
+  BF_ASSIGN_OR_RETURN(const std::vector<Booking> bookings, BookingsOf(arguments));
+  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({arguments.book}));
+  BF_RETURN_IF_ERROR(book.Add(bookings).status());
+  const auto is_new = [&book](const Booking& booking) {
+    return std::ranges::count(book.histograms(), booking.name, &Booking::name) == 0;
+  };
+  return Report("added ", FormatCount(std::ranges::count_if(bookings, is_new), "histogram"), " to ",
+                arguments.book);
+}
+
+absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments) {
+  BF_ASSIGN_OR_RETURN(const std::vector<Booking> bookings, BookingsOf(arguments));
   BF_RETURN_IF_ERROR(fleet.CreateBook(arguments.book, bookings, arguments.exist_ok).status());
   return Report("booked ", arguments.book, " with ", FormatCount(bookings.size(), "histogram"));
 }
@@ -81,12 +107,9 @@ absl::Status RunShow(const Fleet& fleet, const ShowArguments& arguments) {
     return PrintJson([&](JsonWriter& json) { WriteUhi(std::move(histogram), json); });
   }
   histogram.Round();
-  return Print(Plot(path.first + "/" + selection.histogram, histogram, TerminalWidth()));
-}
-
-absl::Status RunReset(const Fleet& fleet, const std::string& book) {
-  BF_RETURN_IF_ERROR(fleet.ResetBook({book}).status());
-  return Report("reset ", book);
+  BF_ASSIGN_OR_RETURN(const std::string shortfall, DescribeShortfall(book, selection.histogram));
+  return Print(Plot(path.first + "/" + selection.histogram, histogram, TerminalWidth()) +
+               shortfall);
 }
 
 absl::Status RunDelete(const Fleet& fleet, const std::string& book) {

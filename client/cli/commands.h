@@ -29,6 +29,7 @@ struct BookArguments {
   bool exist_ok = false;
 };
 absl::Status RunBook(const Fleet& fleet, const BookArguments& arguments);
+absl::Status RunAdd(const Fleet& fleet, const BookArguments& arguments);
 
 struct FillArguments {
   std::string book;
@@ -59,7 +60,14 @@ absl::Status RunRestore(const Fleet& fleet, const RestoreArguments& arguments,
 absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string& output,
                       const FileOptions& options);
 
-absl::Status RunReset(const Fleet& fleet, const std::string& book);
+// No histograms means the whole book.
+absl::Status RunReset(const Fleet& fleet, const std::string& book,
+                      const std::vector<std::string>& histograms);
+absl::Status RunRemove(const Fleet& fleet, const std::string& book,
+                       const std::vector<std::string>& histograms);
+// Each label is AXIS=LABEL.
+absl::Status RunDrop(const Fleet& fleet, const std::string& book,
+                     const std::vector<std::string>& labels);
 absl::Status RunDelete(const Fleet& fleet, const std::string& book);
 
 absl::Status RunDrain(const Fleet& fleet, uint32_t worker);
@@ -71,6 +79,7 @@ absl::Status RunStatus(const Fleet& fleet, bool json);
 absl::Status RunWatch(const std::string& address, const Credentials& credentials,
                       absl::Duration interval, bool json);
 absl::Status RunLs(const Fleet& fleet, bool json);
+absl::Status RunCoverage(const Fleet& fleet, const std::string& book, bool json);
 absl::Status RunTasks(const Fleet& fleet, const std::string& book, bool json);
 
 }  // namespace binfleet

@@ -9,6 +9,12 @@
 namespace binfleet {
 namespace {
 
+// "1,000", or "812 of 1,000".
+std::string FormatCoverage(const BookSummary& book, const BookSummary::Histogram& histogram) {
+  const std::string all = FormatCount(book.tasks);
+  return histogram.tasks >= book.tasks ? all : FormatCount(histogram.tasks) + " of " + all;
+}
+
 void WriteBooks(const std::vector<BookSummary>& books, JsonWriter& json) {
   json.BeginArray();
   for (const BookSummary& book : books) {
@@ -24,6 +30,7 @@ void WriteBooks(const std::vector<BookSummary>& books, JsonWriter& json) {
       json.Key("placement").Value(PlacementName(histogram.placement));
       json.Key("cells").Value(histogram.cells);
       json.Key("bytes").Value(histogram.bytes);
+      json.Key("tasks").Value(histogram.tasks);
       json.EndObject();
     }
     json.EndArray();
@@ -45,12 +52,34 @@ absl::Status RunLs(const Fleet& fleet, bool json) {
     for (const BookSummary::Histogram& histogram : book.histograms) {
       rows.push_back({book.ref.name + "/" + histogram.name, StorageName(histogram.storage),
                       PlacementName(histogram.placement), FormatCount(histogram.cells),
-                      FormatBytes(histogram.bytes), FormatCount(book.tasks)});
+                      FormatBytes(histogram.bytes), FormatCoverage(book, histogram)});
+    }
+    if (book.histograms.empty()) {
+      rows.push_back(
+          {book.ref.name + "/", "-", "-", "0", FormatBytes(0.0), FormatCount(book.tasks)});
     }
     if (book.damage.empty()) continue;
     damage += Printable(book.ref.name + " is damaged: " + book.damage) + "\n";
   }
   return Print(FormatTable(rows) + damage);
+}
+
+absl::Status RunCoverage(const Fleet& fleet, const std::string& book, bool json) {
+  BF_ASSIGN_OR_RETURN(const Book opened, fleet.OpenBook({book}));
+  BF_ASSIGN_OR_RETURN(const BookSummary summary, opened.Summarize());
+  if (json) {
+    return PrintJson([&](JsonWriter& out) {
+      out.BeginObject();
+      for (const auto& histogram : summary.histograms)
+        out.Key(histogram.name).Value(histogram.tasks);
+      out.EndObject();
+    });
+  }
+  std::vector<std::vector<std::string>> rows = {{"HISTOGRAM", "TASKS"}};
+  for (const BookSummary::Histogram& histogram : summary.histograms) {
+    rows.push_back({histogram.name, FormatCoverage(summary, histogram)});
+  }
+  return Print(FormatTable(rows));
 }
 
 absl::Status RunTasks(const Fleet& fleet, const std::string& book, bool json) {

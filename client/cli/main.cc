@@ -182,6 +182,13 @@ class CommandLine {
   void AddBook() {
     CLI::App& book = AddClient("book", "Make a book of empty histograms",
                                [this](const Fleet& fleet) { return RunBook(fleet, book_); });
+    AddTemplateOptions(book);
+    book.add_flag("--exist-ok", book_.exist_ok, "If the book exists, add the histograms it lacks");
+    AddTemplateOptions(AddClient("add", "Add empty histograms to a book",
+                                 [this](const Fleet& fleet) { return RunAdd(fleet, book_); }));
+  }
+
+  void AddTemplateOptions(CLI::App& book) {
     book.add_option("BOOK", book_.book)->required();
     CLI::Option* histograms = book.add_option("HISTOGRAM", book_.inline_specs, "See below");
     AddOptional(book, "--spec", book_.spec_file, "UHI JSON: {name: histogram}")
@@ -203,7 +210,6 @@ class CommandLine {
     book.add_option_function<double>(
         "--max-weight", [this](double weight) { book_.max_weight = weight; },
         "For reproducible sums. Default: 1e6");
-    book.add_flag("--exist-ok", book_.exist_ok, "Accept a book that has the same histograms");
     book.footer(kInlineSpecHelp);
   }
 
@@ -309,16 +315,32 @@ class CommandLine {
     CLI::App& tasks = AddClient("tasks", "List a book's ledger", [this](const Fleet& fleet) {
       return RunTasks(fleet, name_, json_);
     });
-    tasks.add_option("BOOK", name_)->required();
-    for (CLI::App* command : {&status, &ls, &tasks}) command->add_flag("--json", json_, "As JSON");
+    CLI::App& coverage =
+        AddClient("coverage", "Count the tasks that have filled each histogram",
+                  [this](const Fleet& fleet) { return RunCoverage(fleet, name_, json_); });
+    for (CLI::App* command : {&tasks, &coverage}) command->add_option("BOOK", name_)->required();
+    for (CLI::App* command : {&status, &ls, &tasks, &coverage})
+      command->add_flag("--json", json_, "As JSON");
   }
 
   void AddRemovals() {
-    CLI::App& reset = AddClient("reset", "Empty a book and its ledger",
-                                [this](const Fleet& fleet) { return RunReset(fleet, name_); });
-    CLI::App& remove = AddClient("delete", "Remove a book",
-                                 [this](const Fleet& fleet) { return RunDelete(fleet, name_); });
-    for (CLI::App* command : {&reset, &remove}) command->add_option("BOOK", name_)->required();
+    CLI::App& reset =
+        AddClient("reset", "Empty a book and its ledger, or some of its histograms",
+                  [this](const Fleet& fleet) { return RunReset(fleet, name_, parts_); });
+    CLI::App& drop =
+        AddClient("drop", "Empty some labels, and forget the tasks that filled them",
+                  [this](const Fleet& fleet) { return RunDrop(fleet, name_, parts_); });
+    CLI::App& remove =
+        AddClient("remove", "Remove histograms from a book",
+                  [this](const Fleet& fleet) { return RunRemove(fleet, name_, parts_); });
+    CLI::App& erase = AddClient("delete", "Remove a book",
+                                [this](const Fleet& fleet) { return RunDelete(fleet, name_); });
+    for (CLI::App* command : {&reset, &drop, &remove, &erase}) {
+      command->add_option("BOOK", name_)->required();
+    }
+    reset.add_option("HISTOGRAM", parts_, "Default: the whole book");
+    drop.add_option("LABEL", parts_, "As AXIS=LABEL. A cell must match on each axis")->required();
+    remove.add_option("HISTOGRAM", parts_)->required();
   }
 
   void AddDepartures() {
@@ -389,6 +411,7 @@ class CommandLine {
   FileOptions file_options_;
   std::vector<std::string> inputs_;
   std::string name_;
+  std::vector<std::string> parts_;  // Of that book: histograms or labels.
   std::string output_;
   uint32_t worker_ = 0;
   double watch_seconds_ = 0;

@@ -147,6 +147,11 @@ absl::Status FileReader::Gather(std::vector<StoredEntry> entries, std::optional<
 
 absl::StatusOr<std::vector<LedgerEntry>> FileReader::ReadLedger(const Watcher& watcher) const {
   std::vector<LedgerEntry> ledger = contents_.ledger;
+  // A book or a sum that takes the entries may have further histograms.
+  const auto scope = std::make_shared<const TaskScope>(ScopeOfAll(contents_));
+  for (LedgerEntry& entry : ledger) {
+    if (entry.scope == nullptr && (!entry.source || IsFileEntry(entry))) entry.scope = scope;
+  }
   if (contents_.version >= 2) return ledger;
   // An empty file cannot be counted twice, and many jobs may write identical ones.
   bool filled = false;
@@ -157,6 +162,7 @@ absl::StatusOr<std::vector<LedgerEntry>> FileReader::ReadLedger(const Watcher& w
   BF_ASSIGN_OR_RETURN(const std::string hash, HashBytes(watcher));
   // A restored snapshot lists just the tasks of its book.
   ledger.emplace_back(FileEntry(hash, path_)).source = contents_.version != 0;
+  ledger.back().scope = scope;
   return ledger;
 }
 

@@ -30,21 +30,19 @@ std::string GenerationName(const BookRef& book) {
 
 LedgerEntry SourceEntry(std::string name) { return {.key = {std::move(name)}, .source = true}; }
 
-bool IsFileEntry(const LedgerEntry& entry) {
-  return !entry.contents && absl::StartsWith(entry.key.name, kFilePrefix);
-}
-
 struct SnapshotCut {
   std::string generation;
   uint64_t ledger_size = 0;
+  std::string last_removal;
 };
 
 std::optional<SnapshotCut> ParseSnapshotCut(const LedgerEntry& entry) {
   if (!entry.source || !absl::StartsWith(entry.key.name, kSnapshotPrefix)) return std::nullopt;
   const std::vector<std::string> parts = absl::StrSplit(entry.key.name, ':');
   uint64_t ledger_size = 0;
-  if (parts.size() != 5 || !absl::SimpleAtoi(parts[3], &ledger_size)) return std::nullopt;
-  return SnapshotCut{absl::StrCat(parts[1], ":", parts[2]), ledger_size};
+  if (parts.size() < 5 || !absl::SimpleAtoi(parts[3], &ledger_size)) return std::nullopt;
+  return SnapshotCut{absl::StrCat(parts[1], ":", parts[2]), ledger_size,
+                     parts.size() > 5 ? parts[5] : ""};
 }
 
 std::set<std::string_view> HistogramsOf(std::span<const TaskContents> entries) {
@@ -98,14 +96,19 @@ void AddSnapshotSources(const BookRef& book, Contents& contents) {
   const std::string generation = GenerationName(book);
   const size_t ledger_size = contents.ledger.size();
   contents.ledger.push_back(SourceEntry(kBookPrefix + generation));
-  contents.ledger.push_back(
-      SourceEntry(absl::StrCat(kSnapshotPrefix, generation, ":", ledger_size, ":", cells.Hex())));
+  std::string cut = absl::StrCat(kSnapshotPrefix, generation, ":", ledger_size, ":", cells.Hex());
+  if (book.revision != 0) absl::StrAppend(&cut, ":", book.revision);
+  contents.ledger.push_back(SourceEntry(std::move(cut)));
 }
 
 bool AreComparable(std::span<const LedgerEntry> entries) {
   return std::ranges::all_of(entries, [](const LedgerEntry& entry) {
     return entry.contents || entry.source || IsFileEntry(entry);
   });
+}
+
+bool IsFileEntry(const LedgerEntry& entry) {
+  return !entry.contents && absl::StartsWith(entry.key.name, kFilePrefix);
 }
 
 bool IsPathEntry(const LedgerEntry& entry) {
@@ -116,7 +119,7 @@ void CountedWork::Add(std::span<const LedgerEntry> entries) {
   for (const LedgerEntry& entry : entries) {
     ledger_.Record(entry);
     if (const std::optional<SnapshotCut> cut = ParseSnapshotCut(entry)) {
-      uint64_t& latest = latest_cuts_[cut->generation];
+      uint64_t& latest = latest_cuts_[{cut->generation, cut->last_removal}];
       latest = std::max(latest, cut->ledger_size);
     } else if (IsFileEntry(entry)) {
       location_by_file_key_[entry.key.name] = entry.location;
@@ -128,15 +131,16 @@ void CountedWork::Add(std::span<const LedgerEntry> entries) {
 void CountedWork::AddLiveBook(const BookRef& book) {
   const LedgerEntry generation = SourceEntry(kBookPrefix + GenerationName(book));
   if (!ledger_.Holds(generation)) ledger_.Record(generation);
-  latest_cuts_[GenerationName(book)] = UINT64_MAX;
+  live_generations_.insert(GenerationName(book));
 }
 
 bool CountedWork::Holds(const LedgerEntry& entry) const {
   if (ledger_.Holds(entry) || IsPathEntry(entry)) return true;
   const std::optional<SnapshotCut> cut = ParseSnapshotCut(entry);
   if (!cut) return false;
-  // A generation's ledger only grows, so the cut with the longer one is the later.
-  const auto latest = latest_cuts_.find(cut->generation);
+  if (live_generations_.contains(cut->generation)) return true;
+  // Between two removals a ledger only grows, so the cut with the longer one is the later.
+  const auto latest = latest_cuts_.find({cut->generation, cut->last_removal});
   return latest != latest_cuts_.end() && latest->second > cut->ledger_size;
 }
 

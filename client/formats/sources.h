@@ -9,6 +9,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -22,11 +23,14 @@ namespace binfleet {
 LedgerEntry FileEntry(const std::string& hash, const std::string& path);
 
 // Adds to a cut's ledger the book's generation, and this cut of it. They stand for the cells that
-// the other entries do not account for.
+// the other entries do not account for. The revision is that of the book's last removal, or 0.
 void AddSnapshotSources(const BookRef& book, Contents& contents);
 
 // Whether no entry is a task without a summary, as those from format 1 are.
 bool AreComparable(std::span<const LedgerEntry> entries);
+
+// Whether FileEntry made it.
+bool IsFileEntry(const LedgerEntry& entry);
 
 // Whether the entry only records a further path of an input, and stands for no cells.
 bool IsPathEntry(const LedgerEntry& entry);
@@ -71,8 +75,9 @@ class CountedWork {
   std::optional<Conflict> FindConflict(std::span<const LedgerEntry> entries) const;
 
   Ledger ledger_;
-  // By book generation, the largest ledger size of its snapshots.
-  std::map<std::string, uint64_t> latest_cuts_;
+  // By book generation and last removal, the largest ledger size of its snapshots.
+  std::map<std::pair<std::string, std::string>, uint64_t> latest_cuts_;
+  std::set<std::string> live_generations_;
   std::map<std::string, uint64_t> location_by_file_key_;
   std::set<uint64_t> file_locations_;
 };

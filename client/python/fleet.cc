@@ -1,17 +1,22 @@
 #include "client/fleet.h"
 
+#include <map>
 #include <memory>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "client/launch/local_fleet.h"
 #include "client/python/bindings.h"
+#include "core/key_history.h"
 #include "core/url.h"
 #include "kernels/backend.h"
+#include "nanobind/stl/map.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/tuple.h"
 #include "nanobind/stl/unique_ptr.h"
+#include "nanobind/stl/variant.h"
 #include "nanobind/stl/vector.h"
 
 namespace binfleet::python {
@@ -19,12 +24,20 @@ namespace {
 
 using RefTuple = std::tuple<std::string, uint64_t, uint64_t>;
 using KeyTuple = std::tuple<std::string, std::optional<uint64_t>, std::optional<uint64_t>>;
-using OptionsTuple = std::tuple<bool, uint64_t, uint32_t, uint64_t, std::string, bool>;
+using OptionsTuple = std::tuple<bool, uint64_t, uint32_t, uint64_t, std::string, bool, uint64_t>;
 using BookingTuple = std::tuple<std::string, Spec, Placement>;
 
-BookRef ToRef(const RefTuple& ref) {
+BookRef ToRef(const RefTuple& ref, uint64_t revision = 0) {
   const auto& [name, id, generation] = ref;
-  return {name, id, generation};
+  return {name, id, generation, revision};
+}
+
+std::vector<Booking> ToBookings(const std::vector<BookingTuple>& histograms) {
+  std::vector<Booking> bookings;
+  bookings.reserve(histograms.size());
+  for (const auto& [name, spec, placement] : histograms)
+    bookings.push_back({name, spec, placement});
+  return bookings;
 }
 
 TaskKey ToKey(const KeyTuple& key) {
@@ -33,16 +46,16 @@ TaskKey ToKey(const KeyTuple& key) {
 }
 
 TaskOptions ToOptions(const OptionsTuple& options) {
-  const auto& [allow_changes, fingerprint, run, location, former_name, partial] = options;
-  return {allow_changes, fingerprint, run, location, partial, former_name};
+  const auto& [allow_changes, fingerprint, run, location, former_name, partial, booker] = options;
+  return {allow_changes, fingerprint, run, location, partial, former_name, booker};
 }
 
 nb::list ListBooks(const Fleet& fleet) {
   nb::list books;
   for (const BookSummary& book : ValueOf([&] { return fleet.ListBooks(); })) {
     nb::list histograms;
-    for (const auto& [name, storage, placement, cells, bytes] : book.histograms) {
-      histograms.append(nb::make_tuple(name, StorageName(storage), placement, cells, bytes));
+    for (const auto& [name, storage, placement, cells, bytes, tasks] : book.histograms) {
+      histograms.append(nb::make_tuple(name, StorageName(storage), placement, cells, bytes, tasks));
     }
     books.append(nb::make_tuple(book.ref.name, histograms, book.tasks, book.damage));
   }
@@ -70,25 +83,67 @@ nb::tuple ToTuple(const TaskKey& key) {
                    : nb::make_tuple(key.name, nb::none(), nb::none());
 }
 
-nb::list ListTasks(const Book& book) {
+// The book's tasks, and by name those that have filled each histogram.
+nb::tuple ToCoverage(const BookSummary& summary) {
+  nb::dict histograms;
+  for (const BookSummary::Histogram& one : summary.histograms)
+    histograms[nb::cast(one.name)] = one.tasks;
+  return nb::make_tuple(summary.tasks, histograms);
+}
+
+nb::list ListTasks(const Book& book, bool complete_only) {
   nb::list keys;
-  for (const TaskKey& key : ValueOf([&] { return book.ListTasks(); })) keys.append(ToTuple(key));
+  for (const TaskKey& key : ValueOf([&] { return book.ListTasks(complete_only); }))
+    keys.append(ToTuple(key));
   return keys;
 }
 
-nb::list ListEntries(const Book& book) {
-  nb::list entries;
-  std::map<std::vector<std::shared_ptr<const FilledHistogram>>, size_t> kinds;  // They are shared.
-  for (const LedgerEntry& entry : ValueOf([&] { return book.ListEntries(); })) {
-    if (entry.source) continue;
+// Makes one Python set for each distinct list of names.
+class NameSets {
+ public:
+  const nb::frozenset& Of(std::vector<std::string> names) {
+    const auto found = sets_.find(names);
+    if (found != sets_.end()) return found->second;
+    nb::frozenset set(nb::cast(names));
+    return sets_.emplace(std::move(names), std::move(set)).first->second;
+  }
+
+ private:
+  std::map<std::vector<std::string>, nb::frozenset> sets_;
+};
+
+// See Book.entries in _core.pyi.
+nb::list DescribeEntries(std::vector<LedgerEntry> entries, const std::vector<Booking>& histograms) {
+  using Key = std::pair<std::string, std::optional<EntryRange>>;
+  std::erase_if(entries, [](const LedgerEntry& entry) { return entry.source; });
+  std::map<Key, KeyHistory> histories;
+  for (const LedgerEntry& entry : entries) {
+    histories[{entry.key.name, entry.key.range}].entries.push_back(entry);
+  }
+  nb::list described;
+  std::map<FilledHistograms, size_t> kinds;
+  NameSets sets;
+  for (const LedgerEntry& entry : entries) {
+    const FilledHistograms cells = entry.contents ? entry.contents->histograms : FilledHistograms();
+    std::vector<std::string> filled;
+    for (const auto& one : cells) filled.push_back(one->name);
+    std::vector<std::string> lacking;
+    const KeyHistory& history = histories.at({entry.key.name, entry.key.range});
+    for (const Booking& booking : histograms) {
+      if (!history.CountedFor({booking.name})) lacking.push_back(booking.name);
+    }
     const nb::object fingerprint =
         entry.contents ? nb::cast(entry.contents->fingerprint) : nb::none();
-    const size_t kind =
-        entry.contents ? kinds.try_emplace(entry.contents->histograms, kinds.size()).first->second
-                       : 0;
-    entries.append(nb::make_tuple(ToTuple(entry.key), fingerprint, entry.location, kind));
+    described.append(nb::make_tuple(ToTuple(entry.key), fingerprint, entry.location,
+                                    kinds.try_emplace(cells, kinds.size()).first->second,
+                                    sets.Of(std::move(filled)), sets.Of(std::move(lacking))));
   }
-  return entries;
+  return described;
+}
+
+nb::list ListEntries(const Book& book) {
+  std::vector<LedgerEntry> entries = ValueOf([&] { return book.ListEntries(); });
+  return DescribeEntries(std::move(entries), ValueOf([&] { return book.Reopen(); }).histograms());
 }
 
 // A single number is an int or a float, and an array is (dtype, shape, bytes).
@@ -123,6 +178,7 @@ void BindBook(nb::module_& module) {
                    [](const Book& self) {
                      return RefTuple(self.ref().name, self.ref().id, self.ref().generation);
                    })
+      .def_prop_ro("revision", [](const Book& self) { return self.ref().revision; })
       .def("names",
            [](const Book& self) {
              std::vector<std::string> names;
@@ -140,11 +196,35 @@ void BindBook(nb::module_& module) {
                                 ToOptions(options));
           },
           nb::arg().none(), nb::arg())
-      .def("is_counted",
-           [](const Book& self, const KeyTuple& key, const OptionsTuple& options) {
-             return ValueOf([&] { return self.IsCounted(ToKey(key), ToOptions(options)); });
+      .def(
+          "is_counted",
+          [](const Book& self, const KeyTuple& key, const OptionsTuple& options,
+             const std::vector<std::string>& histograms) {
+            return ValueOf(
+                [&] { return self.IsCounted(ToKey(key), ToOptions(options), histograms); });
+          },
+          nb::arg(), nb::arg(), nb::arg("histograms") = std::vector<std::string>())
+      .def("summarize",
+           [](const Book& self) { return ToCoverage(ValueOf([&] { return self.Summarize(); })); })
+      .def("add",
+           [](const Book& self, const std::vector<BookingTuple>& histograms, uint64_t booker) {
+             return ValueOf([&] { return self.Add(ToBookings(histograms), booker); });
            })
-      .def("tasks", &ListTasks)
+      .def("remove",
+           [](const Book& self, const std::vector<std::string>& histograms) {
+             return ValueOf([&] { return self.Remove(histograms); });
+           })
+      .def("reset",
+           [](const Book& self, const std::vector<std::string>& histograms) {
+             return ValueOf([&] { return self.Reset(histograms); });
+           })
+      .def("drop",
+           [](const Book& self, const std::map<std::string, std::vector<Label>>& axes) {
+             LabelSelection labels;
+             for (const auto& [axis, own] : axes) labels[axis] = {own.begin(), own.end()};
+             return ValueOf([&] { return self.Drop(labels); });
+           })
+      .def("tasks", &ListTasks, nb::arg("complete_only") = false)
       .def("entries", &ListEntries)
       .def("numbers", &ListNumbers);
 }
@@ -167,19 +247,15 @@ void BindConnection(nb::module_& module) {
     return ValueOf([&] { return found; });
   });
   nb::class_<Fleet>(module, "Fleet")
-      .def("create_book",
-           [](const Fleet& self, const std::string& name,
-              const std::vector<BookingTuple>& histograms, bool exist_ok) {
-             std::vector<Booking> bookings;
-             bookings.reserve(histograms.size());
-             for (const auto& [histogram, spec, placement] : histograms) {
-               bookings.push_back({histogram, spec, placement});
-             }
-             return ValueOf([&] { return self.CreateBook(name, bookings, exist_ok); });
-           })
+      .def(
+          "create_book",
+          [](const Fleet& self, const std::string& name,
+             const std::vector<BookingTuple>& histograms, bool exist_ok) {
+            return ValueOf([&] { return self.CreateBook(name, ToBookings(histograms), exist_ok); });
+          })
       .def("open_book",
-           [](const Fleet& self, const RefTuple& ref) {
-             return ValueOf([&] { return self.OpenBook(ToRef(ref)); });
+           [](const Fleet& self, const RefTuple& ref, uint64_t revision) {
+             return ValueOf([&] { return self.OpenBook(ToRef(ref, revision)); });
            })
       .def("reset_book",
            [](const Fleet& self, const RefTuple& ref) {
@@ -196,6 +272,11 @@ void BindConnection(nb::module_& module) {
       .def("retire",
            [](const Fleet& self, uint32_t worker) {
              return ValueOf([&] { return self.RetireWorker(worker); });
+           })
+      .def("summarize",
+           [](const Fleet& self, const RefTuple& ref, double seconds) {
+             return ToCoverage(
+                 ValueOf([&] { return self.PeekAtBook(ToRef(ref), absl::Seconds(seconds)); }));
            })
       .def("books", &ListBooks)
       .def("status", &GetStatus);

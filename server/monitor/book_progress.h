@@ -13,15 +13,23 @@ struct BookProgress {
   explicit BookProgress(const BookState& book) {
     const v1::BookSummary summary = SummarizeBook(book);
     tasks = summary.tasks();
-    for (const v1::BookSummary::Histogram& one : summary.histograms()) bytes += one.bytes();
+    revision = summary.ref().revision();
+    histograms = summary.histograms_size();
+    for (const v1::BookSummary::Histogram& one : summary.histograms()) {
+      bytes += one.bytes();
+      incomplete += one.tasks() < tasks ? 1 : 0;
+    }
     trouble = summary.damage();
     damaged = absl::IsDataLoss(book.health());
   }
 
   uint64_t tasks = 0;
   uint64_t bytes = 0;
-  std::string trouble;   // Why it cannot be read, which may be only that it is being restored.
-  bool damaged = false;  // It has lost cells.
+  uint64_t revision = 0;
+  uint64_t histograms = 0;
+  uint64_t incomplete = 0;  // Histograms that not all tasks have filled.
+  std::string trouble;      // Why it cannot be read, which may be only that it is being restored.
+  bool damaged = false;     // It has lost cells.
 };
 
 }  // namespace binfleet

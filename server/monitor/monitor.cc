@@ -90,7 +90,8 @@ absl::StatusOr<HttpContent> Monitor::AnswerWithData(const HttpRequest& request,
   if (request.path == "/data/status") {
     return HttpContent{kJsonType, StatusJson(coordinator_, BooksOf(caller))};
   }
-  if (request.path != "/data/histograms" && request.path != "/data/plot") {
+  if (request.path != "/data/histograms" && request.path != "/data/coverage" &&
+      request.path != "/data/plot") {
     return absl::NotFoundError("there is nothing here; the page is at / and metrics at /metrics");
   }
   v1::BookRef ref;
@@ -98,6 +99,7 @@ absl::StatusOr<HttpContent> Monitor::AnswerWithData(const HttpRequest& request,
   BF_RETURN_IF_ERROR(caller.Require(Right::kRead, ref.name()));
   BF_ASSIGN_OR_RETURN(const BookPtr book, coordinator_.catalog.Find(ref));
   if (request.path == "/data/plot") return AnswerWithPlot(request, *book);
+  if (request.path == "/data/coverage") return HttpContent{kJsonType, CoverageJson(*book)};
   return HttpContent{kJsonType, HistogramsJson(*book)};
 }
 

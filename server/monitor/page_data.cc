@@ -38,7 +38,9 @@ Json BookJson(const BookState& book) {
   const BookProgress progress(book);
   return {{"name", book.ref().name},
           {"edition", absl::StrCat(book.ref().id, ".", book.ref().generation)},
-          {"histograms", book.size()},
+          {"revision", progress.revision},
+          {"histograms", progress.histograms},
+          {"incomplete", progress.incomplete},
           {"tasks", progress.tasks},
           {"bytes", progress.bytes},
           {"damaged", progress.damaged},
@@ -91,8 +93,17 @@ std::string StatusJson(const Coordinator& coordinator, const std::vector<BookPtr
 
 std::string HistogramsJson(const BookState& book) {
   Json names = Json::array();
-  for (const ValidatedBooking& histogram : book.bookings()) names.push_back(histogram.name);
+  const SchemaPtr schema = book.schema();
+  for (const HistogramPtr& histogram : schema->histograms()) names.push_back(histogram->name);
   return Dump(names);
+}
+
+std::string CoverageJson(const BookState& book) {
+  const v1::BookSummary summary = SummarizeBook(book);
+  Json histograms = Json::array();
+  for (const auto& one : summary.histograms())
+    histograms.push_back(Json::array({one.name(), one.tasks()}));
+  return Dump({{"tasks", summary.tasks()}, {"histograms", std::move(histograms)}});
 }
 
 std::string PlotJson(const Plot& plot) {

@@ -15,6 +15,8 @@ std::string StatusJson(const Coordinator& coordinator, const std::vector<BookPtr
 
 // The names of its histograms.
 std::string HistogramsJson(const BookState& book);
+// The book's tasks, and [name, tasks that have filled it] for each histogram.
+std::string CoverageJson(const BookState& book);
 
 std::string PlotJson(const Plot& plot);
 

@@ -107,7 +107,7 @@ std::string LabelOfBin(const Axis& axis, int64_t bin) {
 
 absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
                               const ReadContext& context, ReadScheduler::Ticket& ticket) {
-  BF_ASSIGN_OR_RETURN(const HistogramState* histogram, book.Find(request.histogram));
+  BF_ASSIGN_OR_RETURN(const HistogramPtr histogram, book.schema()->Find(request.histogram));
   Plot plot = {.axis = request.axis ? request.axis : DefaultAxis(histogram->layout->axes())};
   Selection selection = {request.histogram};
   if (plot.axis) selection.project = {*plot.axis};

@@ -1,12 +1,19 @@
 #include "server/worker/histogram_shard.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "core/status.h"
 #include "core/tile_lists.h"
+#include "proto/column_codec.h"
 #include "proto/spec_codec.h"
 
 namespace binfleet {
+namespace {
+
+constexpr size_t kZeroBytes = size_t{4} << 20;
+
+}  // namespace
 
 absl::StatusOr<HistogramShard> HistogramShard::Open(const v1::Spec& spec, Backend& backend) {
   HistogramShard shard;
@@ -21,6 +28,8 @@ absl::Status HistogramShard::Apply(const worker_pb::Change& change) {
       return Reserve(ViewTiles(change.reserve()));
     case worker_pb::Change::kClear:
       return Clear(ViewTiles(change.clear()));
+    case worker_pb::Change::kZero:
+      return Zero(ViewAs<Run>(change.zero()));
     case worker_pb::Change::kEvents: {
       BF_ASSIGN_OR_RETURN(const Events events, ViewEvents(change.events(), *layout_));
       const uint64_t cells = layout_->cells_per_block();
@@ -68,11 +77,27 @@ absl::Status HistogramShard::Set(std::span<const uint64_t> tiles, std::span<cons
 }
 
 absl::Status HistogramShard::Clear(std::span<const uint64_t> tiles) {
-  constexpr size_t kZeroBytes = size_t{4} << 20;
   std::vector<Word> zeros;
   for (const auto piece : IntoPieces(tiles, *layout_, kZeroBytes)) {
     zeros.resize(piece.size() * layout_->tile_words());
     BF_RETURN_IF_ERROR(Set(piece, zeros));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status HistogramShard::Zero(std::span<const Run> runs) {
+  const size_t step = kZeroBytes / layout_->tile_bytes();
+  std::vector<Word> zeros;
+  for (size_t first = 0; first < runs.size(); first += step) {
+    const std::span<const Run> piece = runs.subspan(first, std::min(step, runs.size() - first));
+    uint64_t cells = 0;
+    for (const Run& run : piece) {
+      if (run.count > layout_->tile_cells()) return Invalid("a run of cells is longer than a tile");
+      NoteChanged(run);
+      cells += run.count;
+    }
+    zeros.resize(cells * layout_->cell_words());
+    BF_RETURN_IF_ERROR(cells_->Set({piece, zeros}));
   }
   return absl::OkStatus();
 }

@@ -41,6 +41,7 @@ class HistogramShard {
  private:
   HistogramShard() = default;
 
+  absl::Status Zero(std::span<const Run> runs);  // Each lies within one tile.
   void NoteChanged(const Column& cells);
   void NoteChanged(Run cells);
 

@@ -37,6 +37,10 @@ def test_version_2_is_written_as_ever(cli):
         section = snapshot["counts"]["writer_info"]["binfleet"]
         section["ledger"] = json.loads(section["ledger"])
         del section["ledger"][0]["location"]  # It depends on where the tests are.
+    # The sample is from before a summary ended in four bytes for each histogram.
+    entry = kept["counts"]["writer_info"]["binfleet"]["ledger"][0]
+    checks = bytes.fromhex("8b425e13f051da2030f0becb7be8e206")
+    entry["summary"] = base64.b64encode(base64.b64decode(entry["summary"]) + checks).decode()
     assert without_origin(written) == without_origin(kept)
 
 

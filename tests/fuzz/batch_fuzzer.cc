@@ -90,7 +90,7 @@ absl::StatusOr<Counts> RunTask(const v1::FillRequest& request, uint32_t index,
     if (batch.histogram() == name) BF_RETURN_IF_ERROR(validator.Add(batch));
   }
   validator.Commit();
-  Require(histogram.blocks.List(histogram.blocks.committed_count(), {}).status());
+  Require(histogram.blocks.List(histogram.blocks.now(), {}).status());
   Counts counts;
   for (const WorkerPayload& payload : validator.router().Flush().all())
     Deliver(payload, layout, counts);

@@ -111,12 +111,13 @@ absl::StatusOr<std::string> Start(Directory& directory) {
   std::string told;
   for (const BookPtr& book : coordinator->catalog.List()) {
     told += SummarizeBook(*book).SerializeAsString();
-    BookLedger::Cursor cursor = {.end = BookState::Locked(*book)->ledger.size(), .entries = true};
+    const SchemaPtr schema = book->schema();
+    BookLedger::Cursor cursor = BookState::Locked(*book)->ledger.Begin(schema);
+    cursor.entries = true;
     told += BookState::Locked(*book)->ledger.ListNext(cursor).SerializeAsString();
-    for (uint32_t index = 0; index < book->size(); ++index) {
-      told += TakeCut(*book, std::set{book->histogram(index).name}).status().ToString();
-      const BlockDirectory& blocks = book->histogram(index).blocks;
-      told += blocks.List(blocks.committed_count(), {}).status().ToString();
+    told += TakeCut(*book, std::nullopt).status().ToString();
+    for (const HistogramPtr& histogram : schema->histograms()) {
+      told += histogram->blocks.List(histogram->blocks.now(), {}).status().ToString();
     }
   }
   ReplayAll(*coordinator, told);

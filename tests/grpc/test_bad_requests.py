@@ -198,7 +198,7 @@ def test_a_stale_generation(book):
 
 
 def test_a_name_that_is_taken(book):
-    request = api.CreateBookRequest(name=book.ref.name, histograms=[{"name": "other", "spec": {}}])
+    request = api.CreateBookRequest(name=book.ref.name, histograms=[{"name": "h", "spec": {}}])
     for request.exist_ok in False, True:
         with refused(book.ref.name, StatusCode.ALREADY_EXISTS):
             book.fleet.CreateBook(request)

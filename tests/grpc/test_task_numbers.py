@@ -99,12 +99,14 @@ def test_bad_numbers_are_refused_and_leave_nothing(books, key, numbers, message)
 
 def test_numbers_survive_a_restart_a_merge_and_a_restore(tmp_path):
     expected = {"a": NUMBERS | {"passed": 3}, "b": NUMBERS}
-    with binfleet.local(1, "cpu", data_dir=tmp_path / "data") as fleet:
-        with grpc.insecure_channel(fleet.address) as channel:
-            for name, numbers in expected.items():
-                plain = Book(FleetStub(channel), name, template(), "PLACEMENT_AUTO")
-                send(plain, name, NUMBERS)
-                send(plain, name, numbers)
+    with (
+        binfleet.local(1, "cpu", data_dir=tmp_path / "data") as fleet,
+        grpc.insecure_channel(fleet.address) as channel,
+    ):
+        for name, numbers in expected.items():
+            plain = Book(FleetStub(channel), name, template(), "PLACEMENT_AUTO")
+            send(plain, name, NUMBERS)
+            send(plain, name, numbers)
     with binfleet.local(1, "cpu", data_dir=tmp_path / "data") as fleet:
         fleet["a"].snapshot(tmp_path / "a.h5")
         fleet["b"].snapshot(tmp_path / "b.json")

@@ -175,3 +175,24 @@ def test_a_secured_fleet_asks_for_a_token(locked_fleet, visit):
     page.reload()
     expect(page.locator("#books b")).to_have_text(["a-1"])
     assert "bft_" not in page.url + page.content()
+
+
+def test_the_page_follows_edits_and_marks_what_is_left_to_fill(open_fleet, visit):
+    book = open_fleet.fleet.book("edited", {})
+    page = visit(open_fleet, book="edited")
+    expect(page.locator("#notice")).to_contain_text("no histograms")
+
+    def run():
+        with book.task("a") as task:
+            for name in task:
+                task[name].fill(x=[1, 2])
+
+    book.add({"first": COUNTS})
+    run()
+    book.add({"second": COUNTS})
+    expect(page.locator("#books [aria-current=true]")).to_contain_text("1 histogram not filled")
+    page.locator("select[name=histogram]").select_option(label="second *")
+    expect(page.locator("#caption")).to_contain_text("sum 0 · filled by 0 of 1 tasks")
+    run()
+    expect(page.locator("#caption")).to_have_text(re.compile("sum 2$"))
+    expect(page.locator("#books [aria-current=true]")).not_to_contain_text("not filled")

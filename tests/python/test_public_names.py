@@ -12,8 +12,9 @@ READS = "axes counts density kind nan_bin ndim poisson_nll project subtract sum 
 READS += "variances without"
 FILLS = "fill fill_flattened"
 FLEET = "address book books drain restore retire status"
+BOOK = "delete get items keys missing name reset snapshot task tasks to_hists values"
 MEMBERS = {
-    "Book": "delete get items keys missing name reset snapshot task tasks values",
+    "Book": f"{BOOK} add coverage drop remove",
     "Fleet": FLEET,
     "Hist": f"{READS} {FILLS} copy device spec synchronize",
     "Histogram": f"{READS} {FILLS} book name spec",

@@ -1,7 +1,6 @@
 """The files of batch jobs that ran more than once."""
 
 import itertools
-import json
 from pathlib import Path
 
 import hist
@@ -49,10 +48,6 @@ def job(new_book):
         if unkeyed:
             book["y"].fill(0.5)
         book.snapshot(path)
-        if not unkeyed:  # Remove this block once a fleet tells that all its tasks had keys.
-            document = json.loads(path.read_text())
-            document["x"]["writer_info"]["binfleet"]["sources"] = "[]"
-            path.write_text(json.dumps(document))
         return path
 
     return make

@@ -98,7 +98,7 @@ TEST(BlockDirectoryTest, ANumberThatNoTaskCommittedIsUsedAgain) {
   blocks.Commit(kept);
   blocks.Release(kept);
   blocks.Release(abandoned);
-  EXPECT_EQ(blocks.committed_count(), 1);
+  EXPECT_EQ(blocks.live_count(), 1);
   EXPECT_EQ(blocks.Claim({"dy"}).value(), abandoned[0]);
   EXPECT_EQ(blocks.Claim({"tt"}).value(), kept[0]);
 }

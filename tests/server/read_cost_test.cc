@@ -34,7 +34,7 @@ void CommitBlocks(BlockDirectory& directory, const std::vector<BlockLabels>& blo
 TEST(BlockListingTest, HasWhatPassesTheFiltersAsItWasAtTheCount) {
   BlockDirectory directory(TwoGrowingAxes());
   CommitBlocks(directory, {{"tt", 17}, {"dy", 17}, {"tW", 18}, {"tt", 18}});
-  const uint64_t count = directory.committed_count();
+  const BlockDirectory::Moment count = directory.now();
   CommitBlocks(directory, {{"tZ", 18}, {"tt", 19}});
 
   ASSERT_OK_AND_ASSIGN(auto listing, directory.List(count, {}));

@@ -2,6 +2,7 @@
 #ifndef BINFLEET_CLIENT_FORMATS_UHI_CONTENTS_H_
 #define BINFLEET_CLIENT_FORMATS_UHI_CONTENTS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -45,6 +46,13 @@ struct Contents {
   bool bare = false;    // The file is one histogram, and gives it no name.
   int64_t version = 0;  // Of a snapshot that was read, and 0 for plain UHI.
 };
+
+// What an entry of the file has counted for, unless it says otherwise.
+inline TaskScope ScopeOfAll(const Contents& contents) {
+  TaskScope scope = {NamesOf(contents.histograms)};
+  std::ranges::sort(scope.histograms);
+  return scope;
+}
 
 }  // namespace binfleet
 

@@ -20,6 +20,7 @@ using SharedList = std::vector<std::shared_ptr<const Value>>;
 struct SharedLists {
   SharedList<FilledHistogram> filled;
   SharedList<NumberFields> number_fields;
+  SharedList<TaskScope> scopes;
 };
 
 std::string JsonText(const std::function<void(JsonWriter&)>& write) {
@@ -69,6 +70,14 @@ void WriteNumberFields(const NumberFields& fields, JsonWriter& json) {
   json.EndObject();
 }
 
+void WriteScope(const TaskScope& scope, JsonWriter& json) {
+  json.BeginObject();
+  json.Key("histograms").BeginArray();
+  for (const std::string& name : scope.histograms) json.Value(name);
+  json.EndArray();
+  json.EndObject();
+}
+
 template <typename Value>
 std::string TableText(const SharedTable<Value>& table, void (*write)(const Value&, JsonWriter&)) {
   return JsonText([&](JsonWriter& json) {
@@ -78,15 +87,22 @@ std::string TableText(const SharedTable<Value>& table, void (*write)(const Value
   });
 }
 
-void WriteEntry(const LedgerEntry& entry, LedgerTables& tables, JsonWriter& json) {
+void WriteEntry(const LedgerEntry& entry, const TaskScope& whole_file, LedgerTables& tables,
+                JsonWriter& json) {
   json.BeginObject();
   WriteKeyMembers(entry.key, json);
   if (entry.location != 0) json.Key("location").Value(HashText(entry.location));
-  if (entry.contents) {
-    json.Key("filled").BeginArray();
-    for (const auto& filled : entry.contents->histograms)
-      json.Value(tables.histograms.Number(filled));
+  if (entry.scope != nullptr && entry.scope->histograms != whole_file.histograms) {
+    json.Key("scope").Value(tables.scopes.Number(entry.scope));
+  }
+  const auto write_list = [&](const char* key, const FilledHistograms& histograms) {
+    json.Key(key).BeginArray();
+    for (const auto& filled : histograms) json.Value(tables.histograms.Number(filled));
     json.EndArray();
+  };
+  if (entry.contents) {
+    write_list("filled", entry.contents->histograms);
+    if (!entry.contents->left_empty.empty()) write_list("left_empty", entry.contents->left_empty);
     json.Key("summary").Value(absl::Base64Escape(entry.contents->summary));
     json.Key("fingerprint").Value(HashText(entry.contents->fingerprint));
     if (const TaskNumbers& numbers = entry.contents->numbers; !numbers.empty()) {
@@ -148,6 +164,8 @@ NumberFields ReadNumberFields(Fields& fields) {
   return list;
 }
 
+TaskScope ReadScope(Fields& fields) { return {fields.List<std::string>("histograms")}; }
+
 template <typename Value>
 absl::StatusOr<SharedList<Value>> ReadList(const std::string& text, Value (*read)(Fields&)) {
   SharedList<Value> list;
@@ -168,9 +186,13 @@ std::shared_ptr<const Value> LookUp(const SharedList<Value>& list, const char* k
 
 TaskContents ReadTaskContents(Fields& fields, const SharedLists& lists) {
   TaskContents contents;
-  for (const int64_t number : fields.List<int64_t>("filled")) {
-    contents.histograms.push_back(LookUp(lists.filled, "filled", number, fields));
-  }
+  const auto read_list = [&](const char* key, FilledHistograms& histograms) {
+    for (const int64_t number : fields.List<int64_t>(key)) {
+      histograms.push_back(LookUp(lists.filled, key, number, fields));
+    }
+  };
+  read_list("filled", contents.histograms);
+  if (fields.Has("left_empty")) read_list("left_empty", contents.left_empty);
   if (!absl::Base64Unescape(fields.Get<std::string>("summary"), &contents.summary)) {
     fields.Fail("'summary' is damaged");
   }
@@ -188,6 +210,9 @@ LedgerEntry ReadEntry(const nlohmann::json& object, Fields& fields, const Shared
   LedgerEntry entry = {{fields.Get<std::string>("name")}};
   entry.location = fields.GetHash("location");
   if (fields.Has("filled")) entry.contents = ReadTaskContents(fields, lists);
+  if (fields.Has("scope")) {
+    entry.scope = LookUp(lists.scopes, "scope", fields.Get<int64_t>("scope"), fields);
+  }
   if (!fields.Has("start")) return entry;
   if (!object["start"].is_number_unsigned() ||
       !object.value("stop", nlohmann::json()).is_number_unsigned()) {
@@ -200,13 +225,13 @@ LedgerEntry ReadEntry(const nlohmann::json& object, Fields& fields, const Shared
 
 }  // namespace
 
-LedgerText EncodeLedgerText(std::span<const LedgerEntry> entries) {
+LedgerText EncodeLedgerText(std::span<const LedgerEntry> entries, const TaskScope& whole_file) {
   LedgerTables tables;
   const auto list = [&](bool sources) {
     return JsonText([&](JsonWriter& json) {
       json.BeginArray();
       for (const LedgerEntry& entry : entries) {
-        if (entry.source == sources) WriteEntry(entry, tables, json);
+        if (entry.source == sources) WriteEntry(entry, whole_file, tables, json);
       }
       json.EndArray();
     });
@@ -214,6 +239,7 @@ LedgerText EncodeLedgerText(std::span<const LedgerEntry> entries) {
   LedgerText text = {list(/*sources=*/false), list(/*sources=*/true)};
   text.filled = TableText(tables.histograms, WriteFilled);
   text.number_fields = TableText(tables.number_fields, WriteNumberFields);
+  text.scopes = TableText(tables.scopes, WriteScope);
   return text;
 }
 
@@ -221,6 +247,7 @@ absl::StatusOr<std::vector<LedgerEntry>> DecodeLedgerText(const LedgerText& text
   SharedLists lists;
   BF_ASSIGN_OR_RETURN(lists.filled, ReadList(text.filled, ReadFilled));
   BF_ASSIGN_OR_RETURN(lists.number_fields, ReadList(text.number_fields, ReadNumberFields));
+  BF_ASSIGN_OR_RETURN(lists.scopes, ReadList(text.scopes, ReadScope));
   std::vector<LedgerEntry> entries;
   for (const bool sources : {false, true}) {
     const auto add = [&](const nlohmann::json& object, Fields& fields) {

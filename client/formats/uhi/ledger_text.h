@@ -17,10 +17,13 @@ struct LedgerText {
   std::string ledger;
   std::string sources = "[]";
   std::string filled = "[]";
-  std::string number_fields = "[]";  // Left out of a file if there are none.
+  // These two are left out of a file if they are empty.
+  std::string number_fields = "[]";
+  std::string scopes = "[]";
 };
 
-LedgerText EncodeLedgerText(std::span<const LedgerEntry> entries);
+// An entry's scope is left out if it is `whole_file`.
+LedgerText EncodeLedgerText(std::span<const LedgerEntry> entries, const TaskScope& whole_file);
 
 // Gives the tasks, and then the sources.
 absl::StatusOr<std::vector<LedgerEntry>> DecodeLedgerText(const LedgerText& text);

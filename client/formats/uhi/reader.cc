@@ -145,6 +145,7 @@ LedgerText ReadLedgerText(Fields& own, int64_t version) {
   LedgerText text = {own.Get<std::string>("ledger"), own.Get<std::string>("sources"),
                      own.Get<std::string>("filled")};
   if (own.Has("number_fields")) text.number_fields = own.Get<std::string>("number_fields");
+  if (own.Has("scopes")) text.scopes = own.Get<std::string>("scopes");
   return text;
 }
 

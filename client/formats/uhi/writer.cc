@@ -123,11 +123,12 @@ Json Describe(const Contents& contents, size_t position) {
   if (NeedsExactCells(histogram.spec())) own["cells_checksum"] = HashText(checksums.exact);
   if (position != 0) return uhi;
   // UHI has no place for what belongs to the book.
-  LedgerText text = EncodeLedgerText(contents.ledger);
+  LedgerText text = EncodeLedgerText(contents.ledger, ScopeOfAll(contents));
   own["ledger"] = std::move(text.ledger);
   own["sources"] = std::move(text.sources);
   own["filled"] = std::move(text.filled);
   if (text.number_fields != "[]") own["number_fields"] = std::move(text.number_fields);
+  if (text.scopes != "[]") own["scopes"] = std::move(text.scopes);
   return uhi;
 }
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 
 from binfleet import _cells, _core, _dask_context, _files, _ledger
+from binfleet._bookings import Placement, check_name, make_bookings, with_max_weight
 from binfleet._connection import Connection, OpenBook, Ref
+from binfleet._errors import ConflictError, Error
 from binfleet._fingerprint import Run, Stamp, file_version, stable_hash
 from binfleet._histogram import Histogram
 from binfleet._ledger import DerivedName, TaskKey, TaskOptions
@@ -15,21 +19,55 @@ from binfleet._task import Task
 if TYPE_CHECKING:
     import hist
 
+_REPR_SECONDS = 1.0
+_MAX_SHOWN = 4
+
 
 class Book(Mapping[str, Histogram]):
     """Named histograms that are filled together, with one ledger. A Fleet makes it.
 
-    It is a handle on one generation of the book. It pickles small, and threads may share it.
+    It is a handle on one generation of the book. It pickles small, and threads may share it. After
+    another handle's `remove`, `reset(name)` or `drop`, it cannot fill what that took away.
     """
 
-    __slots__ = ("_connection", "_ref", "_run")
+    __slots__ = ("_connection", "_run", "_version")
 
-    def __init__(self, connection: Connection, ref: Ref, /, *stamp: int) -> None:
-        self._connection, self._ref = connection, ref
-        self._run = Run(Stamp(*stamp) if stamp else None)
+    def __init__(
+        self,
+        connection: Connection,
+        ref: Ref,
+        fingerprint: int | None = None,
+        run: int | None = None,
+        revision: int = 1,
+        /,
+    ) -> None:
+        self._connection, self._version = connection, (ref, revision)
+        self._run = Run(None if fingerprint is None or run is None else Stamp(fingerprint, run))
+
+    @property
+    def _ref(self) -> Ref:
+        return self._version[0]
 
     def _open(self) -> OpenBook:
-        return self._connection.open(self._ref)
+        return self._connection.open(*self._version)
+
+    def _move_to(self, core: _core.Book) -> None:
+        self._connection.remember(core)
+        # Threads that edit at once may get their answers in any order.
+        self._version = max(self._version, (core.ref, core.revision))
+
+    def _names(self) -> Sequence[str]:
+        """Asks the fleet, since other handles may have added or removed histograms."""
+        book = self._open()
+        book.names = list(book.core.summarize()[1])
+        return book.names
+
+    def _progress(self) -> tuple[int, dict[str, int]] | None:
+        """The book's tasks and its coverage, for a repr, which must neither wait long nor fail."""
+        try:
+            return self._connection.core.summarize(self._ref, _REPR_SECONDS)
+        except Error:
+            return None
 
     @property
     def name(self) -> str:
@@ -40,13 +78,16 @@ class Book(Mapping[str, Histogram]):
         return Histogram(self, histogram)
 
     def __contains__(self, histogram: object) -> bool:
-        return histogram in self._open().names
+        return histogram in self._names()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._open().names)
+        return iter(self._names())
 
     def __len__(self) -> int:
-        return len(self._open().names)
+        return len(self._names())
+
+    def __bool__(self) -> bool:
+        return True
 
     def task(
         self,
@@ -72,9 +113,7 @@ class Book(Mapping[str, Histogram]):
         return Task(self._open(), key, self._options(name, bool(allow_changes)))
 
     def _options(self, name: str, allow_changes: bool) -> TaskOptions:
-        code, run = self._run.stamp()
-        # The same code may fill more in a book that has gained histograms by a merge.
-        fingerprint = code ^ self._open().names_hash
+        fingerprint, run = self._run.stamp()
         if not isinstance(name, DerivedName):
             return TaskOptions(allow_changes, fingerprint ^ file_version(name))
         fingerprint = stable_hash(fingerprint, name.variant)
@@ -86,7 +125,10 @@ class Book(Mapping[str, Histogram]):
         return [TaskKey(*key) for key in self._open().core.tasks()]
 
     def missing(self, keys: Iterable[str | tuple[str, int | None, int | None]]) -> list[TaskKey]:
-        """Those of the expected names, or (name, start, stop), that have not counted in full."""
+        """Those of the expected names, or (name, start, stop), that have not counted in full.
+
+        A key must have counted for every histogram that the book has now.
+        """
         if isinstance(keys, str):
             raise TypeError("missing() takes a list of keys, not one name")
         expected = [
@@ -95,7 +137,15 @@ class Book(Mapping[str, Histogram]):
         ]
         core = self._open().core
         any_code = TaskOptions(allow_changes=True)
-        return _ledger.missing(expected, lambda key: core.is_counted(key, any_code), self.tasks)
+        return _ledger.missing(
+            expected,
+            lambda key: core.is_counted(key, any_code),
+            lambda: [TaskKey(*key) for key in core.tasks(complete_only=True)],
+        )
+
+    def coverage(self) -> dict[str, int]:
+        """For each histogram, how many of the book's tasks have filled it, even with no rows."""
+        return self._open().core.summarize()[1]
 
     def to_hists(self) -> dict[str, hist.Hist[Any]]:
         """Copies every histogram, from one cut. Raises CapacityError if memory is too small."""
@@ -110,9 +160,69 @@ class Book(Mapping[str, Histogram]):
         """
         _core.snapshot(self._open().core, _files.output_path(path), bool(force))
 
-    def reset(self) -> None:
-        """Empties the book and its ledger. Other handles, and open tasks, fail from now on."""
-        self._ref = self._connection.remember(self._connection.core.reset_book(self._ref)).core.ref
+    def add(
+        self,
+        histograms: Mapping[str, Any],
+        *,
+        placement: Placement = "auto",
+        nanflow: Iterable[str] = (),
+        reproducible: bool | None = None,
+        max_weight: float | None = None,
+    ) -> None:
+        """Adds those of the templates that the book lacks. A rerun of a job then fills just those.
+
+        The arguments are those of Fleet.book. By default the histograms are reproducible if all
+        that the book has are. One that exists with another spec raises ExistsError.
+        """
+        self._add(histograms, 0, placement, nanflow, reproducible, max_weight)
+
+    def _add(
+        self,
+        histograms: Mapping[str, Any],
+        booker: int = 0,
+        placement: Placement = "auto",
+        nanflow: Iterable[str] = (),
+        reproducible: bool | None = None,
+        max_weight: float | None = None,
+    ) -> None:
+        """See TaskOptions.booker in fleet.proto."""
+        book = self._open()
+        if reproducible is None:
+            reproducible = bool(book.names) and all(book.spec(n).reproducible for n in book.names)
+            if reproducible and max_weight is None:
+                limits = (book.spec(name).max_weight for name in book.names)
+                histograms = with_max_weight(histograms, max(filter(None, limits), default=None))
+        bookings = make_bookings(histograms, placement, nanflow, reproducible, max_weight)
+        self._move_to(book.core.add(bookings, booker))
+
+    def remove(self, histograms: str | Iterable[str], /) -> None:
+        """Removes a histogram, or several, and frees the memory."""
+        self._move_to(self._open().core.remove(_histogram_names(histograms)))
+
+    def reset(self, histograms: str | Iterable[str] | EllipsisType = ..., /) -> None:
+        """Empties a histogram, or several, so that a rerun of a job fills just those.
+
+        With no argument it empties the whole book and its ledger, and all other handles and open
+        tasks fail from then on.
+        """
+        if isinstance(histograms, EllipsisType):
+            self._move_to(self._connection.core.reset_book(self._ref))
+        else:
+            self._move_to(self._open().core.reset(_histogram_names(histograms)))
+
+    def drop(self, /, **labels: str | int | Iterable[str | int]) -> None:
+        """Empties these labels of growing axes, and forgets the tasks that filled them.
+
+        With several axes, a cell must match on all. It is exact or refused: ConflictError names a
+        task that also filled cells which would stay.
+        """
+        if not labels:
+            raise TypeError("drop() takes labels by axis, as in drop(process='wjets')")
+        axes = {check_name(axis): _labels(axis, given) for axis, given in labels.items()}
+        try:
+            self._move_to(self._open().core.drop(axes))
+        except ValueError as error:
+            raise ConflictError(*error.args) from None
 
     def delete(self) -> None:
         """Removes the book and frees its memory."""
@@ -125,11 +235,40 @@ class Book(Mapping[str, Histogram]):
         return hash(self._ref[:2])
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Book, (self._connection, self._ref, *self._run.stamp())
+        ref, revision = self._version
+        return Book, (self._connection, ref, *self._run.stamp(), revision)
 
     def __dask_tokenize__(self) -> object:
         """Omits the run, so that a rerun's Dask tasks and their unkeyed fills keep their keys."""
         return "binfleet.Book", self._ref
 
     def __repr__(self) -> str:
-        return f"<binfleet.Book {self.name!r} at {self._connection.address}>"
+        tasks, coverage = self._progress() or (0, {})
+        short = [f"{name!r} by {count}" for name, count in coverage.items() if count < tasks]
+        if len(short) > _MAX_SHOWN:
+            short[_MAX_SHOWN:] = [f"{len(short) - _MAX_SHOWN} more by fewer than all"]
+        note = f"; of {tasks} tasks, filled: {', '.join(short)}" if short else ""
+        return f"<binfleet.Book {self.name!r} at {self._connection.address}{note}>"
+
+
+def _histogram_names(names: str | Iterable[str]) -> list[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [check_name(names)]
+    return [check_name(name) for name in names]
+
+
+def _labels(axis: str, given: object) -> list[int | str]:
+    one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    labels: list[int | str] = []
+    for label in [given] if one else cast("Iterable[object]", given):
+        if isinstance(label, str):
+            labels.append(check_name(str(label)))
+        elif not isinstance(label, SupportsIndex):
+            raise TypeError(f"a label of {axis!r} is a string or an integer, not {label!r}")
+        elif -(2**63) <= operator.index(label) < 2**63:
+            labels.append(operator.index(label))
+        else:
+            raise ValueError(f"the label {label} of {axis!r} does not fit in 64 bits")
+    if not labels:
+        raise ValueError(f"no label is given for axis {axis!r}")
+    return labels

@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 from binfleet import _core
 from binfleet._errors import AuthenticationError, StateError
-from binfleet._fingerprint import stable_hash
 from binfleet._spec import Spec
 
 Ref: TypeAlias = tuple[str, int, int]  # A book's name, id and generation.
@@ -16,12 +15,11 @@ _MAX_OPEN_BOOKS = 64
 
 
 class OpenBook:
-    """What the fleet said of one generation of a book."""
+    """What the fleet said of one revision of a book. It finds added histograms by name."""
 
     def __init__(self, core: _core.Book) -> None:
         self.core = core
         self.names: Sequence[str] = core.names()
-        self.names_hash = stable_hash(*self.names)
         self._specs: dict[str, Spec] = {}
 
     def spec(self, histogram: str) -> Spec:
@@ -50,7 +48,7 @@ class Connection:
         self._closed = False
         # Dask's scheduler unpickles handles too, and must not need a token for that.
         self._core = None if settings.token is None else self._connect(settings.token)
-        self._books: OrderedDict[Ref, OpenBook] = OrderedDict()
+        self._books: OrderedDict[tuple[Ref, int], OpenBook] = OrderedDict()
 
     def _connect(self, token: str) -> _core.Fleet:
         return _core.connect(self.address, self._settings.patience, self._settings.authority, token)
@@ -71,13 +69,13 @@ class Connection:
         return self._core
 
     def remember(self, core: _core.Book) -> OpenBook:
-        book = self._books.setdefault(core.ref, OpenBook(core))
+        book = self._books.setdefault((core.ref, core.revision), OpenBook(core))
         if len(self._books) > _MAX_OPEN_BOOKS:
             self._books.popitem(last=False)
         return book
 
-    def open(self, ref: Ref) -> OpenBook:
-        return self._books.get(ref) or self.remember(self.core.open_book(ref))
+    def open(self, ref: Ref, revision: int) -> OpenBook:
+        return self._books.get((ref, revision)) or self.remember(self.core.open_book(ref, revision))
 
     def close(self) -> None:
         self._closed, self._core = True, None

@@ -18,7 +18,7 @@ class CapacityError(Error):
 
 
 class StateError(Error):
-    """The book was reset or replaced, the task has ended, or the device or process is unfit."""
+    """The book was reset, replaced or edited, the task has ended, or a device is unfit."""
 
 
 class AuthenticationError(Error):
@@ -40,7 +40,7 @@ class ExistsError(Error, ValueError):
 
 
 class ConflictError(Error, ValueError):
-    """A task's key has counted with other contents, or its file has been rewritten."""
+    """A task's key has counted with other contents, or a drop would take only a part of them."""
 
 
 class OutOfRangeError(IndexError, ValueError):

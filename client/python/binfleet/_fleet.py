@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from binfleet import _cells, _connection, _core, _files, _programs
+from binfleet import _connection, _core, _files, _programs
 from binfleet._book import Book
+from binfleet._bookings import Placement, check_name, make_bookings
 from binfleet._errors import NotFoundError
-from binfleet._hist import Hist
-from binfleet._histogram import Histogram
-from binfleet._spec import Spec, axis_names, check_named, is_hist
 from binfleet._status import BookSummary, FleetStatus
 
 _PATIENCE = 30.0
@@ -36,34 +34,25 @@ class Fleet:
         histograms: Mapping[str, Any],
         *,
         exist_ok: bool = False,
-        placement: Literal["auto", "sharded", "replicated"] = "auto",
+        placement: Placement = "auto",
         nanflow: Iterable[str] = (),
         reproducible: bool = False,
         max_weight: float | None = None,
     ) -> Book:
         """Makes a book from templates by name: each a Spec or an empty hist.Hist.
 
-        With `exist_ok`, a book of that name is opened if it has the same histograms. Axes that
-        `nanflow` names get a bin of their own for NaN. `reproducible` and `max_weight` are those of
-        a Spec, for every histogram.
+        With `exist_ok`, a book of that name is opened, and gains the histograms that it lacks. Axes
+        that `nanflow` names get a bin of their own for NaN. `reproducible` and `max_weight` are
+        those of a Spec, for every histogram.
         """
-        if placement not in _core.Placement.__members__:
-            raise ValueError(f"the placement is auto, sharded or replicated, not {placement!r}")
-        if not isinstance(histograms, Mapping):
-            raise TypeError("a book is made of a dict of templates, such as {'pt': template}")
-        specs = {_name(key): _template(key, source) for key, source in histograms.items()}
-        names = axis_names(nanflow)
-        check_named(names, {axis.name for spec in specs.values() for axis in spec._axes})
-        bookings = [
-            (
-                key,
-                spec._with_options(names, reproducible, max_weight)._core,
-                _core.Placement[placement],
+        bookings = make_bookings(histograms, placement, nanflow, reproducible, max_weight)
+        if not bookings and (placement != "auto" or reproducible or max_weight is not None):
+            raise ValueError(
+                "placement, reproducible and max_weight belong to histograms, and there are none; "
+                "book one, or give them to Book.add"
             )
-            for key, spec in specs.items()
-        ]
         return self._handle(
-            self._connection.core.create_book(_name(name), bookings, bool(exist_ok))
+            self._connection.core.create_book(check_name(name), bookings, bool(exist_ok))
         )
 
     def restore(
@@ -76,7 +65,7 @@ class Fleet:
         """
         file = _files.input_path(path)
         if not add:
-            return self._handle(_core.restore(self._connection.core, _name(name), file))
+            return self._handle(_core.restore(self._connection.core, check_name(name), file))
         book = self[name]
         if not _core.add_file(book._open().core, file, bool(count_copies)):
             _files.log_skipped(file)
@@ -84,10 +73,10 @@ class Fleet:
 
     def _handle(self, core: _core.Book) -> Book:
         self._connection.remember(core)
-        return Book(self._connection, core.ref)
+        return Book(self._connection, core.ref, None, None, core.revision)
 
     def __getitem__(self, name: str) -> Book:
-        return self._handle(self._connection.core.open_book((_name(name), 0, 0)))
+        return self._handle(self._connection.core.open_book((check_name(name), 0, 0), 0))
 
     def __contains__(self, name: str) -> bool:
         try:
@@ -104,7 +93,7 @@ class Fleet:
         return [
             BookSummary(
                 name,
-                [BookSummary.Histogram(h[0], h[1], h[2].name, h[3], h[4]) for h in histograms],
+                [BookSummary.Histogram(h[0], h[1], h[2].name, *h[3:]) for h in histograms],
                 tasks,
                 damage,
             )
@@ -191,7 +180,7 @@ def connect(
     authority_path = _optional_path(tls_ca or os.environ.get("BINFLEET_TLS_CA") or None)
     authority = _core.read_authority(authority_path) if authority_path else ""
     settings = _connection.Settings(
-        _name(address), float(patience), authority, token.strip(), bool(pickle_token)
+        check_name(address), float(patience), authority, token.strip(), bool(pickle_token)
     )
     return Fleet(_connection.connect(settings))
 
@@ -242,25 +231,3 @@ def local(
 
 def _optional_path(path: _files.FilePath | None) -> bytes:
     return b"" if path is None else os.fsencode(_files.expand(path))
-
-
-def _name(name: object) -> str:
-    if not isinstance(name, str):
-        raise TypeError(f"a name is a string, not {type(name).__name__}")
-    name.encode()  # Raises a ValueError for a file name that is not UTF-8.
-    return name
-
-
-def _template(name: str, source: Any) -> Spec:
-    if isinstance(source, Spec):
-        return source
-    if isinstance(source, Hist | Histogram):
-        raise TypeError(f"template {name!r} is a histogram of binfleet; book its .spec")
-    if not is_hist(source):
-        raise TypeError(f"template {name!r} is a {type(source).__name__}, not a Spec or hist.Hist")
-    if not _cells.is_empty(source):
-        raise ValueError(
-            f"template {name!r} is filled, and booking would drop its contents; "
-            "book h.copy().reset() in its place"
-        )
-    return Spec._of_hist(source)

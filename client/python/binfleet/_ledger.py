@@ -33,6 +33,7 @@ class TaskOptions(NamedTuple):
     location: int = 0
     former_name: str = ""
     partial: bool = False
+    booker: int = 0
 
 
 class DerivedName(str):

@@ -14,6 +14,7 @@ class BookSummary:
         placement: str
         cells: int
         bytes: int
+        tasks: int = 0
 
     name: str
     histograms: list[Histogram]

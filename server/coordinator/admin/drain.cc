@@ -1,10 +1,10 @@
 #include "server/coordinator/admin/drain.h"
 
-#include <map>
 #include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "core/bytes.h"
 #include "core/status.h"
 #include "core/tile_lists.h"
@@ -19,13 +19,15 @@ constexpr size_t kMoveBytes = size_t{8} << 20;
 // Tasks that are open may have data for the worker. One that commits after this is sent again.
 constexpr absl::Duration kOpenTasksGrace = absl::Seconds(30);
 
-// By histogram. None if the book has been damaged or removed.
-std::map<uint32_t, TileSet> TilesOn(WorkerId worker, const BookState& book) {
+// None if the book has been damaged or removed.
+std::vector<std::pair<HistogramPtr, TileSet>> TilesOn(WorkerId worker, const BookState& book) {
   const BookState::Locked state(book);
-  std::map<uint32_t, TileSet> tiles;
-  for (uint32_t index = 0; state->health.ok() && index < book.size(); ++index) {
-    const auto shard = state->tiles.Of(index).find(worker);
-    if (shard != state->tiles.Of(index).end()) tiles[index] = shard->second.tiles;
+  std::vector<std::pair<HistogramPtr, TileSet>> tiles;
+  if (!state->health.ok()) return tiles;
+  for (const HistogramPtr& histogram : state->schema->histograms()) {
+    const auto& shards = state->tiles.Of(histogram->index);
+    const auto shard = shards.find(worker);
+    if (shard != shards.end()) tiles.emplace_back(histogram, shard->second.tiles);
   }
   return tiles;
 }
@@ -35,11 +37,10 @@ absl::Status CheckRoom(WorkerId worker, const WorkerTable& workers, const BookCa
   uint64_t needed = 0;
   bool any = false;
   for (const BookPtr& book : catalog.List()) {
-    for (const auto& [index, tiles] : TilesOn(worker, *book)) {
+    for (const auto& [histogram, tiles] : TilesOn(worker, *book)) {
       any = true;
-      const HistogramState& histogram = book->histogram(index);
-      if (histogram.placement != Placement::kSharded) continue;
-      needed += tiles.Count() * histogram.layout->tile_bytes();
+      if (histogram->placement != Placement::kSharded) continue;
+      needed += tiles.Count() * histogram->layout->tile_bytes();
     }
   }
   uint64_t free = 0;
@@ -63,8 +64,8 @@ class TileMover {
   TileMover(WorkerId worker, const DrainContext& context) : worker_(worker), context_(context) {}
 
   absl::Status MoveBook(BookState& book) {
-    for (const auto& [index, tiles] : TilesOn(worker_, book)) {
-      BF_RETURN_IF_ERROR(MoveHistogram(book, book.histogram(index), tiles.Sorted()));
+    for (const auto& [histogram, tiles] : TilesOn(worker_, book)) {
+      BF_RETURN_IF_ERROR(MoveHistogram(book, *histogram, tiles.Sorted()));
     }
     // Earlier reads hold these changes back for as long as they need the worker.
     BF_ASSIGN_OR_RETURN(Cut cut, PinCells(book));
@@ -78,20 +79,35 @@ class TileMover {
   uint64_t moved_bytes() const { return moved_bytes_; }
 
  private:
+  // Repeats a step that an edit has cut short, unless the histogram went with the edit.
+  absl::Status RunStep(BookState& book, const HistogramState& histogram,
+                       absl::FunctionRef<absl::Status(const BookSchema&)> step) {
+    while (true) {
+      const SchemaPtr schema = book.schema();
+      if (!schema->Has(histogram)) return absl::OkStatus();
+      absl::Status status = step(*schema);
+      if (status.ok() || book.schema()->last_removal() == schema->last_removal()) return status;
+    }
+  }
+
   absl::Status MoveHistogram(BookState& book, HistogramState& histogram,
                              std::span<const uint64_t> tiles) {
     for (const auto piece : IntoPieces(tiles, *histogram.layout, kMoveBytes)) {
-      BF_RETURN_IF_ERROR(MovePiece(book, histogram, piece));
+      BF_RETURN_IF_ERROR(RunStep(book, histogram, [&](const BookSchema& schema) {
+        return MovePiece(book, schema, histogram, piece);
+      }));
     }
-    worker_pb::Change close;
-    close.mutable_close();
-    WorkerPayloads nothing(histogram);
-    BF_RETURN_IF_ERROR(CommitMove(book, nothing, worker_, std::move(close)));
+    BF_RETURN_IF_ERROR(RunStep(book, histogram, [&](const BookSchema& schema) {
+      worker_pb::Change close;
+      close.mutable_close();
+      WorkerPayloads nothing(histogram);
+      return CommitMove(book, schema, nothing, worker_, std::move(close));
+    }));
     return book.sequencer().Sync();
   }
 
-  // No task can reach the worker any more, so its tiles stay as they were read.
-  absl::Status MovePiece(BookState& book, HistogramState& histogram,
+  // No task can reach the worker any more, so only an edit changes its tiles after they are read.
+  absl::Status MovePiece(BookState& book, const BookSchema& schema, HistogramState& histogram,
                          std::span<const uint64_t> tiles) {
     const Layout& layout = *histogram.layout;
     const uint64_t bytes = tiles.size() * layout.tile_bytes();
@@ -110,7 +126,7 @@ class TileMover {
     }
     worker_pb::Change clear;
     *clear.mutable_clear() = ToProto(tiles);
-    BF_RETURN_IF_ERROR(CommitMove(book, router.Flush(), worker_, std::move(clear)));
+    BF_RETURN_IF_ERROR(CommitMove(book, schema, router.Flush(), worker_, std::move(clear)));
     moved_bytes_ += bytes;
     return book.sequencer().Sync();
   }

@@ -8,6 +8,7 @@
 #include "core/status.h"
 #include "core/version.h"
 #include "rpc/host_port.h"
+#include "server/coordinator/delivery/refunds.h"
 #include "server/protocol/heartbeat.h"
 #include "spdlog/spdlog.h"
 
@@ -188,6 +189,7 @@ void MembershipManager::Sweep() {
   // If this process was suspended, the silence was not the workers'.
   if (now - std::exchange(last_sweep_, now) > kAwayAfter) workers_.ResetHeartbeats();
   DeliveryQueues& queues = sequencer_.queues();
+  RefundApplied(workers_, queues);
   for (const WorkerTable::Entry& entry : workers_.List()) {
     const WorkerHandle& worker = *entry.worker;
     const auto session = sessions_.find(worker.id());

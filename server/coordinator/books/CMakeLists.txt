@@ -3,10 +3,12 @@ add_library(coordinator_books
   book_description.cc
   book_ledger.cc
   book_recovery.cc
+  book_schema.cc
   book_state.cc
   booking.cc
   commit.cc
   cut.cc
+  edit.cc
   staged_task.cc)
 target_link_libraries(coordinator_books
   PUBLIC coordinator_delivery coordinator_ingest

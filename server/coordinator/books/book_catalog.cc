@@ -1,12 +1,14 @@
 #include "server/coordinator/books/book_catalog.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "core/status.h"
 #include "server/coordinator/books/book_description.h"
 #include "server/coordinator/books/book_recovery.h"
 #include "server/coordinator/books/booking.h"
+#include "server/coordinator/books/edit.h"
 #include "server/protocol/random_id.h"
 
 namespace binfleet {
@@ -42,37 +44,42 @@ std::invoke_result_t<Change> BookCatalog::ChangeAndSync(const std::string& name,
 
 absl::StatusOr<BookPtr> BookCatalog::Create(const v1::CreateBookRequest& request) {
   BF_ASSIGN_OR_RETURN(const std::vector<ValidatedBooking> histograms, CheckBook(request, workers_));
-  const auto existing = [&](const BookPtr& book) -> absl::StatusOr<BookPtr> {
-    if (!request.exist_ok() || request.restore()) {
-      return absl::AlreadyExistsError(absl::StrCat("book '", request.name(), "' exists already"));
-    }
-    BF_RETURN_IF_ERROR(CheckSame(*book, histograms));
-    return book;
-  };
   // Every job of an analysis may book with exist_ok, and that must cost the others nothing.
   v1::BookRef ref;
   ref.set_name(request.name());
-  if (const absl::StatusOr<BookPtr> book = Find(ref); book.ok()) return existing(*book);
-  return ChangeAndSync(request.name(), [&]() -> absl::StatusOr<BookPtr> {
+  absl::StatusOr<BookPtr> book = Find(ref);
+  bool made = false;
+  const auto make = [&]() -> absl::StatusOr<BookPtr> {
     mutex_.AssertHeld();
-    if (const absl::StatusOr<BookPtr> book = FindLocked(ref); book.ok()) return existing(*book);
+    if (absl::StatusOr<BookPtr> found = FindLocked(ref); found.ok()) return found;
     if (books_.size() >= kMaxBooks) {
       return absl::ResourceExhaustedError(
           absl::StrCat("the fleet has reached its limit of ", kMaxBooks, " books; delete one"));
     }
+    made = true;
     return Insert({request.name(), RandomId(), 1}, histograms, request.restore(), nullptr);
-  });
+  };
+  if (!book.ok()) book = ChangeAndSync(request.name(), make);
+  if (made || !book.ok()) return book;
+  if (!request.exist_ok() || request.restore()) {
+    return absl::AlreadyExistsError(absl::StrCat("book '", request.name(), "' exists already"));
+  }
+  BF_RETURN_IF_ERROR(AddHistograms(**book, /*revision=*/0, histograms, /*booker=*/0).status());
+  return book;
 }
 
 absl::StatusOr<BookPtr> BookCatalog::Insert(const BookRef& ref,
-                                            const std::vector<ValidatedBooking>& histograms,
+                                            std::vector<ValidatedBooking> histograms,
                                             bool restoring, BookState* old) {
+  std::optional<BookState::Locked> state;  // No edit of the old book may come in between.
+  if (old != nullptr) histograms = state.emplace(*old)->schema->bookings();
   stored_pb::Entry entry;
   *entry.mutable_booked()->mutable_description() = DescribeBook(ref, histograms);
   entry.mutable_booked()->set_restoring(restoring);
   BF_ASSIGN_OR_RETURN(const BookNumber number, old == nullptr
                                                    ? sequencer_.Append(entry)
-                                                   : old->Close(std::move(entry), "reset"));
+                                                   : old->Close(*state, std::move(entry), "reset"));
+  state.reset();
   return books_[ref.name] =
              std::make_shared<BookState>(ref, number, histograms, restoring, workers_, sequencer_);
 }
@@ -113,8 +120,7 @@ absl::StatusOr<BookPtr> BookCatalog::Reset(const v1::BookRef& ref) {
   return ChangeAndSync(ref.name(), [&]() -> absl::StatusOr<BookPtr> {
     mutex_.AssertHeld();
     BF_ASSIGN_OR_RETURN(const BookPtr old, FindLocked(ref));
-    return Insert({ref.name(), old->ref().id, old->ref().generation + 1}, old->bookings(), false,
-                  old.get());
+    return Insert({ref.name(), old->ref().id, old->ref().generation + 1}, {}, false, old.get());
   });
 }
 
@@ -122,7 +128,7 @@ absl::Status BookCatalog::Delete(const v1::BookRef& ref) {
   return ChangeAndSync(ref.name(), [&]() -> absl::Status {
     mutex_.AssertHeld();
     BF_ASSIGN_OR_RETURN(const BookPtr book, FindLocked(ref));
-    BF_RETURN_IF_ERROR(book->Close({}, "deleted").status());
+    BF_RETURN_IF_ERROR(book->Close(BookState::Locked(*book), {}, "deleted").status());
     books_.erase(ref.name());
     return absl::OkStatus();
   });

@@ -23,6 +23,7 @@ class BookCatalog {
   // Loads the log's books. The worker table must have its workers.
   absl::Status Recover();
 
+  // With `exist_ok`, a book that exists gains the histograms that it lacks.
   absl::StatusOr<BookPtr> Create(const v1::CreateBookRequest& request);
   absl::StatusOr<BookPtr> Reset(const v1::BookRef& ref);
   absl::Status Delete(const v1::BookRef& ref);
@@ -38,10 +39,10 @@ class BookCatalog {
  private:
   absl::StatusOr<BookPtr> FindLocked(const v1::BookRef& ref) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);
-  // Appends a new book, in place of `old` if that is given.
-  absl::StatusOr<BookPtr> Insert(const BookRef& ref,
-                                 const std::vector<ValidatedBooking>& histograms, bool restoring,
-                                 BookState* old) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Appends a new book, in place of `old` if that is given, whose present histograms it then takes.
+  absl::StatusOr<BookPtr> Insert(const BookRef& ref, std::vector<ValidatedBooking> histograms,
+                                 bool restoring, BookState* old)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Runs `change` under the lock, and then syncs without it.
   template <typename Change>
   std::invoke_result_t<Change> ChangeAndSync(const std::string& name, const Change& change)

@@ -10,9 +10,8 @@
 namespace binfleet {
 
 v1::Book DescribeBook(const BookRef& ref, const std::vector<ValidatedBooking>& histograms);
-inline v1::Book DescribeBook(const BookState& book) {
-  return DescribeBook(book.ref(), book.bookings());
-}
+// For a handle of `revision`, or of the present one if that is 0.
+v1::Book DescribeBook(const BookState& book, uint64_t revision);
 
 v1::BookSummary SummarizeBook(const BookState& book);
 

@@ -8,7 +8,9 @@
 #include "core/limits.h"
 #include "core/status.h"
 #include "proto/spec_codec.h"
+#include "server/coordinator/books/booking.h"
 #include "server/coordinator/books/commit.h"
+#include "server/coordinator/books/edit.h"
 #include "server/protocol/change_codec.h"
 
 namespace binfleet {
@@ -25,11 +27,23 @@ void RecoverShard(const BookState::Locked& state, HistogramState& histogram,
   state.book().workers().Restore(shard.worker(), bytes);
 }
 
-absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit) {
+// Takes the book's edits before all else. `by_index` has the histograms that they leave.
+absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit,
+                           std::map<uint32_t, HistogramPtr>& by_index) {
   const BookState::Locked state(book);
+  if (commit.has_edit()) {
+    BF_ASSIGN_OR_RETURN(const BookEdit edit, FromProto(commit.edit()));
+    BF_ASSIGN_OR_RETURN(SchemaPtr next, book.SchemaAfter(state, edit));
+    state->SetSchema(std::move(next), /*position=*/0);
+    return absl::OkStatus();
+  }
+  if (by_index.empty()) {
+    for (const HistogramPtr& one : state->schema->histograms()) by_index[one->index] = one;
+  }
   for (const stored_pb::Commit::Histogram& part : commit.histograms()) {
-    if (part.index() >= book.size()) return Invalid("no histogram ", part.index());
-    HistogramState& histogram = book.histogram(part.index());
+    if (!by_index.contains(part.index())) return Invalid("no histogram ", part.index());
+    HistogramState& histogram = *by_index[part.index()];
+    histogram.blocks.Drop({part.dropped().data(), static_cast<size_t>(part.dropped_size())});
     for (const stored_pb::Commit::Block& block : part.blocks()) {
       BF_ASSIGN_OR_RETURN(BlockLabels labels, FromProto(block.labels(), *histogram.layout));
       if (block.number() >= std::min(kMaxBlocks, histogram.layout->max_blocks())) {
@@ -46,17 +60,14 @@ absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit) {
 
 absl::StatusOr<BookPtr> RecoverBook(const FleetRecord::Book& record, WorkerTable& workers,
                                     Sequencer& sequencer) {
-  std::vector<ValidatedBooking> histograms;
-  for (const v1::Booking& booking : record.description.histograms()) {
-    BF_ASSIGN_OR_RETURN(auto layout, LayoutFromProto(booking.spec()));
-    histograms.push_back(
-        {booking.name(), std::move(layout), static_cast<Placement>(booking.placement())});
-  }
+  BF_ASSIGN_OR_RETURN(const std::vector<ValidatedBooking> histograms,
+                      LoadBookings(record.description.histograms()));
   BookPtr book = std::make_shared<BookState>(FromProto(record.description.ref()), record.number,
                                              histograms, record.restoring, workers, sequencer);
   if (!record.damage.empty()) book->Damage(record.damage);
+  std::map<uint32_t, HistogramPtr> by_index;
   const auto recover = [&](const stored_pb::Commit& commit) {
-    return RecoverCommit(*book, commit);
+    return RecoverCommit(*book, commit, by_index);
   };
   BF_RETURN_IF_ERROR(sequencer.log().ReadCommits(record.number, recover));
   return book;

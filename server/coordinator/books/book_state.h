@@ -2,16 +2,15 @@
 #define BINFLEET_SERVER_COORDINATOR_BOOKS_BOOK_STATE_H_
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "core/book_ref.h"
 #include "server/coordinator/books/book_ledger.h"
+#include "server/coordinator/books/book_schema.h"
 #include "server/coordinator/delivery/sequencer.h"
 #include "server/coordinator/placement/histogram_state.h"
 #include "server/coordinator/placement/tile_ownership.h"
@@ -19,7 +18,7 @@
 namespace binfleet {
 
 // The coordinator's state of one generation of a book. Thread-safe. What is done to it is in the
-// files beside this one: commit, cut, book_recovery and book_description.
+// files beside this one: commit, edit, cut, book_recovery and book_description.
 class BookState {
  public:
   // All that has gone into a histogram.
@@ -32,10 +31,15 @@ class BookState {
 
   // What changes with each commit, and so needs the book's lock.
   struct Committed {
+    // `position` is that of the edit in the log.
+    void SetSchema(SchemaPtr next, uint64_t position);
+
     absl::Status health;  // It fails for good once the book is damaged, reset or deleted.
     bool restoring = false;
+    SchemaPtr schema;
+    uint64_t schema_position = 0;
     BookLedger ledger;
-    std::vector<Totals> totals;
+    std::vector<Totals> totals;  // By the histograms' indices.
     TileOwnership tiles;
   };
 
@@ -65,13 +69,11 @@ class BookState {
   WorkerTable& workers() const { return workers_; }
   Sequencer& sequencer() const { return sequencer_; }
 
-  std::vector<ValidatedBooking> bookings() const {
-    return {histograms_.begin(), histograms_.end()};
-  }
-  size_t size() const { return histograms_.size(); }
-  HistogramState& histogram(size_t index) { return histograms_[index]; }
-  const HistogramState& histogram(size_t index) const { return histograms_[index]; }
-  absl::StatusOr<HistogramState*> Find(const std::string& histogram);
+  // The present one, which may not have been synced. A caller that tells a client calls SyncEdits.
+  SchemaPtr schema() const { return Locked(*this)->schema; }
+  absl::Status SyncEdits() const;
+  // Changes nothing yet.
+  absl::StatusOr<SchemaPtr> SchemaAfter(const Locked& state, const BookEdit& edit);
 
   absl::Status health() const { return Locked(*this)->health; }
   // Also fails once the book does. It must not outlive the book.
@@ -87,18 +89,17 @@ class BookState {
   void Damage(const std::string& cause) { Damage(Locked(*this), cause); }
 
   // Appends the entry, which removes the book, and frees its memory. `how` is "reset" or "deleted".
-  absl::StatusOr<uint64_t> Close(stored_pb::Entry entry, const char* how);
+  absl::StatusOr<uint64_t> Close(const Locked& state, stored_pb::Entry entry, const char* how);
 
  private:
   void Damage(const Locked& state, const std::string& cause);
+  HistogramPtr MakeHistogram(const ValidatedBooking& booking, uint32_t index);
 
   const BookRef ref_;
   const BookNumber number_;
   WorkerTable& workers_;
   Sequencer& sequencer_;
-  std::map<uint64_t, Colocation> colocations_;  // By cells in a block.
-  std::deque<HistogramState> histograms_;
-  absl::flat_hash_map<std::string, uint32_t> indices_;
+  std::map<uint64_t, Colocation> colocations_;  // By cells in a block. Adding one needs the lock.
 
   mutable absl::Mutex mutex_;
   mutable Committed committed_ ABSL_GUARDED_BY(mutex_);

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "core/bytes.h"
 #include "core/limits.h"
 #include "core/status.h"
 #include "core/variance.h"
@@ -31,14 +32,16 @@ absl::StatusOr<ValidatedBooking> CheckBooking(const v1::Booking& message, bool r
   return booked;
 }
 
-absl::Status CheckTransformedBins(const v1::CreateBookRequest& request) {
+int64_t CountTransformedBins(const v1::Booking& booking) {
   int64_t bins = 0;
-  for (const v1::Booking& booking : request.histograms()) {
-    for (const v1::Axis& axis : booking.spec().axes()) {
-      if (axis.regular().transform() == v1::RegularAxis::TRANSFORM_NONE) continue;
-      bins += std::clamp<int64_t>(axis.regular().bins(), 0, kMaxListedBins);
-    }
+  for (const v1::Axis& axis : booking.spec().axes()) {
+    if (axis.regular().transform() == v1::RegularAxis::TRANSFORM_NONE) continue;
+    bins += std::clamp<int64_t>(axis.regular().bins(), 0, kMaxListedBins);
   }
+  return bins;
+}
+
+absl::Status CheckTransformedBins(int64_t bins) {
   if (bins <= kMaxTransformedBins) return absl::OkStatus();
   return Invalid("the book's transformed axes have ", bins, " bins; the limit is ",
                  kMaxTransformedBins);
@@ -69,34 +72,63 @@ absl::StatusOr<std::vector<ValidatedBooking>> CheckBook(const v1::CreateBookRequ
   if (request.name().find('/') != std::string::npos) {
     return Invalid("a book's name holds no '/', but '", request.name(), "' does");
   }
-  if (request.histograms().empty()) return Invalid("a book needs at least one histogram");
-  BF_RETURN_IF_ERROR(CheckTransformedBins(request));
+  return CheckBookings(request.histograms(), request.restore(), workers);
+}
+
+absl::StatusOr<std::vector<ValidatedBooking>> CheckBookings(const BookingList& bookings,
+                                                            bool restore,
+                                                            const WorkerTable& workers) {
+  int64_t transformed_bins = 0;
+  for (const v1::Booking& message : bookings) transformed_bins += CountTransformedBins(message);
+  BF_RETURN_IF_ERROR(CheckTransformedBins(transformed_bins));
   std::vector<ValidatedBooking> histograms;
   std::set<std::string> names;
-  for (const v1::Booking& message : request.histograms()) {
+  for (const v1::Booking& message : bookings) {
     const std::string& name = message.name();
     BF_RETURN_IF_ERROR(CheckName("a histogram's name", name));
     if (!names.insert(name).second) return Invalid("two histograms are named '", name, "'");
-    absl::StatusOr<ValidatedBooking> booked = CheckBooking(message, request.restore(), workers);
+    absl::StatusOr<ValidatedBooking> booked = CheckBooking(message, restore, workers);
     if (!booked.ok()) return Annotate(booked.status(), "histogram '", name, "'");
     histograms.push_back(*std::move(booked));
   }
   return histograms;
 }
 
-absl::Status CheckSame(BookState& book, const std::vector<ValidatedBooking>& wanted) {
-  const auto differs = [&book](const auto&... how) {
-    return absl::AlreadyExistsError(absl::StrCat("book '", book.ref().name, "' exists ", how...));
-  };
-  for (const ValidatedBooking& booked : wanted) {
-    const absl::StatusOr<HistogramState*> kept = book.Find(booked.name);
-    if (!kept.ok()) return differs("without histogram '", booked.name, "'");
-    if (const std::string part = Difference(*(*kept)->layout, *booked.layout); !part.empty()) {
-      return differs("with a different spec for histogram '", booked.name, "': ", part, " differs");
-    }
+absl::Status CheckBookSize(const std::vector<ValidatedBooking>& histograms) {
+  int64_t transformed_bins = 0;
+  size_t bytes = 0;
+  for (const ValidatedBooking& histogram : histograms) {
+    const v1::Booking message = ToProto(histogram);
+    transformed_bins += CountTransformedBins(message);
+    bytes += message.ByteSizeLong();
   }
-  if (book.size() == wanted.size()) return absl::OkStatus();
-  return differs("with ", book.size(), " histograms, not ", wanted.size());
+  BF_RETURN_IF_ERROR(CheckTransformedBins(transformed_bins));
+  if (bytes < kMaxMessageBytes) return absl::OkStatus();
+  return Invalid("the axes and names of the book's histograms would take ", FormatBytes(bytes),
+                 "; the limit is ", FormatBytes(uint64_t{kMaxMessageBytes}));
+}
+
+absl::Status CheckSame(const std::string& book, const ValidatedBooking& kept,
+                       const ValidatedBooking& wanted) {
+  const std::string part = Difference(*kept.layout, *wanted.layout);
+  if (part.empty()) return absl::OkStatus();
+  return absl::AlreadyExistsError(absl::StrCat("book '", book,
+                                               "' exists with a different spec for histogram '",
+                                               wanted.name, "': ", part, " differs"));
+}
+
+v1::Booking ToProto(const ValidatedBooking& booking) {
+  return ToProto(Booking{booking.name, booking.layout->spec(), booking.placement});
+}
+
+absl::StatusOr<std::vector<ValidatedBooking>> LoadBookings(const BookingList& bookings) {
+  std::vector<ValidatedBooking> histograms;
+  for (const v1::Booking& booking : bookings) {
+    BF_ASSIGN_OR_RETURN(auto layout, LayoutFromProto(booking.spec()));
+    histograms.push_back(
+        {booking.name(), std::move(layout), static_cast<Placement>(booking.placement())});
+  }
+  return histograms;
 }
 
 }  // namespace binfleet

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <memory>
+#include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -121,7 +124,7 @@ class EntryBuilder {
 absl::StatusOr<KeyStatus> CheckHeader(const BookState::Locked& state, const TaskHeader& header) {
   const bool restores = header.restore != v1::Task::RESTORE_NONE;
   BF_RETURN_IF_ERROR(restores ? state->health : state.CheckUsable());
-  BF_ASSIGN_OR_RETURN(const KeyStatus status, state->ledger.Check(header));
+  BF_ASSIGN_OR_RETURN(const KeyStatus status, state->ledger.Check(header, *state->schema));
   if (restores && !state->restoring && status == KeyStatus::kNew) {
     return absl::FailedPreconditionError(
         absl::StrCat("book '", state.book().ref().name, "' is not being restored"));
@@ -146,7 +149,9 @@ absl::Status AddTotalsAndLabels(const BookState::Locked& state, const BatchValid
     block.set_number(number);
     *block.mutable_labels() = ToProto(labels);
   }
-  if (part.has_totals() || !part.blocks().empty()) {
+  const std::vector<uint64_t> refilled = histogram.blocks.ListDropped(filled.blocks());
+  part.mutable_refilled()->Add(refilled.begin(), refilled.end());
+  if (part.has_totals() || !part.blocks().empty() || !refilled.empty()) {
     part.set_index(histogram.index);
     *commit.add_histograms() = std::move(part);
   }
@@ -164,6 +169,53 @@ std::vector<HistogramDigest> SortedDigests(std::span<BatchValidator* const> hist
   return digests;
 }
 
+// What the ledger records of a task without a key. Its payloads must have been flushed.
+BookLedger::Unkeyed DescribeUnkeyed(std::span<BatchValidator* const> histograms) {
+  BookLedger::Unkeyed unkeyed;
+  for (const BatchValidator* histogram : histograms) {
+    if (auto filled = histogram->DescribeFilled()) {
+      unkeyed.histograms.push_back(std::move(filled));
+    } else {
+      unkeyed.left_empty.push_back(
+          std::make_shared<const FilledHistogram>(FilledHistogram{histogram->histogram().name}));
+    }
+  }
+  const auto by_name = [](const auto& a, const auto& b) { return a->name < b->name; };
+  std::ranges::sort(unkeyed.histograms, by_name);
+  std::ranges::sort(unkeyed.left_empty, by_name);
+  return unkeyed;
+}
+
+bool HasSelectedBlock(const BatchValidator& filled, const LabelSelection& selection) {
+  std::vector<std::pair<size_t, const std::set<Label>*>> axes;
+  for (const auto& [name, labels] : selection) {
+    const std::optional<size_t> axis = FindGrowingAxis(*filled.histogram().layout, name);
+    if (!axis) return false;
+    axes.emplace_back(*axis, &labels);
+  }
+  return std::ranges::any_of(filled.block_labels(), [&](const BlockLabels& block) {
+    return std::ranges::all_of(
+        axes, [&](const auto& one) { return one.second->contains(block[one.first]); });
+  });
+}
+
+// Refuses a task that would put back what an edit has taken away since its handle was opened.
+absl::Status CheckEdits(const BookState::Locked& state, const TaskHeader& header,
+                        std::span<BatchValidator* const> histograms, bool has_cells) {
+  const BookSchema& schema = *state->schema;
+  if (header.revision >= schema.last_removal()) return absl::OkStatus();
+  for (const BatchValidator* one : histograms) {
+    BF_RETURN_IF_ERROR(schema.CheckNotEmptied(header.revision, one->histogram().name));
+  }
+  // With no labels to go by, a task may be of the dropped work, unless others of its name stayed.
+  const bool unclear = header.attempt && !has_cells && !state->ledger.HasName(*header.attempt);
+  return schema.CheckNotDropped(header.revision, [&](const LabelSelection& dropped) {
+    return unclear || std::ranges::any_of(histograms, [&](const BatchValidator* one) {
+             return HasSelectedBlock(*one, dropped);
+           });
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& header) {
@@ -179,14 +231,18 @@ absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
   for (BatchValidator* histogram : histograms) {
     framed.emplace_back(histogram->router().Flush(), task.book().sequencer().log());
   }
+  const BookLedger::Unkeyed unkeyed =
+      header.attempt ? BookLedger::Unkeyed() : DescribeUnkeyed(histograms);
 
   const BookState::Locked state(task.book());
   BF_ASSIGN_OR_RETURN(const KeyStatus by_header, CheckHeader(state, header));
   if (by_header != KeyStatus::kNew) return by_header;
+  BF_RETURN_IF_ERROR(CheckEdits(state, header, histograms, !digests.empty()));
   stored_pb::Entry entry;
   stored_pb::Commit& commit = *entry.mutable_commit();
   BF_ASSIGN_OR_RETURN(const BookLedger::Decision decision,
-                      state->ledger.Prepare(header, digests, task.carried(), commit));
+                      state->ledger.Prepare({header, digests, unkeyed, task.carried()},
+                                            task.book().ref(), state->schema, commit));
   const bool changes_ledger = commit.has_ledger() || !commit.confirmed().empty();
   if (decision.status != KeyStatus::kNew && !changes_ledger) return decision.status;
   commit.set_restored(header.restore == v1::Task::RESTORE_LAST);
@@ -204,13 +260,24 @@ absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
   return decision.status;
 }
 
-absl::Status CommitMove(BookState& book, WorkerPayloads& payloads, WorkerId from,
-                        worker_pb::Change removal) {
+absl::Status AppendChanges(const BookState::Locked& state, stored_pb::Entry& entry,
+                           std::vector<WorkerChange> changes) {
+  EntryBuilder builder(state, entry);
+  for (WorkerChange& one : changes)
+    builder.AddChange(one.worker, one.histogram, std::move(one.change));
+  return builder.Append();
+}
+
+absl::Status CommitMove(BookState& book, const BookSchema& schema, WorkerPayloads& payloads,
+                        WorkerId from, worker_pb::Change removal) {
   const uint32_t histogram = payloads.histogram().index;
   const bool closes = removal.has_close();
   FramedPayloads framed(payloads, book.sequencer().log());
   const BookState::Locked state(book);
   BF_RETURN_IF_ERROR(state->health);
+  if (state->schema->last_removal() != schema.last_removal()) {
+    return absl::AbortedError("the book has been edited");
+  }
   if (!state->tiles.Of(histogram).contains(from)) {
     return absl::UnavailableError("the worker has left");
   }

@@ -3,6 +3,9 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_BOOKS_COMMIT_H_
 #define BINFLEET_SERVER_COORDINATOR_BOOKS_COMMIT_H_
 
+#include <cstdint>
+#include <vector>
+
 #include "server/coordinator/books/book_state.h"
 #include "server/coordinator/books/staged_task.h"
 
@@ -16,9 +19,19 @@ absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& hea
 absl::StatusOr<KeyStatus> CommitTask(StagedTask& task);
 
 // For a drain: adds the payloads' cells, and in the same step has `from` apply `removal`, which
-// clears them there or closes its shard. It also serves a book that is being restored.
-absl::Status CommitMove(BookState& book, WorkerPayloads& payloads, WorkerId from,
-                        worker_pb::Change removal);
+// clears them there or closes its shard. It also serves a book that is being restored. ABORTED if
+// an edit has taken anything away since the cells were read, at `schema`.
+absl::Status CommitMove(BookState& book, const BookSchema& schema, WorkerPayloads& payloads,
+                        WorkerId from, worker_pb::Change removal);
+
+struct WorkerChange {
+  WorkerId worker;
+  uint32_t histogram;
+  worker_pb::Change change = {};
+};
+// For an edit: appends the entry, with changes that take no memory.
+absl::Status AppendChanges(const BookState::Locked& state, stored_pb::Entry& entry,
+                           std::vector<WorkerChange> changes);
 
 // The part of a commit that recovery repeats as it is. It fails only for a damaged record.
 absl::Status ApplyLedgerAndTotals(const BookState::Locked& state, const stored_pb::Commit& commit);

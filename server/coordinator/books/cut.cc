@@ -12,7 +12,8 @@ Cut Pin(const BookState::Locked& state) {
   return {
       .pin = std::make_unique<DeliveryQueues::ReadPin>(book.sequencer().queues(), book.number()),
       .latest = state->tiles.latest(),
-      .ledger = {.end = state->ledger.size()}};
+      .schema = state->schema,
+      .ledger = state->ledger.Begin(state->schema)};
 }
 
 absl::StatusOr<Cut> CopyCut(BookState& book,
@@ -20,14 +21,17 @@ absl::StatusOr<Cut> CopyCut(BookState& book,
   const BookState::Locked state(book);
   BF_RETURN_IF_ERROR(state.CheckUsable());
   Cut cut = Pin(state);
-  if (histograms) cut.names.assign(histograms->begin(), histograms->end());
-  for (size_t i = 0; !histograms && i < book.size(); ++i)
-    cut.names.push_back(book.histogram(i).name);
+  if (histograms) {
+    cut.names.assign(histograms->begin(), histograms->end());
+  } else {
+    for (const HistogramPtr& one : cut.schema->histograms()) cut.names.push_back(one->name);
+  }
   for (const std::string& name : cut.names) {
     Cut::Histogram& histogram = cut.histograms[name];
-    BF_ASSIGN_OR_RETURN(histogram.state, book.Find(name));
+    BF_ASSIGN_OR_RETURN(histogram.state, cut.schema->Find(name));
     const uint32_t index = histogram.state->index;
-    histogram.block_count = histogram.state->blocks.committed_count();
+    histogram.moment = histogram.state->blocks.now();
+    histogram.block_count = histogram.moment.committed;
     histogram.totals = state->totals[index];
     for (const auto& [worker, shard] : state->tiles.Of(index)) {
       histogram.holders.push_back({worker, shard.tiles});
@@ -37,6 +41,12 @@ absl::StatusOr<Cut> CopyCut(BookState& book,
 }
 
 }  // namespace
+
+absl::Status Cut::CheckNotReplaced(uint64_t revision) const {
+  for (const std::string& name : names)
+    BF_RETURN_IF_ERROR(schema->CheckNotReplaced(revision, name));
+  return absl::OkStatus();
+}
 
 absl::StatusOr<Cut> TakeCut(BookState& book,
                             const std::optional<std::set<std::string>>& histograms) {

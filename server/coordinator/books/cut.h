@@ -23,23 +23,28 @@ struct Cut {
   struct Histogram {
     // Its labels and blocks that pass the filters.
     absl::StatusOr<BlockDirectory::Listing> List(const LabelFilters& filters) const {
-      return state->blocks.List(block_count, filters);
+      return state->blocks.List(moment, filters);
     }
     BlockDirectory::ListingSize Measure(const LabelFilters& filters) const {
-      return state->blocks.Measure(block_count, filters);
+      return state->blocks.Measure(moment, filters);
     }
 
-    const HistogramState* state = nullptr;
+    std::shared_ptr<const HistogramState> state;
+    BlockDirectory::Moment moment;
     uint64_t block_count = 0;  // A listing with fewer leaves out blocks that may have tiles.
     BookState::Totals totals;
     std::vector<Holder> holders;  // The workers that have tiles of it, by id.
   };
 
+  // For a read that names its histograms, by a handle of `revision` that may know other axes.
+  absl::Status CheckNotReplaced(uint64_t revision) const;
+
   std::unique_ptr<DeliveryQueues::ReadPin> pin;
   std::map<std::string, Histogram> histograms;
   std::vector<std::string> names;  // Of `histograms`; in the book's order if it is cut whole.
   std::map<WorkerId, LogPosition> latest;  // The book's last change for each worker.
-  BookLedger::Cursor ledger;               // At its start.
+  SchemaPtr schema;
+  BookLedger::Cursor ledger;  // At its start.
 };
 
 // Returns once the cut has been synced. Unset `histograms` means all.

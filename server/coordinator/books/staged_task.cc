@@ -15,7 +15,7 @@ namespace binfleet {
 
 absl::StatusOr<TaskHeader> ParseTaskHeader(const v1::Task& message) {
   if (!v1::Task::Restore_IsValid(message.restore())) return Invalid("unknown kind of restore");
-  TaskHeader header = {.restore = message.restore()};
+  TaskHeader header = {.restore = message.restore(), .revision = message.book().revision()};
   if (message.has_key()) header.attempt = {FromProto(message.key()), FromProto(message.options())};
   if (message.nonce().empty()) return header;
   if (message.nonce().size() != sizeof(Nonce)) {
@@ -26,8 +26,27 @@ absl::StatusOr<TaskHeader> ParseTaskHeader(const v1::Task& message) {
   return header;
 }
 
+StagedTask::StagedTask(BookPtr book, TaskHeader header, Backend& binner, SpillFile& spill_file)
+    : book_(std::move(book)),
+      header_(std::move(header)),
+      binner_(binner),
+      spill_file_(spill_file),
+      schema_(book_->schema()) {
+  const uint64_t present = schema_->revision();
+  if (header_.revision == 0 || header_.revision > present) header_.revision = present;
+}
+
+absl::StatusOr<HistogramPtr> StagedTask::Find(const std::string& histogram) {
+  if (!schema_->Find(histogram).ok()) schema_ = book_->schema();  // It may have been added.
+  // The commit checks this too, but the batch may be for other axes than the histogram has now.
+  BF_RETURN_IF_ERROR(schema_->CheckNotReplaced(header_.revision, histogram));
+  BF_ASSIGN_OR_RETURN(HistogramPtr found, schema_->Find(histogram));
+  if (!histograms_.contains(found->index)) in_use_.push_back(found);
+  return found;
+}
+
 absl::Status StagedTask::Add(const v1::Batch& batch) {
-  BF_ASSIGN_OR_RETURN(HistogramState * histogram, book_->Find(batch.histogram()));
+  BF_ASSIGN_OR_RETURN(const HistogramPtr histogram, Find(batch.histogram()));
   const auto [found, added] =
       histograms_.try_emplace(histogram->index, *histogram, binner_, header_.attempt.has_value());
   BatchValidator& validator = found->second;
@@ -75,6 +94,8 @@ WorkerPayloads& StagedTask::Flush(BatchValidator& histogram) {
 absl::Status StagedTask::Seal() {
   if (header_.attempt) {
     BF_ASSIGN_OR_RETURN(header_.attempt->numbers, PackNumbers(std::move(numbers_)));
+    for (const HistogramPtr& one : in_use_) header_.attempt->touched.push_back(one->name);
+    std::ranges::sort(header_.attempt->touched);
   }
   for (auto& [index, histogram] : histograms_) {
     Flush(histogram);

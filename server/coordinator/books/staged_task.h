@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -23,11 +24,7 @@ absl::StatusOr<TaskHeader> ParseTaskHeader(const v1::Task& message);
 class StagedTask {
  public:
   // `binner` bins raw events.
-  StagedTask(BookPtr book, TaskHeader header, Backend& binner, SpillFile& spill_file)
-      : book_(std::move(book)),
-        header_(std::move(header)),
-        binner_(binner),
-        spill_file_(spill_file) {}
+  StagedTask(BookPtr book, TaskHeader header, Backend& binner, SpillFile& spill_file);
 
   // After an error the task must be abandoned.
   absl::Status Add(const v1::FillRequest& request);
@@ -63,6 +60,7 @@ class StagedTask {
     uint32_t change;
   };
 
+  absl::StatusOr<HistogramPtr> Find(const std::string& histogram);
   absl::Status Add(const v1::Batch& batch);
   WorkerPayloads& Flush(BatchValidator& histogram);
 
@@ -70,6 +68,8 @@ class StagedTask {
   TaskHeader header_;
   Backend& binner_;
   SpillFile& spill_file_;
+  SchemaPtr schema_;
+  std::vector<HistogramPtr> in_use_;  // By the validators, which may outlast an edit.
   std::map<uint32_t, BatchValidator> histograms_;
   std::vector<NamedNumber> numbers_;  // Seal moves them into the header.
   std::vector<LedgerEntry> carried_;

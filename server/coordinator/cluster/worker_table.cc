@@ -60,6 +60,7 @@ void WorkerTable::Add(WorkerPtr worker) {
 void WorkerTable::Remove(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   entries_.erase(worker);
+  std::erase_if(pending_refunds_, [=](const PendingRefund& one) { return one.worker == worker; });
 }
 
 WorkerPtr WorkerTable::RecordHeartbeat(const worker_pb::Membership& membership) {
@@ -153,6 +154,38 @@ void WorkerTable::Refund(WorkerId worker, uint64_t bytes) {
     BF_CHECK(entry.used >= bytes);
     entry.used -= bytes;
   });
+}
+
+void WorkerTable::RefundLater(WorkerId worker, BookNumber book, LogPosition position,
+                              uint64_t bytes) {
+  const absl::MutexLock lock(&mutex_);
+  if (entries_.contains(worker)) pending_refunds_.push_back({worker, book, position, bytes});
+}
+
+void WorkerTable::RefundUpTo(WorkerId worker, BookNumber book, LogPosition position) {
+  Update(worker, [&](Entry& entry) {
+    mutex_.AssertHeld();
+    std::erase_if(pending_refunds_, [&](const PendingRefund& one) {
+      const bool due = one.worker == worker && one.book == book && one.position <= position;
+      if (due) entry.used -= one.bytes;
+      return due;
+    });
+  });
+}
+
+std::vector<WorkerTable::PendingRefund> WorkerTable::PendingRefunds() const {
+  const absl::MutexLock lock(&mutex_);
+  return pending_refunds_;
+}
+
+std::vector<WorkerTable::PendingRefund> WorkerTable::TakePendingRefunds(BookNumber book) {
+  const absl::MutexLock lock(&mutex_);
+  std::vector<PendingRefund> taken;
+  std::erase_if(pending_refunds_, [&](const PendingRefund& one) {
+    if (one.book == book) taken.push_back(one);
+    return one.book == book;
+  });
+  return taken;
 }
 
 void WorkerTable::Restore(WorkerId worker, uint64_t bytes) {

@@ -56,6 +56,14 @@ class WorkerTable {
     std::string checkpoint_error;
   };
 
+  // The memory of tiles that the change at `position` frees.
+  struct PendingRefund {
+    WorkerId worker;
+    BookNumber book;
+    LogPosition position;
+    uint64_t bytes;
+  };
+
   explicit WorkerTable(const Clock& clock = Clock::Real()) : clock_(clock) {}
 
   const Clock& clock() const { return clock_; }
@@ -87,6 +95,13 @@ class WorkerTable {
   // Takes memory on all of these workers, or on none. Fails for one that has gone, even at 0 bytes.
   absl::Status Charge(const std::map<WorkerId, uint64_t>& bytes);
   void Refund(WorkerId worker, uint64_t bytes);
+  // A read may hold such a change back, and a worker that restarts loads its last checkpoint. So
+  // the memory stays taken until RefundUpTo says that the worker is past the change for good.
+  void RefundLater(WorkerId worker, BookNumber book, LogPosition position, uint64_t bytes);
+  void RefundUpTo(WorkerId worker, BookNumber book, LogPosition position);
+  std::vector<PendingRefund> PendingRefunds() const;
+  // Hands a book's pending refunds over to the caller, with their memory still taken.
+  std::vector<PendingRefund> TakePendingRefunds(BookNumber book);
   // For tiles that the log has recovered, which exist whatever the budget.
   void Restore(WorkerId worker, uint64_t bytes);
 
@@ -101,6 +116,7 @@ class WorkerTable {
   const Clock& clock_;
   mutable absl::Mutex mutex_;
   std::map<WorkerId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  std::vector<PendingRefund> pending_refunds_ ABSL_GUARDED_BY(mutex_);
 };
 
 // The refusal of a task that needs `bytes` more on this worker than it has free.

@@ -5,6 +5,7 @@ add_library(coordinator_delivery
   checkpointer.cc
   coalesce.cc
   delivery_queues.cc
+  refunds.cc
   sequencer.cc)
 target_link_libraries(coordinator_delivery
   PUBLIC coordinator_cluster coordinator_log

@@ -1,5 +1,6 @@
 #include "server/coordinator/delivery/checkpointer.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -30,7 +31,13 @@ void Checkpointer::Run() {
   CommitLog& log = sequencer_.log();
   absl::Status last;
   while (!stop_.WaitForNotificationWithTimeout(last.ok() ? kPollInterval : kRetryDelay)) {
-    const std::vector<BookNumber> books = log.DueCheckpoints(worker_->id());
+    std::vector<BookNumber> books = log.DueCheckpoints(worker_->id());
+    for (const WorkerTable::PendingRefund& refund : workers_.PendingRefunds()) {
+      if (refund.worker != worker_->id() || std::ranges::count(books, refund.book) > 0) continue;
+      if (sequencer_.queues().IsApplied(refund.worker, refund.book, refund.position.position)) {
+        books.push_back(refund.book);
+      }
+    }
     absl::Status status;
     for (const BookNumber book : books) status.Update(Save(book));
     if (!books.empty()) log.SyncAndApply().IgnoreError();  // The log's thread reports errors.
@@ -64,6 +71,7 @@ absl::Status Checkpointer::Save(BookNumber book) {
     BF_ASSIGN_OR_RETURN(*checkpoint.mutable_place(), worker_->client->Checkpoint(request, check));
   }
   const LogPosition place = LogPosition::Of(checkpoint.place());
+  workers_.RefundUpTo(worker_->id(), book, place);
   if (place <= saved_[book]) return absl::OkStatus();
   checkpoint.set_worker(worker_->id());
   checkpoint.set_book(book);

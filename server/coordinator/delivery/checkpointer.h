@@ -11,8 +11,8 @@
 
 namespace binfleet {
 
-// The thread that has one worker save the books that the log says are due, and records how far each
-// checkpoint reaches.
+// The thread that has one worker save the books that the log says are due or that have memory to
+// refund, and records how far each checkpoint reaches.
 class Checkpointer {
  public:
   Checkpointer(WorkerPtr worker, Sequencer& sequencer, WorkerTable& workers);

@@ -46,8 +46,8 @@ void Coalesce(worker_pb::ApplyRequest& request) {
   auto& changes = *request.mutable_changes();
   std::map<decltype(FormOf(changes[0])), worker_pb::Change*> latest;
   for (worker_pb::Change& change : changes) {
-    // Cells that have moved to another worker must not be added again behind their removal.
-    if (change.has_clear() || change.has_close()) latest.clear();
+    // Cells that were moved or dropped must not be added again behind their removal.
+    if (change.has_clear() || change.has_zero() || change.has_close()) latest.clear();
     if (!change.has_entries() && !change.has_sums()) continue;
     worker_pb::Change*& earlier = latest[FormOf(change)];
     if (earlier != nullptr) MoveInto(*earlier, change);

@@ -293,6 +293,11 @@ absl::Status DeliveryQueues::AwaitApplied(WorkerId worker, BookNumber book, uint
   return AwaitUntil(applied, check);
 }
 
+bool DeliveryQueues::IsApplied(WorkerId worker, BookNumber book, uint64_t position) const {
+  const absl::MutexLock lock(&mutex_);
+  return HasApplied(worker, book, position);
+}
+
 void DeliveryQueues::AwaitProgress(absl::Duration timeout) const {
   const absl::MutexLock lock(&mutex_);
   progress_.WaitWithTimeout(&mutex_, timeout);

@@ -102,6 +102,7 @@ class DeliveryQueues {
   // Waits until the worker has applied the book's changes up to `position`, or has been removed.
   absl::Status AwaitApplied(WorkerId worker, BookNumber book, uint64_t position,
                             const CancelCheck& check) const;
+  bool IsApplied(WorkerId worker, BookNumber book, uint64_t position) const;
   // Returns when memory has been freed or a book unblocked, or else after `timeout`.
   void AwaitProgress(absl::Duration timeout) const;
 

@@ -44,6 +44,11 @@ void BatchValidator::Commit() {
   router_.Flush().Commit();
 }
 
+std::shared_ptr<const FilledHistogram> BatchValidator::DescribeFilled() const {
+  if (layout_.grows() ? claimed_.empty() : router_.payloads().change_bytes() == 0) return nullptr;
+  return DescribeBlocks(histogram_.name, layout_, seen_.keys());
+}
+
 absl::Status BatchValidator::Add(const v1::Batch& batch) {
   for (const v1::Block& block : batch.new_blocks()) {
     BF_ASSIGN_OR_RETURN(const BlockLabels labels, FromProto(block, layout_));

@@ -2,6 +2,7 @@
 #define BINFLEET_SERVER_COORDINATOR_INGEST_BATCH_VALIDATOR_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -41,6 +42,10 @@ class BatchValidator {
   std::optional<HistogramDigest> Digest() const {
     return digest_ ? digest_->Finish(weighted_) : std::nullopt;
   }
+
+  // With the labels of its blocks, as a digest has them. Null if nothing has been routed.
+  std::shared_ptr<const FilledHistogram> DescribeFilled() const;
+  std::span<const BlockLabels> block_labels() const { return seen_.keys(); }
 
   bool weighted() const { return weighted_; }
   uint64_t event_rows() const { return event_rows_; }

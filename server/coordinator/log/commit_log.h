@@ -75,7 +75,7 @@ class CommitLog {
 
   // Its last start is this one.
   virtual const FleetRecord& recovered() const = 0;
-  // Gives commits that add up to the same as the book's own.
+  // Gives commits that add up to the same as the book's own. Its edits come first, each alone.
   virtual absl::Status ReadCommits(BookNumber book, CommitSink sink) = 0;
 
   // Appends to `frames` what the log keeps of a serialized change. It takes no lock.

@@ -48,10 +48,16 @@ constexpr char kVersion2[] = R"(
 )";
 
 // Directories of version 2 may lack these. `part` is a LedgerPart with the declarations that
-// `filled_histograms` does not take.
+// `filled_histograms` does not take. `unkeyed` counts the tasks that entries stand for.
 constexpr char kLaterTables[] = R"(
   CREATE TABLE IF NOT EXISTS declarations(book INTEGER, part BLOB);
   CREATE INDEX IF NOT EXISTS declarations_by_book ON declarations(book);
+  CREATE TABLE IF NOT EXISTS edits(book INTEGER, edit BLOB);
+  CREATE INDEX IF NOT EXISTS edits_by_book ON edits(book);
+  CREATE TABLE IF NOT EXISTS dropped_blocks(book INTEGER, histogram INTEGER, number INTEGER,
+                                            PRIMARY KEY (book, histogram, number)) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS unkeyed(book INTEGER, position INTEGER, tasks INTEGER,
+                                     PRIMARY KEY (book, position)) WITHOUT ROWID;
 )";
 
 // Each takes the schema from the version before to its own.
@@ -64,6 +70,23 @@ Database::Blob BlobOf(const google::protobuf::MessageLite& message) {
 absl::Status ApplyHistogram(Database& database, BookNumber book,
                             const stored_pb::Commit::Histogram& histogram) {
   const uint64_t index = histogram.index();
+  if (histogram.removed()) {
+    for (const char* sql : {"DELETE FROM totals WHERE book = ? AND histogram = ?",
+                            "DELETE FROM blocks WHERE book = ? AND histogram = ?",
+                            "DELETE FROM dropped_blocks WHERE book = ? AND histogram = ?",
+                            "DELETE FROM tiles WHERE book = ? AND histogram = ?"}) {
+      BF_RETURN_IF_ERROR(database.Run(sql, {book, index}));
+    }
+  }
+  for (const uint64_t block : histogram.dropped()) {
+    BF_RETURN_IF_ERROR(
+        database.Run("REPLACE INTO dropped_blocks VALUES (?, ?, ?)", {book, index, block}));
+  }
+  for (const uint64_t block : histogram.refilled()) {
+    BF_RETURN_IF_ERROR(
+        database.Run("DELETE FROM dropped_blocks WHERE book = ? AND histogram = ? AND number = ?",
+                     {book, index, block}));
+  }
   if (histogram.has_totals()) {
     BF_RETURN_IF_ERROR(database.Run(
         "REPLACE INTO totals VALUES (?, ?, ?, ?)",
@@ -96,6 +119,16 @@ absl::Status InsertEntry(Database& database, BookNumber book, const v1::TaskKey&
       {book, key.name(), bound(key.range().start()), bound(key.range().stop()), BlobOf(entry)});
 }
 
+absl::Status ForgetLedger(Database& database, BookNumber book) {
+  for (const char* sql :
+       {"DELETE FROM ledger WHERE book = ?", "DELETE FROM filled_histograms WHERE book = ?",
+        "DELETE FROM declarations WHERE book = ?", "DELETE FROM fingerprints WHERE book = ?",
+        "DELETE FROM unkeyed WHERE book = ?"}) {
+    BF_RETURN_IF_ERROR(database.Run(sql, {book}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ApplyLedger(Database& database, const stored_pb::Commit& commit) {
   const BookNumber book = commit.book();
   for (const v1::TaskKey& key : commit.keys()) {
@@ -111,6 +144,17 @@ absl::Status ApplyLedger(Database& database, const stored_pb::Commit& commit) {
     BF_RETURN_IF_ERROR(
         database.Run("INSERT INTO declarations VALUES (?, ?)", {book, BlobOf(part)}));
   }
+  for (const v1::TaskScope& scope : commit.ledger().new_scopes()) {
+    v1::LedgerPart part;
+    *part.add_new_scopes() = scope;
+    BF_RETURN_IF_ERROR(
+        database.Run("INSERT INTO declarations VALUES (?, ?)", {book, BlobOf(part)}));
+  }
+  for (const stored_pb::Commit::Unkeyed& count : commit.unkeyed()) {
+    BF_RETURN_IF_ERROR(database.Run(
+        "INSERT INTO unkeyed VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET tasks = tasks + ?3",
+        {book, count.position(), count.tasks()}));
+  }
   for (const v1::LedgerEntry& entry : commit.ledger().entries()) {
     BF_RETURN_IF_ERROR(InsertEntry(database, book, entry.key(), entry));
   }
@@ -123,6 +167,14 @@ absl::Status ApplyLedger(Database& database, const stored_pb::Commit& commit) {
 
 absl::Status ApplyCommit(Database& database, uint64_t position, const stored_pb::Commit& commit) {
   const BookNumber book = commit.book();
+  if (commit.has_edit()) {
+    BF_RETURN_IF_ERROR(
+        database.Run("INSERT INTO edits VALUES (?, ?)", {book, BlobOf(commit.edit())}));
+  }
+  if (commit.replaces_ledger()) {
+    BF_RETURN_IF_ERROR(ForgetLedger(database, book));
+    BF_RETURN_IF_ERROR(database.Run("UPDATE books SET tasks = 0 WHERE number = ?", {book}));
+  }
   BF_RETURN_IF_ERROR(database.Run(
       "UPDATE books SET tasks = tasks + ?, restoring = restoring AND NOT ? WHERE number = ?",
       {commit.tasks(), uint64_t{commit.restored()}, book}));
@@ -150,19 +202,18 @@ absl::Status ApplyCommit(Database& database, uint64_t position, const stored_pb:
 // Of a book that is gone, or that nobody can read any more.
 absl::Status ForgetContents(Database& database, BookNumber book) {
   for (const char* sql :
-       {"DELETE FROM ledger WHERE book = ?", "DELETE FROM nonces WHERE book = ?",
-        "DELETE FROM filled_histograms WHERE book = ?", "DELETE FROM fingerprints WHERE book = ?",
-        "DELETE FROM declarations WHERE book = ?", "DELETE FROM totals WHERE book = ?",
-        "DELETE FROM blocks WHERE book = ?", "DELETE FROM tiles WHERE book = ?",
-        "DELETE FROM progress WHERE book = ?"}) {
+       {"DELETE FROM nonces WHERE book = ?", "DELETE FROM totals WHERE book = ?",
+        "DELETE FROM blocks WHERE book = ?", "DELETE FROM dropped_blocks WHERE book = ?",
+        "DELETE FROM tiles WHERE book = ?", "DELETE FROM progress WHERE book = ?"}) {
     BF_RETURN_IF_ERROR(database.Run(sql, {book}));
   }
-  return absl::OkStatus();
+  return ForgetLedger(database, book);
 }
 
 absl::Status ApplyBooks(Database& database, const stored_pb::Entry& entry) {
   if (entry.removed() != 0) {
     BF_RETURN_IF_ERROR(database.Run("DELETE FROM books WHERE number = ?", {entry.removed()}));
+    BF_RETURN_IF_ERROR(database.Run("DELETE FROM edits WHERE book = ?", {entry.removed()}));
     BF_RETURN_IF_ERROR(ForgetContents(database, entry.removed()));
   }
   if (entry.has_booked()) {
@@ -305,6 +356,9 @@ absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink
     commit.add_histograms()->set_index(row.Number(1));
     return *commit.mutable_histograms(0);
   };
+  BF_RETURN_IF_ERROR(each("SELECT * FROM edits WHERE book = ? ORDER BY rowid", [&](const Row& row) {
+    return database_->Parse(row, 1, *commit.mutable_edit());
+  }));
   BF_RETURN_IF_ERROR(each("SELECT tasks FROM books WHERE number = ?", [&](const Row& row) {
     commit.set_tasks(row.Number(0));
     return absl::OkStatus();
@@ -333,6 +387,11 @@ absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink
     commit.set_fingerprint(row.Number(2));
     return absl::OkStatus();
   }));
+  BF_RETURN_IF_ERROR(each("SELECT * FROM unkeyed WHERE book = ?", [&](const Row& row) {
+    commit.add_unkeyed()->set_position(row.Number(1));
+    commit.mutable_unkeyed(0)->set_tasks(row.Number(2));
+    return absl::OkStatus();
+  }));
   BF_RETURN_IF_ERROR(each("SELECT * FROM nonces WHERE book = ? ORDER BY time", [&](const Row& row) {
     commit.set_time(static_cast<int64_t>(row.Number(1)));
     commit.set_nonce(row.Bytes(2));
@@ -350,6 +409,10 @@ absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink
         block.set_number(row.Number(2));
         return database_->Parse(row, 3, *block.mutable_labels());
       }));
+  BF_RETURN_IF_ERROR(each("SELECT * FROM dropped_blocks WHERE book = ?", [&](const Row& row) {
+    histogram(row).add_dropped(row.Number(2));
+    return absl::OkStatus();
+  }));
   return each("SELECT * FROM tiles WHERE book = ?", [&](const Row& row) {
     stored_pb::Commit::Share& share = *histogram(row).add_shares();
     share.set_worker(row.Number(2));

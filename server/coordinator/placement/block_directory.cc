@@ -77,7 +77,38 @@ absl::StatusOr<uint64_t> BlockDirectory::Claim(const BlockLabels& labels) {
   return found->second->number;
 }
 
+bool BlockDirectory::IsDropped(const Block& block, uint64_t flips) const {
+  const auto found = flips_by_block_.find(&block);
+  if (found == flips_by_block_.end()) return false;
+  return (std::ranges::upper_bound(found->second, flips) - found->second.begin()) % 2 == 1;
+}
+
+void BlockDirectory::Drop(std::span<const uint64_t> numbers) {
+  const absl::MutexLock lock(&mutex_);
+  for (const uint64_t number : numbers) {
+    const auto found = blocks_.find(number);
+    if (found == blocks_.end()) continue;
+    const Block& block = found->second;
+    if (block.ordinal == kUncommitted || IsDropped(block, flips_)) continue;
+    flips_by_block_[&block].push_back(++flips_);
+    ++dropped_count_;
+  }
+}
+
+std::vector<uint64_t> BlockDirectory::ListDropped(std::span<const uint64_t> numbers) const {
+  const absl::MutexLock lock(&mutex_);
+  std::vector<uint64_t> dropped;
+  for (size_t i = 0; dropped_count_ > 0 && i < numbers.size(); ++i) {
+    if (IsDropped(blocks_.at(numbers[i]), flips_)) dropped.push_back(numbers[i]);
+  }
+  return dropped;
+}
+
 void BlockDirectory::CommitBlock(Block& block) {
+  if (IsDropped(block, flips_)) {
+    flips_by_block_[&block].push_back(++flips_);
+    --dropped_count_;
+  }
   if (block.ordinal != kUncommitted) return;
   block.ordinal = committed_.size();
   committed_.push_back(&block);
@@ -134,12 +165,17 @@ void BlockDirectory::Release(std::span<const uint64_t> numbers) {
   }
 }
 
-uint64_t BlockDirectory::committed_count() const {
+BlockDirectory::Moment BlockDirectory::now() const {
   const absl::MutexLock lock(&mutex_);
-  return committed_.size();
+  return {committed_.size(), flips_};
 }
 
-BlockDirectory::AxisLabels BlockDirectory::SelectLabels(uint64_t count, size_t axis,
+uint64_t BlockDirectory::live_count() const {
+  const absl::MutexLock lock(&mutex_);
+  return committed_.size() - dropped_count_;
+}
+
+BlockDirectory::AxisLabels BlockDirectory::SelectLabels(Moment moment, size_t axis,
                                                         const LabelFilter* filter) const {
   AxisLabels labels;
   if (filter != nullptr && filter->patterns.empty()) {
@@ -152,7 +188,16 @@ BlockDirectory::AxisLabels BlockDirectory::SelectLabels(uint64_t count, size_t a
     const absl::MutexLock lock(&mutex_);
     labels = axes_[axis].in_order;
   }
-  std::erase_if(labels, [count](const LabelEntry* label) { return label->second.since > count; });
+  std::erase_if(labels, [&](const LabelEntry* label) {
+    const LabelUse& use = label->second;
+    if (use.since > moment.committed) return true;
+    if (use.since == 0 || moment.flips == 0) return false;  // A booked label stays.
+    const absl::MutexLock lock(&mutex_);
+    return std::ranges::all_of(use.blocks, [&](const Block* block) {
+      mutex_.AssertHeld();
+      return block->ordinal >= moment.committed || IsDropped(*block, moment.flips);
+    });
+  });
   if (filter == nullptr) return labels;
 
   const std::vector<Pattern> patterns(filter->patterns.begin(), filter->patterns.end());
@@ -168,12 +213,24 @@ BlockDirectory::AxisLabels BlockDirectory::SelectLabels(uint64_t count, size_t a
   return labels;
 }
 
-BlockDirectory::Subset BlockDirectory::Select(uint64_t count, const LabelFilters& filters) const {
+BlockDirectory::Subset BlockDirectory::Select(Moment moment, const LabelFilters& filters) const {
+  Subset subset = SelectCommitted(moment, filters);
+  if (moment.flips == 0) return subset;
+  std::erase_if(subset.blocks, [&](const Block* block) {
+    const absl::MutexLock lock(&mutex_);
+    return IsDropped(*block, moment.flips);
+  });
+  return subset;
+}
+
+BlockDirectory::Subset BlockDirectory::SelectCommitted(Moment moment,
+                                                       const LabelFilters& filters) const {
+  const uint64_t count = moment.committed;
   Subset subset;
   std::vector<size_t> filtered;
   for (size_t axis = 0; axis < layout_->growing_axes().size(); ++axis) {
     const LabelFilter* filter = axis < filters.size() && filters[axis] ? &*filters[axis] : nullptr;
-    subset.axes.push_back(SelectLabels(count, axis, filter));
+    subset.axes.push_back(SelectLabels(moment, axis, filter));
     if (filter != nullptr) filtered.push_back(axis);
   }
   if (filtered.empty()) {
@@ -207,10 +264,10 @@ BlockDirectory::Subset BlockDirectory::Select(uint64_t count, const LabelFilters
   return subset;
 }
 
-absl::StatusOr<BlockDirectory::Listing> BlockDirectory::List(uint64_t count,
+absl::StatusOr<BlockDirectory::Listing> BlockDirectory::List(Moment moment,
                                                              const LabelFilters& filters) const {
   if (!layout_->grows()) return Listing{{layout_, {BlockLabels()}}, {0}};
-  Subset subset = Select(count, filters);
+  Subset subset = Select(moment, filters);
   std::ranges::sort(subset.blocks, {}, &Block::number);
   Listing listing;
   listing.shape.blocks.reserve(subset.blocks.size());
@@ -230,9 +287,9 @@ absl::StatusOr<BlockDirectory::Listing> BlockDirectory::List(uint64_t count,
   return listing;
 }
 
-BlockDirectory::ListingSize BlockDirectory::Measure(uint64_t count,
+BlockDirectory::ListingSize BlockDirectory::Measure(Moment moment,
                                                     const LabelFilters& filters) const {
-  const Subset subset = Select(count, filters);
+  const Subset subset = Select(moment, filters);
   ListingSize size = {.blocks = subset.blocks.size()};
   for (const Block* block : subset.blocks) size.bytes += Footprint(block->labels);
   for (const AxisLabels& labels : subset.axes) {

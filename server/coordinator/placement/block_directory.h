@@ -32,7 +32,8 @@ using LabelFilters = std::vector<std::optional<LabelFilter>>;
 
 // Numbers the blocks of one histogram. A task claims its numbers while it is staged, so that its
 // batches are routed as they arrive. Labels appear only when it commits, and a number that no task
-// committed is used again. Thread-safe.
+// committed is used again. A dropped block keeps its number, and its labels their places, for when
+// it is filled again. Thread-safe.
 class BlockDirectory {
  public:
   struct Listing {
@@ -42,6 +43,12 @@ class BlockDirectory {
   struct ListingSize {
     uint64_t blocks = 0;
     uint64_t bytes = 0;  // Of the labels of its blocks and its growing axes.
+  };
+
+  // Identifies the directory's state at one time, since both numbers only ever rise.
+  struct Moment {
+    uint64_t committed = 0;  // Blocks, with the dropped ones.
+    uint64_t flips = 0;      // How often blocks have been dropped, or committed again.
   };
 
   explicit BlockDirectory(std::shared_ptr<const Layout> layout);
@@ -54,16 +61,23 @@ class BlockDirectory {
   // Those of these claimed blocks that no task has committed yet.
   std::vector<std::pair<uint64_t, BlockLabels>> ListNew(std::span<const uint64_t> numbers) const;
 
+  // Those of these claimed blocks that are dropped now.
+  std::vector<uint64_t> ListDropped(std::span<const uint64_t> numbers) const;
+
+  // Hides committed blocks, and the labels that only they have, until they are committed again.
+  // Other numbers are ignored.
+  void Drop(std::span<const uint64_t> numbers);
+
   // Commits a block that the log has recovered, before any is claimed.
   void Restore(uint64_t number, BlockLabels labels);
 
-  // Blocks are only ever added, so this number identifies the directory's state at one moment.
-  uint64_t committed_count() const;
+  Moment now() const;
+  uint64_t live_count() const;  // Of the committed blocks that are not dropped.
 
-  // The labels and blocks that pass the filters, as they were when committed_count() was `count`.
+  // The labels and blocks that pass the filters, as they were at that moment.
   // Plain labels are looked up, at a cost that does not depend on the others.
-  absl::StatusOr<Listing> List(uint64_t count, const LabelFilters& filters) const;
-  ListingSize Measure(uint64_t count, const LabelFilters& filters) const;
+  absl::StatusOr<Listing> List(Moment moment, const LabelFilters& filters) const;
+  ListingSize Measure(Moment moment, const LabelFilters& filters) const;
 
  private:
   static constexpr uint32_t kUncommitted = UINT32_MAX;
@@ -77,7 +91,7 @@ class BlockDirectory {
   };
   struct LabelUse {
     uint32_t position;  // On the axis.
-    uint32_t since;     // The least committed_count() at which the axis has the label.
+    uint32_t since;     // The least Moment::committed at which the axis has the label.
     std::vector<const Block*> blocks = {};
   };
   // Never freed. Only its blocks need the lock.
@@ -93,13 +107,16 @@ class BlockDirectory {
   };
 
   void CommitBlock(Block& block) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsDropped(const Block& block, uint64_t flips) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   void MarkUsed(uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void MarkUnused(uint64_t number) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // These hold the lock only to copy pointers, since every commit needs it.
-  AxisLabels SelectLabels(uint64_t count, size_t axis, const LabelFilter* filter) const
+  AxisLabels SelectLabels(Moment moment, size_t axis, const LabelFilter* filter) const
       ABSL_LOCKS_EXCLUDED(mutex_);
-  Subset Select(uint64_t count, const LabelFilters& filters) const ABSL_LOCKS_EXCLUDED(mutex_);
+  Subset SelectCommitted(Moment moment, const LabelFilters& filters) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  Subset Select(Moment moment, const LabelFilters& filters) const ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::shared_ptr<const Layout> layout_;
   Spec unlabelled_spec_;  // Without the labels of growing axes. Empty if there are none.
@@ -112,6 +129,10 @@ class BlockDirectory {
   uint64_t label_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<const Block*> committed_ ABSL_GUARDED_BY(mutex_);  // In the order of commit.
   std::vector<AxisIndex> axes_ ABSL_GUARDED_BY(mutex_);          // For each growing axis.
+  // For each block that was ever dropped: Moment::flips after each drop and each return, in turn.
+  absl::flat_hash_map<const Block*, std::vector<uint64_t>> flips_by_block_ ABSL_GUARDED_BY(mutex_);
+  uint64_t flips_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t dropped_count_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace binfleet

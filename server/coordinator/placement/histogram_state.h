@@ -28,7 +28,7 @@ struct HistogramState : ValidatedBooking {
         blocks(layout),
         ranges(*layout, placement, index, workers, colocation) {}
 
-  const uint32_t index;  // Its place in the book.
+  const uint32_t index;  // Numbers the book's histograms as they were booked, added or reset.
   BlockDirectory blocks;
   RangeAssigner ranges;
 };

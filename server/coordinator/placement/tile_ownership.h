@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "core/tile_set.h"
@@ -19,7 +20,8 @@ class TileOwnership {
     uint64_t bytes = 0;
   };
 
-  explicit TileOwnership(size_t histograms) : shards_(histograms) {}
+  // Makes room for the histograms with indices below `count`.
+  void Resize(size_t count) { shards_.resize(count); }
 
   const std::map<WorkerId, Shard>& Of(uint32_t histogram) const { return shards_[histogram]; }
   // `bytes` are those of the tiles that are new.
@@ -31,7 +33,13 @@ class TileOwnership {
 
   // A closed shard stays charged until TakeClosedBytes, since a read may hold that change back.
   void Close(uint32_t histogram, WorkerId worker);
+  void AddClosedBytes(WorkerId worker, uint64_t bytes) { closed_bytes_[worker] += bytes; }
   uint64_t TakeClosedBytes(WorkerId worker);
+
+  // Returns the histogram's shards. Refunding them is the caller's job.
+  std::map<WorkerId, Shard> Remove(uint32_t histogram) {
+    return std::exchange(shards_[histogram], {});
+  }
 
   // Returns whether the worker had any tiles.
   bool RemoveWorker(WorkerId worker);

@@ -33,7 +33,8 @@ absl::StatusOr<std::vector<Terms>> SumsOf(BookState& book, const v1::ReadRequest
     BF_ASSIGN_OR_RETURN(sums.emplace_back(), FromProto(message));
   }
   if (!sums.empty()) return sums;
-  for (size_t i = 0; i < book.size(); ++i) sums.push_back({{{book.histogram(i).name}}});
+  const SchemaPtr schema = book.schema();
+  for (const HistogramPtr& histogram : schema->histograms()) sums.push_back({{{histogram->name}}});
   return sums;
 }
 
@@ -188,6 +189,9 @@ absl::StatusOr<BookLedger::Cursor> ReadHistograms(BookState& book, const v1::Rea
                                                   const ReadOutput& output) {
   BF_ASSIGN_OR_RETURN(const std::vector<Terms> sums, SumsOf(book, request));
   BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, sums, context, ticket));
+  if (!request.selections().empty() || !request.sums().empty()) {
+    BF_RETURN_IF_ERROR(read->cut().CheckNotReplaced(request.book().revision()));
+  }
   // All plans come first, since a read can wait for memory only before it has sent anything.
   std::vector<Plan> plans;
   uint64_t largest = 0;

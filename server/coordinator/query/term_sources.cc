@@ -129,7 +129,7 @@ absl::StatusOr<TermSources> TermSources::List(const Cut& cut, std::span<const Te
     std::vector<const HistogramState*> histograms;
     std::vector<const Layout*> layouts;
     for (const Term& term : terms) {
-      histograms.push_back(cut.histograms.at(term.selection.histogram).state);
+      histograms.push_back(cut.histograms.at(term.selection.histogram).state.get());
       layouts.push_back(histograms.back()->layout.get());
     }
     std::vector<LabelFilters> filters = scope == LabelScope::kAll

@@ -11,6 +11,8 @@
 #include "proto/spec_codec.h"
 #include "server/coordinator/admin/drain.h"
 #include "server/coordinator/books/book_description.h"
+#include "server/coordinator/books/booking.h"
+#include "server/coordinator/books/edit.h"
 #include "server/coordinator/query/likelihood_query.h"
 #include "server/coordinator/query/read_stream.h"
 #include "server/coordinator/service/fill_call.h"
@@ -22,14 +24,24 @@ namespace {
 // Before a read has sent anything its client can simply ask again, and had better learn why soon.
 constexpr absl::Duration kPostponeTimeout = absl::Seconds(5);
 
-absl::StatusOr<v1::Book> ToAnswer(const ServerCall& call, const absl::StatusOr<BookPtr>& book) {
+absl::StatusOr<v1::Book> ToAnswer(const ServerCall& call, const absl::StatusOr<BookPtr>& book,
+                                  uint64_t revision = 0) {
   if (!book.ok()) return book.status();
-  v1::Book answer = DescribeBook(**book);
+  v1::Book answer = DescribeBook(**book, revision);
+  BF_RETURN_IF_ERROR((*book)->SyncEdits());
   if (answer.ByteSizeLong() > call.max_answer_bytes()) {
     answer.clear_histograms();
     answer.set_histograms_omitted(true);
   }
   return answer;
+}
+
+absl::StatusOr<v1::Book> AnswerRemoval(const ServerCall& call, const absl::StatusOr<BookPtr>& book,
+                                       BookEdit edit) {
+  BF_RETURN_IF_ERROR(book.status());
+  BF_ASSIGN_OR_RETURN(const uint64_t revision,
+                      TakeAway(**book, std::move(edit), call.cancel_check()));
+  return ToAnswer(call, book, revision);
 }
 
 absl::StatusOr<v1::FindTaskResponse> LookUpTask(const BookCatalog& catalog,
@@ -39,17 +51,17 @@ absl::StatusOr<v1::FindTaskResponse> LookUpTask(const BookCatalog& catalog,
   const std::vector<std::string> names(request.histograms().begin(), request.histograms().end());
   const BookState::Locked state(*book);
   BF_RETURN_IF_ERROR(state.CheckUsable());
-  BF_ASSIGN_OR_RETURN(const bool counted, state->ledger.MaySkip(attempt, names));
+  BF_ASSIGN_OR_RETURN(const bool counted, state->ledger.MaySkip(attempt, names, *state->schema));
   v1::FindTaskResponse answer;
   answer.set_counted(counted);
   return answer;
 }
 
-absl::StatusOr<size_t> LedgerSize(const absl::StatusOr<BookPtr>& book) {
+absl::StatusOr<BookLedger::Cursor> BeginListing(const absl::StatusOr<BookPtr>& book) {
   BF_RETURN_IF_ERROR(book.status());
   const BookState::Locked state(**book);
   BF_RETURN_IF_ERROR(state.CheckUsable());
-  return state->ledger.size();
+  return state->ledger.Begin(state->schema);
 }
 
 }  // namespace
@@ -73,6 +85,11 @@ FleetService::FleetService(Coordinator& coordinator)
   Serve("ListBooks", {Right::kRead, kSomeBook}, quick, &FleetService::ListBooks);
   Serve("ResetBook", {Right::kAdmin}, &book_executor_, &FleetService::ResetBook);
   Serve("DeleteBook", {Right::kAdmin}, &book_executor_, &FleetService::DeleteBook);
+  Serve("GetBookSummary", {Right::kRead}, quick, &FleetService::GetBookSummary);
+  Serve("AddHistograms", {Right::kFill}, &book_executor_, &FleetService::AddHistograms);
+  Serve("RemoveHistograms", {Right::kAdmin}, &admin_executor_, &FleetService::RemoveHistograms);
+  Serve("ResetHistograms", {Right::kAdmin}, &admin_executor_, &FleetService::ResetHistograms);
+  Serve("DropLabels", {Right::kAdmin}, &admin_executor_, &FleetService::DropLabels);
   Serve("Fill", {Right::kFill}, quick, &FleetService::Fill,
         {.streams_requests = true, .inline_bytes = coordinator.InlineFillBytes()});
   Serve("FindTask", {Right::kRead}, quick, &FleetService::FindTask);
@@ -94,7 +111,7 @@ absl::StatusOr<v1::Book> FleetService::CreateBook(const ServerCall& call,
 
 absl::StatusOr<v1::Book> FleetService::GetBook(const ServerCall& call,
                                                const v1::GetBookRequest& request) {
-  return ToAnswer(call, catalog_.Find(request.book()));
+  return ToAnswer(call, catalog_.Find(request.book()), request.book().revision());
 }
 
 void FleetService::StreamWhenSynced(const CallPtr& call, std::function<Packet()> next) {
@@ -131,6 +148,47 @@ absl::StatusOr<v1::DeleteBookResponse> FleetService::DeleteBook(
   return v1::DeleteBookResponse();
 }
 
+void FleetService::GetBookSummary(const CallPtr& call, const v1::GetBookRequest& request) {
+  const absl::StatusOr<BookPtr> book = catalog_.Find(request.book());
+  if (!book.ok()) return call->Finish(book.status());
+  coordinator_.sequencer.WhenSynced(
+      [call, answer = SummarizeBook(**book)](const absl::Status& synced) {
+        synced.ok() ? call->Reply(answer) : call->Finish(synced);
+      });
+}
+
+absl::StatusOr<v1::Book> FleetService::AddHistograms(const ServerCall& call,
+                                                     const v1::AddHistogramsRequest& request) {
+  BF_ASSIGN_OR_RETURN(const BookPtr book, catalog_.Find(request.book()));
+  BF_ASSIGN_OR_RETURN(const std::vector<ValidatedBooking> histograms,
+                      CheckBookings(request.histograms(), /*restore=*/false, coordinator_.workers));
+  BF_ASSIGN_OR_RETURN(
+      const uint64_t revision,
+      binfleet::AddHistograms(*book, request.book().revision(), histograms, request.booker()));
+  return ToAnswer(call, book, revision);
+}
+
+absl::StatusOr<v1::Book> FleetService::RemoveHistograms(
+    const ServerCall& call, const v1::RemoveHistogramsRequest& request) {
+  const auto& names = request.histograms();
+  return AnswerRemoval(call, catalog_.Find(request.book()),
+                       {.removed = {names.begin(), names.end()}, .nonce = request.nonce()});
+}
+
+absl::StatusOr<v1::Book> FleetService::ResetHistograms(const ServerCall& call,
+                                                       const v1::ResetHistogramsRequest& request) {
+  const auto& names = request.histograms();
+  return AnswerRemoval(call, catalog_.Find(request.book()),
+                       {.reset = {names.begin(), names.end()}, .nonce = request.nonce()});
+}
+
+absl::StatusOr<v1::Book> FleetService::DropLabels(const ServerCall& call,
+                                                  const v1::DropLabelsRequest& request) {
+  BF_ASSIGN_OR_RETURN(LabelSelection labels, FromProto(request.axes()));
+  return AnswerRemoval(call, catalog_.Find(request.book()),
+                       {.dropped = std::move(labels), .nonce = request.nonce()});
+}
+
 void FleetService::Fill(const CallPtr& call, const v1::FillRequest& first) {
   if (first.task().restore() != v1::Task::RESTORE_NONE) {
     const absl::Status allowed = call->caller().Require(Right::kAdmin, first.task().book().name());
@@ -149,10 +207,11 @@ void FleetService::FindTask(const CallPtr& call, const v1::FindTaskRequest& requ
 
 void FleetService::ListTasks(const CallPtr& call, const v1::ListTasksRequest& request) {
   const absl::StatusOr<BookPtr> book = catalog_.Find(request.book());
-  const absl::StatusOr<size_t> size = LedgerSize(book);
-  if (!size.ok()) return call->Finish(size.status());
-  const auto cursor = std::make_shared<BookLedger::Cursor>(
-      BookLedger::Cursor{.end = *size, .entries = request.entries()});
+  absl::StatusOr<BookLedger::Cursor> begun = BeginListing(book);
+  if (!begun.ok()) return call->Finish(begun.status());
+  const auto cursor = std::make_shared<BookLedger::Cursor>(*std::move(begun));
+  cursor->entries = request.entries();
+  cursor->complete_only = request.complete_only();
   StreamWhenSynced(call, [book = *book, cursor]() -> Packet {
     if (cursor->next == cursor->end) return nullptr;
     const v1::TaskKeys part = BookState::Locked(*book)->ledger.ListNext(*cursor);

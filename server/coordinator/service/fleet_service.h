@@ -25,6 +25,14 @@ class FleetService final : public Service {
   absl::StatusOr<v1::Book> ResetBook(const ServerCall& call, const v1::ResetBookRequest& request);
   absl::StatusOr<v1::DeleteBookResponse> DeleteBook(const ServerCall& call,
                                                     const v1::DeleteBookRequest& request);
+  void GetBookSummary(const CallPtr& call, const v1::GetBookRequest& request);
+  absl::StatusOr<v1::Book> AddHistograms(const ServerCall& call,
+                                         const v1::AddHistogramsRequest& request);
+  absl::StatusOr<v1::Book> RemoveHistograms(const ServerCall& call,
+                                            const v1::RemoveHistogramsRequest& request);
+  absl::StatusOr<v1::Book> ResetHistograms(const ServerCall& call,
+                                           const v1::ResetHistogramsRequest& request);
+  absl::StatusOr<v1::Book> DropLabels(const ServerCall& call, const v1::DropLabelsRequest& request);
   void Fill(const CallPtr& call, const v1::FillRequest& first);
   void FindTask(const CallPtr& call, const v1::FindTaskRequest& request);
   void ListTasks(const CallPtr& call, const v1::ListTasksRequest& request);

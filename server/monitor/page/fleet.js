@@ -68,6 +68,8 @@ function bookEntry(book, chosen) {
     pair(html("b", { title: book.name }, book.name), state),
     pair(span(`${counted(book.tasks, "task")}, ${counted(book.histograms, "histogram")}`),
       span(bytes(book.bytes)), "faint"),
+    book.incomplete > 0 && html("p", { class: "faint warn" },
+      `${counted(book.incomplete, "histogram")} not filled by all tasks`),
     book.damaged && html("p", { class: "faint bad" }, book.trouble));
 }
 

@@ -11,7 +11,7 @@ const STATUS_SECONDS = 10;
 // A read holds back its book's changes, so the page rests this many times as long as one took.
 const REST_FACTOR = 10;
 
-let listed = {}; // The `histograms` of one `edition` of a book.
+let listed = {}; // The `histograms` of one `edition` and revision of a book.
 let plotted = {}; // What the latest plot was of, and when the next is `due`.
 let wake = () => {};
 let woken = false;
@@ -23,16 +23,26 @@ async function refreshPlot(name, book) {
       : "Histograms appear here once there is a book.";
     return showView({ book: name, notice: book?.trouble ?? missing });
   }
-  if (listed.edition !== book.edition) {
-    listed = { edition: book.edition, histograms: await get("histograms", { book: name }) };
+  const edition = `${book.edition}.${book.revision}`;
+  if (listed.edition !== edition) {
+    listed = { edition, histograms: await get("histograms", { book: name }) };
+  }
+  if (listed.histograms.length === 0) {
+    plotted = {};
+    return showView({ book: name, notice: "The book has no histograms yet." });
   }
   const { log, flow, ...wanted } = selection();
   const query = { histogram: listed.histograms[0], ...wanted, book: name };
-  const subject = JSON.stringify([book.edition, query]);
+  const subject = JSON.stringify([edition, query]);
   const start = performance.now();
-  if (subject === plotted.subject && (book.tasks === plotted.tasks || start < plotted.due)) return;
+  // A rerun fills a histogram that was added or reset, and leaves the number of tasks as it is.
+  const coverage = book.incomplete > 0 ? await get("coverage", { book: name }) : undefined;
+  const filled = new Map(coverage?.histograms);
+  const progress = `${book.tasks}.${filled.get(query.histogram)}`;
+  if (subject === plotted.subject && (progress === plotted.progress || start < plotted.due)) return;
 
-  const view = { book: name, histogram: query.histogram, histograms: listed.histograms, query };
+  const view = { book: name, histogram: query.histogram, histograms: listed.histograms, query,
+    tasks: coverage?.tasks, filled };
   const earlier = subject === plotted.subject ? plotted.plot : undefined;
   byId("plot").classList.toggle("stale", !earlier);
   try {
@@ -43,8 +53,8 @@ async function refreshPlot(name, book) {
     if (error.status === 503) view.plot = earlier; // It will pass, so the menus stay.
   }
   const end = performance.now();
-  const tasks = view.notice ? undefined : book.tasks;
-  plotted = { subject, tasks, plot: view.plot, due: end + REST_FACTOR * (end - start) };
+  plotted = { subject, progress: view.notice ? undefined : progress, plot: view.plot,
+    due: end + REST_FACTOR * (end - start) };
   byId("plot").classList.toggle("stale", Boolean(view.notice));
   showView(view);
 }

@@ -7,7 +7,8 @@ import { drawPlot, isMean } from "./plot.js";
 import { linkTo, selection, styleOf } from "./selection.js";
 
 // `book` and `histogram` are names, `histograms` lists the book's, and `query` is what gave the
-// `plot`. Where there is no plot, a `notice` says why.
+// `plot`. Where there is no plot, a `notice` says why. Unless all of the book's `tasks` have filled
+// each histogram, `filled` says how many have.
 let view = {};
 let drawing = null;
 let pointer = NaN; // In pixels from the plot's left, while it is over the plot.
@@ -20,9 +21,12 @@ function menu(name, title, options, chosen) {
       all.map(([value, text]) => html("option", { value }, clipped(text, 80)))));
 }
 
+const isIncomplete = (name) => view.filled?.get(name) < view.tasks;
+
 function menus({ histograms, histogram, plot, query }) {
   if (!histograms) return [];
-  const made = [menu("histogram", "Histogram", histograms.map((name) => [name, name]), histogram)];
+  const titles = histograms.map((name) => [name, isIncomplete(name) ? `${name} *` : name]);
+  const made = [menu("histogram", "Histogram", titles, histogram)];
   if (plot?.axis === undefined) return made;
   const names = plot.axes.map((axis, i) => axis.name || axis.label || `axis ${i}`);
   made.push(menu("axis", "Along", names.map((name, i) => [`${i}`, name]), `${plot.axis}`));
@@ -45,6 +49,9 @@ function caption(plot) {
   }
   for (const { name, value } of flowBins(plot)) {
     if (value !== null && value !== 0) parts.push(`${name} ${number(value)}`);
+  }
+  if (isIncomplete(view.histogram)) {
+    parts.push(`filled by ${count(view.filled.get(view.histogram))} of ${count(view.tasks)} tasks`);
   }
   return parts.join(" \u00b7 ");
 }

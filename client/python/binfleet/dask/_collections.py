@@ -148,7 +148,7 @@ def fill(
     name.variant = tokenize(
         [(slot, _token(value, seen)) for slot, value in given.items()], len(rows)
     )
-    source = Source(name, repr(str(name)), chunks, by_rows)
+    source = Source(name, repr(str(name)), chunks, by_rows, histogram.name)
     label = key if progress else None
     graph = zipped.__dask_graph__()
     return run(

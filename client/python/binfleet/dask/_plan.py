@@ -12,6 +12,7 @@ from dask.tokenize import tokenize
 from dask.typing import Key
 
 from binfleet import Book, ConflictError, Task, TaskKey
+from binfleet._addend import Addend
 from binfleet._fill import Rows
 from binfleet._ledger import DerivedName, TaskOptions
 from binfleet._task import record_path
@@ -46,6 +47,7 @@ class Source:
     chunks: Sequence[Chunk]
     # If not, the ranges number the chunks, and only the contents tell where they were cut.
     by_rows: bool = True
+    histogram: str | None = None  # The only one that it fills, if that is known.
 
 
 class _Job(NamedTuple):
@@ -60,9 +62,11 @@ class _Ledger:
         self._fingerprints: dict[str, dict[TaskKey, set[int | None]]] = defaultdict(dict)
         self._by_location: dict[int, str] = {}
         self._by_stem: dict[str, str] = {}
-        self.kinds: dict[TaskKey, int] = {}  # Equal for equal histograms and labels.
-        for key, fingerprint, location, kind in book._open().core.entries():
-            self.kinds[TaskKey(*key)] = kind
+        self.kinds: dict[TaskKey, tuple[int, ...]] = {}  # Equal for equal histograms and labels.
+        self.lacking: dict[TaskKey, frozenset[str]] = {}  # Histograms that were added or reset.
+        for key, fingerprint, location, kind, _, lacking in book._open().core.entries():
+            self.lacking[TaskKey(*key)] = lacking
+            self.kinds[TaskKey(*key)] = (*self.kinds.get(TaskKey(*key), ()), kind)
             self._fingerprints[key[0]].setdefault(TaskKey(*key), set()).add(fingerprint)
             if location:
                 self._by_location.setdefault(location, key[0])
@@ -94,8 +98,8 @@ class _Ledger:
 def _conflict(source: Source, cause: str) -> ConflictError:
     advice = ", or pass allow_changes=True to add only the missing chunks" if source.by_rows else ""
     return ConflictError(
-        f"{source.description} {cause}; give other work another key, or reset the book to start"
-        f" again{advice}"
+        f"{source.description} {cause}; give other work another key, drop its labels, or reset the"
+        f" book to start again{advice}"
     )
 
 
@@ -108,6 +112,9 @@ class _RecordingTask(Task):
 
     def _add(self, histogram: str, rows: Rows) -> None:
         self.fills.append(tokenize(histogram, rows._columns))
+
+    def _add_cells(self, histogram: str, addend: Addend) -> None:
+        self.fills.append(tokenize(histogram, *addend))
 
 
 def _is_repeatable(book: Book, job: _Job, inputs: Sequence[Any]) -> bool:
@@ -143,8 +150,9 @@ def _verify(book: Book, job: _Job, *inputs: Any) -> None:
 
 def _plan(
     book: Book, ledger: _Ledger, sources: Sequence[Source], allow_changes: bool
-) -> tuple[list[_Job], list[_Job]]:
-    """The chunks to verify, and those to fill."""
+) -> tuple[list[_Job], list[_Job], list[_Job]]:
+    """The chunks to verify, those that have yet to count for some histogram, and the new ones."""
+    incomplete: list[_Job] = []
     changed: list[_Job] = []
     unchanged: list[_Job] = []
     missing: list[_Job] = []
@@ -165,13 +173,15 @@ def _plan(
         for job in jobs:
             if job.key not in counted:
                 missing.append(job)
+            elif (lacking := ledger.lacking[job.key]) and source.histogram in {None, *lacking}:
+                incomplete.append(job)
             elif not trusted and None not in counted[job.key]:
                 (unchanged if counted[job.key] == {options.fingerprint} else changed).append(job)
     # Fingerprints do not cover data files such as corrections, so the largest chunk is verified
     # for each set of labels, which usually means each dataset.
     unchanged.sort(key=lambda job: job.chunk.stop - job.chunk.start, reverse=True)
     largest = {ledger.kinds[job.key]: job for job in reversed(unchanged)}
-    return changed + list(largest.values()), missing
+    return changed + list(largest.values()), incomplete, missing
 
 
 def _record_paths(book: Book, ledger: _Ledger, sources: Sequence[Source]) -> None:
@@ -210,9 +220,10 @@ def run(
         compute({**graph, **tasks}, list(tasks), retries=retries, label=shown, done=done)
 
     ledger = _Ledger(book)
-    to_verify, missing = _plan(book, ledger, sources, allow_changes)
-    skipped = sum(len(source.chunks) for source in sources) - len(missing)
+    to_verify, incomplete, missing = _plan(book, ledger, sources, allow_changes)
+    skipped = sum(len(source.chunks) for source in sources) - len(incomplete) - len(missing)
     run_jobs(_verify, to_verify, 0)
-    run_jobs(_fill, missing, skipped)
+    run_jobs(_verify, incomplete, skipped)  # A repeat adds the histograms that its key lacks.
+    run_jobs(_fill, missing, skipped + len(incomplete))
     _record_paths(book, ledger, sources)
-    return Summary(counted=len(missing), skipped=skipped)
+    return Summary(counted=len(incomplete) + len(missing), skipped=skipped)
