@@ -16,8 +16,8 @@ _HISTOGRAM_CLASS = re.compile(r"TH(?P<h>[123])[CSILFD]|TProfile((?P<p>[23])D)?")
 _CAN_EXTEND = 2  # In TAxis::fBits2.
 _MAX_LISTED = 50
 
-# A merge reads each file twice, and one report is enough.
-_reported: set[tuple[str, int]] = set()
+# A merge converts each file twice, and one report is enough.
+_converted: set[tuple[str, int]] = set()
 
 
 def is_root(path: str) -> bool:
@@ -37,7 +37,9 @@ def walk(directory: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, key
 
 
-def read(path: str, names: Sequence[str] | None = None) -> Iterator[tuple[str, Any]]:
+def read(
+    path: str, names: Sequence[str] | None = None, *, report: bool = True
+) -> Iterator[tuple[str, Any]]:
     """Gives these histograms one by one. Without names it gives all, and reports the rest."""
     import uproot
 
@@ -51,8 +53,10 @@ def read(path: str, names: Sequence[str] | None = None) -> Iterator[tuple[str, A
             raise ValueError(
                 "it holds no histograms" + (f", only {_listed(others)}" if others else "")
             )
-        if names is None and others:
-            _report(path, others)
+        if report and names is None and others:
+            logging.getLogger("binfleet").warning(
+                "%r: passed over what is no histogram or profile: %s", path, _listed(others)
+            )
         for name in names or ():
             if name not in keys:
                 raise NotFoundError(
@@ -69,8 +73,11 @@ def convert(path: str, output: str) -> None:
     """Writes the histograms of a ROOT file as zipped UHI."""
     import uhi.io.zip
 
+    version = path, Path(path).stat().st_mtime_ns
+    report = version not in _converted
+    _converted.add(version)
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, histogram in read(path):
+        for name, histogram in read(path, report=report):
             with np.errstate(divide="ignore", invalid="ignore"):  # A bin with one sample, or none.
                 document = histogram._to_uhi_()
             uhi.io.zip.write(archive, name, document)
@@ -79,15 +86,6 @@ def convert(path: str, output: str) -> None:
 def _listed(items: list[str]) -> str:
     more = len(items) - _MAX_LISTED
     return ", ".join(items[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
-def _report(path: str, others: list[str]) -> None:
-    version = path, Path(path).stat().st_mtime_ns
-    if version not in _reported:
-        _reported.add(version)
-        logging.getLogger("binfleet").warning(
-            "%r: passed over what is no histogram or profile: %s", path, _listed(others)
-        )
 
 
 def _to_hist(stored: Any, class_name: str) -> Any:
