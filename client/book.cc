@@ -47,7 +47,8 @@ absl::StatusOr<std::shared_ptr<const Layout>> Book::FindLayout(const std::string
 absl::StatusOr<Book> Book::Reopen() const {
   v1::GetBookRequest request;
   *request.mutable_book() = ToProto(BookRef{ref().name, ref().id, ref().generation});
-  return AskForBook(connection_, "GetBook", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "GetBook", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::StatusOr<BookSummary> Book::Summarize() const {

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/synchronization/mutex.h"
-#include "client/book_description.h"
 #include "core/status.h"
 #include "proto/spec_codec.h"
 
@@ -22,11 +21,10 @@ class AddedLayouts {
     if (std::shared_ptr<const Layout> known = FindKnown(histogram)) return known;
     v1::GetBookRequest request;
     *request.mutable_book() = ToProto(book_);
-    BF_ASSIGN_OR_RETURN(const Book present, AskForBook(connection_, "GetBook", request));
-    for (const Booking& booking : present.histograms()) {
-      BF_ASSIGN_OR_RETURN(std::shared_ptr<const Layout> layout, present.FindLayout(booking.name));
+    BF_ASSIGN_OR_RETURN(const auto present, AskForDescription(connection_, "GetBook", request));
+    {
       const absl::MutexLock lock(&mutex_);
-      layouts_.try_emplace(booking.name, std::move(layout));
+      layouts_.insert(present->layouts.begin(), present->layouts.end());
     }
     if (std::shared_ptr<const Layout> known = FindKnown(histogram)) return known;
     return BookDescription::NoSuchHistogram(book_, histogram);
@@ -47,8 +45,9 @@ class AddedLayouts {
 
 }  // namespace
 
-absl::StatusOr<Book> AskForBook(const std::shared_ptr<Connection>& connection, const char* method,
-                                const google::protobuf::MessageLite& request) {
+absl::StatusOr<std::shared_ptr<const BookDescription>> AskForDescription(
+    const std::shared_ptr<Connection>& connection, const char* method,
+    const google::protobuf::MessageLite& request) {
   v1::Book answer;
   BF_RETURN_IF_ERROR(connection->Unary(method, request, answer));
   auto book = std::make_shared<BookDescription>();
@@ -62,7 +61,7 @@ absl::StatusOr<Book> AskForBook(const std::shared_ptr<Connection>& connection, c
       std::bind_front(&AddedLayouts::Find, std::make_shared<AddedLayouts>(connection, book->ref));
   book->last_removal = answer.last_removal();
   book->all_keyed = answer.all_keyed();
-  return Book(connection, std::move(book));
+  return book;
 }
 
 absl::Status AppendBookings(const std::vector<Booking>& histograms,

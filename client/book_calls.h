@@ -6,14 +6,16 @@
 #include <vector>
 
 #include "binfleet/v1/fleet.pb.h"
-#include "client/book.h"
+#include "client/book_description.h"
+#include "client/book_summary.h"
 #include "client/connection.h"
 
 namespace binfleet {
 
 // Makes a call that a Book message answers.
-absl::StatusOr<Book> AskForBook(const std::shared_ptr<Connection>& connection, const char* method,
-                                const google::protobuf::MessageLite& request);
+absl::StatusOr<std::shared_ptr<const BookDescription>> AskForDescription(
+    const std::shared_ptr<Connection>& connection, const char* method,
+    const google::protobuf::MessageLite& request);
 
 absl::Status AppendBookings(const std::vector<Booking>& histograms,
                             google::protobuf::RepeatedPtrField<v1::Booking>& messages);

@@ -1,5 +1,6 @@
 // The methods of Book that edit it.
 #include <random>
+#include <utility>
 
 #include "client/book.h"
 #include "client/book_calls.h"
@@ -37,19 +38,23 @@ absl::StatusOr<Book> Book::Add(const std::vector<Booking>& histograms, uint64_t 
   *request.mutable_book() = ToProto(ref());
   BF_RETURN_IF_ERROR(AppendBookings(histograms, *request.mutable_histograms()));
   request.set_booker(booker);
-  return AskForBook(connection_, "AddHistograms", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "AddHistograms", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::StatusOr<Book> Book::Remove(const std::vector<std::string>& histograms) const {
   BF_ASSIGN_OR_RETURN(const auto request,
                       NewRemovalOf<v1::RemoveHistogramsRequest>(ref(), histograms));
-  return AskForBook(connection_, "RemoveHistograms", request);
+  BF_ASSIGN_OR_RETURN(auto description,
+                      AskForDescription(connection_, "RemoveHistograms", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::StatusOr<Book> Book::Reset(const std::vector<std::string>& histograms) const {
   BF_ASSIGN_OR_RETURN(const auto request,
                       NewRemovalOf<v1::ResetHistogramsRequest>(ref(), histograms));
-  return AskForBook(connection_, "ResetHistograms", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "ResetHistograms", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::StatusOr<Book> Book::Drop(const LabelSelection& labels) const {
@@ -59,7 +64,8 @@ absl::StatusOr<Book> Book::Drop(const LabelSelection& labels) const {
   }
   auto request = NewRemoval<v1::DropLabelsRequest>(ref());
   *request.mutable_axes() = ToProto(labels);
-  return AskForBook(connection_, "DropLabels", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "DropLabels", request));
+  return Book(connection_, std::move(description));
 }
 
 }  // namespace binfleet

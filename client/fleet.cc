@@ -47,21 +47,24 @@ absl::StatusOr<Book> Fleet::CreateBook(const std::string& name,
                                        bool exist_ok) const {
   BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
   request.set_exist_ok(exist_ok);
-  return AskForBook(connection_, "CreateBook", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "CreateBook", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::StatusOr<Book> Fleet::BeginRestore(const std::string& name,
                                          const std::vector<Booking>& histograms) const {
   BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
   request.set_restore(true);
-  return AskForBook(connection_, "CreateBook", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "CreateBook", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::StatusOr<Book> Fleet::OpenBook(const BookRef& ref) const {
   BF_RETURN_IF_ERROR(CheckText("the book's name", ref.name));
   v1::GetBookRequest request;
   *request.mutable_book() = ToProto(ref);
-  return AskForBook(connection_, "GetBook", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "GetBook", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::StatusOr<std::vector<BookSummary>> Fleet::ListBooks() const {
@@ -90,7 +93,8 @@ absl::StatusOr<BookSummary> Fleet::PeekAtBook(const BookRef& ref, absl::Duration
 absl::StatusOr<Book> Fleet::ResetBook(const BookRef& ref) const {
   v1::ResetBookRequest request;
   BF_ASSIGN_OR_RETURN(*request.mutable_book(), Pin(*this, ref));
-  return AskForBook(connection_, "ResetBook", request);
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "ResetBook", request));
+  return Book(connection_, std::move(description));
 }
 
 absl::Status Fleet::DeleteBook(const BookRef& ref) const {

@@ -163,7 +163,7 @@ class ScaledSums {
 };
 
 // The header of one histogram alone, in steps of its tolerances and modulo a few bits. Other
-// contents get the same Check about once in 3,000 tasks.
+// contents get the same Check about once in a thousand tasks.
 class Check {
  public:
   Check() = default;

@@ -86,6 +86,30 @@ TEST_P(TaskSummaryTest, LargeWeightsElsewhereHideNoChange) {
   EXPECT_EQ(Compare(counted, task({Draw().cells, small.weights})).result, Result::kDifferent);
 }
 
+TEST_P(TaskSummaryTest, ComparesWhatRemainsOnceAHistogramIsErased) {
+  const Rows erased = Draw();
+  const Rows rows = Draw();
+  const Rows redrawn = {Draw().cells, rows.weights};
+  Rows rounded = rows;
+  Rows scaled = rows;
+  for (double& weight : rounded.weights) weight = static_cast<float>(weight * (1 + 2e-7));
+  for (size_t i = 0; i < rows.cells.size() / 20'000; ++i) ++rounded.cells[i];
+  for (double& weight : scaled.weights) weight *= 1.001;
+  for (; trial_ < kTrials / 4; ++trial_) {
+    TaskContents counted = SummarizeTask(std::vector{Digest(erased, "g"), Digest(rows)});
+    EraseFromContents({counted.histograms[0]->name}, counted);
+    ASSERT_TRUE(CheckContents(counted).ok());
+    for (const auto& [repeat, result] : {std::pair<const Rows*, Result>{&rounded, Result::kSame},
+                                         {&scaled, Result::kDifferent},
+                                         {&redrawn, Result::kDifferent}}) {
+      const std::vector digests = {Digest(*repeat)};
+      ASSERT_EQ(Compare(counted, digests).result, result) << trial_;
+      const TaskContents other = SummarizeTask(digests);
+      ASSERT_EQ(CompareSummaries({&counted, 1}, {&other, 1}).result, result) << trial_;
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, TaskSummaryTest,
                          testing::Combine(testing::Values(25, 10'000'000),
                                           testing::Values(10, 100'000),

@@ -81,7 +81,8 @@ TEST_F(PlacementTest, ChargesAllWorkersOrNone) {
 }
 
 TEST(TileOwnershipTest, AClosedShardStaysChargedUntilItIsTaken) {
-  TileOwnership ownership(2);
+  TileOwnership ownership;
+  ownership.Resize(2);
   ownership.Add(0, 1, TileSet(), 100);
   ownership.Add(1, 1, TileSet(), 20);
   ownership.Add(1, 2, TileSet(), 3);
