@@ -18,7 +18,6 @@ target_link_libraries(binfleet_client PUBLIC binfleet_kernels PRIVATE binfleet_r
 add_subdirectory(launch)
 add_subdirectory(local)
 add_subdirectory(formats)
-target_sources(binfleet_formats PRIVATE formats/cut_writer.cc formats/file_sender.cc)
 add_subdirectory(cli)
 if(BINFLEET_PYTHON)
   add_subdirectory(python)

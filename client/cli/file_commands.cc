@@ -23,6 +23,14 @@ auto Watched(const Work& work) {
                       }});
 }
 
+Watcher WarningOfUnfinished(Watcher watcher) {
+  watcher.unfinished = [](const std::string& file) {
+    Report(file, ": unfinished; its job failed or is still running, so it may lack tasks")
+        .IgnoreError();
+  };
+  return watcher;
+}
+
 absl::Status ReportSkipped(const std::string& file) {
   return Report(file, ": skipped, already counted (if another job wrote the same bytes, give ",
                 "--count-copies)");
@@ -43,12 +51,15 @@ absl::Status RunRestore(const Fleet& fleet, const RestoreArguments& arguments,
   const std::string& book = arguments.book;
   const std::string& file = arguments.file;
   if (!arguments.add) {
-    BF_ASSIGN_OR_RETURN(const Book made, Watched(std::bind_front(RestoreBook, fleet, book, file)));
+    const auto restore = [&](const Watcher& watcher) {
+      return RestoreBook(fleet, book, file, WarningOfUnfinished(watcher));
+    };
+    BF_ASSIGN_OR_RETURN(const Book made, Watched(restore));
     return Report("restored ", book, " with ", FormatCount(made.histograms().size(), "histogram"));
   }
   BF_ASSIGN_OR_RETURN(const Book opened, fleet.OpenBook({book}));
   const auto add = [&](const Watcher& watcher) {
-    return AddFileToBook(opened, file, watcher, options);
+    return AddFileToBook(opened, file, WarningOfUnfinished(watcher), options);
   };
   BF_ASSIGN_OR_RETURN(const Outcome outcome, Watched(add));
   return outcome == Outcome::kCounted ? Report(file, ": added to ", book) : ReportSkipped(file);
@@ -59,7 +70,7 @@ absl::Status RunMerge(const std::vector<std::string>& inputs, const std::string&
   std::vector<std::string> skipped;
   BF_RETURN_IF_ERROR(Watched([&](Watcher watcher) {
     watcher.skipped = [&](const std::string& path) { skipped.push_back(path); };
-    return MergeFiles(inputs, output, watcher, options);
+    return MergeFiles(inputs, output, WarningOfUnfinished(watcher), options);
   }));
   for (const std::string& path : skipped) BF_RETURN_IF_ERROR(ReportSkipped(path));
   return Report("merged ", FormatCount(inputs.size() - skipped.size(), "file"), " into ", output);

@@ -1,5 +1,7 @@
 add_library(binfleet_formats
+  cut_writer.cc
   file_reader.cc
+  file_sender.cc
   file_writer.cc
   load.cc
   merge.cc

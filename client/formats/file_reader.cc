@@ -98,6 +98,7 @@ absl::StatusOr<FileReader> FileReader::Open(const std::string& path,
     if (!names.empty()) BF_RETURN_IF_ERROR(Annotate(KeepNamed(names, entries), path));
     BF_RETURN_IF_ERROR(
         Annotate(reader.Gather(std::move(entries), plain, names.empty(), watcher), path));
+    if (reader.contents_.unfinished && watcher.unfinished) watcher.unfinished(path);
     return reader;
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError(path + ": there is not enough memory to read it");
@@ -130,6 +131,7 @@ absl::Status FileReader::Gather(std::vector<StoredEntry> entries, std::optional<
     }
     contents_.version = first.version;
     contents_.book = first.book;
+    contents_.unfinished = first.unfinished;
     if (whole) contents_.ledger = std::move(first.ledger);
   }
   for (StoredEntry& entry : entries) {

@@ -32,6 +32,8 @@ class FileWriter {
   // Call this between inputs that hold the same cells, to bound the scratch file.
   absl::Status Compact(const Watcher& watcher) { return sorter_.Compact(watcher); }
 
+  void MarkUnfinished() { contents_.unfinished = true; }
+
   // Writes the file under a temporary name. A `book` with an id is the one that the cells were read
   // from. It joins the ledger as their source, unless `all_keyed` says that each of its tasks had a
   // key, and the ledger can compare them all.

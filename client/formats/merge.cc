@@ -25,8 +25,10 @@ class Merge {
         const FileOptions& options)
       : output_(output),
         old_output_(FileStamp::Of(path)),
-        guard_(path, output.scratch_folder(), options.force, watcher),
         watcher_(watcher),
+        // An input that is skipped may be unfinished, and do no harm.
+        report_unfinished_(std::exchange(watcher_.unfinished, nullptr)),
+        guard_(path, output.scratch_folder(), options.force, watcher_),
         options_(options) {}
 
   absl::Status Run(std::span<const std::string> paths) {
@@ -48,6 +50,7 @@ class Merge {
     BF_RETURN_IF_ERROR(output_.Commit());
     for (const Input& input : inputs_) {
       if (input.skipped && watcher_.skipped) watcher_.skipped(input.path);
+      if (!input.skipped && input.unfinished && report_unfinished_) report_unfinished_(input.path);
     }
     return absl::OkStatus();
   }
@@ -57,6 +60,7 @@ class Merge {
     std::string path;
     std::optional<FileStamp> stamp;
     bool plain;
+    bool unfinished;
     std::vector<LedgerEntry> ledger;
     bool skipped = false;
     bool rewritten = false;  // Another input holds other bytes that were at this path.
@@ -80,7 +84,7 @@ class Merge {
       BF_RETURN_IF_ERROR(file.AnnotateWithFile(Include(contents.histograms[i], path), i));
     }
     BF_ASSIGN_OR_RETURN(std::vector<LedgerEntry> ledger, file.ReadLedger(watcher_));
-    inputs_.push_back({path, stamp, contents.version == 0, std::move(ledger)});
+    inputs_.push_back({path, stamp, contents.version == 0, contents.unfinished, std::move(ledger)});
     return absl::OkStatus();
   }
 
@@ -192,8 +196,9 @@ class Merge {
 
   FileWriter& output_;
   const std::optional<FileStamp> old_output_;
+  Watcher watcher_;
+  const decltype(Watcher::unfinished) report_unfinished_;
   ReplacementGuard guard_;
-  const Watcher& watcher_;
   const FileOptions options_;
   std::vector<Input> inputs_;
   CountedWork work_;

@@ -33,6 +33,9 @@ void BindDirectRead(nb::module_& module);
 // Runs `call` without the GIL. Raises what a signal handler raised meanwhile, or else its error.
 void Invoke(absl::FunctionRef<absl::Status()> call);
 
+// As Invoke, for a call that writes a file. It raises FileExistsError if one is in the way.
+void InvokeWriting(absl::FunctionRef<absl::Status()> call);
+
 template <typename Call>
 auto ValueOf(const Call& call) {
   decltype(call()) result;

@@ -10,19 +10,6 @@
 namespace binfleet::python {
 namespace {
 
-// As Invoke, for a call that writes a file. It raises FileExistsError if one is in the way.
-void InvokeWriting(absl::FunctionRef<absl::Status()> call) {
-  absl::Status status;
-  Invoke([&] {
-    status = call();
-    return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
-  });
-  if (status.ok()) return;
-  const nb::bytes message(status.message().data(), status.message().size());
-  PyErr_SetObject(PyExc_FileExistsError, message.attr("decode")("utf-8", "backslashreplace").ptr());
-  throw nb::python_error();
-}
-
 // Within Invoke, which raises the exception that this leaves.
 absl::Status ConvertRoot(const std::string& path, const std::string& output) {
   const nb::gil_scoped_acquire gil;
@@ -36,7 +23,20 @@ absl::Status ConvertRoot(const std::string& path, const std::string& output) {
   }
 }
 
-Watcher InputWatcher() { return {.interrupted = Interrupted, .convert_root = ConvertRoot}; }
+// Within Invoke, likewise.
+void LogUnfinished(const std::string& path) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    nb::module_::import_("binfleet._files")
+        .attr("log_unfinished")(nb::bytes(path.data(), path.size()));
+  } catch (nb::python_error& error) {
+    error.restore();
+  }
+}
+
+Watcher InputWatcher() {
+  return {.interrupted = Interrupted, .convert_root = ConvertRoot, .unfinished = LogUnfinished};
+}
 
 }  // namespace
 
@@ -49,8 +49,9 @@ void BindFiles(nb::module_& module) {
     const std::string path = ToPath(file);
     nb::dict histograms;
     const auto load = [&] {
-      return names.empty() ? LoadHistograms(path, {Interrupted})
-                           : LoadNamedHistograms(path, names, {Interrupted});
+      const Watcher watcher = {.interrupted = Interrupted, .unfinished = LogUnfinished};
+      return names.empty() ? LoadHistograms(path, watcher)
+                           : LoadNamedHistograms(path, names, watcher);
     };
     for (auto& [name, histogram] : ValueOf(load)) {
       histograms[nb::cast(name)] = ToPython(std::move(histogram));

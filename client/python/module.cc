@@ -41,6 +41,18 @@ void Invoke(absl::FunctionRef<absl::Status()> call) {
   if (!status.ok()) Raise(status);
 }
 
+void InvokeWriting(absl::FunctionRef<absl::Status()> call) {
+  absl::Status status;
+  Invoke([&] {
+    status = call();
+    return absl::IsAlreadyExists(status) ? absl::OkStatus() : status;
+  });
+  if (status.ok()) return;
+  const nb::bytes message(status.message().data(), status.message().size());
+  PyErr_SetObject(PyExc_FileExistsError, message.attr("decode")("utf-8", "backslashreplace").ptr());
+  throw nb::python_error();
+}
+
 bool Interrupted() {
   // Python runs its handlers in the main thread alone. EL 8's glibc has no gettid().
   if (syscall(SYS_gettid) != getpid()) return false;

@@ -21,6 +21,8 @@ struct Watcher {
   // Asked to write the histograms of a ROOT file to `output`, as zipped UHI. Only the Python
   // package can. Unset, ROOT files are refused.
   std::function<absl::Status(const std::string& path, const std::string& output)> convert_root;
+  // Told of each input that an offline book wrote before its job had finished.
+  std::function<void(const std::string& path)> unfinished;
 };
 
 }  // namespace binfleet

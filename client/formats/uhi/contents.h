@@ -43,8 +43,9 @@ struct Contents {
   std::string book;  // Empty for plain UHI.
   std::vector<StoredHistogram> histograms;
   std::vector<LedgerEntry> ledger;
-  bool bare = false;    // The file is one histogram, and gives it no name.
-  int64_t version = 0;  // Of a snapshot that was read, and 0 for plain UHI.
+  bool unfinished = false;  // An offline book wrote it before its job had ended, or as that failed.
+  bool bare = false;        // The file is one histogram, and gives it no name.
+  int64_t version = 0;      // Of a snapshot that was read, and 0 for plain UHI.
 };
 
 // What an entry of the file has counted for, unless it says otherwise.

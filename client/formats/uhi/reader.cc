@@ -178,6 +178,7 @@ absl::StatusOr<Description> ReadDescription(const std::string& name, const Json&
     found.position = own.Get<int64_t>("position");
     found.histograms = own.Get<int64_t>("histograms");
     found.book = own.Get<std::string>("book");
+    found.unfinished = own.Has("unfinished") && own.Get<bool>("unfinished");
   }
   BF_RETURN_IF_ERROR(status);
   if (found.position == 0) {

@@ -20,6 +20,7 @@ struct Description {
   std::optional<int64_t> position;
   int64_t histograms = 0;
   std::string book;
+  bool unfinished = false;
   std::vector<LedgerEntry> ledger;  // At position 0.
 };
 

@@ -120,6 +120,7 @@ Json Describe(const Contents& contents, size_t position) {
   if (IsFixed(histogram.spec().storage)) own["max_weight"] = histogram.spec().max_weight;
   const Checksums checksums = histogram.checksums.value_or(Checksums());
   own["arrays_checksum"] = HashText(checksums.arrays);
+  if (contents.unfinished) own["unfinished"] = true;
   if (NeedsExactCells(histogram.spec())) own["cells_checksum"] = HashText(checksums.exact);
   if (position != 0) return uhi;
   // UHI has no place for what belongs to the book.

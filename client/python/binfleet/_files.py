@@ -90,6 +90,14 @@ def log_skipped(path: bytes) -> None:
     )
 
 
+def log_unfinished(path: bytes) -> None:
+    """The extension calls this when it reads such a file."""
+    logging.getLogger("binfleet").warning(
+        "%r: unfinished; its job failed or is still running, so it may lack tasks",
+        os.fsdecode(path),
+    )
+
+
 def expand(path: FilePath) -> Path:
     """No shell has seen the path, so a leading ~ is still there."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for "~draft.h5".
