@@ -18,6 +18,7 @@ target_link_libraries(binfleet_client PUBLIC binfleet_kernels PRIVATE binfleet_r
 add_subdirectory(launch)
 add_subdirectory(local)
 add_subdirectory(formats)
+add_subdirectory(offline)
 add_subdirectory(cli)
 if(BINFLEET_PYTHON)
   add_subdirectory(python)

@@ -36,7 +36,7 @@ install(DIRECTORY ${include_dir}/binfleet TYPE INCLUDE COMPONENT library)
 # One shared library, so that its users need the development files of Abseil and nothing else.
 add_library(binfleet_library SHARED)
 add_library(binfleet::client ALIAS binfleet_library)
-foreach(part client core formats kernels launch local proto rpc)
+foreach(part client core formats kernels launch local offline proto rpc)
   target_sources(binfleet_library PRIVATE $<TARGET_OBJECTS:binfleet_${part}>)
 endforeach()
 set_target_properties(binfleet_library PROPERTIES
@@ -46,7 +46,7 @@ target_include_directories(binfleet_library SYSTEM
   INTERFACE $<BUILD_INTERFACE:${include_dir}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(binfleet_library
   PUBLIC absl::flat_hash_map absl::status absl::statusor absl::strings absl::time
-  PRIVATE binfleet_formats binfleet_launch binfleet_local)
+  PRIVATE binfleet_formats binfleet_launch binfleet_local binfleet_offline)
 install(TARGETS binfleet_library EXPORT binfleet COMPONENT library)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/binfleet)

@@ -7,6 +7,7 @@
 #include "client/formats/snapshot.h"
 #include "client/launch/local_fleet.h"
 #include "client/local/local_histogram.h"
+#include "client/offline/offline_book.h"
 #include "core/status.h"
 #include "core/version.h"
 #include "kernels/device/device.h"

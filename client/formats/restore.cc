@@ -72,7 +72,8 @@ absl::StatusOr<Book> RestoreBook(const Fleet& fleet, const std::string& name,
   BF_ASSIGN_OR_RETURN(Book book, fleet.BeginRestore(name, bookings));
   const absl::Status status = FillRestored(file, book, watcher);
   if (status.ok()) return book;
-  if (fleet.DeleteBook(book.ref()).ok()) return status;
+  // A fleet that is away would take a second patience to fail the delete too.
+  if (!absl::IsUnavailable(status) && fleet.DeleteBook(book.ref()).ok()) return status;
   return absl::Status(status.code(),
                       absl::StrCat(status.message(), "; delete the unfinished book '", name, "'"));
 }

@@ -65,6 +65,12 @@ void KeepShared(std::vector<TaskContents>& entries, std::span<const TaskContents
 // Why two sets of entries of one key are not the same work, if they are not.
 std::optional<std::string> FindDifference(std::vector<TaskContents> counted,
                                           std::vector<TaskContents> repeat) {
+  for (const TaskContents& before : counted) {
+    for (const TaskContents& now : repeat) {
+      if (auto difference = binfleet::FindDifference(before.numbers, now.numbers))
+        return difference;
+    }
+  }
   KeepShared(counted, repeat);
   KeepShared(repeat, counted);
   if (repeat.empty()) return std::nullopt;

@@ -60,6 +60,7 @@ class LocalHistogram {
   // Passes on the whole histogram, tile by tile, as a book's Read does.
   absl::Status Stream(const std::string& name, ReadSink& sink) const;
 
+  const std::shared_ptr<const Layout>& layout() const { return layout_; }  // As it was created.
   // Growing axes list their present labels.
   Spec spec() const;
 

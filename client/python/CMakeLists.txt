@@ -5,9 +5,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS STABLE_ABI
-  cells.cc direct_read.cc files.cc fills.cc fleet.cc module.cc reads.cc selections.cc specs.cc
+  books.cc cells.cc direct_read.cc files.cc fills.cc fleet.cc module.cc reads.cc selections.cc specs.cc
   tasks.cc)
-target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_launch binfleet_local binfleet_rpc)
+target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_launch binfleet_local
+  binfleet_offline binfleet_rpc)
 
 # Debian's shared gRPC and the one in grpcio crash in one process, so the module hides a copy of its
 # own. The archives come first, which leaves the shared libraries unneeded. conda-forge ships no

@@ -25,8 +25,9 @@ void BindSelections(nb::module_& module);
 void BindCells(nb::module_& module);
 void BindFills(nb::module_& module);
 void BindTasks(nb::module_& module);
+void BindBooks(nb::module_& module);
 void BindFleet(nb::module_& module);
-void BindReads(nb::module_& module);  // Adds to the class Book, so it follows BindFleet.
+void BindReads(nb::module_& module);  // Adds to the class Book, so it follows BindBooks.
 void BindFiles(nb::module_& module);
 void BindDirectRead(nb::module_& module);
 

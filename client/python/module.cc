@@ -75,6 +75,7 @@ NB_MODULE(_core, module) {
   binfleet::python::BindCells(module);
   binfleet::python::BindFills(module);
   binfleet::python::BindTasks(module);
+  binfleet::python::BindBooks(module);
   binfleet::python::BindFleet(module);
   binfleet::python::BindReads(module);
   binfleet::python::BindFiles(module);

@@ -19,6 +19,7 @@ MEMBERS = {
     "Hist": f"{READS} {FILLS} copy device spec synchronize",
     "Histogram": f"{READS} {FILLS} book name spec",
     "LocalFleet": f"{FLEET} close",
+    "OfflineBook": f"{BOOK} add close coverage drop remove save",
     "Selection": READS,
     "Spec": "axes label max_weight metadata name nanflow reproducible storage_type",
     "Task": "abandon bytes_sent commit counted duplicate key",

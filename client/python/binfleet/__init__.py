@@ -23,6 +23,7 @@ from binfleet._hist import Hist
 from binfleet._histogram import Histogram
 from binfleet._ledger import TaskKey
 from binfleet._numpy import histogram, histogramdd
+from binfleet._offline import OfflineBook, offline
 from binfleet._read import Selection
 from binfleet._root import to_root
 from binfleet._spec import Spec
@@ -46,6 +47,7 @@ __all__ = [
     "Histogram",
     "LocalFleet",
     "NotFoundError",
+    "OfflineBook",
     "OutOfRangeError",
     "PermissionDeniedError",
     "Selection",
@@ -63,6 +65,7 @@ __all__ = [
     "load",
     "local",
     "merge",
+    "offline",
     "to_root",
 ]
 
