@@ -23,7 +23,7 @@ from binfleet._spec import Spec
 
 
 @contextmanager
-def _raising_conflicts() -> Iterator[None]:
+def raising_conflicts() -> Iterator[None]:
     """Raises ConflictError for ALREADY_EXISTS, which the fleet also uses for a book's name."""
     try:
         yield
@@ -84,7 +84,7 @@ class Task:
 
     def _ask_counted(self) -> bool:
         if not self._known_counted and self._key is not None and self._may_skip:
-            with _raising_conflicts():
+            with raising_conflicts():
                 self._known_counted = self._book.core.is_counted(self._key, self._options)
         return self._known_counted
 
@@ -120,7 +120,7 @@ class Task:
 
     def _add(self, histogram: str, rows: Rows) -> None:
         backend = _gpu.backend(rows.device) if rows.device else None
-        with self._lock, _raising_conflicts():
+        with self._lock, raising_conflicts():
             core = self._running()
             rows.send(lambda fill: core.add(histogram, fill, backend))
             self._filled = True
@@ -129,7 +129,7 @@ class Task:
                 self._gpus.add(backend)
 
     def _add_cells(self, histogram: str, addend: Addend) -> None:
-        with self._lock, _raising_conflicts():
+        with self._lock, raising_conflicts():
             addend.send(self._running(), histogram)
             self._filled = True
             self._histograms.add(histogram)
@@ -146,7 +146,7 @@ class Task:
 
         Raises ConflictError if its key has counted with other contents.
         """
-        with self._lock, _raising_conflicts():
+        with self._lock, raising_conflicts():
             core, self._core = self._running(), None
             for gpu in self._gpus:
                 gpu.synchronize()  # It lets go of the arrays.
