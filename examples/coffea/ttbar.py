@@ -1,106 +1,93 @@
-"""A coffea processor that fills jets under 102 PDF weights, with plain hist and with binfleet.
+"""A top-pair analysis for coffea, shaped like that of the Analysis Grand Challenge.
 
-    python examples/coffea/ttbar.py NANOAOD.root
-
-It runs both on a local Dask cluster, and fails unless they agree. With --address it fills a fleet
-that is running, where a second run changes nothing, and one with other weights is refused.
+It knows nothing of binfleet. daily_loop.py runs it.
 """
 
-import argparse
+from collections.abc import Mapping
 from typing import Any
 
 import awkward as ak
 import hist
 import numpy as np
 from coffea import processor
-from coffea.nanoevents import NanoAODSchema
-from distributed import Client
 
-import binfleet
-from binfleet.coffea import chunk_key
+LUMINOSITY = 3378.0  # In 1/pb.
+CROSS_SECTIONS = {"ttbar": 729.8, "single_top_s": 3.3, "single_top_t": 234.8, "single_top_tW": 75.8}
+CROSS_SECTIONS["wjets"] = 61_457.0  # All in pb.
+TTBAR_MODELS = ("scaledown", "scaleup", "ME_var", "PS_var")
+JET_ENERGY_SCALES = {"nominal": 1.0, "jes_up": 1.03, "jes_down": 0.97}
+BTAG_WEIGHTS = {"btag_up": 1.04, "btag_down": 0.96}  # For each tagged jet.
 
-PDFS = [f"pdf{member}" for member in range(102)]
+OBSERVABLES = {
+    "ht": hist.axis.Regular(25, 0, 500, name="ht", label="$H_T$ [GeV]"),
+    "mass": hist.axis.Regular(25, 0, 500, name="mass", label="$m_{jj}$ [GeV]"),
+    "met": hist.axis.Regular(20, 0, 200, name="met", label="Missing $p_T$ [GeV]"),
+}
 
 
-def templates() -> dict[str, hist.Hist[Any]]:
-    dataset = hist.axis.StrCategory([], name="dataset", growth=True)
+def fileset(path: str) -> dict[str, Any]:
+    """Nine datasets. One file stands in for all of their files."""
+    samples = [(process, "nominal") for process in CROSS_SECTIONS]
+    samples += [("ttbar", model) for model in TTBAR_MODELS]
     return {
-        "njets": hist.Hist(dataset, hist.axis.Integer(0, 10, name="n"), storage="weight"),
-        "jets": hist.Hist(
-            dataset,
-            hist.axis.StrCategory(PDFS, name="pdf"),
-            hist.axis.Regular(25, 25, 275, name="pt", label="Jet pT [GeV]"),
-            hist.axis.Regular(6, -2.4, 2.4, name="eta"),
-            storage="weight",
-        ),
+        f"{process}__{variation}": {
+            "files": {path: "Events"},
+            "metadata": {"process": process, "variation": variation, "generated": 1_000_000},
+        }
+        for process, variation in samples
     }
 
 
-def select(events: Any) -> tuple[Any, Any, Any]:
-    """The number of good jets in each event, all those jets, and their (jets, 102) weights."""
-    jets = events.Jet[(events.Jet.pt > 25) & (abs(events.Jet.eta) < 2.4)]
-    counts = ak.to_numpy(ak.num(jets))
-    weights = ak.to_numpy(events.genWeight * events.LHEPdfWeight)
-    return counts, ak.flatten(jets), np.repeat(weights, counts, axis=0)
+def template(observable: str) -> hist.Hist[Any]:
+    return hist.Hist(
+        OBSERVABLES[observable],
+        hist.axis.StrCategory([], name="process", growth=True),
+        hist.axis.StrCategory([], name="variation", growth=True),
+        storage=hist.storage.Weight(),
+    )
 
 
-class WithHist(processor.ProcessorABC):
-    def process(self, events: Any) -> dict[str, Any]:
-        dataset = events.metadata["dataset"]
-        counts, jets, weights = select(events)
-        out = templates()
-        out["njets"].fill(dataset=dataset, n=counts, weight=events.genWeight)
-        for pdf, weight in zip(PDFS, weights.T, strict=True):
-            out["jets"].fill(dataset=dataset, pdf=pdf, pt=jets.pt, eta=jets.eta, weight=weight)
-        return out
-
-
-class WithBinfleet(processor.ProcessorABC):
-    def __init__(self, book: binfleet.Book) -> None:
-        self.book = book
+class Ttbar(processor.ProcessorABC):
+    def __init__(
+        self,
+        observables: tuple[str, ...] = ("ht", "mass"),
+        cross_sections: Mapping[str, float] = CROSS_SECTIONS,
+    ) -> None:
+        self.observables = observables
+        self.cross_sections = dict(cross_sections)
 
     def process(self, events: Any) -> dict[str, Any]:
-        dataset = events.metadata["dataset"]
-        counts, jets, weights = select(events)
-        with self.book.task(*chunk_key(events, "jets")) as out:
-            out["njets"].fill(dataset=dataset, n=counts, weight=events.genWeight)
-            pdf = binfleet.each(PDFS)
-            out["jets"].fill(dataset=dataset, pdf=pdf, pt=jets.pt, eta=jets.eta, weight=weights)
-        return {}
+        dataset, process, model = (events.metadata[k] for k in ("dataset", "process", "variation"))
+        scale = LUMINOSITY * self.cross_sections[process] / events.metadata["generated"]
+        weight = scale * np.sign(ak.to_numpy(events.genWeight).astype(float))
+        one_lepton = (
+            ak.sum(events.Electron.pt > 20, axis=1) + ak.sum(events.Muon.pt > 20, axis=1) == 1
+        )
+        histograms = {name: template(name) for name in self.observables}
+        cutflow = {"all": len(events), "one lepton": int(ak.sum(one_lepton))}
 
+        # A dataset that is itself a variation gets no others.
+        for variation, factor in (JET_ENERGY_SCALES if model == "nominal" else {model: 1}).items():
+            jets = events.Jet[(factor * events.Jet.pt > 20) & (abs(events.Jet.eta) < 2.4)]
+            passed = ak.to_numpy(one_lepton & (ak.num(jets) >= 2))
+            jets = jets[passed]
+            values = {
+                "ht": factor * ak.sum(jets.pt, axis=1),
+                "mass": factor * (jets[:, 0] + jets[:, 1]).mass,
+                "met": events.MET.pt[passed],
+            }
+            weights = {variation: weight[passed]}
+            if variation == model:
+                cutflow["two jets"] = int(passed.sum())
+            if variation == "nominal":
+                tags = ak.to_numpy(ak.sum(jets.btagCSVV2 > 0.5, axis=1))
+                weights |= {name: weight[passed] * w**tags for name, w in BTAG_WEIGHTS.items()}
+            for name, histogram in histograms.items():
+                for label, w in weights.items():
+                    histogram.fill(values[name], process=process, variation=label, weight=w)
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Runs one coffea analysis with hist and binfleet.")
-    parser.add_argument("file", help="simulated NanoAOD with 102 LHEPdfWeight values an event")
-    parser.add_argument("--chunksize", type=int, default=40, help="events in a chunk")
-    parser.add_argument("--address", help="HOST:PORT of a fleet; by default it starts one")
-    arguments = parser.parse_args()
-    fileset = {"ttbar": {"treename": "Events", "files": [arguments.file]}}
-
-    with (
-        binfleet.connect(arguments.address) if arguments.address else binfleet.local() as fleet,
-        Client(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as client,
-    ):
-        executor = processor.DaskExecutor(client=client, status=False)
-        run = processor.Runner(executor, schema=NanoAODSchema, chunksize=arguments.chunksize)
-        expected = run(fileset, WithHist())
-
-        book = fleet.book("ttbar", templates(), exist_ok=True)
-        run(fileset, WithBinfleet(book))
-        print(f"{len(book.tasks())} chunks counted")
-
-        for name, reference in expected.items():
-            result = book[name].to_hist()
-            assert result.axes == reference.axes
-            for field in ("value", "variance"):  # The sums differ only in their order.
-                got, want = result.view(flow=True)[field], reference.view(flow=True)[field]
-                np.testing.assert_allclose(got, want, rtol=1e-12, atol=1e-12 * abs(want).max())
-            print(
-                f"{name}: {result.size} cells equal hist's, sum of weights {result.sum().value:.6e}"
-            )
-
-
-if __name__ == "__main__":
-    main()
+        return {
+            "hists": histograms,
+            "cutflow": {dataset: cutflow},
+            "sum of weights": {dataset: weight.sum()},
+        }

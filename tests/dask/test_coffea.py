@@ -1,10 +1,7 @@
-"""Real coffea processors."""
+"""coffea processors that begin their own tasks, with chunk_key."""
 
 import pickle
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -16,7 +13,6 @@ from dask_samples import assert_same, rows
 
 from binfleet.coffea import chunk_key
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "coffea" / "ttbar.py"
 X = rows(100).x.to_numpy()
 
 
@@ -36,28 +32,6 @@ def run(book, name, fileset, chunksize=25, **options):
     executor = processor.IterativeExecutor(status=False)
     runner = processor.Runner(executor, schema=BaseSchema, chunksize=chunksize, **options)
     runner(fileset, process, treename="Events")
-
-
-def test_the_example_equals_hist_and_its_rerun_notices_an_edit(shared_dir, fleet, tmp_path):
-    def run_example(source):
-        (tmp_path / "ttbar.py").write_text(source)
-        file = shared_dir / "data" / "nanoAOD_2015_CMS_Open_Data_ttbar.root"
-        command = [sys.executable, tmp_path / "ttbar.py", file, "--address", fleet.address]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    source = EXAMPLE.read_text()
-    try:
-        for text in source, source + "# A comment.\n":
-            done = run_example(text)
-            assert done.returncode == 0, done.stderr
-            assert done.stdout.splitlines()[0] == "5 chunks counted"
-            assert done.stdout.count("equal hist's") == 2
-        edit = "    weights[:, 7] *= 1.01\n    return counts, "
-        done = run_example(source.replace("    return counts, ", edit))
-        assert done.returncode != 0
-        assert "ConflictError" in done.stderr
-    finally:
-        fleet["ttbar"].delete()
 
 
 def test_datasets_and_processors_that_share_a_file_all_count(book, template, path):

@@ -1,8 +1,10 @@
 """What the examples of a page take for granted: a fleet that runs, and files of events."""
 
-import awkward as ak
-import numpy as np
-import uproot
+import warnings
+
+import pytest
+from manual import ROOT
+from small_nanoaod import write_nanoaod
 
 
 def a_fleet(runner):
@@ -15,12 +17,12 @@ def an_open_and_a_secured_fleet(runner):
     runner.sh("binfleet up --in-memory --device cpu --listen head:7470 --credentials keys &")
 
 
-def nanoaod_files(runner):
-    for name in "a.root", "b.root":
-        with uproot.recreate(runner.folder / name) as file:
-            columns = {"Muon_pt": ak.Array([[30.0, 55.0], [], [80.0]]), "genWeight": np.ones(3)}
-            types = {"Muon_pt": "var * float64", "genWeight": "float64"}
-            file.mktree("Events", types).extend(columns)
+def the_example_analysis(runner):
+    runner.enter_context(pytest.MonkeyPatch.context()).syspath_prepend(ROOT / "examples/coffea")
+    runner.enter_context(warnings.catch_warnings())
+    warnings.filterwarnings("ignore", "Missing cross-reference")
+    for seed, name in enumerate(["a.root", "b.root"]):
+        write_nanoaod(runner.folder / name, seed=seed)
 
 
 def snapshots(runner):
@@ -34,7 +36,7 @@ def snapshots(runner):
 
 
 INPUTS = {
-    "docs/tutorial.md": nanoaod_files,
+    "docs/tutorial.md": the_example_analysis,
     "docs/formats.md": snapshots,
     "docs/cpp.md": an_open_and_a_secured_fleet,
 }
