@@ -288,7 +288,7 @@ def test_a_killed_job_resumes_from_its_last_save():
 
 def test_a_book_that_is_never_closed_is_saved():
     done = run_script("book = binfleet.offline('job.h5', templates)\nbook['h'].fill(0.5)")
-    assert "never closed" in done.stderr
+    assert "was not closed" in done.stderr
     assert values("job.h5") == [1, 0, 0, 0]
 
 

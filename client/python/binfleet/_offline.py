@@ -168,5 +168,5 @@ def _find(ref: Ref) -> OfflineBook:
 def _save_unclosed(core: _core.OfflineBook, path: str, pid: int) -> None:
     if pid == os.getpid():
         core.save()
-        message = f"the offline book {path!r} was never closed; use `with binfleet.offline(...)`"
+        message = f"the offline book {path!r} was not closed, so its file is unfinished or absent"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
