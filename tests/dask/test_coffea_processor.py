@@ -212,6 +212,26 @@ def test_a_skipped_bad_chunk_leaves_nothing(bench, book):
     assert_same(book["a"], bench.run(filled))
 
 
+def test_a_processor_may_return_its_task_but_no_handle(bench, book):
+    def process(events, out):
+        out["a"].fill(events.metadata["dataset"], events.x, weight=events.w)
+        return out
+
+    book.add({"a": new_hist()})
+    with raised(TypeError, "in a book already"):
+        bench.run(Processor(lambda events: {"a": book["a"]}, book, "k"))
+    assert bench.run(Processor(process, book, "k")) == {"a": book["a"]}
+    assert_same(book["a"], bench.run(filled))
+
+
+def test_a_returned_binfleet_hist_is_booked_with_its_options(bench, book):
+    def process(events):
+        return {"a": binfleet.Hist(filled(events), reproducible=True)}
+
+    assert_same(bench.run(Processor(process, book, "k"))["a"], bench.run(filled))
+    assert book["a"].spec == binfleet.Hist(new_hist(), reproducible=True).spec
+
+
 def test_skipbadfiles_does_not_hide_a_conflict(bench, book):
     bench.check(Analysis(), book, ALL)
     for skipped in (Exception,), (ValueError,):

@@ -77,7 +77,9 @@ class Job:
         return counted
 
     def _add(self, output: Output, task: Task, dataset: str) -> None:
-        filled = sorted(task._histograms.difference(output.histograms))
+        filled = sorted(
+            task._histograms.difference(_output.histogram_paths(output.layout, self.key))
+        )
         book_new(self.book, output.histograms, self.booker)
         for name, histogram in output.histograms.items():
             try:

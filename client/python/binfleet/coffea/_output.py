@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from coffea.processor import value_accumulator
 
-from binfleet._addend import is_histogram
+from binfleet import Hist, Histogram, Selection, Task, TaskHistogram
+from binfleet._spec import is_hist
 
 Path: TypeAlias = tuple[Any, ...]
 Layout: TypeAlias = list[tuple[Path, str]]  # Each path with its kind, which is one of these:
@@ -64,7 +65,12 @@ class Output:
         self.numbers: dict[str, Any] = {}
         self.others: dict[Path, Any] = {}
         self.layout: Layout = []
+        if isinstance(returned, Task):
+            returned = {name: returned[name] for name in sorted(returned._histograms)}
         for path, value in _walk((), {} if returned is None else returned):
+            if isinstance(value, TaskHistogram) and value._name == name_of(path, key):
+                self.layout.append((path, HISTOGRAM))  # It is in the task already.
+                continue
             kind = _kind_of(value)
             self.layout.append((path, kind))
             if kind == HISTOGRAM:
@@ -107,7 +113,11 @@ def _is_number(value: Any) -> bool:
 
 
 def _kind_of(value: Any) -> str:
-    if is_histogram(value):
+    if isinstance(value, Histogram | Selection | Task | TaskHistogram):
+        raise TypeError(
+            f"the processor returns {value!r}, which is in a book already; leave it out"
+        )
+    if isinstance(value, Hist) or is_hist(value):
         return HISTOGRAM
     if isinstance(value, Counter):
         return "Counter"

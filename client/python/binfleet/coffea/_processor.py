@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 from coffea.processor import ProcessorABC
 
-from binfleet import Book, StateError, TaskKey
+from binfleet import Book, StateError, TaskKey, _core
 from binfleet._file_identity import task_name
 from binfleet._fingerprint import stable_hash
 from binfleet.coffea import _job, _output, _runner
@@ -74,8 +74,8 @@ class Processor(ProcessorABC):  # type: ignore[misc]
             if _job.is_from_processor(error) or not _runner.would_skip(error):
                 raise
             return {_CHUNKS: set(), _RAN: 0, _ERRORS: [error], _OTHERS: {}}
-        ran = int(others is not None)
-        return {_CHUNKS: {(str(name), start, stop)}, _RAN: ran, _ERRORS: [], _OTHERS: others or {}}
+        chunks = {(_core.redact_urls(name), start, stop)}  # As the ledger has it.
+        return {_CHUNKS: chunks, _RAN: int(others is not None), _ERRORS: [], _OTHERS: others or {}}
 
     def postprocess(self, accumulator: Any) -> Any:
         """Checks that the book has the run's chunks, and returns result()."""
@@ -120,7 +120,7 @@ class Processor(ProcessorABC):  # type: ignore[misc]
     ) -> Any:
         layout, numbers = ledger.layout(), ledger.sums()
         _output.check_names(layout, self._key)
-        if (count := ledger.count_without_layout()) and not all(map(_output.is_layout, numbers)):
+        if (count := ledger.count_without_layout()) and numbers:
             raise StateError(
                 f"{count} chunks have counted under key {self._key!r} through chunk_key, so the "
                 "sums lack their numbers; run those chunks too"
