@@ -29,6 +29,9 @@ class ReadSink {
  public:
   virtual ~ReadSink() = default;
 
+  // Whether a read that breaks off may be repeated into this sink, from its first result on.
+  virtual bool restarts() const { return false; }
+
   // Starts a result. Its axes are in the histogram's order, and growing ones list all their labels.
   virtual absl::Status OnHistogram(const std::string& name,
                                    std::shared_ptr<const Layout> layout) = 0;

@@ -207,7 +207,7 @@ absl::Status Book::Read(const std::vector<Selection>& selections, bool with_task
   request.set_entries(true);
   bool began = false;
   return connection_->Retry([&] { return ReadOnce(*connection_, request, sink, began); },
-                            [&] { return !began; });
+                            [&] { return !began || sink.restarts(); });
 }
 
 }  // namespace binfleet

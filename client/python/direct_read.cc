@@ -22,6 +22,7 @@ class DirectSink : public ReadSink {
   explicit DirectSink(nb::handle allocate) : allocate_(allocate) {}
 
   bool began() const { return layout_ != nullptr; }
+  bool restarts() const override { return true; }
 
   absl::Status OnHistogram(const std::string& /*name*/,
                            std::shared_ptr<const Layout> layout) override {
@@ -33,9 +34,13 @@ class DirectSink : public ReadSink {
     if (!layout_->fixed_axes().empty()) {
       const size_t last = layout_->fixed_axes().back();
       line_cells_ = axes[last].extent();
+      step_ = 1;
       for (size_t axis = 0; axis < last; ++axis) step_ *= axes[axis].extent();
     }
-    WithGil([this] { words_ = nb::cast<std::optional<Words>>(allocate_(layout_->spec()), false); });
+    WithGil([this] {
+      words_.reset();  // Frees an earlier attempt's cells first.
+      words_ = nb::cast<std::optional<Words>>(allocate_(layout_->spec()), false);
+    });
     return words_ && words_->size() == order_->cells() * layout_->cell_words()
                ? absl::OkStatus()
                : absl::ResourceExhaustedError("there is no room for the result");
@@ -73,15 +78,15 @@ class DirectSink : public ReadSink {
   uint64_t step_ = 1;        // and has this stride here.
 };
 
-// False if the read stopped after its start. Book.read can then start again, or say why not.
+// False if the read ran out of room after its start. Book.read can then start again, or say why
+// not.
 bool ReadInto(const Book& book, const Term& term, nb::handle allocate) {
   DirectSink sink(allocate);
   bool whole = false;
   Invoke([&] {
     const absl::Status status = book.Read({term.selection}, /*with_tasks=*/false, sink);
     whole = status.ok();
-    const bool repeats = absl::IsUnavailable(status) || absl::IsResourceExhausted(status);
-    return sink.began() && repeats ? absl::OkStatus() : status;
+    return sink.began() && absl::IsResourceExhausted(status) ? absl::OkStatus() : status;
   });
   return whole;
 }

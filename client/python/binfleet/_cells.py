@@ -56,9 +56,10 @@ def are_as_in_hist(spec: _core.Spec) -> bool:
 
 def read_directly(book: _core.Book, term: _core.Term) -> hist.Hist[Any] | None:
     """Reads straight into the result, if are_as_in_hist(). None if the read must be repeated."""
-    made = []
+    made: list[tuple[hist.Hist[Any], _core.Spec]] = []
 
     def allocate(spec: _core.Spec) -> Words | None:
+        made.clear()  # Of an attempt that broke off.
         size = math.prod(axis.extent for axis in spec.copy_axes()) * spec.cell_words * 8
         if not 0 < size <= _core.usable_memory_bytes() // 2:
             return None
