@@ -1,10 +1,13 @@
 add_library(binfleet_core
   axis.cc
   axis_view.cc
+  axis_view_maps.cc
   batch.cc
   bin_map.cc
+  broadcast.cc
   bytes.cc
   compensated.cc
+  computed_runs.cc
   histogram_digest.cc
   key_history.cc
   label.cc
@@ -13,6 +16,7 @@ add_library(binfleet_core
   ledger.cc
   ledger_edits.cc
   likelihood.cc
+  operation_plan.cc
   pattern.cc
   plan.cc
   precision.cc

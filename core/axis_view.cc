@@ -17,21 +17,11 @@ namespace {
 // Far outside every axis, and still safe to add to.
 constexpr int64_t kFar = 4 * kMaxCellsPerBlock;
 
-// Starts a segment, in place of one that would be left with no bins.
-void Begin(Segment segment, BinMap& map) {
-  if (!map.empty() && map.back().from == segment.from) map.pop_back();
-  map.push_back(segment);
-}
+}  // namespace
 
-Segment AllTo(uint64_t from, uint64_t to) { return {from, to, kAllBins}; }
-
-absl::Status NoLabel(const Label& label) {
+absl::Status AxisView::NoLabel(const Label& label) {
   return absl::NotFoundError(absl::StrCat("it has no label '", LabelText(label), "'"));
 }
-
-absl::Status NoBins() { return absl::OutOfRangeError("the slice selects no bins"); }
-
-}  // namespace
 
 absl::StatusOr<int64_t> AxisView::IndexOf(const Locator::Value& value) const {
   const auto* real = std::get_if<double>(&value);
@@ -116,11 +106,11 @@ absl::Status AxisView::Apply(const Slice& slice) {
 
   const uint64_t overflow = axis_.overflow ? BinOf(length / rebin) : kDropped;
   BinMap map = {AllTo(0, axis_.is_category() ? overflow : axis_.underflow ? 0 : kDropped)};
-  Begin({BinOf(begin), BinOf(0), slice.rebin}, map);
-  Begin(AllTo(BinOf(end), overflow), map);
+  BeginSegment({BinOf(begin), BinOf(0), slice.rebin}, map);
+  BeginSegment(AllTo(BinOf(end), overflow), map);
   const uint64_t old_extent = axis_.extent();
   Shrink(begin, end, rebin);
-  if (axis_.nanflow) Begin(AllTo(old_extent - 1, axis_.extent() - 1), map);
+  if (axis_.nanflow) BeginSegment(AllTo(old_extent - 1, axis_.extent() - 1), map);
   bins_ = Compose(bins_, source_extent_, map);
   return absl::OkStatus();
 }
@@ -203,14 +193,18 @@ absl::Status AxisView::Apply(const Choose& choose) {
     if (bin) targets[*bin] = target;
   }
   if (axis_.overflow) targets[axis_.size()] = labels.size();
+  MoveLabels(targets, labels.keys());
+  return axis_.Normalize();
+}
+
+void AxisView::MoveLabels(const std::map<uint64_t, uint64_t>& targets, std::vector<Label> labels) {
   BinMap map = {AllTo(0, kDropped)};
   for (const auto& [from, to] : targets) {
-    Begin({from, to, 1}, map);
-    Begin(AllTo(from + 1, kDropped), map);
+    BeginSegment({from, to, 1}, map);
+    BeginSegment(AllTo(from + 1, kDropped), map);
   }
   bins_ = Compose(bins_, source_extent_, map);
-  axis_.labels = labels.keys();
-  return axis_.Normalize();
+  axis_.labels = std::move(labels);
 }
 
 absl::Status AxisView::Apply(const Match& match) {
@@ -243,8 +237,8 @@ absl::Status AxisView::Apply(const Match& match) {
 // Sums bins [begin, end).
 void AxisView::Remove(uint64_t begin, uint64_t end) {
   BinMap map = {AllTo(0, kDropped)};
-  Begin(AllTo(begin, 0), map);
-  Begin(AllTo(end, kDropped), map);
+  BeginSegment(AllTo(begin, 0), map);
+  BeginSegment(AllTo(end, kDropped), map);
   bins_ = Compose(bins_, source_extent_, map);
   removed_ = true;
 }

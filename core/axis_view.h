@@ -2,8 +2,10 @@
 #define BINFLEET_CORE_AXIS_VIEW_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/axis.h"
@@ -24,6 +26,10 @@ class AxisView {
   absl::Status Apply(const Pick& pick);
   absl::Status Apply(const Choose& choose);
   absl::Status Apply(const Match& match);
+  // These three are in axis_view_maps.cc.
+  absl::Status Apply(const Rebin& rebin);
+  absl::Status Apply(const GroupLabels& group);
+  absl::Status Apply(const ScaleBins& scale);
 
   // Adds the NaN bin to overflow, or drops it if there is none.
   void FoldNan();
@@ -41,10 +47,20 @@ class AxisView {
                                                     const std::optional<Locator>& stop) const;
 
   absl::StatusOr<Label> LabelOf(const Locator& locator) const;
+  // The position on the axis of each new edge, for the inner bins [begin, end).
+  absl::StatusOr<std::vector<int64_t>> FindEdges(const Rebin& rebin, int64_t begin,
+                                                 int64_t end) const;
+  // The factor of each bin that has one.
+  absl::StatusOr<std::map<uint64_t, double>> FindFactors(const ScaleBins& scale) const;
   uint64_t BinOf(int64_t index) const { return index + (axis_.underflow ? 1 : 0); }
   uint64_t EndOfOverflow() const;
   void Shrink(int64_t begin, int64_t end, int64_t rebin);
   void Remove(uint64_t begin, uint64_t end);
+  // Gives the axis new labels. Bins that have no target are dropped.
+  void MoveLabels(const std::map<uint64_t, uint64_t>& targets, std::vector<Label> labels);
+
+  static absl::Status NoLabel(const Label& label);
+  static absl::Status NoBins() { return absl::OutOfRangeError("the slice selects no bins"); }
 
   Axis axis_;
   uint64_t source_extent_;

@@ -19,15 +19,39 @@ void ForEachPart(const BinMap& map, uint64_t low, uint64_t high, const Visitor& 
 
 // Appends the segment, unless the last one already covers it.
 void Append(Segment segment, BinMap& map) {
-  if (segment.to == kDropped) segment.merge = kAllBins;
+  if (segment.to == kDropped) segment = {segment.from, kDropped, kAllBins};
   const bool simple = segment.merge == 1 || segment.merge == kAllBins;
   if (map.empty() || !simple || map.back().merge != segment.merge ||
-      Target(map.back(), segment.from) != segment.to) {
+      map.back().factor != segment.factor || Target(map.back(), segment.from) != segment.to) {
     map.push_back(segment);
   }
 }
 
 }  // namespace
+
+bool HasFactors(const BinMap& map) {
+  return std::ranges::any_of(map, [](const Segment& segment) { return segment.factor != 1; });
+}
+
+BinMap WithoutFactors(const BinMap& map) {
+  BinMap plain;
+  for (const Segment& segment : map) Append({segment.from, segment.to, segment.merge}, plain);
+  return plain;
+}
+
+bool IsOneToOne(const BinMap& map, uint64_t extent) {
+  if (extent == 0) return true;
+  bool merges = false;
+  std::vector<std::pair<uint64_t, uint64_t>> targets;
+  ForEachPart(map, 0, extent - 1, [&](const Segment& segment, uint64_t first, uint64_t last) {
+    if (segment.to == kDropped) return;
+    merges = merges || (segment.merge > 1 && last > first);
+    targets.emplace_back(Target(segment, first), Target(segment, last));
+  });
+  std::ranges::sort(targets);
+  const auto meet = [](const auto& a, const auto& b) { return a.second >= b.first; };
+  return !merges && std::ranges::adjacent_find(targets, meet) == targets.end();
+}
 
 BinMap Compose(const BinMap& first, uint64_t extent, const BinMap& second) {
   BinMap both;
@@ -38,14 +62,17 @@ BinMap Compose(const BinMap& first, uint64_t extent, const BinMap& second) {
       const auto source = [&inner](uint64_t of) {
         return inner.from + (of - inner.to) * inner.merge;
       };
+      const double factor = inner.factor * outer.factor;
       if (const uint64_t done = (bin - outer.from) % outer.merge; done != 0) {
         // An earlier segment has begun this target.
-        Append({source(bin), Target(outer, bin), kAllBins}, both);
+        Append({source(bin), Target(outer, bin), kAllBins, factor}, both);
         bin += outer.merge - done;
         if (bin > last) return;
       }
       const bool whole = inner.merge >= kAllBins / outer.merge;
-      Append({source(bin), Target(outer, bin), whole ? kAllBins : inner.merge * outer.merge}, both);
+      Append(
+          {source(bin), Target(outer, bin), whole ? kAllBins : inner.merge * outer.merge, factor},
+          both);
     };
     ForEachPart(second, Target(inner, low), Target(inner, high), append);
   });

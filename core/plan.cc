@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
+#include <list>
 #include <utility>
 
 #include "core/axis_view.h"
 #include "core/limits.h"
 #include "core/numbering.h"
+#include "core/operation_plan.h"
 #include "core/reproducible.h"
 #include "core/status.h"
 #include "core/term_views.h"
@@ -15,30 +18,70 @@
 namespace binfleet {
 namespace {
 
+// The source of each term of one sum: a histogram, or the result of an operation.
+struct SourcesOfSum {
+  static absl::StatusOr<SourcesOfSum> Find(std::span<const Term> terms,
+                                           std::span<const Shape* const> stored, size_t next) {
+    if (terms.empty()) return Invalid("a sum needs at least one term");
+    SourcesOfSum sources;
+    for (const Term& term : terms) {
+      PlannedTerm& planned = sources.terms.emplace_back();
+      if (term.selection.operation == nullptr) {
+        sources.shapes.push_back(stored[planned.stored = next++]);
+        continue;
+      }
+      BF_ASSIGN_OR_RETURN(PlannedOperation operation,
+                          PlanOperation(*term.selection.operation, stored, next));
+      planned.computed = std::move(operation.cells);
+      sources.shapes.push_back(&sources.results.emplace_back(std::move(operation.result)));
+      next += StoredTerms({&term, 1}).size();
+    }
+    return sources;
+  }
+
+  std::vector<const Shape*> shapes;
+  std::vector<PlannedTerm> terms;  // The Planner gives them their projections and factors.
+  std::list<Shape> results;
+};
+
+absl::Status CheckSize(std::span<const Term> terms, int depth, size_t& count) {
+  if (depth > kMaxOperationDepth) {
+    return Invalid("operations are nested at most ", kMaxOperationDepth, " deep");
+  }
+  count += terms.size();
+  if (count > kMaxTerms) return Invalid("a sum has at most ", kMaxTerms, " terms");
+  for (const Term& term : terms) {
+    if (term.selection.operation == nullptr) continue;
+    for (const Terms& operand : term.selection.operation->operands) {
+      BF_RETURN_IF_ERROR(CheckSize(operand, depth + 1, count));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Numbers the cells of one result, for any number of selections that agree on its axes.
 class Planner {
  public:
   explicit Planner(bool fold_nan = false) : fold_nan_(fold_nan) {}
 
-  absl::StatusOr<std::vector<PlannedTerm>> Add(std::span<const Term> terms,
-                                               std::span<const Shape* const> sources) {
-    if (terms.empty()) return Invalid("a sum needs at least one term");
-    if (terms.size() > kMaxTerms) return Invalid("a sum has at most ", kMaxTerms, " terms");
-    std::vector<PlannedTerm> planned;
+  absl::Status Add(std::span<const Term> terms, SourcesOfSum& sources) {
     const auto plan = [&](size_t i, std::vector<AxisView> views) -> absl::Status {
-      BF_ASSIGN_OR_RETURN(Projection projection, Project(terms[i].selection, *sources[i], views));
+      const Shape& source = *sources.shapes[i];
+      PlannedTerm& planned = sources.terms[i];
+      BF_ASSIGN_OR_RETURN(planned.projection, Project(terms[i].selection, source, views));
       const double factor = terms[i].factor;
-      weighted_ = weighted_ || sources[i]->weighted || factor != 1;
-      sorted_ = sorted_ && sources[i]->layout->spec().reproducible;
+      weighted_ = weighted_ || source.weighted || factor != 1 || planned.projection.has_factors();
+      sorted_ = sorted_ && source.layout->spec().reproducible;
+      stored_cells_ += source.stored_cells;
+      has_partial_cells_ = has_partial_cells_ || source.has_partial_cells;
       const double sign = terms[i].remove ? -1 : 1;
-      planned.push_back({std::move(projection), {sign * factor, sign * factor * factor}});
+      planned.factors = {sign * factor, sign * factor * factor};
       return absl::OkStatus();
     };
     std::vector<const Layout*> layouts;
-    layouts.reserve(sources.size());
-    for (const Shape* source : sources) layouts.push_back(source->layout.get());
-    BF_RETURN_IF_ERROR(ViewTerms(terms, layouts, plan));
-    return planned;
+    layouts.reserve(terms.size());
+    for (const Shape* source : sources.shapes) layouts.push_back(source->layout.get());
+    return ViewTerms(terms, layouts, plan);
   }
 
   absl::StatusOr<Shape> Result(Storage storage, double max_weight = 0) const {
@@ -55,7 +98,11 @@ class Planner {
       if (sorted_ && united) std::ranges::sort(labels);
     }
     BF_ASSIGN_OR_RETURN(auto layout, Layout::Create(std::move(spec)));
-    return Shape{std::move(layout), blocks_.keys()};
+    return Shape{.layout = std::move(layout),
+                 .blocks = blocks_.keys(),
+                 .weighted = weighted_,
+                 .stored_cells = stored_cells_,
+                 .has_partial_cells = has_partial_cells_};
   }
 
  private:
@@ -75,7 +122,7 @@ class Planner {
       const uint64_t stride = views[axis].removed() ? 0 : first_->binners()[next++].stride;
       projection.axes.push_back({layout.axes()[axis].extent(), stride, views[axis].bins()});
     }
-    projection.bases = PlaceBlocks(source, views);
+    PlaceBlocks(source, views, projection);
     if (blocks_.size() > first_->max_blocks()) {
       return Invalid("the result has more label combinations than ", first_->max_blocks());
     }
@@ -109,24 +156,33 @@ class Planner {
     return absl::OkStatus();
   }
 
-  std::vector<uint64_t> PlaceBlocks(const Shape& source, const std::vector<AxisView>& views) {
+  void PlaceBlocks(const Shape& source, const std::vector<AxisView>& views,
+                   Projection& projection) {
     const std::vector<size_t>& growing = source.layout->growing_axes();
     std::vector<Numbering<Label>> bins;
     bins.reserve(growing.size());
-    for (const size_t axis : growing) bins.emplace_back(source.layout->axes()[axis].labels);
-    std::vector<uint64_t> bases;
+    bool has_factors = false;
+    for (const size_t axis : growing) {
+      bins.emplace_back(source.layout->axes()[axis].labels);
+      has_factors = has_factors || HasFactors(views[axis].bins());
+    }
     for (const BlockLabels& labels : source.blocks) {
       BlockLabels remaining;
       bool dropped = false;
-      for (size_t i = 0; i < labels.size(); ++i) {
+      double factor = 1;
+      for (size_t i = 0; i < labels.size() && !dropped; ++i) {
         const AxisView& view = views[growing[i]];
         const uint64_t bin = bins[i].Number(labels[i]);
-        dropped = dropped || MapBin(view.bins().data(), view.bins().size(), bin) == kDropped;
-        if (!view.removed()) remaining.push_back(labels[i]);
+        const Segment* segment = FindSegment(view.bins().data(), view.bins().size(), bin);
+        factor *= segment->factor;
+        dropped = segment->to == kDropped;
+        if (!dropped && !view.removed())
+          remaining.push_back(view.axis().labels[MapBin(segment, 1, bin)]);
       }
-      bases.push_back(dropped ? kDropped : blocks_.Number(remaining) * first_->cells_per_block());
+      projection.bases.push_back(dropped ? kDropped
+                                         : blocks_.Number(remaining) * first_->cells_per_block());
+      if (has_factors) projection.block_factors.push_back(factor);
     }
-    return bases;
   }
 
   const bool fold_nan_;
@@ -134,17 +190,21 @@ class Planner {
   std::vector<size_t> order_;
   bool weighted_ = false;
   bool sorted_ = true;
+  bool has_partial_cells_ = false;
+  uint64_t stored_cells_ = 0;
   std::vector<Numbering<Label>> labels_;
   Numbering<BlockLabels> blocks_;
 };
 
 // Whether the terms are fixed sums on one grid, which are only added and subtracted.
-bool StaysFixed(std::span<const Term> terms, std::span<const Shape* const> sources) {
-  const Spec& first = sources[0]->layout->spec();
-  for (size_t i = 0; i < terms.size(); ++i) {
-    const Spec& spec = sources[i]->layout->spec();
+bool StaysFixed(const SourcesOfSum& sources) {
+  const Spec& first = sources.shapes[0]->layout->spec();
+  for (size_t i = 0; i < sources.terms.size(); ++i) {
+    const Spec& spec = sources.shapes[i]->layout->spec();
+    const PlannedTerm& term = sources.terms[i];
     if (!IsFixed(spec.storage) || spec.storage != first.storage ||
-        WeightScale(spec) != WeightScale(first) || std::abs(terms[i].factor) != 1) {
+        WeightScale(spec) != WeightScale(first) || std::abs(term.factors.value) != 1 ||
+        term.projection.has_factors()) {
       return false;
     }
   }
@@ -152,35 +212,37 @@ bool StaysFixed(std::span<const Term> terms, std::span<const Shape* const> sourc
 }
 
 // Fixed cells hold scaled weights, so on the way to floating point their factors undo the scale.
-void Unscale(std::span<PlannedTerm> terms, std::span<const Shape* const> sources) {
-  for (size_t i = 0; i < terms.size(); ++i) {
-    if (!IsFixed(sources[i]->layout->storage())) continue;
-    const double scale = WeightScale(sources[i]->layout->spec());
-    terms[i].factors.value /= scale;
-    terms[i].factors.variance /= scale * scale;
+void Unscale(SourcesOfSum& sources) {
+  for (size_t i = 0; i < sources.terms.size(); ++i) {
+    if (!IsFixed(sources.shapes[i]->layout->storage())) continue;
+    const double scale = WeightScale(sources.shapes[i]->layout->spec());
+    sources.terms[i].factors.value /= scale;
+    sources.terms[i].factors.variance /= scale * scale;
   }
 }
 
-absl::StatusOr<Storage> StorageOfSum(std::span<const Term> terms,
-                                     std::span<const Shape* const> sources, bool fixed = false) {
+absl::StatusOr<Storage> StorageOfSum(std::span<const Term> terms, const SourcesOfSum& sources,
+                                     bool fixed) {
   const auto is_plain = [](Storage storage) { return CellWords(storage) == 1; };
-  Storage result = RoundedStorage(sources[0]->layout->storage());
+  Storage result = RoundedStorage(sources.shapes[0]->layout->storage());
   long double magnitude = 0;  // Its 64 bits hold every int64.
   for (size_t i = 0; i < terms.size(); ++i) {
-    const Storage storage = RoundedStorage(sources[i]->layout->storage());
+    const Shape& source = *sources.shapes[i];
+    const Storage storage = RoundedStorage(source.layout->storage());
     const double factor = terms[i].factor;
+    const bool scales_bins = sources.terms[i].projection.has_factors();
     if (!std::isfinite(factor)) return Invalid("a factor must be finite, not ", factor);
     if (storage != result && !(is_plain(storage) && is_plain(result))) {
       return Invalid("cannot add ", StorageName(storage), " to ", StorageName(result), " storage");
     }
-    if (IsMean(storage) && (factor != 1 || terms[i].remove)) {
+    if (IsMean(storage) && (factor != 1 || terms[i].remove || scales_bins)) {
       return Invalid("means can be added, but not scaled or subtracted");
     }
-    if (is_plain(result) && (storage != result || factor != std::trunc(factor))) {
+    if (is_plain(result) && (storage != result || factor != std::trunc(factor) || scales_bins)) {
       result = Storage::kDouble;
     }
     magnitude +=
-        std::abs(factor) * static_cast<long double>(std::max<uint64_t>(sources[i]->magnitude, 1));
+        std::abs(factor) * static_cast<long double>(std::max<uint64_t>(source.magnitude, 1));
   }
   if (result == Storage::kInt64 && magnitude > kMaxMagnitude) {
     return Invalid("the int64 cells of the sum could pass 2^63");
@@ -188,43 +250,75 @@ absl::StatusOr<Storage> StorageOfSum(std::span<const Term> terms,
   if (fixed && magnitude > kMaxMagnitude) {
     return Invalid("the reproducible cells of the sum could pass 2^35 times max_weight");
   }
-  return fixed ? sources[0]->layout->storage() : result;
+  return fixed ? sources.shapes[0]->layout->storage() : result;
+}
+
+absl::StatusOr<Plan> FinishPlan(const Planner& planner, std::span<const Term> terms,
+                                SourcesOfSum sources, bool fixed = false) {
+  Plan plan;
+  BF_ASSIGN_OR_RETURN(plan.storage, StorageOfSum(terms, sources, fixed));
+  double max_weight = 0;
+  for (const Shape* source : sources.shapes) {
+    if (fixed) max_weight = std::max(max_weight, source->layout->spec().max_weight);
+  }
+  BF_ASSIGN_OR_RETURN(plan.result, planner.Result(plan.storage, max_weight));
+  if (!fixed) Unscale(sources);
+  plan.terms = std::move(sources.terms);
+  return plan;
+}
+
+absl::StatusOr<SourcesOfSum> AddSum(Planner& planner, std::span<const Term> terms,
+                                    std::span<const Shape* const> stored, size_t first = 0) {
+  size_t count = 0;
+  BF_RETURN_IF_ERROR(CheckSize(terms, 0, count));
+  BF_ASSIGN_OR_RETURN(SourcesOfSum sources, SourcesOfSum::Find(terms, stored, first));
+  BF_RETURN_IF_ERROR(planner.Add(terms, sources));
+  return sources;
 }
 
 }  // namespace
 
+std::vector<const Term*> StoredTerms(std::span<const Term> terms) {
+  std::vector<const Term*> stored;
+  for (const Term& term : terms) {
+    if (term.selection.operation == nullptr) {
+      stored.push_back(&term);
+      continue;
+    }
+    for (const Terms& operand : term.selection.operation->operands) {
+      std::ranges::copy(StoredTerms(operand), std::back_inserter(stored));
+    }
+  }
+  return stored;
+}
+
 absl::StatusOr<Plan> PlanSum(std::span<const Term> terms, std::span<const Shape* const> sources) {
   Planner planner;
-  Plan plan;
-  BF_ASSIGN_OR_RETURN(plan.terms, planner.Add(terms, sources));
-  const bool fixed = StaysFixed(terms, sources);
-  BF_ASSIGN_OR_RETURN(const Storage storage, StorageOfSum(terms, sources, fixed));
-  double max_weight = 0;
-  for (const Shape* source : sources) {
-    if (fixed) max_weight = std::max(max_weight, source->layout->spec().max_weight);
-  }
-  BF_ASSIGN_OR_RETURN(plan.result, planner.Result(storage, max_weight));
-  if (!fixed) Unscale(plan.terms, sources);
-  return plan;
+  BF_ASSIGN_OR_RETURN(SourcesOfSum own, AddSum(planner, terms, sources));
+  const bool fixed = StaysFixed(own);
+  return FinishPlan(planner, terms, std::move(own), fixed);
+}
+
+absl::StatusOr<Plan> PlanOperand(std::span<const Term> terms, std::span<const Shape* const> sources,
+                                 size_t first) {
+  Planner planner(/*fold_nan=*/true);
+  BF_ASSIGN_OR_RETURN(SourcesOfSum own, AddSum(planner, terms, sources, first));
+  return FinishPlan(planner, terms, std::move(own));
 }
 
 absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
                                               std::span<const Term> expected,
                                               std::span<const Shape* const> sources, bool flow) {
-  const auto expected_sources = sources.subspan(observed.size());
   Planner planner(/*fold_nan=*/flow);
+  BF_ASSIGN_OR_RETURN(SourcesOfSum of_observed, AddSum(planner, observed, sources));
+  BF_ASSIGN_OR_RETURN(SourcesOfSum of_expected,
+                      AddSum(planner, expected, sources, StoredTerms(observed).size()));
   LikelihoodPlan plan;
-  BF_ASSIGN_OR_RETURN(plan.observed.terms, planner.Add(observed, sources));
-  BF_ASSIGN_OR_RETURN(plan.expected.terms, planner.Add(expected, expected_sources));
-  BF_ASSIGN_OR_RETURN(const Storage observed_storage, StorageOfSum(observed, sources));
-  BF_ASSIGN_OR_RETURN(const Storage expected_storage, StorageOfSum(expected, expected_sources));
-  if (IsMean(observed_storage) || IsMean(expected_storage)) {
+  BF_ASSIGN_OR_RETURN(plan.observed, FinishPlan(planner, observed, std::move(of_observed)));
+  BF_ASSIGN_OR_RETURN(plan.expected, FinishPlan(planner, expected, std::move(of_expected)));
+  if (IsMean(plan.observed.storage) || IsMean(plan.expected.storage)) {
     return Invalid("a Poisson likelihood needs counts or sums of weights, not means");
   }
-  Unscale(plan.observed.terms, sources);
-  Unscale(plan.expected.terms, expected_sources);
-  BF_ASSIGN_OR_RETURN(plan.observed.result, planner.Result(observed_storage));
-  BF_ASSIGN_OR_RETURN(plan.expected.result, planner.Result(expected_storage));
   for (const Binner& axis : plan.observed.result.layout->binners()) {
     const uint64_t begin = axis.underflow ? 1 : 0;
     if (!flow) plan.counted.push_back({axis.extent(), begin, begin + axis.bins});
@@ -252,6 +346,17 @@ Spec InOrder(Spec spec, std::span<const size_t> order) {
   std::vector<Axis> axes = std::exchange(spec.axes, {});
   for (const size_t axis : order) spec.axes.push_back(std::move(axes[axis]));
   return spec;
+}
+
+absl::StatusOr<Spec> ResultSpec(const Terms& terms, const std::vector<Spec>& specs) {
+  std::vector<Shape> shapes(StoredTerms(terms).size());
+  std::vector<const Shape*> sources;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    BF_ASSIGN_OR_RETURN(shapes[i].layout, Layout::Create(specs.at(i)));
+    sources.push_back(&shapes[i]);
+  }
+  BF_ASSIGN_OR_RETURN(const Plan plan, PlanSum(terms, sources));
+  return InOrder(plan.result.layout->spec(), ResultOrder(terms));
 }
 
 }  // namespace binfleet

@@ -10,10 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/compensated.h"
 #include "core/layout.h"
 #include "core/likelihood.h"
-#include "core/projection.h"
+#include "core/planned_sum.h"
 #include "core/selection.h"
 
 namespace binfleet {
@@ -26,21 +25,25 @@ struct Shape {
   std::vector<BlockLabels> blocks;       // One with no labels if no axis grows.
   bool weighted = false;                 // Some fill had weights.
   uint64_t magnitude = 0;                // See MagnitudeOfWeights.
-};
-
-struct PlannedTerm {
-  Projection projection;  // With a base for each of the source's blocks.
-  Factors factors;
+  uint64_t stored_cells = 0;             // In its allocated tiles.
+  bool has_partial_cells = false;        // Several devices may each hold a part of one cell.
 };
 
 // The result keeps its axes in the source's order, which is what makes Projection::Bounds tight.
-struct Plan {
+struct Plan : PlannedSum {
   Shape result;
-  std::vector<PlannedTerm> terms;
 };
 
-// sources[i] is the histogram of terms[i].
+// The terms that name a histogram, in order, with those of each operation in its place.
+std::vector<const Term*> StoredTerms(std::span<const Term> terms);
+
+// sources[i] is the histogram of StoredTerms(terms)[i].
 absl::StatusOr<Plan> PlanSum(std::span<const Term> terms, std::span<const Shape* const> sources);
+
+// For core/operation_plan.cc: a sum whose first stored term has sources[first]. Its NaN bins are
+// folded, and it has no reproducible cells.
+absl::StatusOr<Plan> PlanOperand(std::span<const Term> terms, std::span<const Shape* const> sources,
+                                 size_t first);
 
 // Both sums number their cells alike, though their storages may differ.
 struct LikelihoodPlan {
@@ -49,7 +52,7 @@ struct LikelihoodPlan {
   std::vector<CountedBins> counted;  // Empty if all bins count.
 };
 
-// `sources` has the histograms of the observed terms, then those of the expected ones.
+// `sources` has the histograms of the observed sum, then those of the expected one.
 absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
                                               std::span<const Term> expected,
                                               std::span<const Shape* const> sources, bool flow);
@@ -60,6 +63,9 @@ std::vector<size_t> ResultOrder(const Terms& terms);
 
 // The spec with its axes in such an order.
 Spec InOrder(Spec spec, std::span<const size_t> order);
+
+// The axes that a read of the terms gives. `specs` are those of their StoredTerms.
+absl::StatusOr<Spec> ResultSpec(const Terms& terms, const std::vector<Spec>& specs);
 
 }  // namespace binfleet
 

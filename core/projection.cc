@@ -42,6 +42,41 @@ bool Projection::keeps_offsets() const {
   });
 }
 
+bool Projection::has_factors() const {
+  return !block_factors.empty() || std::ranges::any_of(axes, HasFactors, &AxisMap::bins);
+}
+
+bool Projection::IsOneToOne() const {
+  std::vector<uint64_t> kept = bases;
+  std::erase(kept, kDropped);
+  std::ranges::sort(kept);
+  const auto one_to_one = [](const AxisMap& axis) {
+    return binfleet::IsOneToOne(axis.bins, axis.extent);
+  };
+  return std::ranges::adjacent_find(kept) == kept.end() && std::ranges::all_of(axes, one_to_one);
+}
+
+Projection Projection::Then(const Projection& next) const {
+  Projection both = *this;
+  auto second = next.axes.begin();
+  for (AxisMap& axis : both.axes) {
+    if (axis.stride == 0) continue;
+    axis = {axis.extent, second->stride, Compose(axis.bins, axis.extent, second->bins)};
+    ++second;
+  }
+  const uint64_t block_cells = next.cells_per_block();
+  for (uint64_t& base : both.bases) {
+    if (base != kDropped) base = next.bases[base / block_cells];
+  }
+  return both;
+}
+
+Run Intersect(Run a, Run b) {
+  const uint64_t first = std::max(a.first, b.first);
+  const uint64_t end = std::min(a.first + a.count, b.first + b.count);
+  return {first, first < end ? end - first : 0};
+}
+
 Run Projection::Bounds(Run cells) const {
   if (cells.count == 0) return {0, 0};
   const uint64_t block_cells = cells_per_block();

@@ -28,13 +28,27 @@ struct Projection {
   // Whether every offset stays as it is.
   bool keeps_offsets() const;
 
+  // Whether some cells are multiplied on their way.
+  bool has_factors() const;
+
+  // Whether no two cells have the same target.
+  bool IsOneToOne() const;
+
+  // This, and then `next`, which has an axis for each of this one's that the result keeps.
+  // `next` has no factors for blocks.
+  Projection Then(const Projection& next) const;
+
   // A run of the result that contains the target of every cell in `cells`; it may be empty if none
   // has a target. This lets work on one window of a result skip most tiles.
   Run Bounds(Run cells) const;
 
   std::vector<AxisMap> axes;
   std::vector<uint64_t> bases;
+  std::vector<double> block_factors = {};  // One for each base. Empty if all are 1.
 };
+
+// The cells that are in both.
+Run Intersect(Run a, Run b);
 
 }  // namespace binfleet
 

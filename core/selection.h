@@ -3,10 +3,13 @@
 #define BINFLEET_CORE_SELECTION_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
+
+#include "core/label.h"
 
 namespace binfleet {
 
@@ -69,11 +72,50 @@ struct UniteLabels {
   size_t after = 0;   // and how many after it.
 };
 
+// Merges neighbouring bins of a regular, variable or integer axis, which becomes a variable one.
+// Bins outside [start, stop) are left out; as in Sum, an open end takes in its flow bin.
+struct Rebin {
+  // Edges that the range has. Its bins beyond the outer ones go to the flow bins.
+  std::vector<double> edges;
+  // In place of `edges`: how many bins make each new one. They add up to the range's inner bins.
+  std::vector<uint64_t> groups;
+  std::optional<Locator> start;
+  std::optional<Locator> stop;
+};
+
+// Sums the labels of a category axis into groups, and leaves out those that are in none. A label
+// can be in one group only, so for groups that overlap, add terms that each fill some of them.
+struct GroupLabels {
+  struct Group {
+    Label label;
+    std::vector<Label> members;  // Strings may be patterns, as in Match.
+  };
+
+  std::vector<Group> groups;
+  bool drop_overflow = false;  // Leaves the overflow bin empty.
+};
+
+// Multiplies values by a factor for each bin, and variances by its square.
+struct ScaleBins {
+  // What becomes of bins with no factor. The numbers are those of binfleet.v1.Index.Scale.Others.
+  enum class Others : uint8_t {
+    kKeep = 0,
+    kDrop = 1,    // They become empty. A Sum after that makes a dot product.
+    kRefuse = 2,  // `bins` must name every label of the category axis, and may name others.
+  };
+
+  std::vector<double> factors;  // Without `bins`, one for each inner bin.
+  std::vector<Locator> bins;
+  Others others = Others::kKeep;
+};
+
 // One step on one axis.
 struct Index {
   size_t axis = 0;  // Its position in the histogram as booked, whatever earlier steps removed.
-  std::variant<Slice, Sum, Pick, Choose, Match, UniteLabels> action;
+  std::variant<Slice, Sum, Pick, Choose, Match, UniteLabels, Rebin, GroupLabels, ScaleBins> action;
 };
+
+struct Operation;
 
 struct Selection {
   std::string histogram;
@@ -82,6 +124,9 @@ struct Selection {
   std::optional<std::vector<size_t>> project;
   // Applied in order, before `project`. Bins are those that the earlier steps have left.
   std::vector<Index> indices;
+  size_t book = 0;  // 0 is the book that is read, and n the n-th of the others.
+  // In place of a histogram. The positions of axes are then those in its result.
+  std::shared_ptr<const Operation> operation;
 };
 
 // One of the selections in a sum. Its indices apply to its own histogram, whose growing axes may
@@ -101,6 +146,27 @@ struct Term {
 };
 
 using Terms = std::vector<Term>;
+
+// Cells that are computed, bin by bin, from sums. binfleet.v1.Operation has the rules, and the
+// numbers of the kinds.
+struct Operation {
+  enum class Kind : uint8_t {
+    kProduct = 1,
+    kQuotient = 2,
+    kReciprocal = 3,
+    kScale = 4,
+    kMismatch = 5,
+    kMin = 6,
+    kMax = 7,
+    kRss = 8,
+  };
+
+  Kind kind = Kind::kProduct;
+  std::vector<Terms> operands;
+  size_t axis = 0;  // For kMin, kMax and kRss: among those that the operand has left, as booked.
+  double relative_tolerance = 0;  // For kMismatch, as is the next.
+  double absolute_tolerance = 0;
+};
 
 }  // namespace binfleet
 

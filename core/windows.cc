@@ -22,9 +22,9 @@ bool IsSparseCopy(std::span<const TileSource> sources, uint64_t cells) {
   return filled < cells / 32;
 }
 
-// Projection::Bounds of one tile.
-Run BoundsOfTile(const TileSource& source, uint64_t tile) {
-  const Run cells = {tile << source.tile_shift, uint64_t{1} << source.tile_shift};
+// Projection::Bounds of the tiles from `tile` to `last`.
+Run BoundsOfTiles(const TileSource& source, uint64_t tile, uint64_t last) {
+  const Run cells = {tile << source.tile_shift, (last - tile + 1) << source.tile_shift};
   if (source.blocks.empty()) return source.projection->Bounds(cells);
   const uint64_t block_cells = source.projection->cells_per_block();
   // How many cells of the listed blocks come before this cell.
@@ -48,7 +48,31 @@ uint64_t Widen(Run& window, uint64_t first, uint64_t end) {
   return window.count - before;
 }
 
+absl::Status TooSpread() {
+  return Invalid("the result is spread over more than ", kMaxProjectedCells,
+                 " cells beyond those that are filled; select less");
+}
+
 }  // namespace
+
+bool Reaches(const TileSource& source, std::span<const uint64_t> tiles, Run window) {
+  if (tiles.empty()) return false;
+  const Run bounds = BoundsOfTiles(source, tiles.front(), tiles.back());
+  const uint64_t inside = Intersect(bounds, window).count;
+  if (inside == 0) return false;
+  return tiles.size() == 1 || inside == bounds.count ||
+         Reaches(source, tiles.first(tiles.size() / 2), window) ||
+         Reaches(source, tiles.subspan(tiles.size() / 2), window);
+}
+
+absl::StatusOr<std::vector<Window>> WholeWindows(uint64_t cells, uint64_t stored_cells) {
+  if (cells > kMaxProjectedCells + stored_cells) return TooSpread();
+  std::vector<Window> windows;
+  for (uint64_t first = 0; first < cells; first += kWindowCells) {
+    windows.push_back({{first, std::min(kWindowCells, cells - first)}});
+  }
+  return windows;
+}
 
 absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource> sources,
                                                      uint64_t cells, uint64_t step) {
@@ -62,7 +86,8 @@ absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource>
       auto& tiles = whole.sources[i];
       if (!source.is_subset) continue;
       tiles = source.tiles->Sorted();
-      std::erase_if(*tiles, [&](uint64_t tile) { return BoundsOfTile(source, tile).count == 0; });
+      std::erase_if(*tiles,
+                    [&](uint64_t tile) { return BoundsOfTiles(source, tile, tile).count == 0; });
     }
     if (cells > 0 && !whole.sources.empty()) windows.push_back(std::move(whole));
     return windows;
@@ -76,15 +101,12 @@ absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource>
     const uint64_t tile_cells = uint64_t{1} << sources[i].tile_shift;
     for (const uint64_t tile : sources[i].tiles->Sorted()) {
       allowed_cells += tile_cells;
-      const Run bounds = BoundsOfTile(sources[i], tile);
+      const Run bounds = BoundsOfTiles(sources[i], tile, tile);
       const uint64_t end = bounds.first + bounds.count;
       for (uint64_t first = bounds.first; first < end; first = (first / step + 1) * step) {
         Window& window = reached[first / step];
         reached_cells += Widen(window.cells, first, std::min(end, (first / step + 1) * step));
-        if (reached_cells > allowed_cells) {
-          return Invalid("the result is spread over more than ", kMaxProjectedCells,
-                         " cells beyond those that are filled; select less");
-        }
+        if (reached_cells > allowed_cells) return TooSpread();
         window.sources.try_emplace(i, std::in_place).first->second->push_back(tile);
       }
     }

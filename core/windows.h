@@ -35,6 +35,12 @@ struct Window {
   std::map<size_t, std::optional<std::vector<uint64_t>>> sources;
 };
 
+// Whether one of the source's `tiles`, which are ascending, may add to the window.
+bool Reaches(const TileSource& source, std::span<const uint64_t> tiles, Run window);
+
+// Every window of a result with computed terms. They list no sources.
+absl::StatusOr<std::vector<Window>> WholeWindows(uint64_t cells, uint64_t stored_cells);
+
 // The parts of a result of `cells` that the sources can reach, ascending. None crosses a multiple
 // of `step`. The rest of the result is zero.
 absl::StatusOr<std::vector<Window>> SplitIntoWindows(std::span<const TileSource> sources,

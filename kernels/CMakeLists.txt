@@ -1,4 +1,4 @@
-add_library(binfleet_kernels device/device.cc host.cc projecting.cc)
+add_library(binfleet_kernels device/device.cc evaluator.cc host.cc projecting.cc)
 target_link_libraries(binfleet_kernels PUBLIC binfleet_core)
 # Its files are light on headers, and what is inlined into a hot loop should not depend on others.
 set_target_properties(binfleet_kernels PROPERTIES UNITY_BUILD OFF)

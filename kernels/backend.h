@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "core/batch.h"
 #include "core/cancel_check.h"
+#include "core/cell_function.h"
 #include "core/compensated.h"
 #include "core/layout.h"
 #include "core/likelihood.h"
@@ -46,6 +47,37 @@ class Scratch {
 
   // Copies words [first, first + out.size()) to the host.
   virtual absl::Status Read(size_t first, std::span<Word> out) = 0;
+  // Copies all its words from the host.
+  virtual absl::Status Write(std::span<const Word> words) = 0;
+};
+
+// Scratch that holds the cells of a larger whole from `first` on.
+struct CellRun {
+  Scratch& cells;
+  uint64_t first = 0;
+};
+
+// A window of a projection that may have factors, or reduce otherwise than by a sum. Its source has
+// no means. Its result is in Double cells, or in Weight cells for a sum of cells with squares.
+struct ScaledProjection {
+  const Projection& projection;
+  Run window;
+  Factors factors;
+  Reduction reduction = Reduction::kSum;
+};
+
+// A run of ComputedCells, with as much of their operands as it needs.
+struct Computation {
+  struct Operand {
+    Scratch* cells;  // Reduced.
+    uint64_t first;
+    const Projection* lookup;
+    VarianceSource variance;
+  };
+
+  CellFunction function;
+  Run cells;
+  std::span<const Operand> operands;
 };
 
 // Checks the operands of Backend::AddMultiple and Backend::SumNll.
@@ -55,6 +87,18 @@ inline absl::Status CheckOperands(const Scratch& a, const Scratch& b) {
   };
   if (reduced(a.format()) && reduced(b.format()) && a.cells() == b.cells()) return absl::OkStatus();
   return absl::InternalError("two operands do not hold as many reduced cells");
+}
+
+// Checks the scratch that AddProjection adds cells of `source` to.
+inline absl::Status CheckTarget(const ScaledProjection& scaled, Storage source,
+                                const Scratch& into) {
+  const bool has_variances = scaled.reduction == Reduction::kSum && HasSquares(source);
+  const CellFormat format = into.format();
+  if (!IsMean(source) && format.compensated && HasSquares(format.storage) == has_variances &&
+      into.cells() == scaled.window.count) {
+    return absl::OkStatus();
+  }
+  return absl::InternalError("a projection does not fit the cells that it is added to");
 }
 
 // The tiles of one histogram on one device. One thread at a time may use it.
@@ -90,6 +134,11 @@ class CellStore {
   // reserved tiles can reach the window, it gives them, ascending, and no others are looked at.
   virtual absl::StatusOr<std::unique_ptr<Scratch>> Project(
       const Projection& projection, Run window, std::optional<std::span<const uint64_t>> tiles) = 0;
+
+  // Adds to `into`, which has the window's Reduced cells. `tiles` are as for Project.
+  virtual absl::Status AddProjection(const ScaledProjection& projection,
+                                     std::optional<std::span<const uint64_t>> tiles,
+                                     Scratch& into) = 0;
 };
 
 // Reserves the tiles of `wanted` that `reserved` lacks, adds them to it, and returns their number.
@@ -132,8 +181,19 @@ class Backend {
   virtual absl::Status Bin(const Layout& layout, const Events& events,
                            std::span<uint64_t> offsets) = 0;
 
-  // Reduced cells, all zero.
-  virtual absl::StatusOr<std::unique_ptr<Scratch>> NewScratch(Storage storage, uint64_t cells) = 0;
+  // Its cells are all zero.
+  virtual absl::StatusOr<std::unique_ptr<Scratch>> AllocateScratch(CellFormat format,
+                                                                   uint64_t cells) = 0;
+  absl::StatusOr<std::unique_ptr<Scratch>> NewScratch(Storage storage, uint64_t cells) {
+    return AllocateScratch(CellFormat::Reduced(storage), cells);
+  }
+
+  // Writes the cells to their places in `into`, as Plain Double or Weight cells.
+  virtual absl::Status Compute(const Computation& computation, CellRun into) = 0;
+
+  // As CellStore::AddProjection, from Plain cells that are whole tiles of kComputedTileShift.
+  virtual absl::Status AddProjection(const ScaledProjection& projection, CellRun from,
+                                     Scratch& into) = 0;
 
   // AddMultiple, cell by cell. Both hold as many Reduced cells. It is complete when this returns.
   virtual absl::Status AddMultiple(Scratch& into, Scratch& from, Factors factors) = 0;

@@ -1,22 +1,17 @@
 #include "kernels/projecting.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace binfleet {
 namespace {
-
-Run Common(Run a, Run b) {
-  const uint64_t first = std::max(a.first, b.first);
-  const uint64_t end = std::min(a.first + a.count, b.first + b.count);
-  return {first, first < end ? end - first : 0};
-}
 
 // Accepts or rejects whole ranges of tiles at a time.
 void Select(const Projection& projection, Run window, Tiles tiles,
             std::vector<uint64_t>& selected) {
   const std::span<const uint64_t> numbers = tiles.numbers;
   const Run bounds = projection.Bounds(tiles.Hull());
-  const uint64_t inside = Common(bounds, window).count;
+  const uint64_t inside = Intersect(bounds, window).count;
   if (inside == 0) return;
   if (numbers.size() == 1 || inside == bounds.count) {
     selected.insert(selected.end(), numbers.begin(), numbers.end());
@@ -28,6 +23,12 @@ void Select(const Projection& projection, Run window, Tiles tiles,
 
 }  // namespace
 
+std::vector<uint64_t> TilesOfRun(Run cells, int shift) {
+  std::vector<uint64_t> tiles(cells.count >> shift);
+  std::iota(tiles.begin(), tiles.end(), cells.first >> shift);
+  return tiles;
+}
+
 std::vector<uint64_t> SelectTiles(const Projection& projection, Run window, Tiles tiles) {
   std::vector<uint64_t> selected;
   if (!tiles.numbers.empty()) Select(projection, window, tiles, selected);
@@ -37,7 +38,7 @@ std::vector<uint64_t> SelectTiles(const Projection& projection, Run window, Tile
 std::vector<AxisMap> JoinAxes(std::span<const AxisMap> axes) {
   std::vector<AxisMap> joined;
   for (const AxisMap& axis : axes) {
-    if (axis.extent == 1 && axis.bins.front().to == 0) continue;
+    if (axis.extent == 1 && axis.bins.front().to == 0 && !HasFactors(axis.bins)) continue;
     AxisMap* last = joined.empty() ? nullptr : &joined.back();
     if (last != nullptr && ((last->sums_every_bin() && axis.sums_every_bin()) ||
                             (last->keeps_every_bin() && axis.keeps_every_bin() &&
@@ -60,11 +61,11 @@ std::optional<std::vector<Move>> PlanMoves(const Projection& projection, Run win
   for (const uint64_t tile : tiles.numbers) {
     const Run cells = tiles.CellsOf(tile);
     for (uint64_t block = cells.first / block_cells; block < projection.bases.size(); ++block) {
-      const Run part = Common(cells, {block * block_cells, block_cells});
+      const Run part = Intersect(cells, {block * block_cells, block_cells});
       if (part.count == 0) break;
       if (projection.bases[block] == kDropped) continue;
       const uint64_t target = projection.bases[block] + (part.first - block * block_cells);
-      const Run inside = Common({target, part.count}, window);
+      const Run inside = Intersect({target, part.count}, window);
       if (inside.count == 0) continue;
       moved += inside.count;
       if (moved > window.count) return std::nullopt;

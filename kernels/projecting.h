@@ -23,6 +23,9 @@ struct Tiles {
   int shift = 0;
 };
 
+// The numbers of the tiles that make up a run.
+std::vector<uint64_t> TilesOfRun(Run cells, int shift);
+
 // Those of `tiles` that may reach the window.
 std::vector<uint64_t> SelectTiles(const Projection& projection, Run window, Tiles tiles);
 

@@ -17,11 +17,19 @@ struct StoredTerm {
   const Projection* projection;
   std::optional<std::span<const uint64_t>> tiles;  // As CellStore::Project takes them.
   Factors factors;
+  Reduction reduction = Reduction::kSum;
 };
 
 // Adds a window of the term to `sum`, which is null at first and then Reduced cells of `storage`.
 inline absl::Status AddTerm(Backend& backend, Storage storage, const StoredTerm& term, Run window,
                             std::unique_ptr<Scratch>& sum) {
+  if (term.reduction != Reduction::kSum || term.projection->has_factors()) {
+    if (sum == nullptr) {
+      BF_ASSIGN_OR_RETURN(sum, backend.NewScratch(storage, window.count));
+    }
+    return term.store->AddProjection({*term.projection, window, term.factors, term.reduction},
+                                     term.tiles, *sum);
+  }
   BF_ASSIGN_OR_RETURN(auto part, term.store->Project(*term.projection, window, term.tiles));
   const bool as_it_is =
       part->format().storage == storage && term.factors.value == 1 && term.factors.variance == 1;
@@ -33,18 +41,6 @@ inline absl::Status AddTerm(Backend& backend, Storage storage, const StoredTerm&
     BF_ASSIGN_OR_RETURN(sum, backend.NewScratch(storage, window.count));
   }
   return backend.AddMultiple(*sum, *part, term.factors);
-}
-
-// A window of the sum, as Reduced cells of `storage`.
-inline absl::StatusOr<std::unique_ptr<Scratch>> SumTerms(Backend& backend, Storage storage,
-                                                         std::span<const StoredTerm> terms,
-                                                         Run window) {
-  std::unique_ptr<Scratch> sum;
-  for (const StoredTerm& term : terms) {
-    BF_RETURN_IF_ERROR(AddTerm(backend, storage, term, window, sum));
-  }
-  if (sum == nullptr) return backend.NewScratch(storage, window.count);
-  return sum;
 }
 
 }  // namespace binfleet

@@ -1,6 +1,7 @@
 #include "proto/selection_codec.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -57,8 +58,91 @@ absl::Status DecodeRange(const v1::Index::Range& message, Range& range) {
   return absl::OkStatus();
 }
 
+absl::Status EncodeLabel(const Label& label, v1::Locator& message) {
+  return Encode(std::visit([](const auto& value) { return Locator::At(value); }, label), message);
+}
+
+absl::StatusOr<Label> DecodeLabel(const v1::Locator& message) {
+  if (message.offset() == 0 && message.has_text()) return message.text();
+  if (message.offset() == 0 && message.has_integer()) return message.integer();
+  return Invalid("a group and its members are named by plain labels");
+}
+
+absl::Status Encode(const GroupLabels& group, v1::Index::Groups& message) {
+  message.set_drop_overflow(group.drop_overflow);
+  for (const auto& [label, members] : group.groups) {
+    v1::Index::Groups::Group& out = *message.add_groups();
+    BF_RETURN_IF_ERROR(EncodeLabel(label, *out.mutable_label()));
+    for (const Label& member : members) BF_RETURN_IF_ERROR(EncodeLabel(member, *out.add_members()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Decode(const v1::Index::Groups& message, GroupLabels& group) {
+  group.drop_overflow = message.drop_overflow();
+  for (const v1::Index::Groups::Group& one : message.groups()) {
+    GroupLabels::Group& out = group.groups.emplace_back();
+    BF_ASSIGN_OR_RETURN(out.label, DecodeLabel(one.label()));
+    for (const v1::Locator& member : one.members()) {
+      BF_ASSIGN_OR_RETURN(out.members.emplace_back(), DecodeLabel(member));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Encode(const ScaleBins& scale, v1::Index::Scale& message) {
+  message.mutable_factors()->Add(scale.factors.begin(), scale.factors.end());
+  message.set_others(static_cast<v1::Index::Scale::Others>(scale.others));
+  for (const Locator& bin : scale.bins) BF_RETURN_IF_ERROR(Encode(bin, *message.add_bins()));
+  return absl::OkStatus();
+}
+
+absl::Status Decode(const v1::Index::Scale& message, ScaleBins& scale) {
+  if (!v1::Index::Scale::Others_IsValid(message.others())) return Invalid("unknown Scale.others");
+  scale.factors.assign(message.factors().begin(), message.factors().end());
+  scale.others = static_cast<ScaleBins::Others>(message.others());
+  for (const v1::Locator& bin : message.bins()) {
+    BF_ASSIGN_OR_RETURN(scale.bins.emplace_back(), Decode(bin));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Encode(const Operation& operation, v1::Operation& message) {
+  message.set_kind(static_cast<v1::Operation::Kind>(operation.kind));
+  message.set_axis(Narrow(operation.axis));
+  message.set_relative_tolerance(operation.relative_tolerance);
+  message.set_absolute_tolerance(operation.absolute_tolerance);
+  for (const Terms& operand : operation.operands) {
+    BF_ASSIGN_OR_RETURN(*message.add_operands(), ToProto(operand));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Operation>> Decode(const v1::Operation& message) {
+  if (!v1::Operation::Kind_IsValid(message.kind()))
+    return Invalid("an operation is of no known kind");
+  Operation operation = {.kind = static_cast<Operation::Kind>(message.kind()),
+                         .axis = message.axis(),
+                         .relative_tolerance = message.relative_tolerance(),
+                         .absolute_tolerance = message.absolute_tolerance()};
+  for (const v1::Terms& operand : message.operands()) {
+    BF_ASSIGN_OR_RETURN(operation.operands.emplace_back(), FromProto(operand));
+  }
+  return std::make_shared<const Operation>(std::move(operation));
+}
+
 absl::Status Encode(const Index& index, v1::Index& message) {
   message.set_axis(Narrow(index.axis));
+  if (const auto* rebin = std::get_if<Rebin>(&index.action)) {
+    v1::Index::Rebin& out = *message.mutable_rebin_to();
+    out.mutable_edges()->Add(rebin->edges.begin(), rebin->edges.end());
+    out.mutable_groups()->Add(rebin->groups.begin(), rebin->groups.end());
+    return EncodeRange(*rebin, *out.mutable_range());
+  }
+  if (const auto* group = std::get_if<GroupLabels>(&index.action))
+    return Encode(*group, *message.mutable_group());
+  if (const auto* scale = std::get_if<ScaleBins>(&index.action))
+    return Encode(*scale, *message.mutable_scale());
   if (const auto* slice = std::get_if<Slice>(&index.action)) {
     message.set_rebin(slice->rebin);
     return EncodeRange(*slice, *message.mutable_slice());
@@ -98,6 +182,15 @@ absl::Status Decode(const v1::Index& message, Index& index) {
     return DecodeRange(message.slice(), slice);
   }
   if (message.has_rebin()) return Invalid("rebin goes with a slice");
+  if (message.has_rebin_to()) {
+    const v1::Index::Rebin& to = message.rebin_to();
+    Rebin& rebin = index.action.emplace<Rebin>();
+    rebin.edges.assign(to.edges().begin(), to.edges().end());
+    rebin.groups.assign(to.groups().begin(), to.groups().end());
+    return DecodeRange(to.range(), rebin);
+  }
+  if (message.has_group()) return Decode(message.group(), index.action.emplace<GroupLabels>());
+  if (message.has_scale()) return Decode(message.scale(), index.action.emplace<ScaleBins>());
   if (message.has_sum()) return DecodeRange(message.sum(), index.action.emplace<Sum>());
   if (message.has_pick()) {
     BF_ASSIGN_OR_RETURN(index.action.emplace<Pick>().bin, Decode(message.pick()));
@@ -127,6 +220,9 @@ absl::StatusOr<v1::Selection> ToProto(const Selection& selection) {
   BF_RETURN_IF_ERROR(CheckText("a histogram's name", selection.histogram));
   v1::Selection message;
   message.set_histogram(selection.histogram);
+  message.set_book(Narrow(selection.book));
+  if (selection.operation != nullptr)
+    BF_RETURN_IF_ERROR(Encode(*selection.operation, *message.mutable_operation()));
   for (const Index& index : selection.indices) {
     BF_RETURN_IF_ERROR(Encode(index, *message.add_indices()));
   }
@@ -141,7 +237,12 @@ absl::StatusOr<Selection> FromProto(const v1::Selection& message) {
   if (message.indices_size() > kMaxIndices) {
     return Invalid("a selection has at most ", kMaxIndices, " indices");
   }
-  Selection selection = {message.histogram()};
+  Selection selection = {.histogram = message.histogram(), .book = message.book()};
+  if (message.has_operation()) {
+    if (!message.histogram().empty())
+      return Invalid("a selection has a histogram or an operation, not both");
+    BF_ASSIGN_OR_RETURN(selection.operation, Decode(message.operation()));
+  }
   for (const v1::Index& index : message.indices()) {
     BF_RETURN_IF_ERROR(Decode(index, selection.indices.emplace_back()));
   }

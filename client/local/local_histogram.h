@@ -56,6 +56,10 @@ class LocalHistogram {
   // For terms with operations: `histograms` has one for each of their StoredTerms.
   static absl::StatusOr<Histogram> ReadSum(const Terms& terms,
                                            std::span<const LocalHistogram* const> histograms);
+  // Likewise, with those of `observed` first.
+  static absl::StatusOr<double> PoissonNll(const Terms& observed, const Terms& expected,
+                                           std::span<const LocalHistogram* const> histograms,
+                                           bool flow);
 
   // Passes on the whole histogram, tile by tile, as a book's Read does.
   absl::Status Stream(const std::string& name, ReadSink& sink) const;

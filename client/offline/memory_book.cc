@@ -228,19 +228,25 @@ absl::StatusOr<const LocalHistogram*> MemoryBook::Find(const std::string& histog
   return &histograms_.at(histogram);
 }
 
-absl::StatusOr<std::vector<LocalHistogram::Operand>> MemoryBook::ToOperands(
-    const Terms& terms) const {
-  std::vector<LocalHistogram::Operand> operands;
-  for (const Term& term : terms) {
-    BF_ASSIGN_OR_RETURN(const LocalHistogram* histogram, Find(term.selection.histogram));
-    operands.push_back({histogram, term});
+absl::StatusOr<std::vector<const LocalHistogram*>> MemoryBook::FindAll(const Terms& terms) const {
+  std::vector<const LocalHistogram*> found;
+  for (const Term* term : StoredTerms(terms)) {
+    BF_ASSIGN_OR_RETURN(found.emplace_back(), Find(term->selection.histogram));
   }
-  return operands;
+  return found;
 }
 
 absl::StatusOr<Histogram> MemoryBook::ReadSum(const Terms& terms) const {
-  BF_ASSIGN_OR_RETURN(const auto operands, ToOperands(terms));
-  return LocalHistogram::ReadSum(operands);
+  BF_ASSIGN_OR_RETURN(const auto histograms, FindAll(terms));
+  return LocalHistogram::ReadSum(terms, histograms);
+}
+
+absl::StatusOr<Spec> MemoryBook::ReadSpec(const Terms& terms) const {
+  BF_ASSIGN_OR_RETURN(const auto histograms, FindAll(terms));
+  std::vector<Spec> specs;
+  specs.reserve(histograms.size());
+  for (const LocalHistogram* histogram : histograms) specs.push_back(histogram->spec());
+  return ResultSpec(terms, specs);
 }
 
 absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> MemoryBook::ReadAll() const {
@@ -255,9 +261,10 @@ absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> MemoryBook::ReadA
 
 absl::StatusOr<double> MemoryBook::PoissonNll(const Terms& observed, const Terms& expected,
                                               bool flow) const {
-  BF_ASSIGN_OR_RETURN(const auto observed_operands, ToOperands(observed));
-  BF_ASSIGN_OR_RETURN(const auto expected_operands, ToOperands(expected));
-  return LocalHistogram::PoissonNll(observed_operands, expected_operands, flow);
+  BF_ASSIGN_OR_RETURN(auto histograms, FindAll(observed));
+  BF_ASSIGN_OR_RETURN(const auto others, FindAll(expected));
+  histograms.insert(histograms.end(), others.begin(), others.end());
+  return LocalHistogram::PoissonNll(observed, expected, histograms, flow);
 }
 
 absl::Status MemoryBook::Stream(ReadSink& sink) const {

@@ -58,6 +58,7 @@ class MemoryBook {
 
   absl::StatusOr<const LocalHistogram*> Find(const std::string& histogram) const;
   absl::StatusOr<Histogram> ReadSum(const Terms& terms) const;
+  absl::StatusOr<Spec> ReadSpec(const Terms& terms) const;
   absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> ReadAll() const;
   absl::StatusOr<double> PoissonNll(const Terms& observed, const Terms& expected, bool flow) const;
   // Every histogram, in the order of booking, and then the ledger.
@@ -69,7 +70,8 @@ class MemoryBook {
   static Parts AllOf(const FillsByHistogram& fills);
   absl::Status CheckWhole() const;
   absl::Status AddParts(const Parts& parts);
-  absl::StatusOr<std::vector<LocalHistogram::Operand>> ToOperands(const Terms& terms) const;
+  // One for each of the StoredTerms.
+  absl::StatusOr<std::vector<const LocalHistogram*>> FindAll(const Terms& terms) const;
   absl::Status CommitUnkeyed(const FillsByHistogram& fills);
 
   Backend& backend_;

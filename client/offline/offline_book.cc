@@ -240,6 +240,10 @@ absl::StatusOr<Histogram> OfflineBook::ReadSum(const Terms& terms) const {
   return state_->With([&](const MemoryBook& book) { return book.ReadSum(terms); });
 }
 
+absl::StatusOr<Spec> OfflineBook::ReadSpec(const Terms& terms) const {
+  return state_->With([&](const MemoryBook& book) { return book.ReadSpec(terms); });
+}
+
 absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> OfflineBook::ReadAll() const {
   return state_->With([](const MemoryBook& book) { return book.ReadAll(); });
 }

@@ -218,6 +218,10 @@ void BindOfflineBook(nb::module_& module) {
            [](const OfflineBook& self, const Terms& terms) {
              return ToPython(ValueOf([&] { return self.ReadSum(terms); }));
            })
+      .def("read_spec",
+           [](const OfflineBook& self, const Terms& terms) {
+             return ValueOf([&] { return self.ReadSpec(terms); });
+           })
       .def("read_all",
            [](const OfflineBook& self) {
              nb::list results;

@@ -98,15 +98,6 @@ void BindDevices(nb::module_& module) {
       .def("synchronize", [](Backend& self) { Invoke([&] { return self.Synchronize(); }); });
 }
 
-using OperandPairs = std::vector<std::pair<const LocalHistogram*, Term>>;
-
-std::vector<LocalHistogram::Operand> ToOperands(const OperandPairs& pairs) {
-  std::vector<LocalHistogram::Operand> operands;
-  operands.reserve(pairs.size());
-  for (const auto& [histogram, term] : pairs) operands.push_back({histogram, term});
-  return operands;
-}
-
 void BindLocalHistogram(nb::module_& module) {
   using Words = nb::ndarray<const Word, nb::c_contig, nb::device::cpu>;
   nb::class_<LocalHistogram>(module, "LocalHistogram")
@@ -128,18 +119,6 @@ void BindLocalHistogram(nb::module_& module) {
              for (const auto& [begin, end] : ranges) bins.push_back({begin, end - begin});
              Invoke([&] { return self.Set(bins, {words.data(), words.size()}); });
            })
-      .def_static(
-          "read",
-          [](const OperandPairs& pairs) {
-            return ToPython(ValueOf([&] { return LocalHistogram::ReadSum(ToOperands(pairs)); }));
-          })
-      .def_static("poisson_nll",
-                  [](const OperandPairs& observed, const OperandPairs& expected, bool flow) {
-                    return ValueOf([&] {
-                      return LocalHistogram::PoissonNll(ToOperands(observed), ToOperands(expected),
-                                                        flow);
-                    });
-                  })
       .def("spec", &LocalHistogram::spec);
 }
 

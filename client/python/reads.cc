@@ -1,4 +1,5 @@
 #include "client/book.h"
+#include "client/local/local_histogram.h"
 #include "client/python/bindings.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/vector.h"
@@ -8,8 +9,12 @@ namespace binfleet::python {
 void BindReads(nb::module_& module) {
   nb::borrow<nb::class_<Book>>(module.attr("Book"))
       .def("read",
-           [](const Book& self, const Terms& terms) {
-             return ToPython(ValueOf([&] { return self.ReadSum(terms); }));
+           [](const Book& self, const Terms& terms, const std::vector<Book>& others) {
+             return ToPython(ValueOf([&] { return self.ReadSum(terms, others); }));
+           })
+      .def("read_spec",
+           [](const Book& self, const Terms& terms, const std::vector<Book>& others) {
+             return ValueOf([&] { return self.ReadSpec(terms, others); });
            })
       .def("read_all",
            [](const Book& self) {
@@ -19,10 +24,20 @@ void BindReads(nb::module_& module) {
              }
              return results;
            })
-      .def("poisson_nll",
-           [](const Book& self, const Terms& observed, const Terms& expected, bool flow) {
-             return ValueOf([&] { return self.PoissonNll(observed, expected, flow); });
-           });
+      .def("poisson_nll", [](const Book& self, const Terms& observed, const Terms& expected,
+                             bool flow, const std::vector<Book>& others) {
+        return ValueOf([&] { return self.PoissonNll(observed, expected, flow, others); });
+      });
+  module.def("read_local",
+             [](const Terms& terms, const std::vector<const LocalHistogram*>& histograms) {
+               return ToPython(ValueOf([&] { return LocalHistogram::ReadSum(terms, histograms); }));
+             });
+  module.def(
+      "poisson_nll_local", [](const Terms& observed, const Terms& expected,
+                              const std::vector<const LocalHistogram*>& histograms, bool flow) {
+        return ValueOf(
+            [&] { return LocalHistogram::PoissonNll(observed, expected, histograms, flow); });
+      });
 }
 
 }  // namespace binfleet::python

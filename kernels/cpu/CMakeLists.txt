@@ -6,6 +6,7 @@ target_sources(binfleet_kernels PRIVATE
   memory.cc
   pipeline.cc
   project.cc
+  scaled_project.cc
   scatter.cc
   simd.cc
   thread_pool.cc
@@ -13,6 +14,6 @@ target_sources(binfleet_kernels PRIVATE
 target_link_libraries(binfleet_kernels PRIVATE absl::synchronization hwy::hwy Threads::Threads)
 
 # The inner loops rely on the compiler to vectorise them and to hoist their branches.
-set_source_files_properties(pipeline.cc project.cc scatter.cc simd.cc
+set_source_files_properties(pipeline.cc project.cc scaled_project.cc scatter.cc simd.cc
   TARGET_DIRECTORY binfleet_kernels
   PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>")

@@ -8,10 +8,13 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "core/computed_runs.h"
 #include "core/status.h"
+#include "kernels/computing.h"
 #include "kernels/cpu/fill.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/project.h"
+#include "kernels/cpu/scaled_project.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cpu/tile_table.h"
 #include "kernels/host.h"
@@ -47,6 +50,12 @@ class CpuScratch : public Scratch {
       return absl::InternalError("a read passes the end of the scratch");
     }
     std::copy_n(data() + first, out.size(), out.begin());
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(std::span<const Word> from) override {
+    if (from.size() != words()) return absl::InternalError("a write does not fit the scratch");
+    std::ranges::copy(from, data());
     return absl::OkStatus();
   }
 
@@ -113,6 +122,19 @@ class CpuStore : public CellStore {
     return scratch;
   }
 
+  absl::Status AddProjection(const ScaledProjection& scaled,
+                             std::optional<std::span<const uint64_t>> tiles,
+                             Scratch& into) override {
+    BF_RETURN_IF_ERROR(CheckTarget(scaled, layout_->storage(), into));
+    std::vector<uint64_t> selected;
+    if (!tiles)
+      selected =
+          SelectTiles(scaled.projection, scaled.window, {table_.Tiles(), layout_->tile_shift()});
+    AddScaledTiles(table_.map(), {tiles.value_or(selected), layout_->tile_shift()}, scaled,
+                   into.data(), pool_);
+    return absl::OkStatus();
+  }
+
  private:
   // Calls `visit` with the stored cells, and the words for them, of each piece that is in one tile.
   template <typename Visitor>
@@ -172,8 +194,40 @@ class CpuBackend : public Backend {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::unique_ptr<Scratch>> NewScratch(Storage storage, uint64_t cells) override {
-    return CpuScratch::Allocate(CellFormat::Reduced(storage), cells);
+  absl::StatusOr<std::unique_ptr<Scratch>> AllocateScratch(CellFormat format,
+                                                           uint64_t cells) override {
+    return CpuScratch::Allocate(format, cells);
+  }
+
+  absl::Status Compute(const Computation& computation, CellRun into) override {
+    ComputationView view = ViewComputation(computation, into);
+    std::vector<LookupTables> tables;
+    tables.reserve(computation.operands.size());
+    for (const Computation::Operand& operand : computation.operands) {
+      const LookupTables& own = tables.emplace_back(*operand.lookup, computation.cells);
+      view.operands[tables.size() - 1] = own.View(operand, own.axes.data(), own.bases.data());
+    }
+    pool_.ForEachRange(view.count, [&view](Run part, size_t /*thread*/) {
+      for (uint64_t i = part.first; i < part.first + part.count; ++i) view.Compute(i);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status AddProjection(const ScaledProjection& scaled, CellRun from, Scratch& into) override {
+    const CellFormat format = from.cells.format();
+    BF_RETURN_IF_ERROR(CheckTarget(scaled, format.storage, into));
+    const std::vector<uint64_t> tiles =
+        TilesOfRun({from.first, from.cells.cells()}, kComputedTileShift);
+    absl::flat_hash_map<uint64_t, Word*> places;
+    for (size_t i = 0; i < tiles.size(); ++i) {
+      places[tiles[i]] = from.cells.data() + (i << kComputedTileShift) * format.words();
+    }
+    const CellMap map = {.storage = format.storage,
+                         .cell_words = format.words(),
+                         .tile_shift = kComputedTileShift,
+                         .sparse = &places};
+    AddScaledTiles(map, {tiles, kComputedTileShift}, scaled, into.data(), pool_);
+    return absl::OkStatus();
   }
 
   absl::Status AddMultiple(Scratch& into, Scratch& from, Factors factors) override {

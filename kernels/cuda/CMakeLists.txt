@@ -16,6 +16,7 @@ target_sources(binfleet_kernels PRIVATE
   reduce.cu
   rows.cc
   runtime.cc
+  scaled_project.cu
   self_test.cu
   sort.cu
   strategy.cc

@@ -1,14 +1,18 @@
 #include "kernels/cuda/cuda_backend.h"
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <string>
 #include <utility>
 
+#include "core/computed_runs.h"
 #include "core/reproducible.h"
+#include "kernels/computing.h"
 #include "kernels/cuda/communicator.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cuda_store.h"
+#include "kernels/cuda/project.h"
 #include "kernels/cuda/rows.h"
 #include "kernels/cuda/scratch.h"
 #include "kernels/cuda/tuning.h"
@@ -48,12 +52,44 @@ class CudaBackend final : public Backend {
                         tuning::kMaxBinnedRows, bin);
   }
 
-  absl::StatusOr<std::unique_ptr<Scratch>> NewScratch(Storage storage, uint64_t cells) override {
+  absl::StatusOr<std::unique_ptr<Scratch>> AllocateScratch(CellFormat format,
+                                                           uint64_t cells) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
-    BF_ASSIGN_OR_RETURN(auto scratch,
-                        DeviceScratch::Zeros(*context_, CellFormat::Reduced(storage), cells));
+    BF_ASSIGN_OR_RETURN(auto scratch, DeviceScratch::Zeros(*context_, format, cells));
     BF_RETURN_IF_ERROR(context_->Synchronize());
     return scratch;
+  }
+
+  absl::Status Compute(const Computation& computation, CellRun into) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    ComputationView view = ViewComputation(computation, into);
+    std::array<DeviceArray<LookupAxis>, 2> axes;
+    std::array<DeviceArray<uint64_t>, 2> bases;
+    for (size_t i = 0; i < computation.operands.size(); ++i) {
+      const LookupTables tables(*computation.operands[i].lookup, computation.cells);
+      BF_ASSIGN_OR_RETURN(axes[i],
+                          context_->Upload<LookupAxis>(context_->read_pool(), tables.axes));
+      BF_ASSIGN_OR_RETURN(bases[i], context_->Upload(context_->read_pool(), tables.bases));
+      view.operands[i] = tables.View(computation.operands[i], axes[i].get(), bases[i].get());
+    }
+    BF_RETURN_IF_CUDA_ERROR(LaunchCompute(context_->gpu(), view));
+    return context_->Synchronize();
+  }
+
+  absl::Status AddProjection(const ScaledProjection& scaled, CellRun from, Scratch& into) override {
+    const CellFormat format = from.cells.format();
+    BF_RETURN_IF_ERROR(CheckTarget(scaled, format.storage, into));
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    const CellMap map = {.storage = format.storage,
+                         .cell_words = static_cast<uint32_t>(format.words()),
+                         .tile_shift = kComputedTileShift,
+                         .flat = from.cells.data(),
+                         .flat_first = from.first,
+                         .flat_cells = from.cells.cells()};
+    BF_RETURN_IF_ERROR(AddScaledTiles(*context_, map,
+                                      TilesOfRun({from.first, map.flat_cells}, kComputedTileShift),
+                                      scaled, into.data()));
+    return context_->Synchronize();
   }
 
   absl::Status AddMultiple(Scratch& into, Scratch& from, Factors factors) override {

@@ -119,6 +119,22 @@ class CudaStore final : public CellStore {
     return scratch;
   }
 
+  absl::Status AddProjection(const ScaledProjection& scaled,
+                             std::optional<std::span<const uint64_t>> tiles,
+                             Scratch& into) override {
+    const CellMap& map = table_.map();
+    BF_RETURN_IF_ERROR(CheckTarget(scaled, map.storage, into));
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
+    std::vector<uint64_t> selected;
+    if (!tiles)
+      selected =
+          SelectTiles(scaled.projection, scaled.window, {table_.SortedTiles(), map.tile_shift});
+    BF_RETURN_IF_ERROR(table_.WithAddresses([&] {
+      return AddScaledTiles(context_, map, tiles.value_or(selected), scaled, into.data());
+    }));
+    return table_.CheckMisses();
+  }
+
  private:
   using SumsLauncher = decltype(&LaunchAdd);
 

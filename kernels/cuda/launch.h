@@ -7,9 +7,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/reduction.h"
 #include "kernels/cuda/views.h"
 
 namespace binfleet {
+struct ComputationView;
 struct Move;
 }  // namespace binfleet
 
@@ -54,6 +56,12 @@ cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& view, const Priv
                           Word* totals, Word* out);
 cudaError_t LaunchMove(const Gpu& gpu, const CellMap& map, const Move* moves, size_t count,
                        Word* out);
+
+// Adds to the window's Reduced cells.
+cudaError_t LaunchAddProjection(const Gpu& gpu, const ProjectionView& view, Reduction reduction,
+                                const PrivateCopies& copies, Word* into);
+
+cudaError_t LaunchCompute(const Gpu& gpu, const ComputationView& view);
 
 cudaError_t LaunchAddMultiple(const Gpu& gpu, ReducedCells into, ReducedCells from,
                               Factors factors);

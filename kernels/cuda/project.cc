@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/strategy.h"
 #include "kernels/projecting.h"
@@ -31,8 +32,10 @@ absl::StatusOr<DeviceArray<Segment>> UploadAxes(Context& context, std::span<cons
   return uploaded;
 }
 
-absl::Status SumTiles(Context& context, const CellMap& source, Tiles tiles,
-                      const Projection& projection, Run window, Word* out) {
+// Calls `launch` with a view whose arrays are on the device, unless no tile is in a block.
+absl::Status WithView(Context& context, const CellMap& source, Tiles tiles,
+                      const Projection& projection, Run window,
+                      absl::FunctionRef<absl::Status(ProjectionView&)> launch) {
   const Run hull = tiles.Hull();
   const uint64_t block_cells = projection.cells_per_block();
   const uint64_t first_block = hull.first / block_cells;
@@ -52,6 +55,20 @@ absl::Status SumTiles(Context& context, const CellMap& source, Tiles tiles,
                          .first = window.first,
                          .count = window.count};
   BF_ASSIGN_OR_RETURN(const auto segments, UploadAxes(context, JoinAxes(projection.axes), view));
+  DeviceArray<double> factors;
+  if (!projection.block_factors.empty()) {
+    BF_ASSIGN_OR_RETURN(
+        factors,
+        context.Upload(context.read_pool(),
+                       std::span(projection.block_factors).subspan(first_block, reached.size())));
+    view.block_factors = factors.get();
+  }
+  return launch(view);
+}
+
+absl::Status SumTiles(Context& context, const ProjectionView& view, Word* out) {
+  const CellMap& source = view.source;
+  const Run window = {view.first, view.count};
   BF_ASSIGN_OR_RETURN(const auto totals, context.read_pool().AllocateZeros<Word>(
                                              window.count * TotalWords(source.storage)));
   const PrivateCopies copies = PlanCopies(
@@ -66,10 +83,32 @@ absl::Status ProjectTiles(Context& context, const CellMap& source, std::span<con
                           const Projection& projection, Run window, Word* out) {
   if (tiles.empty() || window.count == 0) return absl::OkStatus();
   const auto moves = PlanMoves(projection, window, {tiles, source.tile_shift});
-  if (!moves) return SumTiles(context, source, {tiles, source.tile_shift}, projection, window, out);
+  if (!moves) {
+    return WithView(context, source, {tiles, source.tile_shift}, projection, window,
+                    [&](const ProjectionView& view) { return SumTiles(context, view, out); });
+  }
   if (moves->empty()) return absl::OkStatus();
   BF_ASSIGN_OR_RETURN(const auto uploaded, context.Upload<Move>(context.read_pool(), *moves));
   return BF_CUDA_STATUS(LaunchMove(context.gpu(), source, uploaded.get(), moves->size(), out));
+}
+
+absl::Status AddScaledTiles(Context& context, const CellMap& source,
+                            std::span<const uint64_t> tiles, const ScaledProjection& scaled,
+                            Word* into) {
+  if (tiles.empty() || scaled.window.count == 0) return absl::OkStatus();
+  const auto launch = [&](ProjectionView& view) {
+    view.factors = scaled.factors;
+    // A ScaledTotal is no larger than a Total of this storage.
+    const Storage storage = scaled.reduction == Reduction::kSum && HasSquares(source.storage)
+                                ? Storage::kWeight
+                                : Storage::kDouble;
+    const PrivateCopies copies = PlanCopies(
+        context.gpu(),
+        {.storage = storage, .cells = scaled.window, .entries = view.cells, .totals = true});
+    return BF_CUDA_STATUS(LaunchAddProjection(context.gpu(), view, scaled.reduction, copies, into));
+  };
+  return WithView(context, source, {tiles, source.tile_shift}, scaled.projection, scaled.window,
+                  launch);
 }
 
 }  // namespace binfleet::cuda

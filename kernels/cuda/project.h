@@ -4,7 +4,7 @@
 #include <span>
 
 #include "absl/status/status.h"
-#include "core/projection.h"
+#include "kernels/backend.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/views.h"
 
@@ -14,6 +14,11 @@ namespace binfleet::cuda {
 // `out`, whose Reduced cells start as zeros.
 absl::Status ProjectTiles(Context& context, const CellMap& source, std::span<const uint64_t> tiles,
                           const Projection& projection, Run window, Word* out);
+
+// Queues the work that adds what `tiles` give to `into`, which has the window's Reduced cells.
+absl::Status AddScaledTiles(Context& context, const CellMap& source,
+                            std::span<const uint64_t> tiles, const ScaledProjection& scaled,
+                            Word* into);
 
 }  // namespace binfleet::cuda
 

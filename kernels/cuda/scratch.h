@@ -36,6 +36,14 @@ class DeviceScratch final : public Scratch {
     return context_.DownloadNow(out.data(), data_.get() + first, out.size_bytes());
   }
 
+  absl::Status Write(std::span<const Word> from) override {
+    if (from.size() != words_) return absl::InternalError("a write does not fit the scratch");
+    if (from.empty()) return absl::OkStatus();
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
+    BF_ASSIGN_OR_RETURN(data_, context_.Upload(context_.read_pool(), from));
+    return context_.Synchronize();
+  }
+
  private:
   Context& context_;
   CellFormat format_;

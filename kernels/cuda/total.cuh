@@ -3,6 +3,7 @@
 #define BINFLEET_KERNELS_CUDA_TOTAL_CUH_
 
 #include "kernels/cuda/cell.cuh"
+#include "kernels/scaled_total.h"
 #include "kernels/total.h"
 
 namespace binfleet::cuda {
@@ -26,6 +27,24 @@ __device__ void AtomicAdd(Total<S>* into, const Total<S>& total) {
   } else {
     AtomicAdd(into->numbers, Cell<S>::Read(total.numbers));
   }
+}
+
+__device__ inline void AtomicAdd(Compensated* into, Compensated value) {
+  value.residual += AtomicAddRounded(&into->sum, value.sum);
+  if (value.residual != 0) atomicAdd(&into->residual, value.residual);
+}
+
+__device__ inline void AtomicAdd(Maximum* into, Maximum value) {
+  if (value.count == 0) return;
+  atomicMax(reinterpret_cast<AtomicWord*>(&into->key), value.key);
+  atomicAdd(reinterpret_cast<AtomicWord*>(&into->count), value.count);
+}
+
+template <Storage S, Reduction R>
+__device__ void AtomicAdd(ScaledTotal<S, R>* into, const ScaledTotal<S, R>& total) {
+#pragma unroll
+  for (size_t i = 0; i < ScaledTotal<S, R>::kNumbers; ++i)
+    AtomicAdd(&into->numbers[i], total.numbers[i]);
 }
 
 }  // namespace binfleet::cuda

@@ -118,11 +118,13 @@ struct ProjectionView {
   CellMap source;
   const uint64_t* tiles = nullptr;
   uint64_t cells = 0;
-  const uint64_t* bases = nullptr;  // Of the blocks [first_block, first_block + blocks).
+  const uint64_t* bases = nullptr;        // Of the blocks [first_block, first_block + blocks).
+  const double* block_factors = nullptr;  // Of the same. Null if all are 1.
   uint64_t first_block = 0;
   uint64_t blocks = 0;
   uint64_t first = 0;
   uint64_t count = 0;
+  Factors factors;  // For a ScaledProjection.
   int rank = 0;
   AxisMapView axes[kMaxAxes];
 };

@@ -115,11 +115,12 @@ absl::StatusOr<Plot> ReadPlot(BookState& book, const PlotRequest& request,
     BF_ASSIGN_OR_RETURN(Pick pick, PickOf(*histogram->layout, axis, label));
     selection.indices.push_back({axis, std::move(pick)});
   }
-  const Terms terms = {{std::move(selection)}};
+  std::vector<Terms> sums = {{{std::move(selection)}}};
+  const Terms& terms = sums[0];
 
   // The page offers every label of the axes that are picked from.
-  BF_ASSIGN_OR_RETURN(const auto read,
-                      PinnedRead::Open(book, {&terms, 1}, context, ticket, LabelScope::kAll));
+  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(std::array{BookToRead{&book}}, sums,
+                                                        context, ticket, ReadScope::kAllLabels));
   const std::vector<const Shape*> shapes = read->Shapes(terms);
   BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, shapes));
   plot.source = shapes[0]->layout;

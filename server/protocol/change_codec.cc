@@ -46,19 +46,6 @@ std::span<const uint64_t> ViewTiles(const worker_pb::Tiles& message) {
   return {message.tiles().data(), static_cast<size_t>(message.tiles_size())};
 }
 
-worker_pb::Term ToProto(const PlannedTerm& term) {
-  worker_pb::Term message;
-  for (const AxisMap& axis : term.projection.axes) {
-    worker_pb::AxisMap& out = *message.add_axes();
-    out.set_extent(axis.extent);
-    out.set_stride(axis.stride);
-    AppendBytes(std::span(axis.bins), *out.mutable_bins());
-  }
-  message.set_value_factor(term.factors.value);
-  message.set_variance_factor(term.factors.variance);
-  return message;
-}
-
 absl::StatusOr<Events> ViewEvents(const worker_pb::Events& message, const Layout& layout) {
   Events events = {.rows = message.rows(), .width = message.width()};
   for (const v1::Column& column : message.coordinates()) {
@@ -89,25 +76,6 @@ absl::StatusOr<Sums> ViewSums(const worker_pb::Sums& message, const Layout& layo
   for (const Run& run : sums.runs) cells += run.count;
   if (cells * layout.cell_words() != sums.words.size()) return Malformed();
   return sums;
-}
-
-absl::StatusOr<Projection> FromProto(const worker_pb::Term& message, const Layout& layout) {
-  if (message.axes_size() != std::ssize(layout.binners())) return Malformed();
-  const auto is_block = [&layout](uint64_t block) { return block < layout.max_blocks(); };
-  if (message.blocks_size() != message.bases_size() ||
-      !std::ranges::all_of(message.blocks(), is_block)) {
-    return Malformed();
-  }
-  Projection projection;
-  for (const worker_pb::AxisMap& axis : message.axes()) {
-    const std::span<const Segment> bins = ViewAs<Segment>(axis.bins());
-    if (bins.empty() || bins[0].from != 0 || std::ranges::count(bins, 0U, &Segment::merge) > 0 ||
-        axis.extent() != layout.binners()[projection.axes.size()].extent()) {
-      return Malformed();
-    }
-    projection.axes.push_back({axis.extent(), axis.stride(), {bins.begin(), bins.end()}});
-  }
-  return projection;
 }
 
 }  // namespace binfleet

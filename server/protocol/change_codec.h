@@ -1,10 +1,10 @@
-// The worker protocol's messages, to and from what backends take.
+// The worker protocol's changes, to and from what backends take.
 #ifndef BINFLEET_SERVER_PROTOCOL_CHANGE_CODEC_H_
 #define BINFLEET_SERVER_PROTOCOL_CHANGE_CODEC_H_
 
 #include "absl/status/statusor.h"
 #include "core/batch.h"
-#include "core/plan.h"
+#include "core/layout.h"
 #include "server/protocol/messages.h"
 
 namespace binfleet {
@@ -14,8 +14,6 @@ inline uint64_t Footprint(const std::string& change) { return change.size() + 25
 
 worker_pb::Events ToProto(const Events& events);
 worker_pb::Tiles ToProto(std::span<const uint64_t> tiles);
-// Leaves the blocks and their bases to the caller.
-worker_pb::Term ToProto(const PlannedTerm& term);
 
 std::span<const uint64_t> ViewTiles(const worker_pb::Tiles& message);
 
@@ -23,8 +21,6 @@ std::span<const uint64_t> ViewTiles(const worker_pb::Tiles& message);
 absl::StatusOr<Events> ViewEvents(const worker_pb::Events& message, const Layout& layout);
 absl::StatusOr<Entries> ViewEntries(const worker_pb::Entries& message, const Layout& layout);
 absl::StatusOr<Sums> ViewSums(const worker_pb::Sums& message, const Layout& layout);
-// Without bases: the message has them only for the blocks that it lists.
-absl::StatusOr<Projection> FromProto(const worker_pb::Term& message, const Layout& layout);
 
 }  // namespace binfleet
 

@@ -5,6 +5,7 @@ add_library(server_worker
   read_session.cc
   registration.cc
   shard_set.cc
+  window_sum.cc
   worker_server.cc
   worker_storage.cc)
 target_link_libraries(server_worker

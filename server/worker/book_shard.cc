@@ -5,18 +5,12 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/status.h"
+#include "core/windows.h"
 #include "kernels/projecting.h"
 #include "kernels/sum_terms.h"
+#include "server/protocol/plan_codec.h"
 
 namespace binfleet {
-
-struct BookShard::PartialSum {
-  const worker_pb::Window& window;
-  uint64_t cells_per_step;
-  std::unique_ptr<Scratch> cells = nullptr;
-  int next_term = 0;
-  size_t next_tile = 0;  // Of that term.
-};
 
 BookShard::BookShard(Backend& backend, std::unique_ptr<BookStorage> storage,
                      std::function<void(const absl::Status&)> on_failure)
@@ -91,6 +85,7 @@ absl::Status BookShard::Drop() {
     const absl::MutexLock lock(&cells_mutex_);
     histograms_.clear();
     bases_ = std::vector<uint64_t>();
+    block_factors_ = std::vector<double>();
     const absl::MutexLock status_lock(&status_mutex_);
     health_ = absl::OkStatus();
   }
@@ -142,60 +137,63 @@ absl::StatusOr<std::unique_ptr<Scratch>> BookShard::Gather(const worker_pb::Tile
   return cells;
 }
 
-absl::StatusOr<std::unique_ptr<Scratch>> BookShard::Sum(const worker_pb::Window& window,
-                                                        const CancelCheck& check,
-                                                        uint64_t cells_per_step) {
-  const LogPosition position = applied();
-  PartialSum sum = {window, cells_per_step};
-  while (sum.next_term < window.terms_size()) {
-    const worker_pb::Term& term = window.terms(sum.next_term);
-    BF_RETURN_IF_ERROR(UseInTurn(term.histogram(), [&](HistogramShard& histogram) -> absl::Status {
-      BF_RETURN_IF_ERROR(check());
-      // The coordinator holds changes back during a read, so it has given this one up.
-      if (applied() != position) return absl::AbortedError("the book changed during the read");
-      return AddStep(term, histogram, sum);
-    }));
-  }
-  if (sum.cells != nullptr) return std::move(sum.cells);
-  return backend_.NewScratch(static_cast<Storage>(window.storage()), window.count());
+absl::Status BookShard::AddTerm(const worker_pb::Term& message, const PlannedTerm& term,
+                                PartialSum& sum, const CancelCheck& check,
+                                uint64_t cells_per_step) {
+  std::vector<uint64_t> selected;
+  std::optional<std::span<const uint64_t>> rest;  // The tiles that are yet to be added.
+  const auto add_step = [&](HistogramShard& histogram) -> absl::Status {
+    BF_RETURN_IF_ERROR(check());
+    if (!rest) BF_RETURN_IF_ERROR(CheckTerm(message, term.projection, histogram.layout()));
+    const int shift = histogram.layout().tile_shift();
+    return WithAllBlocks(message, term.projection, [&](const Projection& projection) {
+      if (!rest && !message.has_tiles())
+        selected = SelectTiles(projection, sum.window, {histogram.SortedTiles(), shift});
+      if (!rest) rest = message.has_tiles() ? ViewTiles(message.tiles()) : selected;
+      const auto tiles =
+          rest->first(std::min(std::max<size_t>(cells_per_step >> shift, 1), rest->size()));
+      rest = rest->subspan(tiles.size());
+      if (tiles.empty()) return absl::OkStatus();
+      return binfleet::AddTerm(
+          backend_, sum.sum.storage,
+          {&histogram.cells(), &projection, tiles, term.factors, sum.sum.reduction}, sum.window,
+          sum.cells);
+    });
+  };
+  while (!rest || !rest->empty()) BF_RETURN_IF_ERROR(UseInTurn(message.histogram(), add_step));
+  return absl::OkStatus();
 }
 
-absl::Status BookShard::AddStep(const worker_pb::Term& term, HistogramShard& histogram,
-                                PartialSum& sum) {
-  const int tile_shift = histogram.layout().tile_shift();
-  const uint64_t step = std::max<uint64_t>(sum.cells_per_step >> tile_shift, 1);
-  BF_ASSIGN_OR_RETURN(Projection projection, FromProto(term, histogram.layout()));
-  projection.bases.swap(bases_);
-  const absl::Cleanup restore_bases = [&] {
-    for (const uint64_t block : term.blocks()) projection.bases[block] = kDropped;
-    projection.bases.swap(bases_);
-  };
-  for (int i = 0; i < term.blocks_size(); ++i) {
-    const uint64_t block = term.blocks(i);
-    if (block >= projection.bases.size()) projection.bases.resize(block + 1, kDropped);
-    projection.bases[block] = term.bases(i);
-  }
+bool BookShard::Reaches(const worker_pb::Term& message, const PlannedTerm& term, Run window) {
+  bool reaches = true;  // After an error, so that AddTerm reports it.
+  UseInTurn(message.histogram(), [&](HistogramShard& histogram) {
+    const std::span blocks(message.blocks().data(), message.blocks().size());
+    const TileSource source = {&term.projection, histogram.layout().tile_shift(), nullptr, blocks};
+    reaches = binfleet::Reaches(source, histogram.SortedTiles(), window);
+    return absl::OkStatus();
+  }).IgnoreError();
+  return reaches;
+}
 
-  const Run window = {sum.window.first(), sum.window.count()};
-  StoredTerm stored = {
-      &histogram.cells(), &projection, std::nullopt, {term.value_factor(), term.variance_factor()}};
-  std::vector<uint64_t> selected;
-  size_t tiles_left = 0;
-  if (term.has_tiles() || histogram.tile_count() > step) {
-    const std::span<const uint64_t> rest =
-        (term.has_tiles() ? ViewTiles(term.tiles()) : histogram.SortedTiles())
-            .subspan(sum.next_tile);
-    stored.tiles = rest.first(std::min<size_t>(step, rest.size()));
-    tiles_left = rest.size() - stored.tiles->size();
-    if (!term.has_tiles()) {
-      selected = SelectTiles(projection, window, {*stored.tiles, tile_shift});
-      stored.tiles = selected;
-    }
+absl::Status BookShard::WithAllBlocks(const worker_pb::Term& message, const Projection& listed,
+                                      absl::FunctionRef<absl::Status(const Projection&)> use) {
+  const bool has_factors = !listed.block_factors.empty();
+  Projection projection = {listed.axes, std::move(bases_)};
+  if (has_factors) projection.block_factors = std::move(block_factors_);
+  const absl::Cleanup restore = [&] {
+    for (const uint64_t block : message.blocks()) projection.bases[block] = kDropped;
+    bases_ = std::move(projection.bases);
+    if (has_factors) block_factors_ = std::move(projection.block_factors);
+  };
+  for (int i = 0; i < message.blocks_size(); ++i) {
+    const uint64_t block = message.blocks(i);
+    if (block >= projection.bases.size()) projection.bases.resize(block + 1, kDropped);
+    projection.bases[block] = listed.bases[i];
+    if (!has_factors) continue;
+    projection.block_factors.resize(projection.bases.size());
+    projection.block_factors[block] = listed.block_factors[i];
   }
-  sum.next_tile = tiles_left == 0 ? 0 : sum.next_tile + step;
-  if (tiles_left == 0) ++sum.next_term;
-  if (stored.tiles && stored.tiles->empty()) return absl::OkStatus();
-  return AddTerm(backend_, static_cast<Storage>(sum.window.storage()), stored, window, sum.cells);
+  return use(projection);
 }
 
 }  // namespace binfleet

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
+#include "core/planned_sum.h"
 #include "server/worker/worker_storage.h"
 
 namespace binfleet {
@@ -45,15 +46,24 @@ class BookShard {
   absl::StatusOr<std::unique_ptr<Scratch>> Gather(const worker_pb::TileList& tiles)
       ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
-  // Works in steps. Between them it polls `check`, and lets other reads use the cells.
-  absl::StatusOr<std::unique_ptr<Scratch>> Sum(const worker_pb::Window& window,
-                                               const CancelCheck& check,
-                                               uint64_t cells_per_step = kCellsPerStep)
+  // A window of a sum, while its terms are added.
+  struct PartialSum {
+    const PlannedSum& sum;
+    Run window;
+    std::unique_ptr<Scratch> cells = nullptr;
+  };
+
+  // `message` is the term's, as FromProto pairs them. It works in steps. Before each it polls
+  // `check`, and between them it lets other reads use the cells.
+  absl::Status AddTerm(const worker_pb::Term& message, const PlannedTerm& term, PartialSum& sum,
+                       const CancelCheck& check, uint64_t cells_per_step = kCellsPerStep)
+      ABSL_LOCKS_EXCLUDED(cells_mutex_);
+
+  // False only if no tile adds to the window.
+  bool Reaches(const worker_pb::Term& message, const PlannedTerm& term, Run window)
       ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
  private:
-  struct PartialSum;
-
   absl::Status Change(const worker_pb::Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(cells_mutex_);
   absl::StatusOr<HistogramShard*> Find(uint32_t histogram)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(cells_mutex_);
@@ -62,8 +72,9 @@ class BookShard {
   absl::Status UseInTurn(uint32_t histogram, absl::FunctionRef<absl::Status(HistogramShard&)> use)
       ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
-  // Adds the next tiles of the term to the sum.
-  absl::Status AddStep(const worker_pb::Term& term, HistogramShard& histogram, PartialSum& sum);
+  // Calls `use` with the term's projection as backends take it, with a base for every block.
+  absl::Status WithAllBlocks(const worker_pb::Term& message, const Projection& listed,
+                             absl::FunctionRef<absl::Status(const Projection&)> use);
 
   void Fail(const absl::Status& cause) ABSL_LOCKS_EXCLUDED(status_mutex_);
 
@@ -80,8 +91,9 @@ class BookShard {
   // Changing these needs both `change_mutex_` and `cells_mutex_`, and reading them needs either.
   HistogramShards histograms_;
   // Backends take a base for every block. All are kDropped between steps, so that a step sets only
-  // those that it selects. It needs `cells_mutex_`.
+  // those that it selects, with their factors. They need `cells_mutex_`.
   std::vector<uint64_t> bases_;
+  std::vector<double> block_factors_;
 
   mutable absl::Mutex status_mutex_;  // Never held during any work.
   LogPosition applied_ ABSL_GUARDED_BY(status_mutex_);

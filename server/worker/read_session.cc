@@ -5,6 +5,7 @@
 
 #include "core/status.h"
 #include "proto/column_codec.h"
+#include "server/worker/window_sum.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
@@ -37,15 +38,39 @@ absl::Status SendCells(Scratch& scratch, const ReadSession::PieceSink& sink) {
 
 absl::Status ReadSession::Collect(const worker_pb::CollectRequest& request, const PieceSink& sink,
                                   const CancelCheck& check) {
-  for (const auto& [book, place] : request.places()) {
-    if (LogPosition::Of(place) == shards_.ShardOf(book)->applied()) continue;
+  if (!IsAtCut(request))
     return absl::InternalError("the worker is not at the log position of the read");
-  }
+  if (request.has_windows()) return SendWindows(request, sink, check);
   if (request.has_likelihood()) return SendLikelihood(request, sink, check);
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells,
                       request.has_tiles() ? shards_.ShardOf(request.book())->Gather(request.tiles())
                                           : SumWindow(request, request.window(), check));
   return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
+}
+
+bool ReadSession::IsAtCut(const worker_pb::CollectRequest& request) const {
+  return std::ranges::all_of(request.places(), [this](const auto& place) {
+    return LogPosition::Of(place.second) == shards_.ShardOf(place.first)->applied();
+  });
+}
+
+absl::Status ReadSession::SendWindows(const worker_pb::CollectRequest& request,
+                                      const PieceSink& sink, const CancelCheck& check) {
+  worker_pb::Piece piece;
+  std::string& bytes = *piece.mutable_words();
+  for (const worker_pb::Window& window : request.windows().windows()) {
+    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, SumWindow(request, window, check));
+    if (cells == nullptr) return Invalid("several windows cannot be all-reduced");
+    if (bytes.size() >= kBatchBytes) {
+      BF_RETURN_IF_ERROR(sink(piece));
+      piece.set_first_word(piece.first_word() + bytes.size() / sizeof(Word));
+      bytes.clear();
+    }
+    const size_t before = bytes.size();
+    bytes.resize(before + cells->words() * sizeof(Word));
+    BF_RETURN_IF_ERROR(cells->Read(0, {reinterpret_cast<Word*>(&bytes[before]), cells->words()}));
+  }
+  return sink(piece);
 }
 
 absl::Status ReadSession::SendLikelihood(const worker_pb::CollectRequest& request,
@@ -66,8 +91,12 @@ absl::Status ReadSession::SendLikelihood(const worker_pb::CollectRequest& reques
 absl::StatusOr<std::unique_ptr<Scratch>> ReadSession::SumWindow(
     const worker_pb::CollectRequest& request, const worker_pb::Window& window,
     const CancelCheck& check) {
+  const CancelCheck while_at_cut = [&] {
+    // The coordinator holds changes back during a read, so it has given this one up.
+    return IsAtCut(request) ? check() : absl::AbortedError("the book changed during the read");
+  };
   BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells,
-                      shards_.ShardOf(request.book())->Sum(window, check));
+                      SumOwnPart(window, shards_, backend_, while_at_cut));
   if (request.communicator() == 0) return cells;
   const absl::MutexLock lock(&mutex_);
   if (communicator_ == nullptr || request.communicator() != communicator_number_) {

@@ -27,11 +27,15 @@ class ReadSession {
       ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
+  bool IsAtCut(const worker_pb::CollectRequest& request) const;
+
   // The window, summed over the ranks if the request says so. Null on all ranks but the first.
   absl::StatusOr<std::unique_ptr<Scratch>> SumWindow(const worker_pb::CollectRequest& request,
                                                      const worker_pb::Window& window,
                                                      const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status SendWindows(const worker_pb::CollectRequest& request, const PieceSink& sink,
+                           const CancelCheck& check);
   absl::Status SendLikelihood(const worker_pb::CollectRequest& request, const PieceSink& sink,
                               const CancelCheck& check);
 

@@ -9,6 +9,7 @@
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/query/label_filters.h"
+#include "server/protocol/plan_codec.h"
 #include "server/worker/book_shard.h"
 #include "tests/status_matchers.h"
 
@@ -118,6 +119,16 @@ class BookShardTest : public testing::Test {
     }
   }
 
+  absl::StatusOr<std::unique_ptr<Scratch>> SumTotal(const CancelCheck& check, uint64_t step) {
+    std::vector<const worker_pb::Term*> stored;
+    BF_ASSIGN_OR_RETURN(const PlannedSum sum, FromProto(total_, stored));
+    BookShard::PartialSum partial = {sum, {0, 1}};
+    for (const PlannedTerm& term : sum.terms) {
+      BF_RETURN_IF_ERROR(shard_.AddTerm(*stored[term.stored], term, partial, check, step));
+    }
+    return std::move(partial.cells);
+  }
+
   absl::Status Apply(worker_pb::Change change) {
     change.set_position(++position_);
     return shard_.Apply(change);
@@ -138,7 +149,7 @@ TEST_F(BookShardTest, StepsAddUpAndItsStatusIsKnownDuringEach) {
     EXPECT_EQ(shard_.applied().position, position_);
     return shard_.health();
   };
-  ASSERT_OK_AND_ASSIGN(const auto sum, shard_.Sum(total_, check, 3 * kTileCells));
+  ASSERT_OK_AND_ASSIGN(const auto sum, SumTotal(check, 3 * kTileCells));
   EXPECT_EQ(steps, 2 * 4);
   EXPECT_EQ(NumberOf(Storage::kDouble, sum->data(), 0).Rounded(), 1.5 * kTiles);
 }
@@ -146,7 +157,7 @@ TEST_F(BookShardTest, StepsAddUpAndItsStatusIsKnownDuringEach) {
 TEST_F(BookShardTest, ACancelledReadStopsWithinATermAndDamagesNothing) {
   int steps = 0;
   const auto check = [&] { return ++steps < 3 ? absl::OkStatus() : absl::CancelledError("gone"); };
-  EXPECT_THAT(shard_.Sum(total_, check, kTileCells).status(),
+  EXPECT_THAT(SumTotal(check, kTileCells).status(),
               FailsWith(absl::StatusCode::kCancelled, "gone"));
   EXPECT_EQ(steps, 3);
   EXPECT_OK(shard_.health());
@@ -156,7 +167,7 @@ TEST_F(BookShardTest, ACancelledReadStopsWithinATermAndDamagesNothing) {
 TEST_F(BookShardTest, AFailureIsReportedOnceAndLasts) {
   EXPECT_THAT(Apply({}), IsInvalid("no action"));
   EXPECT_THAT(Apply({}), IsInvalid("no action"));
-  EXPECT_THAT(shard_.Sum(total_, absl::OkStatus).status(), IsInvalid("no action"));
+  EXPECT_THAT(SumTotal(absl::OkStatus, kTileCells).status(), IsInvalid("no action"));
   EXPECT_EQ(failures_, 1);
 }
 

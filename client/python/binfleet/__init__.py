@@ -2,6 +2,7 @@
 
 from binfleet import _core
 from binfleet._book import Book
+from binfleet._compare import allclose
 from binfleet._errors import (
     AuthenticationError,
     CapacityError,
@@ -58,6 +59,7 @@ __all__ = [
     "TaskKey",
     "UnavailableError",
     "UnkeyedFillWarning",
+    "allclose",
     "connect",
     "each",
     "histogram",

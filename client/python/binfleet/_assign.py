@@ -18,10 +18,7 @@ def box_and_cells(
     spec: Spec, steps: Sequence[Step], value: Any
 ) -> tuple[list[tuple[int, int]], _cells.Words]:
     """The box has the bins [begin, end) of each axis, where underflow is bin 0."""
-    if any(
-        step.action in (Action.sum, Action.choose, Action.match) or step.rebin != 1
-        for step in steps
-    ):
+    if any(step.action not in (Action.slice, Action.pick) or step.rebin != 1 for step in steps):
         raise IndexError("assignment takes bins and plain slices, with no sum, rebin or list")
     if isinstance(value, Readable):
         value = value.to_hist()

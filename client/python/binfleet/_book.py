@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, cast
 
 from binfleet import _cells, _core, _dask_context, _files, _ledger
 from binfleet._bookings import Placement, check_name, make_bookings, with_max_weight
@@ -76,6 +76,12 @@ class Book(Mapping[str, Histogram]):
     def __getitem__(self, histogram: str) -> Histogram:
         self._open().spec(histogram)
         return Histogram(self, histogram)
+
+    def __setitem__(self, histogram: str, value: object) -> NoReturn:
+        raise TypeError(
+            f"a book's histograms cannot be replaced; task[{histogram!r}] += h adds a filled "
+            "histogram, and book.add() books a new one"
+        )
 
     def __contains__(self, histogram: object) -> bool:
         return histogram in self._names()

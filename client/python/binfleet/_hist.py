@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from binfleet import _assign, _cells, _core, _fork, _gpu, _metadata
+from binfleet import _assign, _cells, _core, _fork, _gpu, _metadata, _terms
 from binfleet._fill import Fillable, Rows
 from binfleet._locators import PresentLabels, on_one_cut
 from binfleet._read import Readable, Selection
@@ -139,17 +139,17 @@ class Hist(Fillable, Readable["Hist"]):
     def __isub__(self, other: Readable[Any]) -> Hist:
         return self._replace_with(Selection(self._terms()) - other)
 
-    def __imul__(self, factor: float) -> Hist:
+    def __imul__(self, factor: float | Readable[Any]) -> Hist:
         return self._replace_with(Selection(self._terms()) * factor)
 
-    def __itruediv__(self, divisor: float) -> Hist:
+    def __itruediv__(self, divisor: float | Readable[Any]) -> Hist:
         return self._replace_with(Selection(self._terms()) / divisor)
 
     def _replace_with(self, result: Selection) -> Hist:
         """Holds the lock from the read to the write, so that no other thread's change is lost."""
         terms = result._terms()
         with _locked(terms):
-            spec, cells, weighted = _unpack(*_core.LocalHistogram.read(_operands(terms)))
+            spec, cells, weighted = _unpack(*_read_locked(terms))
             if self._template.reproducible and not spec.reproducible:
                 raise ValueError(
                     "the result has floating-point sums, so a reproducible histogram cannot take "
@@ -170,19 +170,24 @@ class Hist(Fillable, Readable["Hist"]):
     def _home(self) -> str:
         return self._device
 
-    def _present_spec(self) -> _core.Spec:
-        return self.spec._core
+    def _is_reachable(self) -> bool:
+        return True
+
+    def _read_spec(self, terms: Terms) -> _core.Spec:
+        return _core.result_spec(_terms.to_core(terms), [h.spec._core for h in _stored(terms)])
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
         with _locked(terms):
-            return _core.LocalHistogram.read(_operands(terms))
+            return _read_locked(terms)
 
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
         return _cells.to_hist(*self._read(terms))
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         with _locked(observed + expected):
-            return _core.LocalHistogram.poisson_nll(_operands(observed), _operands(expected), flow)
+            histograms = [source._core for source in _stored(observed + expected)]
+            sums = _terms.to_core(observed), _terms.to_core(expected)
+            return _core.poisson_nll_local(*sums, histograms, flow)
 
     def __repr__(self) -> str:
         return f"Hist({self.spec!r}, device={self._device!r})"
@@ -191,16 +196,20 @@ class Hist(Fillable, Readable["Hist"]):
 @contextmanager
 def _locked(terms: Terms) -> Iterator[None]:
     """Locks the terms' histograms, in an order that all threads share."""
-    sources = {id(term.source): cast(Hist, term.source) for term in terms}
-    cast(Hist, terms[0].source).synchronize()
+    sources = {id(source): source for source in _stored(terms)}
+    cast(Hist, _terms.reader(terms)).synchronize()
     with ExitStack() as locks:
         for key in sorted(sources):
             locks.enter_context(sources[key]._lock)
         yield
 
 
-def _operands(terms: Terms) -> list[tuple[_core.LocalHistogram, _core.Term]]:
-    return [(cast(Hist, term.source)._core, term.to_core()) for term in terms]
+def _stored(terms: Terms) -> list[Hist]:
+    return cast(list[Hist], _terms.stored(terms))
+
+
+def _read_locked(terms: Terms) -> tuple[_core.Spec, _cells.Words]:
+    return _core.read_local(_terms.to_core(terms), [source._core for source in _stored(terms)])
 
 
 def _unpack(core: _core.Spec, words: _cells.Words) -> tuple[Spec, _cells.Words, bool]:

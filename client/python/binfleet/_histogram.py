@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, cast
 
-from binfleet import _cells, _core, _open_blocks
+from binfleet import _cells, _core, _open_blocks, _terms
 from binfleet._fill import Fillable, Rows
-from binfleet._read import Readable, Selection
+from binfleet._read import Readable, Selection, describe_axes
 from binfleet._spec import Spec
-from binfleet._terms import Term, Terms
+from binfleet._terms import Term, Terms, TermSource
 
 if TYPE_CHECKING:
     import hist
@@ -60,38 +60,38 @@ class Histogram(Fillable, Readable[Selection]):
         return Selection(terms)
 
     @property
-    def _home(self) -> Book:
-        return self._book
+    def _home(self) -> object:
+        return self._book._connection.address
 
-    def _present_spec(self) -> _core.Spec:
-        booked = self.spec._core
-        axes = booked.copy_axes()
-        for position, axis in enumerate(axes):
-            if axis.growth:
-                projection, _ = self._read((Term(self, (position,)),))
-                axis.labels = projection.copy_axes()[0].labels
-        return _core.Spec(
-            axes, booked.storage, booked.metadata, booked.reproducible, booked.max_weight
-        )
+    def _is_reachable(self) -> bool:
+        return self._book._progress() is not None
+
+    def _read_spec(self, terms: Terms) -> _core.Spec:
+        books = _Books(self._book)
+        return books.first.read_spec(_terms.to_core(terms, books.address), books.others)
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
-        return self._book._open().core.read(_named(terms))
+        books = _Books(self._book)
+        return books.first.read(_terms.to_core(terms, books.address), books.others)
 
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
         term = terms[0]
-        alone = len(terms) == 1 and term.factor == 1 and not term.remove
+        alone = len(terms) == 1 and term.source is self and term.factor == 1 and not term.remove
         if (
             alone
             and list(term.kept) == sorted(term.kept)
             and _cells.are_as_in_hist(self.spec._core)
         ):
-            result = _cells.read_directly(self._book._open().core, term.to_core(self._name))
+            books = _Books(self._book)
+            result = _cells.read_directly(books.first, term.to_core(books.address))
             if result is not None:
                 return result
         return _cells.to_hist(*self._read(terms))
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
-        return self._book._open().core.poisson_nll(_named(observed), _named(expected), flow)
+        books = _Books(self._book)
+        named = (_terms.to_core(terms, books.address) for terms in (observed, expected))
+        return books.first.poisson_nll(next(named), next(named), flow, books.others)
 
     def __eq__(self, other: object) -> bool:
         """Whether both are handles on one histogram. It reads no cells."""
@@ -109,8 +109,27 @@ class Histogram(Fillable, Readable[Selection]):
         return self._book.__dask_tokenize__(), self._name
 
     def __repr__(self) -> str:
-        return f"<binfleet.Histogram {self._name!r} of book {self._book.name!r}>"
+        title = f"<binfleet.Histogram {self._name!r} of book {self._book.name!r}"
+        if (progress := self._book._progress()) is None:
+            return f"{title}>"
+        tasks, coverage = progress
+        if coverage.get(self._name, tasks) < tasks:
+            title += f", filled by {coverage[self._name]} of its {tasks} tasks"
+        return f"{title}{describe_axes(self._terms())}>"
 
 
-def _named(terms: Terms) -> list[_core.Term]:
-    return [term.to_core(cast(Histogram, term.source).name) for term in terms]
+class _Books:
+    """Numbers the books of one read, as its terms name them."""
+
+    def __init__(self, first: Book) -> None:
+        self.first = first._open().core
+        self.others: list[_core.Book] = []
+        self._positions = {first._version: 0}
+
+    def address(self, source: TermSource) -> tuple[str, int]:
+        histogram = cast(Histogram, source)
+        book = histogram.book
+        if book._version not in self._positions:
+            self._positions[book._version] = len(self._positions)
+            self.others.append(book._open().core)
+        return histogram.name, self._positions[book._version]

@@ -5,11 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 from binfleet._core import Action, LocatorKind
 
 _FAR = 2**62  # Beyond every axis.
+
+
+Label: TypeAlias = str | int
 
 
 class Locator(NamedTuple):
@@ -20,11 +23,13 @@ class Locator(NamedTuple):
 
 
 class Step(NamedTuple):
-    """What is done to one axis. The bins of a slice or a sum are its start and its stop."""
+    """What is done to one axis. The bins of a slice, a sum or a rebin are its start and stop."""
 
     action: Action
     bins: tuple[Locator | None, ...] = (None, None)
     rebin: int = 1
+    numbers: tuple[float, ...] = ()  # Edges, sizes of groups of bins, or factors.
+    groups: tuple[tuple[Label, tuple[Label, ...]], ...] = ()
 
     @property
     def removes_axis(self) -> bool:
@@ -33,6 +38,7 @@ class Step(NamedTuple):
 
 KEEP = Step(Action.slice)
 SUM = Step(Action.sum)
+SUM_INNER = Step(Action.sum, (Locator(LocatorKind.index), Locator(LocatorKind.overflow)))
 
 
 def position(names: Sequence[str], axis: str | int) -> int:
@@ -78,6 +84,8 @@ def to_step(item: Any, call: Callable[[Any], Locator]) -> Step:
         )
         if item.step is sum:
             return Step(Action.sum, ends)
+        if getattr(item.step, "factor", 1) is None:
+            return _uneven_rebin(item.step, ends)
         return Step(Action.slice, ends, _factor(item.step))
     items = item if isinstance(item, list) else [item]
     if all(isinstance(text, str) for text in items) and set("*?") & set("".join(items)):
@@ -92,6 +100,26 @@ def flow_index(index: SupportsIndex) -> Locator:
     return Locator(LocatorKind.underflow, offset=_offset(operator.index(index) + 1))
 
 
+def bin_locator(item: Any) -> Locator:
+    """For a key of a dictionary, in which a number is a value on the axis and not a position."""
+
+    def refuse(function: Any) -> Locator:
+        raise TypeError(f"a bin is given by a label, a value or loc(x), not by {function!r}")
+
+    return _locator(item, refuse) if callable(item) else _at(item, 0)
+
+
+def _uneven_rebin(rebin: Any, ends: tuple[Locator | None, ...]) -> Step:
+    if getattr(rebin, "axis", None) is not None:
+        raise ValueError("rebin takes no axis here; pass edges=axis.edges, or use group()")
+    if rebin.groups is None:
+        return Step(Action.rebin_edges, ends, numbers=tuple(map(float, rebin.edges)))
+    groups = tuple(map(_offset, rebin.groups))
+    if any(size < 1 for size in groups):
+        raise ValueError(f"each group needs 1 or more bins, but they are {list(groups)}")
+    return Step(Action.rebin_groups, ends, numbers=groups)
+
+
 def _factor(step: Any) -> int:
     if step is None:
         return 1
@@ -101,8 +129,6 @@ def _factor(step: Any) -> int:
         factor = int(step.imag)
     elif not hasattr(step, "factor"):
         raise IndexError(f"the step of a slice is sum or rebin(n), not {step!r}")
-    elif step.factor is None:
-        raise ValueError("only a factor rebins here; for groups or edges, index to_hist()")
     else:
         factor = operator.index(step.factor)
     if factor < 1:

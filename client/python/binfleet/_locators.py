@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
-from binfleet import _axes, _core, _indices
+from binfleet import _axes, _core, _indices, _terms
 from binfleet._errors import UnavailableError
 from binfleet._indices import Locator, Step
-from binfleet._terms import Terms, TermSource
+from binfleet._terms import Terms
 
 Result = TypeVar("Result")
 
@@ -17,30 +16,22 @@ _ATTEMPTS = 10
 
 
 class PresentLabels:
-    """Calls locators on the labels that each histogram has when it is first asked."""
+    """Calls locators once each, on the labels that their axes have then."""
 
     def __init__(self) -> None:
-        self._specs: dict[int, _core.Spec] = {}
         self._bins: dict[int, Locator] = {}
         self.seen: list[object] = []  # The labels that each locator was given.
 
     def result_spec(self, terms: Terms) -> _core.Spec:
-        specs = [self._spec(term.source) for term in terms]
-        return _core.result_spec([term.to_core() for term in self.locate(terms)], specs)
+        if not any(axis.growth for axis in terms[0].booked_axes()):
+            return _terms.booked_spec(terms)
+        return _terms.reader(terms)._read_spec(self.locate(terms))
 
     def locate(self, terms: Terms) -> Terms:
-        return tuple(
-            replace(term, steps=tuple((axis, self.locate_step(step)) for axis, step in term.steps))
-            for term in terms
-        )
+        return _terms.map_steps(terms, lambda term, axis, step: self.locate_step(step))
 
     def locate_step(self, step: Step) -> Step:
         return step._replace(bins=tuple(one and self._bin(one) for one in step.bins))
-
-    def _spec(self, source: TermSource) -> _core.Spec:
-        if id(source) not in self._specs:
-            self._specs[id(source)] = source._present_spec()
-        return self._specs[id(source)]
 
     def _bin(self, locator: Locator) -> Locator:
         deferred = locator.value
@@ -57,7 +48,7 @@ class PresentLabels:
 def on_one_cut(read: Callable[..., Result], *sums: Terms) -> Result:
     """Reads with locators that have seen the labels of the cut that the cells come from.
 
-    Labels are never removed, so if they are equal before and after the read, they are the cut's.
+    Labels that are equal before and after the read are taken for the cut's.
     """
     before = PresentLabels()
     located = list(map(before.locate, sums))

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
-from binfleet import _cells, _core, _files
+from binfleet import _cells, _core, _files, _terms
 from binfleet._book import Book
 from binfleet._bookings import make_bookings
 from binfleet._connection import Connection, OpenBook, Ref
@@ -90,6 +90,9 @@ class OfflineBook(Book):
     def _names(self) -> Sequence[str]:
         return self._core.names()
 
+    def _progress(self) -> tuple[int, dict[str, int]]:
+        return self._core.summarize()
+
     def __getitem__(self, histogram: str) -> Histogram:
         self._open().spec(histogram)
         return _OfflineHistogram(self, histogram)
@@ -154,8 +157,25 @@ class OfflineBook(Book):
 class _OfflineHistogram(Histogram):
     __slots__ = ()
 
+    @property
+    def _home(self) -> OfflineBook:
+        return cast(OfflineBook, self._book)
+
+    def _read_spec(self, terms: Terms) -> _core.Spec:
+        return self._home._core.read_spec(_by_name(terms))
+
+    def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
+        return self._home._core.read(_by_name(terms))
+
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
         return _cells.to_hist(*self._read(terms))
+
+    def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
+        return self._home._core.poisson_nll(_by_name(observed), _by_name(expected), flow)
+
+
+def _by_name(terms: Terms) -> list[_core.Term]:
+    return _terms.to_core(terms, lambda source: (cast(Histogram, source).name, 0))
 
 
 def _find(ref: Ref) -> OfflineBook:

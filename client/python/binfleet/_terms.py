@@ -1,13 +1,13 @@
-"""What a read is made of: a sum of selections, each of one histogram."""
+"""What a read is made of: a sum of selections, each of a histogram or of an operation's result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from binfleet import _cells, _core
-from binfleet._core import Action, LocatorKind
+from binfleet._core import Action, LocatorKind, OperationKind
 from binfleet._indices import KEEP, SUM, Locator, Step
 from binfleet._spec import Spec
 
@@ -23,8 +23,11 @@ class TermSource(Protocol):
 
     def _fill_spec(self) -> Spec: ...
 
-    def _present_spec(self) -> _core.Spec:
-        """Its growing axes list their present labels."""
+    def _is_reachable(self) -> bool:
+        """Whether a read would be answered now. It waits for a second at most."""
+
+    def _read_spec(self, terms: Terms) -> _core.Spec:
+        """The result's growing axes list their present labels."""
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]: ...
 
@@ -33,9 +36,50 @@ class TermSource(Protocol):
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float: ...
 
 
+# Gives a histogram's name, and the position of its book among those of the read.
+Address: TypeAlias = Callable[[TermSource], tuple[str, int]]
+
+
+def _unnamed(source: TermSource) -> tuple[str, int]:
+    return "", 0
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """Cells that are computed from sums. `of` makes it."""
+
+    kind: OperationKind
+    operands: tuple[Terms, ...]
+    axis: int
+    tolerances: tuple[float, float]  # Relative and absolute.
+    spec: Spec | None = None  # As far as it is known without labels.
+
+    @classmethod
+    def of(
+        cls,
+        kind: OperationKind,
+        *operands: Terms,
+        axis: int = 0,
+        tolerances: tuple[float, float] = (0, 0),
+    ) -> Operation:
+        """Raises ValueError if the operands do not suit it, or one another."""
+        bare = cls(kind, tuple(map(_without_label_steps, operands)), axis, tolerances)
+        term = _core.Term("", 0, bare.to_core(_unnamed), (), None, 1, False)
+        specs = [source._fill_spec()._core for terms in operands for source in stored(terms)]
+        return cls(kind, operands, axis, tolerances, Spec._wrap(_core.result_spec([term], specs)))
+
+    def _fill_spec(self) -> Spec:
+        assert self.spec is not None
+        return self.spec
+
+    def to_core(self, address: Address) -> _core.Operation:
+        operands = [to_core(terms, address) for terms in self.operands]
+        return _core.Operation(self.kind, operands, self.axis, *self.tolerances)
+
+
 @dataclass(frozen=True)
 class Term:
-    source: TermSource
+    source: TermSource | Operation
     # `kept` and `steps` give axes by their positions in the source.
     kept: tuple[int, ...]
     steps: tuple[tuple[int, Step], ...] = ()
@@ -43,7 +87,7 @@ class Term:
     remove: bool = False
 
     @classmethod
-    def whole(cls, source: TermSource) -> Term:
+    def whole(cls, source: TermSource | Operation) -> Term:
         return cls(source, tuple(range(len(source._fill_spec()._axes))))
 
     def booked_axes(self) -> list[_core.Axis]:
@@ -56,18 +100,24 @@ class Term:
         kept = tuple(other for other in self.kept if other != axis or not step.removes_axis)
         return replace(self, kept=kept, steps=(*self.steps, (axis, step)))
 
-    def to_core(self, histogram: str = "") -> _core.Term:
-        whole = self.kept == Term.whole(self.source).kept
-        project = None if whole else self.kept
-        return _core.Term(histogram, self.steps, project, self.factor, self.remove)
+    def to_core(self, address: Address = _unnamed) -> _core.Term:
+        project = None if self.kept == Term.whole(self.source).kept else self.kept
+        rest = self.steps, project, self.factor, self.remove
+        if isinstance(self.source, Operation):
+            return _core.Term("", 0, self.source.to_core(address), *rest)
+        return _core.Term(*address(self.source), None, *rest)
 
     def to_plain(self) -> tuple[Any, ...]:
         """The form in a pickle, which must name no private class."""
+        source: Any = self.source
+        if isinstance(source, Operation):
+            operands = [[term.to_plain() for term in terms] for terms in source.operands]
+            source = source.kind.name, operands, source.axis, source.tolerances
         steps = [
-            (axis, action.name, [b and (b.kind.name, b.value, b.offset) for b in bins], rebin)
-            for axis, (action, bins, rebin) in self.steps
+            (axis, action.name, [b and (b.kind.name, b.value, b.offset) for b in bins], *rest)
+            for axis, (action, bins, *rest) in self.steps
         ]
-        return self.source, self.kept, steps, self.factor, self.remove
+        return source, self.kept, steps, self.factor, self.remove
 
     @classmethod
     def from_plain(cls, plain: tuple[Any, ...]) -> Term:
@@ -75,9 +125,13 @@ class Term:
             return tuple(b and Locator(LocatorKind[b[0]], *b[1:]) for b in bins)
 
         source, kept, plain_steps, factor, remove = plain
+        if isinstance(source, tuple):
+            kind, plain_operands, axis, tolerances = source
+            operands = (tuple(map(cls.from_plain, terms)) for terms in plain_operands)
+            source = Operation.of(OperationKind[kind], *operands, axis=axis, tolerances=tolerances)
         steps = tuple(
-            (axis, Step(Action[action], locators(bins), rebin))
-            for axis, action, bins, rebin in plain_steps
+            (axis, Step(Action[action], locators(bins), *rest))
+            for axis, action, bins, *rest in plain_steps
         )
         return cls(source, kept, steps, factor, remove)
 
@@ -85,38 +139,88 @@ class Term:
 Terms: TypeAlias = tuple[Term, ...]
 
 
-def check_together(first: Terms, second: Terms) -> None:
-    homes = first[0].source._home, second[0].source._home
+def to_core(terms: Terms, address: Address = _unnamed) -> list[_core.Term]:
+    return [term.to_core(address) for term in terms]
+
+
+def stored(terms: Terms) -> list[TermSource]:
+    """The histogram of each term, with those of an operation in its place."""
+    sources: list[TermSource] = []
+    for term in terms:
+        if isinstance(term.source, Operation):
+            for operand in term.source.operands:
+                sources += stored(operand)
+        else:
+            sources.append(term.source)
+    return sources
+
+
+def reader(terms: Terms) -> TermSource:
+    """The first histogram, which reads the terms."""
+    source = terms[0].source
+    return reader(source.operands[0]) if isinstance(source, Operation) else source
+
+
+def map_steps(terms: Terms, change: Callable[[Term, int, Step], Step | None]) -> Terms:
+    """Changes or leaves out each step, in the operations too. `change` also gets the step's axis."""
+
+    def changed(term: Term) -> Term:
+        source = term.source
+        if isinstance(source, Operation):
+            source = replace(source, operands=tuple(map_steps(t, change) for t in source.operands))
+        steps = ((axis, change(term, axis, step)) for axis, step in term.steps)
+        return replace(term, source=source, steps=tuple((a, s) for a, s in steps if s is not None))
+
+    return tuple(map(changed, terms))
+
+
+def _without_label_steps(terms: Terms) -> Terms:
+    """Leaves out what the steps on growing axes need labels for, which only a read knows."""
+
+    def change(term: Term, axis: int, step: Step) -> Step | None:
+        if not term.source._fill_spec()._axes[axis].growth:
+            return step
+        groups = tuple((label, ()) for label, _ in step.groups)
+        return step._replace(groups=groups) if groups else None
+
+    return map_steps(terms, change)
+
+
+def booked_spec(terms: Terms) -> _core.Spec:
+    """The result's axes, but for the labels of growing ones. It asks no fleet."""
+    specs = [source._fill_spec()._core for source in stored(terms)]
+    return _core.result_spec(to_core(_without_label_steps(terms)), specs)
+
+
+def check_same_home(first: Terms, second: Terms) -> None:
+    homes = reader(first)._home, reader(second)._home
     if homes[0] != homes[1]:
         raise ValueError(
-            f"the operands must be in one book or on one device, not {homes[0]!r} and {homes[1]!r}"
+            f"the operands must be in one fleet or on one device, not {homes[0]!r} and {homes[1]!r}"
         )
+
+
+def check_same_axes(first: Terms, second: Terms) -> None:
+    """A later index may remove an axis on which they differ, and then the read could not tell."""
     if len(first[0].kept) != len(second[0].kept):
         raise ValueError(f"the operands have {len(first[0].kept)} and {len(second[0].kept)} axes")
-    # A later index may remove an axis on which they differ, and then the read could not tell.
-    pair = [first[0], second[0]]
-    _core.result_spec([_fixed_steps(t).to_core() for t in pair], [_as_doubles(t) for t in pair])
-
-
-def _fixed_steps(term: Term) -> Term:
-    """Leaves out the steps on growing axes, which need labels that only the fleet knows."""
-    axes = term.source._fill_spec()._axes
-    return Term(term.source, term.kept, tuple(s for s in term.steps if not axes[s[0]].growth))
-
-
-def _as_doubles(term: Term) -> _core.Spec:
-    return _core.Spec(term.source._fill_spec()._axes, _core.Storage.Double, {})
+    pair = first[0], second[0]
+    specs = [_core.Spec(s._fill_spec()._axes, _core.Storage.Double, {}) for s in stored(pair)]
+    _core.result_spec(to_core(_without_label_steps(pair)), specs)
 
 
 def take_steps(terms: Terms, steps: Sequence[Step]) -> Terms:
     """`steps` has one for each axis that is kept."""
     for position, step in reversed(list(enumerate(steps))):
-        if step == KEEP:
-            continue
-        if len(terms) > 1 and step != SUM and terms[0].booked_axes()[position].growth:
-            terms = _unite_labels(terms, position)
-        terms = tuple(term.then(position, step) for term in terms)
+        if step != KEEP:
+            terms = take_step(terms, position, step)
     return terms
+
+
+def take_step(terms: Terms, position: int, step: Step) -> Terms:
+    if len(terms) > 1 and step != SUM and terms[0].booked_axes()[position].growth:
+        terms = _unite_labels(terms, position)
+    return tuple(term.then(position, step) for term in terms)
 
 
 def _unite_labels(terms: Terms, position: int) -> Terms:

@@ -42,12 +42,6 @@ absl::StatusOr<Cut> CopyCut(BookState& book,
 
 }  // namespace
 
-absl::Status Cut::CheckNotReplaced(uint64_t revision) const {
-  for (const std::string& name : names)
-    BF_RETURN_IF_ERROR(schema->CheckNotReplaced(revision, name));
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Cut> TakeCut(BookState& book,
                             const std::optional<std::set<std::string>>& histograms) {
   BF_ASSIGN_OR_RETURN(Cut cut, CopyCut(book, histograms));

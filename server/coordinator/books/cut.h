@@ -36,9 +36,6 @@ struct Cut {
     std::vector<Holder> holders;  // The workers that have tiles of it, by id.
   };
 
-  // For a read that names its histograms, by a handle of `revision` that may know other axes.
-  absl::Status CheckNotReplaced(uint64_t revision) const;
-
   std::unique_ptr<DeliveryQueues::ReadPin> pin;
   std::map<std::string, Histogram> histograms;
   std::vector<std::string> names;  // Of `histograms`; in the book's order if it is cut whole.

@@ -24,6 +24,18 @@ bool AddPlainLabel(const Locator& locator, LabelFilter& filter) {
   return true;
 }
 
+// Adds a plain label, or a pattern. Returns false if the planner will refuse it.
+bool AddPattern(const Label& label, LabelFilter& filter) {
+  const auto* text = std::get_if<std::string>(&label);
+  if (text != nullptr && !CheckText("", *text).ok()) return false;
+  if (text != nullptr && Pattern::HasWildcard(*text)) {
+    filter.patterns.insert(*text);
+  } else {
+    filter.labels.insert(label);
+  }
+  return filter.patterns.size() <= kMaxIndices;
+}
+
 // Unset if the step can depend on any label.
 std::optional<LabelFilter> FilterOfStep(const Index& index) {
   LabelFilter filter;
@@ -35,14 +47,13 @@ std::optional<LabelFilter> FilterOfStep(const Index& index) {
     }
   } else if (const auto* match = std::get_if<Match>(&index.action)) {
     for (const std::string& text : match->patterns) {
-      if (!CheckText("", text).ok()) return std::nullopt;  // The planner refuses it.
-      if (Pattern::HasWildcard(text)) {
-        filter.patterns.insert(text);
-      } else {
-        filter.labels.insert(text);
-      }
+      if (!AddPattern(text, filter)) return std::nullopt;
     }
-    if (filter.patterns.size() > kMaxIndices) return std::nullopt;
+  } else if (const auto* group = std::get_if<GroupLabels>(&index.action)) {
+    for (const GroupLabels::Group& one : group->groups) {
+      const auto add = [&filter](const Label& member) { return AddPattern(member, filter); };
+      if (!std::ranges::all_of(one.members, add)) return std::nullopt;
+    }
   } else {
     return std::nullopt;
   }
@@ -81,6 +92,7 @@ std::vector<LabelFilters> FindLabelFilters(std::span<const Term> terms,
   if (of_unions && of_unions->labels.size() * terms.size() > kMaxCopiedLabels) of_unions.reset();
   std::vector<LabelFilters> filters(terms.size());
   for (size_t i = 0; i < terms.size(); ++i) {
+    if (layouts[i] == nullptr) continue;
     const std::vector<Index>& indices = terms[i].selection.indices;
     for (const size_t axis : layouts[i]->growing_axes()) {
       // Later steps see only the labels that the first has kept.

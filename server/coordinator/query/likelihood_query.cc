@@ -15,7 +15,8 @@ namespace {
 // Whole histograms of one size have their ranges on the same workers. Windows no larger than a
 // range then each lie on one.
 uint64_t WindowStep(const PinnedRead& read, const Term& term, const PlannedTerm& planned) {
-  const RangeAssigner& ranges = read.histogram(term).ranges;
+  if (planned.computed != nullptr) return kWindowCells;
+  const RangeAssigner& ranges = read.source(term).histogram->ranges;
   if (!ranges.is_colocated() || !planned.projection.keeps_offsets()) return kWindowCells;
   return std::min(kWindowCells, uint64_t{1} << ranges.range_shift());
 }
@@ -27,7 +28,7 @@ absl::StatusOr<Compensated> SumWindow(const PinnedRead& read, const WindowQuery&
   PinnedRead::Job job = query.NewJob(window);
   job.format = CellFormat::Reduced(Storage::kDouble);
   job.request = [&](WorkerId worker) {
-    worker_pb::CollectRequest request = read.NewRequest();
+    worker_pb::CollectRequest request;
     worker_pb::Likelihood& likelihood = *request.mutable_likelihood();
     *likelihood.mutable_observed() = query.Describe(0, window, worker);
     *likelihood.mutable_expected() = query.Describe(1, window, worker);
@@ -39,7 +40,7 @@ absl::StatusOr<Compensated> SumWindow(const PinnedRead& read, const WindowQuery&
   if (done) {
     job.gpus_to_reduce = SIZE_MAX;
     BF_RETURN_IF_ERROR(read.Sum(job, total));
-  } else {
+  } else if (!query.has_computed_terms()) {
     BF_ASSIGN_OR_RETURN(done, read.AllReduce(job, total));
   }
   if (done) return NumberOf(Storage::kDouble, total.data(), 0);
@@ -54,18 +55,19 @@ absl::StatusOr<Compensated> SumWindow(const PinnedRead& read, const WindowQuery&
 absl::StatusOr<double> ReadLikelihood(std::span<const BookPtr> books,
                                       const v1::PoissonNllRequest& request,
                                       const ReadContext& context, ReadScheduler::Ticket& ticket) {
-  std::array<Terms, 2> sums;
-  auto& [observed, expected] = sums;
+  std::vector<Terms> sums(2);
+  Terms& observed = sums[0];
+  Terms& expected = sums[1];
   BF_ASSIGN_OR_RETURN(observed, FromProto(request.observed()));
   BF_ASSIGN_OR_RETURN(expected, FromProto(request.expected()));
-  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(*books[0], sums, context, ticket));
+  BF_ASSIGN_OR_RETURN(const auto read,
+                      PinnedRead::Open(WithRevisions(books, request), sums, context, ticket));
   std::vector<const Shape*> shapes = read->Shapes(observed);
   for (const Shape* shape : read->Shapes(expected)) shapes.push_back(shape);
   BF_ASSIGN_OR_RETURN(LikelihoodPlan plan,
                       PlanLikelihood(observed, expected, shapes, request.flow()));
-  BF_RETURN_IF_ERROR(
-      read->ReserveMemory(ticket, WindowQueryBytes(*read, observed, plan.observed) +
-                                      WindowQueryBytes(*read, expected, plan.expected)));
+  BF_RETURN_IF_ERROR(read->ReserveMemory(ticket, WindowQueryBytes(*read, sums, plan.observed) +
+                                                     WindowQueryBytes(*read, sums, plan.expected)));
 
   const WindowQuery query(*read, sums, std::array{&plan.observed, &plan.expected});
   BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,

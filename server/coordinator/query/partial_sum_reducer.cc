@@ -27,15 +27,17 @@ PieceStream Collect(const PartialSumReducer::Job& job, const WorkerHandle& worke
   return worker.client->Collect(request, check);
 }
 
-absl::Status AddPieces(PieceStream call, CellFormat format, std::span<Word> sum) {
+absl::Status AddPieces(PieceStream call, const PartialSumReducer::Job& job, std::span<Word> sum) {
   worker_pb::Piece piece;
   while (call->Read(piece)) {
     const std::span<const Word> words = ViewAs<Word>(piece.words());
     if (piece.first_word() > sum.size() || words.size() > sum.size() - piece.first_word() ||
-        words.size() % format.words() != 0) {
+        words.size() % job.format.words() != 0) {
       return absl::InternalError("it sent cells outside the piece");
     }
-    AddCells(format, sum.subspan(piece.first_word(), words.size()), words);
+    const std::span<Word> into = sum.subspan(piece.first_word(), words.size());
+    job.reduction == Reduction::kMaximum ? AddMaxima(into, words)
+                                         : AddCells(job.format, into, words);
   }
   return call->Finish();
 }
@@ -77,8 +79,7 @@ absl::Status PartialSumReducer::Sum(const Job& job, std::span<Word> sum, const C
   calls.reserve(senders.size());
   for (const WorkerPtr& worker : senders) calls.push_back(Collect(job, *worker, 0, check));
   for (size_t i = 0; i < calls.size(); ++i) {
-    BF_RETURN_IF_ERROR(
-        Annotate(AddPieces(std::move(calls[i]), job.format, sum), senders[i]->Describe()));
+    BF_RETURN_IF_ERROR(Annotate(AddPieces(std::move(calls[i]), job, sum), senders[i]->Describe()));
   }
   if (senders.size() + (all_reduced ? 1 : 0) > 1) {
     const absl::MutexLock lock(&mutex_);
@@ -114,8 +115,8 @@ absl::StatusOr<bool> PartialSumReducer::AllReduce(const Job& job, std::span<Word
   if (status.ok()) {
     status = OnAllRanks(
         rank_calls_, job.ranks, check, [&](size_t rank, const CancelCheck& until_one_fails) {
-          return AddPieces(Collect(job, *job.ranks[rank], collective_.number, until_one_fails),
-                           job.format, rank == 0 ? sum : std::span<Word>());
+          return AddPieces(Collect(job, *job.ranks[rank], collective_.number, until_one_fails), job,
+                           rank == 0 ? sum : std::span<Word>());
         });
   }
   collective_.joined = status.ok();

@@ -9,6 +9,7 @@
 #include "absl/synchronization/mutex.h"
 #include "binfleet/v1/fleet.pb.h"
 #include "core/compensated.h"
+#include "core/reduction.h"
 #include "server/coordinator/cluster/worker_table.h"
 #include "server/runtime/executor.h"
 
@@ -23,7 +24,8 @@ class PartialSumReducer {
     std::function<worker_pb::CollectRequest(WorkerId)> request;
     CellFormat format;
     std::vector<WorkerPtr> holders;
-    std::vector<WorkerPtr> ranks;  // None, or all GPU holders and perhaps more.
+    std::vector<WorkerPtr> ranks;           // None, or all GPU holders and perhaps more.
+    Reduction reduction = Reduction::kSum;  // Maxima need a job with no ranks.
   };
 
   // Overwrites `sum`, which has the size of the piece.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <memory>
 #include <span>
 #include <vector>
@@ -15,6 +16,22 @@
 
 namespace binfleet {
 
+// A book, and the revision of the handle that chose what to read of it. See BookRef.revision.
+struct BookToRead {
+  BookState* state;
+  uint64_t revision = 0;
+};
+
+// `books` has the request's book, and then its other books.
+template <typename Request>
+std::vector<BookToRead> WithRevisions(std::span<const BookPtr> books, const Request& request) {
+  std::vector<BookToRead> all = {{books[0].get(), request.book().revision()}};
+  for (const v1::BookRef& other : request.other_books()) {
+    all.push_back({books[all.size()].get(), other.revision()});
+  }
+  return all;
+}
+
 // What one read works with.
 struct ReadContext {
   PartialSumReducer& reducer;
@@ -23,17 +40,16 @@ struct ReadContext {
   absl::Duration pin_timeout;     // See PinnedRead::CheckPin.
 };
 
-// A book that is pinned for one read. A worker that restarts meanwhile comes back to the same cut,
-// so the read goes on.
+// The books that are pinned for one read. A worker that restarts meanwhile comes back to the same
+// cuts, so the read goes on.
 class PinnedRead {
  public:
   // Takes a cut of the histograms that the terms name, and waits for their workers to reach it.
-  // The terms must outlive the read.
-  static absl::StatusOr<std::unique_ptr<PinnedRead>> Open(BookState& book,
-                                                          std::span<const Terms> sums,
-                                                          const ReadContext& context,
-                                                          ReadScheduler::Ticket& ticket,
-                                                          LabelScope scope = LabelScope::kSelected);
+  // Selection::book is a position in `books`. If there are no sums, it adds one for each histogram
+  // of the first book. They must outlive the read.
+  static absl::StatusOr<std::unique_ptr<PinnedRead>> Open(
+      std::span<const BookToRead> books, std::vector<Terms>& sums, const ReadContext& context,
+      ReadScheduler::Ticket& ticket, ReadScope scope = ReadScope::kSelectedLabels);
 
   PinnedRead(BookState& book, Cut cut, const ReadContext& context);
 
@@ -49,12 +65,14 @@ class PinnedRead {
   // Waits for the workers to reach the cut, and up to `timeout` for one that is away.
   absl::Status Await(const std::vector<WorkerId>& workers, absl::Duration timeout) const;
 
-  const Cut& cut() const { return cut_; }
-  const HistogramState& histogram(const Term& term) const;
+  const Cut& cut() const { return cuts_.front().cut; }  // Of the first book.
+  bool HoldsBackChanges() const;
+  // It also fails once one of the books does.
+  const CancelCheck& check() const { return check_; }
+
+  // These two go by the StoredTerms.
   const TermSource& source(const Term& term) const { return sources_.Of(term); }
   std::vector<const Shape*> Shapes(const Terms& terms) const;
-
-  worker_pb::CollectRequest NewRequest() const;
 
   // One piece of the read.
   struct Job {
@@ -62,6 +80,7 @@ class PinnedRead {
     CellFormat format;
     std::vector<WorkerId> holders;
     size_t gpus_to_reduce = SIZE_MAX;  // With this many GPU holders, they all-reduce.
+    Reduction reduction = Reduction::kSum;
   };
 
   // Like the methods of PartialSumReducer, but they fail if the book is damaged or closed
@@ -69,7 +88,7 @@ class PinnedRead {
   absl::Status Sum(const Job& job, std::span<Word> sum) const;
   absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum) const;
 
-  // Tiles as they are on one worker, one after another.
+  // Tiles of the first book as they are on one worker, one after another.
   absl::Status FetchTiles(const HistogramState& histogram, WorkerId holder,
                           std::span<const uint64_t> tiles, std::vector<Word>& words) const;
 
@@ -82,10 +101,15 @@ class PinnedRead {
   absl::StatusOr<PartialSumReducer::Job> Prepare(const Job& job) const;
   CancelCheck WhilePresent(std::vector<WorkerPtr> workers) const;
 
-  BookState& book_;
-  const Cut cut_;
+  // Returns the cut of each of `books`, among which one may come twice.
+  absl::StatusOr<std::vector<const BookCut*>> CutOthers(std::span<const BookToRead> books,
+                                                        std::span<const Terms> sums);
+  absl::Status AwaitHolders(ReadScheduler::Ticket& ticket) const;
+
+  BookState& book_;  // The first.
+  std::list<BookCut> cuts_;
   const ReadContext& context_;
-  const CancelCheck check_;
+  CancelCheck check_;
   const MonotonicTime pinned_at_ = MonotonicNow();
   TermSources sources_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include "proto/column_codec.h"
 #include "proto/selection_codec.h"
 #include "proto/spec_codec.h"
+#include "server/coordinator/query/small_results.h"
 #include "server/coordinator/query/window_query.h"
 
 namespace binfleet {
@@ -23,7 +25,7 @@ using ResponseSink = std::function<absl::Status(const v1::ReadResponse&)>;
 // Of tiles, in one call to their owner.
 constexpr size_t kPieceBytes = size_t{32} << 20;
 
-absl::StatusOr<std::vector<Terms>> SumsOf(BookState& book, const v1::ReadRequest& request) {
+absl::StatusOr<std::vector<Terms>> SumsOf(const v1::ReadRequest& request) {
   std::vector<Terms> sums;
   for (const v1::Selection& message : request.selections()) {
     BF_ASSIGN_OR_RETURN(Selection selection, FromProto(message));
@@ -32,20 +34,7 @@ absl::StatusOr<std::vector<Terms>> SumsOf(BookState& book, const v1::ReadRequest
   for (const v1::Terms& message : request.sums()) {
     BF_ASSIGN_OR_RETURN(sums.emplace_back(), FromProto(message));
   }
-  if (!sums.empty()) return sums;
-  const SchemaPtr schema = book.schema();
-  for (const HistogramPtr& histogram : schema->histograms()) sums.push_back({{{histogram->name}}});
   return sums;
-}
-
-// A tile lies on two workers while a drain moves it, and after one that was cut short.
-bool AreDisjoint(const std::vector<Cut::Holder>& holders) {
-  TileSet seen;
-  for (const Cut::Holder& holder : holders) {
-    if (holder.tiles.Overlaps(seen)) return false;
-    seen.Merge(holder.tiles);
-  }
-  return true;
 }
 
 // Sends the header, and after it the growing axes' labels if they would make it too large.
@@ -82,36 +71,47 @@ absl::Status SendHeader(const std::string& name, const Layout& layout, size_t ma
 // Streams one result.
 class ResultReader {
  public:
-  ResultReader(const PinnedRead& read, const Terms& terms, Plan plan, const ResponseSink& sink)
+  ResultReader(const PinnedRead& read, const Terms& terms, Plan& plan, const ResponseSink& sink)
       : read_(read),
         terms_(terms),
-        plan_(std::move(plan)),
+        plan_(plan),
         layout_(*plan_.result.layout),
         sink_(sink),
+        name_(StoredTerms(terms)[0]->selection.histogram),
         encoder_(layout_.storage(), batches_) {}
 
-  absl::Status Read(size_t max_message_bytes) {
-    BF_RETURN_IF_ERROR(
-        SendHeader(terms_[0].selection.histogram, layout_, max_message_bytes, sink_));
+  absl::Status SendAxes(size_t max_message_bytes) const {
+    return SendHeader(name_, layout_, max_message_bytes, sink_);
+  }
+
+  // `fetched` has all the cells, Reduced, if that is given.
+  absl::Status SendCells(std::optional<std::vector<Word>> fetched) {
     if (layout_.grows()) BF_RETURN_IF_ERROR(SendBlocks(plan_.result.blocks, batches_));
-    BF_RETURN_IF_ERROR(CanCopyTiles() ? ReadTiles() : ReadWindows());
+    if (fetched) {
+      BF_RETURN_IF_ERROR(encoder_.Add(0, RoundCells(CellFormat::Reduced(plan_.storage), *fetched)));
+    } else {
+      BF_RETURN_IF_ERROR(CanCopyTiles() ? ReadTiles() : ReadWindows());
+    }
     return encoder_.Flush();
   }
 
  private:
-  // Whether the result is a histogram as it is stored, with one owner for each tile.
+  // Whether the result is a histogram of the first book as it is stored, with one owner for each
+  // tile.
   bool CanCopyTiles() const {
     const Term& term = terms_[0];
-    const HistogramState& histogram = read_.histogram(term);
-    return terms_.size() == 1 && term.factor == 1 && !term.remove &&
-           term.selection.indices.empty() &&
-           layout_.axes().size() == histogram.layout->axes().size() &&
-           histogram.placement == Placement::kSharded && AreDisjoint(read_.source(term).holders);
+    if (terms_.size() > 1 || term.factor != 1 || term.remove || !term.selection.indices.empty() ||
+        term.selection.operation != nullptr || term.selection.book != 0) {
+      return false;
+    }
+    const TermSource& source = read_.source(term);
+    return layout_.axes().size() == source.histogram->layout->axes().size() &&
+           source.histogram->placement == Placement::kSharded && !source.shape.has_partial_cells;
   }
 
   absl::Status Send(v1::Batch batch) const {
     v1::ReadResponse response;
-    batch.set_histogram(terms_[0].selection.histogram);
+    batch.set_histogram(name_);
     *response.mutable_batch() = std::move(batch);
     return sink_(response);
   }
@@ -145,7 +145,7 @@ class ResultReader {
   }
 
   absl::Status ReadPiece(WorkerId owner, std::span<const uint64_t> tiles) {
-    BF_RETURN_IF_ERROR(read_.FetchTiles(read_.histogram(terms_[0]), owner, tiles, piece_));
+    BF_RETURN_IF_ERROR(read_.FetchTiles(*read_.source(terms_[0]).histogram, owner, tiles, piece_));
     const std::vector<uint64_t>& numbers = read_.source(terms_[0]).numbers;
     for (size_t i = 0; i < tiles.size(); ++i) {
       BF_RETURN_IF_ERROR(
@@ -174,46 +174,54 @@ class ResultReader {
 
   const PinnedRead& read_;
   const Terms& terms_;
-  Plan plan_;
+  Plan& plan_;
   const Layout& layout_;
   const ResponseSink& sink_;
+  const std::string name_;
   const BatchSink batches_ = [this](v1::Batch batch) { return Send(std::move(batch)); };
   CellEncoder encoder_;
   std::vector<Word> piece_;
 };
 
 // Returns the start of the cut's ledger.
-absl::StatusOr<BookLedger::Cursor> ReadHistograms(BookState& book, const v1::ReadRequest& request,
+absl::StatusOr<BookLedger::Cursor> ReadHistograms(std::span<const BookPtr> books,
+                                                  const v1::ReadRequest& request,
                                                   const ReadContext& context,
                                                   ReadScheduler::Ticket& ticket,
                                                   const ReadOutput& output) {
-  BF_ASSIGN_OR_RETURN(const std::vector<Terms> sums, SumsOf(book, request));
-  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(book, sums, context, ticket));
-  if (!request.selections().empty() || !request.sums().empty()) {
-    BF_RETURN_IF_ERROR(read->cut().CheckNotReplaced(request.book().revision()));
-  }
+  BF_ASSIGN_OR_RETURN(std::vector<Terms> sums, SumsOf(request));
+  const ReadScope scope = request.axes_only() ? ReadScope::kAxesOnly : ReadScope::kSelectedLabels;
+  BF_ASSIGN_OR_RETURN(const auto read, PinnedRead::Open(WithRevisions(books, request), sums,
+                                                        context, ticket, scope));
   // All plans come first, since a read can wait for memory only before it has sent anything.
   std::vector<Plan> plans;
   uint64_t largest = 0;
   for (const Terms& terms : sums) {
     BF_RETURN_IF_ERROR(context.check());
-    BF_ASSIGN_OR_RETURN(Plan plan, PlanSum(terms, read->Shapes(terms)));
-    largest =
-        std::max(largest, WindowQueryBytes(*read, terms, plans.emplace_back(std::move(plan))));
+    BF_ASSIGN_OR_RETURN(plans.emplace_back(), PlanSum(terms, read->Shapes(terms)));
+    largest = std::max(largest, WindowQueryBytes(*read, {&terms, 1}, plans.back()));
   }
-  BF_RETURN_IF_ERROR(read->ReserveMemory(ticket, largest));
+  if (!request.axes_only())
+    BF_RETURN_IF_ERROR(read->ReserveMemory(ticket, largest + SmallResults::Bytes(plans)));
   const CancelCheck check = [&] {
     BF_RETURN_IF_ERROR(read->CheckPin());
     return context.check();
   };
   const ResponseSink sink = [&](const v1::ReadResponse& response) {
     BF_RETURN_IF_ERROR(check());
-    const bool may_wait = !read->cut().pin->HoldsBackChanges() && !ticket.others_wait();
+    const bool may_wait = !read->HoldsBackChanges() && !ticket.others_wait();
     return output.send(response, may_wait, check);
   };
+  SmallResults small(*read, sums, plans);
   for (size_t i = 0; i < sums.size(); ++i) {
-    ResultReader reader(*read, sums[i], std::move(plans[i]), sink);
-    BF_RETURN_IF_ERROR(reader.Read(output.max_message_bytes));
+    ResultReader reader(*read, sums[i], plans[i], sink);
+    BF_RETURN_IF_ERROR(reader.SendAxes(output.max_message_bytes));
+    if (request.axes_only()) continue;
+    std::optional<std::vector<Word>> fetched;
+    if (small.Has(i)) {
+      BF_ASSIGN_OR_RETURN(fetched, small.Take(i));
+    }
+    BF_RETURN_IF_ERROR(reader.SendCells(std::move(fetched)));
   }
   return read->cut().ledger;
 }
@@ -225,7 +233,7 @@ absl::Status ReadBook(std::span<const BookPtr> books, const v1::ReadRequest& req
                       const ReadOutput& output) {
   BookState& book = *books[0];
   BF_ASSIGN_OR_RETURN(BookLedger::Cursor cursor,
-                      ReadHistograms(book, request, context, ticket, output));
+                      ReadHistograms(books, request, context, ticket, output));
   cursor.entries = request.entries();
   while (request.with_tasks() && cursor.next < cursor.end) {
     v1::ReadResponse response;

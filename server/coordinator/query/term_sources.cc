@@ -16,7 +16,8 @@ namespace {
 constexpr uint64_t kPlannerCopies = 6;
 
 struct SourceRequest {
-  const HistogramState* histogram;
+  BookNumber book;
+  const Cut::Histogram* histogram;
   const LabelFilters* filters;
   BlockDirectory::ListingSize size;
   uint64_t fixed_bytes;  // See FixedAxisBytes.
@@ -40,9 +41,10 @@ uint64_t TileSetBytes(const Cut::Histogram& histogram) {
 }
 
 // The most that a source's own sets of tiles take.
-uint64_t SourceTileBytes(const SourceRequest& request, const Cut::Histogram& histogram) {
+uint64_t SourceTileBytes(const SourceRequest& request) {
+  const Cut::Histogram& histogram = *request.histogram;
   constexpr uint64_t kBytesPerWord = 64;  // A word holds 64 tiles, and its table may be sparse.
-  const Layout& layout = *request.histogram->layout;
+  const Layout& layout = *histogram.state->layout;
   const uint64_t words = (layout.cells_per_block() >> layout.tile_shift()) / 64 + 2;
   return std::min(TileSetBytes(histogram),
                   request.size.blocks * words * kBytesPerWord * histogram.holders.size());
@@ -70,20 +72,36 @@ TileSet TilesOfBlocks(const TileSet& tiles, std::span<const uint64_t> blocks,
   return kept;
 }
 
-absl::StatusOr<TermSource> ListSource(const SourceRequest& request, const Cut::Histogram& cut) {
+// A tile lies on several workers if it is replicated, while a drain moves it, and after a drain
+// that was cut short.
+bool ShareTiles(const std::vector<Cut::Holder>& holders) {
+  TileSet seen;
+  for (const Cut::Holder& holder : holders) {
+    if (holder.tiles.Overlaps(seen)) return true;
+    seen.Merge(holder.tiles);
+  }
+  return false;
+}
+
+absl::StatusOr<TermSource> ListSource(const SourceRequest& request, ReadScope scope) {
+  const Cut::Histogram& cut = *request.histogram;
+  const Layout& layout = *cut.state->layout;
   BF_ASSIGN_OR_RETURN(BlockDirectory::Listing listing, cut.List(*request.filters));
-  TermSource source = {std::move(listing.shape), std::move(listing.numbers)};
+  TermSource source = {request.book, &*cut.state, std::move(listing.shape),
+                       std::move(listing.numbers)};
   source.shape.weighted = cut.totals.weighted;
   source.shape.magnitude = cut.totals.magnitude;
   source.is_subset = source.numbers.size() < cut.block_count;
+  if (scope == ReadScope::kAxesOnly) return source;
   for (const Cut::Holder& holder : cut.holders) {
-    TileSet tiles = source.is_subset
-                        ? TilesOfBlocks(holder.tiles, source.numbers, *request.histogram->layout)
-                        : holder.tiles;
+    TileSet tiles =
+        source.is_subset ? TilesOfBlocks(holder.tiles, source.numbers, layout) : holder.tiles;
     if (source.is_subset && tiles.empty()) continue;
     source.tile_count += tiles.Count();
     source.holders.push_back({holder.worker, std::move(tiles)});
   }
+  source.shape.stored_cells = source.tile_count << layout.tile_shift();
+  source.shape.has_partial_cells = source.holders.size() > 1 && ShareTiles(source.holders);
   return source;
 }
 
@@ -99,7 +117,8 @@ uint64_t UnionBytes(const TermSources& sources, const Terms& terms) {
   std::set<const TermSource*> seen;
   absl::flat_hash_set<Label, LabelHash> labels;
   uint64_t bytes = 0;
-  for (const Term& term : terms) {
+  for (const Term* stored : StoredTerms(terms)) {
+    const Term& term = *stored;
     if (!HasUnion(term)) continue;
     ++uniting;
     if (!seen.insert(&sources.Of(term)).second) continue;
@@ -115,60 +134,100 @@ uint64_t UnionBytes(const TermSources& sources, const Terms& terms) {
 
 }  // namespace
 
-absl::StatusOr<TermSources> TermSources::List(const Cut& cut, std::span<const Terms> sums,
-                                              LabelScope scope, ReadScheduler::Ticket& ticket,
-                                              const CancelCheck& check) {
-  TermSources sources;
-  std::map<std::pair<uint32_t, LabelFilters>, size_t> numbers;
-  std::vector<SourceRequest> requests;
-  uint64_t held_bytes = 0;      // Until the read ends.
-  uint64_t planning_bytes = 0;  // While one sum is planned.
-  for (const auto& [index, histogram] : cut.histograms) held_bytes += TileSetBytes(histogram);
+// Finds which sources the terms need, and the memory for them, before any is listed.
+class TermSources::Lister {
+ public:
+  Lister(std::span<const BookCut* const> cuts, ReadScope scope, const CancelCheck& check,
+         TermSources& sources)
+      : cuts_(cuts), scope_(scope), check_(check), sources_(sources) {
+    for (const BookCut* book : std::set(cuts.begin(), cuts.end())) {
+      for (const auto& [name, histogram] : book->cut.histograms)
+        held_bytes_ += TileSetBytes(histogram);
+    }
+  }
 
-  for (const Terms& terms : sums) {
-    std::vector<const HistogramState*> histograms;
+  // Returns the bytes of the sum's labels and fixed axes.
+  absl::StatusOr<uint64_t> AddSum(const Terms& terms) {
     std::vector<const Layout*> layouts;
     for (const Term& term : terms) {
-      histograms.push_back(cut.histograms.at(term.selection.histogram).state.get());
-      layouts.push_back(histograms.back()->layout.get());
+      layouts.push_back(term.selection.operation == nullptr ? HistogramOf(term).state->layout.get()
+                                                            : nullptr);
     }
-    std::vector<LabelFilters> filters = scope == LabelScope::kAll
+    std::vector<LabelFilters> filters = scope_ == ReadScope::kAllLabels
                                             ? std::vector<LabelFilters>(terms.size())
                                             : FindLabelFilters(terms, layouts);
     std::set<size_t> used;
     uint64_t label_bytes = 0;
     uint64_t fixed_bytes = 0;
     for (size_t i = 0; i < terms.size(); ++i) {
-      const HistogramState& histogram = *histograms[i];
-      const Cut::Histogram& at_cut = cut.histograms.at(histogram.name);
-      const auto [entry, added] =
-          numbers.try_emplace({histogram.index, std::move(filters[i])}, requests.size());
-      if (added) {
-        BF_RETURN_IF_ERROR(check());
-        const LabelFilters& own = entry->first.second;
-        const SourceRequest& request = requests.emplace_back(
-            SourceRequest{&histogram, &own, at_cut.Measure(own), FixedAxisBytes(*layouts[i])});
-        held_bytes += request.size.bytes + SourceTileBytes(request, at_cut);
-        if (layouts[i]->grows()) held_bytes += request.fixed_bytes;  // It has its own Layout.
+      if (const Operation* operation = terms[i].selection.operation.get()) {
+        for (const Terms& operand : operation->operands) {
+          BF_ASSIGN_OR_RETURN(const uint64_t bytes, AddSum(operand));
+          label_bytes += bytes;
+        }
+        continue;
       }
-      const SourceRequest& request = requests[entry->second];
-      sources.by_term_[&terms[i]] = entry->second;
-      if (used.insert(entry->second).second) label_bytes += request.size.bytes;
+      BF_ASSIGN_OR_RETURN(const size_t number, Request(terms[i], std::move(filters[i])));
+      const SourceRequest& request = requests_[number];
+      sources_.by_term_[&terms[i]] = number;
+      if (used.insert(number).second) label_bytes += request.size.bytes;
       fixed_bytes = std::max(fixed_bytes, request.fixed_bytes);
-      held_bytes += 2 * request.size.blocks * sizeof(uint64_t);  // Its bases, with room to grow.
+      held_bytes_ += 3 * request.size.blocks * sizeof(uint64_t);  // Its bases and their factors.
     }
     const uint64_t result_bytes = label_bytes + fixed_bytes;
-    held_bytes += result_bytes;
-    planning_bytes = std::max(planning_bytes, kPlannerCopies * result_bytes);
+    held_bytes_ += result_bytes;
+    planning_bytes_ = std::max(planning_bytes_, kPlannerCopies * result_bytes);
+    return result_bytes;
   }
-  sources.reserved_bytes_ = held_bytes + planning_bytes;
+
+  uint64_t bytes() const { return held_bytes_ + planning_bytes_; }
+  const std::vector<SourceRequest>& requests() const { return requests_; }
+
+ private:
+  const Cut::Histogram& HistogramOf(const Term& term) const {
+    return cuts_[term.selection.book]->cut.histograms.at(term.selection.histogram);
+  }
+
+  absl::StatusOr<size_t> Request(const Term& term, LabelFilters filters) {
+    const Cut::Histogram& histogram = HistogramOf(term);
+    const auto [entry, added] =
+        numbers_.try_emplace({&histogram, std::move(filters)}, requests_.size());
+    if (!added) return entry->second;
+    BF_RETURN_IF_ERROR(check_());
+    const LabelFilters& own = entry->first.second;
+    const Layout& layout = *histogram.state->layout;
+    const SourceRequest& request =
+        requests_.emplace_back(SourceRequest{cuts_[term.selection.book]->book->number(), &histogram,
+                                             &own, histogram.Measure(own), FixedAxisBytes(layout)});
+    held_bytes_ += request.size.bytes + SourceTileBytes(request);
+    if (layout.grows()) held_bytes_ += request.fixed_bytes;  // It has its own Layout.
+    return entry->second;
+  }
+
+  const std::span<const BookCut* const> cuts_;
+  const ReadScope scope_;
+  const CancelCheck& check_;
+  TermSources& sources_;
+  std::map<std::pair<const Cut::Histogram*, LabelFilters>, size_t> numbers_;
+  std::vector<SourceRequest> requests_;
+  uint64_t held_bytes_ = 0;      // Until the read ends.
+  uint64_t planning_bytes_ = 0;  // While one sum is planned.
+};
+
+absl::StatusOr<TermSources> TermSources::List(std::span<const BookCut* const> cuts,
+                                              std::span<const Terms> sums, ReadScope scope,
+                                              ReadScheduler::Ticket& ticket,
+                                              const CancelCheck& check) {
+  TermSources sources;
+  Lister lister(cuts, scope, check, sources);
+  for (const Terms& terms : sums) BF_RETURN_IF_ERROR(lister.AddSum(terms).status());
+  sources.reserved_bytes_ = lister.bytes();
   BF_RETURN_IF_ERROR(ticket.Reserve(sources.reserved_bytes_));
 
-  sources.sources_.reserve(requests.size());
-  for (const SourceRequest& request : requests) {
+  sources.sources_.reserve(lister.requests().size());
+  for (const SourceRequest& request : lister.requests()) {
     BF_RETURN_IF_ERROR(check());
-    BF_ASSIGN_OR_RETURN(sources.sources_.emplace_back(),
-                        ListSource(request, cut.histograms.at(request.histogram->name)));
+    BF_ASSIGN_OR_RETURN(sources.sources_.emplace_back(), ListSource(request, scope));
   }
   uint64_t union_bytes = 0;
   for (const Terms& terms : sums) union_bytes = std::max(union_bytes, UnionBytes(sources, terms));

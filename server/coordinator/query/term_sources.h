@@ -15,6 +15,8 @@ namespace binfleet {
 
 // The part of a histogram, at a cut, that one term can depend on.
 struct TermSource {
+  BookNumber book = 0;
+  const HistogramState* histogram = nullptr;
   Shape shape;
   std::vector<uint64_t> numbers;  // Of shape.blocks, ascending.
   // The workers that have tiles of those blocks, with just those tiles.
@@ -23,26 +25,35 @@ struct TermSource {
   bool is_subset = false;   // The histogram has other blocks too.
 };
 
-enum class LabelScope : uint8_t {
-  kSelected,  // Growing axes list only the labels that the term depends on.
-  kAll,
+enum class ReadScope : uint8_t {
+  kSelectedLabels,  // Growing axes list only the labels that the term depends on.
+  kAllLabels,
+  kAxesOnly,  // As the first, with no holders.
+};
+
+// One book of a read.
+struct BookCut {
+  BookState* book;
+  Cut cut;
 };
 
 // The sources of all terms of one read. Terms that depend on the same labels share one.
 class TermSources {
  public:
   // Reserves the memory of the sources, and of planning the sums, before it copies any label. The
-  // terms must outlive the result.
-  static absl::StatusOr<TermSources> List(const Cut& cut, std::span<const Terms> sums,
-                                          LabelScope scope, ReadScheduler::Ticket& ticket,
-                                          const CancelCheck& check);
+  // terms must outlive the result. Selection::book is a position in `cuts`.
+  static absl::StatusOr<TermSources> List(std::span<const BookCut* const> cuts,
+                                          std::span<const Terms> sums, ReadScope scope,
+                                          ReadScheduler::Ticket& ticket, const CancelCheck& check);
 
-  // The term must be one of those that were listed, and not a copy.
+  // The term must be one of the StoredTerms of those that were listed, and not a copy.
   const TermSource& Of(const Term& term) const { return sources_[by_term_.at(&term)]; }
   const std::vector<TermSource>& all() const { return sources_; }
   uint64_t reserved_bytes() const { return reserved_bytes_; }
 
  private:
+  class Lister;
+
   std::vector<TermSource> sources_;
   std::map<const Term*, size_t> by_term_;
   uint64_t reserved_bytes_ = 0;

@@ -1,10 +1,14 @@
 #include "server/coordinator/query/window_query.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "core/status.h"
-#include "server/protocol/change_codec.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "server/coordinator/query/fleet_evaluator.h"
+#include "server/coordinator/query/stored_term.h"
+#include "server/protocol/plan_codec.h"
 
 namespace binfleet {
 namespace {
@@ -14,82 +18,82 @@ constexpr uint64_t kMessageBytesPerNumber = 16;
 // The requests to all workers are in flight at once, serialized.
 constexpr uint64_t kSerializedBytesPerNumber = 8;
 
-// Lists the blocks that the term keeps, among those in `tiles` if they are given.
-void AddBlocks(const TileSource& source, const std::optional<std::vector<uint64_t>>& tiles,
-               worker_pb::Term& term) {
-  const std::span<const uint64_t> blocks = source.blocks;
-  const uint64_t cells = source.projection->cells_per_block();
-  size_t next = 0;
-  const auto add_until = [&](uint64_t end_cell) {
-    for (; next < blocks.size() && blocks[next] * cells < end_cell; ++next) {
-      if (source.projection->bases[next] == kDropped) continue;
-      term.add_blocks(blocks[next]);
-      term.add_bases(source.projection->bases[next]);
+// What the sum takes in requests. `stored` are the read's StoredTerms.
+uint64_t RequestBytes(const PinnedRead& read, std::span<const Term* const> stored,
+                      const PlannedSum& sum, bool in_pieces) {
+  uint64_t bytes = 0;
+  for (const PlannedTerm& term : sum.terms) {
+    uint64_t numbers = 3 * term.projection.bases.size();
+    for (const AxisMap& axis : term.projection.axes) numbers += 4 * axis.bins.size();
+    if (term.computed != nullptr) {
+      bytes += numbers * (kMessageBytesPerNumber + kSerializedBytesPerNumber);
+      for (const ComputedCells::Operand& operand : term.computed->operands) {
+        // Its cells for one run, as much again for their way here, and its sorted tiles.
+        const uint64_t cells = std::min(operand.count, 2 * kMaxComputedRun);
+        bytes += 2 * cells * CellFormat::Reduced(operand.sum.storage).words() * sizeof(Word) +
+                 RequestBytes(read, stored, operand.sum, true);
+      }
+      continue;
     }
-  };
-  if (!tiles) return add_until(UINT64_MAX);
-  for (const uint64_t tile : *tiles) {
-    const auto first = std::ranges::lower_bound(blocks, (tile << source.tile_shift) / cells);
-    next = std::max<size_t>(next, first - blocks.begin());
-    add_until((tile + 1) << source.tile_shift);
+    const TermSource& source = read.source(*stored[term.stored]);
+    const uint64_t tiles = source.is_subset || in_pieces ? source.tile_count : 0;
+    bytes += (numbers + tiles) * kMessageBytesPerNumber +
+             (numbers * source.holders.size() + tiles) * kSerializedBytesPerNumber;
   }
+  return bytes;
 }
 
 }  // namespace
 
-uint64_t WindowQueryBytes(const PinnedRead& read, const Terms& terms, const Plan& plan) {
-  const uint64_t words = CellFormat::Reduced(plan.result.layout->storage()).words();
+uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums, const Plan& plan) {
+  const uint64_t words = CellFormat::Reduced(plan.storage).words();
   // As much again for the workers' parts in gRPC's buffers, or for the gross sums of a remainder.
   const uint64_t cell_bytes =
       2 * std::min(plan.result.cells(), kWindowCells) * words * sizeof(Word);
-  uint64_t request_bytes = 0;
-  for (size_t i = 0; i < terms.size(); ++i) {
-    const TermSource& source = read.source(terms[i]);
-    uint64_t numbers = 2 * source.numbers.size();
-    for (const AxisMap& axis : plan.terms[i].projection.axes) numbers += 3 * axis.bins.size();
-    const bool lists_tiles = source.is_subset || plan.result.cells() > kWindowCells;
-    const uint64_t tiles = lists_tiles ? source.tile_count : 0;
-    request_bytes += (numbers + tiles) * kMessageBytesPerNumber +
-                     (numbers * source.holders.size() + tiles) * kSerializedBytesPerNumber;
-  }
-  const bool has_gross_sum = std::ranges::any_of(terms, &Term::remove);
-  return cell_bytes + (has_gross_sum ? 2 : 1) * request_bytes;
+  std::vector<const Term*> stored;
+  for (const Terms& terms : sums) std::ranges::copy(StoredTerms(terms), std::back_inserter(stored));
+  const bool has_gross_sum = std::ranges::any_of(
+      plan.terms, [](const PlannedTerm& term) { return term.factors.variance < 0; });
+  return cell_bytes + (has_gross_sum ? 2 : 1) *
+                          RequestBytes(read, stored, plan, plan.result.cells() > kWindowCells);
 }
 
 WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
                          std::span<Plan* const> plans)
-    : read_(read) {
-  for (size_t sum = 0; sum < sums.size(); ++sum) {
-    results_.push_back(&plans[sum]->result);
-    for (size_t i = 0; i < sums[sum].size(); ++i) {
-      const TermSource& source = read.source(sums[sum][i]);
+    : read_(read), plans_(plans.begin(), plans.end()) {
+  for (const Terms& terms : sums) {
+    for (const Term* term : StoredTerms(terms)) stored_.push_back(&read.source(*term));
+  }
+  if (std::ranges::any_of(plans, &Plan::has_computed_terms)) {
+    backend_ = cpu::OpenBackend({.threads = 1});
+    evaluator_ = std::make_unique<FleetEvaluator>(read, stored_, *backend_);
+    return;
+  }
+  for (size_t sum = 0; sum < plans.size(); ++sum) {
+    for (const PlannedTerm& term : plans[sum]->terms) {
+      const TermSource& source = *stored_[term.stored];
       if (source.numbers.empty()) continue;
-      const PlannedTerm& term = plans[sum]->terms[i];
       for (const Cut::Holder& holder : source.holders) {
-        sources_.push_back({sum, &term, read.histogram(sums[sum][i]).index, holder.worker});
-        tiles_.push_back({&term.projection, source.shape.layout->tile_shift(), &holder.tiles,
-                          source.numbers, source.is_subset});
+        sources_.push_back({sum, &term, holder.worker});
+        tiles_.push_back(TilesOfTerm(term, source, holder));
       }
     }
   }
 }
 
 absl::StatusOr<std::vector<Window>> WindowQuery::Windows(uint64_t step) const {
-  return SplitIntoWindows(tiles_, results_[0]->cells(), step);
+  const Shape& result = plans_[0]->result;
+  if (!has_computed_terms()) return SplitIntoWindows(tiles_, result.cells(), step);
+  for (const Plan* plan : plans_) BF_RETURN_IF_ERROR(evaluator_->FixSmallOperands(*plan));
+  return WholeWindows(result.cells(), result.stored_cells);
 }
 
 worker_pb::Window WindowQuery::Describe(size_t sum, const Window& window, WorkerId worker) const {
-  worker_pb::Window message;
-  message.set_first(window.cells.first);
-  message.set_count(window.cells.count);
-  message.set_storage(static_cast<v1::Storage>(results_[sum]->layout->storage()));
+  worker_pb::Window message = ToProto(*plans_[sum], window.cells);
   for (const auto& [number, tiles] : window.sources) {
     const Source& source = sources_[number];
     if (source.sum != sum || source.worker != worker) continue;
-    worker_pb::Term& term = *message.add_terms() = ToProto(*source.term);
-    term.set_histogram(source.histogram);
-    AddBlocks(tiles_[number], tiles, term);
-    if (tiles) term.mutable_tiles()->mutable_tiles()->Add(tiles->begin(), tiles->end());
+    *message.add_terms() = DescribeTerm(*source.term, *stored_[source.term->stored], tiles);
   }
   return message;
 }
@@ -99,16 +103,20 @@ PinnedRead::Job WindowQuery::NewJob(const Window& window) const {
   for (const auto& [number, tiles] : window.sources) holders.insert(sources_[number].worker);
   PinnedRead::Job job = {.holders = {holders.begin(), holders.end()}};
   // Pieces of a large result often lie on one worker, and then the others need not add zeros.
-  const bool in_pieces = window.cells.count < results_[0]->cells();
-  if (!IsMean(results_[0]->layout->storage())) job.gpus_to_reduce = in_pieces ? 2 : 1;
+  const bool in_pieces = window.cells.count < plans_[0]->result.cells();
+  if (!IsMean(plans_[0]->storage)) job.gpus_to_reduce = in_pieces ? 2 : 1;
   return job;
 }
 
 absl::StatusOr<std::vector<Word>> WindowQuery::Fetch(size_t sum, const Window& window) const {
+  if (has_computed_terms()) {
+    BF_ASSIGN_OR_RETURN(const auto cells, evaluator_->SumOrZeros(*plans_[sum], window.cells));
+    return std::vector<Word>(cells->data(), cells->data() + cells->words());
+  }
   PinnedRead::Job job = NewJob(window);
-  job.format = CellFormat::Reduced(results_[sum]->layout->storage());
+  job.format = CellFormat::Reduced(plans_[sum]->storage);
   job.request = [&](WorkerId worker) {
-    worker_pb::CollectRequest request = read_.NewRequest();
+    worker_pb::CollectRequest request;
     *request.mutable_window() = Describe(sum, window, worker);
     return request;
   };

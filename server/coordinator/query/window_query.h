@@ -2,16 +2,19 @@
 #define BINFLEET_SERVER_COORDINATOR_QUERY_WINDOW_QUERY_H_
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "core/windows.h"
+#include "kernels/evaluator.h"
 #include "server/coordinator/query/pinned_read.h"
 
 namespace binfleet {
 
-// What the coordinator holds for a WindowQuery of one sum: its largest window, and its requests.
-uint64_t WindowQueryBytes(const PinnedRead& read, const Terms& terms, const Plan& plan);
+// What the coordinator holds for one plan in a WindowQuery of the sums: its largest window, and its
+// requests.
+uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums, const Plan& plan);
 
 // Has the workers work out planned sums over the same cells, window by window.
 class WindowQuery {
@@ -20,6 +23,9 @@ class WindowQuery {
   WindowQuery(const PinnedRead& read, std::span<const Terms> sums, std::span<Plan* const> plans);
 
   absl::StatusOr<std::vector<Window>> Windows(uint64_t step) const;
+
+  // Then only Fetch serves, since a window is not simply the sum of the workers' parts.
+  bool has_computed_terms() const { return evaluator_ != nullptr; }
 
   // What a worker has to add to a window of one of the sums.
   worker_pb::Window Describe(size_t sum, const Window& window, WorkerId worker) const;
@@ -35,14 +41,16 @@ class WindowQuery {
   struct Source {
     size_t sum;
     const PlannedTerm* term;
-    uint32_t histogram;
     WorkerId worker;
   };
 
   const PinnedRead& read_;
-  std::vector<const Shape*> results_;
+  std::vector<const Plan*> plans_;
+  std::vector<const TermSource*> stored_;  // By PlannedTerm::stored.
   std::vector<Source> sources_;
   std::vector<TileSource> tiles_;  // Of each source.
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Evaluator> evaluator_;
 };
 
 }  // namespace binfleet

@@ -1,0 +1,94 @@
+#include "core/computed_runs.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/limits.h"
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+// Cutting finer than this would cost more than computing the cells.
+constexpr uint64_t kMinComputedRun = uint64_t{1} << 14;
+
+HolderId HolderOfCells(const ComputedCells& computed, Run cells, HolderFinder find);
+
+HolderId HolderOfSum(const PlannedSum& sum, Run window, HolderFinder find) {
+  HolderId holder = kNoHolder;
+  for (const PlannedTerm& term : sum.terms) {
+    if (window.count == 0 || holder == kSeveralHolders) break;
+    // A nested operation is taken whole, or the search would grow as a power of the depth.
+    holder =
+        JoinHolders(holder, term.computed == nullptr
+                                ? find(term, window)
+                                : HolderOfCells(*term.computed, {0, term.computed->count}, find));
+  }
+  return holder;
+}
+
+HolderId HolderOfCells(const ComputedCells& computed, Run cells, HolderFinder find) {
+  HolderId holder = kNoHolder;
+  for (const ComputedCells::Operand& operand : computed.operands) {
+    holder = JoinHolders(holder, HolderOfSum(operand.sum, operand.lookup.Bounds(cells), find));
+    if (holder == kNoHolder && computed.function.kind == CellFunction::Kind::kScale) return holder;
+  }
+  return holder == kNoHolder && !computed.keeps_zeros ? kSeveralHolders : holder;
+}
+
+class RunFinder {
+ public:
+  RunFinder(const PlannedTerm& term, Run window, HolderFinder find)
+      : term_(term), computed_(*term.computed), window_(window), find_(find) {}
+
+  absl::StatusOr<std::vector<ComputedRun>> Find() {
+    BF_RETURN_IF_ERROR(Visit(0, std::bit_ceil(std::max(computed_.count, kMinComputedRun))));
+    for (ComputedRun& run : runs_) run.holder = HolderOfCells(computed_, run.cells, find_);
+    std::erase_if(runs_, [](const ComputedRun& run) { return run.holder == kNoHolder; });
+    return std::move(runs_);
+  }
+
+ private:
+  absl::Status Visit(uint64_t first, uint64_t size) {
+    const Run cells = Intersect({first, size}, {0, computed_.count});
+    if (Intersect(term_.projection.Bounds(cells), window_).count == 0) return absl::OkStatus();
+    // Where most cells are stored, looking for the gaps would take longer than computing them.
+    const bool sparse = computed_.stored_cells < computed_.count / 8;
+    if (sparse && HolderOfCells(computed_, cells, find_) == kNoHolder) return absl::OkStatus();
+    if (size <= kMinComputedRun) return Add(cells);
+    BF_RETURN_IF_ERROR(Visit(first, size / 2));
+    return Visit(first + size / 2, size / 2);
+  }
+
+  absl::Status Add(Run cells) {
+    total_ += cells.count;
+    if (total_ > kMaxProjectedCells + computed_.stored_cells) {
+      return Invalid("the operation would compute more than ", kMaxProjectedCells,
+                     " cells beyond those that are filled; select less");
+    }
+    Run* last = runs_.empty() ? nullptr : &runs_.back().cells;
+    if (last != nullptr && last->first + last->count == cells.first &&
+        cells.first % kMaxComputedRun != 0) {
+      last->count += cells.count;
+    } else {
+      runs_.push_back({cells});
+    }
+    return absl::OkStatus();
+  }
+
+  const PlannedTerm& term_;
+  const ComputedCells& computed_;
+  const Run window_;
+  const HolderFinder find_;
+  std::vector<ComputedRun> runs_;
+  uint64_t total_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<ComputedRun>> FindComputedRuns(const PlannedTerm& term, Run window,
+                                                          HolderFinder find) {
+  return RunFinder(term, window, find).Find();
+}
+
+}  // namespace binfleet

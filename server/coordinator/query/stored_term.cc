@@ -1,0 +1,48 @@
+#include "server/coordinator/query/stored_term.h"
+
+#include <algorithm>
+#include <span>
+
+#include "server/protocol/plan_codec.h"
+
+namespace binfleet {
+
+TileSource TilesOfTerm(const PlannedTerm& term, const TermSource& source,
+                       const Cut::Holder& holder) {
+  return {&term.projection, source.shape.layout->tile_shift(), &holder.tiles, source.numbers,
+          source.is_subset};
+}
+
+worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source,
+                             const std::optional<std::vector<uint64_t>>& tiles) {
+  worker_pb::Term message = ToProto(term);
+  message.set_book(source.book);
+  message.set_histogram(source.histogram->index);
+  const Projection& projection = term.projection;
+  const std::span<const uint64_t> blocks = source.numbers;
+  const uint64_t cells = projection.cells_per_block();
+  size_t next = 0;
+  const auto add_blocks_until = [&](uint64_t end_cell) {
+    for (; next < blocks.size() && blocks[next] * cells < end_cell; ++next) {
+      if (projection.bases[next] == kDropped) continue;
+      message.add_blocks(blocks[next]);
+      message.add_bases(projection.bases[next]);
+      if (!projection.block_factors.empty())
+        message.add_block_factors(projection.block_factors[next]);
+    }
+  };
+  if (!tiles) {
+    add_blocks_until(UINT64_MAX);
+    return message;
+  }
+  const int shift = source.shape.layout->tile_shift();
+  for (const uint64_t tile : *tiles) {
+    const auto first = std::ranges::lower_bound(blocks, (tile << shift) / cells);
+    next = std::max<size_t>(next, first - blocks.begin());
+    add_blocks_until((tile + 1) << shift);
+  }
+  message.mutable_tiles()->mutable_tiles()->Add(tiles->begin(), tiles->end());
+  return message;
+}
+
+}  // namespace binfleet
