@@ -7,6 +7,7 @@
 #include "client/formats/cells/alignment.h"
 #include "core/check.h"
 #include "core/key_history.h"
+#include "core/plan.h"
 #include "core/status.h"
 #include "core/task_summary.h"
 

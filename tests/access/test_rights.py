@@ -114,6 +114,16 @@ def test_the_id_of_another_book_opens_nothing(secured):
         assert outcome(channel, "Read", request, secured.token("a-read"))[0] == expected
 
 
+@pytest.mark.parametrize("method", ["Read", "PoissonNll"])
+def test_an_operand_takes_the_right_to_read_its_book(secured, method):
+    for name in f"a-{method}", f"b-{method}":
+        call(secured.channel, "CreateBook", booking(name), secured.token("admin"))
+    request = named(f"a-{method}") | {"other_books": [{"name": f"b-{method}"}]}
+    code, message = outcome(secured.channel, method, request, secured.token("a-read"))
+    assert code == "PERMISSION_DENIED"
+    assert message.endswith(f"book 'b-{method}'")
+
+
 def test_a_listing_shows_only_what_the_token_may_read(secured):
     for name in "a-listed", "b-listed":
         call(secured.channel, "CreateBook", booking(name), secured.token("fill"))

@@ -63,6 +63,22 @@ TEST_P(ReadsTest, ATotalLessOnePartGivesTheRest) {
   EXPECT_THAT(book.Read(OfProcess("d")), FailsWith(StatusCode::kNotFound, "'d'"));
 }
 
+TEST_P(ReadsTest, GroupsAreDividedByTheirEnvelope) {
+  const Book book =
+      MakeBook({{Axis::StrCategory("process", {}, true), Cells("x", 100000)}}, Placement::kSharded);
+  ASSERT_OK(FillOnce(book, {{std::vector<std::string>{"a", "b", "c"}, 7}, std::vector{2, 6, 4}}));
+  const Terms grouped = {
+      {{.histogram = "h", .indices = {{0, GroupLabels{{{"ab", {"a", "b"}}, {"c", {"c"}}}}}}}}};
+  const auto of = [](Operation operation) {
+    return Selection{.operation = std::make_shared<Operation>(std::move(operation))};
+  };
+  const Terms greatest = {{of({Operation::Kind::kMax, {grouped}})}};
+  Selection ratio = of({Operation::Kind::kQuotient, {grouped, greatest}});
+  ratio.indices = {{1, Pick{Locator::Index(7)}}};
+  EXPECT_THAT(Values(book.Read(ratio)), ElementsAre(1, 0.5));
+  EXPECT_THAT(book.ReadSpec({{ratio}})->axes[0].labels, ElementsAre(Label("ab"), Label("c")));
+}
+
 TEST_P(ReadsTest, ADifferenceOfCountsHasNoVariance) {
   const Book book = MakeBook({{Axis::StrCategory("process", {}, true)}, Storage::kInt64});
   ASSERT_OK(FillOnce(book, {{std::vector<std::string>{"a", "a", "b"}}}));

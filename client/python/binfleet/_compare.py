@@ -46,7 +46,7 @@ def allclose(a: Any, b: Any, *, rtol: float = 1e-5, atol: float = 0.0) -> bool:
 
 
 def _moments(profile: Any) -> list[Any]:
-    """The sums of weights, the means and the variances, each as a histogram that is 0 where empty."""
+    """The sums of weights, the means and the variances, as histograms that are 0 where empty."""
     import hist
 
     source = profile.to_hist() if isinstance(profile, Readable) else profile

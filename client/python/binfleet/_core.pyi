@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 _Metadata: TypeAlias = dict[str, bool | int | float | str]
 _Words: TypeAlias = NDArray[np.uint64]
 _Ref: TypeAlias = tuple[str, int, int]  # Name, id, generation.
-_TaskOptions: TypeAlias = tuple[bool, int, int, int, str, bool]
+_TaskOptions: TypeAlias = tuple[bool, int, int, int, str, bool, int]
 _Key: TypeAlias = tuple[str, int | None, int | None]  # Name, start, stop.
+_Label: TypeAlias = int | str
+_Booking: TypeAlias = tuple[str, Spec, Placement]
+_Cells: TypeAlias = tuple[Spec, _Words]
+_Coverage: TypeAlias = tuple[int, dict[str, int]]  # The book's tasks, and each histogram's.
 
 VERSION: str
 DEFAULT_ADDRESS: str
@@ -66,6 +70,8 @@ class Axis:
     @property
     def extent(self) -> int: ...
 
+def same_ends(a: Axis, b: Axis, /) -> bool: ...
+
 class Spec:
     def __init__(
         self,
@@ -103,14 +109,51 @@ class Action(Enum):
     choose = 3
     match = 4
     unite = 5
+    rebin_edges = 6
+    rebin_groups = 7
+    group = 8
+    group_inner = 9
+    scale = 10
+    scale_only = 11
+    scale_all = 12
+
+class OperationKind(Enum):
+    product = 1
+    quotient = 2
+    reciprocal = 3
+    scale = 4
+    mismatch = 5
+    min = 6
+    max = 7
+    rss = 8
 
 _Locator: TypeAlias = tuple[LocatorKind, int | float | str, int]  # Kind, value, offset.
-_Step: TypeAlias = tuple[Action, Sequence[_Locator | None], int]  # Action, bins, rebin.
+# As _indices.Step.
+_Step: TypeAlias = tuple[
+    Action,
+    Sequence[_Locator | None],
+    int,
+    Sequence[float],
+    Sequence[tuple[_Label, Sequence[_Label]]],
+]
+
+class Operation:
+    def __init__(
+        self,
+        kind: OperationKind,
+        operands: Sequence[Sequence[Term]],
+        axis: int,
+        rtol: float,
+        atol: float,
+        /,
+    ) -> None: ...
 
 class Term:
     def __init__(
         self,
         histogram: str,
+        book: int,
+        operation: Operation | None,
         steps: Sequence[tuple[int, _Step]],
         project: Sequence[int] | None,
         factor: float,
@@ -147,51 +190,96 @@ class Backend:
 def device_name(name: str, /) -> str: ...
 def open_backend(name: str, /) -> Backend: ...
 
-_Operands: TypeAlias = Sequence[tuple[LocalHistogram, Term]]
-
 class LocalHistogram:
     def __init__(self, spec: Spec, backend: Backend, words: _Words, /) -> None: ...
     def add(self, fill: Fill, /) -> None: ...
     def set(self, box: Sequence[tuple[int, int]], words: _Words, /) -> None: ...
-    @staticmethod
-    def read(operands: _Operands, /) -> tuple[Spec, _Words]: ...
-    @staticmethod
-    def poisson_nll(observed: _Operands, expected: _Operands, flow: bool, /) -> float: ...
     def spec(self) -> Spec: ...
 
+def read_local(terms: Sequence[Term], histograms: Sequence[LocalHistogram], /) -> _Cells: ...
+def poisson_nll_local(
+    observed: Sequence[Term],
+    expected: Sequence[Term],
+    histograms: Sequence[LocalHistogram],
+    flow: bool,
+    /,
+) -> float: ...
 def redact_urls(text: str, /) -> str: ...
 
 class Task:
     def add(self, histogram: str, fill: Fill, backend: Backend | None, /) -> None: ...
+    def add_blocks(self, histogram: str, blocks: Sequence[Sequence[_Label]], /) -> list[int]:
+        """Returns the number of each in this task."""
+    def add_cells(
+        self, histogram: str, runs: Sequence[tuple[int, int]], words: _Words, weighted: bool, /
+    ) -> None: ...
+    def add_numbers(self, numbers: Sequence[tuple[str, Sequence[int], bool, list[Any]]], /) -> None:
+        """Each is a name, a shape, whether the values are integers, and the values."""
     def commit(self) -> bool:
         """Returns whether the task was a duplicate."""
     @property
     def bytes_sent(self) -> int: ...
 
-class Book:
+class _AnyBook:
     @property
     def ref(self) -> _Ref: ...
+    @property
+    def revision(self) -> int: ...
     def names(self) -> list[str]: ...
     def spec(self, histogram: str, /) -> Spec: ...
     def new_task(self, key: _Key | None, options: _TaskOptions, /) -> Task: ...
-    def is_counted(self, key: _Key, options: _TaskOptions, /) -> bool: ...
-    def tasks(self) -> list[_Key]: ...
-    def entries(self) -> list[tuple[_Key, int | None, int, int]]:
-        """Each with its fingerprint, which format 1 lacks, its location, and a number that is the
-        same for entries with the same histograms and labels."""
-    def read(self, terms: Sequence[Term], /) -> tuple[Spec, _Words]: ...
+    def is_counted(
+        self, key: _Key, options: _TaskOptions, /, histograms: Sequence[str] = ()
+    ) -> bool: ...
+    def summarize(self) -> _Coverage: ...
+    def add(self, histograms: Sequence[_Booking], booker: int, /) -> Self: ...
+    def tasks(self, complete_only: bool = False) -> list[_Key]: ...
+    def numbers(self) -> list[tuple[_Key, dict[str, Any]]]:
+        """A single number is an int or a float, and an array is (dtype, shape, bytes)."""
+    def entries(self) -> list[tuple[_Key, int | None, int, int, frozenset[str], frozenset[str]]]:
+        """Each with its fingerprint, which format 1 lacks, its location, a number that is the same
+        for entries with the same histograms and labels, the histograms that it filled, and those
+        for which its key has not counted."""
+    def read_all(self) -> list[tuple[str, _Cells]]: ...
+
+class Book(_AnyBook):
+    def remove(self, histograms: Sequence[str], /) -> Book: ...
+    def reset(self, histograms: Sequence[str], /) -> Book: ...
+    def drop(self, labels: dict[str, list[_Label]], /) -> Book: ...
+    def read(self, terms: Sequence[Term], others: Sequence[Book], /) -> _Cells: ...
+    def read_spec(self, terms: Sequence[Term], others: Sequence[Book], /) -> Spec: ...
+    def poisson_nll(
+        self,
+        observed: Sequence[Term],
+        expected: Sequence[Term],
+        flow: bool,
+        others: Sequence[Book],
+        /,
+    ) -> float: ...
+
+class OfflineBook(_AnyBook):
+    def save(self) -> None: ...
+    def close(self, finished: bool, /) -> None: ...
+    def snapshot(self, path: bytes, force: bool, /) -> None: ...
+    def read(self, terms: Sequence[Term], /) -> _Cells: ...
+    def read_spec(self, terms: Sequence[Term], /) -> Spec: ...
     def poisson_nll(
         self, observed: Sequence[Term], expected: Sequence[Term], flow: bool, /
     ) -> float: ...
 
+def open_offline(
+    path: bytes, histograms: Sequence[_Booking], force: bool, save_every: float, /
+) -> OfflineBook: ...
+
 class Fleet:
-    def create_book(
-        self, name: str, histograms: Sequence[tuple[str, Spec, Placement]], exist_ok: bool, /
-    ) -> Book: ...
-    def open_book(self, ref: _Ref, /) -> Book: ...
+    def create_book(self, name: str, histograms: Sequence[_Booking], exist_ok: bool, /) -> Book: ...
+    def open_book(self, ref: _Ref, revision: int, /) -> Book: ...
     def reset_book(self, ref: _Ref, /) -> Book: ...
     def delete_book(self, ref: _Ref, /) -> None: ...
-    def books(self) -> list[tuple[str, list[tuple[str, str, Placement, int, int]], int, str]]: ...
+    def summarize(self, ref: _Ref, seconds: float, /) -> _Coverage: ...
+    def books(
+        self,
+    ) -> list[tuple[str, list[tuple[str, str, Placement, int, int, int]], int, str]]: ...
     def status(
         self,
     ) -> tuple[
@@ -212,10 +300,11 @@ class Fleet:
 def connect(address: str, patience: float, authority: str, token: str, /) -> Fleet: ...
 def read_authority(path: bytes, /) -> str: ...
 def find_token(path: bytes, /) -> str: ...
+def parse_size(text: str, /) -> int: ...
 def usable_memory_bytes() -> int: ...
 def read_into(book: Book, term: Term, allocate: Callable[[Spec], _Words | None], /) -> bool: ...
 def snapshot(book: Book, path: bytes, force: bool, /) -> None: ...
-def load(path: bytes, /) -> dict[str, tuple[Spec, _Words]]: ...
+def load(path: bytes, names: Sequence[str], /) -> dict[str, _Cells]: ...
 def restore(fleet: Fleet, name: str, path: bytes, /) -> Book: ...
 def add_file(book: Book, path: bytes, count_copies: bool, /) -> bool: ...
 def merge(

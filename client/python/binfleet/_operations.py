@@ -28,5 +28,5 @@ def bin_by_bin(
 
 
 def _ranks(kept: tuple[int, ...]) -> tuple[int, ...]:
-    """An operation has its operand's axes in the order of booking, whatever order they are read in."""
+    """An operation has its operand's axes in the order of booking, however they are read."""
     return tuple(map(sorted(kept).index, kept))

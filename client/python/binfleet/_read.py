@@ -132,7 +132,7 @@ class Readable(Plottable, Generic[Result]):
         return self._result_or_number(_checked(_terms.take_step(scaled, position, _indices.SUM)))
 
     def min(self, axis: str | int) -> Any:
-        """The least value among the inner bins of an axis, which it removes. It has no variances."""
+        """The least value among the inner bins of an axis, which it removes, without variances."""
         return self._along(OperationKind.min, axis)
 
     def max(self, axis: str | int) -> Any:

@@ -105,7 +105,8 @@ class Term:
         rest = self.steps, project, self.factor, self.remove
         if isinstance(self.source, Operation):
             return _core.Term("", 0, self.source.to_core(address), *rest)
-        return _core.Term(*address(self.source), None, *rest)
+        name, book = address(self.source)
+        return _core.Term(name, book, None, *rest)
 
     def to_plain(self) -> tuple[Any, ...]:
         """The form in a pickle, which must name no private class."""
@@ -162,7 +163,7 @@ def reader(terms: Terms) -> TermSource:
 
 
 def map_steps(terms: Terms, change: Callable[[Term, int, Step], Step | None]) -> Terms:
-    """Changes or leaves out each step, in the operations too. `change` also gets the step's axis."""
+    """Changes or leaves out each step, in operations too. `change` also gets the step's axis."""
 
     def changed(term: Term) -> Term:
         source = term.source
