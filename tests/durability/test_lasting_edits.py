@@ -10,6 +10,7 @@ import hist
 import numpy as np
 import pytest
 from cluster import QUICK, TILE, Twin
+from daemons import eventually
 
 import binfleet
 
@@ -129,6 +130,25 @@ def test_removed_memory_is_taken_again_only_when_a_restart_would_fit(start):
     second["h"].fill(x)
     cluster.restart_all()
     assert second["h"].sum() == 96
+
+
+def test_removed_memory_stays_taken_through_a_restart_until_the_next_checkpoint(start):
+    cluster = start(workers=1)
+    model = Model(cluster.fleet)
+    model.run()
+    before = cluster.worker(1).memory_used
+    cluster.stop(1, how=signal.SIGTERM)  # Its checkpoint holds the histogram.
+    model.remove()
+    cluster.stop(0)
+    cluster.start(0)
+    assert cluster.worker(1).memory_used == before
+    cluster.start(1)
+    (kept,) = cluster.fleet.books()[0].histograms
+    eventually(lambda: cluster.worker(1).memory_used == kept.bytes)
+    model.check()
+    cluster.stop(0, 1)
+    cluster.start(0)
+    assert cluster.worker(1).memory_used == kept.bytes
 
 
 def test_edits_beside_a_drain(start):

@@ -27,18 +27,26 @@ void RecoverShard(const BookState::Locked& state, HistogramState& histogram,
   state.book().workers().Restore(shard.worker(), bytes);
 }
 
-// Takes the book's edits before all else. `by_index` has the histograms that they leave.
+// A worker's checkpoint may still hold these tiles, so they stay charged until its next one.
+void RecoverRemovedShard(const BookState::Locked& state, const HistogramState& histogram,
+                         const stored_pb::Commit::Share& shard) {
+  const uint64_t bytes = ViewTiles(shard.tiles()).size() * histogram.layout->tile_bytes();
+  state->tiles.AddClosedBytes(shard.worker(), bytes);
+  state.book().workers().Restore(shard.worker(), bytes);
+}
+
+// Takes the book's edits before all else. `by_index` gathers all histograms that it has had.
 absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit,
                            std::map<uint32_t, HistogramPtr>& by_index) {
   const BookState::Locked state(book);
+  if (by_index.size() < state->schema->index_count()) {
+    for (const HistogramPtr& one : state->schema->histograms()) by_index[one->index] = one;
+  }
   if (commit.has_edit()) {
     BF_ASSIGN_OR_RETURN(const BookEdit edit, FromProto(commit.edit()));
     BF_ASSIGN_OR_RETURN(SchemaPtr next, book.SchemaAfter(state, edit));
     state->SetSchema(std::move(next), /*position=*/0);
     return absl::OkStatus();
-  }
-  if (by_index.empty()) {
-    for (const HistogramPtr& one : state->schema->histograms()) by_index[one->index] = one;
   }
   for (const stored_pb::Commit::Histogram& part : commit.histograms()) {
     if (!by_index.contains(part.index())) return Invalid("no histogram ", part.index());
@@ -52,7 +60,8 @@ absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit,
       histogram.blocks.Restore(block.number(), std::move(labels));
     }
     for (const stored_pb::Commit::Share& shard : part.shares()) {
-      RecoverShard(state, histogram, shard);
+      part.removed() ? RecoverRemovedShard(state, histogram, shard)
+                     : RecoverShard(state, histogram, shard);
     }
   }
   return ApplyLedgerAndTotals(state, commit);
@@ -87,6 +96,9 @@ absl::StatusOr<std::vector<BookPtr>> RecoverBooks(WorkerTable& workers, Sequence
     if (!by_number.contains(progress.book)) return Invalid("there is no book ", progress.book);
     const BookState::Locked state(*by_number[progress.book]);
     state->tiles.SetLatest(progress.worker, progress.last);
+    if (const uint64_t bytes = state->tiles.TakeClosedBytes(progress.worker); bytes > 0) {
+      workers.RefundLater(progress.worker, progress.book, progress.last, bytes);
+    }
   }
   return books;
 }

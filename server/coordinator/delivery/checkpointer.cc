@@ -71,12 +71,14 @@ absl::Status Checkpointer::Save(BookNumber book) {
     BF_ASSIGN_OR_RETURN(*checkpoint.mutable_place(), worker_->client->Checkpoint(request, check));
   }
   const LogPosition place = LogPosition::Of(checkpoint.place());
+  if (saved_[book] < place) {
+    checkpoint.set_worker(worker_->id());
+    checkpoint.set_book(book);
+    BF_RETURN_IF_ERROR(sequencer_.Append(entry).status());
+    saved_[book] = place;
+  }
+  // After the entry, so that a restart never charges memory that a task has taken since.
   workers_.RefundUpTo(worker_->id(), book, place);
-  if (place <= saved_[book]) return absl::OkStatus();
-  checkpoint.set_worker(worker_->id());
-  checkpoint.set_book(book);
-  BF_RETURN_IF_ERROR(sequencer_.Append(entry).status());
-  saved_[book] = place;
   return absl::OkStatus();
 }
 

@@ -49,6 +49,7 @@ constexpr char kVersion2[] = R"(
 
 // Directories of version 2 may lack these. `part` is a LedgerPart with the declarations that
 // `filled_histograms` does not take. `unkeyed` counts the tasks that entries stand for.
+// `removed_tiles` are those of removed histograms that a worker's checkpoint may still hold.
 constexpr char kLaterTables[] = R"(
   CREATE TABLE IF NOT EXISTS declarations(book INTEGER, part BLOB);
   CREATE INDEX IF NOT EXISTS declarations_by_book ON declarations(book);
@@ -58,6 +59,8 @@ constexpr char kLaterTables[] = R"(
                                             PRIMARY KEY (book, histogram, number)) WITHOUT ROWID;
   CREATE TABLE IF NOT EXISTS unkeyed(book INTEGER, position INTEGER, tasks INTEGER,
                                      PRIMARY KEY (book, position)) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS removed_tiles(book INTEGER, histogram INTEGER, worker INTEGER,
+                                           tiles BLOB, position INTEGER);
 )";
 
 // Each takes the schema from the version before to its own.
@@ -67,10 +70,13 @@ Database::Blob BlobOf(const google::protobuf::MessageLite& message) {
   return {message.SerializeAsString()};
 }
 
-absl::Status ApplyHistogram(Database& database, BookNumber book,
+absl::Status ApplyHistogram(Database& database, BookNumber book, uint64_t position,
                             const stored_pb::Commit::Histogram& histogram) {
   const uint64_t index = histogram.index();
   if (histogram.removed()) {
+    BF_RETURN_IF_ERROR(database.Run(
+        "INSERT INTO removed_tiles SELECT *, ? FROM tiles WHERE book = ? AND histogram = ?",
+        {position, book, index}));
     for (const char* sql : {"DELETE FROM totals WHERE book = ? AND histogram = ?",
                             "DELETE FROM blocks WHERE book = ? AND histogram = ?",
                             "DELETE FROM dropped_blocks WHERE book = ? AND histogram = ?",
@@ -187,7 +193,7 @@ absl::Status ApplyCommit(Database& database, uint64_t position, const stored_pb:
                                     {book, time - absl::ToInt64Seconds(kNonceLifetime)}));
   }
   for (const stored_pb::Commit::Histogram& histogram : commit.histograms()) {
-    BF_RETURN_IF_ERROR(ApplyHistogram(database, book, histogram));
+    BF_RETURN_IF_ERROR(ApplyHistogram(database, book, position, histogram));
   }
   for (const stored_pb::Commit::Delivery& delivery : commit.deliveries()) {
     BF_RETURN_IF_ERROR(database.Run(
@@ -204,7 +210,8 @@ absl::Status ForgetContents(Database& database, BookNumber book) {
   for (const char* sql :
        {"DELETE FROM nonces WHERE book = ?", "DELETE FROM totals WHERE book = ?",
         "DELETE FROM blocks WHERE book = ?", "DELETE FROM dropped_blocks WHERE book = ?",
-        "DELETE FROM tiles WHERE book = ?", "DELETE FROM progress WHERE book = ?"}) {
+        "DELETE FROM tiles WHERE book = ?", "DELETE FROM removed_tiles WHERE book = ?",
+        "DELETE FROM progress WHERE book = ?"}) {
     BF_RETURN_IF_ERROR(database.Run(sql, {book}));
   }
   return ForgetLedger(database, book);
@@ -246,14 +253,20 @@ absl::Status ApplyServers(Database& database, const stored_pb::Entry& entry) {
     BF_RETURN_IF_ERROR(database.Run("UPDATE workers SET drained = ? WHERE id = ?",
                                     {uint64_t{entry.departure().drained()}, worker}));
     BF_RETURN_IF_ERROR(database.Run("DELETE FROM progress WHERE worker = ?", {worker}));
+    BF_RETURN_IF_ERROR(database.Run("DELETE FROM removed_tiles WHERE worker = ?", {worker}));
   }
   if (!entry.has_checkpoint()) return absl::OkStatus();
   const stored_pb::Checkpoint& checkpoint = entry.checkpoint();
-  return database.Run(
+  BF_RETURN_IF_ERROR(database.Run(
       R"(UPDATE progress SET saved = ?3, saved_part = ?4, since = max(since, ?3)
          WHERE book = ?1 AND worker = ?2 AND (saved, saved_part) < (?3, ?4))",
       {checkpoint.book(), uint64_t{checkpoint.worker()}, checkpoint.place().position(),
-       uint64_t{checkpoint.place().part()}});
+       uint64_t{checkpoint.place().part()}}));
+  return database.Run(
+      R"(DELETE FROM removed_tiles WHERE book = ?1 AND worker = ?2 AND EXISTS (
+           SELECT * FROM progress WHERE book = ?1 AND worker = ?2 AND
+           (saved > removed_tiles.position OR (saved, saved_part) >= (last, last_part))))",
+      {checkpoint.book(), uint64_t{checkpoint.worker()}});
 }
 
 bool IsLogFile(const std::string& name) { return name == kMarkName || name.ends_with(".journal"); }
@@ -413,11 +426,16 @@ absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink
     histogram(row).add_dropped(row.Number(2));
     return absl::OkStatus();
   }));
-  return each("SELECT * FROM tiles WHERE book = ?", [&](const Row& row) {
-    stored_pb::Commit::Share& share = *histogram(row).add_shares();
-    share.set_worker(row.Number(2));
-    return database_->Parse(row, 3, *share.mutable_tiles());
-  });
+  const auto add_share = [&](const Row& row, bool removed) {
+    stored_pb::Commit::Histogram& part = histogram(row);
+    part.set_removed(removed);
+    part.add_shares()->set_worker(row.Number(2));
+    return database_->Parse(row, 3, *part.mutable_shares(0)->mutable_tiles());
+  };
+  BF_RETURN_IF_ERROR(each("SELECT * FROM removed_tiles WHERE book = ?",
+                          [&](const Row& row) { return add_share(row, /*removed=*/true); }));
+  return each("SELECT * FROM tiles WHERE book = ?",
+              [&](const Row& row) { return add_share(row, /*removed=*/false); });
 }
 
 }  // namespace binfleet
