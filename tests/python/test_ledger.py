@@ -1,10 +1,12 @@
 """What a task does when its key has counted before."""
 
 import concurrent.futures
+import dataclasses
 import importlib
 import pickle
 import subprocess
 import sys
+import types
 
 import hist
 import numpy as np
@@ -186,6 +188,27 @@ def test_two_files_of_one_name_conflict_behind_counted(book):
     with pytest.raises(binfleet.ConflictError):
         job("dy")
     assert book["h"].sum() == 5
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        dict,
+        types.SimpleNamespace,
+        dataclasses.make_dataclass("Sample", ["process"], slots=True),
+        lambda process: (process, 1.0),
+    ],
+)
+def test_two_files_of_one_name_conflict_if_their_datasets_are_records(book, record):
+    def job(sample, weight):
+        with book.task("nano_1.root") as task:
+            if not task.counted:
+                task["h"].fill(x=0.5, weight=weight)
+
+    job(record(process="ttbar"), 1)
+    job(record(process="ttbar"), 2)
+    with pytest.raises(binfleet.ConflictError):
+        job(record(process="dy"), 2)
 
 
 def test_other_arguments_skip_no_work(book, fleet):

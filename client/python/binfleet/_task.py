@@ -78,7 +78,9 @@ class Task:
     @property
     def counted(self) -> bool:
         """Whether the work may be skipped, because its key has counted with the same code."""
-        if self._key is not None and self._in_block and not self._options.run:
+        # Other work under the key raises nothing if it is a retry, or if changes are allowed.
+        compared = not self._options.run and not self._options.allow_changes
+        if self._key is not None and self._in_block and compared:
             self._may_skip &= not is_other_use(self._ref, self._key, sys._getframe(1))
         return self._ask_counted()
 
