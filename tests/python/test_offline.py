@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import operator
 import pickle
 import signal
 import subprocess
@@ -177,6 +178,33 @@ def test_tasks_follow_the_rules_of_a_fleet():
     with pytest.raises(binfleet.StateError, match="closed"):
         book["h"].fill(0.5)
     assert values("job.h5") == [1, 1, 0, 2]
+
+
+def test_operations_on_its_histograms(new_book):
+    template = hist.Hist.new.StrCat([], growth=True, name="process").Reg(4, 0, 4, name="x").Weight()
+    x, expected = [0.5, 1.5, 1.5, 2.5, 3.5], template.copy()
+    with binfleet.offline("job.h5", {"h": template, "all": ONE}) as book:
+        for weight, process in enumerate(["tt", "tw", "dy"], 1):
+            for one in book["h"], expected:
+                one.fill(process=process, x=x, weight=weight)
+        book["all"].fill(x, weight=2)
+    h, values = book["h"], expected.values()
+    top = h.group("process", {"top": ["tt", "tw"]}).to_hist()
+    assert list(top.axes["process"]) == ["top"]
+    assert top["top", :] == expected["tt", :] + expected["tw", :]
+    assert h.scale("process", {"tt": 2, "tw": 1, "dy": 1})["tt", :].to_hist() == 2 * expected[0, :]
+    assert h.max("process").values().tolist() == values.max(axis=0).tolist()
+    assert (h / book["all"]).values().tolist() == (values / [2, 4, 2, 2]).tolist()
+    assert binfleet.allclose(h["tw", :], book["all"])
+    assert not binfleet.allclose(h["tt", :], book["all"])
+    assert "'tw'" in repr(h)
+    assert "'top'" in repr(h.group("process", {"top": ["tt", "tw"]}))
+    with binfleet.offline("other.h5", {"all": ONE}) as other:
+        for foreign in other["all"], new_book({"all": ONE})["all"]:
+            for combine in operator.truediv, operator.add:
+                with pytest.raises(ValueError, match="in one fleet"):
+                    combine(book["all"], foreign)
+            assert not binfleet.allclose(book["all"], foreign)
 
 
 def test_threads_share_a_book():
