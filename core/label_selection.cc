@@ -40,7 +40,11 @@ LabelOverlap FindOverlap(const FilledHistogram& filled, const Layout& layout,
   for (const auto& [name, selected] : selection) {
     const std::optional<size_t> axis = FindGrowingAxis(layout, name);
     if (!axis) return {Kind::kOutside, absl::StrCat("which has no growing axis '", name, "'")};
-    if (*axis >= filled.labels.size() || filled.labels[*axis].empty()) {
+    if (filled.labels.size() != layout.growing_axes().size()) {
+      overlap = {Kind::kUnclear, "in a book in which other axes grew, so its labels are not known"};
+      continue;
+    }
+    if (filled.labels[*axis].empty()) {
       overlap = {Kind::kUnclear, absl::StrCat("under too many labels of '", name, "' to list")};
       continue;
     }

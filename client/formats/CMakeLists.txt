@@ -3,6 +3,7 @@ add_library(binfleet_formats
   file_reader.cc
   file_sender.cc
   file_writer.cc
+  label_blocks.cc
   load.cc
   merge.cc
   replacement.cc

@@ -1,11 +1,13 @@
 #include "client/formats/file_sender.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "client/formats/cells/alignment.h"
+#include "client/formats/label_blocks.h"
 #include "core/numbering.h"
 #include "core/status.h"
 #include "core/variance.h"
@@ -25,19 +27,11 @@ class CellSender {
       : name_(name), layout_(layout), spec_(spec), task_(task), after_(after) {}
 
   // Creates the labels in their order, whether or not they have cells.
-  absl::Status AddLabels() {
-    std::vector<uint64_t> sizes;
-    for (const size_t axis : layout_.growing_axes()) sizes.push_back(spec_.axes[axis].size());
-    if (sizes.empty() || std::ranges::min(sizes) == 0) return absl::OkStatus();
-    std::vector<uint64_t> bins(spec_.axes.size());
-    for (uint64_t step = 0; step < std::ranges::max(sizes); ++step) {
-      for (size_t i = 0; i < sizes.size(); ++i) {
-        bins[layout_.growing_axes()[i]] = std::min(step, sizes[i] - 1);
-      }
+  absl::Status AddLabels(std::span<const FilledHistogram* const> filled) {
+    return ForEachLabelBlock(layout_, spec_, filled, [this](std::span<const uint64_t> bins) {
       NumberBlock(bins);
-      if (bytes_ >= kSentBatchBytes) BF_RETURN_IF_ERROR(Flush());
-    }
-    return absl::OkStatus();
+      return bytes_ >= kSentBatchBytes ? Flush() : absl::OkStatus();
+    });
   }
 
   absl::Status Add(const CellRow& row) {
@@ -99,7 +93,23 @@ class CellSender {
   uint64_t bytes_ = 0;
 };
 
-absl::Status SendHistogram(const FileReader& file, size_t position, const FileTarget& book,
+// For each histogram, the different sets of labels that tasks have filled.
+using FilledByName = std::map<std::string, std::vector<const FilledHistogram*>>;
+
+FilledByName ListFilled(std::span<const LedgerEntry> ledger) {
+  FilledByName by_name;
+  std::set<const FilledHistogram*> listed;
+  for (const LedgerEntry& entry : ledger) {
+    if (!entry.contents) continue;
+    for (const auto& filled : entry.contents->histograms) {
+      if (listed.insert(filled.get()).second) by_name[filled->name].push_back(filled.get());
+    }
+  }
+  return by_name;
+}
+
+absl::Status SendHistogram(const FileReader& file, size_t position,
+                           std::span<const FilledHistogram* const> filled, const FileTarget& book,
                            Task& task, const AfterBatch& after, const Watcher& watcher) {
   const StoredHistogram& stored = file.contents().histograms[position];
   BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book.find_layout(stored.name));
@@ -109,11 +119,17 @@ absl::Status SendHistogram(const FileReader& file, size_t position, const FileTa
     if (spec.axes[axis].size() == layout->axes()[axis].size()) continue;
     merged.Update(Invalid(layout->DescribeAxis(axis), " has other labels, and does not grow"));
   }
+  // A ledger lists labels by growing axis, and a drop notices a mismatch only by their number.
+  const std::vector<size_t>& growing = stored.layout->growing_axes();
+  if (!filled.empty() && growing.size() == layout->growing_axes().size() &&
+      growing != layout->growing_axes()) {
+    merged.Update(Invalid("other axes grow"));
+  }
   BF_RETURN_IF_ERROR(
       file.AnnotateWithFile(Annotate(merged, "compared with book '", book.name, "'"), position));
   if (IsNotedWeighted(stored.spec())) NoteWeighted(spec);
   CellSender sender(stored.name, *layout, spec, task, after);
-  BF_RETURN_IF_ERROR(sender.AddLabels());
+  BF_RETURN_IF_ERROR(sender.AddLabels(filled));
   const CellRowSink sink =
       AlignLabels(spec, stored.spec(), std::bind_front(&CellSender::Add, &sender));
   BF_RETURN_IF_ERROR(file.ReadCells(position, sink, watcher));
@@ -148,8 +164,10 @@ absl::Status SendFile(const FileReader& file, std::span<const LedgerEntry> ledge
     BF_RETURN_IF_ERROR(task.AddEntries(ledger.subspan(first, end - first)));
     BF_RETURN_IF_ERROR(after(bytes));
   }
+  FilledByName filled = ListFilled(ledger);
   for (size_t i = 0; i < file.contents().histograms.size(); ++i) {
-    BF_RETURN_IF_ERROR(SendHistogram(file, i, book, task, after, watcher));
+    const std::string& name = file.contents().histograms[i].name;
+    BF_RETURN_IF_ERROR(SendHistogram(file, i, filled[name], book, task, after, watcher));
   }
   return absl::OkStatus();
 }

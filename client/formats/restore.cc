@@ -44,6 +44,23 @@ absl::Status AddAsOneTask(const FileReader& file, std::span<const LedgerEntry> l
   return Annotate(task.Commit().status(), file.path());
 }
 
+// A drop also forgets tasks that filled no cells. If the book lacks no more of a file than such
+// tasks, this adds them with their numbers, and returns true.
+absl::StatusOr<bool> AddEmptyTasks(std::span<const LedgerEntry> ledger, const CountedWork& work,
+                                   const Book& book) {
+  std::vector<LedgerEntry> empty;
+  std::vector<LedgerEntry> rest;
+  for (const LedgerEntry& entry : ledger) {
+    const bool no_cells = entry.contents && entry.contents->histograms.empty();
+    (no_cells && !work.Contains({&entry, 1}) ? empty : rest).push_back(entry);
+  }
+  if (!work.Contains(rest) || !work.CheckAllNew(empty).ok()) return false;
+  Task task = book.NewTask();
+  BF_RETURN_IF_ERROR(task.AddEntries(empty));
+  BF_RETURN_IF_ERROR(task.Commit().status());
+  return true;
+}
+
 // A file whose ledger overlaps the book's is either a duplicate or refused. Returns nullopt if the
 // ledgers do not overlap.
 absl::StatusOr<std::optional<Outcome>> CompareLedgers(const std::string& path,
@@ -57,6 +74,8 @@ absl::StatusOr<std::optional<Outcome>> CompareLedgers(const std::string& path,
   BF_RETURN_IF_ERROR(work.CheckSameContents(path, ledger));
   const absl::Status status = work.CheckAllNew(ledger);
   if (status.ok()) return std::nullopt;
+  BF_ASSIGN_OR_RETURN(const bool completed, AddEmptyTasks(ledger, work, book));
+  if (completed) return Outcome::kDuplicate;
   return Invalid(path, ": book '", book.ref().name, "' holds a part of it: ", status.message(),
                  "; add only files of other work, or restore this one as a new book");
 }

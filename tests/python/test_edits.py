@@ -12,6 +12,7 @@ import uhi.io.json
 from same_hist import assert_same
 
 import binfleet
+from binfleet import _ledger
 
 DATASETS = ("ttbar", "wjets", "dy")
 
@@ -243,6 +244,82 @@ def test_a_dropped_label_returns_to_its_place(book):
     corrected = {"wjets": 2}
     assert run(book, book, factors=corrected, allow_changes=True) == [("wjets", 0), ("wjets", 1)]
     assert_complete(book, factors=corrected)
+
+
+def test_a_variable_that_is_left_over_costs_no_work_after_a_drop(book):
+    done = []
+    for factor in 2, 3:
+        book.drop(process="wjets")
+        for dataset in DATASETS:
+            with book.task(f"{dataset}.root", 0, 1, allow_changes=True) as task:
+                if not task.counted:
+                    done.append(dataset)
+                    for name in book:
+                        fill(task[name], name, dataset, 0, factor)
+    assert done == ["wjets", "wjets"]
+
+
+@pytest.mark.parametrize("add", [False, True])
+@pytest.mark.parametrize("reproducible", [False, True])
+def test_a_drop_after_a_restore_leaves_no_label_of_that_work(
+    fleet, new_book, tmp_path, add, reproducible
+):
+    years = {"ttbar": [18, 19, 15], "wjets": [19], "dy": [14, 18]}
+    templates = {"h": template(years=True)}
+    book = new_book(templates, reproducible=reproducible)
+    for process, own in years.items():
+        with book.task(process) as task:
+            task["h"].fill(process=process, year=own, x=0.5)
+    book.snapshot(tmp_path / "book.h5")
+    name = new_book(templates, reproducible=reproducible).name
+    if not add:
+        fleet[name].delete()
+    restored = fleet.restore(name, tmp_path / "book.h5", add=add)
+    assert_same(restored["h"].to_hist(), book["h"].to_hist())
+    for process, left in ("ttbar", {14, 18, 19}), ("dy", {19}):
+        for one in book, restored:
+            one.drop(process=process)
+        assert set(restored["h"].axes["year"]) == left
+        assert_same(restored["h"].to_hist(), book["h"].to_hist())
+
+
+def test_a_drop_is_refused_for_a_file_in_which_other_axes_grew(fleet, new_book, tmp_path):
+    def templates(year, process):
+        years = hist.axis.IntCategory([18], growth=year, overflow=False, name="year")
+        processes = hist.axis.StrCategory(["dy"], growth=process, overflow=False, name="process")
+        return {"h": hist.Hist(years, processes)}
+
+    with binfleet.offline(tmp_path / "job.h5", templates(True, True)) as job, job.task("a") as task:
+        task["h"].fill(year=18, process="dy")
+    book = fleet.restore(new_book(templates(False, True)).name, tmp_path / "job.h5", add=True)
+    with pytest.raises(binfleet.ConflictError, match=r"task 'a'.*other axes grew"):
+        book.drop(process="dy")
+    assert book["h"].sum() == 1
+    book.snapshot(tmp_path / "book.h5")
+    with pytest.raises(ValueError, match="other axes grow"):
+        fleet.restore(new_book(templates(True, False)).name, tmp_path / "book.h5", add=True)
+
+
+def test_the_files_of_all_jobs_can_be_added_again_after_a_drop(fleet, new_book, tmp_path):
+    templates = {"jets": template()}
+    book = new_book(templates)
+
+    def add(dataset, factor):
+        path = tmp_path / f"{dataset}{factor}.h5"
+        with binfleet.offline(path, templates) as job:
+            run(job, templates, [dataset], {dataset: factor})
+            with job.task(f"no rows of {dataset}") as task:
+                task._add_numbers({"events": 7})
+        fleet.restore(book.name, path, add=True)
+
+    for dataset in DATASETS:
+        add(dataset, 1)
+    book.drop(process="wjets")
+    for dataset in DATASETS:
+        add(dataset, 2 if dataset == "wjets" else 1)
+    assert_complete(book, factors={"wjets": 2})
+    assert list(_ledger.numbers(book._open().core).values()) == [{"events": 7}] * 3
+    assert book.coverage() == {"jets": 9}
 
 
 def test_a_drop_on_two_axes_takes_the_cells_that_match_both(new_book):
