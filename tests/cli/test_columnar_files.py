@@ -2,15 +2,19 @@
 
 import subprocess
 import sys
+from decimal import Decimal
 
 import awkward as ak
 import hist
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import uproot
 from program import assert_same
+
+from binfleet import _table_reader
 
 ENTRIES = 120_000  # More than one chunk.
 
@@ -82,6 +86,51 @@ def test_missing_values_dictionaries_and_arrays_of_a_fixed_size(installed, book)
     installed("book", book, "h=tag:strcat,x:int:0:2")
     installed("fill", book, "a", "--weight=w")
     assert installed.read(book).values().tolist() == [[1, 1], [8, 0]]
+
+
+def test_a_data_frame_keeps_its_categories_and_its_nans(installed, book):
+    frame = pd.DataFrame(
+        {
+            "tag": pd.Categorical(["b", "a", "b", "a"], categories=["unused", "a", "b"]),
+            "x": [0.5, np.nan, 1.5, 0.5],
+            "w": pd.array([1, 2, 4, None], "Float64"),
+        }
+    )
+    frame.to_parquet(installed.folder / "a", row_group_size=3)
+    expected = hist.Hist.new.StrCat([], name="tag", growth=True).Reg(2, 0, 2, name="x").Weight()
+    installed.book(book, {"h": expected})
+    installed("fill", book, "a", "--weight=w")
+    assert_same(installed.read(book), expected.fill(["b", "a", "b"], frame.x[:3], weight=[1, 2, 4]))
+
+
+def test_types_of_arrow_that_awkward_lacks(installed, book):
+    table = {
+        "tag": pa.array(["b", "a", "b"], pa.string_view()),
+        "jet": [[{"x": Decimal("0.3"), "other": Decimal(1)}, None], None, [{"x": Decimal("0.1")}]],
+        "unused": pa.array([[("a", 1)], [], []], pa.map_(pa.string(), pa.int8())),
+    }
+    pyarrow.parquet.write_table(pa.table(table), installed.folder / "a")
+    axes = hist.Hist.new.StrCat(["a", "b"], name="tag").Var([0.1, 0.3, 0.30001], name="jet.x")
+    installed.book(book, {"h": axes.Double()})
+    installed("fill", book, "a")
+    assert installed.read(book).values().tolist() == [[0, 0], [1, 1]]
+
+
+def test_a_list_of_records_with_no_name(installed, book):
+    ak.to_parquet(ak.Array([[{"x": 0}, {"x": 0}], [], [{"x": 1}]]), installed.folder / "a")
+    installed("book", book, "h=x:int:0:2")
+    installed("fill", book, "a")
+    assert installed.read(book).values().tolist() == [2, 1]
+
+
+def test_branches_of_one_name_keep_their_own_values(tmp_path):
+    """As those of two split objects have, which uproot cannot write."""
+    with uproot.recreate(tmp_path / "a.root", compression=None) as file:
+        file.mktree("T", {"pt_one": np.array([1.0]), "pt_two": np.array([2.0])})
+    (tmp_path / "b.root").write_bytes((tmp_path / "a.root").read_bytes().replace(b"_two", b"_one"))
+    table = _table_reader.open_table("root", str(tmp_path / "b.root"), "")
+    ((_, columns),) = table.chunks({0, 1})
+    assert [column.tolist() for column in columns.values()] == [[1], [2]]
 
 
 def test_trees_and_columns_are_named(installed, book):

@@ -1,5 +1,6 @@
 """The columns of ROOT trees, RNTuples and Parquet files, for `binfleet fill`."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -64,18 +65,31 @@ def _open_root(path: str, wanted: str) -> Table:
         paths = list(_leaves(tree.to_akform()[0]))
         read = partial(_read_rntuple, tree, paths)
         return Table(name, tree.num_entries, [".".join(one) for one in paths], read)
-    branches = {key: one for key, one in tree.iteritems(recursive=True) if not one.branches}
-    uses = Counter(one.name for one in branches.values())
-    names = [one.name if uses[one.name] == 1 else key for key, one in branches.items()]
-    return Table(name, tree.num_entries, names, partial(_read_tree, tree, [*branches.values()]))
+    branches = [(key, one) for key, one in tree.iteritems(recursive=True) if not one.branches]
+    uses = Counter(one.name for _, one in branches)
+    names = [one.name if uses[one.name] == 1 else key for key, one in branches]
+    read = partial(_read_tree, tree, [one for _, one in branches])
+    return Table(name, tree.num_entries, names, read)
 
 
 def _read_tree(tree: Any, branches: list[Any], positions: list[int]) -> Iterator[Sequence[Any]]:
     if tree.num_entries:
         chosen = {id(branches[i]) for i in positions}
-        options = {"filter_branch": lambda branch: id(branch) in chosen}
-        step = min(tree.num_entries_for(_CHUNK_SIZE, **options), _CHUNK_ENTRIES)
-        yield from tree.iterate(step_size=step, how=tuple, **options)
+        fitting = tree.num_entries_for(_CHUNK_SIZE, filter_branch=lambda one: id(one) in chosen)
+        step = min(fitting, _CHUNK_ENTRIES)
+        yield from zip(*(_read_branch(branches[i], step) for i in positions), strict=True)
+
+
+def _read_branch(branch: Any, step: int) -> Iterator[Any]:
+    """TTree.iterate finds branches by name, and so gives "mu/pt" the values of "e/pt"."""
+    ends = branch.entry_offsets
+    first = end = 0
+    for start in range(0, branch.num_entries, step):
+        stop = min(start + step, branch.num_entries)
+        if stop > end:  # Up to the end of a basket, which may hold many steps.
+            first, end = start, ends[bisect_left(ends, stop)]
+            held = branch.array(entry_start=first, entry_stop=end)
+        yield held[start - first : stop - first]
 
 
 def _read_rntuple(
@@ -97,18 +111,65 @@ def _open_parquet(path: str) -> Table:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-    paths = list(_leaves(ak.from_arrow_schema(file.schema_arrow)))
+    schema = file.schema_arrow
+    paths = [(field.name, *rest) for field in schema for rest in _arrow_leaves(field.type)]
+    # pandas writes NaN as a missing value, and reads it back as NaN.
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    with_nan = {one["field_name"] for one in described if one["numpy_type"].startswith("float")}
+
+    def column(batch: Any, name: str, *inner: str) -> Any:
+        array = _arrow_leaf(batch[name], inner)
+        return ak.from_arrow(array.fill_null(np.nan) if name in with_nan else array)
 
     def read(positions: list[int]) -> Iterator[Sequence[Any]]:
         fields = list({paths[i][0] for i in positions})
         for batch in file.iter_batches(_CHUNK_ENTRIES, columns=fields, use_threads=False):
-            yield [_field(ak.from_arrow(batch[paths[i][0]]), paths[i][1:]) for i in positions]
+            yield [column(batch, *paths[i]) for i in positions]
 
-    return Table("", file.metadata.num_rows, [".".join(one) for one in paths], read)
+    names = [".".join(filter(None, one)) for one in paths]  # awkward's outer field may be "".
+    return Table("", file.metadata.num_rows, names, read)
 
 
-def _field(array: Any, path: FieldPath) -> Any:
-    return array[path] if path else array
+def _is_arrow_list(kind: Any) -> bool:
+    from pyarrow import types
+
+    return any(
+        is_a(kind) for is_a in (types.is_list, types.is_large_list, types.is_fixed_size_list)
+    )
+
+
+def _arrow_leaves(kind: Any) -> Iterator[FieldPath]:
+    """Asks awkward nothing, since it refuses a whole file for one column that it cannot take."""
+    from pyarrow import types
+
+    kind = getattr(kind, "storage_type", kind)
+    if _is_arrow_list(kind):
+        yield from _arrow_leaves(kind.value_type)
+    elif types.is_struct(kind):
+        yield from ((field.name, *rest) for field in kind for rest in _arrow_leaves(field.type))
+    else:
+        yield ()
+
+
+def _arrow_leaf(array: Any, path: FieldPath) -> Any:
+    """One innermost field within its lists, in types that awkward takes."""
+    import pyarrow as pa
+
+    array = getattr(array, "storage", array)
+    kind = array.type
+    if _is_arrow_list(kind):
+        lengths = array.value_lengths().fill_null(0).to_numpy()
+        offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        return pa.LargeListArray.from_arrays(offsets, _arrow_leaf(array.flatten(), path))
+    if pa.types.is_struct(kind):
+        return _arrow_leaf(array.flatten()[kind.get_field_index(path[0])], path[1:])
+    if pa.types.is_dictionary(kind):
+        return _arrow_leaf(array.dictionary, ()).take(array.indices)
+    if pa.types.is_string_view(kind):
+        return array.cast(pa.large_string())
+    if pa.types.is_decimal(kind):  # A direct cast may give 0.3 as its neighbour, in another bin.
+        return array.cast(pa.large_string()).cast(pa.float64())
+    return array
 
 
 def _leaves(form: Any) -> Iterator[FieldPath]:
