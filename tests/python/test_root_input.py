@@ -153,6 +153,34 @@ def test_latest_cycles_and_other_objects(read, tmp_path, caplog):
     assert "'d/x' (TObjString), 'Events' (TTree)" in message
 
 
+def test_names_that_uproot_cannot_look_up(read, tmp_path):
+    with uproot.recreate(tmp_path / "a.root", compression=None) as file:
+        file.update({"d_e/S_B": counts(0), "pt_0": counts(1), "a:b": counts(1, 1)})
+    whole = (tmp_path / "a.root").read_bytes()
+    (tmp_path / "a.root").write_bytes(whole.replace(b"S_B", b"S/B").replace(b"pt_0", b"pt;0"))
+    found = {name: h.values().tolist() for name, h in read(tmp_path / "a.root").items()}
+    assert found == {"d_e/S/B": [1, 0], "pt;0": [0, 1], "a:b": [0, 2]}
+
+
+def test_to_root_replaces_its_file_whatever_the_labels(tmp_path):
+    for rows in 1, 2:
+        h = hist.Hist.new.StrCat(["a:b"], name="p").Reg(2, 0, 2).Double().fill("a:b", [0] * rows)
+        binfleet.to_root({"d:e/f": h}, tmp_path / "a.root")
+    assert binfleet.load(tmp_path / "a.root")["d:e/f/a:b"].values().tolist() == [2, 0]
+    with pytest.raises(TypeError, match="'hists' is of type dict"):
+        binfleet.to_root({"hists": {"d": h}}, tmp_path / "a.root")
+
+
+def test_cutflows_with_other_labels_add_up(tmp_path):
+    paths = [tmp_path / "a.root", tmp_path / "b.root"]
+    for path, cuts in zip(paths, (["all", "e"], ["mu", "all"]), strict=True):
+        cutflow = hist.Hist.new.StrCat([], name="cut", growth=True).Double().fill(cuts)
+        binfleet.to_root(cutflow, path)
+    binfleet.merge(tmp_path / "sum.h5", paths)
+    (h,) = binfleet.load(tmp_path / "sum.h5").values()
+    assert dict(zip(h.axes[0], h.values(), strict=True)) == {"all": 2, "e": 1, "mu": 1}
+
+
 def test_bad_files_are_named(read, tmp_path):
     with pytest.raises(ValueError, match=r"a\.root: it holds no histograms, only 'note'"):
         read(save(tmp_path / "a.root", {"note": "text"}))
@@ -214,3 +242,65 @@ def test_load_leaves_the_others_unread(new_book, tmp_path):
     with pytest.raises(binfleet.CapacityError):
         binfleet.load(tmp_path / "book.h5")
     assert list(binfleet.load(tmp_path / "book.h5", ["small"])) == ["small"]
+
+
+BOOKED_AXES = {
+    "regular": (hist.axis.Regular(3, 0.1, 0.7, name="x"), [0, 0.2, 0.25, 0.6, 1]),
+    "log": (hist.axis.Regular(3, 1, 9, name="x", transform=hist.axis.transform.log), [0.5, 2, 2]),
+    "falling": (hist.axis.Regular(3, 1, 0, name="x"), [2, 0.9, 0.9, 0.5]),
+    "no flow": (hist.axis.Variable([0, 1, np.inf], name="x", flow=False), [0.5, 7, 7]),
+    "integer": (hist.axis.Integer(-1, 2, name="x", underflow=False), [0, 0, 1, 5]),
+    "circular": (hist.axis.Regular(3, 0, 3, name="x", circular=True), [0, 4, 4]),
+    "boolean": (hist.axis.Boolean(name="x"), [True, True, False]),
+    "labels": (hist.axis.StrCategory(["b", "a"], name="x"), ["a", "a", "other"]),
+    "growing": (hist.axis.IntCategory([], name="x", growth=True), [7, 3, 3]),
+}
+
+
+@pytest.mark.parametrize("storage", ["Double", "Int64", "Weight", "Mean", "WeightedMean"])
+def test_a_root_file_is_added_to_the_axes_and_storage_of_a_book(fleet, new_book, tmp_path, storage):
+    templates = {name: hist.Hist(axis, storage=storage) for name, (axis, _) in BOOKED_AXES.items()}
+    templates["2d"] = hist.Hist(BOOKED_AXES["integer"][0], hist.axis.Boolean(), storage=storage)
+    columns = {name: [values] for name, (_, values) in BOOKED_AXES.items()}
+    columns["2d"] = [[0, 1, 1], [True, False, False]]
+    book, expected = new_book(templates), {}
+    for name, values in columns.items():
+        options = {"sample": np.arange(len(values[0]))} if "Mean" in storage else {}
+        options |= {"weight": 0.5} if "Weight" in storage else {}
+        book[name].fill(*values, **options)
+        expected[name] = templates[name].copy().fill(*values, **options).fill(*values, **options)
+    binfleet.to_root(book, tmp_path / "a.root")
+    for _ in range(2):
+        fleet.restore(book.name, tmp_path / "a.root", add=True)
+    for name, found in book.to_hists().items():
+        assert found.axes == expected[name].axes
+        with np.errstate(invalid="ignore", divide="ignore"):
+            for method in "values", "counts", "variances":
+                got, wanted = (getattr(h, method)(flow=True) for h in (found, expected[name]))
+                assert_allclose(got, wanted, rtol=1e-12, err_msg=name)
+
+
+def test_a_weighted_root_file_leaves_double_storage_without_variances(fleet, new_book, tmp_path):
+    book = new_book({"h": hist.Hist.new.Reg(2, 0, 2, name="x").Double()})
+    weighted = hist.Hist.new.Reg(2, 0, 2).Weight().fill([0, 1], weight=3)
+    fleet.restore(book.name, save(tmp_path / "a.root", {"h": weighted}), add=True)
+    assert (book["h"].values().tolist(), book["h"].to_hist().variances()) == ([3, 3], None)
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        (hist.Hist.new.Reg(2, 0, 2.001, name="x").Weight(), "axis 'x': the edges differ"),
+        (hist.Hist.new.Reg(2, 0, 2, flow=False).Weight(), "entries in overflow"),
+        (hist.Hist.new.IntCat([0, 1]).Weight(), "only one of them has labels"),
+        (hist.Hist.new.Reg(2, 0, 2).Int64(), "not integers"),
+        (hist.Hist.new.Reg(2, 0, 2).Mean(), "is a profile"),
+        (hist.Hist.new.Reg(2, 0, 2).Bool().Weight(), "it has 1 axes"),
+    ],
+)
+def test_a_root_file_that_does_not_fit_is_refused(fleet, new_book, tmp_path, template, cause):
+    book = new_book({"h": template})
+    weighted = hist.Hist.new.Reg(2, 0, 2).Weight().fill([0, 3], weight=0.5)
+    with pytest.raises(ValueError, match=rf"a\.root: histogram 'h': .*{cause}"):
+        fleet.restore(book.name, save(tmp_path / "a.root", {"h": weighted}), add=True)
+    assert book.tasks() == []

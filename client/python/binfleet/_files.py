@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,7 +17,13 @@ from binfleet._errors import NotFoundError
 if TYPE_CHECKING:
     import hist
 
+    from binfleet._book import Book
+    from binfleet._spec import Spec
+
 FilePath: TypeAlias = str | os.PathLike[str]
+
+# While a ROOT file is added to a book: the book's histograms.
+_booked: ContextVar[Mapping[str, Spec] | None] = ContextVar("booked", default=None)
 
 
 def load(path: FilePath, names: Iterable[str] | None = None) -> dict[str, hist.Hist[Any]]:
@@ -42,7 +49,17 @@ def load(path: FilePath, names: Iterable[str] | None = None) -> dict[str, hist.H
 def convert_root(path: bytes, output: str) -> None:
     """The extension calls this when a merge or a restore meets a ROOT file."""
     with _reading_root(path) as root:
-        _root_reader.convert(root, output)
+        _root_reader.convert(root, output, _booked.get())
+
+
+def add_to_book(book: Book, path: bytes, count_copies: bool) -> None:
+    is_root = _root_reader.is_root(os.fsdecode(path))
+    token = _booked.set({name: book[name].spec for name in book} if is_root else None)
+    try:
+        if not _core.add_file(book._open().core, path, count_copies):
+            log_skipped(path)
+    finally:
+        _booked.reset(token)
 
 
 @contextmanager

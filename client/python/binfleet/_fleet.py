@@ -67,8 +67,7 @@ class Fleet:
         if not add:
             return self._handle(_core.restore(self._connection.core, check_name(name), file))
         book = self[name]
-        if not _core.add_file(book._open().core, file, bool(count_copies)):
-            _files.log_skipped(file)
+        _files.add_to_book(book, file, bool(count_copies))
         return book
 
     def _handle(self, core: _core.Book) -> Book:

@@ -81,6 +81,12 @@ def _read_all(histograms: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(histograms, Book):
         if wrong := [name for name in histograms if not isinstance(name, str)]:
             raise TypeError(f"the name of a histogram is a string, not {wrong[0]!r}")
+        for name, one in histograms.items():
+            if not is_hist(one) and not hasattr(one, "to_hist"):
+                raise TypeError(
+                    f"to_root() takes a flat dict of histograms, but {name!r} is of type "
+                    f"{type(one).__name__}; for a processor's output, pass its book"
+                )
         return {name: _with_every_entry(one) for name, one in histograms.items()}
     if not any(map(_has_lone_nan_bin, histograms.values())):
         return histograms.to_hists()

@@ -4,9 +4,12 @@ import hashlib
 import os
 import stat
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
+
+from binfleet._root_reader import walk
 
 # In ROOT's file header. From this version on, its three offsets have eight bytes and not four.
 _HEADER_BYTES = 100
@@ -22,7 +25,7 @@ def write(path: Path, objects: Mapping[str, Any], force: bool) -> None:
         partial = Path(folder, target.name)
         # Given a path, uproot would read a colon in it as a URL or an object's name.
         with partial.open("w+b") as sink, uproot.recreate(sink) as file:
-            file.update(objects)
+            _add_objects(file, objects)
         with partial.open("r+b") as whole:
             offset, digest = _content_uuid(whole)
             whole.seek(offset)
@@ -39,6 +42,18 @@ def write(path: Path, objects: Mapping[str, Any], force: bool) -> None:
                 )
             _copy_rights(old, partial)
         partial.replace(target)
+
+
+def _add_objects(directory: Any, objects: Mapping[str, Any]) -> None:
+    """uproot cannot follow a path through a directory with a colon in its name."""
+    directory.update({path: one for path, one in objects.items() if "/" not in path})
+    nested: dict[str, dict[str, Any]] = defaultdict(dict)
+    for path, one in objects.items():
+        name, slash, rest = path.partition("/")
+        if slash:
+            nested[name][rest] = one
+    for name, inner in nested.items():
+        _add_objects(directory.mkdir(name), inner)
 
 
 def _content_uuid(stream: IO[bytes]) -> tuple[int, bytes]:
@@ -73,11 +88,10 @@ def _loss(path: Path, objects: Mapping[str, Any]) -> str | None:
             return "was not written by to_root, or has been changed since"
         stream.seek(0)
         with uproot.open(stream) as file:
-            names = file.keys(cycle=False, filter_classname=["TH*", "TProfile*"])
             lost = [
                 name
-                for name in names
-                if name not in objects or _axis_titles(file[name]) != _axis_titles(objects[name])
+                for name, key in walk(file)
+                if name not in objects or _axis_titles(key.get()) != _axis_titles(objects[name])
             ]
     return f"has {len(lost)} histograms that would be lost, such as {lost[0]!r}" if lost else None
 

@@ -14,6 +14,8 @@ Sums = NDArray[np.float64]
 # Along the last axis of Sums. Only means have the last three: y is the sample.
 _W, _W2, _WY, _WY2, _DELTAS = range(5)
 
+_ALPHANUMERIC, CAN_EXTEND = 1, 2  # In TAxis::fBits2.
+
 
 def is_category(axis: Any) -> bool:
     return not axis.traits.ordered
@@ -82,6 +84,9 @@ class Maker:
         self._axes = {
             name: empty.member(name) for name in ("fXaxis", "fYaxis", "fZaxis")[: len(plain)]
         }
+        for axis, stored in zip(axes, self._axes.values(), strict=True):
+            if is_category(axis) and axis.traits.growth:
+                stored._members["fBits2"] = _ALPHANUMERIC | CAN_EXTEND
         self._centres = np.meshgrid(*map(_centres, plain), indexing="ij", sparse=True)
 
     def make(self, cells: Sums, title: str) -> Any:

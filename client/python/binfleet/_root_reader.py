@@ -3,7 +3,7 @@
 import logging
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from binfleet._errors import NotFoundError
+from binfleet._root_cast import as_booked
+from binfleet._root_objects import CAN_EXTEND
+from binfleet._spec import Spec
 
 _HISTOGRAM_CLASS = re.compile(r"TH(?P<h>[123])[CSILFD]|TProfile((?P<p>[23])D)?")
-_CAN_EXTEND = 2  # In TAxis::fBits2.
 _MAX_LISTED = 50
 
 # A merge converts each file twice, and one report is enough.
@@ -29,8 +31,11 @@ def is_root(path: str) -> bool:
 
 def walk(directory: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The path and the key of the latest cycle of each object, in all directories."""
-    for name in directory.keys(recursive=False, cycle=False):
-        key = directory.key(name)
+    latest: dict[str, Any] = {}
+    for key in directory._keys:  # uproot cannot look up a name that has a "/", or ends in ";1".
+        if key.fName not in latest or abs(key.fCycle) > abs(latest[key.fName].fCycle):
+            latest[key.fName] = key
+    for name, key in latest.items():
         if key.fClassName in ("TDirectory", "TDirectoryFile"):
             yield from walk(key.get(), f"{prefix}{name}/")
         else:
@@ -38,13 +43,23 @@ def walk(directory: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def read(
-    path: str, names: Sequence[str] | None = None, *, report: bool = True
+    path: str,
+    names: Sequence[str] | None = None,
+    *,
+    report: bool = True,
+    booked: Mapping[str, Spec] | None = None,
 ) -> Iterator[tuple[str, Any]]:
-    """Gives these histograms one by one. Without names it gives all, and reports the rest."""
+    """Gives these histograms one by one. Without names it gives all, and reports the rest.
+
+    Those that `booked` has get its axes and storage.
+    """
     import uproot
 
     with Path(path).open("rb") as stream, uproot.open(stream, object_cache=None) as file:
-        objects = dict(walk(file))
+        objects = {}
+        for name, key in walk(file):
+            if objects.setdefault(name, key) is not key:
+                raise ValueError(f"two of its objects have the path {name!r}")
         keys = {n: key for n, key in objects.items() if _HISTOGRAM_CLASS.fullmatch(key.fClassName)}
         others = [
             f"{name!r} ({key.fClassName})" for name, key in objects.items() if name not in keys
@@ -64,12 +79,13 @@ def read(
                 )
         for name in keys if names is None else names:
             try:
-                yield name, _to_hist(keys[name].get(), keys[name].fClassName)
+                found = _to_hist(keys[name].get(), keys[name].fClassName)
+                yield name, as_booked(found, booked[name]) if booked and name in booked else found
             except ValueError as error:
                 raise ValueError(f"histogram {name!r}: {error}") from error
 
 
-def convert(path: str, output: str) -> None:
+def convert(path: str, output: str, booked: Mapping[str, Spec] | None = None) -> None:
     """Writes the histograms of a ROOT file as zipped UHI."""
     import uhi.io.zip
 
@@ -77,9 +93,11 @@ def convert(path: str, output: str) -> None:
     report = version not in _converted
     _converted.add(version)
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, histogram in read(path, report=report):
+        for name, histogram in read(path, report=report, booked=booked):
             with np.errstate(divide="ignore", invalid="ignore"):  # A bin with one sample, or none.
                 document = histogram._to_uhi_()
+            if not histogram._variance_known:  # hist leaves this out.
+                document.setdefault("metadata", {})["_variance_known"] = False
             uhi.io.zip.write(archive, name, document)
 
 
@@ -149,7 +167,7 @@ def _to_axis(stored: Any, name: str, sums: NDArray[np.float64]) -> tuple[Any, ND
     if labels and not sums[len(labels) + 1 : -1].any():
         # Categories have no underflow. Like overflow, it holds entries with none of the labels.
         inner, rest = sums[1 : len(labels) + 1], sums[:1] + sums[-1:]
-        if (stored.member("fBits2", none_if_missing=True) or 0) & _CAN_EXTEND and not rest.any():
+        if (stored.member("fBits2", none_if_missing=True) or 0) & CAN_EXTEND and not rest.any():
             return hist.axis.StrCategory(labels, growth=True, **names), inner
         return hist.axis.StrCategory(labels, **names), np.concatenate([inner, rest])
     edges = np.asarray(stored.member("fXbins"), np.float64)
