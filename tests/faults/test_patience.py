@@ -4,7 +4,9 @@ import contextlib
 import signal
 import socket
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 import hist
@@ -15,13 +17,17 @@ import binfleet
 TEMPLATES = {"h": hist.Hist.new.Reg(2, 0, 1, name="x").Double()}
 
 
-@contextlib.contextmanager
 def serving(function_of):
     class Handler(grpc.GenericRpcHandler):
         def service(self, details):
             return grpc.unary_unary_rpc_method_handler(function_of(details.method))
 
-    server = grpc.server(ThreadPoolExecutor(4), [Handler()])
+    return running(Handler())
+
+
+@contextlib.contextmanager
+def running(handler):
+    server = grpc.server(ThreadPoolExecutor(4), [handler])
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
@@ -97,3 +103,41 @@ def test_a_slow_call_to_a_live_fleet_outlasts_the_patience():
 
     with serving(lambda method: slow if "DrainWorker" in method else lambda *_: b"") as address:
         assert binfleet.connect(address, patience=2).drain(1) == 0
+
+
+@contextlib.contextmanager
+def breaking_reads(address, breaks):
+    """A proxy whose first reads break off before their end. It also gives a list of the reads."""
+    reads = []
+
+    def forward(method, requests, context):
+        answers = list(channel.stream_stream(method)(requests))
+        if method.endswith("/Read"):
+            reads.append(method)
+        yield from answers
+        if method.endswith("/Read") and len(reads) <= breaks:
+            context.abort(grpc.StatusCode.UNAVAILABLE, "the line broke")
+
+    class Handler(grpc.GenericRpcHandler):
+        def service(self, details):
+            return grpc.stream_stream_rpc_method_handler(partial(forward, details.method))
+
+    with grpc.insecure_channel(address) as channel, running(Handler()) as proxy:
+        yield proxy, reads
+
+
+@pytest.mark.parametrize("patience", [0, 60])
+def test_a_read_that_breaks_off_is_repeated_within_one_patience(fleet_address, request, patience):
+    template = hist.Hist.new.Reg(3, 0, 1, name="x").Reg(2, 0, 1, name="y").Weight()
+    book = binfleet.connect(fleet_address).book(uuid.uuid4().hex, {"h": template})
+    request.addfinalizer(book.delete)
+    columns = {"x": [0.1, 0.9, 2], "y": [0.9, 0.1, 0.1], "weight": [1, 2, 3]}
+    book["h"].fill(**columns)
+    with breaking_reads(fleet_address, breaks=2) as (address, reads):
+        handle = binfleet.connect(address, patience=patience)[book.name]["h"]
+        if patience:
+            assert handle.to_hist() == template.fill(**columns)
+        else:
+            with pytest.raises(binfleet.UnavailableError, match="the line broke"):
+                handle.to_hist()
+    assert len(reads) == (3 if patience else 1)
