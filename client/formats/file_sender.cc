@@ -167,6 +167,7 @@ absl::Status SendFile(const FileReader& file, std::span<const LedgerEntry> ledge
   FilledByName filled = ListFilled(ledger);
   for (size_t i = 0; i < file.contents().histograms.size(); ++i) {
     const std::string& name = file.contents().histograms[i].name;
+    if (book.histograms && !book.histograms->contains(name)) continue;
     BF_RETURN_IF_ERROR(SendHistogram(file, i, filled[name], book, task, after, watcher));
   }
   return absl::OkStatus();

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -18,6 +20,7 @@ namespace binfleet {
 struct FileTarget {
   std::string name;
   std::function<absl::StatusOr<std::shared_ptr<const Layout>>(const std::string&)> find_layout;
+  std::optional<std::set<std::string>> histograms = std::nullopt;  // To send, if not all.
 };
 
 // A callback that gets the bytes just added to the task, and may replace the task with a new one.

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include "client/formats/file_reader.h"
@@ -14,11 +16,8 @@ namespace {
 // Below ClientOptions::replay_bytes, so that a task can be resent if the connection breaks.
 constexpr uint64_t kRestoreTaskBytes = uint64_t{44} << 20;
 
-absl::Status SendToBook(const FileReader& file, std::span<const LedgerEntry> ledger,
-                        const Book& book, Task& task, const AfterBatch& after,
-                        const Watcher& watcher) {
-  const auto find_layout = [&book](const std::string& name) { return book.FindLayout(name); };
-  return SendFile(file, ledger, {book.ref().name, find_layout}, task, after, watcher);
+FileTarget TargetOf(const Book& book) {
+  return {book.ref().name, [&book](const std::string& name) { return book.FindLayout(name); }};
 }
 
 absl::Status FillRestored(const FileReader& file, const Book& book, const Watcher& watcher) {
@@ -31,41 +30,28 @@ absl::Status FillRestored(const FileReader& file, const Book& book, const Watche
     task_bytes = 0;
     return std::exchange(task, book.NewRestoreTask(/*last=*/false)).Commit().status();
   };
-  BF_RETURN_IF_ERROR(SendToBook(file, ledger, book, task, commit_if_full, watcher));
+  BF_RETURN_IF_ERROR(SendFile(file, ledger, TargetOf(book), task, commit_if_full, watcher));
   BF_RETURN_IF_ERROR(task.Commit().status());
   return book.NewRestoreTask(/*last=*/true).Commit().status();
 }
 
 absl::Status AddAsOneTask(const FileReader& file, std::span<const LedgerEntry> ledger,
-                          const Book& book, const Watcher& watcher) {
+                          std::optional<std::set<std::string>> histograms, const Book& book,
+                          const Watcher& watcher) {
+  FileTarget target = TargetOf(book);
+  target.histograms = std::move(histograms);
   Task task = book.NewTask();
   const AfterBatch go_on = [](uint64_t /*bytes*/) { return absl::OkStatus(); };
-  BF_RETURN_IF_ERROR(SendToBook(file, ledger, book, task, go_on, watcher));
+  BF_RETURN_IF_ERROR(SendFile(file, ledger, target, task, go_on, watcher));
   return Annotate(task.Commit().status(), file.path());
 }
 
-// A drop also forgets tasks that filled no cells. If the book lacks no more of a file than such
-// tasks, this adds them with their numbers, and returns true.
-absl::StatusOr<bool> AddEmptyTasks(std::span<const LedgerEntry> ledger, const CountedWork& work,
-                                   const Book& book) {
-  std::vector<LedgerEntry> empty;
-  std::vector<LedgerEntry> rest;
-  for (const LedgerEntry& entry : ledger) {
-    const bool no_cells = entry.contents && entry.contents->histograms.empty();
-    (no_cells && !work.Contains({&entry, 1}) ? empty : rest).push_back(entry);
-  }
-  if (!work.Contains(rest) || !work.CheckAllNew(empty).ok()) return false;
-  Task task = book.NewTask();
-  BF_RETURN_IF_ERROR(task.AddEntries(empty));
-  BF_RETURN_IF_ERROR(task.Commit().status());
-  return true;
-}
-
-// A file whose ledger overlaps the book's is either a duplicate or refused. Returns nullopt if the
-// ledgers do not overlap.
-absl::StatusOr<std::optional<Outcome>> CompareLedgers(const std::string& path,
+// A file whose ledger overlaps the book's is a duplicate, adds what an edit has left to fill, or is
+// refused. Returns nullopt if the ledgers do not overlap.
+absl::StatusOr<std::optional<Outcome>> AddOverlapping(const FileReader& file,
                                                       std::span<const LedgerEntry> ledger,
-                                                      const Book& book) {
+                                                      const Book& book, const Watcher& watcher) {
+  const std::string& path = file.path();
   BF_ASSIGN_OR_RETURN(const std::vector<LedgerEntry> counted, book.ListEntries());
   CountedWork work;
   work.Add(counted);
@@ -74,8 +60,10 @@ absl::StatusOr<std::optional<Outcome>> CompareLedgers(const std::string& path,
   BF_RETURN_IF_ERROR(work.CheckSameContents(path, ledger));
   const absl::Status status = work.CheckAllNew(ledger);
   if (status.ok()) return std::nullopt;
-  BF_ASSIGN_OR_RETURN(const bool completed, AddEmptyTasks(ledger, work, book));
-  if (completed) return Outcome::kDuplicate;
+  if (const auto rest = work.FindRemainder(ledger); rest && !rest->entries.empty()) {
+    BF_RETURN_IF_ERROR(AddAsOneTask(file, rest->entries, rest->histograms, book, watcher));
+    return rest->histograms.empty() ? Outcome::kDuplicate : Outcome::kCounted;
+  }
   return Invalid(path, ": book '", book.ref().name, "' holds a part of it: ", status.message(),
                  "; add only files of other work, or restore this one as a new book");
 }
@@ -117,10 +105,11 @@ absl::StatusOr<Outcome> AddFileToBook(const Book& book, const std::string& path,
   CountedWork itself;
   itself.AddLiveBook(book.ref());
   absl::Status status = itself.CheckAllNew(ledger);
-  if (status.ok()) status = AddAsOneTask(file, ledger, book, watcher);
+  if (status.ok()) status = AddAsOneTask(file, ledger, std::nullopt, book, watcher);
   if (status.ok()) return Outcome::kCounted;
   if (!absl::IsInvalidArgument(status) && !absl::IsAlreadyExists(status)) return status;
-  BF_ASSIGN_OR_RETURN(const std::optional<Outcome> outcome, CompareLedgers(path, ledger, book));
+  BF_ASSIGN_OR_RETURN(const std::optional<Outcome> outcome,
+                      AddOverlapping(file, ledger, book, watcher));
   if (outcome) return *outcome;
   return status;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -62,9 +63,46 @@ void KeepShared(std::vector<TaskContents>& entries, std::span<const TaskContents
   });
 }
 
+// Without the histograms that `other` had no chance to fill. All entries must have contents.
+std::vector<TaskContents> ContentsWithin(const KeyHistory& own, const KeyHistory& other) {
+  std::vector<TaskContents> all;
+  for (const LedgerEntry& entry : own.entries) {
+    std::set<std::string> outside;
+    for (const auto& filled : entry.contents->histograms) {
+      if (!other.CountedFor({filled->name})) outside.insert(filled->name);
+    }
+    EraseFromContents(outside, all.emplace_back(*entry.contents));
+  }
+  return all;
+}
+
+// What an entry with contents adds to its key's. Nullopt if that is nothing.
+std::optional<LedgerEntry> NewPartOf(LedgerEntry entry, const KeyHistory& counted) {
+  TaskContents& contents = *entry.contents;
+  std::set<std::string> held;
+  for (const auto& filled : contents.histograms) {
+    if (counted.HasCellsIn(filled->name)) held.insert(filled->name);
+  }
+  EraseFromContents(held, contents);
+  std::erase_if(contents.left_empty, [&](const auto& one) { return counted.Filled(one->name); });
+  for (const LedgerEntry& before : counted.entries) {
+    if (before.contents)
+      contents.numbers = WithoutNamesOf(contents.numbers, before.contents->numbers);
+  }
+  TaskScope scope = *entry.scope;
+  std::erase_if(scope.histograms, [&](const auto& name) { return counted.CountedFor({name}); });
+  if (!counted.entries.empty() && scope.histograms.empty() && contents.histograms.empty() &&
+      contents.left_empty.empty() && contents.numbers.empty()) {
+    return std::nullopt;
+  }
+  entry.scope = std::make_shared<const TaskScope>(std::move(scope));
+  return entry;
+}
+
 // Why two sets of entries of one key are not the same work, if they are not.
-std::optional<std::string> FindDifference(std::vector<TaskContents> counted,
-                                          std::vector<TaskContents> repeat) {
+std::optional<std::string> FindDifference(const KeyHistory& first, const KeyHistory& second) {
+  std::vector<TaskContents> counted = ContentsWithin(first, second);
+  std::vector<TaskContents> repeat = ContentsWithin(second, first);
   for (const TaskContents& before : counted) {
     for (const TaskContents& now : repeat) {
       if (auto difference = binfleet::FindDifference(before.numbers, now.numbers))
@@ -169,16 +207,13 @@ std::optional<CountedWork::Conflict> CountedWork::FindConflict(
     by_counted_positions[*std::move(positions)].push_back(&entry);
   }
   for (const auto& [positions, repeats] : by_counted_positions) {
-    std::vector<TaskContents> counted;
-    for (const size_t position : positions) {
-      std::optional<TaskContents> contents = ledger_.entry(position).contents;
-      if (!contents) return Conflict{repeats[0], "with no summary to compare with"};
-      counted.push_back(*std::move(contents));
+    const KeyHistory counted = ledger_.History(positions);
+    if (std::ranges::any_of(counted.entries, [](const auto& one) { return !one.contents; })) {
+      return Conflict{repeats[0], "with no summary to compare with"};
     }
-    std::vector<TaskContents> repeat;
-    repeat.reserve(repeats.size());
-    for (const LedgerEntry* entry : repeats) repeat.push_back(*entry->contents);
-    if (auto reason = FindDifference(std::move(counted), std::move(repeat))) {
+    KeyHistory repeat;
+    for (const LedgerEntry* entry : repeats) repeat.entries.push_back(*entry);
+    if (auto reason = FindDifference(counted, repeat)) {
       return Conflict{repeats[0], "with other contents: " + *reason};
     }
   }
@@ -208,6 +243,25 @@ absl::Status CountedWork::CheckAllNew(std::span<const LedgerEntry> entries) cons
   const absl::Status status = ledger_.CheckAllNew(entries);
   if (status.ok() || std::ranges::none_of(entries, is_new_book)) return status;
   return Invalid(status.message(), ", and the file may also hold fills without a key");
+}
+
+std::optional<CountedWork::Remainder> CountedWork::FindRemainder(
+    std::span<const LedgerEntry> entries) const {
+  Remainder remainder;
+  std::set<std::string> held;
+  for (const LedgerEntry& entry : entries) {
+    if (IsPathEntry(entry)) continue;
+    const absl::StatusOr<std::vector<size_t>> positions = ledger_.Find(entry.key);
+    if (entry.source || !entry.contents || !entry.scope || !positions.ok()) return std::nullopt;
+    const KeyHistory counted = ledger_.History(*positions);
+    for (const auto& filled : entry.contents->histograms) {
+      (counted.HasCellsIn(filled->name) ? held : remainder.histograms).insert(filled->name);
+    }
+    if (auto part = NewPartOf(entry, counted)) remainder.entries.push_back(*std::move(part));
+  }
+  const auto is_held = [&](const std::string& name) { return held.contains(name); };
+  if (std::ranges::any_of(remainder.histograms, is_held)) return std::nullopt;
+  return remainder;
 }
 
 void CountedWork::RenameCopies(std::span<LedgerEntry> entries) const {

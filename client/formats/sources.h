@@ -58,6 +58,14 @@ class CountedWork {
   absl::Status CheckSameContents(const std::string& path,
                                  std::span<const LedgerEntry> entries) const;
 
+  // What a file adds if each of its histograms has counted for all of its tasks or for none, as
+  // after an edit of the book. Its contents must have been checked.
+  struct Remainder {
+    std::vector<LedgerEntry> entries;
+    std::set<std::string> histograms;  // Those whose cells are all new.
+  };
+  std::optional<Remainder> FindRemainder(std::span<const LedgerEntry> entries) const;
+
   // Gives keys of their own to files whose bytes have counted under another path.
   void RenameCopies(std::span<LedgerEntry> entries) const;
 

@@ -99,6 +99,45 @@ def test_histograms_that_a_second_pass_added(job):
     assert_holds(binfleet.load("b.h5"), [1, 2])
 
 
+def offline_job(path, keys, names=TEMPLATES, **options):
+    with binfleet.offline(path, {name: TEMPLATES[name] for name in names}) as book:
+        run(book, keys, names=names, **options)
+        with book.task(f"no rows {keys}") as task:
+            task._add_numbers({"events": 7})
+    return Path(path)
+
+
+def test_a_file_from_before_a_histogram_was_added_is_skipped():
+    old, new = offline_job("old.h5", [1, 2], ["x", "y"]), offline_job("new.h5", [1, 2])
+    assert binfleet.merge("sum.h5", [old, new]) == [old]
+    assert_holds(binfleet.load("sum.h5"), [1, 2])
+    with pytest.raises(binfleet.ConflictError):
+        binfleet.merge("other.h5", [offline_job("changed.h5", [1, 2], ["x"], factor=1.001), new])
+
+
+def test_a_rerun_s_files_fill_just_what_an_edit_has_left_to_fill(fleet, new_book, caplog):
+    book = new_book({"x": TEMPLATES["x"]})
+    fleet.restore(book.name, offline_job("old.h5", [1, 2], ["x"]), add=True)
+    book.add(TEMPLATES)
+    with pytest.raises(binfleet.ConflictError):
+        fleet.restore(book.name, offline_job("changed.h5", [1, 2], factor=1.001), add=True)
+    with pytest.raises(ValueError, match="holds a part of it"):
+        fleet.restore(book.name, offline_job("more.h5", [1, 3]), add=True)
+    new = offline_job("new.h5", [1, 2])
+    for reset in "x", "mean", None:
+        caplog.clear()
+        for _ in range(2):
+            fleet.restore(book.name, new, add=True)
+        assert len(caplog.records) == 1
+        assert_holds(book, [1, 2])
+        assert book.coverage() == dict.fromkeys(TEMPLATES, 3)
+        assert book.missing(book.tasks()) == []
+        if reset:
+            book.reset(reset)
+    run(book, [1, 2])
+    assert_holds(book, [1, 2])
+
+
 def test_a_total_that_rounds_to_either_side_of_a_power_of_two(job):
     unit = 1 / np.random.default_rng(1).random((2, 2000))[1].sum()
     below, above, other = (job([1], factor=unit * f) for f in (1 - 1e-7, 1 + 1e-7, 1.001))
