@@ -92,6 +92,7 @@ def test_a_label_may_start_with_the_mark(cli, book, text):
     [
         ("# a x n w\n1 1 1 1\n#1 1 1 1\n", ":3: the line could be a row or a comment"),
         ("# x n w\n1 1 1\n# n x w\n1 1 1\n", ":3: the comment names the columns in another order"),
+        ("# x n w a\n# by n x w\n1 1 1 1\n", "lines 1 and 2 could each be the header"),
         ("# x n w\n1 1 1\n1 1\n", ":3: the row has 2 fields, but the first row has 3"),
         ("# x n w\n1 1.5e+00 1\n", ":2: column 'n'"),
         ("# x m w\n1 1 1\n", "the columns are 'x', 'm', 'w'"),

@@ -211,20 +211,38 @@ std::optional<CsvHeader> HeaderWith(const std::vector<std::string>& names,
   return std::nullopt;
 }
 
+// Whether both name all the columns, in different places, as "x w" and "sorted x" do for x. The
+// same words in another order are taken for a title above the header.
+bool Disagree(const CsvHeader& a, const CsvHeader& b, std::span<const CsvRequest> requests) {
+  const auto is_elsewhere = [&](const CsvRequest& request) {
+    return FindColumns(a, request.name) != FindColumns(b, request.name);
+  };
+  return CountMatches(a, requests) == requests.size() &&
+         std::ranges::any_of(requests, is_elsewhere) &&
+         !std::ranges::is_permutation(a.names, b.names);
+}
+
 // The comment that names most of the columns, and of those the last. np.savetxt writes it as it is
 // given, so its separator need not be that of the data.
-std::optional<CsvHeader> FindHeaderComment(const std::string& name, absl::string_view head,
-                                           std::span<const CsvRequest> requests,
-                                           const Preamble& preamble) {
+absl::StatusOr<std::optional<CsvHeader>> FindHeaderComment(const std::string& name,
+                                                           absl::string_view head,
+                                                           std::span<const CsvRequest> requests,
+                                                           const Preamble& preamble) {
   const auto rank = [&](const CsvHeader& one) {
     return std::tuple(CountMatches(one, requests), one.names.size());
   };
   std::optional<CsvHeader> best;
+  std::optional<uint64_t> rival_line;
   for (const HeadLine& comment : preamble.comments) {
     for (const char separator : {' ', '|', '\t', ';', ','}) {
       const CsvHeader split = Split(name, comment.text.substr(1), {separator}).header;
       std::optional<CsvHeader> header = HeaderWith(split.names, preamble);
       if (!header || split.names.empty() || (best && rank(*header) < rank(*best))) continue;
+      if (best && rank(*best) < rank(*header)) {
+        rival_line.reset();
+      } else if (best && Disagree(*best, *header, requests)) {
+        rival_line = best->line - 1;
+      }
       if (preamble.first_row.empty()) header->separator = separator;
       // The reader decides what the lines below it are, since a label may start with the mark.
       const absl::string_view rest = head.substr(comment.offset);
@@ -233,7 +251,9 @@ std::optional<CsvHeader> FindHeaderComment(const std::string& name, absl::string
       best = std::move(header);
     }
   }
-  return best;
+  if (!rival_line || preamble.first_row.empty()) return best;
+  return Invalid(name, ": the comments on lines ", *rival_line, " and ", best->line - 1,
+                 " could each be the header; name the columns with --columns");
 }
 
 absl::StatusOr<CsvHeader> WithPositions(const std::string& name, CsvHeader header,
@@ -292,7 +312,8 @@ absl::StatusOr<CsvHeader> FindCsvHeader(const std::string& name, absl::string_vi
   if (row.ok()) return row;
   absl::StatusOr<CsvHeader> spaced = FindHeaderRow(name, head, requests, " ", true);
   if (dialect.separator == 0 && spaced.ok() && NextRowIsAsWide(name, head, *spaced)) return spaced;
-  const std::optional<CsvHeader> comment = FindHeaderComment(name, head, requests, preamble);
+  BF_ASSIGN_OR_RETURN(const std::optional<CsvHeader> comment,
+                      FindHeaderComment(name, head, requests, preamble));
   const bool complete = comment && CountMatches(*comment, requests) == requests.size();
   if (complete) return WithPositions(name, *comment, requests);
   row = FindHeaderRow(name, head, requests, separators, false);  // A column such as "# of hits".
