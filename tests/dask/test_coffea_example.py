@@ -11,7 +11,9 @@ from coffea import processor
 from coffea.nanoevents import NanoEventsFactory
 from small_nanoaod import write_nanoaod
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:coffea.nanoevents")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning:coffea.nanoevents", "error:the result"
+)
 
 
 @pytest.fixture

@@ -112,6 +112,7 @@ class Bench:
 
 
 ALL = {"tt": 4, "dy": 4}
+SAMPLES = {"tt": 2, "dy": 2}  # What a rerun does again, to compare.
 
 
 def assert_equal(result, expected):
@@ -153,7 +154,7 @@ def book(fleet):
 
 @pytest.mark.parametrize("compression", [1, None])
 @pytest.mark.parametrize("kind", ["iterative", "futures", "dask"])
-def test_a_run_equals_hist_and_a_rerun_does_no_work(bench, book, request, kind, compression):
+def test_a_run_equals_hist_and_a_rerun_does_only_samples(bench, book, request, kind, compression):
     executor = None
     if kind == "futures":
         executor = processor.FuturesExecutor(pool=request.getfixturevalue("pool"), status=False)
@@ -163,7 +164,8 @@ def test_a_run_equals_hist_and_a_rerun_does_no_work(bench, book, request, kind, 
     result = bench.check(Analysis(), book, ALL, **options)
     assert result["h"]["a"] == book["h/a"]
     assert type(result["n"]) is int
-    bench.check(Analysis(), book, {}, **options)
+    bench.check(Analysis(), book, SAMPLES, **options)
+    bench.check(Analysis(), book, {}, allow_changes=True, **options)
 
 
 @pytest.mark.parametrize("analysis", [Analysis(), ByDataset()], ids=["shared", "by dataset"])
@@ -176,7 +178,7 @@ def test_a_resumed_run_returns_the_whole_result(bench, book, analysis):
     left = bench.missing(book)
     assert [(item.dataset, item.entrystart) for item in left] == [("dy", 50), ("dy", 75)]
     bench.run(wrapped, left[:1])
-    bench.check(analysis, book, {"dy": 1})
+    bench.check(analysis, book, {"tt": 2, "dy": 3})
     assert bench.missing(book) == []
     assert len(bench.missing(book, "another key")) == 8
     expected = bench.run(analysis)
@@ -189,7 +191,7 @@ def test_the_numbers_come_back_from_a_snapshot(bench, book, fleet, request):
     book.snapshot(bench.folder / "book.h5")
     copy = fleet.restore(uuid.uuid4().hex, bench.folder / "book.h5")
     request.addfinalizer(copy.delete)
-    bench.check(Analysis(), copy, {})
+    bench.check(Analysis(), copy, SAMPLES)
 
 
 def fills_its_task(events, task):
@@ -208,7 +210,7 @@ def test_a_skipped_bad_chunk_leaves_nothing(bench, book):
     assert book["a"].sum(flow=True).value == result["b"].sum(flow=True).value == total
     repair()
     assert bench.run(Processor(fills_its_task, book, "k"))["n"] == 200
-    assert bench.ran() == {"tt": 1}
+    assert bench.ran() == {"tt": 3, "dy": 2}
     assert_same(book["a"], bench.run(filled))
 
 
@@ -243,8 +245,9 @@ def test_skipbadfiles_does_not_hide_a_conflict(bench, book):
 
 def test_metrics_and_result_types_pass_through(bench, book):
     options = {"savemetrics": True, "use_result_type": True, "skipbadfiles": True}
+    wrapped = Processor(Analysis(), book, "k", allow_changes=True)
     for columns in {"x-data", "w-data"}, set():
-        result, metrics = bench.run(Processor(Analysis(), book, "k"), **options).unwrap()
+        result, metrics = bench.run(wrapped, **options).unwrap()
         assert (result["n"], metrics["chunks"], set(metrics["columns"])) == (200, 8, columns)
 
 
@@ -264,7 +267,7 @@ def test_another_configuration_is_compared_and_not_skipped(bench, book):
     bench.files["dy"]["metadata"] = {"scale": 2}
     with raised(binfleet.ConflictError, "other contents"):
         bench.run(Processor(Analysis(unused=2), book, "attribute"))
-    assert bench.ran() == {"dy": 1}
+    assert bench.ran() == {"tt": 2, "dy": 2}  # Two samples, and two attempts on one chunk.
 
 
 SCRIPT = """
@@ -280,7 +283,8 @@ class Mine(installed_analysis.Base):
 
 wrapped = binfleet.coffea.Processor(Mine(set("abcdefg")), binfleet.connect()[sys.argv[1]], "k")
 executor = processor.IterativeExecutor(status=False, retries=0)
-processor.Runner(executor, schema=BaseSchema)({"tt": {"files": {"a.root": "Events"}}}, wrapped)
+runner = processor.Runner(executor, schema=BaseSchema, chunksize=25)
+runner({"tt": {"files": {"a.root": "Events"}}}, wrapped)
 print("ran", wrapped.chunks_run)
 """
 INSTALLED = """
@@ -304,8 +308,8 @@ def test_a_new_process_skips_until_an_installed_analysis_changes(bench, book, fl
         return (done.stdout + done.stderr).decode()
 
     (packages / "installed_analysis.py").write_text(INSTALLED % 1)
-    assert "ran 1" in run()
-    assert "ran 0" in run()
+    assert "ran 4" in run()
+    assert "ran 2" in run()
     (packages / "installed_analysis.py").write_text(INSTALLED % 1.5)
     assert "ConflictError" in run()
 
@@ -321,10 +325,10 @@ def test_a_histogram_is_added_reset_and_removed(bench, book):
             bench.run(Processor(both, book, "k"))
         repair()
         assert len(bench.missing(book)) == 4
-        bench.check(both, book, {"dy": 4})
+        bench.check(both, book, {"tt": 2, "dy": 4})
     book.remove("h/b")
     bench.check(Analysis(), book, ALL)
-    bench.check(Analysis(), book, {})
+    bench.check(Analysis(), book, SAMPLES)
 
 
 def test_allow_changes_leaves_no_new_histogram_partly_filled(bench, book):
@@ -368,7 +372,7 @@ def test_a_dataset_with_its_own_histograms_is_reset_or_added_alone(bench, book):
 
 
 def test_two_processors_share_a_book(bench, book):
-    for ran in ALL, {}:
+    for ran in ALL, SAMPLES:
         bench.check(Analysis(["a"]), book, ran, key="first")
         bench.check(Analysis(["b"], tt=2), book, ran, key="second")
     assert bench.missing(book, "first") == []
@@ -395,7 +399,7 @@ def varied(events):
 def test_the_result_has_the_keys_and_types_that_the_processor_returned(bench, book):
     bench.check(varied, book, ALL)
     assert set(book) == {"/A/B/2018", "/A/B/('mu', 1)"}
-    result = bench.check(varied, book, {})
+    result = bench.check(varied, book, SAMPLES)
     assert result["cutflow"]["never"] == 0
     assert result["counter"].most_common() == [("a", 8 * (2**55 + 1))]
     assert result["old"].value == 4
@@ -404,7 +408,8 @@ def test_the_result_has_the_keys_and_types_that_the_processor_returned(bench, bo
 
 def test_a_lone_histogram_takes_the_key_and_keeps_its_description(bench, book):
     def process(events):
-        h = hist.Hist(hist.axis.Regular(4, -2, 2, label="$x$"), label="Events", metadata={"a": 1})
+        notes = {"a": 1, "cross sections": [np.float64(0.5)]}
+        h = hist.Hist(hist.axis.Regular(4, -2, 2, label="$x$"), label="Events", metadata=notes)
         return h.fill(events.x)
 
     assert bench.run(Processor(process, book, "k")).to_hist() == bench.run(process)
@@ -459,7 +464,7 @@ def test_postprocess_gets_the_whole_result_as_hists(bench, book):
     wrapped = Processor(Normalizing(), book, "k")
     for copy in wrapped, pickle.loads(pickle.dumps(wrapped)):
         assert bench.run(copy)["h"]["a"] == expected["h"]["a"]
-        assert bench.ran() == (ALL if copy is wrapped else {})
+        assert bench.ran() == (ALL if copy is wrapped else SAMPLES)
 
 
 class KeepsItsHist(processor.ProcessorABC):

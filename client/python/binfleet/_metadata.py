@@ -21,8 +21,7 @@ _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, MemoryError, RecursionErro
 def flatten(attributes: Mapping[str, Any]) -> Metadata:
     flat: Metadata = {}
     for key, value in attributes.items():
-        if isinstance(value, np.generic):
-            value = value.item()
+        value = _without_numpy(value)
         if value is None or key == _VARIANCE_KNOWN:
             continue
         if isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63):
@@ -37,6 +36,17 @@ def flatten(attributes: Mapping[str, Any]) -> Metadata:
                 f"but is {text:.80}"
             ) from None
     return flat
+
+
+def _without_numpy(value: Any) -> Any:
+    """NumPy's scalars equal Python's, but do not print as literals."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if type(value) is dict:
+        return dict(map(_without_numpy, value.items()))
+    if type(value) in (list, tuple, set):
+        return type(value)(map(_without_numpy, value))
+    return value
 
 
 def unflatten(flat: Metadata) -> dict[str, Any]:

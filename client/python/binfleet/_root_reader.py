@@ -56,7 +56,7 @@ def read(
     import uproot
 
     with Path(path).open("rb") as stream, uproot.open(stream, object_cache=None) as file:
-        objects = {}
+        objects: dict[str, Any] = {}
         for name, key in walk(file):
             if objects.setdefault(name, key) is not key:
                 raise ValueError(f"two of its objects have the path {name!r}")

@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 
 from binfleet import Book
-from binfleet._fingerprint import file_version, stable_hash
+from binfleet._fingerprint import _current_sources, file_version, stable_hash
 
 # Python keeps these in a class for its own use, and some appear only once it has been pickled.
 _CLASS_CACHES = {"__dict__", "__weakref__", "__slotnames__", "_abc_impl"}
@@ -20,6 +20,21 @@ _CLASS_CACHES = {"__dict__", "__weakref__", "__slotnames__", "_abc_impl"}
 
 def hash_processor(processor: Any) -> int:
     return stable_hash(hash_state(processor), *_installed_versions(processor))
+
+
+def version_of(configuration: int) -> int:
+    """32 bits that, unlike a fingerprint, are the same for jobs with other arguments or inputs."""
+    sources = sorted({module.source for module in _current_sources().modules.values()})
+    return stable_hash(configuration, sources) >> 32
+
+
+def with_version(fingerprint: int, version: int) -> int:
+    """A fingerprint from which version_in() gets the version back."""
+    return version << 32 | stable_hash(fingerprint) >> 32
+
+
+def version_in(fingerprint: int) -> int:
+    return fingerprint >> 32
 
 
 def hash_state(value: Any) -> int:

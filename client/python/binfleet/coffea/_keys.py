@@ -2,11 +2,12 @@
 
 import hashlib
 import shlex
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 from typing import Any
 from uuid import UUID
 
+from binfleet import _core
 from binfleet._file_identity import NIL_UUID, InputFile, content_id_at, task_name
 from binfleet._ledger import DerivedName, TaskKey
 
@@ -38,6 +39,17 @@ def work_item_keys(items: Iterable[Any], key: str) -> list[TaskKey]:
         parts = (str(part or "") for part in (item.dataset, item.filename, uuid, item.treename))
         keys.append(TaskKey(name(key, *parts), int(item.entrystart), int(item.entrystop)))
     return keys
+
+
+def ledger_key(chunk: TaskKey, former_names: Container[str]) -> TaskKey:
+    """As the ledger has it, given its names from format 1."""
+    former = getattr(chunk.name, "former", "")
+    return chunk._replace(name=former if former in former_names else _core.redact_urls(chunk.name))
+
+
+def is_former(name: str) -> bool:
+    """Whether a chunk's name is of format 1, which has a file's base name or its path."""
+    return not set(shlex.split(name)[2]).isdisjoint(":/")
 
 
 def key_and_dataset(name: str) -> tuple[str, str] | None:

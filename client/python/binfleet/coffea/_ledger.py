@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -11,7 +11,9 @@ from binfleet import Book, TaskKey, _ledger
 from binfleet._file_identity import task_name
 from binfleet._ledger import Number
 from binfleet.coffea import _output
-from binfleet.coffea._keys import key_and_dataset, work_item_keys
+from binfleet.coffea._additions import Version, added_paths
+from binfleet.coffea._configuration import version_in
+from binfleet.coffea._keys import is_former, key_and_dataset, work_item_keys
 from binfleet.coffea._output import Layout
 
 _Item = TypeVar("_Item")
@@ -37,6 +39,14 @@ class Plan(NamedTuple):
     removed: frozenset[str]  # Histograms that they have returned, and that the book lacks.
 
 
+class Orders(NamedTuple):
+    """What a run needs to know of the ledger."""
+
+    plans: dict[str, Plan]  # By dataset.
+    samples: frozenset[TaskKey]  # Counted chunks that are done again, and compared.
+    former_names: frozenset[str]  # See DerivedName.
+
+
 @dataclass(frozen=True)
 class _Group:
     """What the ledger says alike of many tasks."""
@@ -46,6 +56,7 @@ class _Group:
     encoded_layout: tuple[str, ...]
     filled: frozenset[str]
     uncounted: frozenset[str]  # The histograms that were added or reset since.
+    version: int  # Of the processor that ran last.
 
     @cached_property
     def layout(self) -> Layout:
@@ -72,7 +83,10 @@ class _Group:
 class ChunkLedger:
     """One reading of the ledger."""
 
-    def __init__(self, book: Book, key: str) -> None:
+    def __init__(
+        self, book: Book, key: str, unkept: Mapping[TaskKey, dict[str, Number]] | None = None
+    ) -> None:
+        """`unkept` has numbers for the chunks whose entries cannot take any, as in format 1."""
         task_name(key)  # Checks the key.
         self._key = key
         self._groups: dict[_Group, list[TaskKey]] = defaultdict(list)
@@ -80,17 +94,22 @@ class ChunkLedger:
         self.histograms = frozenset(book)
         core = book._open().core
         filled: dict[TaskKey, frozenset[str]] = defaultdict(frozenset)
-        uncounted = {}
-        for chunk, _, _, _, names, absent in core.entries():
-            filled[TaskKey(*chunk)] |= names
-            uncounted[TaskKey(*chunk)] = absent
-        numbers = _ledger.numbers(core)
+        latest: dict[
+            TaskKey, tuple[frozenset[str], int]
+        ] = {}  # In the order of their last entries.
+        for entry, fingerprint, _, _, names, absent in core.entries():
+            chunk = TaskKey(*entry)
+            filled[chunk] |= names
+            latest.pop(chunk, None)
+            latest[chunk] = absent, version_in(fingerprint or 0)
+        self._filled = filled
+        numbers = {**(unkept or {}), **_ledger.numbers(core)}
         parse = cache(key_and_dataset)
-        for chunk in filled:
+        for chunk in latest:
             owner, dataset = parse(chunk.name) or (None, "")
             own = numbers.get(chunk, {})
             layout = tuple(filter(_output.is_layout, own))
-            group = _Group(owner, dataset, layout, filled[chunk], uncounted[chunk])
+            group = _Group(owner, dataset, layout, filled[chunk], *latest[chunk])
             self._groups[group].append(chunk)
             for name in own.keys() - layout if owner == key else ():
                 self._numbers[name].append(own[name])
@@ -136,7 +155,30 @@ class ChunkLedger:
         groups = (group for group in self._own if not chunks.isdisjoint(self._groups[group]))
         return set().union(*map(self._lacking, groups))
 
-    def plans(self) -> dict[str, Plan]:
+    def orders(self) -> Orders:
+        names = {chunk.name for chunk in self.chunks()}
+        return Orders(
+            self._plans(), frozenset(self._samples()), frozenset(filter(is_former, names))
+        )
+
+    def _samples(self) -> Iterator[TaskKey]:
+        """No fingerprint sees a file of corrections, so a rerun compares these with the ledger.
+
+        They are each dataset's first and last chunk, among the larger and fuller ones. The last
+        shows what a run has added beside a first that was refused.
+        """
+        datasets = {c: g.dataset for g in self._own if g.layout for c in self._groups[g]}
+        weights: dict[str, dict[TaskKey, float]] = defaultdict(dict)
+        for chunk, names in self._filled.items():
+            if chunk in datasets:
+                size = (chunk.stop or 0) - (chunk.start or 0)
+                weights[datasets[chunk]][chunk] = size * (len(names) or 0.1)
+        for own in weights.values():
+            least = max(own.values()) / 2
+            telling = [chunk for chunk, weight in own.items() if weight >= least]
+            yield from (telling[0], telling[-1])
+
+    def _plans(self) -> dict[str, Plan]:
         """For each dataset that has chunks, unless some have results that only a run can give."""
         by_dataset = defaultdict(list)
         for group in self._own:
@@ -149,6 +191,8 @@ class ChunkLedger:
 
     def _plan(self, groups: list[_Group]) -> Plan:
         common = frozenset.intersection(*(group.filled for group in groups))
+        # A chunk with no entries has filled, with no cells, those that it returned.
+        common = common or self.histograms.intersection(*(group.histograms for group in groups))
         returned = frozenset().union(*(group.histograms for group in groups))
         complete = not any(map(self._lacking, groups))
         return Plan(sorted(common) if complete else [], returned - self.histograms)
@@ -165,6 +209,25 @@ class ChunkLedger:
         """Where chunks other than these have returned what the book cannot keep."""
         groups = (group for group in self._own if not chunks.issuperset(self._groups[group]))
         return {path for group in groups for path, kind in group.layout if kind == _output.OTHER}
+
+    def unfilled(self) -> set[_output.Path]:
+        """The histograms that were reset, and that some of their chunks have yet to fill again."""
+        return {
+            group.histograms[name]
+            for group in self._own
+            for name in group.uncounted.intersection(group.histograms)
+        }
+
+    def added_by_edits(self) -> set[_output.Path]:
+        """The numbers and histograms that the chunks of an older version of the processor lack."""
+        versions: dict[int, Version] = defaultdict(lambda: Version(set(), {}))
+        for group in self._own:
+            if group.layout:
+                versions[group.version].datasets.add(group.dataset)
+                versions[group.version].paths.update(group.layout)
+        lacking = set().union(*map(self._lacking, self._own))
+        whole = {p for group in self._own for n, p in group.histograms.items() if n not in lacking}
+        return set(added_paths(list(versions.values()))) - whole
 
     def sums(self) -> dict[str, Any]:
         return {name: _sum(values) for name, values in self._numbers.items()}

@@ -42,6 +42,10 @@ def name_of(path: Path, key: str) -> str:
     return "/".join(map(str, path)) if path else key
 
 
+def is_mapping(kind: str) -> bool:
+    return kind in _MAPPINGS
+
+
 def histogram_paths(layout: Layout, key: str) -> dict[str, Path]:
     return {name_of(path, key): path for path, kind in layout if kind in (HISTOGRAM, FILLED)}
 
@@ -80,6 +84,10 @@ class Output:
             elif kind not in _MAPPINGS:
                 self.numbers[name_of(path, key)] = value.value if kind == _VALUE else value
         check_names(self.layout, key)
+
+    def to_keep(self, key: str, dataset: object) -> dict[str, Any]:
+        """The numbers for the chunk's ledger entry."""
+        return self.numbers | dict.fromkeys(_encode_layout(self.layout, key, str(dataset)), 1)
 
 
 def _walk(path: Path, value: Any) -> Iterator[tuple[Path, Any]]:
@@ -134,7 +142,7 @@ def _kind_of(value: Any) -> str:
     return OTHER
 
 
-def encode_layout(layout: Layout, key: str, dataset: str) -> list[str]:
+def _encode_layout(layout: Layout, key: str, dataset: str) -> list[str]:
     """Names that most chunks share, as the ledger then keeps them once."""
     # The first ties a chunk with no entries to its dataset, so that `drop` takes its numbers too.
     pieces: list[tuple[Any, ...]] = [(key, dataset)]
@@ -175,18 +183,31 @@ def assemble(
     others: Mapping[Path, Any],
 ) -> Any:
     """The output that the layout describes, less the histograms and others that are not given."""
-    items = dict(others)
+    mappings: dict[Path, Any] = {}
+    hists: dict[Path, Any] = {}
+    sums: dict[Path, Any] = {}
     for path, kind in layout:
         name = name_of(path, key)
         if kind in _MAPPINGS:
-            items[path] = _MAPPINGS[kind]()
+            mappings[path] = _MAPPINGS[kind]()
         elif kind == HISTOGRAM and name in histograms:
-            items[path] = histograms[name]
+            hists[path] = histograms[name]
         elif kind == _NUMBER:
-            items[path] = numbers[name]
+            sums.setdefault(path, numbers[name])
         elif kind == _VALUE:
-            items[path] = value_accumulator(type(numbers[name]), numbers[name])
-    for path, item in items.items():
-        if path:
-            items[path[:-1]][path[-1]] = item
+            sums[path] = value_accumulator(type(numbers[name]), numbers[name])
+    items: dict[Path, Any] = {}
+    for part in mappings, hists, others, sums:
+        for path, item in part.items():
+            items[path] = _add(items[path], item) if path in items else item
+    for path, _ in layout:
+        if path and path in items:
+            items[path[:-1]][path[-1]] = items[path]
     return items.get((), {})
+
+
+def _add(total: Any, item: Any) -> Any:
+    """Chunks may return different kinds under one key, as the 0 that is the sum of nothing."""
+    if _is_number(item) and item == 0:
+        return total
+    return (total.to_hist() if isinstance(total, Histogram) else total) + item

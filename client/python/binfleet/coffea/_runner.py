@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
@@ -20,6 +21,12 @@ def is_tracing(events: Any) -> bool:
         return True
     # A tracing function of the user's own gets no entries, and no range of entries.
     return "entrystart" not in (getattr(events, "metadata", None) or {}) and len(events) == 0
+
+
+def has_fileset() -> bool:
+    """Whether the run was given a fileset, and not some work items, as from missing()."""
+    frames = (frame for frame in _callers() if frame.f_code.co_name == "_run_impl")
+    return any(isinstance(frame.f_locals.get("fileset"), Mapping | str) for frame in frames)
 
 
 def would_skip(error: BaseException) -> bool:
