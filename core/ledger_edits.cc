@@ -58,6 +58,12 @@ bool SaysNothing(const LedgerEntry& entry) {
          (entry.contents->histograms.empty() && entry.contents->left_empty.empty());
 }
 
+bool HasFills(const KeyHistory& history) {
+  return history.HasCells() || std::ranges::any_of(history.entries, [](const LedgerEntry& entry) {
+           return entry.contents && !entry.contents->left_empty.empty();
+         });
+}
+
 // Without this, each reset and rerun would leave every key with one more entry.
 void EraseRedundant(std::vector<LedgerEntry>& entries) {
   for (size_t i = entries.size(); i-- > 0;) {
@@ -186,6 +192,7 @@ void EraseHistograms(const Ledger& ledger, std::span<const BookedHistogram> book
   std::map<const TaskScope*, std::shared_ptr<const TaskScope>> scopes;
   const auto edit = [&](size_t /*position*/, KeyHistory& history) {
     const bool had_cells = history.HasCells();
+    const bool had_fills = HasFills(history);
     for (LedgerEntry& entry : history.entries) {
       if (entry.contents) EraseFromContents(histograms, *entry.contents);
       if (entry.scope == nullptr) continue;
@@ -193,7 +200,9 @@ void EraseHistograms(const Ledger& ledger, std::span<const BookedHistogram> book
       if (scope == nullptr) scope = ResolveScope(*entry.scope, rest);
       entry.scope = scope;
     }
-    if ((had_cells && !history.HasCells()) || std::ranges::all_of(history.entries, SaysNothing)) {
+    // A task that filled no rows goes too, or its numbers would outlast a correction.
+    const bool emptied = had_cells ? !history.HasCells() : had_fills && !HasFills(history);
+    if (emptied || std::ranges::all_of(history.entries, SaysNothing)) {
       return history.entries.clear();
     }
     std::erase_if(history.entries,

@@ -208,7 +208,6 @@ def test_empty_chunks_do_not_make_other_datasets_run(bench, book):
     bench.check(SelectiveByDataset(wz=2), book, {}, allow_changes=True)
 
 
-@pytest.mark.xfail(reason="EraseHistograms keeps a key that had no cells, with its old numbers")
 def test_a_reset_takes_the_numbers_of_empty_chunks_too(bench, book):
     bench.check(SelectiveByDataset(), book, ALL)
     book.reset("dy/h/a")
