@@ -39,7 +39,8 @@ inline absl::StatusOr<uint64_t> ParseSize(absl::string_view text) {
   const absl::Status too_large = Invalid("'", text, "' is too large; a size is under 16 EiB");
   char* end = nullptr;
   errno = 0;
-  const absl::uint128 whole = absl::uint128(std::strtoull(number.c_str(), &end, 0)) * factor;
+  const int radix = number.starts_with("0x") ? 16 : 10;
+  const absl::uint128 whole = absl::uint128(std::strtoull(number.c_str(), &end, radix)) * factor;
   if (end == number.data() + number.size()) {
     if (errno == ERANGE || whole > UINT64_MAX) return too_large;
     return static_cast<uint64_t>(whole);
