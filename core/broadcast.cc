@@ -92,7 +92,10 @@ class Broadcaster {
   absl::Status PositionFollower(size_t leader, size_t follower) {
     const std::vector<Axis>& axes = layout(follower).axes();
     AxisPositions& positions = positions_[follower];
-    if (std::ranges::count(axes, "", &Axis::name) == 0) {
+    const auto are_named = [this](size_t operand) {
+      return std::ranges::count(layout(operand).axes(), "", &Axis::name) == 0;
+    };
+    if (are_named(follower) && (are_named(leader) || axes.size() < layout(leader).axes().size())) {
       for (const Axis& axis : axes)
         positions.push_back(layout(leader).FindAxis(axis.name).value_or(SIZE_MAX));
       return absl::OkStatus();

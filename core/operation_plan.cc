@@ -18,9 +18,14 @@ size_t OperandCount(Operation::Kind kind) {
   return kind == Operation::Kind::kReciprocal || kind >= Operation::Kind::kMin ? 1 : 2;
 }
 
-// What is left after a removal is checked only where it is read, so its variances are not used.
-VarianceSource VarianceOf(const Plan& plan, const Terms& terms) {
-  if (std::ranges::any_of(terms, &Term::remove)) return VarianceSource::kUnknown;
+VarianceSource VarianceOf(Operation::Kind kind, const Plan& plan, const Terms& terms,
+                          const Spec& result) {
+  // What is left after a removal is checked only where it is read, so its variances go no further.
+  if (kind != Operation::Kind::kMismatch && std::ranges::any_of(terms, &Term::remove)) {
+    return VarianceSource::kUnknown;
+  }
+  // Bins that share a broadcast cell are correlated, so any later sum of variances would be wrong.
+  if (plan.result.layout->axes().size() < result.axes.size()) return VarianceSource::kUnknown;
   if (HasSquares(plan.storage)) return VarianceSource::kCell;
   return IsNotedWeighted(plan.result.layout->spec()) ? VarianceSource::kUnknown
                                                      : VarianceSource::kValue;
@@ -112,7 +117,8 @@ absl::StatusOr<PlannedOperation> PlanBinByBin(const Operation& operation,
     Broadcast::Operand& placed = broadcast.operands[i];
     for (PlannedTerm& term : operand.terms)
       term.projection = term.projection.Then(placed.renumbering);
-    const VarianceSource variance = VarianceOf(operand, operation.operands[i]);
+    const VarianceSource variance =
+        VarianceOf(operation.kind, operand, operation.operands[i], broadcast.spec);
     cells->stored_cells += operand.result.stored_cells;
     cells->operands.push_back({{std::move(operand.terms), operand.storage},
                                placed.count,
@@ -120,6 +126,11 @@ absl::StatusOr<PlannedOperation> PlanBinByBin(const Operation& operation,
                                variance});
   }
   cells->storage = StorageOfResult(operation.kind, cells->operands);
+  // Counts are their own variances, and a value that is not whole would have none to compare.
+  if (std::ranges::count(cells->operands, VarianceSource::kValue,
+                         &ComputedCells::Operand::variance) == 2) {
+    cells->operands[0].variance = VarianceSource::kUnknown;
+  }
   BF_ASSIGN_OR_RETURN(
       Shape result, ShapeOfResult(std::move(broadcast.spec), std::move(broadcast.blocks), *cells));
   cells->count = result.cells();

@@ -88,7 +88,8 @@ class Dense:
         x, y = (one.broadcast(list(axes.values())) for one in (self, other))
         a, b, va, vb = x.values, y.values, x.variances, y.variances
         values = {"*": np.multiply, "/": np.divide, "+": np.add}[sign](a, b)
-        if va is None or vb is None:
+        correlated = min(len(self.axes), len(other.axes)) < len(axes)  # By a broadcast.
+        if va is None or vb is None or correlated:
             variances = None
         elif sign == "*":
             variances = va * b**2 + vb * a**2

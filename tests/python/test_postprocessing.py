@@ -142,12 +142,13 @@ def test_random_chains(create, storage):
 
 @pytest.mark.parametrize("sign", "*/")
 def test_random_operands_of_different_books(create, sign):
-    for seed in range(30):
+    for seed in range(40):
         rng = np.random.default_rng([seed, ord(sign)])
         axes = [random_axis(rng, name) for name in "abcd"]
         operands = []
         for _ in range(2):
-            own = [axes[i] for i in rng.permutation(4)[: rng.integers(1, 5)]]
+            count = 4 if seed % 2 else rng.integers(1, 5)  # Without a broadcast, variances stay.
+            own = [axes[i] for i in rng.permutation(4)[:count]]
             storage = rng.choice(["Double", "Int64", "Weight", "Weight", "Weight"])
             actual, expected = filled_at_random(rng, create, own, str(storage))
             along = expected.axes[0]
@@ -272,6 +273,58 @@ def test_a_remainder_gives_no_variances_to_a_quotient(jets):
     assert fraction.variances() is None or isinstance(
         fraction, binfleet.Hist
     )  # Whose rest is whole.
+
+
+def test_a_broadcast_leaves_no_variances_to_be_summed(jets):
+    actual, expected = jets
+    total = actual.project("x")
+    shares = actual / total
+    np.testing.assert_allclose(shares.project("x").values(), 1)
+    for correlated in shares, shares.project("x"), total * actual, total * actual[sum, :]:
+        assert correlated.variances() is None
+    exact = expected.project("x").values()[:, None]
+    np.testing.assert_allclose(
+        actual.scale("x", total).variances(), expected.variances() * exact**2
+    )
+
+
+def test_an_axis_with_no_name_is_not_broadcast_against_a_named_one(create):
+    unnamed, named = (create(hist.Hist(axis.Regular(2, 0, 2, name=name))) for name in ("", "x"))
+    for a, b in (unnamed, named), (named, unnamed):
+        with pytest.raises(ValueError, match="differ in axis"):
+            a / b
+
+
+def test_factors_need_no_flow_bins(create):
+    actual = create(hist.Hist(axis.Regular(2, 0, 2, name="x"))).fill([-1, 0, 1, 2])
+    factors = create(hist.Hist(axis.Regular(2, 0, 2, name="x", flow=False))).fill([0, 0, 1, 1, 1])
+    assert actual.scale("x", factors).values(flow=True).tolist() == [1, 2, 3, 1]
+
+
+def test_allclose_compares_the_variances_of_a_remainder(create):
+    template = hist.Hist(axis.Regular(1, 0, 1, name="x"), storage="Weight")
+    total, part, rest, other = (
+        create(template).fill([0] * len(weights), weight=weights)
+        for weights in ([1, 1, 3], [3], [1, 1], [2])
+    )
+    assert binfleet.allclose(total.without(part), rest)
+    assert not binfleet.allclose(total.without(part), other)
+
+
+def test_allclose_takes_counts_that_are_nearly_whole():
+    counts = hist.Hist(axis.Regular(2, 0, 2)).fill([0, 1, 1])
+    near = counts.copy()
+    near.view()[...] *= 1 + 1e-9
+    assert binfleet.allclose(counts, near)
+    assert not binfleet.allclose(counts, near, rtol=1e-10)
+
+
+def test_allclose_raises_what_is_no_difference(new_book):
+    power = line = new_book({"h": hist.Hist(axis.Regular(2, 0, 2, name="x"))})["h"]
+    for _ in range(10):
+        power *= line
+    with pytest.raises(ValueError, match="nested at most"):
+        binfleet.allclose(power, power)
 
 
 def test_nan_bins_count_as_overflow(create):

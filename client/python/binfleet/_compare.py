@@ -36,12 +36,11 @@ def allclose(a: Any, b: Any, *, rtol: float = 1e-5, atol: float = 0.0) -> bool:
     homes = [isinstance(one, Readable) and _terms.reader(one._terms())._home for one in (a, b)]
     if not homes[0] or homes[0] != homes[1]:
         a, b = Hist(a), Hist(b)
-    try:
-        mismatch = _operations.bin_by_bin(
-            OperationKind.mismatch, a._terms(), b._terms(), tolerances=(rtol, atol)
-        )
-    except ValueError:
-        return False  # The axes differ.
+    if not _terms.have_matching_axes(a._terms(), b._terms()):
+        return False
+    mismatch = _operations.bin_by_bin(
+        OperationKind.mismatch, a._terms(), b._terms(), tolerances=(rtol, atol)
+    )
     return bool(Selection(mismatch).sum(flow=True) == 0)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Real
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -250,7 +251,10 @@ class Readable(Plottable, Generic[Result]):
         return self.subtract(other)
 
     def __mul__(self, other: float | Readable[Any]) -> Result:
-        """By a number, or bin by bin. An operand that lacks an axis is broadcast along it."""
+        """By a number, or bin by bin. An operand that lacks an axis is broadcast along it.
+
+        That correlates the bins, so the result then has no variances.
+        """
         if isinstance(other, Real):
             return self._result(_times(self._terms(), float(other)))
         return self._bin_by_bin(OperationKind.product, other)
@@ -333,4 +337,5 @@ def _checked(terms: Terms) -> Terms:
 
 def _is_like(a: _core.Axis, b: _core.Axis) -> bool:
     """Whether the bins of two axes can be matched without listing labels."""
-    return (a.name, a.growth) == (b.name, b.growth) and (a.growth or a.labels == b.labels)
+    traits = attrgetter("name", "growth", "underflow", "overflow")
+    return traits(a) == traits(b) and (a.growth or a.labels == b.labels)

@@ -210,6 +210,18 @@ def check_same_axes(first: Terms, second: Terms) -> None:
     _core.result_spec(to_core(_without_label_steps(pair)), specs)
 
 
+def have_matching_axes(first: Terms, second: Terms) -> bool:
+    """Whether their bins can be compared. Any other fault of the terms raises."""
+    specs = [booked_spec(first), booked_spec(second)]
+    whole = [_core.Term("", 0, None, (), None, 1, False)]
+    mismatch = _core.Operation(OperationKind.mismatch, [whole, whole], 0, 0, 0)
+    try:
+        _core.result_spec([_core.Term("", 0, mismatch, (), None, 1, False)], specs)
+    except ValueError:
+        return False
+    return True
+
+
 def take_steps(terms: Terms, steps: Sequence[Step]) -> Terms:
     """`steps` has one for each axis that is kept."""
     for position, step in reversed(list(enumerate(steps))):
