@@ -14,15 +14,30 @@ constexpr uint64_t kMinComputedRun = uint64_t{1} << 14;
 
 HolderId HolderOfCells(const ComputedCells& computed, Run cells, HolderFinder find);
 
+// Where most cells are stored, looking for the gaps would take longer than computing them.
+bool IsSparse(const ComputedCells& computed) { return computed.stored_cells < computed.count / 8; }
+
+HolderId HolderOfTerm(const PlannedTerm& term, Run window, HolderFinder find) {
+  if (term.computed == nullptr) return find(term, window);
+  const ComputedCells& computed = *term.computed;
+  // A nested operation is taken whole, or the search would grow as a power of the depth.
+  if (computed.function.kind != CellFunction::Kind::kCopy || !IsSparse(computed)) {
+    return HolderOfCells(computed, {0, computed.count}, find);
+  }
+  // But the terms of a copy can be followed straight to the window.
+  HolderId holder = kNoHolder;
+  for (PlannedTerm copied : computed.operands[0].sum.terms) {
+    copied.projection = copied.projection.Then(term.projection);
+    holder = JoinHolders(holder, HolderOfTerm(copied, window, find));
+  }
+  return holder;
+}
+
 HolderId HolderOfSum(const PlannedSum& sum, Run window, HolderFinder find) {
   HolderId holder = kNoHolder;
   for (const PlannedTerm& term : sum.terms) {
     if (window.count == 0 || holder == kSeveralHolders) break;
-    // A nested operation is taken whole, or the search would grow as a power of the depth.
-    holder =
-        JoinHolders(holder, term.computed == nullptr
-                                ? find(term, window)
-                                : HolderOfCells(*term.computed, {0, term.computed->count}, find));
+    holder = JoinHolders(holder, HolderOfTerm(term, window, find));
   }
   return holder;
 }
@@ -52,9 +67,8 @@ class RunFinder {
   absl::Status Visit(uint64_t first, uint64_t size) {
     const Run cells = Intersect({first, size}, {0, computed_.count});
     if (Intersect(term_.projection.Bounds(cells), window_).count == 0) return absl::OkStatus();
-    // Where most cells are stored, looking for the gaps would take longer than computing them.
-    const bool sparse = computed_.stored_cells < computed_.count / 8;
-    if (sparse && HolderOfCells(computed_, cells, find_) == kNoHolder) return absl::OkStatus();
+    if (IsSparse(computed_) && HolderOfCells(computed_, cells, find_) == kNoHolder)
+      return absl::OkStatus();
     if (size <= kMinComputedRun) return Add(cells);
     BF_RETURN_IF_ERROR(Visit(first, size / 2));
     return Visit(first + size / 2, size / 2);

@@ -219,6 +219,20 @@ def test_histograms_of_many_tiles_and_windows(create, rows):
     assert binfleet.allclose(whole[0] * 2, whole[0].scale("s", [2, 2, 2]), rtol=0)
 
 
+@pytest.mark.parametrize("along", "ad")
+def test_an_envelope_of_a_sparse_sum_skips_the_empty_cells(new_book, along):
+    """Its result has more cells than a read may compute."""
+    axes = [axis.Regular(2000, -0.5, 1999.5, name=name) for name in "abcd"]
+    spec = binfleet.Spec(*axes, axis.StrCategory([], growth=True, name="s"))
+    book = new_book({"up": spec, "nominal": spec})
+    bins = np.arange(0, 2000, 200)
+    for name, shift, weight in ("up", 0, 3), ("nominal", 1, 4):
+        columns = dict.fromkeys("abcd", bins) | {along: bins + shift}
+        book[name].fill(**columns, s=["x", "y"] * 5, weight=weight)
+    assert (book["up"] - book["nominal"]).rss(along).sum() == 5 * len(bins)
+    assert book["up"][{"b": hist.rebin(2)}].max(along).sum() == 3 * len(bins)
+
+
 @pytest.fixture
 def jets(create):
     expected = hist.Hist(
