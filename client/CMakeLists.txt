@@ -9,6 +9,8 @@ add_library(binfleet_client
   fleet.cc
   histogram.cc
   program_fingerprint.cc
+  replay_buffer.cc
+  replay_file.cc
   retry_clock.cc
   row_packer.cc
   task.cc

@@ -12,8 +12,8 @@ namespace binfleet {
 struct ClientOptions {
   // How long a call goes on trying, with backoff, while the fleet is UNAVAILABLE.
   absl::Duration patience = absl::Seconds(30);
-  // A task keeps what it has sent, up to this size, to send it again if the connection breaks. A
-  // larger task fails instead, and can be run again under its key.
+  // A task keeps what it has sent, to send it again if the connection breaks: this much in memory,
+  // and the rest in an unlinked file in TMPDIR.
   size_t replay_bytes = size_t{64} << 20;
   // A task sums small histograms in this much memory, and sends their cells in place of rows.
   size_t coalesce_bytes = size_t{32} << 20;

@@ -87,6 +87,7 @@ class Task::Impl {
   }
 
   uint64_t bytes_sent() const { return sink_->bytes(); }
+  uint64_t memory_bytes() const { return held_bytes_ + sink_->memory_bytes(); }
 
  private:
   Encoder& EncoderOf(const std::string& histogram, const std::shared_ptr<const Layout>& layout) {
@@ -182,6 +183,15 @@ absl::Status Task::AddEntries(std::span<const LedgerEntry> entries) {
 
 absl::StatusOr<Outcome> Task::Commit() { return impl_->Commit(); }
 
+std::future<absl::StatusOr<Outcome>> Task::CommitAsync() && {
+  // The future keeps the closure, but should not keep the task's memory.
+  return std::async(std::launch::async, [impl = std::move(impl_)]() mutable {
+    return std::exchange(impl, nullptr)->Commit();
+  });
+}
+
 uint64_t Task::bytes_sent() const { return impl_->bytes_sent(); }
+
+uint64_t Task::memory_bytes() const { return impl_->memory_bytes(); }
 
 }  // namespace binfleet

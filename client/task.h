@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <optional>
 #include <span>
@@ -65,9 +66,15 @@ class Task {
   // Ends the task. OK means that it counts, in every read that begins from now on. ALREADY_EXISTS
   // means that its key has counted with other contents.
   absl::StatusOr<Outcome> Commit();
+  // Commits in a thread of its own, which also calls ClientOptions::interrupted. Reads are sure to
+  // see the task only once the future is ready. Destroying the future waits for the commit, so the
+  // futures that the caller keeps bound the pending commits.
+  [[nodiscard]] std::future<absl::StatusOr<Outcome>> CommitAsync() &&;
 
   // The size of the messages so far, without repeats.
   uint64_t bytes_sent() const;
+  // The memory of the sums and messages that it holds until it has committed.
+  uint64_t memory_bytes() const;
 
  private:
   class Impl;

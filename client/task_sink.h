@@ -29,6 +29,8 @@ class TaskSink {
   virtual bool answered() const { return false; }
   // The size of the messages that have been sent.
   virtual uint64_t bytes() const { return 0; }
+  // What it holds in order to send them, or to send them again.
+  virtual uint64_t memory_bytes() const { return 0; }
 };
 
 }  // namespace binfleet

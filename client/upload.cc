@@ -16,7 +16,9 @@ namespace binfleet {
 
 Upload::Upload(std::shared_ptr<const Connection> connection, const BookRef& book,
                const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
-    : connection_(std::move(connection)), has_key_(key.has_value()) {
+    : connection_(std::move(connection)),
+      has_key_(key.has_value()),
+      packets_(connection_->options().replay_bytes) {
   v1::Task& task = *request_.mutable_task();
   *task.mutable_book() = ToProto(book);
   if (key) {
@@ -69,16 +71,19 @@ absl::StatusOr<Outcome> Upload::Commit() {
 }
 
 absl::Status Upload::Send() {
-  bytes_ += packets_.emplace_back(Pack(std::exchange(request_, {})))->size();
+  Packet packet = Pack(std::exchange(request_, {}));
+  bytes_ += packet->size();
   request_bytes_ = 0;
-  BF_RETURN_IF_ERROR(
-      connection_->Retry([this] { return Attempt(); }, [this] { return MayRepeat(); }));
-  if (bytes_ > connection_->options().replay_bytes) {
-    too_large_to_replay_ = true;
-    packets_.clear();
-    written_ = 0;
+  packets_.Append(std::move(packet));
+  absl::Status status =
+      connection_->Retry([this] { return Attempt(); }, [this] { return MayRepeat(); });
+  if (absl::IsUnavailable(status) && !packets_.complete().ok()) {
+    status = Annotate(status, "the task must be sent again, but could not be kept (",
+                      packets_.complete().message(),
+                      "); set TMPDIR to a folder on a disk with room, and run it again");
   }
-  return absl::OkStatus();
+  if (answered() || !status.ok()) packets_ = ReplayBuffer(0);  // Nothing more will be sent.
+  return status;
 }
 
 absl::Status Upload::Attempt() {
@@ -89,7 +94,12 @@ absl::Status Upload::Attempt() {
   bool open = true;
   for (; open && written_ < packets_.size(); ++written_) {
     const bool last = commit_time_ && written_ + 1 == packets_.size();
-    open = call_->Write(packets_[written_], last) && !last;
+    const absl::StatusOr<Packet> packet = packets_.Get(written_);
+    if (!packet.ok()) {
+      call_.reset();
+      return absl::UnavailableError("the connection broke");
+    }
+    open = call_->Write(*packet, last) && !last;
   }
   if (open) return absl::OkStatus();
   v1::FillResponse answer;
@@ -102,7 +112,7 @@ bool Upload::MayRepeat() const {
   // Without a key, only the nonce keeps a task whose answer was lost from counting twice.
   const bool recognised =
       has_key_ || !commit_time_ || MonotonicNow() - *commit_time_ < kNonceLifetime / 2;
-  return recognised && !too_large_to_replay_;
+  return recognised && packets_.complete().ok();
 }
 
 }  // namespace binfleet

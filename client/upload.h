@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "binfleet/v1/fleet.pb.h"
 #include "client/connection.h"
+#include "client/replay_buffer.h"
 #include "client/task_sink.h"
 #include "core/book_ref.h"
 #include "core/ledger_entry.h"
@@ -31,6 +31,7 @@ class Upload : public TaskSink {
 
   bool answered() const override { return outcome_.has_value(); }
   uint64_t bytes() const override { return bytes_; }
+  uint64_t memory_bytes() const override { return request_bytes_ + packets_.memory_bytes(); }
 
  private:
   absl::Status SendIfFull(size_t added_bytes);
@@ -46,9 +47,8 @@ class Upload : public TaskSink {
   uint64_t bytes_ = 0;
 
   std::optional<Call> call_;
-  std::vector<Packet> packets_;  // The whole task so far, unless it is too large to replay.
-  size_t written_ = 0;           // How many of `packets_` have been written to `call_`.
-  bool too_large_to_replay_ = false;
+  ReplayBuffer packets_;
+  size_t written_ = 0;  // How many of `packets_` have been written to `call_`.
   std::optional<MonotonicTime> commit_time_;
   std::optional<Outcome> outcome_;
 };

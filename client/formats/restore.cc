@@ -13,7 +13,7 @@
 namespace binfleet {
 namespace {
 
-// Below ClientOptions::replay_bytes, so that a task can be resent if the connection breaks.
+// Below ClientOptions::replay_bytes, so that a task needs no temporary file.
 constexpr uint64_t kRestoreTaskBytes = uint64_t{44} << 20;
 
 FileTarget TargetOf(const Book& book) {

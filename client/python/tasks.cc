@@ -1,4 +1,5 @@
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -43,10 +44,21 @@ void AddNumbersToTask(Task& task, const std::vector<NumberTuple>& given) {
   Invoke([&] { return task.AddNumbers(numbers); });
 }
 
+// Python's exit handlers cannot set the status. glibc lets one of its own call exit again, and then
+// still runs the others.
+void ExitWithFailure() {
+  on_exit(
+      [](int status, void* /*argument*/) {
+        if (status == EXIT_SUCCESS) std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
+      },
+      nullptr);
+}
+
 }  // namespace
 
 void BindTasks(nb::module_& module) {
   module.def("same_ends", &SameEnds);
+  module.def("exit_with_failure", &ExitWithFailure);
   nb::class_<Task>(module, "Task")
       .def(
           "add",
@@ -62,7 +74,8 @@ void BindTasks(nb::module_& module) {
       .def("add_numbers", &AddNumbersToTask)
       .def("commit",
            [](Task& self) { return ValueOf([&] { return self.Commit(); }) == Outcome::kDuplicate; })
-      .def_prop_ro("bytes_sent", &Task::bytes_sent);
+      .def_prop_ro("bytes_sent", &Task::bytes_sent)
+      .def_prop_ro("memory_bytes", &Task::memory_bytes);
 }
 
 }  // namespace binfleet::python

@@ -1,5 +1,6 @@
 // A task counts once or not at all, and a read sees whole tasks.
 #include <atomic>
+#include <cstdlib>
 #include <future>
 #include <numeric>
 #include <thread>
@@ -24,6 +25,21 @@ std::vector<int64_t> ManyRows(size_t rows = 600'000) {
   for (size_t i = 0; i < rows; ++i) x[i] = static_cast<int64_t>(i * 7919 % kWide);
   return x;
 }
+
+// Sets TMPDIR while it lives.
+class ScopedTmpdir {
+ public:
+  // NOLINTBEGIN(concurrency-mt-unsafe)
+  explicit ScopedTmpdir(const char* folder) {
+    if (const char* before = std::getenv("TMPDIR")) before_ = before;
+    setenv("TMPDIR", folder, 1);
+  }
+  ~ScopedTmpdir() { before_ ? setenv("TMPDIR", before_->c_str(), 1) : unsetenv("TMPDIR"); }
+  // NOLINTEND(concurrency-mt-unsafe)
+
+ private:
+  std::optional<std::string> before_;
+};
 
 TEST_P(TasksTest, ARepeatedKeyChangesNothing) {
   const Book book = MakeBook({{Cells("x", kWide)}});
@@ -109,14 +125,56 @@ TEST_P(TasksTest, ATaskSurvivesABrokenConnection) {
   EXPECT_EQ(Total(book).value(), x.size());
 }
 
-TEST_P(TasksTest, ATaskTooLargeToReplayFailsWholeAndCanBeRunAgain) {
+TEST_P(TasksTest, ATaskBeyondItsMemorySurvivesBrokenConnections) {
+  const Book direct = MakeBook({{Cells("x", kWide)}});
+  CuttingProxy proxy(processes().address());
+  const Book book =
+      Fleet::Connect(proxy.address(), {.replay_bytes = 1'500'000})->OpenBook({"book"}).value();
+  const std::vector<int64_t> x = ManyRows();
+  std::vector<double> expected(kWide);
+  Task task = book.NewTask();
+  for (int weight = 1; weight <= 4; ++weight) {
+    if (weight > 2) proxy.CutAfter(1'200'000);  // By now, most of the task is in the file.
+    ASSERT_OK(task.Add("h", {{x}, static_cast<double>(weight)}));
+    for (const int64_t cell : x) expected[cell] += weight;
+  }
+  EXPECT_GT(task.bytes_sent(), 8'000'000);
+  EXPECT_LT(task.memory_bytes(), 4'000'000);
+  EXPECT_EQ(task.Commit().value(), Outcome::kCounted);
+  EXPECT_GE(proxy.connections(), 2);
+  EXPECT_TRUE(Values(direct.Read({"h"})) == expected);
+}
+
+TEST_P(TasksTest, ACommitCanRunInTheBackground) {
+  const Book direct = MakeBook({{Cells("x", 2)}});
+  CuttingProxy proxy(processes().address());
+  const Book book = Fleet::Connect(proxy.address())->OpenBook({"book"}).value();
+  const auto commit = [&book](int cell) {
+    Task task = book.NewTask(TaskKey{"a"});
+    EXPECT_OK(task.Add("h", {{cell}}));
+    return std::move(task).CommitAsync();
+  };
+  proxy.LoseAnswers();
+  std::future<absl::StatusOr<Outcome>> outcome = commit(1);
+  EXPECT_TRUE(Eventually([&] { return Total(direct).value() == 1; }));
+  EXPECT_EQ(outcome.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  proxy.CutNow();
+  EXPECT_OK(outcome.get());
+  EXPECT_EQ(commit(1).get().value(), Outcome::kDuplicate);
+  EXPECT_EQ(commit(0).get().status().code(), StatusCode::kAlreadyExists);
+  EXPECT_THAT(Values(direct.Read({"h"})), ElementsAre(0, 1));
+}
+
+TEST_P(TasksTest, ATaskThatCannotBeKeptFailsOnlyIfItMustBeSentAgain) {
   (void)MakeBook({{Cells("x", kWide)}});
+  const ScopedTmpdir tmpdir("/no/such/folder");
   CuttingProxy proxy(processes().address());
   const Book book =
       Fleet::Connect(proxy.address(), {.replay_bytes = 1})->OpenBook({"book"}).value();
   const std::vector<int64_t> x = ManyRows();
   proxy.CutAfter(1'500'000);
-  EXPECT_THAT(FillOnce(book, {{x}}, TaskKey{"a"}), FailsWith(StatusCode::kUnavailable, "fleet"));
+  EXPECT_THAT(FillOnce(book, {{x}}, TaskKey{"a"}),
+              FailsWith(StatusCode::kUnavailable, "cannot make a file in /no/such/folder"));
   EXPECT_EQ(Total(book).value(), 0);
   EXPECT_EQ(FillOnce(book, {{x}}, TaskKey{"a"}).value(), Outcome::kCounted);
   EXPECT_EQ(Total(book).value(), x.size());
@@ -234,6 +292,7 @@ TEST_P(TasksTest, ASlowReadThatCannotSpillHoldsUpNoOtherBook) {
 TEST_P(TasksTest, AStalledTaskExpires) {
   Start({.workers = 1, .coordinator_flags = {"--task-timeout", "1"}});
   const Book book = MakeBook({{Cells("x", kWide)}});
+  const ScopedTmpdir tmpdir("/no/such/folder");
   Task forgetful = Connect({.replay_bytes = 0}).OpenBook(book.ref())->NewTask();
   Task replaying = book.NewTask();
   for (Task* task : {&forgetful, &replaying}) {

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, cast
 
-from binfleet import _cells, _core, _dask_context, _files, _ledger
+from binfleet import _cells, _core, _dask_context, _files, _ledger, _pending_commits
 from binfleet._bookings import Placement, check_name, make_bookings, with_max_weight
 from binfleet._connection import Connection, OpenBook, Ref
 from binfleet._errors import ConflictError, Error
@@ -59,7 +59,7 @@ class Book(Mapping[str, Histogram]):
     def _names(self) -> Sequence[str]:
         """Asks the fleet, since other handles may have added or removed histograms."""
         book = self._open()
-        book.names = list(book.core.summarize()[1])
+        book.names = list(book.core_now.summarize()[1])
         return book.names
 
     def _progress(self) -> tuple[int, dict[str, int]] | None:
@@ -212,6 +212,7 @@ class Book(Mapping[str, Histogram]):
         tasks fail from then on.
         """
         if isinstance(histograms, EllipsisType):
+            _pending_commits.wait_for_book(self._ref)
             self._move_to(self._connection.core.reset_book(self._ref))
         else:
             self._move_to(self._open().core.reset(_histogram_names(histograms)))
@@ -232,6 +233,7 @@ class Book(Mapping[str, Histogram]):
 
     def delete(self) -> None:
         """Removes the book and frees its memory."""
+        _pending_commits.wait_for_book(self._ref)
         self._connection.core.delete_book(self._ref)
 
     def __eq__(self, other: object) -> bool:

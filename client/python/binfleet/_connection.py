@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from binfleet import _core
+from binfleet import _core, _pending_commits
 from binfleet._errors import AuthenticationError, StateError
 from binfleet._spec import Spec
 
@@ -17,16 +17,25 @@ _MAX_OPEN_BOOKS = 64
 class OpenBook:
     """What the fleet said of one revision of a book. It finds added histograms by name."""
 
-    def __init__(self, core: _core.Book) -> None:
-        self.core = core
+    def __init__(self, core: _core.Book, address: str | None = None) -> None:
+        self.core_now = core  # For calls that need not follow this process's pending commits.
+        self.address = address  # None for an offline book.
+        self.ref: Ref = core.ref
         self.names: Sequence[str] = core.names()
         self._specs: dict[str, Spec] = {}
+
+    @property
+    def core(self) -> _core.Book:
+        """For reads and edits, which come after the commits that this process has begun."""
+        _pending_commits.wait_for_book(self.ref)
+        _pending_commits.raise_unseen(self.ref)
+        return self.core_now
 
     def spec(self, histogram: str) -> Spec:
         if not isinstance(histogram, str):
             raise TypeError(f"the name of a histogram is a string, not {type(histogram).__name__}")
         if histogram not in self._specs:
-            self._specs[histogram] = Spec._wrap(self.core.spec(histogram))
+            self._specs[histogram] = Spec._wrap(self.core_now.spec(histogram))
         return self._specs[histogram]
 
 
@@ -69,7 +78,7 @@ class Connection:
         return self._core
 
     def remember(self, core: _core.Book) -> OpenBook:
-        book = self._books.setdefault((core.ref, core.revision), OpenBook(core))
+        book = self._books.setdefault((core.ref, core.revision), OpenBook(core, self.address))
         if len(self._books) > _MAX_OPEN_BOOKS:
             self._books.popitem(last=False)
         return book
@@ -78,6 +87,7 @@ class Connection:
         return self._books.get((ref, revision)) or self.remember(self.core.open_book(ref, revision))
 
     def close(self) -> None:
+        _pending_commits.wait_for_fleet(self.address)
         self._closed, self._core = True, None
         self._books.clear()
         _connections.pop(self._settings, None)

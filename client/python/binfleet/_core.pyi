@@ -219,6 +219,11 @@ class Task:
         """Returns whether the task was a duplicate."""
     @property
     def bytes_sent(self) -> int: ...
+    @property
+    def memory_bytes(self) -> int: ...
+
+def exit_with_failure() -> None:
+    """Makes the process's exit status 1, if it would be 0."""
 
 class _AnyBook:
     @property

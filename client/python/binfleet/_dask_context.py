@@ -1,6 +1,7 @@
 """Finds the Dask task that the calling thread runs, to give a fill with no key that task's."""
 
 import sys
+import threading
 import warnings
 from pathlib import Path
 from types import FrameType
@@ -34,6 +35,20 @@ def _runners(frames: list[FrameType]) -> list[FrameType]:
 
 def on_cluster() -> bool:
     return any(f.f_globals["__name__"] == "distributed.worker" for f in _runners(_frames()))
+
+
+def in_task() -> bool:
+    """Also in other threads beside a Dask worker, since a task may have started them."""
+    worker = getattr(sys.modules.get("distributed.worker"), "Worker", None)
+    if (
+        getattr(worker, "_instances", None)
+        and threading.current_thread() != threading.main_thread()
+    ):
+        return True
+    frames = _frames()
+    return bool(_runners(frames)) or any(
+        f.f_globals.get("__name__") in _ANY_SCHEDULER for f in frames
+    )
 
 
 def next_task_name() -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, cast
 
-from binfleet import _cells, _core, _open_blocks, _terms
+from binfleet import _cells, _core, _open_blocks, _pending_commits, _terms
 from binfleet._fill import Fillable, Rows
 from binfleet._read import Readable, Selection, describe_axes
 from binfleet._spec import Spec
@@ -64,7 +64,7 @@ class Histogram(Fillable, Readable[Selection]):
         return self._book._connection.address
 
     def _is_reachable(self) -> bool:
-        return self._book._progress() is not None
+        return _pending_commits.is_settled(self._book._ref) and self._book._progress() is not None
 
     def _read_spec(self, terms: Terms) -> _core.Spec:
         books = _Books(self._book)

@@ -6,13 +6,15 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from binfleet import _core, _fork, _gpu, _open_blocks
+from binfleet import _core, _fork, _gpu, _open_blocks, _pending_commits
 from binfleet._addend import Addend, is_histogram, make_addend
 from binfleet._connection import OpenBook
 from binfleet._errors import ConflictError, ExistsError, StateError
@@ -34,7 +36,7 @@ def raising_conflicts() -> Iterator[None]:
 def record_path(book: OpenBook, key: TaskKey, options: TaskOptions) -> None:
     """Tells the ledger the present path of a counted file, by a partial task that fills nothing."""
     if options.location:
-        book.core.new_task(key, options._replace(partial=True)).commit()
+        book.core_now.new_task(key, options._replace(partial=True)).commit()
 
 
 def _pack_number(name: str, value: Number) -> tuple[str, tuple[int, ...], bool, list[Any]]:
@@ -56,7 +58,7 @@ class Task:
         self, book: OpenBook, key: TaskKey | None, options: TaskOptions, /, *, may_skip: bool = True
     ) -> None:
         self._book = book
-        self._ref = book.core.ref
+        self._ref = book.ref
         self._key = key
         self._options = options
         self._may_skip = may_skip
@@ -69,7 +71,8 @@ class Task:
         self._gpus: set[_core.Backend] = set()
         self._duplicate: bool | None = None
         self._bytes_sent = 0
-        self._core: _core.Task | None = book.core.new_task(key, options)
+        self._background: _pending_commits.Commit | None = None
+        self._core: _core.Task | None = book.core_now.new_task(key, options)
 
     @property
     def key(self) -> TaskKey | None:
@@ -82,17 +85,25 @@ class Task:
         compared = not self._options.run and not self._options.allow_changes
         if self._key is not None and self._in_block and compared:
             self._may_skip &= not is_other_use(self._ref, self._key, sys._getframe(1))
+        self._wait_for_key()
         return self._ask_counted()
+
+    def _wait_for_key(self) -> None:
+        """So that attempts at one key count in the order of the program."""
+        if self._key is not None:
+            _pending_commits.wait_for_key(self._ref, self._key)
 
     def _ask_counted(self) -> bool:
         if not self._known_counted and self._key is not None and self._may_skip:
             with raising_conflicts():
-                self._known_counted = self._book.core.is_counted(self._key, self._options)
+                self._known_counted = self._book.core_now.is_counted(self._key, self._options)
         return self._known_counted
 
     @property
     def duplicate(self) -> bool:
         """After the commit: whether the key had counted before, so that nothing changed."""
+        if self._background is not None:
+            self._background.result()
         if self._duplicate is None:
             raise StateError("the task has not committed")
         return self._duplicate
@@ -100,6 +111,8 @@ class Task:
     @property
     def bytes_sent(self) -> int:
         """After the commit: the size of the task's messages."""
+        if self._background is not None:
+            self._background.result()
         return self._bytes_sent
 
     def __getitem__(self, histogram: str) -> TaskHistogram:
@@ -143,15 +156,39 @@ class Task:
             self._running().add_numbers(packed)
             self._filled = True
 
-    def commit(self) -> None:
+    @overload
+    def commit(self, *, wait: Literal[True] = True) -> None: ...
+    @overload
+    def commit(self, *, wait: Literal[False]) -> Future[None]: ...
+    @overload
+    def commit(self, *, wait: bool) -> Future[None] | None: ...
+    def commit(self, *, wait: bool = True) -> Future[None] | None:
         """Ends the task. Once this returns, it counts in every read.
 
         Raises ConflictError if its key has counted with other contents.
+
+        With `wait=False` it returns a future of that, for which this process's reads of the book
+        and its exit wait. In a Dask task, in a child of multiprocessing and on an offline book,
+        it still waits and raises.
         """
-        with self._lock, raising_conflicts():
+        with self._lock:
             core, self._core = self._running(), None
             for gpu in self._gpus:
                 gpu.synchronize()  # It lets go of the arrays.
+            self._wait_for_key()
+            address = self._book.address
+            if wait or address is None or not _pending_commits.may_start():
+                self._finish(core)
+                return None if wait else _pending_commits.finished()
+            commit = _pending_commits.Commit(
+                address, self._ref, self._key, repr(self), core.memory_bytes
+            )
+            future = _pending_commits.start(commit, partial(self._finish, core))
+            self._background = commit
+            return future
+
+    def _finish(self, core: _core.Task) -> None:
+        with raising_conflicts():
             if self._key is not None and not self._filled and self._ask_counted():
                 # A task that skipped its work has no contents to compare.
                 record_path(self._book, self._key, self._options)

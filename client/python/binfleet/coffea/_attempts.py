@@ -126,8 +126,8 @@ def _varying(earlier: Output | None, output: Output) -> list[str]:
 
 
 class _TracedTask(Task):
-    def commit(self) -> None:
-        self.abandon()
+    def _finish(self, core: object) -> None:
+        """Commits nothing."""
 
 
 def trace(processor: Any, events: Any, book: Book) -> Any:
