@@ -25,6 +25,7 @@ add_library(binfleet_core
   repeat_policy.cc
   reproducible.cc
   resolve.cc
+  selection.cc
   stable_hash.cc
   storage.cc
   task_numbers.cc

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/plan.h"
+#include "core/planned_sum.h"
+#include "core/selection.h"
 
 namespace binfleet {
 

@@ -55,13 +55,15 @@ std::shared_ptr<ComputedCells> MapCells(CellFunction function, PlannedSum sum, c
 }
 
 // Envelopes and roots of sums of squares.
-absl::StatusOr<PlannedOperation> PlanAlongAxis(const Operation& operation, Plan operand) {
+absl::StatusOr<PlannedOperation> PlanAlongAxis(const Operation& operation, Plan operand,
+                                               OperandPlanner plan_operand) {
   const Layout& layout = *operand.result.layout;
   BF_RETURN_IF_ERROR(layout.CheckAxes({&operation.axis, 1}));
   const Axis& axis = layout.axes()[operation.axis];
   const Sum inner = axis.growth ? Sum() : Sum{Locator::Index(0), Locator{Locator::Kind::kOverflow}};
   const Terms along = {{{.indices = {{operation.axis, inner}}}}};
-  BF_ASSIGN_OR_RETURN(Plan reduced, PlanSum(along, std::array{&std::as_const(operand.result)}));
+  BF_ASSIGN_OR_RETURN(Plan reduced,
+                      plan_operand(along, std::array{&std::as_const(operand.result)}, 0));
 
   PlannedTerm& term = reduced.terms[0];
   if (operand.terms.size() == 1 && !operand.result.has_partial_cells &&
@@ -140,8 +142,8 @@ absl::StatusOr<PlannedOperation> PlanBinByBin(const Operation& operation,
 }  // namespace
 
 absl::StatusOr<PlannedOperation> PlanOperation(const Operation& operation,
-                                               std::span<const Shape* const> sources,
-                                               size_t first) {
+                                               std::span<const Shape* const> sources, size_t first,
+                                               OperandPlanner plan_operand) {
   if (operation.kind < Operation::Kind::kProduct || operation.kind > Operation::Kind::kRss) {
     return Invalid("an operation is of no known kind");
   }
@@ -154,7 +156,7 @@ absl::StatusOr<PlannedOperation> PlanOperation(const Operation& operation,
   }
   std::vector<Plan> operands;
   for (const Terms& terms : operation.operands) {
-    BF_ASSIGN_OR_RETURN(operands.emplace_back(), PlanOperand(terms, sources, first));
+    BF_ASSIGN_OR_RETURN(operands.emplace_back(), plan_operand(terms, sources, first));
     if (IsMean(operands.back().storage)) {
       return Invalid(
           "means can be added, but not multiplied, divided or enveloped; use the values() of "
@@ -163,7 +165,7 @@ absl::StatusOr<PlannedOperation> PlanOperation(const Operation& operation,
     first += StoredTerms(terms).size();
   }
   if (operation.kind >= Operation::Kind::kMin)
-    return PlanAlongAxis(operation, std::move(operands[0]));
+    return PlanAlongAxis(operation, std::move(operands[0]), plan_operand);
   return PlanBinByBin(operation, std::move(operands));
 }
 

@@ -18,6 +18,9 @@
 namespace binfleet {
 namespace {
 
+absl::StatusOr<Plan> PlanOperand(std::span<const Term> terms, std::span<const Shape* const> sources,
+                                 size_t first);
+
 // The source of each term of one sum: a histogram, or the result of an operation.
 struct SourcesOfSum {
   static absl::StatusOr<SourcesOfSum> Find(std::span<const Term> terms,
@@ -31,7 +34,7 @@ struct SourcesOfSum {
         continue;
       }
       BF_ASSIGN_OR_RETURN(PlannedOperation operation,
-                          PlanOperation(*term.selection.operation, stored, next));
+                          PlanOperation(*term.selection.operation, stored, next, PlanOperand));
       planned.computed = std::move(operation.cells);
       sources.shapes.push_back(&sources.results.emplace_back(std::move(operation.result)));
       next += StoredTerms({&term, 1}).size();
@@ -276,34 +279,20 @@ absl::StatusOr<SourcesOfSum> AddSum(Planner& planner, std::span<const Term> term
   return sources;
 }
 
-}  // namespace
-
-std::vector<const Term*> StoredTerms(std::span<const Term> terms) {
-  std::vector<const Term*> stored;
-  for (const Term& term : terms) {
-    if (term.selection.operation == nullptr) {
-      stored.push_back(&term);
-      continue;
-    }
-    for (const Terms& operand : term.selection.operation->operands) {
-      std::ranges::copy(StoredTerms(operand), std::back_inserter(stored));
-    }
-  }
-  return stored;
+absl::StatusOr<Plan> PlanOperand(std::span<const Term> terms, std::span<const Shape* const> sources,
+                                 size_t first) {
+  Planner planner(/*fold_nan=*/true);
+  BF_ASSIGN_OR_RETURN(SourcesOfSum own, AddSum(planner, terms, sources, first));
+  return FinishPlan(planner, terms, std::move(own));
 }
+
+}  // namespace
 
 absl::StatusOr<Plan> PlanSum(std::span<const Term> terms, std::span<const Shape* const> sources) {
   Planner planner;
   BF_ASSIGN_OR_RETURN(SourcesOfSum own, AddSum(planner, terms, sources));
   const bool fixed = StaysFixed(own);
   return FinishPlan(planner, terms, std::move(own), fixed);
-}
-
-absl::StatusOr<Plan> PlanOperand(std::span<const Term> terms, std::span<const Shape* const> sources,
-                                 size_t first) {
-  Planner planner(/*fold_nan=*/true);
-  BF_ASSIGN_OR_RETURN(SourcesOfSum own, AddSum(planner, terms, sources, first));
-  return FinishPlan(planner, terms, std::move(own));
 }
 
 absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
@@ -324,21 +313,6 @@ absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
     if (!flow) plan.counted.push_back({axis.extent(), begin, begin + axis.bins});
   }
   return plan;
-}
-
-std::vector<size_t> ResultOrder(const Selection& selection) {
-  if (!selection.project || std::ranges::is_sorted(*selection.project)) return {};
-  const std::vector<size_t>& kept = *selection.project;
-  std::vector<size_t> order;
-  order.reserve(kept.size());
-  for (const size_t axis : kept) {
-    order.push_back(std::ranges::count_if(kept, [axis](size_t other) { return other < axis; }));
-  }
-  return order;
-}
-
-std::vector<size_t> ResultOrder(const Terms& terms) {
-  return terms.empty() ? std::vector<size_t>() : ResultOrder(terms[0].selection);
 }
 
 Spec InOrder(Spec spec, std::span<const size_t> order) {

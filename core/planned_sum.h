@@ -8,6 +8,7 @@
 
 #include "core/cell_function.h"
 #include "core/compensated.h"
+#include "core/layout.h"
 #include "core/projection.h"
 #include "core/reduction.h"
 
@@ -52,6 +53,23 @@ struct ComputedCells {
   std::vector<Operand> operands;
   uint64_t stored_cells = 0;  // How many the histograms behind it have allocated.
   bool keeps_zeros = true;    // A cell is empty where no term reaches its operands.
+};
+
+// The cells of a histogram at one moment, as far as labels go.
+struct Shape {
+  uint64_t cells() const { return blocks.size() * layout->cells_per_block(); }
+
+  std::shared_ptr<const Layout> layout;  // Its growing axes list their present labels.
+  std::vector<BlockLabels> blocks;       // One with no labels if no axis grows.
+  bool weighted = false;                 // Some fill had weights.
+  uint64_t magnitude = 0;                // See MagnitudeOfWeights.
+  uint64_t stored_cells = 0;             // In its allocated tiles.
+  bool has_partial_cells = false;        // Several devices may each hold a part of one cell.
+};
+
+// The result keeps its axes in the source's order, which is what makes Projection::Bounds tight.
+struct Plan : PlannedSum {
+  Shape result;
 };
 
 }  // namespace binfleet

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include <span>
 #include "core/label.h"
 
 namespace binfleet {
@@ -167,6 +168,13 @@ struct Operation {
   double relative_tolerance = 0;  // For kMismatch, as is the next.
   double absolute_tolerance = 0;
 };
+
+// The terms that name a histogram, in order, with those of each operation in its place.
+std::vector<const Term*> StoredTerms(std::span<const Term> terms);
+
+// The order, for DenseOrder, that puts the axes of a selection's result as its `project` has them.
+std::vector<size_t> ResultOrder(const Selection& selection);
+std::vector<size_t> ResultOrder(const Terms& terms);
 
 }  // namespace binfleet
 

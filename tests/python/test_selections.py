@@ -180,7 +180,7 @@ def test_wrong_indices_name_their_cause(create_all):
         (np.s_[:, np.array([0])], TypeError, "a bin is an integer"),
         ({0.0: 0}, TypeError, "name or its position"),
         (np.s_[::2, :], IndexError, "rebin"),
-        (np.s_[:: hist.rebin(groups=[2, 4]), :], ValueError, "to_hist"),
+        (np.s_[:: hist.rebin(groups=[2, 3]), :], ValueError, "add up to its 6 bins"),
     ]:
         with pytest.raises(error, match=cause):
             read(actual, index)
@@ -222,9 +222,10 @@ def test_arithmetic(create_all):
 
 def test_wrong_arithmetic_is_refused(create_all, new_book):
     a, mean = create_all(template(), template("Mean"))
-    elsewhere = new_book({"h": template()})["h"]
+    is_local = isinstance(a, binfleet.Hist)
+    elsewhere = new_book({"h": template()})["h"] if is_local else binfleet.Hist(template())
     for combine, error, cause in [
-        (lambda: a + elsewhere, ValueError, "one book or on one device"),
+        (lambda: a + elsewhere, ValueError, "one fleet or on one device"),
         (lambda: a + a[:, sum], ValueError, "2 and 1 axes"),
         (lambda: a + a[1:, :], ValueError, "differ in axis 'x'"),
         (lambda: a + mean, ValueError, "storage"),

@@ -45,7 +45,8 @@ class _Server:
         elif command == "unpack":
             _unpack(*fields)
         else:
-            _root_reader.convert(*fields)
+            path, output = fields
+            _root_reader.convert(path, output)
         yield ("done",)
 
     def _read(self, histograms: list[str]) -> Iterator[Message]:
