@@ -11,7 +11,10 @@ namespace binfleet {
 
 inline constexpr char kCoordinatorFolder[] = "coordinator";
 
-// Workers are numbered from 1.
+// Within that, unless there is a --store.
+inline constexpr char kStoreFolder[] = "store";
+
+// Where `binfleet up` of release 0.1.0 kept a worker's cells. Workers are numbered from 1.
 std::string WorkerFolder(int number);
 
 // Makes ./binfleet-data, or takes it if it is this user's, and closes it to all others. Returns its

@@ -2,6 +2,7 @@
 add_subdirectory(protocol)
 add_subdirectory(runtime)
 add_subdirectory(storage)
+add_subdirectory(store)
 add_subdirectory(rpc)
 add_subdirectory(worker)
 add_subdirectory(coordinator)

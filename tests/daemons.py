@@ -140,7 +140,7 @@ class Programs(contextlib.ExitStack):
 
     def worker(self, coordinator, *flags):
         joining = "--coordinator", coordinator.address, "--device", "cpu", "--memory", "256MiB"
-        return self.start("binfleetd", "worker", "--in-memory", *joining, *flags)
+        return self.start("binfleetd", "worker", *joining, *flags)
 
 
 class SecuredFleet:

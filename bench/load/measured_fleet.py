@@ -47,7 +47,8 @@ class MeasuredFleet(contextlib.ExitStack):
     def _start(self, *flags: str) -> tuple[int, str]:
         """The daemon's process id and address."""
         self._started += 1
-        # Variables, since builds from before --in-memory would refuse that flag.
+        # Variables, since builds from before --in-memory would refuse that flag, and only the
+        # workers of earlier builds keep a directory.
         environment = os.environ | {"NCCL_HOSTID": f"host-{self._started}"}
         if self._durable:
             environment["BINFLEET_DATA_DIR"] = str(self.folder / f"daemon-{self._started}")

@@ -20,15 +20,17 @@ namespace {
 
 constexpr int kMaxWorkers = 256;
 
-// Leaving out a worker that has cells would make every read of its books wait.
-int CountWorkers(const LocalFleetOptions& options) {
-  if (options.data_dir.empty()) return options.workers;
+bool HasFormat1Worker(const LocalFleetOptions& options, int number) {
   std::error_code ignored;  // The daemons say what is wrong with the directory.
+  return !options.data_dir.empty() &&
+         std::filesystem::exists(options.data_dir + "/" + WorkerFolder(number) + "/identity",
+                                 ignored);
+}
+
+// Leaving out a worker whose cells have yet to be imported would make every read of its books wait.
+int CountWorkers(const LocalFleetOptions& options) {
   int count = kMaxWorkers;
-  while (count > options.workers &&
-         !std::filesystem::exists(options.data_dir + "/" + WorkerFolder(count), ignored)) {
-    --count;
-  }
+  while (count > options.workers && !HasFormat1Worker(options, count)) --count;
   return count;
 }
 
@@ -61,8 +63,7 @@ void AssignDevices(std::span<const Device> gpus, size_t first, std::span<Device>
   }
 }
 
-std::vector<std::string> Command(const LocalFleetOptions& options, const char* role,
-                                 const std::string& folder) {
+std::vector<std::string> Command(const LocalFleetOptions& options, const char* role) {
   std::string daemon = options.daemon;
   if (daemon.empty()) {
     std::error_code ignored;  // Then running it fails, and says so.
@@ -70,8 +71,6 @@ std::vector<std::string> Command(const LocalFleetOptions& options, const char* r
   }
   std::vector<std::string> command = {
       daemon, role, "--log-level", options.log_level, "--parent", absl::StrCat(getpid())};
-  command.push_back(options.data_dir.empty() ? "--in-memory"
-                                             : "--data-dir=" + options.data_dir + "/" + folder);
   if (!options.credentials.empty()) command.push_back("--credentials=" + options.credentials);
   if (options.insecure) command.emplace_back("--insecure");
   return command;
@@ -81,7 +80,14 @@ std::vector<std::string> Command(const LocalFleetOptions& options, const char* r
 absl::StatusOr<std::unique_ptr<Process>> StartWorker(const LocalFleetOptions& options,
                                                      const std::string& coordinator, Device device,
                                                      int number, int earlier, int sharing) {
-  std::vector<std::string> command = Command(options, "worker", WorkerFolder(number));
+  std::vector<std::string> command = Command(options, "worker");
+  if (!options.data_dir.empty()) {
+    command.push_back(
+        absl::StrCat("--store=", options.data_dir, "/", kCoordinatorFolder, "/", kStoreFolder));
+  }
+  if (HasFormat1Worker(options, number)) {
+    command.push_back(absl::StrCat("--data-dir=", options.data_dir, "/", WorkerFolder(number)));
+  }
   command.insert(command.end(), {"--coordinator", coordinator, "--device", device.name()});
   if (options.memory_bytes != 0) {
     command.insert(command.end(), {"--memory", absl::StrCat(options.memory_bytes)});
@@ -111,7 +117,11 @@ absl::StatusOr<std::unique_ptr<LocalFleet>> LocalFleet::Start(const LocalFleetOp
   }
   BF_ASSIGN_OR_RETURN(std::vector<Device> gpus, ListGpus(options.device));
   std::unique_ptr<LocalFleet> fleet(new LocalFleet);
-  std::vector<std::string> command = Command(options, "coordinator", kCoordinatorFolder);
+  std::vector<std::string> command = Command(options, "coordinator");
+  fleet->durable_ = !options.data_dir.empty();
+  command.push_back(fleet->durable_
+                        ? absl::StrCat("--data-dir=", options.data_dir, "/", kCoordinatorFolder)
+                        : "--in-memory");
   command.insert(command.end(), {"--listen", options.listen});
   command.insert(command.end(), options.coordinator_flags.begin(), options.coordinator_flags.end());
   BF_ASSIGN_OR_RETURN(fleet->coordinator_, Process::Start(std::move(command)));
@@ -154,9 +164,10 @@ absl::Status LocalFleet::StartWorkers(const LocalFleetOptions& options, std::vec
 }
 
 LocalFleet::~LocalFleet() {
-  // The coordinator stops first, or it would report every book as damaged.
-  coordinator_.reset();
+  // In memory it would report every book as damaged. Otherwise the workers need it, to save theirs.
+  if (!durable_) coordinator_.reset();
   for (const std::unique_ptr<Process>& worker : workers_) worker->Signal(SIGTERM);
+  workers_.clear();
 }
 
 absl::Status LocalFleet::CheckRunning() {

@@ -58,6 +58,7 @@ class LocalFleet {
   absl::Status StartWorkers(const LocalFleetOptions& options, std::vector<Device> gpus);
 
   std::string address_;
+  bool durable_ = false;
   std::unique_ptr<Process> coordinator_;
   std::vector<std::unique_ptr<Process>> workers_;
 };

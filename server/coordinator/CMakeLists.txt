@@ -1,9 +1,10 @@
 # Each folder is a target, and may use only those above it.
 add_subdirectory(log)
 add_subdirectory(cluster)
+add_subdirectory(delivery)
+add_subdirectory(shards)
 add_subdirectory(placement)
 add_subdirectory(ingest)
-add_subdirectory(delivery)
 add_subdirectory(books)
 add_subdirectory(query)
 add_subdirectory(admin)

@@ -12,15 +12,9 @@
 namespace binfleet {
 namespace {
 
-// A worker takes the first folder that no other has open. The fleet knows it by that folder, so
-// workers that are started again may take them in any order.
-absl::StatusOr<std::unique_ptr<Directory>> OpenDefaultDirectory(DaemonRole role) {
+absl::StatusOr<std::unique_ptr<Directory>> OpenDefaultDirectory() {
   BF_ASSIGN_OR_RETURN(const std::string base, MakeDefaultDataDir());
-  if (role == DaemonRole::kCoordinator) return OpenDirectory(base + "/" + kCoordinatorFolder);
-  for (int number = 1;; ++number) {
-    auto directory = OpenDirectory(base + "/" + WorkerFolder(number));
-    if (!absl::IsAlreadyExists(directory.status())) return directory;
-  }
+  return OpenDirectory(base + "/" + kCoordinatorFolder);
 }
 
 }  // namespace
@@ -44,14 +38,13 @@ bool Lifetime::Sleep(absl::Duration duration) {
   return sigtimedwait(&signals_, nullptr, &timeout) < 0 && (parent_ == 0 || getppid() == parent_);
 }
 
-absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options,
-                                                             DaemonRole role) {
+absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options) {
   if (options.in_memory) {
     spdlog::info("with --in-memory, nothing is kept when this process ends");
     return nullptr;
   }
   auto directory =
-      options.data_dir.empty() ? OpenDefaultDirectory(role) : OpenDirectory(options.data_dir);
+      options.data_dir.empty() ? OpenDefaultDirectory() : OpenDirectory(options.data_dir);
   if (directory.ok()) spdlog::info("books are kept in {}", (*directory)->path());
   return directory;
 }

@@ -29,11 +29,9 @@ class Lifetime {
   sigset_t signals_{};
 };
 
-enum class DaemonRole : uint8_t { kCoordinator, kWorker };
-
-// Opens --data-dir or the role's default, or gives null for --in-memory. The log says which.
-absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options,
-                                                             DaemonRole role);
+// Opens the coordinator's --data-dir or its default, or gives null for --in-memory. The log says
+// which.
+absl::StatusOr<std::unique_ptr<Directory>> OpenDataDirectory(const ServingOptions& options);
 
 // Prints the line that scripts wait for.
 void AnnounceReady(const std::string& address);

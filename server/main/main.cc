@@ -85,11 +85,6 @@ void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& o
   command.add_option("--listen", serving.listen, "Where to serve; port 0 picks one")
       ->option_text("HOST:PORT=" + serving.listen);
   command
-      .add_option("--data-dir", serving.data_dir,
-                  "Where to keep books (default: a folder in ./binfleet-data)")
-      ->option_text("DIR");
-  command.add_flag("--in-memory", serving.in_memory, "Keep nothing: books end with the process");
-  command
       .add_option("--credentials", serving.credentials,
                   "Use TLS and tokens, from the folder that `binfleet secure` made")
       ->option_text("DIR");
@@ -113,6 +108,16 @@ void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& o
 
 void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
   command
+      .add_option("--data-dir", options.serving.data_dir,
+                  "Where to keep the log (default: a folder in ./binfleet-data)")
+      ->option_text("DIR");
+  command
+      .add_option("--store", options.store,
+                  "Where to keep checkpoints and large tasks (default: in the data directory)")
+      ->option_text("FOLDER");
+  command.add_flag("--in-memory", options.serving.in_memory,
+                   "Keep nothing: books end with the process");
+  command
       .add_option("--http-listen", options.http_listen,
                   "Serve /metrics and a read-only page here; port 0 picks one (default: off)")
       ->option_text("HOST:PORT");
@@ -129,15 +134,15 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
                   "Where that is (default: the data directory, or else TMPDIR)")
       ->option_text("DIR");
   AddSize(command, "--journal-limit", options.journal_limit,
-          "Disk for the journal; checkpoints start at half of it (default 16GiB)");
+          "Fills wait while the log has this much that is not in checkpoints (default 16GiB)");
   AddSeconds(command, "--checkpoint-interval", options.checkpoint_interval_seconds,
-             "Workers save a book at the latest this long after it has changed");
+             "Workers save a shard at the latest this long after it has changed");
   command.add_option("--stream-limit", options.stream_limit, "Clients' calls that may be open")
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
   AddSeconds(command, "--worker-timeout", options.worker_timeout_seconds,
-             "Calls wait this long for a worker that is away; with --in-memory, one on another "
-             "host is then given up");
+             "Calls wait this long for a worker that is away, whose shards move after half of it; "
+             "with --in-memory, one on another host is then given up");
   AddSeconds(command, "--task-timeout", options.task_timeout_seconds,
              "Abandon a task whose client sends nothing for this long");
   AddSeconds(command, "--read-timeout", options.read_timeout_seconds,
@@ -152,6 +157,15 @@ void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
       .add_option("--advertise", options.advertise,
                   "Where the coordinator finds this worker; port 0 is the one it listens on")
       ->option_text("HOST:PORT");
+  command
+      .add_option(
+          "--store", options.store,
+          "The coordinator's store, if this host has it too (default: go through the coordinator)")
+      ->option_text("FOLDER");
+  command
+      .add_option("--data-dir", options.serving.data_dir,
+                  "This worker's directory from release 0.1.0, to import its cells from")
+      ->option_text("DIR");
   command.add_option("--device", options.device, "auto, cpu or cuda:N")->capture_default_str();
   AddSize(command, "--memory", options.backend.memory_bytes, "Memory for cells, such as 60GiB");
   command
@@ -228,9 +242,11 @@ int Main(int argc, char** argv) {
     command.parse(WithEnvironment(
         command, {std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 2)}));
     // CLI11's own check would also refuse BINFLEET_IN_MEMORY=false.
-    const ServingOptions& serving = role == "worker" ? worker.serving : coordinator.serving;
-    if (serving.in_memory && !serving.data_dir.empty()) {
+    if (coordinator.serving.in_memory && !coordinator.serving.data_dir.empty()) {
       throw CLI::ExcludesError("--in-memory", "--data-dir");
+    }
+    if (coordinator.serving.in_memory && !coordinator.store.empty()) {
+      throw CLI::ExcludesError("--in-memory", "--store");
     }
   } catch (const CLI::ParseError& error) {
     return Exit(command, error);

@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "core/status.h"
+#include "rpc/data_dir.h"
 #include "server/coordinator/service/coordinator_server.h"
 #include "server/monitor/monitor.h"
 #include "server/protocol/heartbeat.h"
+#include "server/store/folder_store.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
@@ -35,14 +37,20 @@ absl::Status ChooseSpillDir(CoordinatorOptions& options, const Directory* direct
 }  // namespace
 
 absl::Status RunCoordinator(CoordinatorOptions options, Lifetime& lifetime) {
-  BF_ASSIGN_OR_RETURN(const auto directory,
-                      OpenDataDirectory(options.serving, DaemonRole::kCoordinator));
+  BF_ASSIGN_OR_RETURN(const auto directory, OpenDataDirectory(options.serving));
+  std::unique_ptr<ObjectStore> store;
+  if (directory != nullptr) {
+    BF_ASSIGN_OR_RETURN(
+        store,
+        OpenFolderStore(options.store.empty() ? directory->PathOf(kStoreFolder) : options.store));
+  }
   BF_RETURN_IF_ERROR(ChooseSpillDir(options, directory.get()));
   std::optional<Listener> listener;
   if (!options.http_listen.empty()) {
     BF_RETURN_IF_ERROR(Annotate(ListenForHttp(options, listener), "--http-listen"));
   }
-  BF_ASSIGN_OR_RETURN(const auto server, CoordinatorServer::Start(options, directory.get()));
+  BF_ASSIGN_OR_RETURN(const auto server,
+                      CoordinatorServer::Start(options, directory.get(), store.get()));
   std::unique_ptr<Monitor> monitor;
   if (listener) {
     BF_ASSIGN_OR_RETURN(monitor, Monitor::Start(*std::move(listener), server->authenticator(),

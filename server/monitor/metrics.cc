@@ -92,7 +92,11 @@ void AddQueues(const v1::FleetStatus& status, const CoordinatorOptions& options,
   out.Gauge("binfleet_backlog_bytes", "Committed tasks that workers have yet to apply.")
       .Sample(status.backlog_bytes());
   out.Gauge("binfleet_backlog_limit_bytes", "The --backlog-limit.").Sample(options.backlog_limit);
-  out.Gauge("binfleet_journal_bytes", "The journal on disk.").Sample(status.journal_bytes());
+  out.Gauge("binfleet_checkpoint_bytes", "Checkpoints in the store.")
+      .Sample(status.checkpoint_bytes());
+  out.Gauge("binfleet_unloaded_bytes", "Cells that are in no worker's memory.")
+      .Sample(status.unloaded_bytes());
+  out.Gauge("binfleet_journal_bytes", "The log, with its segments.").Sample(status.journal_bytes());
   out.Gauge("binfleet_journal_limit_bytes", "The --journal-limit.").Sample(options.journal_limit);
 }
 

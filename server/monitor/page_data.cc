@@ -84,6 +84,8 @@ std::string StatusJson(const Coordinator& coordinator, const std::vector<BookPtr
                {"staged", status.staged_bytes()},
                {"backlog", status.backlog_bytes()},
                {"journal", status.journal_bytes()},
+               {"checkpoints", status.checkpoint_bytes()},
+               {"unloaded", status.unloaded_bytes()},
                {"workers", Json::array()},
                {"books", Json::array()}};
   for (const auto& worker : status.workers()) json["workers"].push_back(WorkerJson(worker));

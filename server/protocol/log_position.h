@@ -12,6 +12,25 @@ using WorkerId = uint32_t;
 
 // Stands for one generation of one book.
 using BookNumber = uint64_t;
+using ShardId = uint32_t;  // Unique within a book, and never 0.
+// Stands for one stay of a shard on a worker. 0 is none.
+using HomeId = uint64_t;
+
+struct ShardKey {
+  static ShardKey Of(const worker_pb::ShardKey& message) { return {message.book(), message.id()}; }
+
+  worker_pb::ShardKey ToProto() const {
+    worker_pb::ShardKey message;
+    message.set_book(book);
+    message.set_id(id);
+    return message;
+  }
+
+  auto operator<=>(const ShardKey&) const = default;
+
+  BookNumber book = 0;
+  ShardId id = 0;
+};
 
 // Where a change stands in the log. The default comes before all.
 struct LogPosition {

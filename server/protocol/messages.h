@@ -13,7 +13,7 @@ namespace worker_pb = worker::v1;
 namespace stored_pb = stored::v1;
 
 // See RegisterRequest.protocol.
-inline constexpr uint32_t kWorkerProtocol = 2;
+inline constexpr uint32_t kWorkerProtocol = 3;
 
 inline bool IsSame(const worker_pb::Membership& a, const worker_pb::Membership& b) {
   return a.fleet() == b.fleet() && a.coordinator() == b.coordinator() && a.worker() == b.worker() &&

@@ -1,4 +1,5 @@
 add_library(server_runtime
-  executor.cc)
+  executor.cc
+  loop.cc)
 target_link_libraries(server_runtime
   PUBLIC binfleet_core absl::synchronization)

@@ -16,6 +16,9 @@ int Bind(sqlite3_stmt* statement, int index, const Database::Value& value) {
   if (const auto* blob = std::get_if<Database::Blob>(&value)) {
     return sqlite3_bind_blob64(statement, index, blob->bytes.data(), blob->bytes.size(), nullptr);
   }
+  if (const auto* blob = std::get_if<Database::BlobView>(&value)) {
+    return sqlite3_bind_blob64(statement, index, blob->bytes.data(), blob->bytes.size(), nullptr);
+  }
   return sqlite3_bind_null(statement, index);
 }
 
@@ -35,7 +38,7 @@ std::string Database::Row::Bytes(int column) const {
 }
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(Directory& directory,
-                                                         const std::string& name) {
+                                                         const std::string& name, Journal journal) {
   std::unique_ptr<Database> database(new Database(directory, name));
   sqlite3* connection = nullptr;
   const int code = sqlite3_open_v2(name.c_str(), &connection,
@@ -50,9 +53,12 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(Directory& directory,
       sqlite3_file_control(connection, "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved)));
   BF_RETURN_IF_ERROR(database->Script(R"(
       PRAGMA locking_mode = EXCLUSIVE;
-      PRAGMA journal_mode = TRUNCATE;
       PRAGMA synchronous = FULL;
+      PRAGMA secure_delete = OFF;
       PRAGMA temp_store = MEMORY)"));
+  BF_RETURN_IF_ERROR(database->Script(journal == Journal::kRollback
+                                          ? "PRAGMA journal_mode = TRUNCATE"
+                                          : "PRAGMA journal_mode = WAL"));
   return database;
 }
 

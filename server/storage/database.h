@@ -22,8 +22,11 @@ class Database {
   struct Blob {
     std::string bytes;
   };
+  struct BlobView {
+    std::string_view bytes;
+  };
   // Numbers are stored with their bits unchanged, so the largest look negative to SQL.
-  using Value = std::variant<std::nullptr_t, uint64_t, std::string_view, Blob>;
+  using Value = std::variant<std::nullptr_t, uint64_t, std::string_view, Blob, BlobView>;
   using Values = std::initializer_list<Value>;
 
   class Row {
@@ -38,8 +41,14 @@ class Database {
     sqlite3_stmt* statement_;
   };
 
+  enum class Journal : uint8_t {
+    kRollback,
+    kWriteAhead,  // A commit takes one sync, where the other takes three.
+  };
+
   static absl::StatusOr<std::unique_ptr<Database>> Open(Directory& directory,
-                                                        const std::string& name);
+                                                        const std::string& name,
+                                                        Journal journal = Journal::kRollback);
 
   const std::string& path() const { return path_; }
 
@@ -50,6 +59,9 @@ class Database {
   absl::Status Run(const char* sql, Values values = {});
   absl::Status Query(const char* sql, Values values,
                      absl::FunctionRef<absl::Status(const Row&)> visit);
+
+  // By the last statement that wrote.
+  int changed_rows() const { return sqlite3_changes(connection_.get()); }
 
   // Commits, durably, unless `work` fails.
   absl::Status Transact(absl::FunctionRef<absl::Status()> work);

@@ -103,6 +103,9 @@ absl::Status SyncDirectory(const std::string& path) {
   return directory->Sync();
 }
 
+// With no slash at its end.
+fs::path FullPath(const std::string& path) { return (fs::absolute(path) / "").parent_path(); }
+
 absl::Status MakeDirectories(const fs::path& path) {
   if (access(path.c_str(), F_OK) == 0) return absl::OkStatus();
   BF_RETURN_IF_ERROR(MakeDirectories(path.parent_path()));
@@ -179,13 +182,19 @@ class PosixDirectory final : public Directory {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(const std::string& path) {
-  const fs::path full = (fs::absolute(path) / "").parent_path();  // With no slash at its end.
+  const fs::path full = FullPath(path);
   BF_RETURN_IF_ERROR(MakeDirectories(full));
   BF_ASSIGN_OR_RETURN(DirectoryLock lock, DirectoryLock::Take(full));
   auto directory = std::make_unique<PosixDirectory>(full, std::move(lock));
   // A process that was killed may have left names that can be seen, but would not survive.
   BF_RETURN_IF_ERROR(directory->Sync());
   return directory;
+}
+
+absl::StatusOr<std::unique_ptr<Directory>> OpenSharedDirectory(const std::string& path) {
+  const fs::path full = FullPath(path);
+  BF_RETURN_IF_ERROR(MakeDirectories(full));
+  return std::make_unique<PosixDirectory>(full, DirectoryLock());
 }
 
 }  // namespace binfleet

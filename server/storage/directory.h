@@ -64,6 +64,9 @@ class Directory {
 // ALREADY_EXISTS if another has it open.
 absl::StatusOr<std::unique_ptr<Directory>> OpenDirectory(const std::string& path);
 
+// The same with no lock, for a folder that several processes use.
+absl::StatusOr<std::unique_ptr<Directory>> OpenSharedDirectory(const std::string& path);
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_SERVER_STORAGE_DIRECTORY_H_

@@ -43,6 +43,18 @@ std::string FormatFrame(std::string_view kind) {
   return FrameHeader(text) + text;
 }
 
+std::optional<std::string_view> TakeFrame(std::string_view& bytes) {
+  Header header = {};
+  if (bytes.size() < sizeof(Header)) return std::nullopt;
+  std::memcpy(&header, bytes.data(), sizeof(Header));
+  const std::string_view frame = bytes.substr(sizeof(Header), header.size);
+  if (frame.size() != header.size || Header::Of(frame).checksum != header.checksum) {
+    return std::nullopt;
+  }
+  bytes.remove_prefix(sizeof(Header) + frame.size());
+  return frame;
+}
+
 absl::Status FrameReader::Damaged() const {
   return absl::DataLossError(absl::StrCat(file_.path(), " is damaged at byte ", frame_));
 }
@@ -80,19 +92,6 @@ absl::StatusOr<std::unique_ptr<File>> OpenWritten(Directory& directory, const st
   auto file = directory.Open(name, Directory::Mode::kExisting);
   if (!absl::IsNotFound(file.status())) return file;
   return absl::DataLossError(absl::StrCat(directory.PathOf(name), " is missing"));
-}
-
-absl::Status ReplaceFile(Directory& directory, const std::string& name, std::string_view kind,
-                         const google::protobuf::MessageLite& message) {
-  std::string bytes = FormatFrame(kind);
-  AppendFrame(message, bytes);
-  const std::string draft = DraftName(name);
-  BF_ASSIGN_OR_RETURN(const auto file, directory.Open(draft, Directory::Mode::kCreate));
-  BF_RETURN_IF_ERROR(file->Truncate(0));
-  BF_RETURN_IF_ERROR(file->Write(0, bytes));
-  BF_RETURN_IF_ERROR(file->Sync());
-  BF_RETURN_IF_ERROR(directory.Rename(draft, name));
-  return directory.Sync();
 }
 
 absl::Status ReadFile(Directory& directory, const std::string& name, std::string_view kind,

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "absl/status/statusor.h"
 #include "google/protobuf/message_lite.h"
 #include "server/storage/directory.h"
@@ -21,7 +22,10 @@ void AppendFrame(const google::protobuf::MessageLite& message, std::string& out)
 // The first frame of a file of this kind, such as "journal", in the version that is written today.
 std::string FormatFrame(std::string_view kind);
 
-// Reads frames in turn. One that is cut short or fails its checksum is DATA_LOSS, by name.
+// Takes a frame off the front of `bytes`. Empty if it is cut short or fails its checksum.
+std::optional<std::string_view> TakeFrame(std::string_view& bytes);
+
+// Reads a file's frames in turn. One that is cut short or fails its checksum is DATA_LOSS, by name.
 class FrameReader {
  public:
   // Reads bytes [offset, end) of a file that outlives it.
@@ -49,12 +53,7 @@ class FrameReader {
 // Opens a file that is known to have been written. If it is not there, that is DATA_LOSS.
 absl::StatusOr<std::unique_ptr<File>> OpenWritten(Directory& directory, const std::string& name);
 
-// What ReplaceFile writes first, and a crash may leave behind.
-inline std::string DraftName(const std::string& name) { return name + ".new"; }
-
-// Files of one message. After a crash such a file is the old or the new one, whole.
-absl::Status ReplaceFile(Directory& directory, const std::string& name, std::string_view kind,
-                         const google::protobuf::MessageLite& message);
+// Reads a file of one message.
 absl::Status ReadFile(Directory& directory, const std::string& name, std::string_view kind,
                       google::protobuf::MessageLite& message);
 

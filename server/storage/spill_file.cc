@@ -110,26 +110,32 @@ absl::Status SpillQueue::Write(std::string_view bytes) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> SpillQueue::Pop() {
+absl::StatusOr<std::string> SpillQueue::Front() const {
   constexpr uint64_t kPage = SpillFile::kPageBytes;
   BF_CHECK(!empty());
-  const Item item = items_.front();
-  items_.pop_front();
-  std::string bytes(item.size, '\0');
+  std::string bytes(items_.front().size, '\0');
   for (size_t done = 0; done < bytes.size();) {
+    const uint64_t offset = (begin_ + done) % kPage;
     const ssize_t count =
-        pread(file_.descriptor_, &bytes[done], std::min(bytes.size() - done, kPage - begin_),
-              static_cast<off_t>(pages_.front() + begin_));
+        pread(file_.descriptor_, &bytes[done], std::min(bytes.size() - done, kPage - offset),
+              static_cast<off_t>(pages_[(begin_ + done) / kPage] + offset));
     if (count <= 0) return file_.Error("read");
     done += count;
-    if ((begin_ += count) < kPage) continue;
+  }
+  if (XXH3_64bits(bytes.data(), bytes.size()) != items_.front().checksum) {
+    return absl::UnavailableError("the spill file in " + file_.folder_ + " has failed a checksum");
+  }
+  return bytes;
+}
+
+absl::StatusOr<std::string> SpillQueue::Pop() {
+  constexpr uint64_t kPage = SpillFile::kPageBytes;
+  BF_ASSIGN_OR_RETURN(std::string bytes, Front());
+  items_.pop_front();
+  for (begin_ += bytes.size(); begin_ >= kPage; begin_ -= kPage) {
     file_.Free(pages_.front());
     pages_.pop_front();
-    begin_ = 0;
     end_ -= kPage;
-  }
-  if (XXH3_64bits(bytes.data(), bytes.size()) != item.checksum) {
-    return absl::UnavailableError("the spill file in " + file_.folder_ + " has failed a checksum");
   }
   return bytes;
 }

@@ -57,6 +57,8 @@ class SpillQueue {
   // The queue must not be empty. After an error it can only be destroyed.
   absl::StatusOr<std::string> Pop();
 
+  // What Pop would give, which stays in the queue.
+  absl::StatusOr<std::string> Front() const;
   bool empty() const { return items_.empty(); }
 
  private:

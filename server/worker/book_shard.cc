@@ -12,18 +12,19 @@
 
 namespace binfleet {
 
-BookShard::BookShard(Backend& backend, std::unique_ptr<BookStorage> storage,
-                     std::function<void(const absl::Status&)> on_failure)
-    : backend_(backend), on_failure_(std::move(on_failure)), storage_(std::move(storage)) {}
-
-absl::Status BookShard::Load() {
+absl::Status BookShard::Load(const worker_pb::LoadRequest& request, ObjectAccess& store,
+                             const CancelCheck& check) {
   const absl::MutexLock changing(&change_mutex_);
+  if (request.checkpoints().empty() || applied() != LogPosition()) return absl::OkStatus();
+  const CancelCheck until_dropped = [&] { return dropped_ ? ShardHasMoved() : check(); };
+  BF_ASSIGN_OR_RETURN(HistogramShards loaded,
+                      LoadCheckpoints(store, request.checkpoints(), backend_, until_dropped));
+  const worker_pb::Checkpoint& newest = *request.checkpoints().rbegin();
+  checkpoint_ = newest.name();
   const absl::MutexLock lock(&cells_mutex_);
-  absl::StatusOr<HistogramShards> loaded = storage_->Load(backend_);
+  histograms_ = std::move(loaded);
   const absl::MutexLock status_lock(&status_mutex_);
-  if (!loaded.ok()) return health_ = loaded.status();
-  histograms_ = *std::move(loaded);
-  applied_ = storage_->position();
+  applied_ = LogPosition::Of(newest.place());
   return absl::OkStatus();
 }
 
@@ -57,15 +58,17 @@ absl::Status BookShard::Change(const worker_pb::Change& change) {
   return histogram->Apply(change);
 }
 
-absl::StatusOr<LogPosition> BookShard::Save(absl::FunctionRef<void()> began,
-                                            const CancelCheck& check) {
+absl::StatusOr<worker_pb::Checkpoint> BookShard::Save(const worker_pb::SaveRequest& request,
+                                                      ObjectAccess& store,
+                                                      absl::FunctionRef<void()> began,
+                                                      const CancelCheck& check) {
   const absl::MutexLock changing(&change_mutex_);
   began();
-  if (dropped_) return LogPosition();
+  if (dropped_) return ShardHasMoved();
   BF_RETURN_IF_ERROR(health());
   const auto fetch = [&](const HistogramShard& histogram, std::span<const uint64_t> tiles,
                          std::span<Word> words) -> absl::Status {
-    if (dropped_) return absl::CancelledError("the book is gone");
+    if (dropped_) return ShardHasMoved();
     BF_RETURN_IF_ERROR(check());
     absl::ReleasableMutexLock turn(&turn_mutex_);
     const absl::MutexLock lock(&cells_mutex_);
@@ -74,22 +77,23 @@ absl::StatusOr<LogPosition> BookShard::Save(absl::FunctionRef<void()> began,
     if (absl::IsInternal(copied)) Fail(copied);
     return copied;
   };
-  BF_RETURN_IF_ERROR(storage_->Save(applied(), histograms_, fetch));
-  return storage_->position();
+  // The coordinator may never have logged the last checkpoint, and then a delta would lack tiles.
+  const bool allow_delta = !checkpoint_.empty() && request.parent() == checkpoint_;
+  BF_ASSIGN_OR_RETURN(
+      worker_pb::Checkpoint written,
+      WriteCheckpoint(store, request.name(), applied(), histograms_, allow_delta, fetch));
+  checkpoint_ = request.name();
+  for (auto& [index, histogram] : histograms_) histogram.MarkSaved();
+  return written;
 }
 
-absl::Status BookShard::Drop() {
-  dropped_ = true;  // Cuts a checkpoint or a read short.
+void BookShard::Drop() {
+  dropped_ = true;  // Cuts a checkpoint, a load or a read short.
   const absl::MutexLock changing(&change_mutex_);
-  {
-    const absl::MutexLock lock(&cells_mutex_);
-    histograms_.clear();
-    bases_ = std::vector<uint64_t>();
-    block_factors_ = std::vector<double>();
-    const absl::MutexLock status_lock(&status_mutex_);
-    health_ = absl::OkStatus();
-  }
-  return storage_->Remove();
+  const absl::MutexLock lock(&cells_mutex_);
+  histograms_.clear();
+  bases_ = std::vector<uint64_t>();
+  block_factors_ = std::vector<double>();
 }
 
 LogPosition BookShard::applied() const {
@@ -103,13 +107,14 @@ absl::Status BookShard::health() const {
 }
 
 void BookShard::Fail(const absl::Status& cause) {
-  on_failure_(cause);
   const absl::MutexLock lock(&status_mutex_);
   health_.Update(cause);
 }
 
 absl::StatusOr<HistogramShard*> BookShard::Find(uint32_t histogram) {
-  BF_RETURN_IF_ERROR(health());
+  // The coordinator rebuilds such a shard elsewhere, and the read goes on there.
+  if (const absl::Status failed = health(); !failed.ok())
+    return absl::UnavailableError(failed.message());
   const auto found = histograms_.find(histogram);
   if (found == histograms_.end()) return absl::NotFoundError("the histogram is not open here");
   return &found->second;
@@ -120,12 +125,13 @@ absl::Status BookShard::UseInTurn(uint32_t histogram,
   absl::ReleasableMutexLock turn(&turn_mutex_);
   const absl::MutexLock lock(&cells_mutex_);
   turn.Release();
-  if (dropped_) return absl::NotFoundError("the book is gone");
+  if (dropped_) return ShardHasMoved();
   BF_ASSIGN_OR_RETURN(HistogramShard * found, Find(histogram));
   absl::Status status = use(*found);
   // A device may report only at the next read that an earlier change went wrong.
-  if (absl::IsInternal(status)) Fail(status);
-  return status;
+  if (!absl::IsInternal(status)) return status;
+  Fail(status);
+  return absl::UnavailableError(status.message());
 }
 
 absl::StatusOr<std::unique_ptr<Scratch>> BookShard::Gather(const worker_pb::TileList& tiles) {

@@ -9,37 +9,43 @@
 #include <span>
 #include <vector>
 
+#include <string>
 #include "absl/synchronization/mutex.h"
 #include "core/planned_sum.h"
-#include "server/worker/worker_storage.h"
+#include "server/worker/checkpoint.h"
 
 namespace binfleet {
 
-// A worker's part of one book. Once a change has failed, so does every later change, read and
+inline absl::Status ShardHasMoved() { return absl::UnavailableError("the shard has moved"); }
+
+// One shard of a book, on a worker. Once a change has failed, so does every later change, read and
 // checkpoint, since the cells are then incomplete. Thread-safe.
 class BookShard {
  public:
   // A read looks at up to this many cells between two checks for cancellation.
   static constexpr uint64_t kCellsPerStep = uint64_t{1} << 26;
 
-  // `on_failure` is called, under a lock, when the cells in memory become incomplete.
-  BookShard(Backend& backend, std::unique_ptr<BookStorage> storage,
-            std::function<void(const absl::Status&)> on_failure);
+  BookShard(ShardKey key, Backend& backend) : key_(key), backend_(backend) {}
 
-  absl::Status Load() ABSL_LOCKS_EXCLUDED(change_mutex_);
+  ShardKey key() const { return key_; }
+
+  // Does nothing unless the shard is empty.
+  absl::Status Load(const worker_pb::LoadRequest& request, ObjectAccess& store,
+                    const CancelCheck& check) ABSL_LOCKS_EXCLUDED(change_mutex_);
 
   // Skips a change that it has applied before.
   absl::Status Apply(const worker_pb::Change& change) ABSL_LOCKS_EXCLUDED(change_mutex_);
 
   // Changes wait meanwhile, and reads go on. `began` is called once changes are locked out.
-  absl::StatusOr<LogPosition> Save(absl::FunctionRef<void()> began, const CancelCheck& check)
+  absl::StatusOr<worker_pb::Checkpoint> Save(const worker_pb::SaveRequest& request,
+                                             ObjectAccess& store, absl::FunctionRef<void()> began,
+                                             const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(change_mutex_);
 
-  // Frees the cells and removes the files. All later changes are skipped.
-  absl::Status Drop() ABSL_LOCKS_EXCLUDED(change_mutex_);
+  // Frees the cells. All later changes are skipped.
+  void Drop() ABSL_LOCKS_EXCLUDED(change_mutex_);
 
-  // These three never wait for a change, a read or a checkpoint.
-  bool dropped() const { return dropped_; }
+  // These two never wait for a change, a read or a checkpoint.
   LogPosition applied() const ABSL_LOCKS_EXCLUDED(status_mutex_);
   absl::Status health() const ABSL_LOCKS_EXCLUDED(status_mutex_);
 
@@ -78,12 +84,13 @@ class BookShard {
 
   void Fail(const absl::Status& cause) ABSL_LOCKS_EXCLUDED(status_mutex_);
 
+  const ShardKey key_;
   Backend& backend_;
-  const std::function<void(const absl::Status&)> on_failure_;
   std::atomic<bool> dropped_ = false;
 
   absl::Mutex change_mutex_ ABSL_ACQUIRED_BEFORE(turn_mutex_);
-  const std::unique_ptr<BookStorage> storage_ ABSL_PT_GUARDED_BY(change_mutex_);
+  // The checkpoint since which the histograms have noted their changed tiles.
+  std::string checkpoint_ ABSL_GUARDED_BY(change_mutex_);
 
   // Held while waiting for `cells_mutex_`, so that a long read cannot take that again at once.
   absl::Mutex turn_mutex_ ABSL_ACQUIRED_BEFORE(cells_mutex_);

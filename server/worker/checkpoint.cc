@@ -1,242 +1,212 @@
 #include "server/worker/checkpoint.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <map>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "core/limits.h"
 #include "core/status.h"
 #include "core/tile_lists.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
+#include "server/protocol/change_codec.h"
+#include "server/storage/frame.h"
 
 namespace binfleet {
 namespace {
 
-constexpr char kManifestKind[] = "manifest";
-constexpr char kTilesKind[] = "tiles";
-constexpr size_t kPieceBytes = size_t{8} << 20;
-// Syncing after this many bytes keeps one large sync from stalling other users of the disk.
-constexpr uint64_t kSyncBytes = uint64_t{64} << 20;
-
-std::string ManifestName(BookNumber book) { return absl::StrCat("book-", book, ".manifest"); }
-
-std::string TilesName(BookNumber book, uint64_t file_number) {
-  return absl::StrCat("book-", book, ".", file_number, ".tiles");
-}
-
-// Gives 0 for a name that no checkpoint writes. Such a file is the user's, and is never removed.
-BookNumber BookOf(const std::string& name) {
-  const std::vector<std::string> parts = absl::StrSplit(name, absl::ByAnyChar("-."));
-  BookNumber book = 0;
-  if (parts.size() < 3 || !absl::SimpleAtoi(parts[1], &book)) return 0;
-  if (name == ManifestName(book) || name == DraftName(ManifestName(book))) return book;
-  uint64_t file_number = 0;
-  return absl::SimpleAtoi(parts[2], &file_number) && name == TilesName(book, file_number) ? book
-                                                                                          : 0;
-}
-
-// Moves the tiles that are not all zero to the front of `words`, and returns their bytes.
-std::string_view CompactNonEmpty(std::span<const uint64_t> tiles, std::span<Word> words,
-                                 stored_pb::Piece& piece) {
-  const size_t step = words.size() / tiles.size();
-  size_t kept = 0;
-  for (size_t i = 0; i < tiles.size(); ++i) {
-    const Word* cells = &words[i * step];
-    const bool empty = IsEmpty(cells, step);
-    (empty ? piece.mutable_empty() : piece.mutable_tiles())->add_tiles(tiles[i]);
-    if (empty) continue;
-    if (kept != i * step) std::copy_n(cells, step, &words[kept]);
-    kept += step;
-  }
-  return {reinterpret_cast<const char*>(words.data()), kept * sizeof(Word)};
-}
-
-// Skips tiles that the manifest no longer lists, as after a histogram was closed and opened again.
-absl::Status LoadPiece(const stored_pb::Piece& piece, std::span<const Word> words,
-                       HistogramShard& shard) {
-  const size_t step = shard.layout().tile_words();
-  const auto is_kept = [&shard](uint64_t tile) { return shard.tiles().Contains(tile); };
-  const std::span<const uint64_t> tiles = ViewTiles(piece.tiles());
-  for (size_t first = 0; first < tiles.size();) {
-    const size_t end =
-        std::find_if_not(tiles.begin() + first, tiles.end(), is_kept) - tiles.begin();
-    BF_RETURN_IF_ERROR(shard.Set(tiles.subspan(first, end - first),
-                                 words.subspan(first * step, (end - first) * step)));
-    first = end + 1;
-  }
-  std::vector<uint64_t> empty;
-  std::ranges::copy_if(piece.empty().tiles(), std::back_inserter(empty), is_kept);
-  return shard.Clear(empty);
-}
+constexpr uint32_t kCheckpointVersion = 1;
 
 bool Ascends(std::span<const uint64_t> tiles) {
   return std::ranges::adjacent_find(tiles, std::greater_equal()) == tiles.end();
 }
 
+// Takes the checkpoints from the newest to the oldest, so that each tile is written once.
+class CheckpointLoader {
+ public:
+  CheckpointLoader(ObjectAccess& store, Backend& backend) : reader_(store), backend_(backend) {}
+
+  absl::Status LoadPart(const worker_pb::Checkpoint& checkpoint, uint32_t part) {
+    BF_RETURN_IF_ERROR(reader_.Read(checkpoint, part));
+    if (!std::exchange(begun_, true)) BF_RETURN_IF_ERROR(Reserve(reader_.part().manifest()));
+    std::span<const Word> rest = reader_.words();
+    for (const stored_pb::Piece& piece : reader_.part().pieces()) {
+      if (piece.words() > rest.size()) return reader_.Damaged();
+      BF_RETURN_IF_ERROR(LoadPiece(piece, rest.first(piece.words())));
+      rest = rest.subspan(piece.words());
+    }
+    return absl::OkStatus();
+  }
+
+  HistogramShards Finish() && {
+    for (auto& [index, histogram] : histograms_) histogram.MarkSaved();
+    return std::move(histograms_);
+  }
+
+ private:
+  absl::Status Reserve(const stored_pb::Manifest& manifest) {
+    for (const stored_pb::Manifest::Histogram& listed : manifest.histograms()) {
+      const std::span<const uint64_t> tiles = ViewTiles(listed.tiles());
+      BF_ASSIGN_OR_RETURN(HistogramShard histogram, HistogramShard::Open(listed.spec(), backend_));
+      const uint64_t last_tile = kMaxCells >> histogram.layout().tile_shift();
+      if (!Ascends(tiles) || (!tiles.empty() && tiles.back() > last_tile)) return reader_.Damaged();
+      BF_RETURN_IF_ERROR(histogram.Reserve(tiles));
+      histograms_.insert_or_assign(listed.index(), std::move(histogram));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status LoadPiece(const stored_pb::Piece& piece, std::span<const Word> words) {
+    const auto found = histograms_.find(piece.histogram());
+    if (found == histograms_.end()) return absl::OkStatus();  // It has been removed since.
+    HistogramShard& histogram = found->second;
+    const size_t step = histogram.layout().tile_words();
+    const std::span<const uint64_t> tiles = ViewTiles(piece.tiles());
+    if (words.size() != tiles.size() * step || !Ascends(tiles)) return reader_.Damaged();
+
+    TileSet& loaded = loaded_[piece.histogram()];
+    const auto is_wanted = [&](uint64_t tile) {
+      return histogram.tiles().Contains(tile) && !loaded.Contains(tile);
+    };
+    for (size_t first = 0; first < tiles.size();) {
+      const size_t end =
+          std::find_if_not(tiles.begin() + first, tiles.end(), is_wanted) - tiles.begin();
+      BF_RETURN_IF_ERROR(histogram.Set(tiles.subspan(first, end - first),
+                                       words.subspan(first * step, (end - first) * step)));
+      first = end + 1;
+    }
+    for (const uint64_t tile : tiles) loaded.Insert(tile);
+    for (const uint64_t tile : piece.empty().tiles()) loaded.Insert(tile);
+    return absl::OkStatus();
+  }
+
+  CheckpointReader reader_;
+  Backend& backend_;
+  bool begun_ = false;
+  HistogramShards histograms_;
+  std::map<uint32_t, TileSet> loaded_;
+};
+
 }  // namespace
 
-absl::StatusOr<std::set<BookNumber>> Checkpoint::List(const Directory& directory) {
-  BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
-  std::set<BookNumber> books;
-  for (const std::string& name : names) {
-    if (name.ends_with(".manifest") && BookOf(name) != 0) books.insert(BookOf(name));
-  }
-  return books;
+CheckpointWriter::CheckpointWriter(ObjectAccess& store, const std::string& name,
+                                   stored_pb::Manifest manifest)
+    : store_(store) {
+  written_.set_name(name);
+  *written_.mutable_place() = manifest.place();
+  *part_.mutable_manifest() = std::move(manifest);
 }
 
-absl::Status Checkpoint::RemoveOrphans(Directory& directory) {
-  BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, List(directory));
-  BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory.List());
-  for (const std::string& name : names) {
-    const BookNumber book = BookOf(name);
-    if (book != 0 && !books.contains(book)) BF_RETURN_IF_ERROR(directory.Remove(name));
+absl::Status CheckpointWriter::Add(uint32_t histogram, std::span<const uint64_t> tiles,
+                                   size_t tile_words,
+                                   absl::FunctionRef<absl::Status(std::span<Word>)> fetch) {
+  if (used_ * sizeof(Word) >= kPieceBytes) BF_RETURN_IF_ERROR(PutPart());
+  const size_t first = used_;
+  words_.resize(std::max(words_.size(), first + tiles.size() * tile_words));
+  BF_RETURN_IF_ERROR(fetch(std::span(words_).subspan(first, tiles.size() * tile_words)));
+  stored_pb::Piece& piece = *part_.add_pieces();
+  piece.set_histogram(histogram);
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const Word* cells = &words_[first + i * tile_words];
+    const bool empty = IsEmpty(cells, tile_words);
+    (empty ? piece.mutable_empty() : piece.mutable_tiles())->add_tiles(tiles[i]);
+    if (empty) continue;
+    if (cells != &words_[used_]) std::copy_n(cells, tile_words, &words_[used_]);
+    used_ += tile_words;
   }
+  piece.set_words(used_ - first);
   return absl::OkStatus();
 }
 
-absl::StatusOr<HistogramShards> Checkpoint::Load(Backend& backend) {
-  stored_pb::Manifest manifest;
-  BF_RETURN_IF_ERROR(ReadFile(directory_, ManifestName(book_), kManifestKind, manifest));
-  file_number_ = manifest.generation();
-  length_ = manifest.length();
-  HistogramShards shards;
-  for (const stored_pb::Manifest::Histogram& histogram : manifest.histograms()) {
-    const std::span<const uint64_t> tiles = ViewTiles(histogram.tiles());
-    // The checksum is right, so a later release may have written this manifest. The error is not
-    // DATA_LOSS, which would get the files deleted.
-    const std::string unusable = directory_.PathOf(ManifestName(book_)) + " makes no sense";
-    absl::StatusOr<HistogramShard> shard = HistogramShard::Open(histogram.spec(), backend);
-    BF_RETURN_IF_ERROR(Annotate(shard.status(), unusable));
-    if (!Ascends(tiles) ||
-        (!tiles.empty() && tiles.back() > kMaxCells >> shard->layout().tile_shift())) {
-      return Invalid(unusable);
-    }
-    BF_RETURN_IF_ERROR(shard->Reserve(tiles));
-    shards.insert_or_assign(histogram.index(), *std::move(shard));
-  }
-  BF_RETURN_IF_ERROR(LoadTiles(shards));
-  for (auto& [index, shard] : shards) shard.MarkSaved();
-  position_ = LogPosition::Of(manifest.place());
-  RemoveTilesExcept(file_number_).IgnoreError();  // Leftovers of a crash only waste space.
-  return shards;
-}
-
-absl::Status Checkpoint::LoadTiles(HistogramShards& shards) const {
-  BF_ASSIGN_OR_RETURN(const auto file, OpenWritten(directory_, TilesName(book_, file_number_)));
-  BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
-  FrameReader frames(*file, 0, std::min(size, length_));
-  BF_RETURN_IF_ERROR(frames.ReadFormat(kTilesKind));
-  stored_pb::Piece piece;
-  std::string bytes;
-  while (frames.offset() < length_) {
-    BF_RETURN_IF_ERROR(frames.Read(piece));
-    BF_RETURN_IF_ERROR(frames.Read(bytes));
-    const auto shard = shards.find(piece.histogram());
-    if (shard == shards.end()) continue;
-    if (bytes.size() != piece.tiles().tiles_size() * shard->second.layout().tile_bytes() ||
-        !Ascends(ViewTiles(piece.tiles())) || !Ascends(ViewTiles(piece.empty()))) {
-      return frames.Damaged();
-    }
-    BF_RETURN_IF_ERROR(LoadPiece(piece, ViewAs<Word>(bytes), shard->second));
-  }
+absl::Status CheckpointWriter::PutPart() {
+  const std::string name = PartName(written_.name(), written_.parts());
+  part_.set_version(kCheckpointVersion);
+  part_.set_name(name);
+  const std::string_view cells(reinterpret_cast<const char*>(words_.data()), used_ * sizeof(Word));
+  const std::string head = FrameHeader(cells);
+  std::string tail;
+  AppendFrame(part_, tail);
+  BF_RETURN_IF_ERROR(store_.Put(name, std::array<std::string_view, 3>{head, cells, tail}));
+  written_.set_parts(written_.parts() + 1);
+  written_.set_bytes(written_.bytes() + head.size() + cells.size() + tail.size());
+  part_.Clear();
+  used_ = 0;
   return absl::OkStatus();
 }
 
-// Keeps the tiles file within twice the size of the cells, which bounds the time of a restart.
-bool Checkpoint::ShouldRewrite(const HistogramShards& shards) const {
-  uint64_t live = 0;
-  uint64_t changed = 0;
-  for (const auto& [index, shard] : shards) {
-    live += shard.tiles().Count() * shard.layout().tile_bytes();
-    changed += shard.changed().Count() * shard.layout().tile_bytes();
-  }
-  return length_ == 0 || changed == live || length_ + changed > 2 * live;
+absl::StatusOr<worker_pb::Checkpoint> CheckpointWriter::Finish() {
+  BF_RETURN_IF_ERROR(PutPart());
+  return written_;
 }
 
-absl::Status Checkpoint::Save(LogPosition position, HistogramShards& shards, Fetch fetch) {
-  if (position == position_) return absl::OkStatus();
-  const bool rewrite = ShouldRewrite(shards);
-  const uint64_t file_number = file_number_ + (rewrite ? 1 : 0);
-  BF_ASSIGN_OR_RETURN(const uint64_t length,
-                      WriteTiles(file_number, rewrite ? 0 : length_, shards, fetch));
+absl::Status CheckpointReader::Read(const worker_pb::Checkpoint& checkpoint, uint32_t part) {
+  name_ = PartName(checkpoint.name(), part);
+  BF_RETURN_IF_ERROR(MissingIsLoss(store_.Get(name_, bytes_), store_, name_));
+  std::string_view rest = bytes_;
+  const std::optional<std::string_view> cells = TakeFrame(rest);
+  const std::optional<std::string_view> listing = TakeFrame(rest);
+  if (!cells || !listing || !rest.empty() ||
+      !part_.ParseFromArray(listing->data(), static_cast<int>(listing->size()))) {
+    return Damaged();
+  }
+  if (part_.version() > kCheckpointVersion) {
+    return absl::FailedPreconditionError(store_.Describe(name_) +
+                                         " needs a newer release of binfleet");
+  }
+  words_ = {reinterpret_cast<const Word*>(cells->data()), cells->size() / sizeof(Word)};
+  return part_.name() == name_ ? absl::OkStatus() : Damaged();
+}
+
+absl::Status CheckpointReader::Damaged() const {
+  return absl::DataLossError(store_.Describe(name_) + " is damaged");
+}
+
+absl::StatusOr<worker_pb::Checkpoint> WriteCheckpoint(ObjectAccess& store, const std::string& name,
+                                                      LogPosition position,
+                                                      const HistogramShards& histograms,
+                                                      bool allow_delta, FetchTiles fetch) {
   stored_pb::Manifest manifest;
   *manifest.mutable_place() = position.ToProto();
-  manifest.set_generation(file_number);
-  manifest.set_length(length);
-  for (const auto& [index, shard] : shards) {
-    stored_pb::Manifest::Histogram& histogram = *manifest.add_histograms();
-    histogram.set_index(index);
-    *histogram.mutable_spec() = ToProto(shard.layout().spec());
-    *histogram.mutable_tiles() = ToProto(shard.tiles().Sorted());
+  uint64_t all_bytes = 0;
+  uint64_t changed_bytes = 0;
+  for (const auto& [index, histogram] : histograms) {
+    stored_pb::Manifest::Histogram& listed = *manifest.add_histograms();
+    listed.set_index(index);
+    *listed.mutable_spec() = ToProto(histogram.layout().spec());
+    *listed.mutable_tiles() = ToProto(histogram.tiles().Sorted());
+    all_bytes += histogram.tile_count() * histogram.layout().tile_bytes();
+    changed_bytes += histogram.changed().Count() * histogram.layout().tile_bytes();
   }
-  // If this fails, either manifest may be the one on the disk, so both tiles files are kept.
-  file_number_ = file_number;
-  length_ = 0;
-  BF_RETURN_IF_ERROR(ReplaceFile(directory_, ManifestName(book_), kManifestKind, manifest));
-  length_ = length;
-  position_ = position;
-  for (auto& [index, shard] : shards) shard.MarkSaved();
-  return rewrite ? RemoveTilesExcept(file_number) : absl::OkStatus();
-}
-
-absl::StatusOr<uint64_t> Checkpoint::WriteTiles(uint64_t file_number, uint64_t offset,
-                                                const HistogramShards& shards, Fetch fetch) const {
-  const bool rewrite = offset == 0;
-  BF_ASSIGN_OR_RETURN(const auto file,
-                      directory_.Open(TilesName(book_, file_number), Directory::Mode::kCreate));
-  // What a failed checkpoint has written must not fill the disk.
-  absl::Cleanup undo = [&file, offset] { file->Truncate(offset).IgnoreError(); };
-  BF_RETURN_IF_ERROR(file->Truncate(offset));
-  uint64_t synced = offset;
-  const auto write = [&](std::string_view bytes) -> absl::Status {
-    BF_RETURN_IF_ERROR(file->Write(offset, bytes));
-    offset += bytes.size();
-    if (offset - synced < kSyncBytes) return absl::OkStatus();
-    synced = offset;
-    return file->Sync();
-  };
-  if (rewrite) BF_RETURN_IF_ERROR(write(FormatFrame(kTilesKind)));
-  std::vector<Word> words;
-  for (const auto& [index, shard] : shards) {
-    const std::vector<uint64_t> all = (rewrite ? shard.tiles() : shard.changed()).Sorted();
-    for (const auto tiles : IntoPieces(all, shard.layout(), kPieceBytes)) {
-      words.resize(tiles.size() * shard.layout().tile_words());
-      BF_RETURN_IF_ERROR(fetch(shard, tiles, words));
-      stored_pb::Piece piece;
-      piece.set_histogram(index);
-      const std::string_view cells = CompactNonEmpty(tiles, words, piece);
-      std::string head;
-      AppendFrame(piece, head);
-      BF_RETURN_IF_ERROR(write(head + FrameHeader(cells)));
-      BF_RETURN_IF_ERROR(write(cells));
+  const bool delta = allow_delta && changed_bytes <= all_bytes / 2;
+  CheckpointWriter writer(store, name, std::move(manifest));
+  for (const auto& item : histograms) {
+    const HistogramShard& histogram = item.second;
+    const std::vector<uint64_t> all = (delta ? histogram.changed() : histogram.tiles()).Sorted();
+    for (const auto tiles : IntoPieces(all, histogram.layout(), CheckpointWriter::kPieceBytes)) {
+      BF_RETURN_IF_ERROR(
+          writer.Add(item.first, tiles, histogram.layout().tile_words(),
+                     [&](std::span<Word> words) { return fetch(histogram, tiles, words); }));
     }
   }
-  BF_RETURN_IF_ERROR(file->Sync());
-  if (rewrite) BF_RETURN_IF_ERROR(directory_.Sync());
-  std::move(undo).Cancel();
-  return offset;
+  BF_ASSIGN_OR_RETURN(worker_pb::Checkpoint written, writer.Finish());
+  written.set_delta(delta);
+  return written;
 }
 
-absl::Status Checkpoint::RemoveTilesExcept(uint64_t file_number) const {
-  BF_ASSIGN_OR_RETURN(const std::vector<std::string> names, directory_.List());
-  for (const std::string& name : names) {
-    if (BookOf(name) == book_ && name != ManifestName(book_) &&
-        name != TilesName(book_, file_number)) {
-      BF_RETURN_IF_ERROR(directory_.Remove(name));
+absl::StatusOr<HistogramShards> LoadCheckpoints(
+    ObjectAccess& store,
+    const google::protobuf::RepeatedPtrField<worker_pb::Checkpoint>& checkpoints, Backend& backend,
+    const CancelCheck& check) {
+  CheckpointLoader loader(store, backend);
+  for (int i = checkpoints.size() - 1; i >= 0; --i) {
+    for (uint32_t part = 0; part < checkpoints[i].parts(); ++part) {
+      BF_RETURN_IF_ERROR(check());
+      BF_RETURN_IF_ERROR(loader.LoadPart(checkpoints[i], part));
     }
   }
-  return absl::OkStatus();
-}
-
-absl::Status Checkpoint::Remove() {
-  BF_RETURN_IF_ERROR(directory_.Remove(ManifestName(book_)));
-  BF_RETURN_IF_ERROR(directory_.Sync());
-  position_ = {};
-  file_number_ = length_ = 0;
-  return RemoveTilesExcept(0);
+  return std::move(loader).Finish();
 }
 
 }  // namespace binfleet

@@ -1,47 +1,77 @@
+// A shard's cells in the store. stored.proto has the format, under CheckpointPart.
 #ifndef BINFLEET_SERVER_WORKER_CHECKPOINT_H_
 #define BINFLEET_SERVER_WORKER_CHECKPOINT_H_
 
-#include <cstdint>
-#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "server/protocol/messages.h"
-#include "server/storage/frame.h"
-#include "server/worker/book_storage.h"
+#include "absl/functional/function_ref.h"
+#include "core/cancel_check.h"
+#include "server/protocol/log_position.h"
+#include "server/store/object_store.h"
+#include "server/worker/histogram_shard.h"
 
 namespace binfleet {
 
-// One book's files in a worker's data directory. Each checkpoint appends the changed tiles to the
-// tiles file, and commits by replacing the manifest. Not thread-safe.
-class Checkpoint final : public BookStorage {
+// Writes the objects of one checkpoint, a tile at a time. No tile may come twice.
+class CheckpointWriter {
  public:
-  // The books that have a manifest.
-  static absl::StatusOr<std::set<BookNumber>> List(const Directory& directory);
+  // Callers should bring about this much at once.
+  static constexpr size_t kPieceBytes = size_t{8} << 20;
 
-  // Removes the files of books that have no manifest.
-  static absl::Status RemoveOrphans(Directory& directory);
+  CheckpointWriter(ObjectAccess& store, const std::string& name, stored_pb::Manifest manifest);
 
-  Checkpoint(Directory& directory, BookNumber book) : directory_(directory), book_(book) {}
-
-  LogPosition position() const override { return position_; }
-  absl::StatusOr<HistogramShards> Load(Backend& backend) override;
-  absl::Status Save(LogPosition position, HistogramShards& shards, Fetch fetch) override;
-  absl::Status Remove() override;
+  // `fetch` writes the cells of the tiles, which ascend, one after another.
+  absl::Status Add(uint32_t histogram, std::span<const uint64_t> tiles, size_t tile_words,
+                   absl::FunctionRef<absl::Status(std::span<Word>)> fetch);
+  absl::StatusOr<worker_pb::Checkpoint> Finish();
 
  private:
-  absl::Status LoadTiles(HistogramShards& shards) const;
-  bool ShouldRewrite(const HistogramShards& shards) const;
-  absl::StatusOr<uint64_t> WriteTiles(uint64_t file_number, uint64_t offset,
-                                      const HistogramShards& shards, Fetch fetch) const;
-  absl::Status RemoveTilesExcept(uint64_t file_number) const;
+  absl::Status PutPart();
 
-  Directory& directory_;
-  const BookNumber book_;
-  LogPosition position_;
-  uint64_t file_number_ = 0;  // The latest tiles file that the manifest on disk may name.
-  uint64_t length_ = 0;       // Of that file; 0 if the next checkpoint must start a new one.
+  ObjectAccess& store_;
+  worker_pb::Checkpoint written_;
+  stored_pb::CheckpointPart part_;
+  std::vector<Word> words_;  // The first `used_` belong to the part.
+  size_t used_ = 0;
 };
+
+// Reads the objects of a checkpoint. DATA_LOSS, with its name, if one is damaged or missing.
+class CheckpointReader {
+ public:
+  explicit CheckpointReader(ObjectAccess& store) : store_(store) {}
+
+  absl::Status Read(const worker_pb::Checkpoint& checkpoint, uint32_t part);
+
+  // Of the last Read.
+  const stored_pb::CheckpointPart& part() const { return part_; }
+  std::span<const Word> words() const { return words_; }
+  absl::Status Damaged() const;
+
+ private:
+  ObjectAccess& store_;
+  std::string name_;
+  std::string bytes_;
+  stored_pb::CheckpointPart part_;
+  std::span<const Word> words_;
+};
+
+// Copies tiles of a histogram to the host.
+using FetchTiles = absl::FunctionRef<absl::Status(
+    const HistogramShard&, std::span<const uint64_t> tiles, std::span<Word> words)>;
+
+// It writes a delta if that is allowed, and saves enough.
+absl::StatusOr<worker_pb::Checkpoint> WriteCheckpoint(ObjectAccess& store, const std::string& name,
+                                                      LogPosition position,
+                                                      const HistogramShards& histograms,
+                                                      bool allow_delta, FetchTiles fetch);
+
+// `checkpoints` are a whole one, and then its deltas.
+absl::StatusOr<HistogramShards> LoadCheckpoints(
+    ObjectAccess& store,
+    const google::protobuf::RepeatedPtrField<worker_pb::Checkpoint>& checkpoints, Backend& backend,
+    const CancelCheck& check);
 
 }  // namespace binfleet
 

@@ -38,20 +38,28 @@ absl::Status SendCells(Scratch& scratch, const ReadSession::PieceSink& sink) {
 
 absl::Status ReadSession::Collect(const worker_pb::CollectRequest& request, const PieceSink& sink,
                                   const CancelCheck& check) {
-  if (!IsAtCut(request))
-    return absl::InternalError("the worker is not at the log position of the read");
+  BF_RETURN_IF_ERROR(CheckAtCut(request));
   if (request.has_windows()) return SendWindows(request, sink, check);
   if (request.has_likelihood()) return SendLikelihood(request, sink, check);
-  BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells,
-                      request.has_tiles() ? shards_.ShardOf(request.book())->Gather(request.tiles())
-                                          : SumWindow(request, request.window(), check));
+  std::unique_ptr<Scratch> cells;
+  if (request.has_tiles()) {
+    BF_ASSIGN_OR_RETURN(const auto shard, shards_.Find(request.home()));
+    BF_ASSIGN_OR_RETURN(cells, shard->Gather(request.tiles()));
+  } else {
+    BF_ASSIGN_OR_RETURN(cells, SumWindow(request, request.window(), check));
+  }
   return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
 }
 
-bool ReadSession::IsAtCut(const worker_pb::CollectRequest& request) const {
-  return std::ranges::all_of(request.places(), [this](const auto& place) {
-    return LogPosition::Of(place.second) == shards_.ShardOf(place.first)->applied();
-  });
+absl::Status ReadSession::CheckAtCut(const worker_pb::CollectRequest& request) const {
+  for (const auto& [home, place] : request.places()) {
+    BF_ASSIGN_OR_RETURN(const auto shard, shards_.Find(home));
+    // The coordinator holds changes back during a read, so it has given this one up.
+    if (LogPosition::Of(place) != shard->applied()) {
+      return absl::AbortedError("the worker is not at the log position of the read");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ReadSession::SendWindows(const worker_pb::CollectRequest& request,
@@ -92,11 +100,12 @@ absl::StatusOr<std::unique_ptr<Scratch>> ReadSession::SumWindow(
     const worker_pb::CollectRequest& request, const worker_pb::Window& window,
     const CancelCheck& check) {
   const CancelCheck while_at_cut = [&] {
-    // The coordinator holds changes back during a read, so it has given this one up.
-    return IsAtCut(request) ? check() : absl::AbortedError("the book changed during the read");
+    BF_RETURN_IF_ERROR(CheckAtCut(request));
+    return check();
   };
   BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells,
                       SumOwnPart(window, shards_, backend_, while_at_cut));
+  BF_RETURN_IF_ERROR(CheckAtCut(request));  // A shard that was dropped meanwhile looks empty.
   if (request.communicator() == 0) return cells;
   const absl::MutexLock lock(&mutex_);
   if (communicator_ == nullptr || request.communicator() != communicator_number_) {

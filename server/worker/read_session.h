@@ -27,7 +27,7 @@ class ReadSession {
       ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  bool IsAtCut(const worker_pb::CollectRequest& request) const;
+  absl::Status CheckAtCut(const worker_pb::CollectRequest& request) const;
 
   // The window, summed over the ranks if the request says so. Null on all ranks but the first.
   absl::StatusOr<std::unique_ptr<Scratch>> SumWindow(const worker_pb::CollectRequest& request,

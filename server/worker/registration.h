@@ -1,28 +1,26 @@
 #ifndef BINFLEET_SERVER_WORKER_REGISTRATION_H_
 #define BINFLEET_SERVER_WORKER_REGISTRATION_H_
 
+#include <cstdint>
 #include <optional>
-#include <string>
 
-#include "rpc/channel.h"
-#include "server/protocol/messages.h"
-#include "server/worker/worker_service.h"
+#include "server/worker/worker_node.h"
 
 namespace binfleet {
 
 // Registers a worker, and sends its heartbeats. A heartbeat takes no lock of any shard.
 class Registration {
  public:
-  Registration(const std::string& coordinator, const Credentials& credentials,
-               worker_pb::Profile profile, stored_pb::Identity identity, WorkerStorage& storage,
-               ShardSet& shards, WorkerService& service);
+  Registration(WorkerNode& node, worker_pb::Profile profile);
 
   bool registered() const { return membership_.has_value(); }
-  bool dismissed() const { return dismissed_; }  // Its cells have moved, and it is to exit.
+  bool dismissed() const { return dismissed_; }  // Its shards have moved, and it is to exit.
 
   // Registers, or sends a heartbeat.
   absl::Status Renew();
-  void Leave();
+  // A heartbeat that also asks the coordinator to take the shards away. Returns whether asking
+  // again is of any use.
+  bool AskToLeave(bool at_once);
 
  private:
   // Refuses calls for the old membership, and puts the shards' positions into the next
@@ -30,14 +28,10 @@ class Registration {
   void Fence();
   absl::Status Register();
   absl::Status SendHeartbeat();
-  absl::Status CallRegistry(const char* method, const google::protobuf::MessageLite& request,
-                            google::protobuf::MessageLite& answer) const;
+  void RemoveImportedFiles();
 
-  const Channel registry_;
-  WorkerStorage& storage_;
-  ShardSet& shards_;
-  WorkerService& service_;
-  stored_pb::Identity identity_;
+  WorkerNode& node_;
+  CoordinatorClient& coordinator_;
   worker_pb::RegisterRequest request_;
   std::optional<worker_pb::Membership> membership_;
   bool dismissed_ = false;

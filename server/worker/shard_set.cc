@@ -1,8 +1,7 @@
 #include "server/worker/shard_set.h"
 
-#include <functional>
-#include <set>
-#include <string>
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "core/status.h"
@@ -10,113 +9,122 @@
 
 namespace binfleet {
 
-absl::Status ShardSet::Load() {
-  BF_ASSIGN_OR_RETURN(const std::set<BookNumber> books, storage_.ListBooks());
-  for (const BookNumber book : books) {
-    const absl::Status status = ShardOf(book)->Load();
-    if (absl::IsDataLoss(status)) {
-      spdlog::error("{}", std::string(status.message()));
-    } else if (!status.ok()) {
-      return Annotate(status, "cannot load the checkpoints");
-    }
-  }
-  return absl::OkStatus();
-}
-
 void ShardSet::Fence(uint64_t incarnation, worker_pb::RegisterRequest& report) {
-  const absl::MutexLock lock(&apply_mutex_);
+  const absl::MutexLock applying(&apply_mutex_);
   incarnation_ = incarnation;
-  report.clear_shares();
-  for (const auto& [book, shard] : List()) {
-    if (shard->dropped()) continue;
-    worker_pb::RegisterRequest::Share& reported = (*report.mutable_shares())[book];
-    *reported.mutable_applied() = shard->applied().ToProto();
-    reported.set_damage(std::string(shard->health().message()));
+  {
+    const absl::MutexLock lock(&mutex_);
+    for (auto& [home, shard] : std::exchange(shards_, {})) reported_.push_back(std::move(shard));
+    last_created_ = 0;
+  }
+  std::erase_if(reported_, [](const std::shared_ptr<BookShard>& shard) {
+    const bool useless = !shard->health().ok() || shard->applied() == LogPosition();
+    if (useless) shard->Drop();
+    return useless;
+  });
+  report.clear_shards();
+  for (const std::shared_ptr<BookShard>& shard : reported_) {
+    worker_pb::RegisterRequest::Shard& listed = *report.add_shards();
+    *listed.mutable_key() = shard->key().ToProto();
+    *listed.mutable_applied() = shard->applied().ToProto();
   }
 }
 
-absl::Status ShardSet::KeepOnly(std::span<const uint64_t> books) {
-  const std::set<BookNumber> kept(books.begin(), books.end());
-  for (const auto& [book, shard] : List()) {
-    if (kept.contains(book) && !shard->dropped() && !absl::IsDataLoss(shard->health())) continue;
-    BF_RETURN_IF_ERROR(shard->Drop());
+void ShardSet::Adopt(std::span<const HomeId> homes) {
+  const absl::MutexLock applying(&apply_mutex_);
+  for (size_t i = 0; i < reported_.size(); ++i) {
+    if (i >= homes.size() || homes[i] == 0) {
+      reported_[i]->Drop();
+      continue;
+    }
     const absl::MutexLock lock(&mutex_);
-    shards_.erase(book);
+    shards_[homes[i]] = reported_[i];
+    last_created_ = std::max(last_created_, homes[i]);
   }
-  // Orphans are removed at the first registration. Any earlier, a worker that is refused would have
-  // changed its directory. Any later, a book's first checkpoint may be under way.
-  if (std::exchange(orphans_removed_, true)) return absl::OkStatus();
-  return storage_.RemoveOrphans();
+  reported_.clear();
 }
 
 absl::StatusOr<worker_pb::ApplyResponse> ShardSet::Apply(const worker_pb::ApplyRequest& request) {
-  const absl::MutexLock applying(&apply_mutex_);
+  const absl::ReaderMutexLock applying(&apply_mutex_);
   if (request.membership().incarnation() != incarnation_) return NotThisWorker();
   worker_pb::ApplyResponse response;
   for (const worker_pb::Change& change : request.changes()) {
-    const std::shared_ptr<BookShard> shard = ShardOf(change.book());
-    const absl::Status status = change.has_drop() ? shard->Drop() : shard->Apply(change);
-    if (status.ok() || response.failures().contains(change.book())) continue;
+    const absl::Status status = ApplyChange(change);
+    if (status.ok() || response.failures().contains(change.home())) continue;
     spdlog::error("a change failed: {}", status.ToString());
-    if (change.has_drop()) continue;  // Its files are removed when the worker next registers.
-    (*response.mutable_failures())[change.book()] = std::string(status.message());
+    (*response.mutable_failures())[change.home()] = std::string(status.message());
   }
-  if (response.failures().empty()) return response;
-  // The coordinator sends the changes again once this worker has restarted.
-  if (storage_.durable()) return absl::UnavailableError(fatal_error().message());
+  if (!response.failures().empty()) CheckDevice();
+  return response;
+}
+
+absl::Status ShardSet::ApplyChange(const worker_pb::Change& change) {
+  const HomeId home = change.home();
+  if (change.has_create()) {
+    const absl::MutexLock lock(&mutex_);
+    if (home <= last_created_) return absl::OkStatus();
+    last_created_ = home;
+    shards_[home] = std::make_shared<BookShard>(ShardKey::Of(change.create()), backend_);
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<std::shared_ptr<BookShard>> shard = Find(home);
+  if (!shard.ok()) return absl::OkStatus();  // The coordinator has given this home up.
+  if (!change.has_drop()) return (*shard)->Apply(change);
+  (*shard)->Drop();
+  const absl::MutexLock lock(&mutex_);
+  shards_.erase(home);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<worker_pb::Checkpoint> ShardSet::Save(const worker_pb::SaveRequest& request,
+                                                     ObjectAccess& store,
+                                                     const CancelCheck& check) {
+  std::optional<absl::MutexLock> between_requests(&apply_mutex_);
+  if (request.membership().incarnation() != incarnation_) return NotThisWorker();
+  BF_ASSIGN_OR_RETURN(const std::shared_ptr<BookShard> shard, Find(request.home()));
+  spdlog::debug("a checkpoint of book {} begins", shard->key().book);
+  auto saved = shard->Save(
+      request, store, [&] { between_requests.reset(); }, check);
+  spdlog::debug("a checkpoint of book {} ends: {}", shard->key().book, saved.status().ToString());
+  return saved;
+}
+
+absl::Status ShardSet::Load(const worker_pb::LoadRequest& request, ObjectAccess& store,
+                            const CancelCheck& check) {
+  absl::ReleasableMutexLock applying(&apply_mutex_);
+  if (request.membership().incarnation() != incarnation_) return NotThisWorker();
+  BF_ASSIGN_OR_RETURN(const std::shared_ptr<BookShard> shard, Find(request.home()));
+  applying.Release();
+  absl::Status status = shard->Load(request, store, check);
+  if (absl::IsInternal(status)) CheckDevice();
+  return status;
+}
+
+absl::StatusOr<std::shared_ptr<BookShard>> ShardSet::Find(HomeId home) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = shards_.find(home);
+  if (found == shards_.end()) return ShardHasMoved();
+  return found->second;
+}
+
+void ShardSet::CheckDevice() {
   // Synchronize twice: the first call clears the error that was just reported, so a second error
   // means that the device itself has failed.
   backend_.Synchronize().IgnoreError();
   const absl::Status device = Annotate(backend_.Synchronize(), "the device has failed");
   const absl::MutexLock lock(&mutex_);
   fatal_error_.Update(device);
-  return response;
-}
-
-absl::StatusOr<LogPosition> ShardSet::Save(BookNumber book, const CancelCheck& check) {
-  std::optional<absl::MutexLock> between_requests(&apply_mutex_);
-  spdlog::debug("a checkpoint of book {} begins", book);
-  absl::StatusOr<LogPosition> saved = ShardOf(book)->Save([&] { between_requests.reset(); }, check);
-  spdlog::debug("a checkpoint of book {} ends: {}", book, saved.status().ToString());
-  // The coordinator would mistake UNAVAILABLE from a failing disk for a failing network.
-  if (!absl::IsUnavailable(saved.status())) return saved;
-  return absl::InternalError(saved.status().message());
-}
-
-absl::Status ShardSet::SaveAll() {
-  if (!storage_.durable()) return absl::OkStatus();
-  absl::Status status;
-  for (const auto& [book, shard] : List()) {
-    if (shard->health().ok()) status.Update(Save(book, [] { return absl::OkStatus(); }).status());
-  }
-  return status;
-}
-
-std::shared_ptr<BookShard> ShardSet::ShardOf(BookNumber book) {
-  const absl::MutexLock lock(&mutex_);
-  std::shared_ptr<BookShard>& shard = shards_[book];
-  if (shard == nullptr) {
-    shard = std::make_shared<BookShard>(backend_, storage_.OpenBook(book),
-                                        std::bind_front(&ShardSet::OnShardFailure, this));
-  }
-  return shard;
-}
-
-void ShardSet::OnShardFailure(const absl::Status& cause) {
-  if (!storage_.durable()) return;  // A restart would lose the other books too.
-  const absl::MutexLock lock(&mutex_);
-  fatal_error_.Update(
-      Annotate(cause, "the cells in memory are incomplete, and a restart repairs them"));
 }
 
 absl::Status ShardSet::fatal_error() const {
   const absl::MutexLock lock(&mutex_);
-  return fatal_error_;
-}
-
-ShardSet::BookShards ShardSet::List() const {
-  const absl::MutexLock lock(&mutex_);
-  return shards_;
+  if (!fatal_error_.ok()) return fatal_error_;
+  // No change may follow by which the coordinator would learn of a failure in a read.
+  for (const auto& [home, shard] : shards_) {
+    const absl::Status health = shard->health();
+    if (absl::IsInternal(health)) return Annotate(health, "the device has failed");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace binfleet

@@ -1,12 +1,11 @@
 #ifndef BINFLEET_SERVER_WORKER_SHARD_SET_H_
 #define BINFLEET_SERVER_WORKER_SHARD_SET_H_
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <span>
+#include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "server/worker/book_shard.h"
 
@@ -17,49 +16,45 @@ inline absl::Status NotThisWorker() {
   return absl::UnavailableError("the call is for a worker that is no longer here");
 }
 
-// A worker's shard of every book, for as long as its process lives. Thread-safe: one book is read
-// while another is filled, and a third is saved.
+// The shards on a worker, by their homes. Thread-safe: one is read while another is filled, a third
+// is saved and a fourth is loaded.
 class ShardSet {
  public:
-  ShardSet(Backend& backend, WorkerStorage& storage) : backend_(backend), storage_(storage) {}
+  explicit ShardSet(Backend& backend) : backend_(backend) {}
 
-  // Reads the checkpoints. A corrupt one does not fail this, and is reported by Fence.
-  absl::Status Load();
-
-  // Accepts changes only for this incarnation from now on, and reports each book's position.
+  // Accepts changes only for this incarnation from now on, and reports each shard's position. No
+  // home is valid until Adopt.
   void Fence(uint64_t incarnation, worker_pb::RegisterRequest& report);
-
-  // Drops all other books, and those whose checkpoints are corrupt.
-  absl::Status KeepOnly(std::span<const uint64_t> books);
+  // Gives the reported shards their new homes, and drops those that get 0.
+  void Adopt(std::span<const HomeId> homes);
 
   absl::StatusOr<worker_pb::ApplyResponse> Apply(const worker_pb::ApplyRequest& request);
-
   // A checkpoint never falls within a request, which may have moved data between its changes.
-  absl::StatusOr<LogPosition> Save(BookNumber book, const CancelCheck& check);
-  absl::Status SaveAll();
+  absl::StatusOr<worker_pb::Checkpoint> Save(const worker_pb::SaveRequest& request,
+                                             ObjectAccess& store, const CancelCheck& check);
+  absl::Status Load(const worker_pb::LoadRequest& request, ObjectAccess& store,
+                    const CancelCheck& check);
 
-  std::shared_ptr<BookShard> ShardOf(BookNumber book) ABSL_LOCKS_EXCLUDED(mutex_);
+  // UNAVAILABLE if the shard has moved away.
+  absl::StatusOr<std::shared_ptr<BookShard>> Find(HomeId home) const ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Why the worker must exit, if it must. For a durable worker that is any failure of a shard,
-  // since a restart repairs it, and otherwise only the failure of the device. It never waits.
+  // The failure of the device, after which the worker must exit. It never waits.
   absl::Status fatal_error() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  using BookShards = std::map<BookNumber, std::shared_ptr<BookShard>>;
-
-  BookShards List() const ABSL_LOCKS_EXCLUDED(mutex_);
-  void OnShardFailure(const absl::Status& cause) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status ApplyChange(const worker_pb::Change& change) ABSL_LOCKS_EXCLUDED(mutex_);
+  void CheckDevice() ABSL_LOCKS_EXCLUDED(mutex_);
 
   Backend& backend_;
-  WorkerStorage& storage_;
-  bool orphans_removed_ = false;  // Only the thread that registers uses this.
 
-  absl::Mutex apply_mutex_;  // Taken before all others.
+  absl::Mutex apply_mutex_;  // Requests share it. Taken before all others.
   uint64_t incarnation_ ABSL_GUARDED_BY(apply_mutex_) = 0;
+  std::vector<std::shared_ptr<BookShard>> reported_ ABSL_GUARDED_BY(apply_mutex_);
 
   mutable absl::Mutex mutex_;  // Taken after all others, and never held during any work.
-  // A dropped book keeps its empty shard, so that a repeated call cannot open it again.
-  BookShards shards_ ABSL_GUARDED_BY(mutex_);
+  std::map<HomeId, std::shared_ptr<BookShard>> shards_ ABSL_GUARDED_BY(mutex_);
+  // A repeated call cannot create a home up to this again.
+  HomeId last_created_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status fatal_error_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -20,7 +20,8 @@ class ShardEvaluator final : public Evaluator {
  private:
   HolderId HolderOf(const PlannedTerm& term, Run window) override {
     const worker_pb::Term& message = *stored_[term.stored];
-    return shards_.ShardOf(message.book())->Reaches(message, term, window) ? 1 : kNoHolder;
+    const auto shard = shards_.Find(message.home());  // SumStored reports an error.
+    return !shard.ok() || (*shard)->Reaches(message, term, window) ? 1 : kNoHolder;
   }
 
   absl::StatusOr<std::unique_ptr<Scratch>> SumStored(const PlannedSum& sum, Run window,
@@ -29,7 +30,8 @@ class ShardEvaluator final : public Evaluator {
     for (const PlannedTerm& term : sum.terms) {
       if (term.computed != nullptr) continue;
       const worker_pb::Term& message = *stored_[term.stored];
-      BF_RETURN_IF_ERROR(shards_.ShardOf(message.book())->AddTerm(message, term, partial, check()));
+      BF_ASSIGN_OR_RETURN(const auto shard, shards_.Find(message.home()));
+      BF_RETURN_IF_ERROR(shard->AddTerm(message, term, partial, check()));
     }
     return std::move(partial.cells);
   }

@@ -9,7 +9,9 @@
 #include "core/status.h"
 #include "rpc/host_port.h"
 #include "server/rpc/server.h"
+#include "server/store/folder_store.h"
 #include "server/worker/registration.h"
+#include "server/worker/worker_service.h"
 
 namespace binfleet {
 namespace {
@@ -48,10 +50,12 @@ absl::StatusOr<OpenDevice> OpenWorkerDevice(const WorkerOptions& options) {
 }  // namespace
 
 struct WorkerServer::Parts {
-  std::unique_ptr<WorkerStorage> storage;
+  std::unique_ptr<Format1Directory> old_directory;
+  std::unique_ptr<ObjectStore> store;
   std::unique_ptr<Authenticator> authenticator;
+  std::unique_ptr<CoordinatorClient> coordinator;
   std::unique_ptr<Backend> backend;
-  std::optional<ShardSet> shards;
+  std::optional<WorkerNode> node;
   std::optional<WorkerService> service;
   std::unique_ptr<Server> server;
   std::optional<Registration> registration;
@@ -63,15 +67,19 @@ absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOp
   BF_RETURN_IF_ERROR(HostPort::Parse(options.coordinator).status());
   BF_RETURN_IF_ERROR(Device::Parse(options.device).status());
   auto parts = std::make_unique<Parts>();
-  parts->storage = directory == nullptr ? NewMemoryStorage() : NewDirectoryStorage(*directory);
-  WorkerStorage& storage = *parts->storage;
-  BF_ASSIGN_OR_RETURN(stored_pb::Identity identity, storage.OpenIdentity());
+  if (directory != nullptr) {
+    BF_ASSIGN_OR_RETURN(parts->old_directory, Format1Directory::Open(*directory));
+  }
+  if (!options.store.empty()) {
+    BF_ASSIGN_OR_RETURN(parts->store, OpenFolderStore(options.store));
+  }
   BF_ASSIGN_OR_RETURN(parts->authenticator, Authenticator::Open(options.serving, "worker"));
   BF_ASSIGN_OR_RETURN(OpenDevice opened, OpenWorkerDevice(options));
   parts->backend = std::move(opened.backend);
-  ShardSet& shards = parts->shards.emplace(*parts->backend, storage);
-  BF_RETURN_IF_ERROR(shards.Load());
-  WorkerService& service = parts->service.emplace(options.serving, *parts->backend, shards);
+  parts->coordinator = ConnectToCoordinator(options.coordinator, parts->authenticator->calling());
+  WorkerNode& node = parts->node.emplace(WorkerNode::Parts{
+      *parts->backend, *parts->coordinator, parts->store.get(), parts->old_directory.get()});
+  WorkerService& service = parts->service.emplace(options.serving, node);
   BF_ASSIGN_OR_RETURN(parts->server, Server::Start(*parts->authenticator, {&service}, INT_MAX));
 
   worker_pb::Profile profile;
@@ -80,8 +88,7 @@ absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOp
   profile.set_device(opened.device.name());
   profile.set_model(parts->backend->model());
   profile.set_memory_budget(parts->backend->memory_budget());
-  parts->registration.emplace(options.coordinator, parts->authenticator->calling(),
-                              std::move(profile), std::move(identity), storage, shards, service);
+  parts->registration.emplace(node, std::move(profile));
   return std::unique_ptr<WorkerServer>(new WorkerServer(std::move(parts)));
 }
 
@@ -94,8 +101,8 @@ bool WorkerServer::dismissed() const { return parts_->registration->dismissed();
 
 absl::Status WorkerServer::Tick() {
   Registration& registration = *parts_->registration;
-  if (absl::Status status = parts_->shards->fatal_error(); !status.ok()) {
-    registration.Leave();
+  if (absl::Status status = parts_->node->fatal_error(); !status.ok()) {
+    registration.AskToLeave(/*at_once=*/true);
     return status;
   }
   const absl::Status renewed = registration.Renew();
@@ -108,10 +115,6 @@ absl::Status WorkerServer::Tick() {
   return refused && !parts_->joined ? Annotate(renewed, "cannot join the fleet") : absl::OkStatus();
 }
 
-absl::Status WorkerServer::WindDown() {
-  parts_->registration->Leave();
-  parts_->server.reset();
-  return Annotate(parts_->shards->SaveAll(), "no last checkpoint, so the next start takes longer");
-}
+bool WorkerServer::AskToLeave(bool at_once) { return parts_->registration->AskToLeave(at_once); }
 
 }  // namespace binfleet

@@ -15,6 +15,7 @@ struct WorkerOptions {
   std::string coordinator;
   ServingOptions serving = {.listen = "127.0.0.1:0"};
   std::string advertise;  // Empty means the address that it listens on.
+  std::string store;      // Empty reaches it through the coordinator.
   std::string device = "auto";
   BackendOptions backend = {.claim_memory = true};
 };
@@ -22,7 +23,7 @@ struct WorkerOptions {
 // A worker that serves until it is destroyed.
 class WorkerServer {
  public:
-  // Loads its checkpoints. `directory` is null with --in-memory, and otherwise outlives the worker.
+  // `directory` may hold checkpoints of format 1. It is null, or outlives the worker.
   static absl::StatusOr<std::unique_ptr<WorkerServer>> Start(const WorkerOptions& options,
                                                              Directory* directory);
   ~WorkerServer();
@@ -34,8 +35,8 @@ class WorkerServer {
   // Registers, or sends a heartbeat. After an error the worker cannot go on.
   absl::Status Tick();
 
-  // Leaves the fleet, and saves every book. Nothing else may follow.
-  absl::Status WindDown();
+  // See Registration::AskToLeave. No Tick may follow.
+  bool AskToLeave(bool at_once);
 
  private:
   struct Parts;

@@ -11,7 +11,7 @@ def test_a_flag_outranks_the_environment_and_that_the_file(programs):
     coordinator = programs.coordinator()
     text = f'\ufeff# A worker\r\ncoordinator = "{coordinator.address}"\r\n\r\nmemory = "1MiB"\r\n'
     (programs.folder / "worker.toml").write_text(text + 'device = "cpu"\r\n')
-    worker = "binfleetd", "worker", "--in-memory"
+    worker = "binfleetd", "worker"
     programs.start(*worker, "--config", "worker.toml", BINFLEET_MEMORY="")
     programs.start(*worker, BINFLEET_CONFIG="worker.toml", BINFLEET_MEMORY="2MiB")
     programs.start(*worker, "--config=worker.toml", "--memory", "3MiB", BINFLEET_MEMORY="2MiB")

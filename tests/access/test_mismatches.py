@@ -4,7 +4,7 @@ import pytest
 from daemons import call, outcome
 
 
-@pytest.mark.parametrize("protocol", [0, 1, 3])
+@pytest.mark.parametrize("protocol", [0, 2, 4])
 def test_a_worker_with_another_protocol_is_refused(programs, protocol):
     request = {"protocol": protocol, "version": "9.8.7"}
     with programs.coordinator().channel() as channel:
@@ -12,14 +12,14 @@ def test_a_worker_with_another_protocol_is_refused(programs, protocol):
         (status,) = call(channel, "GetStatus")
     assert code == "FAILED_PRECONDITION"
     assert f"worker (binfleet 9.8.7) speaks protocol {protocol}" in message
-    assert f"coordinator (binfleet {status.version}) protocol 2" in message
+    assert f"coordinator (binfleet {status.version}) protocol 3" in message
     assert not status.workers
 
 
 def test_the_address_of_the_wrong_daemon_is_named_as_such(programs):
     coordinator = programs.coordinator()
     worker = programs.worker(coordinator)
-    joining = "binfleetd", "worker", "--in-memory", "--device", "cpu", "--coordinator"
+    joining = "binfleetd", "worker", "--device", "cpu", "--coordinator"
     for command, method in (
         (("binfleet", "status", "--address", worker.address), "Fleet/GetStatus"),
         ((*joining, worker.address), "Registry/Register"),

@@ -102,7 +102,7 @@ def test_a_worker_with_other_credentials_does_not_join(programs, secured, foreig
     shutil.copytree(secured.keys / "worker", programs.folder / "mixed" / "worker")
     shutil.copy(programs.folder / "other/worker" / foreign, programs.folder / "mixed/worker")
     flags = "--coordinator", secured.address, "--device", "cpu", "--credentials", "mixed"
-    assert "cannot join" in programs.error("binfleetd", "worker", "--in-memory", *flags)
+    assert "cannot join" in programs.error("binfleetd", "worker", *flags)
 
 
 @pytest.mark.parametrize(

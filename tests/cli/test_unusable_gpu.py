@@ -29,7 +29,7 @@ def devices(programs, fleet):
 def test_a_worker_does_not_join_with_it(programs, fault):
     environment, cause = fault
     fleet = programs.coordinator()
-    command = "binfleetd", "worker", "--in-memory", "--coordinator", fleet.address
+    command = "binfleetd", "worker", "--coordinator", fleet.address
     refusal = programs.error(*command, "--device", "cuda:0", **environment)
     assert cause in refusal
     assert "--device cpu" in refusal

@@ -1,22 +1,30 @@
 """A fleet whose processes a test stops and starts, and a book that hist fills alongside."""
 
+import shutil
 import signal
+from pathlib import Path
 
 import hist
 import numpy as np
-from daemons import WAIT_SECONDS, eventually
+from daemons import WAIT_SECONDS, call, eventually
 
 import binfleet
 
 TILE = 4096
+MIB = 1 << 20
 QUICK = "--checkpoint-interval", "0.1"
+PATIENT = "--worker-timeout", "600"  # A suspended worker keeps its shards.
 
 
 class Cluster:
-    """Workers are numbered from 1, as the fleet numbers them. 0 is the coordinator."""
+    """0 is the coordinator, and workers count from 1. That is their id until they are restarted."""
 
-    def __init__(self, programs, device, flags, workers=2, memory="256MiB"):
+    def __init__(
+        self, programs, device, flags, workers=2, memory="256MiB", durable=True, worker_flags=()
+    ):
         self.programs, self.device, self.flags, self.memory = programs, device, flags, memory
+        self.durable, self.worker_flags = durable, worker_flags
+        self.store = self.folder(0) / "store"
         self.address = "127.0.0.1:0"
         self.daemons = {}
         self.start(0)
@@ -25,43 +33,70 @@ class Cluster:
         self.fleet = binfleet.connect(self.address)
 
     def folder(self, number):
+        """A worker has one only from format 1."""
         return self.programs.folder / (f"worker-{number}" if number else "coordinator")
 
     def command(self, number, folder=None):
-        kept = "--data-dir", folder or self.folder(number)
+        folder = folder or self.folder(number)
         if number == 0:
+            kept = ("--data-dir", folder) if self.durable else ("--in-memory",)
             return "binfleetd", "coordinator", "--listen", self.address, *kept, *self.flags
-        device = "--device", self.device, "--memory", self.memory
-        return "binfleetd", "worker", "--coordinator", self.address, *device, *kept
+        flags = "--device", self.device, "--memory", self.memory, *self.worker_flags
+        old = ("--data-dir", folder) if folder.exists() else ()
+        return "binfleetd", "worker", "--coordinator", self.address, *flags, *old
 
-    def start(self, *numbers):
+    def start(self, *numbers, folder=None, **environment):
         for number in numbers:
             nccl = {"NCCL_HOSTID": f"host-{number}", "NCCL_SOCKET_IFNAME": "=lo"}
-            self.daemons[number] = self.programs.start(*self.command(number), **nccl)
+            daemon = self.programs.start(*self.command(number, folder), **nccl, **environment)
+            self.programs.callback(daemon.process.kill)
+            self.daemons[number] = daemon
 
     def refusal(self, number, folder=None):
         """The log of a process that must not start."""
         return self.programs.error(*self.command(number, folder))
 
+    def send(self, number, how):
+        self.daemons[number].process.send_signal(how)
+
     def stop(self, *numbers, how=signal.SIGKILL):
         for number in numbers:
-            self.daemons[number].process.send_signal(how)
+            self.send(number, how)
             assert self.daemons[number].process.wait(WAIT_SECONDS) in (0, -signal.SIGKILL)
 
     def restart_all(self, how=signal.SIGKILL):
         running = [number for number, one in self.daemons.items() if one.process.poll() is None]
-        self.stop(*running, how=how)
+        self.stop(*reversed(running), how=how)  # Workers need the coordinator to save.
         self.start(*running)
 
     def cli(self, *arguments):
         return self.programs.cli(*arguments, "--address", self.address)
 
+    def status(self):
+        with self.daemons[0].channel() as channel:
+            return call(channel, "GetStatus", wait_for_ready=True)[0]
+
     def worker(self, number):
-        return next(worker for worker in self.fleet.status().workers if worker.id == number)
+        address = self.daemons[number].address
+        return next(one for one in self.fleet.status().workers if one.address == address)
+
+    def worker_ids(self):
+        return [worker.id for worker in self.fleet.status().workers]
+
+    def memory_used(self):
+        return sum(worker.memory_used for worker in self.fleet.status().workers)
+
+    def objects(self):
+        """Those in the store, without its marker."""
+        return set(self.store.glob("*-*-*.[0-9]*"))
 
     def await_checkpoints(self):
-        """Until the workers have saved all, so that the journal has been cut. Takes QUICK."""
+        """Until the workers have saved all, so that the log is empty. Takes QUICK."""
         eventually(lambda: self.fleet.status().journal_bytes == 0)
+
+    def hasty(self, book):
+        """A handle whose calls are not repeated."""
+        return binfleet.connect(self.address, patience=0)[book.name]
 
 
 def templates():
@@ -79,7 +114,7 @@ class Twin:
     """A book, and what it must hold. Weights are whole numbers, so their sums are exact."""
 
     def __init__(self, fleet, name="book"):
-        self.book = fleet.book(name, templates())
+        self.book = fleet.book(name, templates(), exist_ok=True)
         self.expected = templates()
         self.keys = []
 
@@ -115,6 +150,48 @@ class Twin:
         mean, expected = self.book["mean"].to_hist(), self.expected["mean"]
         assert np.array_equal(mean.counts(), expected.counts())
         np.testing.assert_allclose(mean.values(), expected.values(), rtol=1e-12)
+
+
+class Ramp:
+    """A book of one histogram that takes `mib` MiB, and whose tasks each fill every cell."""
+
+    def __init__(self, fleet, name, mib, placement="sharded"):
+        self.expected, self.tasks = np.zeros(int(mib * MIB) // 8), 0
+        axis = hist.axis.Integer(0, len(self.expected), name="x", flow=False)
+        templates = {"h": hist.Hist(axis)}
+        self.book = fleet.book(name, templates, placement=placement, exist_ok=True)
+
+    def weights(self):
+        return np.arange(len(self.expected)) % 251 + self.tasks + 1.0
+
+    def expect(self):
+        self.expected = self.expected + self.weights()
+        self.tasks += 1
+        return self
+
+    def run(self, tasks=1):
+        for _ in range(tasks):
+            with self.book.task(str(self.tasks)) as task:
+                task["h"].fill(np.arange(len(self.expected)), weight=self.weights())
+            self.expect()
+        return self
+
+    def check(self):
+        assert np.array_equal(self.book["h"].values(), self.expected)
+        assert {key.name for key in self.book.tasks()} == set(map(str, range(self.tasks)))
+        return self
+
+
+def unpack_sample(name, folder):
+    shutil.unpack_archive(Path(__file__).parent / f"data_dir_{name}.tar.xz", folder)
+
+
+def twin_of_sample(fleet):
+    """The samples have checkpoints of four tasks, and two tasks that are only in the log."""
+    twin = Twin(fleet)
+    for _ in range(6):
+        twin.expect(rows=20)
+    return twin
 
 
 def flip(path, offset):

@@ -6,5 +6,5 @@ from cluster import Cluster  # noqa: E402
 
 @pytest.fixture
 def start(programs, device):
-    """Starts a fleet with data directories. Flags are for its coordinator."""
+    """Starts a fleet with a log and a store. Flags are for its coordinator."""
     return lambda *flags, **options: Cluster(programs, device, flags, **options)

@@ -38,7 +38,7 @@ def test_up_keeps_its_books_through_ctrl_c_and_says_where(programs):
     assert folder.stat().st_mode & 0o777 == 0o700
 
 
-def test_daemons_share_the_folder_with_each_other_and_with_up(programs):
+def test_a_coordinator_shares_the_folder_with_up_and_workers_need_none(programs):
     def start_all():
         lead = programs.start("binfleetd", "coordinator", "--listen", "127.0.0.1:0")
         worker = "binfleetd", "worker", "--coordinator", lead.address, *SMALL
@@ -52,7 +52,7 @@ def test_daemons_share_the_folder_with_each_other_and_with_up(programs):
     stop(*daemons)
     check_again(twin, programs.start(*UP))
     names = sorted(path.name for path in (programs.folder / "binfleet-data").iterdir())
-    assert names == ["coordinator", "worker-1", "worker-2", "worker-3"]
+    assert names == ["coordinator"]
 
 
 def test_fleets_in_memory_leave_nothing(programs, monkeypatch):

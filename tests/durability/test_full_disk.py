@@ -44,15 +44,18 @@ def test_a_coordinator_with_a_full_disk_refuses_tasks_whole(start, small_disk, t
     twin.check()
 
 
-def test_a_worker_with_a_full_disk_says_so_and_loses_nothing(start, small_disk, tmp_path):
-    (tmp_path / "worker-1").symlink_to(small_disk)
-    cluster = start(*QUICK, workers=1)
+@pytest.mark.parametrize("direct", [False, True])
+def test_a_full_store_is_named_and_loses_nothing(start, small_disk, direct):
+    store = "--store", small_disk
+    cluster = start(*QUICK, *store, workers=1, worker_flags=store if direct else ())
     twin = Twin(cluster.fleet).run()
     cluster.await_checkpoints()
     ballast = fill_up(small_disk)
     twin.run()
     eventually(lambda: "No space left" in cluster.worker(1).checkpoint_error)
     assert "worker 1 cannot make a checkpoint" in cluster.cli("status")
+    with pytest.raises(binfleet.Error, match=r"disk is full|No space left"):
+        twin.run(rows=100_000)
     cluster.restart_all()
     twin.run().check()
     ballast.unlink()

@@ -1,15 +1,13 @@
 """Edits of a book last through kills, checkpoints and drains."""
 
-import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import hist
 import numpy as np
 import pytest
-from cluster import QUICK, TILE, Twin
+from cluster import QUICK, TILE, twin_of_sample, unpack_sample
 from daemons import eventually
 
 import binfleet
@@ -76,7 +74,7 @@ class Model:
             assert actual == expected, name
 
 
-@pytest.mark.parametrize("flags", [(), QUICK], ids=["journal", "checkpoints"])
+@pytest.mark.parametrize("flags", [(), QUICK], ids=["log", "checkpoints"])
 def test_each_kind_of_edit_survives_a_kill_of_all(start, flags):
     cluster = start(*flags)
     model = Model(cluster.fleet)
@@ -90,9 +88,8 @@ def test_each_kind_of_edit_survives_a_kill_of_all(start, flags):
         cluster.restart_all()
         model.check()
         assert cluster.fleet.books() == listing
-        assert sum(worker.memory_used for worker in cluster.fleet.status().workers) == sum(
-            histogram.bytes for histogram in listing[0].histograms
-        )
+        kept = sum(histogram.bytes for histogram in listing[0].histograms)
+        eventually(lambda kept=kept: cluster.memory_used() == kept)
         model.run()
     cluster.restart_all()
     model.check()
@@ -103,12 +100,12 @@ def test_each_kind_of_edit_survives_a_kill_of_all(start, flags):
     assert model.book.coverage() == {"narrow": 0, "added": 0}
 
 
-def test_a_worker_that_missed_the_edits_catches_up(start):
+def test_shards_that_missed_the_edits_catch_up(start):
     cluster = start(*QUICK)
     model = Model(cluster.fleet)
     model.run()
     cluster.await_checkpoints()
-    cluster.stop(2)
+    cluster.stop(1, 2)
     model.drop()
     model.add()
     cluster.stop(0)
@@ -132,23 +129,22 @@ def test_removed_memory_is_taken_again_only_when_a_restart_would_fit(start):
     assert second["h"].sum() == 96
 
 
-def test_removed_memory_stays_taken_through_a_restart_until_the_next_checkpoint(start):
+def test_a_histogram_that_is_removed_while_no_worker_is_there_leaves_the_store(start):
     cluster = start(workers=1)
     model = Model(cluster.fleet)
     model.run()
-    before = cluster.worker(1).memory_used
     cluster.stop(1, how=signal.SIGTERM)  # Its checkpoint holds the histogram.
+    before = cluster.status().checkpoint_bytes
     model.remove()
     cluster.stop(0)
-    cluster.start(0)
-    assert cluster.worker(1).memory_used == before
-    cluster.start(1)
+    cluster.start(0, 1)
     (kept,) = cluster.fleet.books()[0].histograms
-    eventually(lambda: cluster.worker(1).memory_used == kept.bytes)
+    eventually(lambda: cluster.status().checkpoint_bytes < before / 2)
     model.check()
-    cluster.stop(0, 1)
-    cluster.start(0)
-    assert cluster.worker(1).memory_used == kept.bytes
+    assert cluster.memory_used() == kept.bytes
+    cluster.restart_all()
+    model.check()
+    assert cluster.memory_used() == kept.bytes
 
 
 def test_edits_beside_a_drain(start):
@@ -179,12 +175,10 @@ def test_edits_beside_a_drain(start):
 
 
 def test_a_book_of_format_1_takes_edits(start, programs):
-    shutil.unpack_archive(Path(__file__).parent / "data_dir_v1.tar.xz", programs.folder)
+    unpack_sample("v1", programs.folder)
     cluster = start()
-    twin = Twin(cluster.fleet, "expected")
-    book = twin.book = cluster.fleet["book"]
-    for _ in range(6):
-        twin.expect(rows=20)
+    twin = twin_of_sample(cluster.fleet)
+    book = twin.book
     with pytest.raises(binfleet.ConflictError, match=r"task 'file 0'.* histogram 'wide' under any"):
         book.drop(label="label 0")
     book.add({"added": template(3)})

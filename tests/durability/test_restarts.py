@@ -3,17 +3,17 @@
 import contextlib
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import hist
 import numpy as np
 import pytest
-from cluster import QUICK, TILE, Twin
+from cluster import PATIENT, QUICK, TILE, Ramp, Twin, twin_of_sample, unpack_sample
 from daemons import eventually, outcome
 from daemons import start as start_call
 
@@ -27,15 +27,15 @@ def test_everything_is_there_after_a_restart_of_all(start, how):
     with pytest.raises(ZeroDivisionError), twin.book.task("abandoned") as task:  # noqa: PT012
         task["wide"].fill(x=[1], label="never")
         raise ZeroDivisionError
-    memory = [worker.memory_used for worker in cluster.fleet.status().workers]
+    memory = cluster.memory_used()
     listing = cluster.fleet.books()
 
     cluster.restart_all(how)
-    assert bool(list(cluster.folder(1).glob("*.manifest"))) == (how == signal.SIGTERM)
+    assert bool(cluster.objects()) == (how == signal.SIGTERM)
     assert cluster.fleet.books() == listing
     twin.send(2)  # Counts no more than before.
     twin.check()
-    assert [worker.memory_used for worker in cluster.fleet.status().workers] == memory
+    assert cluster.memory_used() == memory
     twin.run(3)
     cluster.restart_all()
     twin.check()
@@ -51,7 +51,7 @@ def test_resets_and_deletes_last_even_if_a_worker_missed_them(start):
     cluster.restart_all()
     cluster.start(2)
     assert list(cluster.fleet) == ["book"]
-    assert not list(cluster.folder(2).glob("book-*"))
+    eventually(lambda: not cluster.objects())
     with pytest.raises(binfleet.Error, match="reset"):
         old.run()
     assert cluster.fleet["book"].tasks() == []
@@ -92,24 +92,42 @@ def test_clients_ride_out_a_restart_of_the_coordinator(start):
     twin.check()
 
 
+def test_workers_keep_their_ids_and_shards_through_a_restart_of_the_coordinator(start):
+    cluster = start(*QUICK)
+    twin = Twin(cluster.fleet).run(4)
+    cluster.await_checkpoints()
+    before = cluster.fleet.status().workers
+    cluster.stop(0)
+    for path in cluster.objects():  # So a load would fail.
+        path.write_bytes(b"")
+    cluster.start(0)
+    eventually(lambda: cluster.fleet.status().workers == before)
+    twin.run().check()
+
+
 def test_fills_go_on_while_a_worker_is_away_and_reads_name_it(start):
-    cluster = start("--backlog-limit", "50KiB", "--worker-timeout", "0.3")
+    cluster = start(*PATIENT)
     twin = Twin(cluster.fleet).run(3)
-    cluster.stop(2, how=signal.SIGTERM)
+    cluster.send(2, signal.SIGSTOP)
     twin.run(2)
+    eventually(lambda: cluster.worker(2).away)
     with grpc.insecure_channel(cluster.address) as channel:
         code, message = outcome(channel, "Read", {"book": {"name": "book"}}, timeout=2)
     assert (code, message[:8]) == ("DEADLINE_EXCEEDED", "worker 2")
-
-    twin.book = binfleet.connect(cluster.address, patience=0)["book"]
     with pytest.raises(binfleet.Error, match=r"worker 2 .* is away"):
-        twin.check()
-    twin.run(200)  # Several times the backlog, which the journal holds instead.
-    cluster.start(2)
+        binfleet.connect(cluster.address, patience=1)["book"]["wide"].to_hist()
+    twin.run(2)
+    cluster.send(2, signal.SIGCONT)
     twin.check()
 
 
-def test_the_journal_stays_within_its_limit(start):
+def copy_of_log(cluster):
+    for path in cluster.folder(0).glob("log.sqlite*"):
+        shutil.copy(path, cluster.programs.folder)
+    return cluster.programs.folder / "log.sqlite"
+
+
+def test_the_log_stays_within_its_limit(start):
     limit = 1 << 20
     cluster = start("--journal-limit", str(limit))
     twin = Twin(cluster.fleet)
@@ -117,11 +135,14 @@ def test_the_journal_stays_within_its_limit(start):
         twin.run(rows=4000)
         assert cluster.fleet.status().journal_bytes < 1.1 * limit
     cluster.restart_all()
-    assert sum(path.stat().st_size for path in cluster.folder(0).glob("*.journal")) < 1.1 * limit
+    # Rows that were released have been used again. The 80 tasks took four times the limit.
+    with contextlib.closing(sqlite3.connect(copy_of_log(cluster))) as log:
+        (pages,), (size,) = (log.execute(f"PRAGMA page_{x}").fetchone() for x in ("count", "size"))
+    assert pages * size < 3 * limit
     twin.check()
 
 
-def test_a_slow_read_does_not_keep_the_journal_full(start):
+def test_a_slow_read_does_not_keep_the_log_full(start):
     cluster = start("--journal-limit", "256KiB", "--read-timeout", "1", workers=1)
     h = cluster.fleet.book("slow", {"h": hist.Hist(hist.axis.Integer(0, 200 * TILE))})["h"]
     h.fill(np.arange(200 * TILE))
@@ -157,27 +178,25 @@ def test_a_checkpoint_writes_only_the_tiles_that_changed(start):
     for x in np.arange(64) * TILE, [5], [TILE, 9 * TILE]:
         h.fill(x)
         cluster.await_checkpoints()
-        (tiles,) = cluster.folder(1).glob("*.tiles")
-        sizes.append(tiles.stat().st_size // (8 * TILE))
+        sizes.append(sum(path.stat().st_size for path in cluster.objects()) // (8 * TILE))
     assert sizes == [64, 65, 67]
     cluster.restart_all()
     assert h.to_hist().values()[[0, 5, TILE, 9 * TILE, 63 * TILE]].tolist() == [1, 1, 2, 2, 1]
 
 
-def test_a_local_fleet_starts_every_worker_that_has_a_folder(tmp_path, device):
+def test_a_local_fleet_starts_again_with_fewer_workers(tmp_path, device):
     options = {"device": device, "memory": 1 << 28, "data_dir": tmp_path / "a folder" / "kept"}
     with binfleet.local(workers=3, **options) as fleet:
         twin = Twin(fleet, "..").run(3)
     with binfleet.local(workers=1, **options) as fleet:
-        assert len(fleet.status().workers) == 3
+        assert len(fleet.status().workers) == 1
         twin.book = fleet[".."]
         twin.check()
 
 
 def test_without_a_data_directory_the_log_says_so(programs):
     coordinator = programs.coordinator()
-    for daemon in coordinator, programs.worker(coordinator):
-        assert "nothing is kept" in daemon.log()
+    assert "nothing is kept" in coordinator.log()
     assert "nothing is kept" in programs.cli("status", "--address", coordinator.address)
 
 
@@ -203,20 +222,16 @@ def test_contents_and_fingerprints_are_kept(start, how):
         twin.send(1, rows=199)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_each_format_opens(start, programs, version):
-    """The samples have checkpoints, and two tasks that are only in the journal."""
-    shutil.unpack_archive(Path(__file__).parent / f"data_dir_v{version}.tar.xz", programs.folder)
+def test_the_sample_of_format_2_opens(start, programs):
+    """See make_sample.py. test_migration.py has format 1."""
+    unpack_sample("v2", programs.folder)
     cluster = start()
-    twin = Twin(cluster.fleet, "expected")
-    twin.book = cluster.fleet["book"]
-    for _ in range(6):
-        twin.expect(rows=20)
+    twin = twin_of_sample(cluster.fleet)
     twin.check()
+    Ramp(cluster.fleet, "ramp", 1).expect().expect().check()
     twin.send(0, rows=20)
     twin.send(5, rows=20)
-    # Format 1 has no contents to compare with.
-    with pytest.raises(binfleet.ConflictError) if version > 1 else contextlib.nullcontext():
+    with pytest.raises(binfleet.ConflictError):
         twin.send(0, rows=21)
     twin.run(2).check()
     cluster.restart_all()

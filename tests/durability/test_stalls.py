@@ -1,4 +1,4 @@
-"""Workers that keep nothing on disk, and fall silent."""
+"""Workers of a fleet in memory that fall silent."""
 
 import signal
 import time

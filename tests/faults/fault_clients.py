@@ -8,12 +8,16 @@ import time
 from pathlib import Path
 
 import fault_model as model
-import h5py
 import hist
 import numpy as np
 from fault_network import enter
 
 import binfleet
+
+try:
+    import h5py
+except ModuleNotFoundError:
+    h5py = None  # Ledgers are then checked only at the end.
 
 FILLERS = 4
 ACTIVITIES = (None, "fill", "commit", "read", "snapshot", "drain")
@@ -87,10 +91,18 @@ def read(book, name, project=False):
 
 def snapshot(book, path):
     book.snapshot(path, force=True)
+    histograms = {name: see(histogram) for name, histogram in binfleet.load(path).items()}
+    if h5py is None:
+        return histograms, None
     with h5py.File(path) as file:
         keys = json.loads(file["wide/writer_info/binfleet"].attrs["ledger"])
-    histograms = {name: see(histogram) for name, histogram in binfleet.load(path).items()}
     return histograms, [(key["name"], key["start"], key["stop"]) for key in keys]
+
+
+def read_all(book):
+    """For a book that gets no more keys."""
+    histograms = {name: see(histogram) for name, histogram in book.to_hists().items()}
+    return histograms, [(key.name, key.start, key.stop) for key in book.tasks()]
 
 
 def observe(board, book, look, *arguments):
@@ -168,7 +180,8 @@ class Client:
             time.sleep(0.01)
             if worker := int(self.board.draining[0]):
                 with self.doing("drain"):
-                    self.fleet.drain(worker)
+                    with contextlib.suppress(binfleet.NotFoundError):  # A fault has removed it.
+                        self.fleet.drain(worker)
                     self.board.draining[0] = 0
 
 

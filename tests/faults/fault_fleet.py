@@ -17,8 +17,13 @@ import binfleet
 
 WORKERS = 3
 WAIT_SECONDS = 120
-# Small, so that checkpoints, cuts of the journal and full backlogs are frequent.
-COORDINATOR_FLAGS = "--journal-limit=16MiB", "--checkpoint-interval=0.7", "--backlog-limit=4MiB"
+# Small, so that checkpoints, cuts of the log, full backlogs and workers given up are frequent.
+COORDINATOR_FLAGS = (
+    "--journal-limit=16MiB",
+    "--checkpoint-interval=1.5",
+    "--backlog-limit=4MiB",
+    "--worker-timeout=7",
+)
 # What a daemon logs as it begins something, and as it ends it.
 SPANS = {
     "checkpoint": ("a checkpoint of book \\d+ begins", "a checkpoint of book \\d+ ends"),
@@ -46,8 +51,8 @@ class Process:
 class Daemon(Process):
     def __init__(self, name, host, folder, command, environment):
         super().__init__(name, host)
-        self.command = [*command, f"--data-dir={folder / name}", f"--parent={os.getpid()}"]
-        self.command += ["--insecure", "--log-level=debug"]
+        self.command = [*command, f"--parent={os.getpid()}", "--insecure", "--log-level=debug"]
+        self.cwd = folder / "empty"
         self.environment = os.environ | environment
         self.log, self.read_bytes = folder / f"{name}.log", 0
         self.log.touch()
@@ -56,10 +61,13 @@ class Daemon(Process):
 
     def start(self):
         self.follow()
+        assert not list(self.cwd.iterdir()), "a worker has left something on its disk"
         self.id, self.ready, self.inside, self.stopping = None, False, set(), False
         with self.log.open("a") as log:
             command = self.host.command([*self.command, f"--listen={self.host.address}"])
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.environment)
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=self.environment, cwd=self.cwd
+            )
 
     def exit_code(self):
         return self.process.poll()
@@ -119,11 +127,13 @@ class Fleet:
     def __init__(self, folder, bin_dir, device, network, capacity, seeds):
         self.folder, self.device, self.network, self.seeds = folder, device, network, seeds
         self.daemon = str(bin_dir / "binfleetd")
-        (folder / "inbox").mkdir()
+        for name in "inbox", "empty":
+            (folder / name).mkdir()
         self.board, self.model = clients.Board(folder, capacity), model.Model(capacity)
         self.checked, self.gone, self.leaving = collections.Counter(), [], None
         self.heard = set()  # The readers whose reads have come in.
         command = [self.daemon, "coordinator", *COORDINATOR_FLAGS]
+        command += [f"--data-dir={folder / 'coordinator'}", f"--store={folder / 'store'}"]
         self.coordinator = Daemon("coordinator", network.add_host(), folder, command, {})
         self.worker_hosts = [network.add_host() for _ in range(WORKERS + 3)]
         self.workers = []
@@ -159,9 +169,11 @@ class Fleet:
         return [host for host in self.worker_hosts if all(w.host != host for w in self.workers)]
 
     def add_worker(self):
-        name = f"worker{len(self.workers) + len(self.gone) + 1}"
+        number = len(self.workers) + len(self.gone) + 1
+        name = f"worker{number}"
         command = [self.daemon, "worker", f"--coordinator={self.coordinator.host.address}"]
         command += [f"--device={self.device}", "--memory=256MiB", "--threads=1"]
+        command += [f"--store={self.folder / 'store'}"] * (number % 2)
         # NCCL lets ranks share a GPU only if it takes them for different hosts.
         nccl = {"NCCL_HOSTID": name, "NCCL_SOCKET_IFNAME": f"={self.network.interface}"}
         nccl |= {"NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
@@ -188,7 +200,7 @@ class Fleet:
 
     def check(self, observation):
         self.board.seen[list(self.model.check(observation))] = 1
-        self.checked["reads" if observation.ledger is None else "snapshots"] += 1
+        self.checked["reads" if len(observation.histograms) == 1 else "snapshots"] += 1
 
     def check_inbox(self):
         for path in sorted((self.folder / "inbox").iterdir()):
@@ -236,8 +248,19 @@ class Fleet:
         self.leaving = None
         return {w.id for w in listed} == {w.id for w in self.workers}
 
+    def holders(self):
+        """The workers that have cells, as far as the coordinator says."""
+        try:
+            ids = {w.id for w in self.glance.status().workers if w.memory_used}
+        except binfleet.UnavailableError:
+            return []
+        return [worker for worker in self.workers if worker.running and worker.id in ids]
+
     def await_recovery(self):
         self.wait("all workers", self.is_whole)
+        self.await_progress()
+
+    def await_progress(self):
         self.allow(4 * clients.FILLERS)
         tasks, reads = self.board.acknowledged.sum(), self.checked.total()
         self.wait("a commit", lambda: self.board.acknowledged.sum() > tasks)
@@ -258,3 +281,4 @@ class Fleet:
     def check_all(self):
         for book in self.books.values():
             self.check(clients.observe(self.board, book, clients.snapshot, self.folder / "last.h5"))
+            self.check(clients.observe(self.board, book, clients.read_all))

@@ -50,7 +50,7 @@ def rows_of(task, name):
     random = np.random.default_rng([task, shared])
     rows = BULKY_ROWS if name == "wide" and is_bulky(task) else random.integers(2, 200)
     # The reach grows, so that later tasks still touch new tiles.
-    cells = random.integers(0, min(shared, 1000 + 16 * task), rows)
+    cells = random.integers(0, min(shared, 1000 + 64 * task), rows)
     sides, numbers = random.integers(0, 2, rows), random.integers(1, 1000, rows)
     cells[0], numbers[0] = shared + task // len(BOOKS), 1
     return cells, sides, numbers

@@ -1,5 +1,8 @@
 """Strikes a working fleet with seeded faults, and checks every answer. See docs/internals.md.
 
+With --kills, the faults are just the ends of workers and of the coordinator, in quick succession.
+A new process with nothing on disk takes each worker's place.
+
 The seed fixes the faults and their order. Where each one falls depends on timing.
 """
 
@@ -26,7 +29,7 @@ TARGETS = ("coordinator", "coordinator", "worker", "worker", "worker", "client",
 MOMENTS = ("fill", "commit", "read", "snapshot", "checkpoint", "drain")
 IN_ALL_REDUCE = [(how, rank) for rank in ("waiting", "awaited") for how in ("kill", "freeze")]
 TASKS_PER_FAULT = 100
-AWAY_SECONDS = 3  # After this silence, the coordinator takes a worker for away.
+GIVEN_UP_SECONDS = 4  # After this silence, the coordinator has moved a worker's shards.
 
 
 def deck(random, cards):
@@ -41,10 +44,8 @@ class Storm:
         self.kinds = deck(self.random, [*SIGNALS, "kill"] + ["cut"] * fleet.network.can_cut)
         self.targets, self.moments = deck(self.random, TARGETS), deck(self.random, MOMENTS)
         self.in_all_reduce = deck(random.Random(seed), IN_ALL_REDUCE)
-        self.injected, self.hit = (
-            collections.Counter(),
-            collections.defaultdict(collections.Counter),
-        )
+        self.injected = collections.Counter()
+        self.hit = collections.defaultdict(collections.Counter)
         self.cut, self.notes = set(), collections.Counter()
         self.diary = fleet.folder / "faults.log"
 
@@ -61,13 +62,53 @@ class Storm:
             else:
                 self.strike_some(min(self.random.randint(1, 4), faults - self.injected.total()))
             rounds += 1
+
+    def kill_workers(self, kills):
+        fleet, rounds = self.fleet, 0
+        ends = deck(self.random, ["kill", "kill", "kill", "terminate"])
+        fleet.await_recovery()
+        while (left := kills - self.workers_ended()) > 0:
+            if fleet.device != "cpu" and rounds % 20 == 1:
+                self.strike_all_reduce("kill", ("waiting", "awaited")[rounds // 20 % 2])
+            else:
+                count = min(self.random.randint(1, WORKERS), left)
+                self.end_workers([next(ends) for _ in range(count)], rounds % 4 == 2)
+            rounds += 1
+
+    def workers_ended(self):
+        return self.injected.total() - self.injected["kill coordinator"]
+
+    def end_workers(self, kinds, with_coordinator):
+        """Those with cells come first. The coordinator is killed while their shards move."""
+        fleet, dice = self.fleet, random.Random(self.random.random())
+        fleet.allow(TASKS_PER_FAULT)
+        holders = fleet.holders()
+        order = sorted(dice.sample(fleet.workers, WORKERS), key=lambda w: w not in holders)
+        for kind, victim in zip(kinds, order, strict=False):
+            self.count(f"{kind} worker", kind, [victim])
+            self.notes["workers that had cells when they were ended"] += victim in holders
+            fleet.pause(dice.uniform(0, 0.05))
+        if with_coordinator and dice.random() < 0.3:  # While they leave.
+            self.count("kill coordinator", "kill", [fleet.coordinator])
+            with_coordinator = False
+        self.heal(fleet.daemons, dice)
+        if with_coordinator:
+            fleet.pause(dice.uniform(0, 0.5))
+            self.count("kill coordinator", "kill", [fleet.coordinator])
+            self.heal([fleet.coordinator])
+        fleet.wait("the new processes", lambda: all(daemon.ready for daemon in fleet.daemons))
+        if dice.random() < 0.75:  # Otherwise the next ones end while they load.
+            fleet.await_progress()
+
+    def finish(self):
+        fleet = self.fleet
         fleet.await_recovery()
         fleet.await_every_client()
         for client in fleet.clients:
             client.send(signal.SIGKILL)
         fleet.check_inbox()
         fleet.check_all()
-        # Whatever the end showed must be on the disks too.
+        # Whatever the end showed must be on the disk too.
         self.strike("kill", fleet.daemons)
         self.heal(fleet.daemons)
         fleet.wait("all workers", fleet.is_whole)
@@ -87,7 +128,7 @@ class Storm:
             kind, target = next(self.kinds), next(self.targets)
             self.count(f"{kind} {target}", kind, self.choose(target, moment, dice))
             fleet.pause(dice.uniform(0, 0.2))
-        fleet.pause(AWAY_SECONDS + 1 if dice.random() < 0.12 else dice.uniform(0, 0.3))
+        fleet.pause(GIVEN_UP_SECONDS if dice.random() < 0.12 else dice.uniform(0, 0.3))
         self.heal(dice.sample(fleet.processes, len(fleet.processes)), dice)
         if dice.random() < 0.75:  # Otherwise the next faults fall into the recovery.
             fleet.await_recovery()
@@ -244,6 +285,7 @@ class Storm:
             "reads checked": fleet.checked["reads"],
             "snapshots checked": fleet.checked["snapshots"],
             "checkpoints": sum(w.begun["checkpoint"] for w in fleet.workers + fleet.gone),
+            "all-reduces, by rank": sum(w.begun["all-reduce"] for w in fleet.workers + fleet.gone),
             **self.notes,
         }
         for name, count in counts.items():
@@ -254,18 +296,23 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=50)
-    parser.add_argument("--device", default="cpu", help="the workers': cpu or cuda:N")
+    parser.add_argument("--kills", type=int, help="end this many workers, in place of --faults")
+    parser.add_argument("--device", default="cpu", help="the workers': cpu, cuda or cuda:N")
     built = os.environ.get("BINFLEET_BIN_DIR") or Path(__file__).parents[2] / "build" / "bin"
     parser.add_argument("--bin-dir", type=Path, default=built)
     parser.add_argument("--folder", type=Path, help="a new folder to keep logs and data in")
     parser.add_argument("--loopback", action="store_true", help="make no namespaces; cut no links")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.device = "cuda:0" if options.device == "cuda" else options.device
+    return options
 
 
-def open_network(loopback):
+def open_network(options):
+    if options.kills:
+        return networks.Loopback()
     if "FAULTS_OUTER_NETWORK" in os.environ:
         return networks.Bridge()
-    if reason := "--loopback" if loopback else networks.why_no_namespaces():
+    if reason := "--loopback" if options.loopback else networks.why_no_namespaces():
         print(f"SKIPPED: cut links, since there are no network namespaces ({reason})")
         return networks.Loopback()
     os.environ["FAULTS_OUTER_NETWORK"] = str(Path("/proc/self/ns/net").readlink())
@@ -275,18 +322,22 @@ def open_network(loopback):
 def main():
     options, start = parse_arguments(), time.monotonic()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_network(options.loopback) as network, contextlib.ExitStack() as stack:
-        folder = options.folder or Path(tempfile.mkdtemp(prefix="binfleet-faults-"))
+    with open_network(options) as network, contextlib.ExitStack() as stack:
+        folder = Path(options.folder or tempfile.mkdtemp(prefix="binfleet-faults-")).resolve()
         folder.mkdir(parents=True, exist_ok=True)
         print(f"seed {options.seed}, workers on {options.device}, logs in {folder}", flush=True)
-        capacity = len(model.BOOKS) * (1000 + 20 * options.faults)
+        capacity = len(model.BOOKS) * (1000 + 40 * (options.kills or options.faults))
         seeds = random.Random(options.seed)
         fleet = Fleet(folder, options.bin_dir.resolve(), options.device, network, capacity, seeds)
         storm = Storm(fleet, options.seed)
         stack.callback(storm.report)
         stack.callback(fleet.stop)
         fleet.start()
-        storm.run(options.faults)
+        if options.kills:
+            storm.kill_workers(options.kills)
+        else:
+            storm.run(options.faults)
+        storm.finish()
     if not options.folder:
         shutil.rmtree(folder)
     print(f"passed in {time.monotonic() - start:.0f} s")

@@ -14,8 +14,9 @@ CAPACITY = 300
 KEYLESS, KEYED, ABANDONED = 15, 12, 30  # All are tasks of the book "auto".
 
 
-def test_storm(bin_dir, device, tmp_path):
-    command = [sys.executable, Path(__file__).with_name("storm.py"), "--seed=1", "--faults=10"]
+@pytest.mark.parametrize("length", ["--faults=10", "--kills=12"])
+def test_storm(bin_dir, device, tmp_path, length):
+    command = [sys.executable, Path(__file__).with_name("storm.py"), "--seed=1", length]
     command += [f"--bin-dir={bin_dir}", f"--device={device}", f"--folder={tmp_path}"]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     print(done.stdout)

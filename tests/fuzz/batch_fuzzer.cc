@@ -53,7 +53,7 @@ void Apply(const worker_pb::Change& change, const Layout& layout, CellStore& sto
   Require(store.Scatter(Require(ViewEntries(change.entries(), layout))));
 }
 
-void Deliver(const WorkerPayload& payload, const std::shared_ptr<const Layout>& layout,
+void Deliver(const ShardPayload& payload, const std::shared_ptr<const Layout>& layout,
              Counts& counts) {
   const std::unique_ptr<CellStore> store = Require(TheRig().backend->NewStore(layout));
   const std::vector<uint64_t> tiles = payload.tiles.Sorted();
@@ -92,7 +92,7 @@ absl::StatusOr<Counts> RunTask(const v1::FillRequest& request, uint32_t index,
   validator.Commit();
   Require(histogram.blocks.List(histogram.blocks.now(), {}).status());
   Counts counts;
-  for (const WorkerPayload& payload : validator.router().Flush().all())
+  for (const ShardPayload& payload : validator.router().Flush().all())
     Deliver(payload, layout, counts);
   return counts;
 }

@@ -21,16 +21,9 @@ class LoadedFleet(Cluster):
     """It is in memory unless it is `durable`. 0 is the coordinator, and workers count from 1."""
 
     def __init__(self, programs, device, flags, workers=1, memory="256MiB", durable=False):
-        self.durable = durable
-        super().__init__(programs, device, ("--http-listen=127.0.0.1:0", *flags), workers, memory)
+        flags = "--http-listen=127.0.0.1:0", *flags
+        super().__init__(programs, device, flags, workers, memory, durable)
         self.http_address = urlsplit(self.fleet.status().http_url).netloc
-
-    def command(self, number, folder=None):
-        command = list(super().command(number, folder))
-        if not self.durable:
-            kept = command.index("--data-dir")
-            command[kept : kept + 2] = ["--in-memory"]
-        return command
 
     def channel(self):
         """A stock channel, on a connection of its own that buffers little for a slow reader."""

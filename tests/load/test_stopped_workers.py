@@ -1,7 +1,5 @@
 """What the coordinator holds while workers take nothing, and which books go on meanwhile."""
 
-import contextlib
-
 import hist
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from loaded_fleet import MIB
 import binfleet
 
 STAGING, BACKLOG, JOURNAL = 8 * MIB, 4 * MIB, 16 * MIB
-LIMITS = f"--staging-limit={STAGING}", f"--backlog-limit={BACKLOG}", "--worker-timeout=60"
+LIMITS = f"--staging-limit={STAGING}", f"--backlog-limit={BACKLOG}", "--worker-timeout=600"
 MESSAGES = MIB // MESSAGE_BYTES  # Of a task.
 
 
@@ -50,21 +48,7 @@ def test_a_task_that_no_worker_could_hold_is_not_kept_until_its_commit(start):
     assert book["h"].sum() == 2
 
 
-@contextlib.contextmanager
-def killed(cluster, worker):
-    cluster.stop(worker)
-    yield
-    cluster.start(worker)
-
-
-def suspended(cluster, worker):
-    return cluster.suspended(worker)
-
-
-@pytest.mark.parametrize(
-    ("absence", "durable"), [(killed, True), (suspended, True), (suspended, False)]
-)
-def test_an_absent_worker_stops_only_its_own_books_and_catches_up(start, absence, durable):
+def test_an_absent_worker_stops_only_its_own_books_and_catches_up(start, durable):
     cluster = start(*LIMITS, f"--journal-limit={JOURNAL}", durable=durable)
     apart = Grid(cluster.fleet, "apart").fill_every_cell()
     cluster.start(2)
@@ -74,7 +58,7 @@ def test_an_absent_worker_stops_only_its_own_books_and_catches_up(start, absence
     channel = cluster.channel()
 
     with cluster.peaks() as peaks:
-        with absence(cluster, 2):
+        with cluster.suspended(2):
             eventually(lambda: cluster.worker(2).away)
             commit_all([OpenFill(channel, shared, MESSAGES)])
             held = [OpenFill(channel, shared, MESSAGES).commit() for _ in range(24)]
@@ -95,14 +79,15 @@ def test_an_absent_worker_stops_only_its_own_books_and_catches_up(start, absence
 
 
 def test_commits_that_have_waited_together_do_not_overrun_the_journal(start):
-    cluster = start(f"--journal-limit={JOURNAL}", "--worker-timeout=60", durable=True)
+    cluster = start(f"--journal-limit={JOURNAL}", "--worker-timeout=600", durable=True)
     grid, channel = Grid(cluster.fleet).fill(10_000), cluster.channel()
     with cluster.peaks() as peaks:
-        with killed(cluster, 1):
-            eventually(lambda: cluster.worker(1).away)
-            fills = [OpenFill(channel, grid, MESSAGES).commit() for _ in range(64)]
-            eventually(lambda: cluster.metrics()["staged_bytes"] > 48 * MIB)
+        cluster.stop(1)
+        eventually(lambda: not cluster.worker_ids())
+        fills = [OpenFill(channel, grid, MESSAGES).commit() for _ in range(72)]
+        eventually(lambda: cluster.metrics()["staged_bytes"] > 48 * MIB)
+        cluster.start(1)
         commit_all(fills)
     grid.check()
-    # The last tasks to be admitted can pass the limit, and files grow in steps.
+    # The last tasks to be admitted can pass the limit.
     assert peaks["journal_bytes"] <= JOURNAL + 4 * MIB

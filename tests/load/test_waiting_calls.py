@@ -11,7 +11,7 @@ POOL_THREADS = 100
 
 @pytest.fixture
 def cluster(start):
-    return start("--backlog-limit=64KiB", "--worker-timeout=60", durable=True)
+    return start("--backlog-limit=64KiB", "--worker-timeout=600", durable=True)
 
 
 def test_fills_that_wait_for_their_clients(cluster):

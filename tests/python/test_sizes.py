@@ -60,7 +60,7 @@ def test_python(memory):
 def test_programs(programs):
     up = "up", "--in-memory", "--listen=127.0.0.1:0", "--workers=1", "--device=cpu"
     address = programs.start("binfleet", *up, "--memory=1.5 MiB").address
-    worker = "binfleetd", "worker", "--in-memory", "--device=cpu", "--coordinator", address
+    worker = "binfleetd", "worker", "--device=cpu", "--coordinator", address
     programs.start(*worker, "--memory=1.5MiB")
     programs.start(*worker, BINFLEET_MEMORY="1.5mi")
     for value in '"1.5 MiB"', "1.5 MiB":

@@ -1,7 +1,6 @@
 add_library(coordinator_admin
   drain.cc
-  membership_manager.cc
-  rejoin_check.cc)
+  membership_manager.cc)
 target_link_libraries(coordinator_admin
   PUBLIC coordinator_query
   PRIVATE spdlog::spdlog)

@@ -3,27 +3,15 @@
 
 #include <cstdint>
 
+#include "core/cancel_check.h"
 #include "server/coordinator/admin/membership_manager.h"
-#include "server/coordinator/delivery/backpressure.h"
-#include "server/coordinator/ingest/open_tasks.h"
-#include "server/coordinator/query/pinned_read.h"
 
 namespace binfleet {
 
-// What a drain works with.
-struct DrainContext {
-  WorkerTable& workers;
-  const BookCatalog& catalog;
-  const OpenTasks& open_tasks;
-  Backpressure& backpressure;
-  MembershipManager& membership;
-  ReadContext read;
-};
-
-// Moves a worker's cells to the others while fills go on, and then dismisses it. Each piece moves
-// in one entry of the log, so a drain that is cut short loses nothing. Returns the bytes that
-// moved.
-absl::StatusOr<uint64_t> Drain(WorkerId worker, const DrainContext& context);
+// Has a worker's shards saved and moved while fills go on, and then dismisses it. A drain that is
+// cut short loses nothing. Returns the bytes that the worker held.
+absl::StatusOr<uint64_t> Drain(WorkerId worker, ShardTable& shards, MembershipManager& membership,
+                               const CancelCheck& check);
 
 }  // namespace binfleet
 

@@ -1,19 +1,24 @@
 #include "server/coordinator/admin/membership_manager.h"
 
+#include <algorithm>
 #include <array>
-#include <memory>
+#include <atomic>
 #include <utility>
 
 #include "core/bytes.h"
 #include "core/status.h"
 #include "core/version.h"
 #include "rpc/host_port.h"
-#include "server/coordinator/delivery/refunds.h"
+#include "server/coordinator/shards/checkpointer.h"
+#include "server/coordinator/shards/shard_loader.h"
 #include "server/protocol/heartbeat.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
 namespace {
+
+// A load keeps one core of the worker busy, and a lost worker leaves several shards.
+constexpr int kLoadersPerWorker = 4;
 
 absl::Status Ping(const WorkerHandle& worker) {
   worker_pb::ApplyRequest nothing;
@@ -25,31 +30,78 @@ absl::Status Ping(const WorkerHandle& worker) {
 
 }  // namespace
 
-MembershipManager::MembershipManager(Options options, WorkerTable& workers, Sequencer& sequencer,
+// The loops that serve one worker, for one membership.
+class MembershipManager::Session {
+ public:
+  Session(WorkerLink link, std::optional<WorkerId> format1_id, const LoopStarter& start)
+      : process(LocalProcess::ListeningAt(link.worker->profile.address())),
+        shared_(std::make_shared<Shared>(std::move(link))) {
+    Run(start, sender_);
+    Run(start, std::make_shared<Checkpointer>(shared_->link, format1_id));
+    for (int i = 0; i < kLoadersPerWorker; ++i)
+      Run(start, std::make_shared<ShardLoader>(shared_->link));
+  }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { End(); }
+
+  void End() { shared_->ended = true; }  // Cuts its calls short.
+  absl::Duration Outage() const { return sender_->Outage(); }
+
+  worker_pb::Welcome welcome;
+  bool was_away = false;
+  const std::optional<LocalProcess> process;
+
+ private:
+  struct Shared {
+    explicit Shared(WorkerLink given) : link(std::move(given)) {
+      link.check = [this] { return ended ? absl::CancelledError() : absl::OkStatus(); };
+    }
+
+    WorkerLink link;
+    std::atomic<bool> ended = false;
+  };
+
+  // In a simulation a step can outlast the session, so it shares what it uses.
+  template <typename Worker>
+  void Run(const LoopStarter& start, std::shared_ptr<Worker> work) {
+    loops_.push_back(start({[shared = shared_, work] { return !shared->ended && work->Step(); },
+                            [work] { work->Wait(); }}));
+  }
+
+  const std::shared_ptr<Shared> shared_;
+  const std::shared_ptr<ChangeSender> sender_ = std::make_shared<ChangeSender>(shared_->link);
+  std::vector<std::unique_ptr<Loop>> loops_;
+};
+
+MembershipManager::MembershipManager(Options options, ShardTable& shards,
                                      const BookCatalog& catalog)
     : options_(std::move(options)),
-      workers_(workers),
-      sequencer_(sequencer),
-      log_(sequencer.log()),
+      shards_(shards),
+      workers_(shards.workers()),
+      sequencer_(shards.sequencer()),
+      recovered_(sequencer_.log().recovered()),
       catalog_(catalog),
-      last_sweep_(workers.clock().Now()) {
-  for (const FleetRecord::Worker& worker : log_.recovered().workers) {
-    last_id_ = worker.id;
-    if (worker.drained) drained_[worker.id] = worker.profile.process();
-    if (worker.departed) continue;
-    sequencer_.queues().AddWorker(worker.id);
-    workers_.Add(MakeHandle(worker.id, worker.profile, 0));
-  }
+      last_id_(recovered_.capacity.last_worker()),
+      last_sweep_(workers_.clock().Now()) {}
+
+MembershipManager::~MembershipManager() {
+  for (const auto& [worker, session] : sessions_) session->End();
 }
 
-WorkerPtr MembershipManager::MakeHandle(WorkerId worker, const worker_pb::Profile& profile,
-                                        uint64_t incarnation) const {
-  WorkerHandle handle = {.profile = profile, .client = options_.connect(profile.address())};
-  handle.membership.set_fleet(log_.recovered().starts.front().incarnation);
-  handle.membership.set_coordinator(log_.recovered().starts.back().incarnation);
+WorkerPtr MembershipManager::MakeHandle(WorkerId worker,
+                                        const worker_pb::RegisterRequest& request) const {
+  WorkerHandle handle = {.profile = request.profile(),
+                         .client = options_.connect(request.profile().address())};
+  handle.membership.set_fleet(recovered_.starts.front().incarnation);
+  handle.membership.set_coordinator(recovered_.starts.back().incarnation);
   handle.membership.set_worker(worker);
-  handle.membership.set_incarnation(incarnation);
+  handle.membership.set_incarnation(request.incarnation());
   return std::make_shared<const WorkerHandle>(std::move(handle));
+}
+
+bool MembershipManager::IsOfThisFleet(const worker_pb::RegisterRequest& request) const {
+  return request.served().fleet() == recovered_.starts.front().incarnation;
 }
 
 absl::Status MembershipManager::CheckRequest(const worker_pb::RegisterRequest& request) const {
@@ -59,19 +111,60 @@ absl::Status MembershipManager::CheckRequest(const worker_pb::RegisterRequest& r
                      request.protocol(), ", and the coordinator (binfleet ", kVersion,
                      ") protocol ", kWorkerProtocol, "; upgrade the older one"));
   }
-  const worker_pb::Profile& profile = request.profile();
-  if (profile.durable() != log_.durable()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the ", profile.durable() ? "coordinator" : "worker",
-                     " runs --in-memory, but the ", profile.durable() ? "worker" : "coordinator",
-                     " has a data directory; give --in-memory to all, or to none"));
-  }
   // A worker that gives a wrong address must learn it now, before it is trusted with cells.
-  BF_RETURN_IF_ERROR(HostPort::Parse(profile.address()).status());
-  BF_RETURN_IF_ERROR(Annotate(Ping(*MakeHandle(0, profile, request.incarnation())),
-                              "the coordinator cannot call this worker at ", profile.address()));
-  // A worker that keeps nothing just drops the cells that it has from an earlier fleet.
-  return profile.durable() ? CheckHistory(request, log_.recovered().starts) : absl::OkStatus();
+  const std::string& address = request.profile().address();
+  BF_RETURN_IF_ERROR(HostPort::Parse(address).status());
+  BF_RETURN_IF_ERROR(Annotate(Ping(*MakeHandle(0, request)),
+                              "the coordinator cannot call this worker at ", address));
+  if (IsOfThisFleet(request)) return CheckHistory(request);
+  // It just drops the shards that it has in memory from another fleet.
+  if (request.format1_position() == 0) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the worker's data directory holds cells of another fleet; give the coordinator that "
+      "fleet's directory, or the worker none");
+}
+
+// A worker that has seen more than the log has shows that acknowledged tasks are missing.
+absl::Status MembershipManager::CheckHistory(const worker_pb::RegisterRequest& request) const {
+  const std::vector<FleetRecord::Start>& starts = recovered_.starts;
+  const auto served =
+      std::ranges::find(starts, request.served().coordinator(), &FleetRecord::Start::incarnation);
+  uint64_t seen = request.format1_position();
+  for (const auto& shard : request.shards()) seen = std::max(seen, shard.applied().position());
+  if (served != starts.end() && (served + 1 == starts.end() || seen < (served + 1)->position)) {
+    return absl::OkStatus();
+  }
+  const std::string cause = absl::StrCat(
+      "the worker at ", request.profile().address(), " has come further than the coordinator, ",
+      "whose data directory must be an old copy; use the right one, or stop the old workers first");
+  sequencer_.log().Fail(absl::DataLossError(cause)).IgnoreError();
+  return absl::FailedPreconditionError(cause);
+}
+
+// One that the fleet has given up, or never knew, has nothing to import, and gets 0.
+std::optional<WorkerId> MembershipManager::Format1IdOf(
+    const worker_pb::RegisterRequest& request) const {
+  if (request.profile().identity() == 0) return std::nullopt;
+  for (const auto& [id, profile] : recovered_.format1_workers) {
+    if (profile.identity() == request.profile().identity()) return id;
+  }
+  return 0;
+}
+
+// A worker keeps its id through a restart of the coordinator. No run gives one twice.
+WorkerId MembershipManager::ChooseId(const worker_pb::RegisterRequest& request) {
+  const WorkerId old = request.served().worker();
+  const bool keeps = IsOfThisFleet(request) && old != 0 &&
+                     old <= recovered_.capacity.last_worker() && returned_.insert(old).second;
+  return keeps ? old : ++last_id_;
+}
+
+absl::Status MembershipManager::RecordCapacity(bool shrink) {
+  const std::vector<uint64_t> budgets = shards_.UpdateCapacity(shrink);
+  stored_pb::Entry entry;
+  entry.mutable_capacity()->set_last_worker(last_id_);
+  entry.mutable_capacity()->mutable_budgets()->Add(budgets.begin(), budgets.end());
+  return sequencer_.AppendAndSync(std::move(entry));
 }
 
 absl::StatusOr<worker_pb::Welcome> MembershipManager::Register(
@@ -79,108 +172,79 @@ absl::StatusOr<worker_pb::Welcome> MembershipManager::Register(
   BF_RETURN_IF_ERROR(CheckRequest(request));
   const worker_pb::Profile& profile = request.profile();
   const absl::MutexLock lock(&mutex_);
+  BF_RETURN_IF_ERROR(sequencer_.log().health());
   for (const auto& [worker, session] : sessions_) {
-    if (session.welcome.membership().incarnation() == request.incarnation()) return session.welcome;
+    if (session->welcome.membership().incarnation() == request.incarnation())
+      return session->welcome;
   }
   for (const auto& [worker, process] : drained_) {
     if (process == profile.process()) return worker_pb::Welcome();
   }
   for (const WorkerTable::Entry& entry : workers_.List()) {
-    const WorkerHandle& known = *entry.worker;
-    const bool same = known.profile.identity() == profile.identity();
-    if (profile.durable() && same) {
-      BF_RETURN_IF_ERROR(CheckReturn(entry, profile));
-      Suspend(known);
-      return BeginSession(known.id(), request);
-    }
-    if (!profile.durable() && (same || known.profile.address() == profile.address())) {
-      Remove(known, "was restarted").IgnoreError();
+    const worker_pb::Profile& known = entry.worker->profile;
+    if (known.process() == profile.process() || known.address() == profile.address()) {
+      Remove(entry.worker, "was restarted");
     }
   }
-  return BeginSession(++last_id_, request);
+
+  const WorkerPtr handle = MakeHandle(ChooseId(request), request);
+  const auto& kept =
+      (IsOfThisFleet(request) ? request : worker_pb::RegisterRequest::default_instance()).shards();
+  const std::vector<HomeId> homes = shards_.AddWorker(handle, kept);
+  const auto damage = [&catalog = catalog_](BookNumber number, const std::string& cause) {
+    if (const BookPtr book = catalog.Find(number)) book->Damage(cause);
+  };
+  auto& session = sessions_[handle->id()] = std::make_unique<Session>(
+      WorkerLink{handle, shards_, damage}, Format1IdOf(request), options_.start_loop);
+  *session->welcome.mutable_membership() = handle->membership;
+  session->welcome.mutable_homes()->Add(homes.begin(), homes.end());
+  CommitLog& log = sequencer_.log();
+  if (log.durable()) session->welcome.set_store_marker(log.objects().MarkerName());
+  BF_RETURN_IF_ERROR(RecordCapacity(/*shrink=*/false));
+  spdlog::info("{} joined with {} on {}", handle->Describe(), FormatBytes(profile.memory_budget()),
+               profile.device());
+  return session->welcome;
 }
 
-absl::Status MembershipManager::CheckReturn(const WorkerTable::Entry& known,
-                                            const worker_pb::Profile& profile) const {
-  const WorkerHandle& worker = *known.worker;
-  if (worker.profile.process() != profile.process() && sessions_.contains(worker.id()) &&
-      Ping(worker).ok()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        worker.Describe(), " is running, and this worker's data directory is a copy of its own"));
-  }
-  if (profile.memory_budget() >= known.used) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      absl::StrCat("the tiles of worker ", worker.id(), " take ", FormatBytes(known.used),
-                   ", which is more than its --memory of ", FormatBytes(profile.memory_budget())));
+absl::StatusOr<worker_pb::Standing> MembershipManager::Heartbeat(
+    const worker_pb::Membership& membership) {
+  const std::optional<WorkerTable::Entry> entry = workers_.RecordHeartbeat(membership);
+  if (!entry) return absl::FailedPreconditionError("the membership has ended");
+  worker_pb::Standing standing;
+  standing.set_imported(entry->imported);
+  return standing;
 }
 
-absl::StatusOr<RejoinPlan> MembershipManager::RecordJoin(
-    WorkerId worker, const worker_pb::RegisterRequest& request) {
-  BF_ASSIGN_OR_RETURN(const std::vector<Progress> progress, log_.SyncAndApply());
-  BF_ASSIGN_OR_RETURN(RejoinPlan plan, PlanRejoin(worker, request, progress, catalog_));
-  stored_pb::Entry entry;
-  entry.mutable_joined()->set_id(worker);
-  *entry.mutable_joined()->mutable_profile() = request.profile();
-  BF_RETURN_IF_ERROR(sequencer_.AppendAndSync(std::move(entry)));
-  for (const auto& [book, cause] : plan.damage) BF_RETURN_IF_ERROR(catalog_.Damage(book, cause));
-  return plan;
-}
-
-absl::StatusOr<worker_pb::Welcome> MembershipManager::BeginSession(
-    WorkerId worker, const worker_pb::RegisterRequest& request) {
-  const bool returns = workers_.Find(worker).ok();
-  // Its queues keep changes before the log says what it lacks, so that none falls between the two.
-  DeliveryQueues& queues = sequencer_.queues();
-  queues.AddWorker(worker);
-  queues.Attach(worker);
-  absl::StatusOr<RejoinPlan> plan = RecordJoin(worker, request);
-  if (!plan.ok()) {
-    returns ? queues.Detach(worker) : queues.RemoveWorker(worker);
-    return plan.status();
-  }
-  const worker_pb::Profile& profile = request.profile();
-  const WorkerPtr handle = MakeHandle(worker, profile, request.incarnation());
-  Session& session = sessions_[worker];
-  *session.welcome.mutable_membership() = handle->membership;
-  session.welcome.mutable_books()->Add(plan->books.begin(), plan->books.end());
-  session.process = LocalProcess::ListeningAt(profile.address());
-  session.sender.emplace(handle, std::move(plan->gaps), sequencer_, workers_.clock(),
-                         std::bind_front(&BookCatalog::Damage, &catalog_));
-  if (profile.durable()) session.checkpointer.emplace(handle, sequencer_, workers_);
-  spdlog::info("{} {} with {} on {}", handle->Describe(), returns ? "is back" : "joined",
-               FormatBytes(profile.memory_budget()), profile.device());
-  workers_.Add(handle);
-  return session.welcome;
-}
-
-void MembershipManager::Suspend(const WorkerHandle& worker) {
-  workers_.Add(MakeHandle(worker.id(), worker.profile, 0));
-  workers_.SetUnreachable(worker.id(), true);
-  sessions_.erase(worker.id());
-}
-
-absl::Status MembershipManager::Heartbeat(const worker_pb::Membership& membership) {
-  if (workers_.RecordHeartbeat(membership) != nullptr) return absl::OkStatus();
-  return absl::FailedPreconditionError("the membership has ended");
-}
-
-void MembershipManager::Leave(const worker_pb::Membership& membership) {
+worker_pb::Standing MembershipManager::Leave(const worker_pb::LeaveRequest& request) {
   const absl::MutexLock lock(&mutex_);
-  const WorkerPtr worker = workers_.RecordHeartbeat(membership);
-  if (worker == nullptr) return;
-  if (!worker->profile.durable()) return Remove(*worker, "was stopped").IgnoreError();
-  spdlog::info("{} is stopping", worker->Describe());
-  Suspend(*worker);
+  worker_pb::Standing standing;
+  standing.set_dismissed(true);
+  const std::optional<WorkerTable::Entry> entry = workers_.RecordHeartbeat(request.membership());
+  if (!entry) return standing;
+  const WorkerId worker = entry->worker->id();
+  // Saving first only spares the others a replay, so it is not worth waiting for a failing store.
+  if (sequencer_.log().durable() && !request.at_once() && workers_.CheckHealthy(worker).ok()) {
+    if (!entry->draining) {
+      workers_.SetDraining(worker, true);
+      shards_.Reschedule();
+    }
+    standing.set_dismissed(shards_.IsEmpty(worker).value_or(true));
+  }
+  if (standing.dismissed()) Remove(entry->worker, "was stopped");
+  return standing;
 }
 
 std::optional<std::string> MembershipManager::WhyLost(const WorkerTable::Entry& entry,
                                                       const Session& session) const {
-  if (session.process) {
-    return entry.away() && session.process->HasEnded() ? std::optional("has ended") : std::nullopt;
+  const absl::Duration absence = std::max(entry.silence, session.Outage());
+  if (session.process &&
+      (session.Outage() > absl::ZeroDuration() || absence > kHeartbeatInterval) &&
+      session.process->HasEnded()) {
+    return "has ended";
   }
-  const absl::Duration timeout = options_.worker_timeout;
-  if (entry.silence <= timeout && session.sender->Outage() <= timeout) return std::nullopt;
-  return absl::StrCat("was out of reach for ", absl::FormatDuration(timeout));
+  if (absence <= options_.timeout || (session.process && !sequencer_.log().durable()))
+    return std::nullopt;
+  return absl::StrCat("was out of reach for ", absl::FormatDuration(options_.timeout));
 }
 
 void MembershipManager::Sweep() {
@@ -188,38 +252,74 @@ void MembershipManager::Sweep() {
   const MonotonicTime now = workers_.clock().Now();
   // If this process was suspended, the silence was not the workers'.
   if (now - std::exchange(last_sweep_, now) > kAwayAfter) workers_.ResetHeartbeats();
-  DeliveryQueues& queues = sequencer_.queues();
-  RefundApplied(workers_, queues);
+  bool changed = false;
   for (const WorkerTable::Entry& entry : workers_.List()) {
-    const WorkerHandle& worker = *entry.worker;
-    const auto session = sessions_.find(worker.id());
-    if (session == sessions_.end()) continue;
-    const ChangeSender& sender = *session->second.sender;
-    workers_.SetUnreachable(worker.id(), sender.Outage() > kAwayAfter);
-    queues.SetAway(worker.id(), entry.away());
-    if (!worker.profile.durable()) {
-      if (const auto how = WhyLost(entry, session->second)) Remove(worker, *how).IgnoreError();
-    } else if (sender.failed() ||
-               (entry.away() && queues.BytesFor(worker.id()) > options_.max_away_bytes)) {
-      Suspend(worker);
+    const WorkerId worker = entry.worker->id();
+    Session& session = *sessions_.at(worker);
+    if (const std::optional<std::string> how = WhyLost(entry, session)) {
+      Remove(entry.worker, *how);
+      continue;
     }
+    workers_.SetUnreachable(worker, session.Outage() > kAwayAfter);
+    sequencer_.queues().SetAway(worker, entry.away());
+    changed = std::exchange(session.was_away, entry.away()) != entry.away() || changed;
   }
+  if (changed) shards_.Reschedule();
 }
 
 absl::StatusOr<std::vector<std::string>> MembershipManager::Retire(WorkerId worker) {
+  if (ListAwaitedWorkers().contains(worker)) return RetireFormat1Worker(worker);
   const absl::MutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const WorkerTable::Entry entry, workers_.Find(worker));
-  if (entry.away()) return Remove(*entry.worker, "was retired");
+  const absl::StatusOr<WorkerTable::Entry> entry = workers_.Find(worker);
+  // It may just have been given up by itself.
+  if (!entry.ok() && worker != 0 && worker <= last_id_ && sequencer_.log().durable())
+    return std::vector<std::string>();
+  BF_RETURN_IF_ERROR(entry.status());
+  if (entry->away()) return Remove(entry->worker, "was retired");
   return absl::FailedPreconditionError(
-      absl::StrCat(entry.worker->Describe(), " is not away; drain it, which loses nothing"));
+      absl::StrCat(entry->worker->Describe(), " is not away; drain it, which loses nothing"));
+}
+
+std::map<WorkerId, worker_pb::Profile> MembershipManager::ListAwaitedWorkers() const {
+  std::map<WorkerId, worker_pb::Profile> awaited;
+  for (const auto& [worker, books] : shards_.ListImports()) {
+    const auto known = recovered_.format1_workers.find(worker);
+    const auto is_whole = [this](BookNumber number) {
+      const BookPtr book = catalog_.Find(number);
+      return book != nullptr && book->health().ok();
+    };
+    if (known != recovered_.format1_workers.end() && !workers_.Find(worker).ok() &&
+        std::ranges::any_of(books, is_whole)) {
+      awaited.insert(*known);
+    }
+  }
+  return awaited;
+}
+
+absl::StatusOr<std::vector<std::string>> MembershipManager::RetireFormat1Worker(WorkerId worker) {
+  const std::string cause = absl::StrCat("worker ", worker, " was retired");
+  stored_pb::Entry entry;
+  entry.mutable_damage()->set_cause(cause);
+  std::vector<std::string> damaged;
+  const std::vector<BookNumber> books = shards_.ListImports()[worker];
+  for (const BookNumber number : books) {
+    const BookPtr book = catalog_.Find(number);
+    if (book == nullptr || !book->Damage(cause)) continue;
+    entry.mutable_damage()->add_books(number);
+    damaged.push_back(book->ref().name);
+  }
+  BF_RETURN_IF_ERROR(sequencer_.AppendAndSync(std::move(entry)));
+  return damaged;
 }
 
 absl::Status MembershipManager::Dismiss(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const WorkerTable::Entry entry, workers_.Find(worker));
-  BF_RETURN_IF_ERROR(Remove(*entry.worker, "was drained", /*drained=*/true).status());
-  drained_[worker] = entry.worker->profile.process();
-  return absl::OkStatus();
+  const absl::StatusOr<WorkerTable::Entry> entry = workers_.Find(worker);
+  if (!entry.ok())
+    return absl::UnavailableError(absl::StrCat("worker ", worker, " has left during the drain"));
+  Remove(entry->worker, "was drained");
+  drained_[worker] = entry->worker->profile.process();
+  return RecordCapacity(/*shrink=*/true);
 }
 
 bool MembershipManager::WasDrained(WorkerId worker) const {
@@ -227,27 +327,18 @@ bool MembershipManager::WasDrained(WorkerId worker) const {
   return drained_.contains(worker);
 }
 
-// In this order, no commit can still reach the worker when the books are told, none follows the
-// record of their damage, and no read goes ahead before its book is known to be damaged.
-absl::StatusOr<std::vector<std::string>> MembershipManager::Remove(const WorkerHandle& worker,
-                                                                   const std::string& how,
-                                                                   bool drained) {
-  const std::string cause = absl::StrCat(worker.Describe(), " ", how);
+std::vector<std::string> MembershipManager::Remove(const WorkerPtr& worker,
+                                                   const std::string& how) {
+  const std::string cause = absl::StrCat(worker->Describe(), " ", how);
   spdlog::info("{}", cause);
-  workers_.Remove(worker.id());
-  stored_pb::Entry entry;
-  entry.mutable_departure()->set_worker(worker.id());
-  entry.mutable_departure()->set_drained(drained);
-  entry.mutable_damage()->set_cause(cause);
+  sessions_.at(worker->id())->End();
   std::vector<std::string> damaged;
-  for (const BookPtr& book : catalog_.List()) {
-    const BookState::Loss loss = book->LoseWorker(worker.id(), cause);
-    if (loss != BookState::Loss::kNone) entry.mutable_damage()->add_books(book->number());
-    if (loss == BookState::Loss::kFirst) damaged.push_back(book->ref().name);
+  for (const BookNumber number : shards_.RemoveWorker(worker->id())) {
+    const BookPtr book = catalog_.Find(number);
+    if (book != nullptr && book->Damage(cause)) damaged.push_back(book->ref().name);
   }
-  sessions_.erase(worker.id());
-  sequencer_.queues().RemoveWorker(worker.id());
-  BF_RETURN_IF_ERROR(sequencer_.AppendOrFailStop(std::move(entry)));
+  sessions_.erase(worker->id());
+  std::ranges::sort(damaged);
   return damaged;
 }
 

@@ -11,5 +11,5 @@ add_library(coordinator_books
   edit.cc
   staged_task.cc)
 target_link_libraries(coordinator_books
-  PUBLIC coordinator_delivery coordinator_ingest
+  PUBLIC coordinator_ingest
   PRIVATE spdlog::spdlog)

@@ -19,7 +19,7 @@ constexpr size_t kMaxBooks = 10'000;
 }  // namespace
 
 absl::Status BookCatalog::Recover() {
-  BF_ASSIGN_OR_RETURN(const std::vector<BookPtr> books, RecoverBooks(workers_, sequencer_));
+  BF_ASSIGN_OR_RETURN(const std::vector<BookPtr> books, RecoverBooks(shards_));
   const absl::MutexLock lock(&mutex_);
   for (const BookPtr& book : books) {
     const std::string& name = book->ref().name;
@@ -43,7 +43,8 @@ std::invoke_result_t<Change> BookCatalog::ChangeAndSync(const std::string& name,
 }
 
 absl::StatusOr<BookPtr> BookCatalog::Create(const v1::CreateBookRequest& request) {
-  BF_ASSIGN_OR_RETURN(const std::vector<ValidatedBooking> histograms, CheckBook(request, workers_));
+  BF_ASSIGN_OR_RETURN(const std::vector<ValidatedBooking> histograms,
+                      CheckBook(request, shards_.workers()));
   // Every job of an analysis may book with exist_ok, and that must cost the others nothing.
   v1::BookRef ref;
   ref.set_name(request.name());
@@ -81,7 +82,7 @@ absl::StatusOr<BookPtr> BookCatalog::Insert(const BookRef& ref,
                                                    : old->Close(*state, std::move(entry), "reset"));
   state.reset();
   return books_[ref.name] =
-             std::make_shared<BookState>(ref, number, histograms, restoring, workers_, sequencer_);
+             std::make_shared<BookState>(ref, number, histograms, restoring, shards_);
 }
 
 absl::StatusOr<BookPtr> BookCatalog::Find(const v1::BookRef& ref) const {
@@ -140,16 +141,6 @@ std::vector<BookPtr> BookCatalog::List() const {
   books.reserve(books_.size());
   for (const auto& [name, book] : books_) books.push_back(book);
   return books;
-}
-
-absl::Status BookCatalog::Damage(BookNumber book, const std::string& cause) const {
-  const BookPtr found = Find(book);
-  if (found == nullptr) return absl::OkStatus();
-  found->Damage(cause);
-  stored_pb::Entry entry;
-  entry.mutable_damage()->add_books(book);
-  entry.mutable_damage()->set_cause(cause);
-  return sequencer_.AppendOrFailStop(std::move(entry));
 }
 
 }  // namespace binfleet

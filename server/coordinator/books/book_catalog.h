@@ -17,10 +17,9 @@ namespace binfleet {
 // that name wait. Thread-safe.
 class BookCatalog {
  public:
-  BookCatalog(WorkerTable& workers, Sequencer& sequencer)
-      : workers_(workers), sequencer_(sequencer) {}
+  explicit BookCatalog(ShardTable& shards) : shards_(shards), sequencer_(shards.sequencer()) {}
 
-  // Loads the log's books. The worker table must have its workers.
+  // Loads the log's books.
   absl::Status Recover();
 
   // With `exist_ok`, a book that exists gains the histograms that it lacks.
@@ -32,9 +31,6 @@ class BookCatalog {
   // These two may give a book that has not been synced yet.
   BookPtr Find(BookNumber number) const;  // Null if it is gone.
   std::vector<BookPtr> List() const;
-
-  // Does nothing if the book is gone.
-  absl::Status Damage(BookNumber book, const std::string& cause) const;
 
  private:
   absl::StatusOr<BookPtr> FindLocked(const v1::BookRef& ref) const
@@ -48,7 +44,7 @@ class BookCatalog {
   std::invoke_result_t<Change> ChangeAndSync(const std::string& name, const Change& change)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
-  WorkerTable& workers_;
+  ShardTable& shards_;
   Sequencer& sequencer_;
 
   mutable absl::Mutex mutex_;  // Taken before a book's.

@@ -16,23 +16,17 @@
 namespace binfleet {
 namespace {
 
-void RecoverShard(const BookState::Locked& state, HistogramState& histogram,
-                  const stored_pb::Commit::Share& shard) {
-  const std::span<const uint64_t> numbers = ViewTiles(shard.tiles());
-  histogram.ranges.Restore(shard.worker(), numbers);
+// A checkpoint may still hold the tiles of a `removed` histogram, so they count until the next.
+void RecoverTiles(const BookState::Locked& state, HistogramState& histogram,
+                  const stored_pb::Commit::Share& share, bool removed) {
+  const std::span<const uint64_t> numbers = ViewTiles(share.tiles());
+  const uint64_t bytes = numbers.size() * histogram.layout->tile_bytes();
+  state.book().shards().RestoreBytes({state.book().number(), share.shard()}, bytes, removed);
+  if (removed) return;
+  histogram.ranges.Restore(share.shard(), numbers);
   TileSet tiles;
   for (const uint64_t tile : numbers) tiles.Insert(tile);
-  const uint64_t bytes = numbers.size() * histogram.layout->tile_bytes();
-  state->tiles.Add(histogram.index, shard.worker(), tiles, bytes);
-  state.book().workers().Restore(shard.worker(), bytes);
-}
-
-// A worker's checkpoint may still hold these tiles, so they stay charged until its next one.
-void RecoverRemovedShard(const BookState::Locked& state, const HistogramState& histogram,
-                         const stored_pb::Commit::Share& shard) {
-  const uint64_t bytes = ViewTiles(shard.tiles()).size() * histogram.layout->tile_bytes();
-  state->tiles.AddClosedBytes(shard.worker(), bytes);
-  state.book().workers().Restore(shard.worker(), bytes);
+  state->tiles.Add(histogram.index, share.shard(), tiles, bytes);
 }
 
 // Takes the book's edits before all else. `by_index` gathers all histograms that it has had.
@@ -59,46 +53,40 @@ absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit,
       }
       histogram.blocks.Restore(block.number(), std::move(labels));
     }
-    for (const stored_pb::Commit::Share& shard : part.shares()) {
-      part.removed() ? RecoverRemovedShard(state, histogram, shard)
-                     : RecoverShard(state, histogram, shard);
+    for (const stored_pb::Commit::Share& share : part.shares()) {
+      RecoverTiles(state, histogram, share, part.removed());
     }
   }
   return ApplyLedgerAndTotals(state, commit);
 }
 
-absl::StatusOr<BookPtr> RecoverBook(const FleetRecord::Book& record, WorkerTable& workers,
-                                    Sequencer& sequencer) {
+absl::StatusOr<BookPtr> RecoverBook(const FleetRecord::Book& record, ShardTable& shards) {
   BF_ASSIGN_OR_RETURN(const std::vector<ValidatedBooking> histograms,
                       LoadBookings(record.description.histograms()));
   BookPtr book = std::make_shared<BookState>(FromProto(record.description.ref()), record.number,
-                                             histograms, record.restoring, workers, sequencer);
+                                             histograms, record.restoring, shards);
+  CommitLog& log = shards.sequencer().log();
+  const auto book_of = [](const FleetRecord::Shard& shard) { return shard.key.book; };
+  for (const FleetRecord::Shard& shard :
+       std::ranges::equal_range(log.recovered().shards, record.number, {}, book_of)) {
+    shards.RestoreShard(shard);
+    BookState::Locked(*book)->tiles.SetLatest(shard.key.id, shard.last);
+  }
   if (!record.damage.empty()) book->Damage(record.damage);
   std::map<uint32_t, HistogramPtr> by_index;
   const auto recover = [&](const stored_pb::Commit& commit) {
     return RecoverCommit(*book, commit, by_index);
   };
-  BF_RETURN_IF_ERROR(sequencer.log().ReadCommits(record.number, recover));
+  BF_RETURN_IF_ERROR(log.ReadCommits(record.number, recover));
   return book;
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<BookPtr>> RecoverBooks(WorkerTable& workers, Sequencer& sequencer) {
+absl::StatusOr<std::vector<BookPtr>> RecoverBooks(ShardTable& shards) {
   std::vector<BookPtr> books;
-  std::map<BookNumber, const BookState*> by_number;
-  for (const FleetRecord::Book& record : sequencer.log().recovered().books) {
-    BF_ASSIGN_OR_RETURN(books.emplace_back(), RecoverBook(record, workers, sequencer));
-    by_number[record.number] = books.back().get();
-  }
-  BF_ASSIGN_OR_RETURN(const std::vector<Progress> all, sequencer.log().SyncAndApply());
-  for (const Progress& progress : all) {
-    if (!by_number.contains(progress.book)) return Invalid("there is no book ", progress.book);
-    const BookState::Locked state(*by_number[progress.book]);
-    state->tiles.SetLatest(progress.worker, progress.last);
-    if (const uint64_t bytes = state->tiles.TakeClosedBytes(progress.worker); bytes > 0) {
-      workers.RefundLater(progress.worker, progress.book, progress.last, bytes);
-    }
+  for (const FleetRecord::Book& record : shards.sequencer().log().recovered().books) {
+    BF_ASSIGN_OR_RETURN(books.emplace_back(), RecoverBook(record, shards));
   }
   return books;
 }

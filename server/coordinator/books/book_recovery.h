@@ -7,8 +7,8 @@
 
 namespace binfleet {
 
-// Rebuilds the books that the log has recovered. The worker table must have its workers.
-absl::StatusOr<std::vector<BookPtr>> RecoverBooks(WorkerTable& workers, Sequencer& sequencer);
+// Rebuilds the books that the log has recovered.
+absl::StatusOr<std::vector<BookPtr>> RecoverBooks(ShardTable& shards);
 
 }  // namespace binfleet
 

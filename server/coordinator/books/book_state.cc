@@ -12,8 +12,8 @@ namespace binfleet {
 
 BookState::BookState(BookRef ref, BookNumber number,
                      const std::vector<ValidatedBooking>& histograms, bool restoring,
-                     WorkerTable& workers, Sequencer& sequencer)
-    : ref_(std::move(ref)), number_(number), workers_(workers), sequencer_(sequencer) {
+                     ShardTable& shards)
+    : ref_(std::move(ref)), number_(number), chooser_(number, shards) {
   const Locked state(*this);
   state->restoring = restoring;
   state->SetSchema(std::make_shared<const BookSchema>(
@@ -23,7 +23,7 @@ BookState::BookState(BookRef ref, BookNumber number,
 }
 
 HistogramPtr BookState::MakeHistogram(const ValidatedBooking& booking, uint32_t index) {
-  return std::make_shared<HistogramState>(booking, index, workers_,
+  return std::make_shared<HistogramState>(booking, index, chooser_,
                                           colocations_[booking.layout->cells_per_block()]);
 }
 
@@ -42,7 +42,7 @@ absl::StatusOr<SchemaPtr> BookState::SchemaAfter(const Locked& state, const Book
 
 absl::Status BookState::SyncEdits() const {
   const uint64_t position = Locked(*this)->schema_position;
-  return sequencer_.log().synced() >= position ? absl::OkStatus() : sequencer_.Sync();
+  return sequencer().log().synced() >= position ? absl::OkStatus() : sequencer().Sync();
 }
 
 absl::Status BookState::Locked::CheckUsable() const {
@@ -60,43 +60,22 @@ CancelCheck BookState::WhileHealthy(CancelCheck check) const {
   };
 }
 
-void BookState::UnassignWorker(WorkerId worker) {
-  const SchemaPtr present = schema();
-  for (const HistogramPtr& one : present->histograms()) one->ranges.UnassignWorker(worker);
-}
-
-BookState::Loss BookState::LoseWorker(WorkerId worker, const std::string& cause) {
-  UnassignWorker(worker);
+bool BookState::Damage(const std::string& cause) {
   const Locked state(*this);
-  if (!state->tiles.RemoveWorker(worker)) return Loss::kNone;
-  if (!state->health.ok()) return Loss::kFurther;
-  Damage(state, cause);
-  return Loss::kFirst;
-}
-
-void BookState::Damage(const Locked& state, const std::string& cause) {
-  if (!state->health.ok()) return;
+  if (!state->health.ok()) return false;
   state->health = absl::DataLossError(
       absl::StrCat("book '", ref_.name, "' has lost cells: ", cause, "; reset or delete the book"));
-  sequencer_.queues().ForgetBook(number_);
-  // The changes that would free this memory will never arrive.
-  for (const WorkerTable::PendingRefund& refund : workers_.TakePendingRefunds(number_)) {
-    state->tiles.AddClosedBytes(refund.worker, refund.bytes);
-  }
+  shards().CloseBook(number_);
   spdlog::error("book '{}' has lost cells: {}", absl::Utf8SafeCHexEscape(ref_.name), cause);
+  return true;
 }
 
 absl::StatusOr<uint64_t> BookState::Close(const Locked& state, stored_pb::Entry entry,
                                           const char* how) {
   entry.set_removed(number_);
-  std::set<WorkerId> workers;
-  for (const auto& [worker, position] : state->tiles.latest()) workers.insert(worker);
-  // The drop is queued before the refund, so whoever takes the memory next finds it free.
-  BF_ASSIGN_OR_RETURN(const uint64_t position, sequencer_.AppendRemoval(std::move(entry), workers));
-  for (const auto& [worker, bytes] : state->tiles.Clear()) workers_.Refund(worker, bytes);
-  for (const WorkerTable::PendingRefund& refund : workers_.TakePendingRefunds(number_)) {
-    workers_.Refund(refund.worker, refund.bytes);
-  }
+  BF_ASSIGN_OR_RETURN(const uint64_t position, sequencer().Append(entry));
+  shards().CloseBook(number_);
+  state->tiles.Clear();
   state->health =
       absl::FailedPreconditionError(absl::StrCat("book '", ref_.name, "' has been ", how));
   return position;

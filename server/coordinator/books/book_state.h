@@ -43,7 +43,7 @@ class BookState {
     TileOwnership tiles;
   };
 
-  // The only way to reach that. The lock comes before those of the worker table and the sequencer,
+  // The only way to reach that. The lock comes before those of the shard table and the sequencer,
   // and is never held during a sync.
   class Locked {
    public:
@@ -62,12 +62,12 @@ class BookState {
   };
 
   BookState(BookRef ref, BookNumber number, const std::vector<ValidatedBooking>& histograms,
-            bool restoring, WorkerTable& workers, Sequencer& sequencer);
+            bool restoring, ShardTable& shards);
 
   const BookRef& ref() const { return ref_; }
   BookNumber number() const { return number_; }
-  WorkerTable& workers() const { return workers_; }
-  Sequencer& sequencer() const { return sequencer_; }
+  ShardTable& shards() const { return chooser_.table(); }
+  Sequencer& sequencer() const { return shards().sequencer(); }
 
   // The present one, which may not have been synced. A caller that tells a client calls SyncEdits.
   SchemaPtr schema() const { return Locked(*this)->schema; }
@@ -79,26 +79,19 @@ class BookState {
   // Also fails once the book does. It must not outlive the book.
   CancelCheck WhileHealthy(CancelCheck check) const;
 
-  // The worker's ranges and replicas go to others from now on.
-  void UnassignWorker(WorkerId worker);
-
-  // Call it after the worker has left the table, and before its queues are removed. If the worker
-  // had cells, the book is damaged from that moment. The caller logs this, and Damage too.
-  enum class Loss : uint8_t { kNone, kFirst, kFurther };
-  Loss LoseWorker(WorkerId worker, const std::string& cause);
-  void Damage(const std::string& cause) { Damage(Locked(*this), cause); }
+  // Refuses all use from now on, and frees its memory. It is not logged, so that a durable book is
+  // whole again at the next start if its objects are back. Returns whether it was healthy.
+  bool Damage(const std::string& cause);
 
   // Appends the entry, which removes the book, and frees its memory. `how` is "reset" or "deleted".
   absl::StatusOr<uint64_t> Close(const Locked& state, stored_pb::Entry entry, const char* how);
 
  private:
-  void Damage(const Locked& state, const std::string& cause);
   HistogramPtr MakeHistogram(const ValidatedBooking& booking, uint32_t index);
 
   const BookRef ref_;
   const BookNumber number_;
-  WorkerTable& workers_;
-  Sequencer& sequencer_;
+  ShardChooser chooser_;
   std::map<uint64_t, Colocation> colocations_;  // By cells in a block. Adding one needs the lock.
 
   mutable absl::Mutex mutex_;

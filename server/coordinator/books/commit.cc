@@ -17,107 +17,117 @@
 namespace binfleet {
 namespace {
 
-// One histogram's payloads with the log's frames for each, which are made before the book's lock is
-// taken because their checksums read every byte.
-struct FramedPayloads {
-  FramedPayloads(WorkerPayloads& payloads, const CommitLog& log) : payloads(&payloads) {
-    for (const WorkerPayload& payload : payloads.all()) {
-      std::vector<Packet>& own = frames.emplace_back();
-      for (const Packet& change : payload.changes) log.AddFrame(change, own);
-    }
-  }
-
-  WorkerPayloads* payloads;
-  std::vector<std::vector<Packet>> frames;
+// A large task's changes in the store. They are written before the verdict and without the book's
+// lock, so a slow store holds up no small task. Those that do not count are never referred to.
+struct WrittenSegment {
+  ObjectPin name;
+  std::map<const ShardPayload*, Extents> extents;
 };
 
-stored_pb::Commit::Share& AddShard(uint32_t histogram, WorkerId worker, stored_pb::Entry& entry) {
-  stored_pb::Commit::Histogram& part = *entry.mutable_commit()->add_histograms();
-  part.set_index(histogram);
-  part.add_shares()->set_worker(worker);
-  return *part.mutable_shares(0);
+absl::StatusOr<WrittenSegment> WriteSegment(std::span<ShardPayloads* const> histograms,
+                                            CommitLog& log) {
+  std::vector<const ShardPayload*> payloads;
+  for (ShardPayloads* histogram : histograms) {
+    for (const ShardPayload& payload : histogram->all()) payloads.push_back(&payload);
+  }
+  // A replay then reads each shard's changes in one piece.
+  std::ranges::stable_sort(payloads, {}, &ShardPayload::shard);
+  SegmentWriter writer(log.objects());
+  WrittenSegment segment = {writer.name()};
+  for (const ShardPayload* payload : payloads) {
+    Extents& extents = segment.extents[payload];
+    for (const Packet& change : payload->changes) BF_RETURN_IF_ERROR(writer.Add(change, extents));
+  }
+  BF_RETURN_IF_ERROR(writer.Flush());
+  return segment;
 }
 
-// Collects the changes of one log entry, with those that open shards and reserve tiles for them.
+// Collects the changes of one log entry, with those that open histograms and reserve their tiles.
 class EntryBuilder {
  public:
-  EntryBuilder(const BookState::Locked& state, stored_pb::Entry& entry)
-      : state_(state), entry_(entry) {}
+  EntryBuilder(const BookState::Locked& state, stored_pb::Entry& entry, WrittenSegment segment = {})
+      : state_(state), entry_(entry), segment_(std::move(segment)) {}
 
-  void AddChange(WorkerId worker, uint32_t histogram, worker_pb::Change change) {
+  void AddChange(ShardId shard, uint32_t histogram, worker_pb::Change change) {
     change.set_histogram(histogram);
-    Delivery& delivery = deliveries_[worker];
-    state_.book().sequencer().log().AddFrame(delivery.changes.emplace_back(Pack(change)),
-                                             delivery.frames);
+    deliveries_[shard].changes.push_back(Pack(change));
   }
 
-  void AddPayloads(FramedPayloads& framed) {
-    const std::span<WorkerPayload> payloads = framed.payloads->all();
-    for (size_t i = 0; i < payloads.size(); ++i) {
-      if (payloads[i].changes.empty()) continue;
-      AddTiles(framed.payloads->histogram(), payloads[i]);
-      Delivery& delivery = deliveries_[payloads[i].worker];
-      std::ranges::move(payloads[i].changes, std::back_inserter(delivery.changes));
-      std::ranges::move(framed.frames[i], std::back_inserter(delivery.frames));
+  void AddPayloads(ShardPayloads& payloads) {
+    for (ShardPayload& payload : payloads.all()) {
+      if (payload.changes.empty()) continue;
+      AddTiles(payloads.histogram(), payload);
+      Delivery& delivery = deliveries_[payload.shard];
+      const bool is_stored = segment_.name != nullptr;
+      std::ranges::move(payload.changes,
+                        std::back_inserter(is_stored ? delivery.stored : delivery.changes));
+      if (!is_stored) continue;
+      for (const Extent& extent : segment_.extents[&payload])
+        AppendExtent(extent, delivery.extents);
+      entry_.mutable_commit()->set_segment(*segment_.name);
     }
   }
 
-  // Charges the new tiles to their workers, and appends the entry. On an error nothing has changed.
+  // Charges the new tiles to their shards, and appends the entry. On an error nothing has changed.
   absl::Status Append() {
     const BookState& book = state_.book();
     TileOwnership& ownership = state_->tiles;
-    std::map<WorkerId, uint32_t> last_parts;
-    for (auto& [worker, delivery] : deliveries_) {
-      last_parts[worker] = delivery.changes.size() - 1;
-      if (ownership.latest().contains(worker)) delivery.previous = ownership.latest().at(worker);
+    std::map<ShardId, uint32_t> last_parts;
+    for (auto& [shard, delivery] : deliveries_) {
+      last_parts[shard] = delivery.changes.size() + delivery.stored.size() - 1;
+      if (ownership.latest().contains(shard)) delivery.previous = ownership.latest().at(shard);
     }
     entry_.mutable_commit()->set_book(book.number());
-    BF_RETURN_IF_ERROR(book.workers().Charge(charges_));
+    BF_RETURN_IF_ERROR(book.shards().Charge(book.number(), charges_));
     const absl::StatusOr<uint64_t> position =
-        book.sequencer().Append(entry_, std::move(deliveries_));
+        book.sequencer().Append(entry_, std::move(deliveries_), segment_.name);
     if (!position.ok()) {
-      for (const auto& [worker, bytes] : charges_) book.workers().Refund(worker, bytes);
+      book.shards().UndoCharge(book.number(), charges_);
       return position.status();
     }
-    for (const auto& [worker, part] : last_parts) ownership.SetLatest(worker, {*position, part});
+    for (const auto& [shard, part] : last_parts) ownership.SetLatest(shard, {*position, part});
     for (const auto& [histogram, payload, bytes] : growths_) {
-      ownership.Add(histogram, payload->worker, payload->tiles, bytes);
+      ownership.Add(histogram, payload->shard, payload->tiles, bytes);
     }
     return absl::OkStatus();
   }
 
  private:
-  // A payload that brings its worker new tiles.
+  // A payload that brings its shard new tiles.
   struct Growth {
     uint32_t histogram;
-    const WorkerPayload* payload;
+    const ShardPayload* payload;
     uint64_t bytes;
   };
 
-  void AddTiles(const HistogramState& histogram, const WorkerPayload& payload) {
-    const auto& shards = state_->tiles.Of(histogram.index);
-    const auto shard = shards.find(payload.worker);
-    const bool opens = shard == shards.end();
+  void AddTiles(const HistogramState& histogram, const ShardPayload& payload) {
+    const auto& parts = state_->tiles.Of(histogram.index);
+    const auto part = parts.find(payload.shard);
+    const bool opens = part == parts.end();
     const std::vector<uint64_t> tiles =
-        opens ? payload.tiles.Sorted() : payload.tiles.Without(shard->second.tiles);
+        opens ? payload.tiles.Sorted() : payload.tiles.Without(part->second.tiles);
     const uint64_t bytes = tiles.size() * histogram.layout->tile_bytes();
-    charges_[payload.worker] += bytes;
+    charges_[payload.shard] += bytes;
     if (!opens && tiles.empty()) return;
     worker_pb::Change change;
     if (opens) {
       *change.mutable_open() = ToProto(histogram.layout->spec());
-      AddChange(payload.worker, histogram.index, change);
+      AddChange(payload.shard, histogram.index, change);
     }
     *change.mutable_reserve() = ToProto(tiles);
-    *AddShard(histogram.index, payload.worker, entry_).mutable_tiles() = change.reserve();
-    AddChange(payload.worker, histogram.index, std::move(change));
+    stored_pb::Commit::Histogram& logged = *entry_.mutable_commit()->add_histograms();
+    logged.set_index(histogram.index);
+    logged.add_shares()->set_shard(payload.shard);
+    *logged.mutable_shares(0)->mutable_tiles() = change.reserve();
+    AddChange(payload.shard, histogram.index, std::move(change));
     growths_.push_back({histogram.index, &payload, bytes});
   }
 
   const BookState::Locked& state_;
   stored_pb::Entry& entry_;
+  WrittenSegment segment_;
   Deliveries deliveries_;
-  std::map<WorkerId, uint64_t> charges_;
+  std::map<ShardId, uint64_t> charges_;
   std::vector<Growth> growths_;
 };
 
@@ -222,14 +232,20 @@ absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& hea
   return CheckHeader(BookState::Locked(book), header);
 }
 
+bool NeedsSegment(const StagedTask& task) {
+  return task.book().sequencer().log().durable() && task.change_bytes() > kMaxInlineBytes;
+}
+
 absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
   const TaskHeader& header = task.header();
   const std::vector<BatchValidator*> histograms = task.histograms();
   const std::vector<HistogramDigest> digests = SortedDigests(histograms);
-  std::vector<FramedPayloads> framed;
-  framed.reserve(histograms.size());
-  for (BatchValidator* histogram : histograms) {
-    framed.emplace_back(histogram->router().Flush(), task.book().sequencer().log());
+  std::vector<ShardPayloads*> payloads;
+  payloads.reserve(histograms.size());
+  for (BatchValidator* histogram : histograms) payloads.push_back(&histogram->router().Flush());
+  WrittenSegment segment;
+  if (NeedsSegment(task)) {
+    BF_ASSIGN_OR_RETURN(segment, WriteSegment(payloads, task.book().sequencer().log()));
   }
   const BookLedger::Unkeyed unkeyed =
       header.attempt ? BookLedger::Unkeyed() : DescribeUnkeyed(histograms);
@@ -246,12 +262,12 @@ absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
   const bool changes_ledger = commit.has_ledger() || !commit.confirmed().empty();
   if (decision.status != KeyStatus::kNew && !changes_ledger) return decision.status;
   commit.set_restored(header.restore == v1::Task::RESTORE_LAST);
-  EntryBuilder builder(state, entry);
+  EntryBuilder builder(state, entry, std::move(segment));
   std::vector<BatchValidator*> counted;
   for (size_t i = 0; i < histograms.size(); ++i) {
     if (!decision.Counts(histograms[i]->histogram().name)) continue;
     BF_RETURN_IF_ERROR(AddTotalsAndLabels(state, *counted.emplace_back(histograms[i]), commit));
-    builder.AddPayloads(framed[i]);
+    builder.AddPayloads(*payloads[i]);
   }
   BF_RETURN_IF_ERROR(builder.Append());
 
@@ -261,35 +277,11 @@ absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
 }
 
 absl::Status AppendChanges(const BookState::Locked& state, stored_pb::Entry& entry,
-                           std::vector<WorkerChange> changes) {
+                           std::vector<ShardChange> changes) {
   EntryBuilder builder(state, entry);
-  for (WorkerChange& one : changes)
-    builder.AddChange(one.worker, one.histogram, std::move(one.change));
+  for (ShardChange& one : changes)
+    builder.AddChange(one.shard, one.histogram, std::move(one.change));
   return builder.Append();
-}
-
-absl::Status CommitMove(BookState& book, const BookSchema& schema, WorkerPayloads& payloads,
-                        WorkerId from, worker_pb::Change removal) {
-  const uint32_t histogram = payloads.histogram().index;
-  const bool closes = removal.has_close();
-  FramedPayloads framed(payloads, book.sequencer().log());
-  const BookState::Locked state(book);
-  BF_RETURN_IF_ERROR(state->health);
-  if (state->schema->last_removal() != schema.last_removal()) {
-    return absl::AbortedError("the book has been edited");
-  }
-  if (!state->tiles.Of(histogram).contains(from)) {
-    return absl::UnavailableError("the worker has left");
-  }
-  stored_pb::Entry entry;
-  if (closes) AddShard(histogram, from, entry).set_closed(true);
-  EntryBuilder builder(state, entry);
-  builder.AddChange(from, histogram, std::move(removal));
-  builder.AddPayloads(framed);
-  BF_RETURN_IF_ERROR(builder.Append());
-  if (closes) state->tiles.Close(histogram, from);
-  payloads.Commit();
-  return absl::OkStatus();
 }
 
 absl::Status ApplyLedgerAndTotals(const BookState::Locked& state, const stored_pb::Commit& commit) {

@@ -1,5 +1,5 @@
 // The one place where a book's cells and ledger change. Whatever can fail comes before the append
-// to the log. Nothing here waits for the disk, so callers must sync before they report a result.
+// to the log. Nothing here waits for the log, so callers must sync before they report a result.
 #ifndef BINFLEET_SERVER_COORDINATOR_BOOKS_COMMIT_H_
 #define BINFLEET_SERVER_COORDINATOR_BOOKS_COMMIT_H_
 
@@ -14,24 +14,20 @@ namespace binfleet {
 // Looks at the header alone, so kNew means that the commit has to decide.
 absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& header);
 
+bool NeedsSegment(const StagedTask& task);
+
 // The task must be sealed and in memory. kNew means that it has now counted. Otherwise, and on any
-// error, no cell has changed.
+// error, no cell has changed. It waits for the store if the task needs a segment.
 absl::StatusOr<KeyStatus> CommitTask(StagedTask& task);
 
-// For a drain: adds the payloads' cells, and in the same step has `from` apply `removal`, which
-// clears them there or closes its shard. It also serves a book that is being restored. ABORTED if
-// an edit has taken anything away since the cells were read, at `schema`.
-absl::Status CommitMove(BookState& book, const BookSchema& schema, WorkerPayloads& payloads,
-                        WorkerId from, worker_pb::Change removal);
-
-struct WorkerChange {
-  WorkerId worker;
+struct ShardChange {
+  ShardId shard;
   uint32_t histogram;
   worker_pb::Change change = {};
 };
 // For an edit: appends the entry, with changes that take no memory.
 absl::Status AppendChanges(const BookState::Locked& state, stored_pb::Entry& entry,
-                           std::vector<WorkerChange> changes);
+                           std::vector<ShardChange> changes);
 
 // The part of a commit that recovery repeats as it is. It fails only for a damaged record.
 absl::Status ApplyLedgerAndTotals(const BookState::Locked& state, const stored_pb::Commit& commit);

@@ -7,20 +7,15 @@
 namespace binfleet {
 namespace {
 
-Cut Pin(const BookState::Locked& state) {
-  const BookState& book = state.book();
-  return {
-      .pin = std::make_unique<DeliveryQueues::ReadPin>(book.sequencer().queues(), book.number()),
-      .latest = state->tiles.latest(),
-      .schema = state->schema,
-      .ledger = state->ledger.Begin(state->schema)};
-}
-
 absl::StatusOr<Cut> CopyCut(BookState& book,
                             const std::optional<std::set<std::string>>& histograms) {
   const BookState::Locked state(book);
   BF_RETURN_IF_ERROR(state.CheckUsable());
-  Cut cut = Pin(state);
+  Cut cut = {
+      .pin = std::make_unique<DeliveryQueues::ReadPin>(book.sequencer().queues(), book.number()),
+      .latest = state->tiles.latest(),
+      .schema = state->schema,
+      .ledger = state->ledger.Begin(state->schema)};
   if (histograms) {
     cut.names.assign(histograms->begin(), histograms->end());
   } else {
@@ -33,8 +28,8 @@ absl::StatusOr<Cut> CopyCut(BookState& book,
     histogram.moment = histogram.state->blocks.now();
     histogram.block_count = histogram.moment.committed;
     histogram.totals = state->totals[index];
-    for (const auto& [worker, shard] : state->tiles.Of(index)) {
-      histogram.holders.push_back({worker, shard.tiles});
+    for (const auto& [shard, part] : state->tiles.Of(index)) {
+      histogram.holders.push_back({shard, part.tiles});
     }
   }
   return cut;
@@ -47,12 +42,6 @@ absl::StatusOr<Cut> TakeCut(BookState& book,
   BF_ASSIGN_OR_RETURN(Cut cut, CopyCut(book, histograms));
   BF_RETURN_IF_ERROR(book.sequencer().Sync());
   return cut;
-}
-
-absl::StatusOr<Cut> PinCells(const BookState& book) {
-  const BookState::Locked state(book);
-  BF_RETURN_IF_ERROR(state->health);
-  return Pin(state);
 }
 
 }  // namespace binfleet

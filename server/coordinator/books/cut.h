@@ -17,7 +17,7 @@ namespace binfleet {
 // are held back from the workers.
 struct Cut {
   struct Holder {
-    WorkerId worker;
+    ShardId shard;
     TileSet tiles;
   };
   struct Histogram {
@@ -33,13 +33,13 @@ struct Cut {
     BlockDirectory::Moment moment;
     uint64_t block_count = 0;  // A listing with fewer leaves out blocks that may have tiles.
     BookState::Totals totals;
-    std::vector<Holder> holders;  // The workers that have tiles of it, by id.
+    std::vector<Holder> holders;  // The shards that have tiles of it, by id.
   };
 
   std::unique_ptr<DeliveryQueues::ReadPin> pin;
   std::map<std::string, Histogram> histograms;
   std::vector<std::string> names;  // Of `histograms`; in the book's order if it is cut whole.
-  std::map<WorkerId, LogPosition> latest;  // The book's last change for each worker.
+  std::map<ShardId, LogPosition> latest;  // Each shard's last change.
   SchemaPtr schema;
   BookLedger::Cursor ledger;  // At its start.
 };
@@ -47,9 +47,6 @@ struct Cut {
 // Returns once the cut has been synced. Unset `histograms` means all.
 absl::StatusOr<Cut> TakeCut(BookState& book,
                             const std::optional<std::set<std::string>>& histograms);
-
-// A cut with no histograms, for a drain. It also serves a book that is being restored.
-absl::StatusOr<Cut> PinCells(const BookState& book);
 
 }  // namespace binfleet
 

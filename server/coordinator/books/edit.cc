@@ -14,7 +14,6 @@
 #include "proto/spec_codec.h"
 #include "server/coordinator/books/booking.h"
 #include "server/coordinator/books/commit.h"
-#include "server/coordinator/delivery/refunds.h"
 #include "server/protocol/change_codec.h"
 
 namespace binfleet {
@@ -24,9 +23,9 @@ namespace {
 constexpr absl::Duration kRefundWait = absl::Seconds(10);
 constexpr size_t kMaxItemsPerChange = size_t{1} << 16;
 
-// Makes the changes that empty the ascending `blocks` in one worker's tiles.
-void AppendZeroing(const HistogramState& histogram, std::span<const uint64_t> blocks,
-                   WorkerId worker, const TileSet& tiles, std::vector<WorkerChange>& changes) {
+// Makes the changes that empty the ascending `blocks` in one shard's tiles.
+void AppendZeroing(const HistogramState& histogram, std::span<const uint64_t> blocks, ShardId shard,
+                   const TileSet& tiles, std::vector<ShardChange>& changes) {
   const Layout& layout = *histogram.layout;
   const uint64_t block_cells = layout.cells_per_block();
   std::vector<uint64_t> whole;
@@ -49,11 +48,11 @@ void AppendZeroing(const HistogramState& histogram, std::span<const uint64_t> bl
     return std::span(all).subspan(first, std::min(kMaxItemsPerChange, all.size() - first));
   };
   for (size_t first = 0; first < whole.size(); first += kMaxItemsPerChange) {
-    changes.push_back({worker, histogram.index});
+    changes.push_back({shard, histogram.index});
     *changes.back().change.mutable_clear() = ToProto(piece_at(whole, first));
   }
   for (size_t first = 0; first < parts.size(); first += kMaxItemsPerChange) {
-    changes.push_back({worker, histogram.index});
+    changes.push_back({shard, histogram.index});
     AppendBytes(piece_at(parts, first), *changes.back().change.mutable_zero());
   }
 }
@@ -73,10 +72,10 @@ class Removal {
     state_->SetSchema(std::move(next), entry_.position());
     BF_CHECK(ApplyLedgerAndTotals(state_, commit_).ok());
     for (const HistogramPtr& histogram : closed_) {
-      for (const auto& [worker, shard] : state_->tiles.Remove(histogram->index)) {
-        histogram->ranges.UnassignWorker(worker);
-        book_.workers().RefundLater(worker, book_.number(), state_->tiles.latest().at(worker),
-                                    shard.bytes);
+      histogram->ranges.Uncommit();
+      for (const auto& [shard, part] : state_->tiles.Remove(histogram->index)) {
+        book_.shards().RefundLater({book_.number(), shard}, part.bytes,
+                                   state_->tiles.latest().at(shard));
       }
     }
     for (const auto& [histogram, blocks] : dropped_) histogram->blocks.Drop(blocks);
@@ -96,8 +95,8 @@ class Removal {
     for (const std::string& name : names) {
       BF_ASSIGN_OR_RETURN(const HistogramPtr histogram, schema_->Find(name));
       AddPart(*closed_.emplace_back(histogram)).set_removed(true);
-      for (const auto& [worker, shard] : state_->tiles.Of(histogram->index)) {
-        changes_.push_back({worker, histogram->index});
+      for (const auto& [shard, part] : state_->tiles.Of(histogram->index)) {
+        changes_.push_back({shard, histogram->index});
         changes_.back().change.mutable_close();
       }
     }
@@ -167,8 +166,8 @@ class Removal {
       stored_pb::Commit::Histogram& part = AddPart(*histogram);
       part.mutable_dropped()->Add(blocks.begin(), blocks.end());
       if (blocks.size() == histogram->blocks.live_count()) part.mutable_totals();  // All zero.
-      for (const auto& [worker, shard] : state_->tiles.Of(histogram->index)) {
-        AppendZeroing(*histogram, blocks, worker, shard.tiles, changes_);
+      for (const auto& [shard, part] : state_->tiles.Of(histogram->index)) {
+        AppendZeroing(*histogram, blocks, shard, part.tiles, changes_);
       }
       dropped_.emplace_back(histogram, std::move(blocks));
     }
@@ -184,7 +183,7 @@ class Removal {
   const BookEdit& edit_;
   stored_pb::Entry entry_;
   stored_pb::Commit& commit_ = *entry_.mutable_commit();
-  std::vector<WorkerChange> changes_;
+  std::vector<ShardChange> changes_;
   std::vector<HistogramPtr> closed_;
   std::vector<std::pair<HistogramPtr, std::vector<uint64_t>>> dropped_;
 };
@@ -260,9 +259,9 @@ absl::StatusOr<uint64_t> TakeAway(BookState& book, BookEdit edit, const CancelCh
   }
   absl::StatusOr<uint64_t> revision = AppendRemoval(book, edit);
   BF_RETURN_IF_ERROR(book.sequencer().Sync());
-  if (revision.ok()) {
-    AwaitRefunds(book.number(), book.workers(), book.sequencer().queues(),
-                 WaitAtMost(kRefundWait, absl::DeadlineExceededError(""), check));
+  const CancelCheck briefly = WaitAtMost(kRefundWait, absl::DeadlineExceededError(""), check);
+  while (revision.ok() && book.shards().ExpectsRefund(book.number()) && briefly().ok()) {
+    book.sequencer().queues().AwaitProgress(kPollInterval / 10);
   }
   return revision;
 }

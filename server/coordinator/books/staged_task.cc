@@ -84,9 +84,9 @@ bool StagedTask::cannot_fit() const {
       histograms_, [](const auto& one) { return one.second.router().payloads().cannot_fit(); });
 }
 
-WorkerPayloads& StagedTask::Flush(BatchValidator& histogram) {
+ShardPayloads& StagedTask::Flush(BatchValidator& histogram) {
   const uint64_t before = histogram.bytes();
-  WorkerPayloads& payloads = histogram.router().Flush();
+  ShardPayloads& payloads = histogram.router().Flush();
   bytes_ += histogram.bytes() - before;
   return payloads;
 }
@@ -109,7 +109,7 @@ absl::Status StagedTask::Seal() {
 absl::Status StagedTask::Spill() {
   if (!spilled_) spilled_.emplace(spill_file_);
   for (auto& [index, histogram] : histograms_) {
-    const std::span<WorkerPayload> payloads = Flush(histogram).all();
+    const std::span<ShardPayload> payloads = Flush(histogram).all();
     for (uint32_t payload = 0; payload < payloads.size(); ++payload) {
       std::vector<Packet>& changes = payloads[payload].changes;
       // Those that are on disk come first.
@@ -143,12 +143,12 @@ uint64_t StagedTask::change_bytes() const {
   return bytes;
 }
 
-std::set<WorkerId> StagedTask::workers() {
-  std::set<WorkerId> workers;
+std::set<ShardId> StagedTask::shards() {
+  std::set<ShardId> shards;
   for (auto& [index, histogram] : histograms_) {
-    for (const WorkerPayload& payload : Flush(histogram).all()) workers.insert(payload.worker);
+    for (const ShardPayload& payload : Flush(histogram).all()) shards.insert(payload.shard);
   }
-  return workers;
+  return shards;
 }
 
 std::vector<BatchValidator*> StagedTask::histograms() {

@@ -28,7 +28,7 @@ class StagedTask {
 
   // After an error the task must be abandoned.
   absl::Status Add(const v1::FillRequest& request);
-  // The error was that some worker could never hold the task's tiles.
+  // The error was that the workers could never hold the task's tiles.
   bool cannot_fit() const;
 
   // Comes after the last Add, and makes the checks that need the whole task.
@@ -40,9 +40,9 @@ class StagedTask {
 
   uint64_t bytes() const { return bytes_; }  // In memory and on disk.
   uint64_t memory_bytes() const { return bytes_ - spilled_bytes_; }
-  // What its commit adds to the backlog, and for which workers.
+  // What its commit adds to the backlog, and for which shards.
   uint64_t change_bytes() const;
-  std::set<WorkerId> workers();
+  std::set<ShardId> shards();
 
   BookState& book() const { return *book_; }
   const TaskHeader& header() const { return header_; }
@@ -62,7 +62,7 @@ class StagedTask {
 
   absl::StatusOr<HistogramPtr> Find(const std::string& histogram);
   absl::Status Add(const v1::Batch& batch);
-  WorkerPayloads& Flush(BatchValidator& histogram);
+  ShardPayloads& Flush(BatchValidator& histogram);
 
   const BookPtr book_;  // First, since the validators release their claims in it.
   TaskHeader header_;

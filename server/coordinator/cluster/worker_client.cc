@@ -39,9 +39,18 @@ class GrpcWorkerClient final : public WorkerClient {
     return std::make_unique<GrpcPieceStream>(channel_.Send("Collect", request, check));
   }
 
-  absl::StatusOr<worker_pb::Place> Checkpoint(const worker_pb::CheckpointRequest& request,
-                                              const CancelCheck& check) override {
-    return Unary<worker_pb::Place>("Checkpoint", request, check);
+  absl::StatusOr<worker_pb::Checkpoint> Save(const worker_pb::SaveRequest& request,
+                                             const CancelCheck& check) override {
+    return Unary<worker_pb::Checkpoint>("Save", request, check);
+  }
+
+  absl::Status Load(const worker_pb::LoadRequest& request, const CancelCheck& check) override {
+    return Unary<worker_pb::Done>("Load", request, check).status();
+  }
+
+  absl::StatusOr<worker_pb::Checkpoint> Import(const worker_pb::ImportRequest& request,
+                                               const CancelCheck& check) override {
+    return Unary<worker_pb::Checkpoint>("Import", request, check);
   }
 
   absl::StatusOr<worker_pb::CommunicatorId> NewCommunicator(const worker_pb::Membership& membership,

@@ -34,8 +34,11 @@ class WorkerClient {
                                                          const CancelCheck& check) = 0;
   virtual std::unique_ptr<PieceStream> Collect(const worker_pb::CollectRequest& request,
                                                const CancelCheck& check) = 0;
-  virtual absl::StatusOr<worker_pb::Place> Checkpoint(const worker_pb::CheckpointRequest& request,
-                                                      const CancelCheck& check) = 0;
+  virtual absl::StatusOr<worker_pb::Checkpoint> Save(const worker_pb::SaveRequest& request,
+                                                     const CancelCheck& check) = 0;
+  virtual absl::Status Load(const worker_pb::LoadRequest& request, const CancelCheck& check) = 0;
+  virtual absl::StatusOr<worker_pb::Checkpoint> Import(const worker_pb::ImportRequest& request,
+                                                       const CancelCheck& check) = 0;
   virtual absl::StatusOr<worker_pb::CommunicatorId> NewCommunicator(
       const worker_pb::Membership& membership, const CancelCheck& check) = 0;
   virtual absl::Status JoinCommunicator(const worker_pb::JoinRequest& request,

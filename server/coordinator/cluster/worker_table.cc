@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "core/bytes.h"
-#include "core/check.h"
 #include "core/status.h"
 #include "server/protocol/heartbeat.h"
 
@@ -12,9 +10,7 @@ namespace {
 
 absl::Status CheckPresent(const WorkerTable::Entry& entry) {
   if (!entry.away()) return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat(
-      entry.worker->Describe(), " is away",
-      entry.worker->profile.durable() ? "; start it again, or `binfleet retire` it" : ""));
+  return absl::UnavailableError(entry.worker->Describe() + " is away");
 }
 
 absl::Status NoSuchWorker(WorkerId worker) {
@@ -23,11 +19,8 @@ absl::Status NoSuchWorker(WorkerId worker) {
 
 }  // namespace
 
-absl::Status DoesNotFit(const WorkerTable::Entry& entry, const std::string& bytes) {
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the task does not fit in memory: it needs ", bytes, " on ", entry.worker->Describe(),
-      ", which has ", FormatBytes(entry.free()), " free of ", FormatBytes(entry.budget()),
-      "; delete a book, or add workers and drain this one"));
+absl::Status DoesNotFit(const std::string& why) {
+  return absl::ResourceExhaustedError("the task does not fit in memory: " + why);
 }
 
 bool WorkerHandle::has_gpu() const { return profile.device().starts_with("cuda"); }
@@ -60,17 +53,17 @@ void WorkerTable::Add(WorkerPtr worker) {
 void WorkerTable::Remove(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
   entries_.erase(worker);
-  std::erase_if(pending_refunds_, [=](const PendingRefund& one) { return one.worker == worker; });
 }
 
-WorkerPtr WorkerTable::RecordHeartbeat(const worker_pb::Membership& membership) {
-  WorkerPtr worker;
+std::optional<WorkerTable::Entry> WorkerTable::RecordHeartbeat(
+    const worker_pb::Membership& membership) {
+  std::optional<Entry> found;
   Update(membership.worker(), [&](Entry& entry) {
     if (!IsSame(entry.worker->membership, membership)) return;
     entry.last_heartbeat = clock_.Now();
-    worker = entry.worker;
+    found = entry;
   });
-  return worker;
+  return found;
 }
 
 void WorkerTable::ResetHeartbeats() {
@@ -89,15 +82,19 @@ void WorkerTable::SetCheckpointError(WorkerId worker, std::string error) {
 absl::Status WorkerTable::BeginDrain(WorkerId worker) {
   absl::Status status = NoSuchWorker(worker);
   Update(worker, [&](Entry& entry) {
-    status = entry.draining() ? absl::UnavailableError("another call is draining the worker")
-                              : CheckPresent(WithSilence(entry));
-    if (status.ok()) entry.drain_state = DrainState::kDraining;
+    status = entry.draining ? absl::UnavailableError("another call is draining the worker")
+                            : CheckPresent(WithSilence(entry));
+    if (status.ok()) entry.draining = true;
   });
   return status;
 }
 
-void WorkerTable::SetDrainState(WorkerId worker, DrainState state) {
-  Update(worker, [=](Entry& entry) { entry.drain_state = state; });
+void WorkerTable::SetDraining(WorkerId worker, bool draining) {
+  Update(worker, [=](Entry& entry) { entry.draining = draining; });
+}
+
+void WorkerTable::SetImported(WorkerId worker) {
+  Update(worker, [](Entry& entry) { entry.imported = true; });
 }
 
 std::vector<WorkerTable::Entry> WorkerTable::List() const {
@@ -136,64 +133,12 @@ absl::Status WorkerTable::CheckAllHealthy() const {
   return absl::OkStatus();
 }
 
-absl::Status WorkerTable::Charge(const std::map<WorkerId, uint64_t>& bytes) {
-  const absl::MutexLock lock(&mutex_);
-  for (const auto& [worker, needed] : bytes) {
-    const auto found = entries_.find(worker);
-    if (found == entries_.end() || found->second.drain_state == DrainState::kSealed) {
-      return absl::UnavailableError(absl::StrCat("worker ", worker, " left during the task"));
-    }
-    if (needed > found->second.free()) return DoesNotFit(found->second, FormatBytes(needed));
-  }
-  for (const auto& [worker, needed] : bytes) entries_[worker].used += needed;
-  return absl::OkStatus();
-}
-
-void WorkerTable::Refund(WorkerId worker, uint64_t bytes) {
-  Update(worker, [=](Entry& entry) {
-    BF_CHECK(entry.used >= bytes);
-    entry.used -= bytes;
-  });
-}
-
-void WorkerTable::RefundLater(WorkerId worker, BookNumber book, LogPosition position,
-                              uint64_t bytes) {
-  const absl::MutexLock lock(&mutex_);
-  if (entries_.contains(worker)) pending_refunds_.push_back({worker, book, position, bytes});
-}
-
-void WorkerTable::RefundUpTo(WorkerId worker, BookNumber book, LogPosition position) {
-  Update(worker, [&](Entry& entry) {
-    mutex_.AssertHeld();
-    std::erase_if(pending_refunds_, [&](const PendingRefund& one) {
-      const bool due = one.worker == worker && one.book == book && one.position <= position;
-      if (due) entry.used -= one.bytes;
-      return due;
-    });
-  });
-}
-
-std::vector<WorkerTable::PendingRefund> WorkerTable::PendingRefunds() const {
-  const absl::MutexLock lock(&mutex_);
-  return pending_refunds_;
-}
-
-std::vector<WorkerTable::PendingRefund> WorkerTable::TakePendingRefunds(BookNumber book) {
-  const absl::MutexLock lock(&mutex_);
-  std::vector<PendingRefund> taken;
-  std::erase_if(pending_refunds_, [&](const PendingRefund& one) {
-    if (one.book == book) taken.push_back(one);
-    return one.book == book;
-  });
-  return taken;
-}
-
-void WorkerTable::Restore(WorkerId worker, uint64_t bytes) {
+void WorkerTable::AddUsed(WorkerId worker, int64_t bytes) {
   Update(worker, [=](Entry& entry) { entry.used += bytes; });
 }
 
 void WorkerTable::AddClaim(WorkerId worker, int64_t bytes) {
-  Update(worker, [=](Entry& entry) { entry.claimed += bytes; });
+  Update(worker, [=](Entry& entry) { entry.claims += bytes; });
 }
 
 }  // namespace binfleet

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
+#include <optional>
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "core/clock.h"
@@ -15,7 +17,7 @@
 
 namespace binfleet {
 
-// A worker, for one membership. Its incarnation is 0 while the coordinator waits for the next.
+// A worker, for one membership.
 struct WorkerHandle {
   WorkerId id() const { return membership.worker(); }
   bool has_gpu() const;
@@ -28,52 +30,38 @@ struct WorkerHandle {
 
 using WorkerPtr = std::shared_ptr<const WorkerHandle>;
 
-// The workers, their last heartbeats, and how much of their budgets is taken. Tiles are charged
-// here before a commit, so a full worker refuses a task and never fails one. Thread-safe.
+// The workers, their last heartbeats, and how much of their budgets is taken. Thread-safe.
 class WorkerTable {
  public:
-  enum class DrainState : uint8_t {
-    kServing,
-    kDraining,  // It takes no new ranges or batches.
-    kSealed,    // Nor may any task commit to it.
-  };
-
   struct Entry {
     uint64_t budget() const { return worker->profile.memory_budget(); }
     uint64_t free() const { return budget() > used ? budget() - used : 0; }
+    uint64_t claimed() const { return std::max<int64_t>(claims, 0); }
     bool away() const;
-    bool draining() const { return drain_state != DrainState::kServing; }
 
     WorkerPtr worker;
     uint64_t used = 0;
     // An estimate of the memory that open tasks may need on this worker. It balances placement, and
     // is not charged to the budget.
-    uint64_t claimed = 0;
+    int64_t claims = 0;
     MonotonicTime last_heartbeat;
     absl::Duration silence;  // From then until this entry was looked up.
     bool unreachable = false;
-    DrainState drain_state = DrainState::kServing;
+    bool draining = false;  // It takes no new ranges or shards, and its own move away.
+    bool imported = false;  // See Standing.
     std::string checkpoint_error;
-  };
-
-  // The memory of tiles that the change at `position` frees.
-  struct PendingRefund {
-    WorkerId worker;
-    BookNumber book;
-    LogPosition position;
-    uint64_t bytes;
   };
 
   explicit WorkerTable(const Clock& clock = Clock::Real()) : clock_(clock) {}
 
   const Clock& clock() const { return clock_; }
 
-  // A worker that is there already keeps its tiles. This counts as a heartbeat.
+  // This counts as a heartbeat.
   void Add(WorkerPtr worker);
   void Remove(WorkerId worker);
 
-  // Returns null for a membership that is not, or no longer, in the fleet.
-  WorkerPtr RecordHeartbeat(const worker_pb::Membership& membership);
+  // Empty for a membership that is not, or no longer, in the fleet.
+  std::optional<Entry> RecordHeartbeat(const worker_pb::Membership& membership);
   // For when the coordinator itself was not listening, so that the silence was not the workers'.
   void ResetHeartbeats();
 
@@ -81,7 +69,8 @@ class WorkerTable {
   void SetUnreachable(WorkerId worker, bool unreachable);
   void SetCheckpointError(WorkerId worker, std::string error);
   absl::Status BeginDrain(WorkerId worker);
-  void SetDrainState(WorkerId worker, DrainState state);
+  void SetDraining(WorkerId worker, bool draining);
+  void SetImported(WorkerId worker);
 
   std::vector<Entry> List() const;  // By id.
   absl::StatusOr<Entry> Find(WorkerId worker) const;
@@ -92,19 +81,7 @@ class WorkerTable {
   absl::Status CheckHealthy(WorkerId worker) const;
   absl::Status CheckAllHealthy() const;
 
-  // Takes memory on all of these workers, or on none. Fails for one that has gone, even at 0 bytes.
-  absl::Status Charge(const std::map<WorkerId, uint64_t>& bytes);
-  void Refund(WorkerId worker, uint64_t bytes);
-  // A read may hold such a change back, and a worker that restarts loads its last checkpoint. So
-  // the memory stays taken until RefundUpTo says that the worker is past the change for good.
-  void RefundLater(WorkerId worker, BookNumber book, LogPosition position, uint64_t bytes);
-  void RefundUpTo(WorkerId worker, BookNumber book, LogPosition position);
-  std::vector<PendingRefund> PendingRefunds() const;
-  // Hands a book's pending refunds over to the caller, with their memory still taken.
-  std::vector<PendingRefund> TakePendingRefunds(BookNumber book);
-  // For tiles that the log has recovered, which exist whatever the budget.
-  void Restore(WorkerId worker, uint64_t bytes);
-
+  void AddUsed(WorkerId worker, int64_t bytes);
   void AddClaim(WorkerId worker, int64_t bytes);
 
  private:
@@ -116,11 +93,10 @@ class WorkerTable {
   const Clock& clock_;
   mutable absl::Mutex mutex_;
   std::map<WorkerId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
-  std::vector<PendingRefund> pending_refunds_ ABSL_GUARDED_BY(mutex_);
 };
 
-// The refusal of a task that needs `bytes` more on this worker than it has free.
-absl::Status DoesNotFit(const WorkerTable::Entry& entry, const std::string& bytes);
+// The refusal of a task whose tiles have no room.
+absl::Status DoesNotFit(const std::string& why);
 
 }  // namespace binfleet
 

@@ -1,12 +1,8 @@
 add_library(coordinator_delivery
   apply_messages.cc
   backpressure.cc
-  change_sender.cc
-  checkpointer.cc
   coalesce.cc
   delivery_queues.cc
-  refunds.cc
   sequencer.cc)
 target_link_libraries(coordinator_delivery
-  PUBLIC coordinator_cluster coordinator_log
-  PRIVATE spdlog::spdlog)
+  PUBLIC coordinator_cluster coordinator_log)

@@ -14,7 +14,7 @@ namespace binfleet {
 namespace {
 
 void SetPosition(const QueuedChange& queued, worker_pb::Change& change) {
-  change.set_book(queued.book);
+  change.set_home(queued.home);
   change.set_position(queued.position.position);
   change.set_part(queued.position.part);
 }

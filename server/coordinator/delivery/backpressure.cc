@@ -1,7 +1,6 @@
 #include "server/coordinator/delivery/backpressure.h"
 
 #include <algorithm>
-#include <future>
 #include <utility>
 #include <vector>
 
@@ -10,8 +9,8 @@
 
 namespace binfleet {
 
-Backpressure::Backpressure(Limits limits, const Sequencer& sequencer, const WorkerTable& workers)
-    : limits_(limits), sequencer_(sequencer), workers_(workers), thread_([this] {
+Backpressure::Backpressure(Limits limits, const Sequencer& sequencer)
+    : limits_(limits), sequencer_(sequencer), thread_([this] {
         // The timeout covers the log's truncation, which the queues do not signal.
         while (ServeWaiters()) sequencer_.queues().AwaitProgress(kPollInterval / 10);
       }) {}
@@ -35,8 +34,7 @@ Backpressure::Usage Backpressure::MeasureUsage() const {
 
 bool Backpressure::LogHasRoom(const Request& request, double fullness) const {
   fullness += static_cast<double>(reserved_bytes_) / static_cast<double>(limits_.log_bytes);
-  const auto healthy = [this](WorkerId worker) { return workers_.CheckHealthy(worker).ok(); };
-  return fullness < 0.5 || (fullness < 1 && std::ranges::all_of(request.workers, healthy));
+  return fullness < 7.0 / 8 || (fullness < 1 && request.is_savable());
 }
 
 bool Backpressure::BacklogHasRoom(const Request& request, const Usage& usage) const {
@@ -72,13 +70,6 @@ Backpressure::Reservation Backpressure::TryReserve(const Request& request) {
 void Backpressure::Enqueue(Request request, Done done) {
   const absl::MutexLock lock(&mutex_);
   waiters_.push_back({std::move(request), std::move(done)});
-}
-
-absl::StatusOr<Backpressure::Reservation> Backpressure::Await(Request request) {
-  if (Reservation reservation = TryReserve(request)) return reservation;
-  const auto result = std::make_shared<std::promise<absl::StatusOr<Reservation>>>();
-  Enqueue(std::move(request), [result](auto outcome) { result->set_value(std::move(outcome)); });
-  return result->get_future().get();
 }
 
 bool Backpressure::ServeWaiters() {
@@ -119,7 +110,7 @@ bool Backpressure::ServeWaiters() {
     const absl::MutexLock lock(&mutex_);
     const char* cause = LogHasRoom(waiter->request, sequencer_.log().fullness())
                             ? "the backlog has reached the coordinator's --backlog-limit"
-                            : "the journal has reached the coordinator's --journal-limit";
+                            : "the log has reached the coordinator's --journal-limit";
     served.emplace_back(std::move(waiter->done), Annotate(status, cause));
     waiters_.erase(waiter);
     flowing_task_waits_ = flowing_task_waits_ && !waiters_.empty();

@@ -6,12 +6,10 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <set>
 #include <thread>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "server/coordinator/cluster/worker_table.h"
 #include "server/coordinator/delivery/sequencer.h"
 
 namespace binfleet {
@@ -19,8 +17,8 @@ namespace binfleet {
 // Makes commits wait while the backlog or the log has no room for them, which is what slows clients
 // down to the workers' pace. Thread-safe.
 //
-// Books whose changes cannot flow share half of the backlog, and tasks for a worker that cannot
-// make checkpoints get half of the log. So neither stops the other books.
+// Books whose changes cannot flow share half of the backlog, and tasks for shards that cannot
+// be saved leave an eighth of the log free. So neither stops the other books.
 class Backpressure {
  public:
   struct Limits {
@@ -32,22 +30,21 @@ class Backpressure {
   struct Request {
     BookNumber book;
     uint64_t bytes;
-    std::set<WorkerId> workers;
-    CancelCheck check;  // Polled only while the request waits.
+    std::function<bool()> is_savable;  // Whether its shards can make checkpoints.
+    CancelCheck check;                 // Polled only while the request waits.
   };
 
   // Keeps the room until it is destroyed, by when the changes are in the queues.
   using Reservation = std::shared_ptr<const void>;
   using Done = std::function<void(absl::StatusOr<Reservation>)>;
 
-  Backpressure(Limits limits, const Sequencer& sequencer, const WorkerTable& workers);
+  Backpressure(Limits limits, const Sequencer& sequencer);
   ~Backpressure();  // No request may be waiting.
 
   // Null if the request has to wait.
   Reservation TryReserve(const Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
   // `done` runs on this object's thread, and must not block.
   void Enqueue(Request request, Done done) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<Reservation> Await(Request request) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   struct Waiter {
@@ -73,7 +70,6 @@ class Backpressure {
 
   const Limits limits_;
   const Sequencer& sequencer_;
-  const WorkerTable& workers_;
 
   absl::Mutex mutex_;
   std::map<BookNumber, uint64_t> reserved_ ABSL_GUARDED_BY(mutex_);

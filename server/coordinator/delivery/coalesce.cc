@@ -15,7 +15,7 @@ std::pair<int, std::string> FormOf(const v1::Column& column) {
 
 auto FormOf(const worker_pb::Change& change) {
   const worker_pb::Entries& entries = change.entries();
-  return std::tuple(change.book(), change.histogram(), change.action_case(), entries.cells().type(),
+  return std::tuple(change.home(), change.histogram(), change.action_case(), entries.cells().type(),
                     FormOf(entries.weight()), FormOf(entries.sample()));
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/check.h"
-#include "core/status.h"
 #include "server/protocol/change_codec.h"
 
 namespace binfleet {
@@ -14,28 +13,15 @@ namespace {
 constexpr absl::Duration kGatherTime = absl::Milliseconds(5);
 constexpr uint64_t kGatherBytes = uint64_t{256} << 10;
 
-}  // namespace
-
-template <typename Predicate>
-absl::Status DeliveryQueues::AwaitUntil(const Predicate& done, const CancelCheck& check) const {
-  while (true) {
-    {
-      const absl::MutexLock lock(&mutex_);
-      if (done()) return absl::OkStatus();
-      ++waiters_;
-      for (const auto& [id, worker] : workers_) {
-        if (worker->gathering) worker->sendable.Signal();
-      }
-      const MonotonicTime next_poll = MonotonicNow() + kPollInterval;
-      while (!done() && MonotonicNow() < next_poll) {
-        progress_.WaitWithTimeout(&mutex_, next_poll - MonotonicNow());
-      }
-      --waiters_;
-      if (done()) return absl::OkStatus();
-    }
-    BF_RETURN_IF_ERROR(check());
+void SetMember(std::set<ShardKey>& set, ShardKey key, bool is_member) {
+  if (is_member) {
+    set.insert(key);
+  } else {
+    set.erase(key);
   }
 }
+
+}  // namespace
 
 DeliveryQueues::ReadPin::ReadPin(DeliveryQueues& queues, BookNumber book)
     : queues_(queues), book_(book) {
@@ -47,125 +33,144 @@ DeliveryQueues::ReadPin::ReadPin(DeliveryQueues& queues, BookNumber book)
 DeliveryQueues::ReadPin::~ReadPin() {
   const absl::MutexLock lock(&queues_.mutex_);
   queues_.pins_.Remove(book_, position_);
-  for (const auto& [id, worker] : queues_.workers_) queues_.Offer(*worker);
+  for (const auto& [id, worker] : queues_.workers_) queues_.Wake(*worker);
   queues_.progress_.SignalAll();
 }
 
 bool DeliveryQueues::ReadPin::HoldsBackChanges() const {
   const absl::MutexLock lock(&queues_.mutex_);
-  return std::ranges::any_of(queues_.workers_, [this](const auto& worker) {
-    const auto queue = worker.second->books.find(book_);
-    return queue != worker.second->books.end() &&
-           queue->second.back().position.position > position_;
-  });
+  return std::any_of(queues_.shards_.lower_bound({book_}), queues_.shards_.lower_bound({book_ + 1}),
+                     [this](const auto& one) { return one.second.last.position > position_; });
 }
 
-DeliveryQueues::CheckpointPause::CheckpointPause(DeliveryQueues& queues, WorkerId worker,
-                                                 BookNumber book)
-    : queues_(queues), worker_(worker), book_(book) {
-  const absl::MutexLock lock(&queues_.mutex_);
-  if (Worker* found = queues_.Find(worker_)) BF_CHECK(std::exchange(found->paused, book_) == 0);
-}
-
-DeliveryQueues::CheckpointPause::~CheckpointPause() {
-  const absl::MutexLock lock(&queues_.mutex_);
-  if (Worker* found = queues_.Find(worker_)) {
-    found->paused = 0;
-    queues_.Offer(*found);
-  }
-  queues_.progress_.SignalAll();
-}
-
-absl::Status DeliveryQueues::CheckpointPause::Await(const CancelCheck& check) const {
-  const auto quiet = [this] {
-    queues_.mutex_.AssertHeld();
-    const Worker* worker = queues_.Find(worker_);
-    return worker != nullptr && worker->caught_up && !worker->in_flight.contains(book_);
-  };
-  return queues_.AwaitUntil(quiet, check);
-}
-
-DeliveryQueues::Worker* DeliveryQueues::Find(WorkerId worker) const {
+std::shared_ptr<DeliveryQueues::Worker> DeliveryQueues::FindWorker(WorkerId worker) const {
   const auto found = workers_.find(worker);
-  return found == workers_.end() ? nullptr : found->second.get();
+  return found == workers_.end() ? nullptr : found->second;
+}
+
+DeliveryQueues::Shard* DeliveryQueues::FindAt(ShardKey shard, HomeId home) {
+  const auto found = shards_.find(shard);
+  return found == shards_.end() || found->second.home != home ? nullptr : &found->second;
 }
 
 void DeliveryQueues::AddWorker(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  workers_.try_emplace(worker, std::make_shared<Worker>());
+  BF_CHECK(workers_.try_emplace(worker, std::make_shared<Worker>()).second);
 }
 
 void DeliveryQueues::RemoveWorker(WorkerId worker) {
-  Detach(worker);
   const absl::MutexLock lock(&mutex_);
-  Worker* found = Find(worker);
-  if (found == nullptr) return;
-  while (!found->books.empty()) ReleaseQueue(*found, found->books.begin()->first);
-  BF_CHECK(found->bytes == 0);
-  workers_.erase(worker);
-  progress_.SignalAll();
-}
-
-void DeliveryQueues::Detach(WorkerId worker) {
-  const absl::MutexLock lock(&mutex_);
-  Worker* found = Find(worker);
-  if (found == nullptr) return;
-  found->attached = found->caught_up = false;
-  found->sendable.Signal();
-  ReleaseInFlight(*found);
-  Offer(*found);
-}
-
-void DeliveryQueues::Attach(WorkerId worker) {
-  const absl::MutexLock lock(&mutex_);
-  Worker* found = Find(worker);
-  BF_CHECK(found != nullptr && !found->attached);
-  found->attached = true;
-  found->away = false;
-}
-
-std::map<BookNumber, LogPosition> DeliveryQueues::FirstQueued(WorkerId worker) const {
-  const absl::MutexLock lock(&mutex_);
-  std::map<BookNumber, LogPosition> firsts;
-  for (const auto& [book, queue] : workers_.at(worker)->books) {
-    firsts[book] = queue.front().position;
-  }
-  return firsts;
-}
-
-void DeliveryQueues::CaughtUp(WorkerId worker) {
-  const absl::MutexLock lock(&mutex_);
-  if (Worker* found = Find(worker)) found->caught_up = found->attached;
-  progress_.SignalAll();
-}
-
-bool DeliveryQueues::IsReplaying(WorkerId worker) const {
-  const absl::MutexLock lock(&mutex_);
-  const Worker* found = Find(worker);
-  return found != nullptr && found->attached && !found->caught_up;
+  const auto removed = workers_.extract(worker);
+  BF_CHECK(removed.mapped()->queued.empty() && removed.mapped()->recovering.empty());
+  removed.mapped()->sendable.SignalAll();
+  removed.mapped()->recoverable.SignalAll();
 }
 
 void DeliveryQueues::SetAway(WorkerId worker, bool away) {
   const absl::MutexLock lock(&mutex_);
-  if (Worker* found = Find(worker)) found->away = away;
+  workers_.at(worker)->away = away;
 }
 
-void DeliveryQueues::Enqueue(uint64_t position,
-                             std::map<WorkerId, std::vector<QueuedChange>> changes) {
+void DeliveryQueues::RestoreShard(ShardKey shard, LogPosition last) {
+  const absl::MutexLock lock(&mutex_);
+  shards_[shard].uncached = shards_[shard].last = last;
+}
+
+void DeliveryQueues::ForgetShard(ShardKey shard) {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = shards_.find(shard);
+  if (found == shards_.end()) return;
+  DropChanges(found->second);
+  ClearHome(shard, found->second);
+  shards_.erase(found);
+}
+
+LogPosition DeliveryQueues::LastOf(ShardKey shard) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = shards_.find(shard);
+  return found == shards_.end() ? LogPosition() : found->second.last;
+}
+
+void DeliveryQueues::CreateHome(ShardKey shard, WorkerId worker, HomeId home, bool loads) {
+  worker_pb::Change create;
+  *create.mutable_create() = shard.ToProto();
+  const absl::MutexLock lock(&mutex_);
+  Shard& own = shards_[shard];
+  BF_CHECK(own.home == 0);
+  own.worker = worker;
+  own.home = home;
+  own.loading = loads;
+  workers_.at(worker)->commands.push_back({shard, home, {}, Pack(create)});
+  Update(shard, own);
+}
+
+void DeliveryQueues::AdoptHome(ShardKey shard, WorkerId worker, HomeId home, LogPosition applied) {
+  const absl::MutexLock lock(&mutex_);
+  Shard& own = shards_.at(shard);
+  BF_CHECK(own.home == 0 && own.changes.empty());
+  own.worker = worker;
+  own.home = home;
+  own.applied = applied;
+  Update(shard, own);
+}
+
+void DeliveryQueues::ClearHome(ShardKey shard) {
+  const absl::MutexLock lock(&mutex_);
+  ClearHome(shard, shards_.at(shard));
+}
+
+void DeliveryQueues::ClearHome(ShardKey key, Shard& shard) {
+  if (max_stalled_bytes_) DropChanges(shard);
+  bytes_ -= shard.taken_bytes;
+  if (shard.home != 0) {
+    worker_pb::Change drop;
+    drop.mutable_drop();
+    Worker& worker = *workers_.at(shard.worker);
+    worker.commands.push_back({key, shard.home, {}, Pack(drop)});
+    worker.queued.erase(key);
+    worker.recovering.erase(key);
+    Wake(worker);
+  }
+  shard = {std::move(shard.changes), shard.uncached, shard.last, shard.queued_bytes};
+  Update(key, shard);
+  progress_.SignalAll();
+}
+
+void DeliveryQueues::DropChanges(Shard& shard) {
+  shard.changes.clear();
+  shard.uncached = shard.last;
+  bytes_ -= std::exchange(shard.queued_bytes, 0);
+}
+
+void DeliveryQueues::SetLacksMemory(ShardKey shard, bool lacks) {
+  const absl::MutexLock lock(&mutex_);
+  Shard& own = shards_.at(shard);
+  own.memory_limit = lacks ? std::min(own.memory_limit, position_) : kNoLimit;
+  Update(shard, own);
+}
+
+void DeliveryQueues::Enqueue(uint64_t position, BookNumber book,
+                             std::map<ShardId, std::vector<Packet>> changes) {
   const absl::MutexLock lock(&mutex_);
   BF_CHECK(position > position_);
   position_ = position;
-  for (auto& own : changes) {
-    Worker* worker = Find(own.first);
-    if (worker == nullptr) continue;
-    for (QueuedChange& change : own.second) {
-      const uint64_t bytes = Footprint(*change.bytes);
-      worker->bytes += bytes;
-      book_bytes_[change.book] += bytes;
-      bytes_ += bytes;
-      worker->books[change.book].push_back(std::move(change));
+  for (auto& [id, own] : changes) {
+    const ShardKey key = {book, id};
+    Shard& shard = shards_[key];
+    uint64_t bytes = 0;
+    for (uint32_t part = 0; part < own.size(); ++part) {
+      bytes += Footprint(*own[part]);
+      shard.last = {position, part};
+      shard.changes.push_back({key, 0, shard.last, std::move(own[part])});
     }
-    if (position <= synced_) Offer(*worker);
+    shard.queued_bytes += bytes;
+    bytes_ += bytes;
+    if (shard.home != 0) workers_.at(shard.worker)->fresh_bytes += bytes;
+    if (max_stalled_bytes_ &&
+        (shard.home == 0 || (bytes_ > *max_stalled_bytes_ && IsStalled(key, shard)))) {
+      DropChanges(shard);
+    }
+    Update(key, shard);
   }
 }
 
@@ -173,129 +178,216 @@ void DeliveryQueues::SetSynced(uint64_t position) {
   const absl::MutexLock lock(&mutex_);
   if (position <= synced_) return;
   synced_ = position;
-  for (const auto& [id, worker] : workers_) Offer(*worker);
+  for (const auto& [id, worker] : workers_) Wake(*worker);
 }
 
-void DeliveryQueues::ForgetBook(BookNumber book) {
-  const absl::MutexLock lock(&mutex_);
-  for (const auto& [id, worker] : workers_) ReleaseQueue(*worker, book);
+void DeliveryQueues::Update(ShardKey key, const Shard& shard) {
+  SetMember(with_bytes_, key, shard.queued_bytes + shard.taken_bytes > 0);
+  if (shard.home == 0) return;
+  Worker& worker = *workers_.at(shard.worker);
+  SetMember(worker.queued, key, !shard.changes.empty());
+  SetMember(worker.recovering, key, shard.loading || shard.is_behind());
+  if (!worker.commands.empty() || HasSendable(key, shard) || HasRecovery(key, shard)) Wake(worker);
 }
 
-bool DeliveryQueues::MaySend(const QueuedChange& change) const {
-  const uint64_t position = change.position.position;
-  return position <= synced_ && (change.drop || pins_.Allow(change.book, position));
+void DeliveryQueues::Wake(Worker& worker) {
+  if (!worker.recovering.empty()) worker.recoverable.SignalAll();
+  if (worker.gathering && ShouldGather(worker)) return;
+  if (!worker.queued.empty() || !worker.commands.empty()) worker.sendable.Signal();
+}
+
+uint64_t DeliveryQueues::LimitOf(ShardKey key, const Shard& shard) const {
+  return std::min({synced_, pins_.Oldest(key.book), shard.memory_limit, shard.pause_limit});
+}
+
+bool DeliveryQueues::HasSendable(ShardKey key, const Shard& shard) const {
+  return !shard.busy && !shard.loading && !shard.is_behind() && !shard.changes.empty() &&
+         shard.changes.front().position.position <= LimitOf(key, shard);
+}
+
+bool DeliveryQueues::HasRecovery(ShardKey key, const Shard& shard) const {
+  return !shard.busy &&
+         (shard.loading || (shard.is_behind() && shard.replayed < LimitOf(key, shard)));
+}
+
+bool DeliveryQueues::IsStalled(ShardKey key, const Shard& shard) const {
+  return shard.home == 0 || shard.loading || workers_.at(shard.worker)->away ||
+         std::min({pins_.Oldest(key.book), shard.memory_limit, shard.pause_limit}) != kNoLimit;
 }
 
 bool DeliveryQueues::ShouldGather(const Worker& worker) const {
-  return waiters_ == 0 && worker.bytes < kGatherBytes && MonotonicNow() < worker.gather_until;
-}
-
-void DeliveryQueues::Offer(Worker& worker) {
-  if (worker.books.empty()) return;
-  if (worker.attached && worker.gathering && ShouldGather(worker)) return;
-  if (worker.attached) return worker.sendable.Signal();
-  for (auto queue = worker.books.begin(); queue != worker.books.end();) {
-    auto& [book, changes] = *queue;
-    for (; !changes.empty() && MaySend(changes.front()); changes.pop_front()) {
-      Release(worker, book, Footprint(*changes.front().bytes));
-    }
-    queue = changes.empty() ? worker.books.erase(queue) : std::next(queue);
-  }
-}
-
-// Oldest first across books too, so that a worker frees memory before it reserves it again.
-DeliveryQueues::QueuesByBook::iterator DeliveryQueues::OldestSendable(Worker& worker) const {
-  auto oldest = worker.books.end();
-  for (auto queue = worker.books.begin(); queue != worker.books.end(); ++queue) {
-    const QueuedChange& change = queue->second.front();
-    if (MaySend(change) && (change.book != worker.paused || change.drop) &&
-        (oldest == worker.books.end() || change.position < oldest->second.front().position)) {
-      oldest = queue;
-    }
-  }
-  return oldest;
+  return waiters_ == 0 && worker.fresh_bytes < kGatherBytes && worker.commands.empty() &&
+         MonotonicNow() < worker.gather_until;
 }
 
 std::vector<QueuedChange> DeliveryQueues::Take(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  std::vector<QueuedChange> taken;
-  while (workers_.contains(worker) && workers_[worker]->attached) {
-    const std::shared_ptr<Worker> found = workers_[worker];
-    BF_CHECK(found->in_flight.empty());
-    if (ShouldGather(*found)) {
-      found->gathering = true;
-      found->sendable.WaitWithTimeout(&mutex_, found->gather_until - MonotonicNow());
-      found->gathering = false;
-      continue;
-    }
-    for (uint64_t total = 0; total < kDeliveryBytes;) {
-      const auto queue = OldestSendable(*found);
-      if (queue == found->books.end()) break;
-      const QueuedChange& change = taken.emplace_back(std::move(queue->second.front()));
-      const uint64_t bytes = Footprint(*change.bytes);
-      const InFlight first = {change.position.position};
-      found->in_flight.try_emplace(change.book, first).first->second.bytes += bytes;
-      total += bytes;
-      queue->second.pop_front();
-      if (queue->second.empty()) found->books.erase(queue);
-    }
-    if (!taken.empty()) {
-      found->gather_until = MonotonicNow() + kGatherTime;
-      break;
-    }
-    found->sendable.Wait(&mutex_);
+  const std::shared_ptr<Worker> found = FindWorker(worker);
+  if (found == nullptr) return {};
+  // Commands come first, so that a worker frees memory before it reserves it again.
+  std::vector<QueuedChange> taken = std::exchange(found->commands, {});
+  found->commands_taken = !taken.empty();
+  std::vector<std::pair<LogPosition, ShardKey>> oldest_first;
+  for (const ShardKey key : found->queued) {
+    const Shard& shard = shards_.at(key);
+    if (HasSendable(key, shard)) oldest_first.emplace_back(shard.changes.front().position, key);
   }
+  std::ranges::sort(oldest_first);
+  uint64_t total = 0;
+  for (const auto& [position, key] : oldest_first) {
+    if (total >= kDeliveryBytes) break;
+    Shard& shard = shards_.at(key);
+    for (; total < kDeliveryBytes && HasSendable(key, shard); shard.changes.pop_front()) {
+      QueuedChange& change = taken.emplace_back(std::move(shard.changes.front()));
+      change.home = shard.home;
+      const uint64_t bytes = Footprint(*change.bytes);
+      total += bytes;
+      shard.queued_bytes -= bytes;
+      shard.taken_bytes += bytes;
+    }
+    shard.busy = true;
+    Update(key, shard);
+  }
+  if (taken.empty()) return taken;
+  found->fresh_bytes = 0;
+  found->gather_until = total >= kGatherBytes ? MonotonicTime() : MonotonicNow() + kGatherTime;
   return taken;
 }
 
-void DeliveryQueues::Acknowledge(WorkerId worker) {
+void DeliveryQueues::Acknowledge(WorkerId worker, std::span<const QueuedChange> taken) {
   const absl::MutexLock lock(&mutex_);
-  if (Worker* found = Find(worker)) ReleaseInFlight(*found);
-}
-
-void DeliveryQueues::ReleaseInFlight(Worker& worker) {
-  for (const auto& [book, sent] : std::exchange(worker.in_flight, {})) {
-    Release(worker, book, sent.bytes);
+  for (size_t i = 0; i < taken.size(); ++i) {
+    const QueuedChange& change = taken[i];
+    const bool is_last = i + 1 == taken.size() || taken[i + 1].home != change.home;
+    if (!is_last || change.position == LogPosition()) continue;
+    Shard* shard = FindAt(change.shard, change.home);
+    if (shard == nullptr) continue;
+    shard->applied = change.position;
+    shard->busy = false;
+    bytes_ -= std::exchange(shard->taken_bytes, 0);
+    Update(change.shard, *shard);
   }
-}
-
-void DeliveryQueues::ReleaseQueue(Worker& worker, BookNumber book) {
-  const auto queue = worker.books.extract(book);
-  if (queue.empty()) return;
-  for (const QueuedChange& change : queue.mapped()) Release(worker, book, Footprint(*change.bytes));
-}
-
-void DeliveryQueues::Release(Worker& worker, BookNumber book, uint64_t bytes) {
-  BF_CHECK(worker.bytes >= bytes && book_bytes_[book] >= bytes);
-  worker.bytes -= bytes;
-  if ((book_bytes_[book] -= bytes) == 0) book_bytes_.erase(book);
-  bytes_ -= bytes;
+  if (const std::shared_ptr<Worker> found = FindWorker(worker)) {
+    found->commands_taken = false;
+    Wake(*found);
+  }
   progress_.SignalAll();
 }
 
-bool DeliveryQueues::HasApplied(WorkerId worker, BookNumber book, uint64_t position) const {
-  const Worker* found = Find(worker);
-  if (found == nullptr) return true;
-  if (!found->caught_up) return false;
-  if (const auto sent = found->in_flight.find(book); sent != found->in_flight.end()) {
-    return sent->second.first_position > position;
-  }
-  const auto queue = found->books.find(book);
-  return queue == found->books.end() || queue->second.front().position.position > position;
-}
-
-absl::Status DeliveryQueues::AwaitApplied(WorkerId worker, BookNumber book, uint64_t position,
-                                          const CancelCheck& check) const {
-  const auto applied = [&] {
-    mutex_.AssertHeld();
-    return HasApplied(worker, book, position);
-  };
-  return AwaitUntil(applied, check);
-}
-
-bool DeliveryQueues::IsApplied(WorkerId worker, BookNumber book, uint64_t position) const {
+void DeliveryQueues::AwaitChanges(WorkerId worker) {
   const absl::MutexLock lock(&mutex_);
-  return HasApplied(worker, book, position);
+  const std::shared_ptr<Worker> found = FindWorker(worker);
+  if (found == nullptr) {
+    progress_.WaitWithTimeout(&mutex_, kGatherTime);
+    return;
+  }
+  while (ShouldGather(*found)) {
+    found->gathering = true;
+    found->sendable.WaitWithTimeout(&mutex_, found->gather_until - MonotonicNow());
+    found->gathering = false;
+  }
+  for (const ShardKey key : found->queued) {
+    if (HasSendable(key, shards_.at(key))) return;
+  }
+  if (found->commands.empty() && workers_.contains(worker)) {
+    found->sendable.WaitWithTimeout(&mutex_, kPollInterval);
+  }
+}
+
+// A shard must have been created before it is loaded, and others dropped to make room for it.
+std::optional<ShardKey> DeliveryQueues::NextRecovery(const Worker& worker) const {
+  if (!worker.commands.empty() || worker.commands_taken) return std::nullopt;
+  std::optional<ShardKey> next;
+  for (const ShardKey key : worker.recovering) {
+    if (!HasRecovery(key, shards_.at(key))) continue;
+    if (pins_.Oldest(key.book) != kNoLimit) return key;  // A read may be waiting for it.
+    if (!next) next = key;
+  }
+  return next;
+}
+
+std::optional<DeliveryQueues::Recovery> DeliveryQueues::TakeRecovery(WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  const std::shared_ptr<Worker> found = FindWorker(worker);
+  const std::optional<ShardKey> key = found == nullptr ? std::nullopt : NextRecovery(*found);
+  if (!key) return std::nullopt;
+  Shard& shard = shards_.at(*key);
+  shard.busy = true;
+  const uint64_t until = std::min(LimitOf(*key, shard), shard.uncached.position);
+  return Recovery{*key,          shard.home,
+                  shard.loading, shard.applied,
+                  until,         until == shard.uncached.position ? shard.uncached : LogPosition()};
+}
+
+void DeliveryQueues::FinishRecovery(const Recovery& recovery, LogPosition applied, bool complete) {
+  const absl::MutexLock lock(&mutex_);
+  Shard* shard = FindAt(recovery.shard, recovery.home);
+  if (shard == nullptr) return;
+  shard->loading = shard->busy = false;
+  shard->applied = applied;
+  if (complete) shard->replayed = recovery.until;
+  Update(recovery.shard, *shard);
+  progress_.SignalAll();
+}
+
+void DeliveryQueues::AwaitRecovery(WorkerId worker) {
+  const absl::MutexLock lock(&mutex_);
+  const std::shared_ptr<Worker> found = FindWorker(worker);
+  if (found == nullptr) {
+    progress_.WaitWithTimeout(&mutex_, kGatherTime);
+  } else if (!NextRecovery(*found)) {
+    found->recoverable.WaitWithTimeout(&mutex_, kPollInterval);
+  }
+}
+
+std::optional<LogPosition> DeliveryQueues::TryPause(ShardKey shard, HomeId home) {
+  const absl::MutexLock lock(&mutex_);
+  Shard* own = FindAt(shard, home);
+  if (own == nullptr) return std::nullopt;
+  own->pause_limit = std::min(own->pause_limit, synced_);
+  if (own->busy || HasSendable(shard, *own) || HasRecovery(shard, *own)) return std::nullopt;
+  own->busy = own->paused = true;
+  return own->applied;
+}
+
+void DeliveryQueues::Resume(ShardKey shard, HomeId home) {
+  const absl::MutexLock lock(&mutex_);
+  Shard* own = FindAt(shard, home);
+  if (own == nullptr) return;
+  if (std::exchange(own->paused, false)) own->busy = false;
+  own->pause_limit = kNoLimit;
+  Update(shard, *own);
+  progress_.SignalAll();
+}
+
+bool DeliveryQueues::AwaitApplied(ShardKey shard, HomeId home, LogPosition position,
+                                  absl::Duration timeout) const {
+  const MonotonicTime deadline = MonotonicNow() + timeout;
+  const absl::MutexLock lock(&mutex_);
+  while (true) {
+    const auto found = shards_.find(shard);
+    if (found == shards_.end() || home == 0 || found->second.home != home) return false;
+    if (found->second.applied >= position) return true;
+    if (MonotonicNow() >= deadline) return false;
+    ++waiters_;
+    for (const auto& [id, worker] : workers_) {
+      if (worker->gathering) worker->sendable.Signal();
+    }
+    progress_.WaitWithTimeout(&mutex_, deadline - MonotonicNow());
+    --waiters_;
+  }
+}
+
+bool DeliveryQueues::IsLoading(ShardKey shard) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = shards_.find(shard);
+  return found != shards_.end() && found->second.loading;
+}
+
+bool DeliveryQueues::IsRecovering(ShardKey shard) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = shards_.find(shard);
+  return found != shards_.end() && (found->second.loading || found->second.is_behind());
 }
 
 void DeliveryQueues::AwaitProgress(absl::Duration timeout) const {
@@ -303,27 +395,18 @@ void DeliveryQueues::AwaitProgress(absl::Duration timeout) const {
   progress_.WaitWithTimeout(&mutex_, timeout);
 }
 
-uint64_t DeliveryQueues::BytesFor(WorkerId worker) const {
-  const absl::MutexLock lock(&mutex_);
-  const Worker* found = Find(worker);
-  return found == nullptr ? 0 : found->bytes;
-}
-
 std::map<BookNumber, uint64_t> DeliveryQueues::BlockedBooks() const {
   const absl::MutexLock lock(&mutex_);
   std::map<BookNumber, uint64_t> blocked;
   for (const BookNumber book : pins_.Books()) blocked[book] = 0;
-  for (const auto& [id, worker] : workers_) {
-    if (worker->paused != 0) blocked[worker->paused] = 0;
-    // A worker that is replaying the log takes nothing from its queues either.
-    if (!worker->away && (worker->caught_up || !worker->attached)) continue;
-    for (const auto& [book, queue] : worker->books) blocked[book] = 0;
-    for (const auto& [book, sent] : worker->in_flight) blocked[book] = 0;
+  for (const ShardKey key : with_bytes_) {
+    const Shard& shard = shards_.at(key);
+    if (IsStalled(key, shard) || shard.is_behind()) blocked[key.book] = 0;
   }
-  for (auto& [book, bytes] : blocked) {
-    if (const auto found = book_bytes_.find(book); found != book_bytes_.end()) {
-      bytes = found->second;
-    }
+  for (const ShardKey key : with_bytes_) {
+    const auto book = blocked.find(key.book);
+    const Shard& shard = shards_.at(key);
+    if (book != blocked.end()) book->second += shard.queued_bytes + shard.taken_bytes;
   }
   return blocked;
 }

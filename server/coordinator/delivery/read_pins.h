@@ -23,9 +23,10 @@ class ReadPins {
     pins_.erase(found);
   }
 
-  bool Allow(BookNumber book, uint64_t position) const {
+  // UINT64_MAX if it has none.
+  uint64_t Oldest(BookNumber book) const {
     const auto oldest = pins_.lower_bound({book, 0});
-    return oldest == pins_.end() || oldest->first != book || position <= oldest->second;
+    return oldest == pins_.end() || oldest->first != book ? UINT64_MAX : oldest->second;
   }
 
   // A book comes once for each of its pins.

@@ -3,6 +3,6 @@ add_library(coordinator_ingest
   batch_validator.cc
   open_tasks.cc
   row_partitioner.cc
-  worker_payloads.cc)
+  shard_payloads.cc)
 target_link_libraries(coordinator_ingest
   PUBLIC binfleet_kernels coordinator_placement)

@@ -29,11 +29,10 @@ void Append(Run run, std::span<const Word> words, worker_pb::Sums& sums) {
 absl::Status BatchRouter::StartBatch() {
   if (payloads_.histogram().placement != Placement::kReplicated) return absl::OkStatus();
   partitioner_.Flush();
-  BF_ASSIGN_OR_RETURN(replica_, payloads_.NextReplica());
-  return absl::OkStatus();
+  return payloads_.NextReplica();
 }
 
-WorkerPayloads& BatchRouter::Flush() {
+ShardPayloads& BatchRouter::Flush() {
   partitioner_.Flush();
   return payloads_;
 }
@@ -41,14 +40,14 @@ WorkerPayloads& BatchRouter::Flush() {
 absl::Status BatchRouter::Route(const Events& events, std::span<const uint64_t> blocks) {
   // Only the worker will know where the rows land, so it needs their blocks whole.
   const uint64_t cells = layout_.cells_per_block();
-  if (blocks.size() * cells > replica_->budget() / layout_.cell_bytes()) {
+  if (blocks.size() * cells > payloads_.largest_budget() / layout_.cell_bytes()) {
     const double bytes =
         static_cast<double>(blocks.size() * cells) * static_cast<double>(layout_.cell_bytes());
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the task does not fit in memory: a replica takes ", FormatBytes(bytes), ", and ",
-        replica_->worker->Describe(), " holds ", FormatBytes(replica_->budget())));
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the task does not fit in memory: a replica takes ", FormatBytes(bytes),
+                     ", and the largest worker holds ", FormatBytes(payloads_.largest_budget())));
   }
-  BF_ASSIGN_OR_RETURN(const WorkerPayloads::Slot slot, payloads_.SlotOfTile(0));
+  BF_ASSIGN_OR_RETURN(const ShardPayloads::Slot slot, payloads_.SlotOfTile(0));
   for (const uint64_t block : blocks) {
     payloads_.tiles(slot).InsertCells({block * cells, cells}, layout_.tile_shift());
   }
@@ -70,13 +69,13 @@ absl::Status BatchRouter::Route(const Sums& sums) {
       rest = rest.subspan(words.size());
       run = {run.first + part.count, run.count - part.count};
       if (IsEmpty(words.data(), words.size())) continue;  // Zeros must not cost a tile.
-      BF_ASSIGN_OR_RETURN(const WorkerPayloads::Slot slot, payloads_.SlotOfTile(tile));
+      BF_ASSIGN_OR_RETURN(const ShardPayloads::Slot slot, payloads_.SlotOfTile(tile));
       payloads_.tiles(slot).Insert(tile);
       changes.resize(payloads_.all().size());
       Append(part, words, *changes[slot].mutable_sums());
     }
   }
-  for (WorkerPayloads::Slot slot = 0; slot < changes.size(); ++slot) {
+  for (ShardPayloads::Slot slot = 0; slot < changes.size(); ++slot) {
     if (changes[slot].has_sums()) payloads_.Add(slot, std::move(changes[slot]));
   }
   return payloads_.CheckFit();

@@ -2,12 +2,11 @@
 #define BINFLEET_SERVER_COORDINATOR_INGEST_BATCH_ROUTER_H_
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "core/batch.h"
 #include "server/coordinator/ingest/row_partitioner.h"
-#include "server/coordinator/ingest/worker_payloads.h"
+#include "server/coordinator/ingest/shard_payloads.h"
 
 namespace binfleet {
 
@@ -27,8 +26,8 @@ class BatchRouter {
   absl::Status Route(const Sums& sums);
 
   // Completes the payloads, which lack the latest rows until then.
-  WorkerPayloads& Flush();
-  const WorkerPayloads& payloads() const { return payloads_; }
+  ShardPayloads& Flush();
+  const ShardPayloads& payloads() const { return payloads_; }
 
   // With the changes that have been spilled.
   uint64_t bytes() const {
@@ -37,9 +36,8 @@ class BatchRouter {
 
  private:
   const Layout& layout_;
-  WorkerPayloads payloads_;
+  ShardPayloads payloads_;
   RowPartitioner partitioner_;
-  std::optional<WorkerTable::Entry> replica_;  // That takes the present batch.
 };
 
 }  // namespace binfleet

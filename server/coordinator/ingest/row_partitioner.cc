@@ -42,7 +42,7 @@ size_t GatherColumn(std::span<const uint32_t> positions, const Column& column, s
 
 }  // namespace
 
-RowPartitioner::RowPartitioner(WorkerPayloads& payloads)
+RowPartitioner::RowPartitioner(ShardPayloads& payloads)
     : payloads_(payloads),
       tile_shift_(payloads.histogram().layout->tile_shift()),
       group_shift_(std::min(payloads.histogram().ranges.range_shift() - tile_shift_, 6)) {}

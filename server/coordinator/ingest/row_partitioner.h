@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/batch.h"
-#include "server/coordinator/ingest/worker_payloads.h"
+#include "server/coordinator/ingest/shard_payloads.h"
 
 namespace binfleet {
 
@@ -19,11 +19,11 @@ struct BinnedRows {
   Column sample;  // For each row.
 };
 
-// Splits binned rows by the worker that owns their tiles. Every row of a task passes through here,
+// Splits binned rows by the shard that owns their tiles. Every row of a task passes through here,
 // so it caches the owners of recent tiles, and fills large changes across batches.
 class RowPartitioner {
  public:
-  explicit RowPartitioner(WorkerPayloads& payloads);
+  explicit RowPartitioner(ShardPayloads& payloads);
 
   absl::Status Partition(const BinnedRows& rows);
 
@@ -34,7 +34,7 @@ class RowPartitioner {
   uint64_t bytes() const;
 
  private:
-  using Slot = WorkerPayloads::Slot;
+  using Slot = ShardPayloads::Slot;
 
   // Up to 64 tiles in a row, all of one range.
   struct TileGroup {
@@ -60,7 +60,7 @@ class RowPartitioner {
   void Close(Slot slot);
   void CloseAll();
 
-  WorkerPayloads& payloads_;
+  ShardPayloads& payloads_;
   const int tile_shift_;
   const int group_shift_;          // From a tile to its group.
   std::vector<TileGroup> groups_;  // A direct-mapped cache, which grows with `entries_`.

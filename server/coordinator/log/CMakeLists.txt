@@ -1,9 +1,12 @@
 add_library(coordinator_log
-  durable_log.cc
+  format1_journal.cc
+  garbage_collector.cc
+  log_index.cc
+  log_table.cc
   metadata_db.cc
   replay.cc
-  segment_reader.cc
-  segment_writer.cc)
+  segment_writer.cc
+  sql_log.cc)
 target_link_libraries(coordinator_log
-  PUBLIC server_protocol server_storage
-  PRIVATE spdlog::spdlog)
+  PUBLIC server_protocol server_store
+  PRIVATE PkgConfig::xxhash spdlog::spdlog)

@@ -2,9 +2,10 @@
 #define BINFLEET_SERVER_COORDINATOR_LOG_MEMORY_LOG_H_
 
 #include <atomic>
-#include <map>
 #include <vector>
 
+#include "absl/time/clock.h"
+#include "core/cancel_check.h"
 #include "server/coordinator/log/commit_log.h"
 #include "server/protocol/random_id.h"
 
@@ -13,22 +14,29 @@ namespace binfleet {
 // The log of a fleet that runs --in-memory. It only numbers its entries, and keeps none.
 class MemoryLog final : public CommitLog {
  public:
+  // The store must outlive it.
+  explicit MemoryLog(ObjectStore& store)
+      : objects_(store, record_.starts[0].incarnation, record_.starts[0].incarnation) {}
+
   bool durable() const override { return false; }
+  GarbageCollector& objects() override { return objects_; }
   const FleetRecord& recovered() const override { return record_; }
   absl::Status ReadCommits(BookNumber /*book*/, CommitSink /*sink*/) override {
     return absl::OkStatus();
   }
 
-  void AddFrame(const Packet& /*change*/, std::vector<Packet>& /*frames*/) const override {}
-  absl::StatusOr<uint64_t> Append(stored_pb::Entry& entry,
-                                  std::vector<Packet> /*frames*/) override {
+  absl::StatusOr<uint64_t> Append(stored_pb::Entry& entry, EntryData /*data*/) override {
     entry.set_position(++position_);
     return entry.position();
   }
 
   absl::StatusOr<uint64_t> Sync() override { return synced(); }
-  void WhenSynced(std::function<void(absl::StatusOr<uint64_t>)> done) override { done(synced()); }
+  void WhenSynced(SyncWaiter done) override { done(synced()); }
   uint64_t synced() const override { return position_; }
+
+  void ServeWaiters() override {}
+  void AwaitWaiters() override { absl::SleepFor(kPollInterval); }
+  void Maintain() override { objects_.Collect().IgnoreError(); }
 
   absl::Status health() const override { return absl::OkStatus(); }
   absl::Status Fail(const absl::Status& cause) override { return cause; }
@@ -37,17 +45,16 @@ class MemoryLog final : public CommitLog {
   double fullness() const override { return 0; }
   absl::Duration FullFor() const override { return absl::ZeroDuration(); }
 
-  absl::StatusOr<std::vector<Progress>> SyncAndApply() override { return std::vector<Progress>(); }
-  std::vector<BookNumber> DueCheckpoints(WorkerId /*worker*/) const override { return {}; }
-
-  absl::Status Replay(WorkerId /*worker*/, std::map<BookNumber, Gap> gaps, ChangeSink /*send*/,
-                      LossSink lose) override {
-    for (const auto& [book, gap] : gaps) lose(book, "the coordinator runs --in-memory");
-    return absl::OkStatus();
+  std::vector<Unsaved> ListUnsaved() const override { return {}; }
+  absl::StatusOr<std::vector<LoggedChange>> ReadChanges(ShardKey /*shard*/, LogPosition /*after*/,
+                                                        uint64_t /*until*/,
+                                                        uint64_t /*max_bytes*/) override {
+    return absl::DataLossError("the coordinator runs --in-memory");
   }
 
  private:
   const FleetRecord record_ = {.starts = {{0, RandomId()}}};
+  GarbageCollector objects_;
   std::atomic<uint64_t> position_ = 0;
 };
 

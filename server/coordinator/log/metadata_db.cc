@@ -37,30 +37,36 @@ constexpr char kVersion1[] = R"(
   PRAGMA user_version = 1;
 )";
 
-// `entry` is a LedgerEntry less its key. `fingerprints` overrides those of the entries.
+// `entry` is a LedgerEntry less its key. `fingerprints` overrides those of the entries. `part` is a
+// LedgerPart with the declarations that `filled_histograms` does not take. `unkeyed` counts the
+// tasks that entries stand for. `removed_tiles` are those of removed histograms that a shard's
+// checkpoint may still hold. `workers` keeps those of format 1, whose ids became their shards'.
+// `cursor.segment` is 0 once an entry of the SQL log has been folded.
 constexpr char kVersion2[] = R"(
   ALTER TABLE ledger ADD COLUMN entry BLOB;
   CREATE TABLE filled_histograms(book INTEGER, histogram BLOB);
   CREATE INDEX filled_histograms_by_book ON filled_histograms(book);
   CREATE TABLE fingerprints(book INTEGER, position INTEGER, fingerprint INTEGER,
                             PRIMARY KEY (book, position)) WITHOUT ROWID;
+  CREATE TABLE declarations(book INTEGER, part BLOB);
+  CREATE INDEX declarations_by_book ON declarations(book);
+  CREATE TABLE edits(book INTEGER, edit BLOB);
+  CREATE INDEX edits_by_book ON edits(book);
+  CREATE TABLE dropped_blocks(book INTEGER, histogram INTEGER, number INTEGER,
+                              PRIMARY KEY (book, histogram, number)) WITHOUT ROWID;
+  CREATE TABLE unkeyed(book INTEGER, position INTEGER, tasks INTEGER,
+                       PRIMARY KEY (book, position)) WITHOUT ROWID;
+  CREATE TABLE removed_tiles(book INTEGER, histogram INTEGER, shard INTEGER, tiles BLOB,
+                             position INTEGER);
+  CREATE TABLE checkpoints(book INTEGER, shard INTEGER, checkpoint BLOB);
+  CREATE INDEX checkpoints_by_shard ON checkpoints(book, shard);
+  CREATE TABLE capacity(id INTEGER PRIMARY KEY, capacity BLOB);
+  ALTER TABLE tiles RENAME COLUMN worker TO shard;
+  CREATE TABLE shards(book INTEGER, shard INTEGER, last INTEGER, last_part INTEGER, saved INTEGER,
+                      saved_part INTEGER, PRIMARY KEY (book, shard)) WITHOUT ROWID;
+  INSERT INTO shards SELECT book, worker, last, last_part, saved, saved_part FROM progress;
+  DROP TABLE progress;
   PRAGMA user_version = 2;
-)";
-
-// Directories of version 2 may lack these. `part` is a LedgerPart with the declarations that
-// `filled_histograms` does not take. `unkeyed` counts the tasks that entries stand for.
-// `removed_tiles` are those of removed histograms that a worker's checkpoint may still hold.
-constexpr char kLaterTables[] = R"(
-  CREATE TABLE IF NOT EXISTS declarations(book INTEGER, part BLOB);
-  CREATE INDEX IF NOT EXISTS declarations_by_book ON declarations(book);
-  CREATE TABLE IF NOT EXISTS edits(book INTEGER, edit BLOB);
-  CREATE INDEX IF NOT EXISTS edits_by_book ON edits(book);
-  CREATE TABLE IF NOT EXISTS dropped_blocks(book INTEGER, histogram INTEGER, number INTEGER,
-                                            PRIMARY KEY (book, histogram, number)) WITHOUT ROWID;
-  CREATE TABLE IF NOT EXISTS unkeyed(book INTEGER, position INTEGER, tasks INTEGER,
-                                     PRIMARY KEY (book, position)) WITHOUT ROWID;
-  CREATE TABLE IF NOT EXISTS removed_tiles(book INTEGER, histogram INTEGER, worker INTEGER,
-                                           tiles BLOB, position INTEGER);
 )";
 
 // Each takes the schema from the version before to its own.
@@ -103,13 +109,13 @@ absl::Status ApplyHistogram(Database& database, BookNumber book, uint64_t positi
                                     {book, index, block.number(), BlobOf(block.labels())}));
   }
   for (const stored_pb::Commit::Share& share : histogram.shares()) {
-    const uint64_t worker = share.worker();
+    const uint64_t shard = share.shard();
     BF_RETURN_IF_ERROR(
         share.closed()
-            ? database.Run("DELETE FROM tiles WHERE book = ? AND histogram = ? AND worker = ?",
-                           {book, index, worker})
+            ? database.Run("DELETE FROM tiles WHERE book = ? AND histogram = ? AND shard = ?",
+                           {book, index, shard})
             : database.Run("INSERT INTO tiles VALUES (?, ?, ?, ?)",
-                           {book, index, worker, BlobOf(share.tiles())}));
+                           {book, index, shard, BlobOf(share.tiles())}));
   }
   return absl::OkStatus();
 }
@@ -197,10 +203,9 @@ absl::Status ApplyCommit(Database& database, uint64_t position, const stored_pb:
   }
   for (const stored_pb::Commit::Delivery& delivery : commit.deliveries()) {
     BF_RETURN_IF_ERROR(database.Run(
-        R"(INSERT INTO progress VALUES (?1, ?2, ?3, ?3, ?4, 0, 0) ON CONFLICT DO UPDATE SET
-           since = iif((saved, saved_part) < (last, last_part), since, ?3),
-           last = ?3, last_part = ?4)",
-        {book, uint64_t{delivery.worker()}, position, uint64_t{delivery.changes() - 1}}));
+        R"(INSERT INTO shards VALUES (?1, ?2, ?3, ?4, 0, 0)
+           ON CONFLICT DO UPDATE SET last = ?3, last_part = ?4)",
+        {book, uint64_t{delivery.shard()}, position, uint64_t{delivery.changes() - 1}}));
   }
   return absl::OkStatus();
 }
@@ -211,7 +216,7 @@ absl::Status ForgetContents(Database& database, BookNumber book) {
        {"DELETE FROM nonces WHERE book = ?", "DELETE FROM totals WHERE book = ?",
         "DELETE FROM blocks WHERE book = ?", "DELETE FROM dropped_blocks WHERE book = ?",
         "DELETE FROM tiles WHERE book = ?", "DELETE FROM removed_tiles WHERE book = ?",
-        "DELETE FROM progress WHERE book = ?"}) {
+        "DELETE FROM shards WHERE book = ?", "DELETE FROM checkpoints WHERE book = ?"}) {
     BF_RETURN_IF_ERROR(database.Run(sql, {book}));
   }
   return ForgetLedger(database, book);
@@ -238,6 +243,28 @@ absl::Status ApplyBooks(Database& database, const stored_pb::Entry& entry) {
                             : absl::OkStatus();
 }
 
+absl::Status ApplyCheckpoint(Database& database, const stored_pb::Checkpoint& checkpoint) {
+  const Database::Values key = {checkpoint.book(), uint64_t{checkpoint.shard()}};
+  BF_RETURN_IF_ERROR(database.Run(
+      R"(UPDATE shards SET saved = ?3, saved_part = ?4
+         WHERE book = ?1 AND shard = ?2 AND (saved, saved_part) <= (?3, ?4))",
+      {checkpoint.book(), uint64_t{checkpoint.shard()}, checkpoint.place().position(),
+       uint64_t{checkpoint.place().part()}}));
+  if (database.changed_rows() == 0) return absl::OkStatus();  // Its book has gone.
+  BF_RETURN_IF_ERROR(database.Run(
+      R"(DELETE FROM removed_tiles WHERE book = ?1 AND shard = ?2 AND EXISTS (
+           SELECT * FROM shards WHERE book = ?1 AND shard = ?2 AND
+           (saved > removed_tiles.position OR (saved, saved_part) >= (last, last_part))))",
+      key));
+  if (!checkpoint.has_objects()) return absl::OkStatus();
+  if (!checkpoint.objects().delta()) {
+    BF_RETURN_IF_ERROR(database.Run("DELETE FROM checkpoints WHERE book = ? AND shard = ?", key));
+  }
+  return database.Run(
+      "INSERT INTO checkpoints VALUES (?, ?, ?)",
+      {checkpoint.book(), uint64_t{checkpoint.shard()}, BlobOf(checkpoint.objects())});
+}
+
 absl::Status ApplyServers(Database& database, const stored_pb::Entry& entry) {
   if (entry.has_start()) {
     BF_RETURN_IF_ERROR(database.Run("INSERT INTO starts VALUES (?, ?)",
@@ -252,24 +279,50 @@ absl::Status ApplyServers(Database& database, const stored_pb::Entry& entry) {
     const uint64_t worker = entry.departure().worker();
     BF_RETURN_IF_ERROR(database.Run("UPDATE workers SET drained = ? WHERE id = ?",
                                     {uint64_t{entry.departure().drained()}, worker}));
-    BF_RETURN_IF_ERROR(database.Run("DELETE FROM progress WHERE worker = ?", {worker}));
-    BF_RETURN_IF_ERROR(database.Run("DELETE FROM removed_tiles WHERE worker = ?", {worker}));
+    BF_RETURN_IF_ERROR(database.Run("DELETE FROM shards WHERE shard = ?", {worker}));
   }
-  if (!entry.has_checkpoint()) return absl::OkStatus();
-  const stored_pb::Checkpoint& checkpoint = entry.checkpoint();
-  BF_RETURN_IF_ERROR(database.Run(
-      R"(UPDATE progress SET saved = ?3, saved_part = ?4, since = max(since, ?3)
-         WHERE book = ?1 AND worker = ?2 AND (saved, saved_part) < (?3, ?4))",
-      {checkpoint.book(), uint64_t{checkpoint.worker()}, checkpoint.place().position(),
-       uint64_t{checkpoint.place().part()}}));
-  return database.Run(
-      R"(DELETE FROM removed_tiles WHERE book = ?1 AND worker = ?2 AND EXISTS (
-           SELECT * FROM progress WHERE book = ?1 AND worker = ?2 AND
-           (saved > removed_tiles.position OR (saved, saved_part) >= (last, last_part))))",
-      {checkpoint.book(), uint64_t{checkpoint.worker()}});
+  if (entry.has_capacity()) {
+    BF_RETURN_IF_ERROR(
+        database.Run("REPLACE INTO capacity VALUES (1, ?)", {BlobOf(entry.capacity())}));
+  }
+  return entry.has_checkpoint() ? ApplyCheckpoint(database, entry.checkpoint()) : absl::OkStatus();
 }
 
-bool IsLogFile(const std::string& name) { return name == kMarkName || name.ends_with(".journal"); }
+absl::Status ReadWorkers(Database& database, FleetRecord& fleet) {
+  BF_RETURN_IF_ERROR(database.Query("SELECT capacity FROM capacity", {}, [&](const Row& row) {
+    return database.Parse(row, 0, fleet.capacity);
+  }));
+  const bool from_format1 = fleet.capacity.last_worker() == 0;
+  return database.Query("SELECT * FROM workers ORDER BY 1", {},
+                        [&](const Row& row) -> absl::Status {
+                          const auto id = static_cast<WorkerId>(row.Number(0));
+                          fleet.last_format1_worker = id;
+                          if (from_format1) fleet.capacity.set_last_worker(id);
+                          if (!row.IsNull(2)) return absl::OkStatus();  // It has departed.
+                          BF_RETURN_IF_ERROR(database.Parse(row, 1, fleet.format1_workers[id]));
+                          if (from_format1)
+                            fleet.capacity.add_budgets(fleet.format1_workers[id].memory_budget());
+                          return absl::OkStatus();
+                        });
+}
+
+absl::Status ReadShards(Database& database, FleetRecord& fleet) {
+  return database.Query("SELECT * FROM shards ORDER BY 1, 2", {}, [&](const Row& row) {
+    const auto narrow = [&row](int column) { return static_cast<uint32_t>(row.Number(column)); };
+    FleetRecord::Shard& shard = fleet.shards.emplace_back();
+    shard = {.key = {row.Number(0), narrow(1)},
+             .last = {row.Number(2), narrow(3)},
+             .saved = {row.Number(4), narrow(5)}};
+    return database.Query(
+        "SELECT checkpoint FROM checkpoints WHERE book = ? AND shard = ? ORDER BY rowid",
+        {row.Number(0), row.Number(1)},
+        [&](const Row& one) { return database.Parse(one, 0, shard.checkpoints.emplace_back()); });
+  });
+}
+
+bool IsLogFile(const std::string& name) {
+  return name == kLogName || name == kMarkName || name.ends_with(".journal");
+}
 
 }  // namespace
 
@@ -295,29 +348,38 @@ absl::StatusOr<MetadataDb> MetadataDb::Open(Directory& directory) {
   for (; version < kMigrations.size(); ++version) {
     BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kMigrations[version]); }));
   }
-  BF_RETURN_IF_ERROR(database->Transact([&] { return database->Script(kLaterTables); }));
-  return MetadataDb(std::move(database));
-}
-
-absl::StatusOr<SegmentCursor> MetadataDb::ReadCursor() {
-  SegmentCursor cursor;
-  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM cursor", {}, [&](const Row& row) {
-    cursor = {row.Number(0), row.Number(1), row.Number(2)};
+  bool awaits_import = false;
+  BF_RETURN_IF_ERROR(database->Query("SELECT segment FROM cursor", {}, [&](const Row& row) {
+    awaits_import = row.Number(0) != 0;
     return absl::OkStatus();
   }));
-  return cursor;
+  return MetadataDb(std::move(database), awaits_import);
 }
 
-absl::Status MetadataDb::Apply(SegmentReader& reader, uint64_t position) {
+absl::StatusOr<uint64_t> MetadataDb::ReadFolded() {
+  uint64_t folded = 0;
+  BF_RETURN_IF_ERROR(database_->Query("SELECT position FROM cursor", {}, [&](const Row& row) {
+    folded = row.Number(0);
+    return absl::OkStatus();
+  }));
+  return folded;
+}
+
+absl::Status MetadataDb::Fold(absl::FunctionRef<absl::Status(EntrySink)> list) {
   return database_->Transact([&]() -> absl::Status {
-    while (reader.cursor().position < position) {
-      BF_RETURN_IF_ERROR(reader.Next());
-      BF_RETURN_IF_ERROR(ApplyBooks(*database_, reader.entry()));
-      BF_RETURN_IF_ERROR(ApplyServers(*database_, reader.entry()));
-    }
-    const SegmentCursor& cursor = reader.cursor();
-    return database_->Run("UPDATE cursor SET position = ?, segment = ?, offset = ?",
-                          {cursor.position, cursor.segment, cursor.offset});
+    uint64_t folded = 0;
+    BF_ASSIGN_OR_RETURN(folded, ReadFolded());
+    BF_RETURN_IF_ERROR(list([&](const stored_pb::Entry& entry) -> absl::Status {
+      if (entry.position() <= folded) return absl::OkStatus();
+      if (entry.position() != ++folded) {
+        return absl::DataLossError(absl::StrCat(
+            database_->path(), " lacks the entry of position ", folded,
+            ", which the log no longer has; put the data directory back from a backup"));
+      }
+      BF_RETURN_IF_ERROR(ApplyBooks(*database_, entry));
+      return ApplyServers(*database_, entry);
+    }));
+    return database_->Run("UPDATE cursor SET position = ?, segment = 0, offset = 0", {folded});
   });
 }
 
@@ -327,33 +389,14 @@ absl::StatusOr<FleetRecord> MetadataDb::ReadFleet() {
     fleet.starts.push_back({row.Number(0), row.Number(1)});
     return absl::OkStatus();
   }));
-  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM workers ORDER BY 1", {}, [&](const Row& row) {
-    FleetRecord::Worker& worker = fleet.workers.emplace_back();
-    worker = {.id = static_cast<WorkerId>(row.Number(0)),
-              .departed = !row.IsNull(2),
-              .drained = row.Number(2) != 0};
-    return database_->Parse(row, 1, worker.profile);
-  }));
+  BF_RETURN_IF_ERROR(ReadWorkers(*database_, fleet));
+  BF_RETURN_IF_ERROR(ReadShards(*database_, fleet));
   BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM books", {}, [&](const Row& row) {
     FleetRecord::Book& book = fleet.books.emplace_back();
     book = {.number = row.Number(0), .restoring = row.Number(3) != 0, .damage = row.Bytes(5)};
     return database_->Parse(row, 2, book.description);
   }));
   return fleet;
-}
-
-absl::StatusOr<std::vector<Progress>> MetadataDb::ReadProgress() {
-  std::vector<Progress> all;
-  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM progress", {}, [&](const Row& row) {
-    const auto narrow = [&row](int column) { return static_cast<uint32_t>(row.Number(column)); };
-    all.push_back({.worker = narrow(1),
-                   .book = row.Number(0),
-                   .last = {row.Number(3), narrow(4)},
-                   .saved = {row.Number(5), narrow(6)},
-                   .since = row.Number(2)});
-    return absl::OkStatus();
-  }));
-  return all;
 }
 
 absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink) {
@@ -429,7 +472,7 @@ absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink
   const auto add_share = [&](const Row& row, bool removed) {
     stored_pb::Commit::Histogram& part = histogram(row);
     part.set_removed(removed);
-    part.add_shares()->set_worker(row.Number(2));
+    part.add_shares()->set_shard(row.Number(2));
     return database_->Parse(row, 3, *part.mutable_shares(0)->mutable_tiles());
   };
   BF_RETURN_IF_ERROR(each("SELECT * FROM removed_tiles WHERE book = ?",

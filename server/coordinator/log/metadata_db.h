@@ -1,38 +1,40 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_LOG_METADATA_DB_H_
 #define BINFLEET_SERVER_COORDINATOR_LOG_METADATA_DB_H_
 
-#include <cstdint>
 #include <memory>
-#include <string>
-#include <vector>
 
 #include "server/coordinator/log/commit_log.h"
-#include "server/coordinator/log/segment_reader.h"
 #include "server/storage/database.h"
 
 namespace binfleet {
 
-// A SQLite database of all that the log's entries add up to, as far as its cursor. Not
+// A SQLite database of all that the log's entries add up to, as far as they have been folded. Not
 // thread-safe.
 class MetadataDb {
  public:
+  using EntrySink = absl::FunctionRef<absl::Status(const stored_pb::Entry&)>;
+
   static absl::StatusOr<MetadataDb> Open(Directory& directory);
 
-  absl::StatusOr<SegmentCursor> ReadCursor();
+  // Its last entries came from a journal of format 1.
+  bool awaits_import() const { return awaits_import_; }
 
-  // Takes the reader's entries up to `position`, in one transaction.
-  absl::Status Apply(SegmentReader& reader, uint64_t position);
+  // The position of the last entry that it has.
+  absl::StatusOr<uint64_t> ReadFolded();
+  // Takes the entries that `list` gives, in one transaction. It skips those that it has, and a gap
+  // is DATA_LOSS.
+  absl::Status Fold(absl::FunctionRef<absl::Status(EntrySink)> list);
 
   absl::StatusOr<FleetRecord> ReadFleet();
-  absl::StatusOr<std::vector<Progress>> ReadProgress();
-
   // Gives commits that add up to the same as the book's own.
   absl::Status ReadCommits(BookNumber book, CommitLog::CommitSink sink);
 
  private:
-  explicit MetadataDb(std::unique_ptr<Database> database) : database_(std::move(database)) {}
+  MetadataDb(std::unique_ptr<Database> database, bool awaits_import)
+      : database_(std::move(database)), awaits_import_(awaits_import) {}
 
   std::unique_ptr<Database> database_;
+  bool awaits_import_;
 };
 
 }  // namespace binfleet

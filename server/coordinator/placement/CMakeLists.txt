@@ -1,6 +1,6 @@
 add_library(coordinator_placement
   block_directory.cc
   range_assigner.cc
-  tile_ownership.cc)
+  shard_chooser.cc)
 target_link_libraries(coordinator_placement
-  PUBLIC coordinator_cluster)
+  PUBLIC coordinator_shards)

@@ -10,17 +10,17 @@
 
 namespace binfleet {
 
-// Shared by the large sharded histograms of one size in a book, so that their ranges lie on the
-// same workers, and a likelihood of one against another moves no cells. Thread-safe.
+// Shared by the large sharded histograms of one size in a book, so that their ranges lie in the
+// same shards, and a likelihood of one against another moves no cells. Thread-safe.
 class Colocation {
  public:
-  // Returns the first worker that was proposed for the range, among the histograms that have it.
+  // Returns the first shard that was proposed for the range, among the histograms that have it.
   // Each call is undone by one Release.
-  WorkerId Propose(uint64_t range, WorkerId worker) {
+  ShardId Propose(uint64_t range, ShardId shard) {
     const absl::MutexLock lock(&mutex_);
-    Proposal& first = ranges_.try_emplace(range, Proposal{worker}).first->second;
+    Proposal& first = ranges_.try_emplace(range, Proposal{shard}).first->second;
     ++first.users;
-    return first.worker;
+    return first.shard;
   }
 
   void Release(uint64_t range) {
@@ -32,7 +32,7 @@ class Colocation {
 
  private:
   struct Proposal {
-    WorkerId worker;
+    ShardId shard;
     uint32_t users = 0;
   };
 

@@ -21,12 +21,12 @@ struct ValidatedBooking {
 
 // What staging needs of one histogram of a book, and can use without the book's lock.
 struct HistogramState : ValidatedBooking {
-  HistogramState(ValidatedBooking booking, uint32_t index, WorkerTable& workers,
+  HistogramState(ValidatedBooking booking, uint32_t index, ShardChooser& shards,
                  Colocation& colocation)
       : ValidatedBooking(std::move(booking)),
         index(index),
         blocks(layout),
-        ranges(*layout, placement, index, workers, colocation) {}
+        ranges(*layout, placement, index, shards, colocation) {}
 
   const uint32_t index;  // Numbers the book's histograms as they were booked, added or reset.
   BlockDirectory blocks;

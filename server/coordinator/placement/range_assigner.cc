@@ -20,6 +20,9 @@ constexpr int kMaxRangeShift = 24;
 // Smaller histograms have too few ranges to fill the workers evenly if they all agreed.
 constexpr uint64_t kMinColocatedCells = 1 << 20;
 
+// Each is summed in every read, and saved in checkpoints of its own.
+constexpr size_t kMaxReplicas = 8;
+
 uint64_t BlockBytes(const Layout& layout) {
   return (layout.cells_per_block() + layout.tile_cells() - 1) / layout.tile_cells() *
          layout.tile_bytes();
@@ -51,96 +54,116 @@ absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout
 }
 
 RangeAssigner::RangeAssigner(const Layout& layout, Placement placement, uint64_t first_turn,
-                             WorkerTable& workers, Colocation& colocation)
-    : workers_(workers),
+                             ShardChooser& shards, Colocation& colocation)
+    : shards_(shards),
       sharded_(placement == Placement::kSharded),
       colocation_(sharded_ && !layout.grows() && layout.cells_per_block() >= kMinColocatedCells
                       ? &colocation
                       : nullptr),
       tile_shift_(layout.tile_shift()),
       range_shift_(RangeShift(layout)),
-      range_bytes_(layout.cell_bytes() << range_shift_),
-      block_bytes_(BlockBytes(layout)),
+      unit_bytes_(static_cast<int64_t>(sharded_ ? layout.cell_bytes() << range_shift_
+                                                : BlockBytes(layout))),
       turn_(first_turn) {}
 
-absl::StatusOr<std::vector<WorkerTable::Entry>> RangeAssigner::Candidates() const {
-  std::vector<WorkerTable::Entry> workers = workers_.List();
-  std::erase_if(workers, [](const WorkerTable::Entry& entry) { return entry.draining(); });
-  // If all are away, those with data directories can be expected back.
-  const bool all_away = std::ranges::all_of(workers, &WorkerTable::Entry::away);
-  std::erase_if(workers, [all_away](const WorkerTable::Entry& entry) {
-    return entry.away() && !(all_away && entry.worker->profile.durable());
-  });
-  if (workers.empty()) return absl::UnavailableError("the fleet has no workers");
-  return workers;
-}
-
 // Shares ranges out in proportion to free memory. A late worker owns none, and so takes the next.
-absl::StatusOr<WorkerId> RangeAssigner::ChooseOwner(uint64_t range) {
-  BF_ASSIGN_OR_RETURN(const std::vector<WorkerTable::Entry> workers, Candidates());
-  const WorkerTable::Entry* best = nullptr;
+const ShardTable::Room& RangeAssigner::ChooseWorker(const ShardTable::Spread& spread) {
+  const ShardTable::Room* best = &spread.workers.front();
   double most_room = -1;
-  for (const WorkerTable::Entry& entry : workers) {
-    const WorkerLoad& own = loads_[entry.worker->id()];
-    const uint64_t load = (own.units + 1) * range_bytes_ + entry.claimed - own.claimed_bytes;
-    const double room = static_cast<double>(entry.free()) / static_cast<double>(load);
-    if (room <= most_room) continue;
-    most_room = room;
-    best = &entry;
+  for (const ShardTable::Room& room : spread.workers) {
+    uint64_t units = 1;
+    for (const ShardId shard : room.shards) units += units_[shard];
+    const uint64_t others = room.claimed - std::min(room.claimed, claimed_bytes_[room.worker]);
+    const double share =
+        static_cast<double>(room.available) / static_cast<double>(units * unit_bytes_ + others);
+    if (share <= most_room) continue;
+    most_room = share;
+    best = &room;
   }
-  if (colocation_ == nullptr) return best->worker->id();
-  const WorkerId usual = colocation_->Propose(range, best->worker->id());
-  const auto serves = [&](const WorkerTable::Entry& entry) {
-    return entry.worker->id() == usual && entry.free() >= best->free() / 2;
-  };
-  return std::ranges::any_of(workers, serves) ? usual : best->worker->id();
+  return *best;
 }
 
-void RangeAssigner::Claim(uint64_t unit, WorkerId owner, uint64_t bytes) {
-  Assignment& assignment = assignments_[unit];
-  ++assignment.claims;
-  if (assignment.owner != 0) return;
-  assignment.owner = owner;
-  assignment.claimed_bytes = static_cast<int64_t>(bytes);
-  workers_.AddClaim(owner, assignment.claimed_bytes);
-  loads_[owner].claimed_bytes += assignment.claimed_bytes;
-  ++loads_[owner].units;
+void RangeAssigner::Assign(uint64_t unit, ShardId owner, WorkerId worker) {
+  assignments_[unit] = {.owner = owner, .claimed_on = worker};
+  ++units_[owner];
+  shards_.Declare(owner, unit_bytes_);
+  if (worker == 0) return;
+  shards_.table().workers().AddClaim(worker, unit_bytes_);
+  claimed_bytes_[worker] += unit_bytes_;
+}
+
+void RangeAssigner::Unassign(uint64_t unit, Assignment& assignment) {
+  Unclaim(assignment);
+  --units_[assignment.owner];
+  shards_.Declare(assignment.owner, -unit_bytes_);
+  if (colocation_ != nullptr) colocation_->Release(unit);
 }
 
 void RangeAssigner::Unclaim(Assignment& assignment) {
-  if (assignment.claimed_bytes == 0) return;
-  loads_[assignment.owner].claimed_bytes -= assignment.claimed_bytes;
-  workers_.AddClaim(assignment.owner, -std::exchange(assignment.claimed_bytes, 0));
+  if (assignment.claimed_on == 0) return;
+  claimed_bytes_[assignment.claimed_on] -= unit_bytes_;
+  shards_.table().workers().AddClaim(std::exchange(assignment.claimed_on, 0), -unit_bytes_);
 }
 
-absl::StatusOr<WorkerId> RangeAssigner::ClaimRange(uint64_t range) {
+absl::StatusOr<ShardId> RangeAssigner::ClaimRange(uint64_t range) {
   const absl::MutexLock lock(&mutex_);
-  const auto found = assignments_.find(range);
-  WorkerId owner = found == assignments_.end() ? 0 : found->second.owner;
-  if (owner == 0) {
-    BF_ASSIGN_OR_RETURN(owner, ChooseOwner(range));
+  if (!assignments_.contains(range)) {
+    BF_ASSIGN_OR_RETURN(const ShardTable::Spread spread, shards_.Spread());
+    const ShardTable::Room* room = &ChooseWorker(spread);
+    ShardId owner = shards_.Choose(spread, *room);
+    const ShardId usual = colocation_ == nullptr ? owner : colocation_->Propose(range, owner);
+    const auto home = std::ranges::find_if(spread.workers, [&](const ShardTable::Room& other) {
+      return std::ranges::count(other.shards, usual) > 0;
+    });
+    if (home != spread.workers.end() && home->available >= room->available / 2) {
+      owner = usual;
+      room = &*home;
+    }
+    Assign(range, owner, room->worker);
   }
-  Claim(range, owner, range_bytes_);
-  return owner;
+  Assignment& assignment = assignments_[range];
+  ++assignment.claims;
+  return assignment.owner;
 }
 
-absl::StatusOr<WorkerTable::Entry> RangeAssigner::ClaimReplica() {
+ShardId RangeAssigner::ReplicaOn(const ShardTable::Room& room) const {
+  for (const ShardId shard : room.shards) {
+    if (assignments_.contains(shard)) return shard;
+  }
+  return 0;
+}
+
+absl::StatusOr<ShardId> RangeAssigner::ClaimReplica() {
   const absl::MutexLock lock(&mutex_);
-  BF_ASSIGN_OR_RETURN(const std::vector<WorkerTable::Entry> workers, Candidates());
+  BF_ASSIGN_OR_RETURN(const ShardTable::Spread spread, shards_.Spread());
+  std::vector<ShardId> homeless = spread.homeless;
+  std::erase_if(homeless, [this](ShardId shard) {
+    mutex_.AssertHeld();
+    return !assignments_.contains(shard);
+  });
   // Passes over workers with no room for a copy. If that is all of them, the commit will say so.
-  const WorkerTable::Entry* chosen =
-      &*std::ranges::max_element(workers, {}, &WorkerTable::Entry::free);
-  for (size_t tries = 0; tries < workers.size(); ++tries) {
-    const WorkerTable::Entry& entry = workers[turn_++ % workers.size()];
-    const auto assignment = assignments_.find(entry.worker->id());
-    if ((assignment != assignments_.end() && assignment->second.committed) ||
-        entry.free() >= block_bytes_ + entry.claimed) {
-      chosen = &entry;
-      break;
+  const ShardTable::Room* chosen = nullptr;
+  for (size_t tries = 0; chosen == nullptr && tries < spread.workers.size(); ++tries) {
+    const ShardTable::Room& room = spread.workers[turn_++ % spread.workers.size()];
+    const ShardId replica = ReplicaOn(room);
+    const bool may_add = replica != 0 || assignments_.size() < kMaxReplicas;
+    if ((replica != 0 && assignments_[replica].committed) ||
+        (may_add && room.available >= unit_bytes_ + room.claimed)) {
+      chosen = &room;
     }
   }
-  Claim(chosen->worker->id(), chosen->worker->id(), block_bytes_);
-  return *chosen;
+  if (chosen == nullptr)
+    chosen = &*std::ranges::max_element(spread.workers, {}, &ShardTable::Room::available);
+  ShardId shard = ReplicaOn(*chosen);
+  // A replica that is out of memory comes back before another is made.
+  if (shard == 0 && !homeless.empty()) shard = homeless.front();
+  if (shard == 0 && assignments_.size() >= kMaxReplicas) {
+    shard = std::ranges::find_if(units_, [](const auto& one) { return one.second > 0; })->first;
+  }
+  if (shard == 0) shard = shards_.Choose(spread, *chosen);
+  if (!assignments_.contains(shard)) Assign(shard, shard, chosen->worker);
+  ++assignments_[shard].claims;
+  return shard;
 }
 
 void RangeAssigner::Commit(std::span<const uint64_t> units) {
@@ -159,37 +182,33 @@ void RangeAssigner::Release(std::span<const uint64_t> units) {
     Assignment& assignment = assignments_[unit];
     BF_CHECK(assignment.claims > 0);
     if (--assignment.claims > 0 || assignment.committed) continue;
-    if (assignment.owner != 0) {
-      --loads_[assignment.owner].units;
-      if (colocation_ != nullptr) colocation_->Release(unit);
-    }
-    Unclaim(assignment);
+    Unassign(unit, assignment);
     assignments_.erase(unit);
   }
   // A hash table keeps its size after erasures, and a refused task may have made it huge.
   if (assignments_.size() < assignments_.capacity() / 8) assignments_.rehash(0);
 }
 
-void RangeAssigner::Restore(WorkerId worker, std::span<const uint64_t> tiles) {
+void RangeAssigner::Restore(ShardId shard, std::span<const uint64_t> tiles) {
   const absl::MutexLock lock(&mutex_);
   for (const uint64_t tile : tiles) {
-    const uint64_t unit = sharded_ ? RangeOf(tile) : worker;
-    if (!assignments_.try_emplace(unit, Assignment{.owner = worker, .committed = true}).second)
-      continue;
-    ++loads_[worker].units;
-    if (colocation_ != nullptr) colocation_->Propose(unit, worker);
+    const uint64_t unit = sharded_ ? RangeOf(tile) : shard;
+    if (assignments_.contains(unit)) continue;
+    Assign(unit, shard, /*worker=*/0);
+    assignments_[unit].committed = true;
+    if (colocation_ != nullptr) colocation_->Propose(unit, shard);
   }
 }
 
-void RangeAssigner::UnassignWorker(WorkerId worker) {
+void RangeAssigner::Uncommit() {
   const absl::MutexLock lock(&mutex_);
-  for (auto& [unit, assignment] : assignments_) {
-    if (assignment.owner != worker) continue;
-    if (colocation_ != nullptr) colocation_->Release(unit);
-    Unclaim(assignment);
-    assignment = {.claims = assignment.claims};
+  for (auto next = assignments_.begin(); next != assignments_.end();) {
+    const auto one = next++;
+    one->second.committed = false;
+    if (one->second.claims > 0) continue;
+    Unassign(one->first, one->second);
+    assignments_.erase(one);
   }
-  loads_.erase(worker);
 }
 
 }  // namespace binfleet

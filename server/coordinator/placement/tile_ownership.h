@@ -1,7 +1,6 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_PLACEMENT_TILE_OWNERSHIP_H_
 #define BINFLEET_SERVER_COORDINATOR_PLACEMENT_TILE_OWNERSHIP_H_
 
-#include <cstdint>
 #include <map>
 #include <utility>
 #include <vector>
@@ -11,45 +10,42 @@
 
 namespace binfleet {
 
-// Which worker has which tiles of one book, and what they are charged there. Not thread-safe.
+// Which shard has which tiles of one book. Not thread-safe.
 class TileOwnership {
  public:
-  // One worker's part of one histogram.
-  struct Shard {
+  // One shard's part of one histogram.
+  struct Part {
     TileSet tiles;
     uint64_t bytes = 0;
   };
 
   // Makes room for the histograms with indices below `count`.
-  void Resize(size_t count) { shards_.resize(count); }
+  void Resize(size_t count) { parts_.resize(count); }
 
-  const std::map<WorkerId, Shard>& Of(uint32_t histogram) const { return shards_[histogram]; }
+  const std::map<ShardId, Part>& Of(uint32_t histogram) const { return parts_[histogram]; }
+
   // `bytes` are those of the tiles that are new.
-  void Add(uint32_t histogram, WorkerId worker, const TileSet& tiles, uint64_t bytes);
-
-  // The book's last change for each worker.
-  const std::map<WorkerId, LogPosition>& latest() const { return latest_; }
-  void SetLatest(WorkerId worker, LogPosition position) { latest_[worker] = position; }
-
-  // A closed shard stays charged until TakeClosedBytes, since a read may hold that change back.
-  void Close(uint32_t histogram, WorkerId worker);
-  void AddClosedBytes(WorkerId worker, uint64_t bytes) { closed_bytes_[worker] += bytes; }
-  uint64_t TakeClosedBytes(WorkerId worker);
-
-  // Returns the histogram's shards. Refunding them is the caller's job.
-  std::map<WorkerId, Shard> Remove(uint32_t histogram) {
-    return std::exchange(shards_[histogram], {});
+  void Add(uint32_t histogram, ShardId shard, const TileSet& tiles, uint64_t bytes) {
+    Part& part = parts_[histogram][shard];
+    part.tiles.Merge(tiles);
+    part.bytes += bytes;
   }
 
-  // Returns whether the worker had any tiles.
-  bool RemoveWorker(WorkerId worker);
-  // Removes all shards, and returns what each worker was charged.
-  std::map<WorkerId, uint64_t> Clear();
+  // Refunding the parts is the caller's job.
+  std::map<ShardId, Part> Remove(uint32_t histogram) {
+    return std::exchange(parts_[histogram], {});
+  }
+  void Clear() {
+    for (std::map<ShardId, Part>& parts : parts_) parts.clear();
+  }
+
+  // Each shard's last change.
+  const std::map<ShardId, LogPosition>& latest() const { return latest_; }
+  void SetLatest(ShardId shard, LogPosition position) { latest_[shard] = position; }
 
  private:
-  std::vector<std::map<WorkerId, Shard>> shards_;
-  std::map<WorkerId, LogPosition> latest_;
-  std::map<WorkerId, uint64_t> closed_bytes_;
+  std::vector<std::map<ShardId, Part>> parts_;
+  std::map<ShardId, LogPosition> latest_;
 };
 
 }  // namespace binfleet

@@ -21,7 +21,7 @@ std::set<WorkerId> FleetEvaluator::FindHolders(const PlannedTerm& stored, Run wi
     const auto [tiles, added] = sorted_tiles_.try_emplace(&holder.tiles);
     if (added) tiles->second = holder.tiles.Sorted();
     if (Reaches(TilesOfTerm(stored, source, holder), tiles->second, window))
-      holders.insert(holder.worker);
+      holders.insert(read_.HomeOf(source, holder).worker->id());
   }
   return holders;
 }
@@ -35,8 +35,10 @@ HolderId FleetEvaluator::HolderOf(const PlannedTerm& stored, Run window) {
 void FleetEvaluator::AddStoredTerm(const PlannedTerm& stored, WorkerId worker,
                                    worker_pb::Window& window) const {
   const TermSource& source = *sources_[stored.stored];
-  if (std::ranges::count(source.holders, worker, &Cut::Holder::worker) == 0) return;
-  *window.add_terms() = DescribeTerm(stored, source);
+  for (const Cut::Holder& holder : source.holders) {
+    const ShardTable::Home& home = read_.HomeOf(source, holder);
+    if (home.worker->id() == worker) *window.add_terms() = DescribeTerm(stored, source, home.id);
+  }
 }
 
 absl::StatusOr<std::unique_ptr<Scratch>> FleetEvaluator::SumStored(const PlannedSum& sum,

@@ -14,7 +14,8 @@
 namespace binfleet {
 
 // Works out sums with computed terms. A run whose operands all lie on one worker is computed there.
-// For the others the workers sum the operands, and the coordinator computes the run.
+// For the others the workers sum the operands, and the coordinator computes the run. It is
+// for use within PinnedRead::Retry.
 class FleetEvaluator final : public Evaluator {
  public:
   // `backend` is a CPU's. sources[i] is that of the terms with PlannedTerm::stored i. All must

@@ -12,7 +12,7 @@
 namespace binfleet {
 namespace {
 
-// Whole histograms of one size have their ranges on the same workers. Windows no larger than a
+// Whole histograms of one size have their ranges in the same shards. Windows no larger than a
 // range then each lie on one.
 uint64_t WindowStep(const PinnedRead& read, const Term& term, const PlannedTerm& planned) {
   if (planned.computed != nullptr) return kWindowCells;
@@ -74,7 +74,11 @@ absl::StatusOr<double> ReadLikelihood(std::span<const BookPtr> books,
                       query.Windows(WindowStep(*read, observed[0], plan.observed.terms[0])));
   Compensated total;
   for (const Window& window : windows) {
-    BF_ASSIGN_OR_RETURN(const Compensated part, SumWindow(*read, query, plan, window));
+    Compensated part;
+    BF_RETURN_IF_ERROR(read->Retry([&, &pinned = *read]() -> absl::Status {
+      BF_ASSIGN_OR_RETURN(part, SumWindow(pinned, query, plan, window));
+      return absl::OkStatus();
+    }));
     total.Add(part);
   }
   return total.Rounded();

@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "core/check.h"
 #include "core/status.h"
 #include "server/protocol/change_codec.h"
 
@@ -70,7 +72,10 @@ absl::StatusOr<std::unique_ptr<PinnedRead>> PinnedRead::Open(std::span<const Boo
     for (const std::string& name : read->cut().names) sums.push_back({{{name}}});
   }
   BF_ASSIGN_OR_RETURN(read->sources_, TermSources::List(cuts, sums, scope, ticket, context.check));
-  BF_RETURN_IF_ERROR(read->AwaitHolders(ticket));
+  read->DemandShards();
+  const absl::Status found = read->FindHomes(&ticket);
+  BF_RETURN_IF_ERROR(read->book_.health());
+  BF_RETURN_IF_ERROR(absl::IsUnavailable(found) ? ticket.Postpone(found) : found);
   return read;
 }
 
@@ -94,25 +99,45 @@ absl::StatusOr<std::vector<const BookCut*>> PinnedRead::CutOthers(std::span<cons
   return cuts;
 }
 
-absl::Status PinnedRead::AwaitHolders(ReadScheduler::Ticket& ticket) const {
-  std::set<WorkerId> holders;
+void PinnedRead::DemandShards() {
   for (const TermSource& source : sources_.all()) {
-    for (const Cut::Holder& holder : source.holders) holders.insert(holder.worker);
-  }
-  // A replay can take minutes, and meanwhile the read must not keep others from starting.
-  for (const WorkerId worker : holders) {
-    while (book_.sequencer().queues().IsReplaying(worker) &&
-           book_.workers().FindPresent(worker).ok()) {
-      BF_RETURN_IF_ERROR(Annotate(check_(), "waiting for worker ", worker, " to catch up"));
-      if (ticket.others_wait()) {
-        return ticket.Postpone(
-            absl::UnavailableError(absl::StrCat("worker ", worker, " is catching up")));
-      }
-      absl::SleepFor(kPollInterval / 10);
+    const auto number_of = [](const BookCut& one) { return one.book->number(); };
+    const Cut& cut = std::ranges::find(cuts_, source.book, number_of)->cut;
+    for (const Cut::Holder& holder : source.holders) {
+      positions_[{source.book, holder.shard}] = cut.latest.at(holder.shard);
     }
   }
-  const absl::Status reached = Await({holders.begin(), holders.end()}, absl::ZeroDuration());
-  return absl::IsUnavailable(reached) ? ticket.Postpone(reached) : reached;
+  std::vector<ShardKey> shards;
+  shards.reserve(positions_.size());
+  for (const auto& [shard, position] : positions_) shards.push_back(shard);
+  demand_.emplace(book_.shards(), std::move(shards));
+}
+
+absl::StatusOr<ShardTable::Home> PinnedRead::AwaitHome(ShardKey shard, LogPosition position,
+                                                       const ReadScheduler::Ticket* ticket) const {
+  const DeliveryQueues& queues = book_.sequencer().queues();
+  while (true) {
+    BF_ASSIGN_OR_RETURN(std::optional<ShardTable::Home> home, demand_->FindHome(shard));
+    if (!home) queues.AwaitProgress(kPollInterval / 10);
+    if (home && queues.AwaitApplied(shard, home->id, position, kPollInterval / 4))
+      return *std::move(home);
+    const std::string whom = home ? home->worker->Describe() : "a worker";
+    BF_RETURN_IF_ERROR(Annotate(check_(), "waiting for ", whom, " to catch up"));
+    BF_RETURN_IF_ERROR(CheckPin());
+    // A rebuild can take minutes.
+    if (ticket != nullptr && ticket->others_wait() && (!home || queues.IsRecovering(shard))) {
+      return absl::UnavailableError(whom + " is catching up");
+    }
+  }
+}
+
+absl::Status PinnedRead::FindHomes(const ReadScheduler::Ticket* ticket) const {
+  std::map<ShardKey, ShardTable::Home> homes;
+  for (const auto& [shard, position] : positions_) {
+    BF_ASSIGN_OR_RETURN(homes[shard], AwaitHome(shard, position, ticket));
+  }
+  homes_ = std::move(homes);
+  return absl::OkStatus();
 }
 
 bool PinnedRead::HoldsBackChanges() const {
@@ -125,14 +150,8 @@ absl::Status PinnedRead::CheckPin() const {
       std::min(book_.sequencer().log().FullFor(), MonotonicNow() - pinned_at_);
   if (harmful < context_.pin_timeout || !HoldsBackChanges()) return absl::OkStatus();
   return absl::ResourceExhaustedError(
-      "this read has kept the journal at the coordinator's --journal-limit for longer than its "
+      "this read has kept the log at the coordinator's --journal-limit for longer than its "
       "--read-timeout; read faster or while nothing fills, or raise that limit or --spill-limit");
-}
-
-absl::Status PinnedRead::Await(const std::vector<WorkerId>& workers, absl::Duration timeout) const {
-  return RetryWhileUnavailable(
-      {.holders = workers}, timeout,
-      [](const PartialSumReducer::Job&, const CancelCheck&) { return absl::OkStatus(); });
 }
 
 std::vector<const Shape*> PinnedRead::Shapes(const Terms& terms) const {
@@ -141,103 +160,93 @@ std::vector<const Shape*> PinnedRead::Shapes(const Terms& terms) const {
   return shapes;
 }
 
-absl::Status PinnedRead::FetchTiles(const HistogramState& histogram, WorkerId holder,
+absl::Status PinnedRead::FetchTiles(const TermSource& source, const Cut::Holder& holder,
                                     std::span<const uint64_t> tiles,
                                     std::vector<Word>& words) const {
+  const HistogramState& histogram = *source.histogram;
   const auto request = [&](WorkerId /*holder*/) {
     worker_pb::CollectRequest message;
-    message.set_book(book_.number());
+    message.set_home(HomeOf(source, holder).id);
     message.mutable_tiles()->set_histogram(histogram.index);
     *message.mutable_tiles()->mutable_tiles() = ToProto(tiles);
     return message;
   };
   words.resize(tiles.size() * histogram.layout->tile_words());
-  return Sum({request, CellFormat::Plain(histogram.layout->storage()), {holder}}, words);
+  const CellFormat format = CellFormat::Plain(histogram.layout->storage());
+  return Retry([&] {
+    return Sum({request, format, {HomeOf(source, holder).worker->id()}}, words);
+  });
 }
 
 absl::Status PinnedRead::Sum(const Job& job, std::span<Word> sum) const {
-  return RetryWhileUnavailable(
-      job, context_.worker_timeout,
-      [&](const PartialSumReducer::Job& reduction, const CancelCheck& check) {
-        return context_.reducer.Sum(reduction, sum, check);
-      });
+  const PartialSumReducer::Job reduction = Prepare(job);
+  return context_.reducer.Sum(reduction, sum, WhilePresent(reduction));
 }
 
 absl::StatusOr<bool> PinnedRead::AllReduce(const Job& job, std::span<Word> sum) const {
-  bool done = false;
-  const auto attempt = [&](const PartialSumReducer::Job& reduction,
-                           const CancelCheck& check) -> absl::Status {
-    if (!std::ranges::all_of(reduction.holders, &WorkerHandle::has_gpu)) return absl::OkStatus();
-    BF_ASSIGN_OR_RETURN(done, context_.reducer.AllReduce(reduction, sum, check));
-    return absl::OkStatus();
-  };
-  BF_RETURN_IF_ERROR(RetryWhileUnavailable(job, context_.worker_timeout, attempt));
-  return done;
+  const PartialSumReducer::Job reduction = Prepare(job);
+  if (!std::ranges::all_of(reduction.holders, &WorkerHandle::has_gpu)) return false;
+  return context_.reducer.AllReduce(reduction, sum, WhilePresent(reduction));
 }
 
-absl::Status PinnedRead::RetryWhileUnavailable(const Job& job, absl::Duration timeout,
-                                               Attempt attempt) const {
+absl::Status PinnedRead::Retry(absl::FunctionRef<absl::Status()> attempt) const {
+  if (std::exchange(retrying_, true)) return attempt();
+  const absl::Cleanup end = [this] { retrying_ = false; };
   MonotonicTime give_up = kNever;
   while (true) {
     BF_RETURN_IF_ERROR(CheckPin());
-    const absl::StatusOr<PartialSumReducer::Job> reduction = Prepare(job);
-    absl::Status status = reduction.status();
-    if (reduction.ok()) {
-      std::vector<WorkerPtr> workers = reduction->holders;
-      workers.insert(workers.end(), reduction->ranks.begin(), reduction->ranks.end());
-      status = attempt(*reduction, WhilePresent(std::move(workers)));
-    }
+    const MonotonicTime began = MonotonicNow();
+    absl::Status status = homes_.empty() ? FindHomes(/*ticket=*/nullptr) : absl::OkStatus();
+    give_up += MonotonicNow() - began;  // It waits only while shards are getting on.
+    if (status.ok()) status = attempt();
     // A book that was closed or damaged meanwhile may have given anything, so that is checked last.
     const absl::Status go_on = check_();
     if (absl::IsDeadlineExceeded(go_on) && !status.ok()) return {go_on.code(), status.message()};
     BF_RETURN_IF_ERROR(go_on);
-    give_up = std::min(give_up, MonotonicNow() + timeout);
+    give_up = std::min(give_up, MonotonicNow() + context_.worker_timeout);
     if (!absl::IsUnavailable(status) || MonotonicNow() >= give_up) return status;
-    absl::SleepFor(kPollInterval);
+    homes_.clear();
+    absl::SleepFor(kPollInterval / 2);
   }
 }
 
-// A worker is looked up before it is waited for. If it registers again in between, it refuses the
-// call, and so cannot answer before it has caught up.
-absl::StatusOr<PartialSumReducer::Job> PinnedRead::Prepare(const Job& job) const {
+PartialSumReducer::Job PinnedRead::Prepare(const Job& job) const {
+  BF_CHECK(retrying_);
   PartialSumReducer::Job reduction = {.format = job.format, .reduction = job.reduction};
-  for (const WorkerId worker : job.holders) {
-    BF_ASSIGN_OR_RETURN(const WorkerPtr handle, book_.workers().FindPresent(worker));
-    for (const BookCut& book : cuts_) {
-      const absl::Status reached = book.cut.pin->Await(worker, WhilePresent({handle}));
-      if (absl::IsUnavailable(reached)) return reached;
-      BF_RETURN_IF_ERROR(Annotate(reached, "waiting for ", handle->Describe()));
-    }
-    reduction.holders.push_back(handle);
-  }
+  std::map<WorkerId, WorkerPtr> workers;
+  for (const auto& [shard, home] : homes_) workers.try_emplace(home.worker->id(), home.worker);
+  for (const WorkerId worker : job.holders) reduction.holders.push_back(workers.at(worker));
   const size_t gpus = std::ranges::count_if(reduction.holders, &WorkerHandle::has_gpu);
   if (gpus >= job.gpus_to_reduce) {
     // Holders or not, so that one communicator serves every read.
-    for (const WorkerTable::Entry& entry : book_.workers().List()) {
-      const auto holder =
-          std::ranges::find(reduction.holders, entry.worker->id(), &WorkerHandle::id);
-      const bool holds = holder != reduction.holders.end();
-      const WorkerPtr& handle = holds ? *holder : entry.worker;
-      if (handle->has_gpu() && (holds || !entry.away())) reduction.ranks.push_back(handle);
+    std::map<WorkerId, WorkerPtr> ranks;
+    for (const WorkerTable::Entry& entry : book_.shards().workers().List()) {
+      if (!entry.away() && !entry.draining) ranks[entry.worker->id()] = entry.worker;
+    }
+    for (const WorkerPtr& holder : reduction.holders) ranks[holder->id()] = holder;
+    for (const auto& [id, rank] : ranks) {
+      if (rank->has_gpu()) reduction.ranks.push_back(rank);
     }
     if (reduction.ranks.size() < 2) reduction.ranks.clear();
   }
   reduction.request = [this, &job](WorkerId worker) {
     worker_pb::CollectRequest request = job.request(worker);
     if (std::ranges::count(job.holders, worker) == 0) return request;
-    for (const auto& [book, cut] : cuts_) {
-      if (!cut.latest.contains(worker)) continue;
-      (*request.mutable_places())[book->number()] = cut.latest.at(worker).ToProto();
+    for (const auto& [shard, home] : homes_) {
+      if (home.worker->id() == worker)
+        (*request.mutable_places())[home.id] = positions_.at(shard).ToProto();
     }
     return request;
   };
   return reduction;
 }
 
-CancelCheck PinnedRead::WhilePresent(std::vector<WorkerPtr> workers) const {
-  return [this, workers = std::move(workers)]() -> absl::Status {
-    for (const WorkerPtr& worker : workers) {
-      BF_RETURN_IF_ERROR(book_.workers().FindPresent(worker->id()).status());
+CancelCheck PinnedRead::WhilePresent(const PartialSumReducer::Job& job) const {
+  return [this, &job]() -> absl::Status {
+    for (const std::vector<WorkerPtr>* workers : {&job.holders, &job.ranks}) {
+      for (const WorkerPtr& worker : *workers) {
+        BF_RETURN_IF_ERROR(book_.shards().workers().FindPresent(worker->id()).status());
+      }
     }
     return check_();
   };

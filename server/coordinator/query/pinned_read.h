@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include <map>
+#include <optional>
 #include "core/plan.h"
 #include "server/coordinator/books/cut.h"
 #include "server/coordinator/query/partial_sum_reducer.h"
@@ -36,15 +38,15 @@ std::vector<BookToRead> WithRevisions(std::span<const BookPtr> books, const Requ
 struct ReadContext {
   PartialSumReducer& reducer;
   CancelCheck check;
-  absl::Duration worker_timeout;  // For a worker that becomes unreachable during the read.
+  absl::Duration worker_timeout;  // For shards that lose their home during the read.
   absl::Duration pin_timeout;     // See PinnedRead::CheckPin.
 };
 
-// The books that are pinned for one read. A worker that restarts meanwhile comes back to the same
-// cuts, so the read goes on.
+// The books that are pinned for one read. A shard that moves meanwhile is rebuilt to the same cut,
+// so the read goes on. One thread at a time may use it.
 class PinnedRead {
  public:
-  // Takes a cut of the histograms that the terms name, and waits for their workers to reach it.
+  // Takes a cut of the histograms that the terms name, and waits for their shards to reach it.
   // Selection::book is a position in `books`. If there are no sums, it adds one for each histogram
   // of the first book. They must outlive the read.
   static absl::StatusOr<std::unique_ptr<PinnedRead>> Open(
@@ -62,9 +64,6 @@ class PinnedRead {
     return ticket.Reserve(sources_.reserved_bytes() + bytes);
   }
 
-  // Waits for the workers to reach the cut, and up to `timeout` for one that is away.
-  absl::Status Await(const std::vector<WorkerId>& workers, absl::Duration timeout) const;
-
   const Cut& cut() const { return cuts_.front().cut; }  // Of the first book.
   bool HoldsBackChanges() const;
   // It also fails once one of the books does.
@@ -74,7 +73,13 @@ class PinnedRead {
   const TermSource& source(const Term& term) const { return sources_.Of(term); }
   std::vector<const Shape*> Shapes(const Terms& terms) const;
 
-  // One piece of the read.
+  // Repeats one piece of the read while it is UNAVAILABLE, each time with the shards' homes as they
+  // are then. All that depends on HomeOf must be within it. An inner call repeats nothing.
+  absl::Status Retry(absl::FunctionRef<absl::Status()> attempt) const;
+  const ShardTable::Home& HomeOf(const TermSource& source, const Cut::Holder& holder) const {
+    return homes_.at({source.book, holder.shard});
+  }
+
   struct Job {
     std::function<worker_pb::CollectRequest(WorkerId)> request;
     CellFormat format;
@@ -83,28 +88,28 @@ class PinnedRead {
     Reduction reduction = Reduction::kSum;
   };
 
-  // Like the methods of PartialSumReducer, but they fail if the book is damaged or closed
-  // meanwhile. AllReduce returns false unless all the holders can take part.
+  // Like the methods of PartialSumReducer, for use within Retry. AllReduce returns false unless all
+  // the holders can take part.
   absl::Status Sum(const Job& job, std::span<Word> sum) const;
   absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum) const;
 
-  // Tiles of the first book as they are on one worker, one after another.
-  absl::Status FetchTiles(const HistogramState& histogram, WorkerId holder,
+  // Tiles of the first book as they are in one shard, one after another.
+  absl::Status FetchTiles(const TermSource& source, const Cut::Holder& holder,
                           std::span<const uint64_t> tiles, std::vector<Word>& words) const;
 
  private:
-  using Attempt =
-      absl::FunctionRef<absl::Status(const PartialSumReducer::Job&, const CancelCheck&)>;
-
-  // Repeats the attempt while it is UNAVAILABLE, each time with the workers as they are then.
-  absl::Status RetryWhileUnavailable(const Job& job, absl::Duration timeout, Attempt attempt) const;
-  absl::StatusOr<PartialSumReducer::Job> Prepare(const Job& job) const;
-  CancelCheck WhilePresent(std::vector<WorkerPtr> workers) const;
+  // Waits while the shards are on their way to the cut. With a ticket, it keeps no other read
+  // waiting for long.
+  absl::Status FindHomes(const ReadScheduler::Ticket* ticket) const;
+  absl::StatusOr<ShardTable::Home> AwaitHome(ShardKey shard, LogPosition position,
+                                             const ReadScheduler::Ticket* ticket) const;
+  PartialSumReducer::Job Prepare(const Job& job) const;
+  CancelCheck WhilePresent(const PartialSumReducer::Job& job) const;
 
   // Returns the cut of each of `books`, among which one may come twice.
   absl::StatusOr<std::vector<const BookCut*>> CutOthers(std::span<const BookToRead> books,
                                                         std::span<const Terms> sums);
-  absl::Status AwaitHolders(ReadScheduler::Ticket& ticket) const;
+  void DemandShards();
 
   BookState& book_;  // The first.
   std::list<BookCut> cuts_;
@@ -112,6 +117,10 @@ class PinnedRead {
   CancelCheck check_;
   const MonotonicTime pinned_at_ = MonotonicNow();
   TermSources sources_;
+  std::map<ShardKey, LogPosition> positions_;  // Where the sources' shards must be.
+  std::optional<ShardTable::Demand> demand_;
+  mutable std::map<ShardKey, ShardTable::Home> homes_;  // Empty after a failure.
+  mutable bool retrying_ = false;
 };
 
 }  // namespace binfleet

@@ -138,14 +138,14 @@ class ResultReader {
     for (const Cut::Holder& holder : read_.source(terms_[0]).holders) {
       const std::vector<uint64_t> tiles = holder.tiles.Sorted();
       for (const auto piece : IntoPieces(tiles, layout_, kPieceBytes)) {
-        BF_RETURN_IF_ERROR(ReadPiece(holder.worker, piece));
+        BF_RETURN_IF_ERROR(ReadPiece(holder, piece));
       }
     }
     return absl::OkStatus();
   }
 
-  absl::Status ReadPiece(WorkerId owner, std::span<const uint64_t> tiles) {
-    BF_RETURN_IF_ERROR(read_.FetchTiles(*read_.source(terms_[0]).histogram, owner, tiles, piece_));
+  absl::Status ReadPiece(const Cut::Holder& owner, std::span<const uint64_t> tiles) {
+    BF_RETURN_IF_ERROR(read_.FetchTiles(read_.source(terms_[0]), owner, tiles, piece_));
     const std::vector<uint64_t>& numbers = read_.source(terms_[0]).numbers;
     for (size_t i = 0; i < tiles.size(); ++i) {
       BF_RETURN_IF_ERROR(

@@ -58,7 +58,6 @@ absl::Status SmallResults::FetchFrom(size_t first) {
   };
   const CellFormat format = CellFormat::Reduced(plans_[first].storage);
   std::list<Part> parts;
-  std::set<WorkerId> holders;
   uint64_t cells_ahead = 0;
   size_t word_count = 0;
   const size_t end = std::min(plans_.size(), first + kMaxFetchedSums);
@@ -71,7 +70,6 @@ absl::Status SmallResults::FetchFrom(size_t first) {
         sum, WindowQuery(read_, sums_.subspan(sum, 1), std::array{&plans_[sum]}), {{0, cells}}});
     BF_ASSIGN_OR_RETURN(std::vector<Window> windows, part.query.Windows(kWindowCells));
     if (!windows.empty()) part.window = std::move(windows[0]);
-    for (const WorkerId worker : part.query.NewJob(part.window).holders) holders.insert(worker);
     word_count += cells * format.words();
   }
   const auto request = [&parts](WorkerId worker) {
@@ -81,7 +79,13 @@ absl::Status SmallResults::FetchFrom(size_t first) {
     return message;
   };
   std::vector<Word> words(word_count);
-  BF_RETURN_IF_ERROR(read_.Sum({request, format, {holders.begin(), holders.end()}}, words));
+  BF_RETURN_IF_ERROR(read_.Retry([&] {
+    std::set<WorkerId> holders;
+    for (const Part& part : parts) {
+      for (const WorkerId worker : part.query.NewJob(part.window).holders) holders.insert(worker);
+    }
+    return read_.Sum({request, format, {holders.begin(), holders.end()}}, words);
+  }));
   std::span<const Word> rest = words;
   for (const Part& part : parts) {
     const std::span<const Word> own = rest.first(part.window.cells.count * format.words());

@@ -13,10 +13,10 @@ TileSource TilesOfTerm(const PlannedTerm& term, const TermSource& source,
           source.is_subset};
 }
 
-worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source,
+worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source, HomeId home,
                              const std::optional<std::vector<uint64_t>>& tiles) {
   worker_pb::Term message = ToProto(term);
-  message.set_book(source.book);
+  message.set_home(home);
   message.set_histogram(source.histogram->index);
   const Projection& projection = term.projection;
   const std::span<const uint64_t> blocks = source.numbers;

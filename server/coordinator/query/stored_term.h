@@ -15,7 +15,7 @@ TileSource TilesOfTerm(const PlannedTerm& term, const TermSource& source,
                        const Cut::Holder& holder);
 
 // With `tiles`, the worker looks at no others, and is told only of their blocks.
-worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source,
+worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source, HomeId home,
                              const std::optional<std::vector<uint64_t>>& tiles = std::nullopt);
 
 }  // namespace binfleet

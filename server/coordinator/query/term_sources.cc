@@ -72,8 +72,7 @@ TileSet TilesOfBlocks(const TileSet& tiles, std::span<const uint64_t> blocks,
   return kept;
 }
 
-// A tile lies on several workers if it is replicated, while a drain moves it, and after a drain
-// that was cut short.
+// A tile lies in several shards if it is replicated, or if a drain in format 1 was cut short.
 bool ShareTiles(const std::vector<Cut::Holder>& holders) {
   TileSet seen;
   for (const Cut::Holder& holder : holders) {
@@ -98,7 +97,7 @@ absl::StatusOr<TermSource> ListSource(const SourceRequest& request, ReadScope sc
         source.is_subset ? TilesOfBlocks(holder.tiles, source.numbers, layout) : holder.tiles;
     if (source.is_subset && tiles.empty()) continue;
     source.tile_count += tiles.Count();
-    source.holders.push_back({holder.worker, std::move(tiles)});
+    source.holders.push_back({holder.shard, std::move(tiles)});
   }
   source.shape.stored_cells = source.tile_count << layout.tile_shift();
   source.shape.has_partial_cells = source.holders.size() > 1 && ShareTiles(source.holders);

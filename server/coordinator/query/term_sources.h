@@ -19,7 +19,7 @@ struct TermSource {
   const HistogramState* histogram = nullptr;
   Shape shape;
   std::vector<uint64_t> numbers;  // Of shape.blocks, ascending.
-  // The workers that have tiles of those blocks, with just those tiles.
+  // The shards that have tiles of those blocks, with just those tiles.
   std::vector<Cut::Holder> holders;
   uint64_t tile_count = 0;  // On all holders together.
   bool is_subset = false;   // The histogram has other blocks too.

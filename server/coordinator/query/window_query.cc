@@ -74,7 +74,7 @@ WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
       const TermSource& source = *stored_[term.stored];
       if (source.numbers.empty()) continue;
       for (const Cut::Holder& holder : source.holders) {
-        sources_.push_back({sum, &term, holder.worker});
+        sources_.push_back({sum, &term, &holder});
         tiles_.push_back(TilesOfTerm(term, source, holder));
       }
     }
@@ -84,7 +84,9 @@ WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
 absl::StatusOr<std::vector<Window>> WindowQuery::Windows(uint64_t step) const {
   const Shape& result = plans_[0]->result;
   if (!has_computed_terms()) return SplitIntoWindows(tiles_, result.cells(), step);
-  for (const Plan* plan : plans_) BF_RETURN_IF_ERROR(evaluator_->FixSmallOperands(*plan));
+  for (const Plan* plan : plans_) {
+    BF_RETURN_IF_ERROR(read_.Retry([&] { return evaluator_->FixSmallOperands(*plan); }));
+  }
   return WholeWindows(result.cells(), result.stored_cells);
 }
 
@@ -92,15 +94,17 @@ worker_pb::Window WindowQuery::Describe(size_t sum, const Window& window, Worker
   worker_pb::Window message = ToProto(*plans_[sum], window.cells);
   for (const auto& [number, tiles] : window.sources) {
     const Source& source = sources_[number];
-    if (source.sum != sum || source.worker != worker) continue;
-    *message.add_terms() = DescribeTerm(*source.term, *stored_[source.term->stored], tiles);
+    if (source.sum != sum || HomeOf(source).worker->id() != worker) continue;
+    *message.add_terms() =
+        DescribeTerm(*source.term, *stored_[source.term->stored], HomeOf(source).id, tiles);
   }
   return message;
 }
 
 PinnedRead::Job WindowQuery::NewJob(const Window& window) const {
   std::set<WorkerId> holders;
-  for (const auto& [number, tiles] : window.sources) holders.insert(sources_[number].worker);
+  for (const auto& [number, tiles] : window.sources)
+    holders.insert(HomeOf(sources_[number]).worker->id());
   PinnedRead::Job job = {.holders = {holders.begin(), holders.end()}};
   // Pieces of a large result often lie on one worker, and then the others need not add zeros.
   const bool in_pieces = window.cells.count < plans_[0]->result.cells();
@@ -109,9 +113,17 @@ PinnedRead::Job WindowQuery::NewJob(const Window& window) const {
 }
 
 absl::StatusOr<std::vector<Word>> WindowQuery::Fetch(size_t sum, const Window& window) const {
+  std::vector<Word> words;
+  BF_RETURN_IF_ERROR(read_.Retry([&] { return FetchOnce(sum, window, words); }));
+  return words;
+}
+
+absl::Status WindowQuery::FetchOnce(size_t sum, const Window& window,
+                                    std::vector<Word>& words) const {
   if (has_computed_terms()) {
     BF_ASSIGN_OR_RETURN(const auto cells, evaluator_->SumOrZeros(*plans_[sum], window.cells));
-    return std::vector<Word>(cells->data(), cells->data() + cells->words());
+    words.assign(cells->data(), cells->data() + cells->words());
+    return absl::OkStatus();
   }
   PinnedRead::Job job = NewJob(window);
   job.format = CellFormat::Reduced(plans_[sum]->storage);
@@ -120,9 +132,8 @@ absl::StatusOr<std::vector<Word>> WindowQuery::Fetch(size_t sum, const Window& w
     *request.mutable_window() = Describe(sum, window, worker);
     return request;
   };
-  std::vector<Word> words(window.cells.count * job.format.words());
-  BF_RETURN_IF_ERROR(read_.Sum(job, words));
-  return words;
+  words.resize(window.cells.count * job.format.words());
+  return read_.Sum(job, words);
 }
 
 }  // namespace binfleet

@@ -27,6 +27,7 @@ class WindowQuery {
   // Then only Fetch serves, since a window is not simply the sum of the workers' parts.
   bool has_computed_terms() const { return evaluator_ != nullptr; }
 
+  // These two are for use within PinnedRead::Retry.
   // What a worker has to add to a window of one of the sums.
   worker_pb::Window Describe(size_t sum, const Window& window, WorkerId worker) const;
 
@@ -37,12 +38,17 @@ class WindowQuery {
   absl::StatusOr<std::vector<Word>> Fetch(size_t sum, const Window& window) const;
 
  private:
-  // One term on one worker.
+  // One term in one shard.
   struct Source {
     size_t sum;
     const PlannedTerm* term;
-    WorkerId worker;
+    const Cut::Holder* holder;
   };
+
+  const ShardTable::Home& HomeOf(const Source& source) const {
+    return read_.HomeOf(*stored_[source.term->stored], *source.holder);
+  }
+  absl::Status FetchOnce(size_t sum, const Window& window, std::vector<Word>& words) const;
 
   const PinnedRead& read_;
   std::vector<const Plan*> plans_;

@@ -7,9 +7,10 @@
 #include "core/version.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/host.h"
-#include "server/coordinator/log/durable_log.h"
 #include "server/coordinator/log/file_names.h"
 #include "server/coordinator/log/memory_log.h"
+#include "server/coordinator/log/sql_log.h"
+#include "server/protocol/heartbeat.h"
 
 namespace binfleet {
 namespace {
@@ -27,50 +28,80 @@ v1::FleetStatus::Fills DescribeFills(const FillActivity& activity) {
   return fills;
 }
 
+v1::FleetStatus::Worker& AddWorker(WorkerId id, const worker_pb::Profile& profile,
+                                   v1::FleetStatus& status) {
+  v1::FleetStatus::Worker& worker = *status.add_workers();
+  worker.set_id(id);
+  worker.set_address(profile.address());
+  worker.set_device(profile.device());
+  worker.set_model(profile.model());
+  worker.set_memory_budget(profile.memory_budget());
+  return worker;
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(const CoordinatorOptions& options,
-                                                               WorkerConnector connect,
-                                                               Directory* directory) {
-  if (directory == nullptr) {
-    return std::make_unique<Coordinator>(options, std::move(connect),
-                                         std::make_unique<MemoryLog>());
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
+    const CoordinatorOptions& options, const CoordinatorEnvironment& environment) {
+  std::unique_ptr<CommitLog> log;
+  if (environment.directory != nullptr) {
+    BF_ASSIGN_OR_RETURN(log, SqlLog::Open(*environment.directory, *environment.store,
+                                          {options.journal_limit, environment.clock}));
   }
-  const absl::Duration interval = absl::Seconds(options.checkpoint_interval_seconds);
-  BF_ASSIGN_OR_RETURN(auto log, DurableLog::Open(*directory, {options.journal_limit, interval}));
-  auto coordinator = std::make_unique<Coordinator>(options, std::move(connect), std::move(log));
-  BF_RETURN_IF_ERROR(Annotate(coordinator->catalog.Recover(), "cannot load the books in ",
-                              directory->PathOf(kMetadataName)));
-  coordinator->workers.ResetHeartbeats();
+  auto coordinator = std::make_unique<Coordinator>(options, environment, std::move(log));
+  Coordinator& self = *coordinator;
+  const auto start = [&](std::function<void()> step, std::function<void()> wait = nullptr) {
+    const auto once = [step = std::move(step)] {
+      step();
+      return false;
+    };
+    self.loops.push_back(environment.start_loop({once, std::move(wait)}));
+  };
+  if (self.log->durable()) {
+    BF_RETURN_IF_ERROR(Annotate(self.catalog.Recover(), "cannot load the books in ",
+                                environment.directory->PathOf(kMetadataName)));
+    start([&self] { self.log->ServeWaiters(); }, [&self] { self.log->AwaitWaiters(); });
+  }
+  start([&self] { self.log->Maintain(); });
+  start([&self] { self.membership.Sweep(); });
+  start([&self] { self.shards.Tick(); });
   return coordinator;
 }
 
-Coordinator::Coordinator(const CoordinatorOptions& options, WorkerConnector connect,
-                         std::unique_ptr<CommitLog> log)
+// A durable fleet gives a worker up after half of the timeout, so that the calls which wait for it
+// can still succeed.
+Coordinator::Coordinator(const CoordinatorOptions& options,
+                         const CoordinatorEnvironment& environment,
+                         std::unique_ptr<CommitLog> durable_log)
     : options(options),
       binner(cpu::OpenBackend({.threads = 1})),
-      log(std::move(log)),
-      membership({absl::Seconds(options.worker_timeout_seconds), options.backlog_limit / 8,
-                  std::move(connect)},
-                 workers, sequencer, catalog),
+      log(durable_log != nullptr ? std::move(durable_log)
+                                 : std::make_unique<MemoryLog>(*spill_store)),
+      workers(*environment.clock),
+      membership(
+          {log->durable() ? std::max(absl::Seconds(options.worker_timeout_seconds / 2), kAwayAfter)
+                          : absl::Seconds(options.worker_timeout_seconds),
+           environment.connect, environment.start_loop},
+          shards, catalog),
       fill_executor(std::clamp<size_t>(CountCores(), kMinFillThreads, kMaxFillThreads)) {}
 
 v1::FleetStatus Coordinator::Describe() const {
   v1::FleetStatus status;
   status.set_version(kVersion);
+  for (const auto& [id, profile] : membership.ListAwaitedWorkers()) {
+    AddWorker(id, profile, status).set_away(true);
+  }
   for (const WorkerTable::Entry& entry : workers.List()) {
-    const worker_pb::Profile& profile = entry.worker->profile;
-    v1::FleetStatus::Worker& worker = *status.add_workers();
-    worker.set_id(entry.worker->id());
-    worker.set_address(profile.address());
-    worker.set_device(profile.device());
-    worker.set_model(profile.model());
-    worker.set_memory_budget(entry.budget());
+    v1::FleetStatus::Worker& worker = AddWorker(entry.worker->id(), entry.worker->profile, status);
     worker.set_memory_used(entry.used);
     worker.set_away(entry.away());
-    worker.set_draining(entry.draining());
+    worker.set_draining(entry.draining);
     worker.set_checkpoint_error(entry.checkpoint_error);
   }
+  auto& listed = *status.mutable_workers();
+  std::sort(listed.begin(), listed.end(),
+            [](const auto& a, const auto& b) { return a.id() < b.id(); });
+  shards.Describe(status);
   *status.mutable_merges() = reducer.Describe();
   status.set_staged_bytes(open_tasks.bytes());
   status.set_backlog_bytes(sequencer.queues().bytes());
@@ -96,13 +127,11 @@ ReadContext Coordinator::ForReading(CancelCheck check, bool has_deadline) {
           absl::Seconds(options.read_timeout_seconds)};
 }
 
-CancelCheck Coordinator::ForFilling(const Backpressure::Request& request, CancelCheck check,
-                                    bool has_deadline) const {
-  const auto find_trouble = [this, book = request.book, own = request.workers] {
-    for (const WorkerId worker : own) {
-      if (absl::Status status = workers.CheckHealthy(worker); !status.ok()) return status;
-    }
-    absl::Status any = workers.CheckAllHealthy();
+CancelCheck Coordinator::ForFilling(BookNumber book, std::set<ShardId> own, CancelCheck check,
+                                    bool has_deadline) {
+  const auto find_trouble = [this, book, own = std::move(own)]() -> absl::Status {
+    BF_RETURN_IF_ERROR(shards.CheckSavable(book, own));
+    absl::Status any = shards.CheckAllSavable();
     if (any.ok() || log->fullness() >= 1) return any;
     return sequencer.queues().BlockedBooks().contains(book) ? any : absl::OkStatus();
   };

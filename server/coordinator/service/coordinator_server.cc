@@ -29,13 +29,13 @@ struct CoordinatorServer::Parts {
 };
 
 absl::StatusOr<std::unique_ptr<CoordinatorServer>> CoordinatorServer::Start(
-    const CoordinatorOptions& options, Directory* directory) {
+    const CoordinatorOptions& options, Directory* directory, ObjectStore* store) {
   auto parts = std::make_unique<Parts>();
   BF_ASSIGN_OR_RETURN(parts->authenticator, Authenticator::Open(options.serving, "coordinator"));
   Authenticator& authenticator = *parts->authenticator;
   BF_ASSIGN_OR_RETURN(
       parts->coordinator,
-      Coordinator::Open(options, ConnectByGrpc(authenticator.calling()), directory));
+      Coordinator::Open(options, {ConnectByGrpc(authenticator.calling()), directory, store}));
   BF_ASSIGN_OR_RETURN(parts->server, Server::Start(authenticator,
                                                    {&parts->fleet.emplace(*parts->coordinator),
                                                     &parts->registry.emplace(*parts->coordinator)},
@@ -53,7 +53,6 @@ const Authenticator& CoordinatorServer::authenticator() const { return *parts_->
 
 absl::Status CoordinatorServer::Tick() {
   Coordinator& coordinator = *parts_->coordinator;
-  coordinator.membership.Sweep();
   if (coordinator.bytes_to_trim >= kTrimBytes) {
     coordinator.bytes_to_trim = 0;
     malloc_trim(0);
@@ -68,11 +67,6 @@ void CoordinatorServer::WindDown() {
   const CancelCheck briefly = WaitAtMost(kWindDownGrace, absl::DeadlineExceededError(""));
   coordinator.open_tasks.AwaitThoseOpenNow(briefly).IgnoreError();
   coordinator.sequencer.Sync().IgnoreError();
-  // What has not reached the workers now reaches them after the restart.
-  while (coordinator.sequencer.queues().bytes() > 0 && briefly().ok() &&
-         coordinator.workers.CheckAllHealthy().ok()) {
-    absl::SleepFor(kPollInterval / 10);
-  }
 }
 
 }  // namespace binfleet

@@ -11,14 +11,16 @@
 namespace binfleet {
 
 class Authenticator;
+class ObjectStore;
 struct Coordinator;
 
 // A coordinator that serves until it is destroyed.
 class CoordinatorServer {
  public:
-  // `directory` is null for one that keeps nothing, and otherwise outlives it.
+  // Both are null for one that keeps nothing, and otherwise outlive it.
   static absl::StatusOr<std::unique_ptr<CoordinatorServer>> Start(const CoordinatorOptions& options,
-                                                                  Directory* directory);
+                                                                  Directory* directory,
+                                                                  ObjectStore* store);
   ~CoordinatorServer();
 
   const std::string& address() const;
@@ -28,7 +30,7 @@ class CoordinatorServer {
   // Call it every heartbeat. After an error the coordinator cannot go on.
   absl::Status Tick();
 
-  // Takes no more tasks, and gives those that are open, and the workers, a moment to finish.
+  // Takes no more tasks, and gives those that are open a moment to finish.
   void WindDown();
 
  private:

@@ -131,7 +131,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
         });
       }
       if (--running_steps_ > 0) return;
-      const bool small = task_ && task_->message_bytes() < coordinator_.InlineFillBytes();
+      const bool small = task_ && task_->message_bytes() < Coordinator::kInlineFillBytes;
       small ? Continue() : Post([this] { Continue(); });
     });
   }
@@ -150,8 +150,11 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     if (message_follows_) return Finish(Invalid("a message follows the commit; nothing counted"));
     // A client that leaves ends the messages too.
     if (absl::IsCancelled(call_->cancel_check()())) return Finish(NoCommit());
-    Backpressure::Request request = {task_->book().number(), task_->change_bytes(),
-                                     task_->workers()};
+    const BookNumber book = task_->book().number();
+    Backpressure::Request request = {book, task_->change_bytes(),
+                                     [&shards = coordinator_.shards, book, own = task_->shards()] {
+                                       return shards.CheckSavable(book, own).ok();
+                                     }};
     if (const Backpressure::Reservation room = coordinator_.backpressure.TryReserve(request)) {
       return Commit(room);
     }
@@ -161,8 +164,8 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   void Enqueue(Backpressure::Request request) {
     // Tasks that wait must leave memory for the other books.
     SpillAbove(coordinator_.open_tasks.byte_limit() / 2).IgnoreError();
-    request.check = task_->book().WhileHealthy(
-        coordinator_.ForFilling(request, call_->cancel_check(), call_->has_deadline()));
+    request.check = task_->book().WhileHealthy(coordinator_.ForFilling(
+        request.book, task_->shards(), call_->cancel_check(), call_->has_deadline()));
     const auto done = [this,
                        self = shared_from_this()](absl::StatusOr<Backpressure::Reservation> room) {
       Post([this, room = std::move(room)] { room.ok() ? Commit(*room) : Finish(room.status()); });
@@ -170,8 +173,13 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     coordinator_.backpressure.Enqueue(std::move(request), done);
   }
 
-  void Commit(const Backpressure::Reservation& /*room*/) {
+  void Commit(const Backpressure::Reservation& room) {
     commit_time_.emplace();
+    if (!NeedsSegment(*task_)) return CommitNow();
+    coordinator_.store_executor.Post([self = shared_from_this(), room] { self->CommitNow(); });
+  }
+
+  void CommitNow() {
     const absl::Status loaded = task_->LoadSpilled();
     Finish(loaded.ok() ? CommitTask(*task_) : loaded);
   }

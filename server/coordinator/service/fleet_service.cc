@@ -91,7 +91,7 @@ FleetService::FleetService(Coordinator& coordinator)
   Serve("ResetHistograms", {Right::kAdmin}, &admin_executor_, &FleetService::ResetHistograms);
   Serve("DropLabels", {Right::kAdmin}, &admin_executor_, &FleetService::DropLabels);
   Serve("Fill", {Right::kFill}, quick, &FleetService::Fill,
-        {.streams_requests = true, .inline_bytes = coordinator.InlineFillBytes()});
+        {.streams_requests = true, .inline_bytes = Coordinator::kInlineFillBytes});
   Serve("FindTask", {Right::kRead}, quick, &FleetService::FindTask);
   Serve("ListTasks", {Right::kRead}, quick, &FleetService::ListTasks);
   Serve("Read", {Right::kRead}, quick, &FleetService::Read);
@@ -289,11 +289,8 @@ absl::StatusOr<v1::FleetStatus> FleetService::GetStatus(const ServerCall& /*call
 
 absl::StatusOr<v1::DrainWorkerResponse> FleetService::DrainWorker(
     const ServerCall& call, const v1::DrainWorkerRequest& request) {
-  const DrainContext context = {
-      coordinator_.workers,    catalog_,
-      coordinator_.open_tasks, coordinator_.backpressure,
-      coordinator_.membership, coordinator_.ForReading(call.cancel_check(), call.has_deadline())};
-  BF_ASSIGN_OR_RETURN(const uint64_t bytes, Drain(request.worker(), context));
+  BF_ASSIGN_OR_RETURN(const uint64_t bytes, Drain(request.worker(), coordinator_.shards,
+                                                  coordinator_.membership, call.cancel_check()));
   v1::DrainWorkerResponse answer;
   answer.set_moved_bytes(bytes);
   return answer;

@@ -12,6 +12,7 @@ namespace binfleet {
 // server/main/main.cc explains each, as a flag.
 struct CoordinatorOptions {
   ServingOptions serving = {.listen = kDefaultAddress};
+  std::string store;        // Empty means a folder in the data directory.
   std::string http_listen;  // Empty serves no HTTP.
   int stream_limit = 16384;
   uint64_t staging_limit = uint64_t{8} << 30;
@@ -21,6 +22,7 @@ struct CoordinatorOptions {
   std::string spill_dir;  // Empty means the data directory, or else the temporary folder.
   uint64_t journal_limit = uint64_t{16} << 30;
   double checkpoint_interval_seconds = 300;
+  uint64_t min_checkpoint_bytes = uint64_t{16} << 20;  // No flag; see ShardTable::Options.
   double worker_timeout_seconds = 20;
   double task_timeout_seconds = 3600;
   double read_timeout_seconds = 60;

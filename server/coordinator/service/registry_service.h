@@ -1,7 +1,8 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_SERVICE_REGISTRY_SERVICE_H_
 #define BINFLEET_SERVER_COORDINATOR_SERVICE_REGISTRY_SERVICE_H_
 
-#include "server/coordinator/service/fleet_service.h"
+#include "server/coordinator/service/coordinator.h"
+#include "server/rpc/service.h"
 
 namespace binfleet {
 
@@ -9,34 +10,27 @@ namespace binfleet {
 // and heartbeats wait for no pool, so no load can make a worker look dead.
 class RegistryService final : public Service {
  public:
-  explicit RegistryService(Coordinator& coordinator)
-      : Service("binfleet.worker.v1.Registry", CallLimitsOf(coordinator.options, nullptr)),
-        membership_(coordinator.membership) {
-    Serve("Register", {Right::kWorker}, &executor_, &RegistryService::Register);
-    Serve("Heartbeat", {Right::kWorker}, nullptr, &RegistryService::Heartbeat);
-    Serve("Leave", {Right::kWorker}, &executor_, &RegistryService::Leave);
-  }
+  explicit RegistryService(Coordinator& coordinator);
 
  private:
-  absl::StatusOr<worker_pb::Welcome> Register(const ServerCall& /*call*/,
-                                              const worker_pb::RegisterRequest& request) {
-    return membership_.Register(request);
-  }
+  absl::StatusOr<worker_pb::Welcome> Register(const ServerCall& call,
+                                              const worker_pb::RegisterRequest& request);
+  absl::StatusOr<worker_pb::Standing> Heartbeat(const ServerCall& call,
+                                                const worker_pb::Membership& request);
+  absl::StatusOr<worker_pb::Standing> Leave(const ServerCall& call,
+                                            const worker_pb::LeaveRequest& request);
+  absl::StatusOr<worker_pb::Done> PutObject(const ServerCall& call,
+                                            const Receive<worker_pb::ObjectChunk>& receive);
+  absl::Status GetObject(const ServerCall& call, const worker_pb::ObjectChunk& request,
+                         const Send<worker_pb::ObjectChunk>& send);
 
-  absl::StatusOr<worker_pb::Done> Heartbeat(const ServerCall& /*call*/,
-                                            const worker_pb::Membership& request) {
-    BF_RETURN_IF_ERROR(membership_.Heartbeat(request));
-    return worker_pb::Done();
-  }
-
-  absl::StatusOr<worker_pb::Done> Leave(const ServerCall& /*call*/,
-                                        const worker_pb::Membership& request) {
-    membership_.Leave(request);
-    return worker_pb::Done();
-  }
+  // Workers may touch only the objects that the coordinator has named to them.
+  absl::Status CheckNamed(const std::string& object) const;
 
   MembershipManager& membership_;
+  GarbageCollector& objects_;
   Executor executor_{8};
+  Executor object_executor_{16};  // Each thread holds an object in memory.
 };
 
 }  // namespace binfleet

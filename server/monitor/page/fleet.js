@@ -1,19 +1,19 @@
 // Shows the totals, the books and the workers.
 
-import { byId, html, svg, update } from "./dom.js";
-import { bytes, count, counted, duration, short } from "./format.js";
-import { linkTo, selection, styleOf } from "./selection.js";
+import {byId, html, svg, update} from './dom.js';
+import {bytes, count, counted, duration, short} from './format.js';
+import {linkTo, selection, styleOf} from './selection.js';
 
 const HISTORY_SECONDS = 120;
 const RATE_SECONDS = 5;
 
-let history = []; // The latest statuses of one run of the coordinator.
+let history = [];  // The latest statuses of one run of the coordinator.
 
 function remember(status) {
   if (history.length > 0 && status.uptime <= history.at(-1).uptime) history = [];
   const books = new Map(status.books.map((book) => [book.edition, book.tasks]));
   history = history.filter((old) => old.uptime > status.uptime - HISTORY_SECONDS);
-  history.push({ ...status, books, workers: [] });
+  history.push({...status, books, workers: []});
 }
 
 // How fast a total grew in the seconds before history[end].
@@ -29,73 +29,83 @@ function sparkline(values) {
   const start = history[0].uptime;
   const span = history.at(-1).uptime - start || 1;
   const points = values.map((value, i) => [(history[i].uptime - start) / span, 1 - value / top]);
-  return svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true },
-    svg("polyline", { points: points.join(" ") }));
+  return svg(
+      'svg', {viewBox: '0 0 1 1', preserveAspectRatio: 'none', 'aria-hidden': true},
+      svg('polyline', {points: points.join(' ')}));
 }
 
 function tile(title, values, format, detail) {
-  return html("div", { class: "card" }, html("h2", {}, title),
-    html("strong", {}, format(values.at(-1))), html("p", { class: "faint" }, detail),
-    sparkline(values));
+  return html(
+      'div', {class: 'card'}, html('h2', {}, title), html('strong', {}, format(values.at(-1))),
+      html('p', {class: 'faint'}, detail), sparkline(values));
 }
 
 function totals(status) {
   // The oldest status has no rate of its own.
   const rates = (name) =>
-    history.map((_, i) => rate((one) => one[name], Math.min(Math.max(i, 1), history.length - 1)));
+      history.map((_, i) => rate((one) => one[name], Math.min(Math.max(i, 1), history.length - 1)));
   const perSecond = (format) => (value) => `${format(value)}/s`;
-  const tasks = [`${count(status.tasks)} counted`, counted(status.duplicates, "duplicate")];
+  const tasks = [`${count(status.tasks)} counted`, counted(status.duplicates, 'duplicate')];
   if (status.failures > 0) tasks.push(`${count(status.failures)} failed`);
   const queues = [`${bytes(status.staged)} staged`];
   if (status.durable) queues.push(`${bytes(status.journal)} journal`);
   return [
-    tile("Rows", rates("rows"), perSecond(short), `${short(status.rows)} in all`),
-    tile("Tasks", rates("tasks"), perSecond(short), tasks.join(", ")),
-    tile("Received", rates("bytes"), perSecond(bytes), `${bytes(status.bytes)} in all`),
-    tile("Backlog", history.map((one) => one.backlog), bytes, queues.join(", ")),
+    tile('Rows', rates('rows'), perSecond(short), `${short(status.rows)} in all`),
+    tile('Tasks', rates('tasks'), perSecond(short), tasks.join(', ')),
+    tile('Received', rates('bytes'), perSecond(bytes), `${bytes(status.bytes)} in all`),
+    tile('Backlog', history.map((one) => one.backlog), bytes, queues.join(', ')),
   ];
 }
 
-const pair = (left, right, style = "") => html("div", { class: `pair ${style}` }, left, right);
-const span = (text, style = "") => html("span", { class: style, title: text }, text);
+const pair = (left, right, style = '') => html('div', {class: `pair ${style}`}, left, right);
+const span = (text, style = '') => html('span', {class: style, title: text}, text);
 
 function bookEntry(book, chosen) {
   const pace = rate((one) => one.books.get(book.edition) ?? 0);
-  let state = pace > 0 ? span(`${short(pace)} tasks/s`, "good") : span("idle", "faint");
-  if (book.trouble) state = book.damaged ? span("damaged", "bad") : span("restoring", "warn");
-  const href = linkTo({ book: book.name, ...styleOf(selection()) });
-  return html("a", { class: "entry", href, "aria-current": book.name === chosen },
-    pair(html("b", { title: book.name }, book.name), state),
-    pair(span(`${counted(book.tasks, "task")}, ${counted(book.histograms, "histogram")}`),
-      span(bytes(book.bytes)), "faint"),
-    book.incomplete > 0 && html("p", { class: "faint warn" },
-      `${counted(book.incomplete, "histogram")} not filled by all tasks`),
-    book.damaged && html("p", { class: "faint bad" }, book.trouble));
+  let state = pace > 0 ? span(`${short(pace)} tasks/s`, 'good') : span('idle', 'faint');
+  if (book.trouble) state = book.damaged ? span('damaged', 'bad') : span('restoring', 'warn');
+  const href = linkTo({book: book.name, ...styleOf(selection())});
+  return html(
+      'a', {class: 'entry', href, 'aria-current': book.name === chosen},
+      pair(html('b', {title: book.name}, book.name), state),
+      pair(
+          span(`${counted(book.tasks, 'task')}, ${counted(book.histograms, 'histogram')}`),
+          span(bytes(book.bytes)), 'faint'),
+      book.incomplete > 0 &&
+          html(
+              'p', {class: 'faint warn'},
+              `${counted(book.incomplete, 'histogram')} not filled by all tasks`),
+      book.damaged && html('p', {class: 'faint bad'}, book.trouble));
 }
 
 function workerEntry(worker) {
   const share = worker.budget > 0 ? worker.used / worker.budget : 0;
-  const name = html("b", {}, `${worker.id} \u00b7 ${worker.device} `);
-  let state = span("up", "good");
-  if (worker.draining) state = span("draining", "warn");
-  if (worker.away) state = span("away", "bad");
-  return html("div", { class: "entry" },
-    pair(html("span", {}, name, span(worker.model, "faint")), state),
-    svg("svg", { class: share > 0.9 ? "gauge full" : "gauge", "aria-hidden": true },
-      svg("rect", { width: `${100 * share}%`, height: "100%" })),
-    pair(span(worker.address), span(`${bytes(worker.used)} of ${bytes(worker.budget)}`), "faint"),
-    worker.trouble && html("p", { class: "faint bad" }, `No checkpoint: ${worker.trouble}`));
+  const name = html('b', {}, `${worker.id} \u00b7 ${worker.device} `);
+  let state = span('up', 'good');
+  if (worker.draining) state = span('draining', 'warn');
+  if (worker.away) state = span('away', 'bad');
+  return html(
+      'div', {class: 'entry'}, pair(html('span', {}, name, span(worker.model, 'faint')), state),
+      svg('svg', {class: share > 0.9 ? 'gauge full' : 'gauge', 'aria-hidden': true},
+          svg('rect', {width: `${100 * share}%`, height: '100%'})),
+      pair(span(worker.address), span(`${bytes(worker.used)} of ${bytes(worker.budget)}`), 'faint'),
+      worker.trouble && html('p', {class: 'faint bad'}, `No checkpoint: ${worker.trouble}`));
 }
 
 const orNone = (entries) =>
-  entries.length > 0 ? entries : [html("p", { class: "entry faint" }, "None yet.")];
+    entries.length > 0 ? entries : [html('p', {class: 'entry faint'}, 'None yet.')];
 
 export function showFleet(status, chosenBook) {
   remember(status);
-  byId("about").textContent = [location.host, `version ${status.version}`,
-    `up ${duration(status.uptime)}`, status.durable ? "kept on disk" : "in memory only",
-  ].join(" \u00b7 ");
-  update(byId("totals"), totals(status));
-  update(byId("books"), orNone(status.books.map((book) => bookEntry(book, chosenBook))));
-  update(byId("workers"), orNone(status.workers.map(workerEntry)));
+  byId('about').textContent = [
+    location.host,
+    `version ${status.version}`,
+    `up ${duration(status.uptime)}`,
+    status.durable ? 'kept on disk' : 'in memory only',
+    ...(status.durable ? [`${bytes(status.checkpoints)} in checkpoints`] : []),
+    ...(status.unloaded > 0 ? [`${bytes(status.unloaded)} unloaded`] : []),
+  ].join(' \u00b7 ');
+  update(byId('totals'), totals(status));
+  update(byId('books'), orNone(status.books.map((book) => bookEntry(book, chosenBook))));
+  update(byId('workers'), orNone(status.workers.map(workerEntry)));
 }

@@ -1,0 +1,311 @@
+#include "server/coordinator/log/sql_log.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/cancel_check.h"
+#include "core/status.h"
+#include "server/coordinator/log/file_names.h"
+#include "server/coordinator/log/format1_journal.h"
+#include "server/coordinator/log/replay.h"
+#include "server/protocol/random_id.h"
+#include "spdlog/spdlog.h"
+
+namespace binfleet {
+namespace {
+
+// A replay reads whole rows, so a new one begins here.
+constexpr uint64_t kRowBytes = uint64_t{8} << 20;
+constexpr uint64_t kSpareBytes = uint64_t{4} << 20;
+constexpr absl::Duration kFoldInterval = absl::Seconds(1);
+// For objects that a worker wrote after it had been given up.
+constexpr absl::Duration kSweepInterval = absl::Minutes(1);
+// Commits wait while rows are deleted.
+constexpr size_t kRowsPerDelete = 64;
+
+void ShiftInlineExtents(stored_pb::Entry& entry, uint64_t bytes) {
+  if (!entry.has_commit()) return;
+  for (stored_pb::Commit::Delivery& delivery : *entry.mutable_commit()->mutable_deliveries()) {
+    for (stored_pb::Commit::Extent& extent : *delivery.mutable_extents()) {
+      if (!extent.has_part()) extent.set_offset(extent.offset() + bytes);
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<SqlLog>> SqlLog::Open(Directory& directory, ObjectStore& store,
+                                                     const Options& options) {
+  BF_ASSIGN_OR_RETURN(MetadataDb metadata, MetadataDb::Open(directory));
+  // A later version is refused before anything is changed.
+  BF_RETURN_IF_ERROR(ReadSyncedMark(directory).status());
+  // Its room lets a coordinator start on a disk that is full.
+  BF_RETURN_IF_ERROR(directory.Remove(kSpareName));
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<LogTable> table, LogTable::Open(directory));
+  BF_ASSIGN_OR_RETURN(const bool has_journal, HasJournal(directory));
+  if (has_journal || metadata.awaits_import()) {
+    BF_RETURN_IF_ERROR(ImportJournal(directory, metadata, *table, store));
+  }
+  std::unique_ptr<SqlLog> log(
+      new SqlLog(directory, options, std::move(metadata), std::move(table)));
+  BF_RETURN_IF_ERROR(log->Recover(store));
+  return log;
+}
+
+absl::Status SqlLog::Recover(ObjectStore& store) {
+  const absl::MutexLock lock(&metadata_mutex_);
+  BF_RETURN_IF_ERROR(RecordStart());
+  BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> rows, table_->ListRows());
+  BF_RETURN_IF_ERROR(Fold(rows));
+  BF_ASSIGN_OR_RETURN(record_, metadata_.ReadFleet());
+  objects_.emplace(store, record_.starts.front().incarnation, record_.starts.back().incarnation);
+  BF_RETURN_IF_ERROR(CheckStore());
+
+  index_.emplace(*objects_, *options_.clock).RecoverShards(record_.shards);
+  for (const uint64_t row : rows) {
+    BF_ASSIGN_OR_RETURN(const stored_pb::Group group, table_->ReadGroup(row));
+    index_->RecoverRow(group);
+  }
+  BF_ASSIGN_OR_RETURN(mark_, directory_.Open(kMarkName, Directory::Mode::kCreate));
+  BF_ASSIGN_OR_RETURN(spare_, directory_.Open(kSpareName, Directory::Mode::kCreate));
+  const absl::Status room = AllocateSpare();
+  const absl::MutexLock state_lock(&mutex_);
+  disk_full_ = room;
+  position_ = synced_ = table_->head();
+  return absl::OkStatus();
+}
+
+absl::Status SqlLog::RecordStart() {
+  BF_ASSIGN_OR_RETURN(const uint64_t mark, ReadSyncedMark(directory_));
+  BF_ASSIGN_OR_RETURN(const uint64_t folded, metadata_.ReadFolded());
+  const uint64_t head = table_->head();
+  if (head < std::max(mark, folded)) {
+    return absl::DataLossError(absl::StrCat(
+        table_->path(), " or its write-ahead log is damaged or missing: it lacks acknowledged ",
+        "entries from position ", head + 1, " on; put the data directory back from a backup"));
+  }
+  LogTable::Row row;
+  stored_pb::Entry& entry = *row.group.add_entries();
+  entry.set_position(head + 1);
+  entry.mutable_start()->set_incarnation(RandomId());
+  return table_->Append(row);
+}
+
+absl::Status SqlLog::CheckStore() {
+  ObjectStore& store = objects_->store();
+  BF_ASSIGN_OR_RETURN(const std::set<uint64_t> runs, objects_->ListRuns());
+  for (const uint64_t run : runs) {
+    if (std::ranges::count(record_.starts, run, &FleetRecord::Start::incarnation) > 0) continue;
+    return StoreIsNewer(directory_);
+  }
+  const std::string marker = objects_->MarkerName();
+  // Also if it is there, since a start that was killed may not have synced it.
+  if (record_.shards.empty()) return store.Put(marker, {});
+  std::string ignored;
+  const absl::Status found = store.Get(marker, ignored);
+  if (!absl::IsNotFound(found)) return found;
+  return absl::FailedPreconditionError(
+      absl::StrCat("there is no ", store.Describe(marker),
+                   ", so this is not the store of the fleet's books; name that one with --store"));
+}
+
+absl::Status SqlLog::ReadCommits(BookNumber book, CommitSink sink) {
+  const absl::MutexLock lock(&metadata_mutex_);
+  return metadata_.ReadCommits(book, sink);
+}
+
+absl::StatusOr<uint64_t> SqlLog::Append(stored_pb::Entry& entry, EntryData data) {
+  const uint64_t bytes = entry.ByteSizeLong() + data.frames.size();
+  const absl::MutexLock lock(&mutex_);
+  BF_RETURN_IF_ERROR(health_);
+  // Entries that free room, such as checkpoints and deletions, still get in.
+  if (entry.has_commit()) BF_RETURN_IF_ERROR(disk_full_);
+  if (pending_.size() == (writing_ ? 1 : 0) || pending_.back().bytes + bytes > kRowBytes) {
+    pending_.emplace_back();
+  }
+  PendingRow& pending = pending_.back();
+  entry.set_position(++position_);
+  ShiftInlineExtents(*pending.row.group.add_entries() = entry, pending.row.changes.size());
+  pending.row.changes += data.frames;
+  pending.bytes += bytes;
+  if (data.objects != nullptr) pending.objects.push_back(std::move(data.objects));
+  return position_;
+}
+
+// One caller writes for all who wait.
+absl::StatusOr<uint64_t> SqlLog::Sync() {
+  const absl::MutexLock lock(&mutex_);
+  const uint64_t position = position_;
+  const auto can_go_on = [&] {
+    mutex_.AssertReaderHeld();
+    return !writing_ || synced_ >= position;
+  };
+  while (true) {
+    mutex_.Await(absl::Condition(&can_go_on));
+    BF_RETURN_IF_ERROR(health_);
+    if (synced_ >= position) return synced_;
+    writing_ = true;
+    const LogTable::Row& row = pending_.front().row;
+    mutex_.Unlock();
+    const absl::Status written = Write(row);
+    LogIndex::RowPin pin = written.ok() ? index_->AddRow(row.group) : nullptr;
+    mutex_.Lock();
+    writing_ = false;
+    if (!written.ok()) {
+      health_.Update(
+          absl::UnavailableError(absl::StrCat("the log has failed: ", written.message())));
+      continue;
+    }
+    synced_ = row.position();
+    unfolded_.push_back(std::move(pin));
+    pending_.pop_front();
+  }
+}
+
+absl::Status SqlLog::Write(const LogTable::Row& row) {
+  absl::Status status = table_->Append(row);
+  if (absl::IsResourceExhausted(status)) {
+    {
+      const absl::MutexLock lock(&mutex_);
+      disk_full_ = status;
+    }
+    spare_->Truncate(0).IgnoreError();
+    status = table_->Append(row);
+  }
+  if (status.ok()) WriteSyncedMark(*mark_, row.position());
+  return status;
+}
+
+absl::Status SqlLog::AllocateSpare() {
+  BF_ASSIGN_OR_RETURN(const uint64_t free, directory_.FreeBytes());
+  if (free < 2 * kSpareBytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the disk of ", directory_.path(), " is full"));
+  }
+  return spare_->Allocate(0, kSpareBytes);
+}
+
+void SqlLog::WhenSynced(SyncWaiter done) {
+  absl::ReleasableMutexLock lock(&mutex_);
+  const uint64_t synced = synced_;
+  const bool is_synced = synced >= position_;
+  lock.Release();
+  if (is_synced) return done(synced);
+  const absl::MutexLock waiting(&waiters_mutex_);
+  waiters_.push_back(std::move(done));
+}
+
+void SqlLog::ServeWaiters() {
+  std::vector<SyncWaiter> waiters;
+  {
+    const absl::MutexLock lock(&waiters_mutex_);
+    waiters.swap(waiters_);
+  }
+  if (waiters.empty()) return;
+  const absl::StatusOr<uint64_t> synced = Sync();
+  for (const SyncWaiter& done : waiters) done(synced);
+}
+
+void SqlLog::AwaitWaiters() {
+  const auto some_wait = [this] {
+    waiters_mutex_.AssertReaderHeld();
+    return !waiters_.empty();
+  };
+  const absl::MutexLock lock(&waiters_mutex_);
+  waiters_mutex_.AwaitWithTimeout(absl::Condition(&some_wait), kPollInterval);
+}
+
+uint64_t SqlLog::synced() const {
+  const absl::MutexLock lock(&mutex_);
+  return synced_;
+}
+
+absl::Status SqlLog::health() const {
+  const absl::MutexLock lock(&mutex_);
+  return health_;
+}
+
+absl::Status SqlLog::Fail(const absl::Status& cause) {
+  const absl::MutexLock lock(&mutex_);
+  health_.Update(cause);
+  return health_;
+}
+
+absl::Duration SqlLog::FullFor() const {
+  const absl::MutexLock lock(&mutex_);
+  return std::max(options_.clock->Now() - full_since_, absl::ZeroDuration());
+}
+
+void SqlLog::Maintain() {
+  const absl::MutexLock lock(&metadata_mutex_);
+  const MonotonicTime now = options_.clock->Now();
+  const bool is_full = fullness() >= 1;
+  bool lacks_room = false;
+  {
+    const absl::MutexLock state_lock(&mutex_);
+    if (!health_.ok()) return;
+    full_since_ = is_full ? std::min(full_since_, now) : kNever;
+    lacks_room = !disk_full_.ok();
+  }
+  if (now < next_fold_ && fullness() < 0.5 && !objects_->has_garbage()) return;
+  next_fold_ = now + kFoldInterval;
+  const absl::Status status = FoldAndCollect();
+  // Nothing is lost meanwhile, but the log cannot shrink.
+  if (std::exchange(last_maintenance_, status) != status && !status.ok()) {
+    spdlog::error("{}", std::string(status.message()));
+  }
+  if (!lacks_room || !AllocateSpare().ok()) return;
+  const absl::MutexLock state_lock(&mutex_);
+  disk_full_ = absl::OkStatus();
+}
+
+absl::Status SqlLog::FoldAndCollect() {
+  absl::Status status;
+  const MonotonicTime now = options_.clock->Now();
+  if (objects_->has_garbage() || now >= next_sweep_) {
+    status = objects_->Collect();
+    next_sweep_ = now + (status.ok() ? kSweepInterval : kFoldInterval);
+  }
+  std::vector<uint64_t> rows;
+  {
+    const absl::MutexLock lock(&mutex_);
+    for (const LogIndex::RowPin& row : unfolded_) rows.push_back(*row);
+  }
+  BF_RETURN_IF_ERROR(Fold(rows));
+  {
+    const absl::MutexLock lock(&mutex_);
+    unfolded_.erase(unfolded_.begin(), unfolded_.begin() + std::ssize(rows));
+  }
+  // One that cannot be deleted now is found again at the next start.
+  const std::vector<uint64_t> released = index_->TakeReleasedRows();
+  for (size_t first = 0; first < released.size(); first += kRowsPerDelete) {
+    const absl::Status deleted = table_->Delete(
+        std::span(released).subspan(first, std::min(kRowsPerDelete, released.size() - first)));
+    if (absl::IsResourceExhausted(deleted)) return deleted;
+    // Later rows would rest on a write that may not have reached the disk.
+    if (!deleted.ok()) return Fail(absl::UnavailableError(deleted.message()));
+  }
+  return status;
+}
+
+absl::Status SqlLog::Fold(std::span<const uint64_t> rows) {
+  if (rows.empty()) return absl::OkStatus();
+  BF_ASSIGN_OR_RETURN(const uint64_t folded, metadata_.ReadFolded());
+  // Even if none is left: a fold whose last sync failed looks done, and only the next one makes it
+  // durable.
+  rows = {std::ranges::upper_bound(rows, folded), rows.end()};
+  return metadata_.Fold([&](MetadataDb::EntrySink fold) -> absl::Status {
+    for (const uint64_t row : rows) {
+      BF_ASSIGN_OR_RETURN(const stored_pb::Group group, table_->ReadGroup(row));
+      for (const stored_pb::Entry& entry : group.entries()) BF_RETURN_IF_ERROR(fold(entry));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<LoggedChange>> SqlLog::ReadChanges(ShardKey shard, LogPosition after,
+                                                              uint64_t until, uint64_t max_bytes) {
+  return ReplayShard(*index_, *table_, objects_->store(), shard, after, until, max_bytes);
+}
+
+}  // namespace binfleet

@@ -1,0 +1,79 @@
+#include "server/store/folder_store.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/status.h"
+
+namespace binfleet {
+namespace {
+
+// Smaller pieces are joined, so that each does not cost a system call.
+constexpr size_t kJoinBytes = 64 << 10;
+
+absl::Status WritePieces(File& file, std::span<const std::string_view> pieces) {
+  uint64_t offset = 0;
+  const auto write = [&](std::string_view bytes) {
+    if (bytes.empty()) return absl::OkStatus();
+    return file.Write(std::exchange(offset, offset + bytes.size()), bytes);
+  };
+  std::string joined;
+  for (const std::string_view piece : pieces) {
+    const bool large = piece.size() >= kJoinBytes;
+    if (large || joined.size() >= kJoinBytes) BF_RETURN_IF_ERROR(write(std::exchange(joined, {})));
+    if (large) {
+      BF_RETURN_IF_ERROR(write(piece));
+    } else {
+      joined += piece;
+    }
+  }
+  return write(joined);
+}
+
+class FolderStore final : public ObjectStore {
+ public:
+  explicit FolderStore(std::unique_ptr<Directory> folder) : folder_(std::move(folder)) {}
+
+  absl::Status Put(const std::string& name, std::span<const std::string_view> pieces) override {
+    BF_ASSIGN_OR_RETURN(const auto file, folder_->Open(name, Directory::Mode::kCreate));
+    BF_RETURN_IF_ERROR(WritePieces(*file, pieces));
+    BF_RETURN_IF_ERROR(file->Sync());
+    return folder_->Sync();
+  }
+
+  absl::Status GetRange(const std::string& name, ByteRange range, std::string& bytes) override {
+    BF_ASSIGN_OR_RETURN(const auto file, folder_->Open(name, Directory::Mode::kExisting));
+    BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
+    bytes.resize(std::min(range.count, size - std::min(size, range.offset)));
+    BF_ASSIGN_OR_RETURN(const size_t count, file->Read(range.offset, bytes));
+    bytes.resize(count);
+    return absl::OkStatus();
+  }
+
+  absl::Status Delete(const std::string& name) override { return folder_->Remove(name); }
+
+  absl::StatusOr<std::vector<std::string>> List(const std::string& prefix) override {
+    BF_ASSIGN_OR_RETURN(std::vector<std::string> names, folder_->List());
+    std::erase_if(names, [&](const std::string& name) { return !name.starts_with(prefix); });
+    return names;
+  }
+
+  std::string Describe(const std::string& name) const override { return folder_->PathOf(name); }
+
+ private:
+  const std::unique_ptr<Directory> folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<ObjectStore> NewFolderStore(std::unique_ptr<Directory> folder) {
+  return std::make_unique<FolderStore>(std::move(folder));
+}
+
+absl::StatusOr<std::unique_ptr<ObjectStore>> OpenFolderStore(const std::string& path) {
+  if (path.find("://") != std::string::npos) return Invalid("a store is a folder, and not a URL");
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Directory> folder, OpenSharedDirectory(path));
+  return NewFolderStore(std::move(folder));
+}
+
+}  // namespace binfleet

@@ -1,0 +1,47 @@
+"""Writes the sample of a killed fleet's data directory, with the programs in BIN_DIR.
+
+Usage: PYTHONPATH=tests python tests/durability/make_sample.py BIN_DIR NAME
+
+A released format's sample is never made again, since later releases must open what it wrote.
+"""
+
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from cluster import QUICK, Cluster, Ramp, Twin
+from daemons import Programs
+
+
+def write_fleet(programs):
+    if "0.1.0" in programs.cli("--version"):
+        for number in 1, 2:
+            (programs.folder / f"worker-{number}").mkdir()
+    cluster = Cluster(programs, "cpu", QUICK)
+    twin, ramp = Twin(cluster.fleet), Ramp(cluster.fleet, "ramp", 1).run()
+    for _ in range(4):  # The later checkpoints are deltas.
+        twin.run(rows=20)
+        cluster.await_checkpoints()
+    cluster.flags = ()
+    cluster.restart_all()
+    twin.run(2, rows=20).check()
+    ramp.run().check()  # A task too large for a row of the log.
+    cluster.stop(0, 1, 2)
+
+
+def anonymous(member):
+    return member.replace(uid=0, gid=0, uname="", gname="")
+
+
+def main(bin_dir, name):
+    with tempfile.TemporaryDirectory() as folder:
+        with Programs(Path(bin_dir).resolve(), Path(folder)) as programs:
+            write_fleet(programs)
+        with tarfile.open(Path(__file__).with_name(f"data_dir_{name}.tar.xz"), "w:xz") as sample:
+            for path in sorted(filter(Path.is_dir, Path(folder).iterdir())):
+                sample.add(path, path.name, filter=anonymous)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
