@@ -120,7 +120,7 @@ class Removal {
         return Invalid("cannot drop ", DescribeSelection(edit_.dropped), ": axis '", axis,
                        "' of histogram '", histogram->name,
                        "' is not a growing category axis, so the ledger does not record its labels",
-                       "; reset or remove that histogram");
+                       "; remove that histogram");
       }
       grows = true;
       LabelFilters filters(*growing + 1);
