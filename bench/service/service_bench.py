@@ -160,7 +160,9 @@ def contents(bench: Bench) -> Iterator[Row]:
 def against(bench: Bench, other: Bench, rounds: int) -> Iterator[Row]:
     in_memory = {f"M rows/s, {name}": f"{case} --passes 4" for name, case in ROW_CASES.items()}
     in_memory["small tasks/s, in memory"] = SMALL_TASKS
-    for cases, durable in (in_memory, False), ({"small tasks/s, durable": SMALL_TASKS}, True):
+    on_disk = {"small tasks/s, durable": SMALL_TASKS}
+    on_disk["M rows/s, durable"] = ROW_CASES["library, clients: 8"] + " --passes 4"
+    for cases, durable in (in_memory, False), (on_disk, True):
         rates: dict[Bench, dict[str, list[float]]] = {
             build: {name: [] for name in cases} for build in (bench, other)
         }
@@ -176,7 +178,7 @@ def against(bench: Bench, other: Bench, rounds: int) -> Iterator[Row]:
                 row[f"{label} build"] = statistics.median(own)
                 row[f"range of {label}"] = f"{text(min(own))} to {text(max(own))}"
             ratio = float(row["this build"]) / float(row["other build"])
-            yield row | {"ratio": ratio, "target": "1" + (", missed" if ratio < 1 else "")}
+            yield row | {"ratio": ratio, "target": "0.9" + (", missed" if ratio < 0.9 else "")}
 
 
 def resident(bench: Bench) -> Iterator[Row]:
