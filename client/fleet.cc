@@ -118,7 +118,9 @@ absl::StatusOr<FleetStatus> Fleet::GetStatus() const {
       .journal_bytes = answer.journal_bytes(),
       .fills = {fills.tasks(), fills.rows(), fills.bytes(), fills.duplicates(), fills.failures()},
       .uptime_seconds = answer.uptime_seconds(),
-      .http_url = AsSeenFrom(address(), answer.http_url())};
+      .http_url = AsSeenFrom(address(), answer.http_url()),
+      .checkpoint_bytes = answer.checkpoint_bytes(),
+      .unloaded_bytes = answer.unloaded_bytes()};
   for (const v1::FleetStatus::Worker& worker : answer.workers()) {
     status.workers.push_back({worker.id(), worker.address(), worker.device(), worker.model(),
                               worker.memory_budget(), worker.memory_used(), worker.away(),

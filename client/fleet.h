@@ -50,6 +50,8 @@ struct FleetStatus {
   Fills fills;
   double uptime_seconds = 0;
   std::string http_url;
+  uint64_t checkpoint_bytes = 0;
+  uint64_t unloaded_bytes = 0;
 };
 
 // A connection to a coordinator. Thread-safe and cheap to copy; copies, and the books that they
@@ -80,9 +82,11 @@ class Fleet {
 
   absl::StatusOr<FleetStatus> GetStatus() const;
 
-  // Moves a worker's cells to the others while fills go on, and has it exit. Returns their bytes.
+  // Moves a worker's cells to the others, or to the store if they have no room, while fills go on,
+  // and has it exit. Returns their bytes.
   absl::StatusOr<uint64_t> DrainWorker(uint32_t worker) const;
-  // Removes a worker that is unreachable. Returns the names of the books that lose cells with it.
+  // Removes a worker that is unreachable, before its timeout. Returns the names of the books that
+  // lose cells with it, which happens only in a fleet that runs in memory.
   absl::StatusOr<std::vector<std::string>> RetireWorker(uint32_t worker) const;
 
  private:

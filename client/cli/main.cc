@@ -170,8 +170,11 @@ class CommandLine {
     CLI::Option* data_dir =
         up.add_option("--data-dir", up_.data_dir, "Where to keep books. Default: ./binfleet-data")
             ->type_name("DIR");
+    CLI::Option* store = up.add_option("--store", up_.store,
+                                       "For checkpoints and large tasks. Default: in --data-dir")
+                             ->type_name("DIR");
     up.add_flag("--in-memory", in_memory_, "Keep nothing: books end with the fleet")
-        ->excludes(data_dir);
+        ->excludes(data_dir, store);
     up.add_option("--credentials", up_.credentials, "Use TLS and tokens, as `secure` made them")
         ->type_name("DIR");
     up.add_flag("--insecure", up_.insecure,
@@ -344,10 +347,11 @@ class CommandLine {
   }
 
   void AddDepartures() {
-    CLI::App& drain = AddClient("drain", "Move a worker's cells to the others, and have it exit",
-                                [this](const Fleet& fleet) { return RunDrain(fleet, worker_); });
+    CLI::App& drain =
+        AddClient("drain", "Move a worker's cells to the others or the store, and have it exit",
+                  [this](const Fleet& fleet) { return RunDrain(fleet, worker_); });
     CLI::App& retire =
-        AddClient("retire", "Give up a dead worker, and the books that it had cells of",
+        AddClient("retire", "Give up a worker that is away, without waiting for its timeout",
                   [this](const Fleet& fleet) { return RunRetire(fleet, worker_); });
     for (CLI::App* command : {&drain, &retire}) {
       command->add_option("WORKER", worker_, "Its number in `binfleet status`")->required();

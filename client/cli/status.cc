@@ -78,6 +78,8 @@ void WriteStatusFields(const std::string& address, const FleetStatus& status, Js
   json.Key("backlog_bytes").Value(status.backlog_bytes);
   json.Key("durable").Value(status.durable);
   json.Key("journal_bytes").Value(status.journal_bytes);
+  json.Key("checkpoint_bytes").Value(status.checkpoint_bytes);
+  json.Key("unloaded_bytes").Value(status.unloaded_bytes);
   json.Key("fills").BeginObject();
   json.Key("tasks").Value(status.fills.tasks);
   json.Key("rows").Value(status.fills.rows);
@@ -101,6 +103,10 @@ std::string FormatStatus(const std::string& address, const FleetStatus& status,
   facts.push_back({"backlog", FormatBytes(status.backlog_bytes)});
   facts.push_back(
       {"journal", status.durable ? FormatBytes(status.journal_bytes) : "none; nothing is kept"});
+  if (status.durable) {
+    facts.push_back({"saved", FormatBytes(status.checkpoint_bytes) + " in checkpoints"});
+    facts.push_back({"unloaded", FormatBytes(status.unloaded_bytes)});
+  }
   return FormatTable(facts) + "\n" + FormatWorkers(status.workers);
 }
 

@@ -72,6 +72,7 @@ std::vector<std::string> Command(const LocalFleetOptions& options, const char* r
   std::vector<std::string> command = {
       daemon, role, "--log-level", options.log_level, "--parent", absl::StrCat(getpid())};
   if (!options.credentials.empty()) command.push_back("--credentials=" + options.credentials);
+  if (!options.store.empty()) command.push_back("--store=" + options.store);
   if (options.insecure) command.emplace_back("--insecure");
   return command;
 }
@@ -81,7 +82,7 @@ absl::StatusOr<std::unique_ptr<Process>> StartWorker(const LocalFleetOptions& op
                                                      const std::string& coordinator, Device device,
                                                      int number, int earlier, int sharing) {
   std::vector<std::string> command = Command(options, "worker");
-  if (!options.data_dir.empty()) {
+  if (!options.data_dir.empty() && options.store.empty()) {
     command.push_back(
         absl::StrCat("--store=", options.data_dir, "/", kCoordinatorFolder, "/", kStoreFolder));
   }

@@ -18,9 +18,11 @@ struct LocalFleetOptions {
   // over a GPU that cannot be used, says why on stderr, and takes the CPU if none is left.
   std::string device = "auto";
   std::string listen = "127.0.0.1:0";
-  // Empty keeps nothing. Each process gets a folder in it, and every worker that has one is
-  // started, even if that makes more than `workers`.
+  // Empty keeps nothing. Every worker that still has a folder of format 1 in it is started, even if
+  // that makes more than `workers`.
   std::string data_dir;
+  // The folder of the store. Empty means that it is in `data_dir`.
+  std::string store;
   // The folder that `binfleet secure` made. Without it, serving other users or listening beyond
   // loopback takes `insecure`.
   std::string credentials;

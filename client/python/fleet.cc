@@ -45,11 +45,11 @@ nb::tuple GetStatus(const Fleet& fleet) {
   }
   const auto& [nccl, grpc, ranks, error] = status.merges;
   const auto& [tasks, rows, bytes, duplicates, failures] = status.fills;
-  return nb::make_tuple(status.version, workers, nb::make_tuple(nccl, grpc, ranks, error),
-                        status.staged_bytes, status.backlog_bytes, status.durable,
-                        status.journal_bytes,
-                        nb::make_tuple(tasks, rows, bytes, duplicates, failures),
-                        status.uptime_seconds, status.http_url);
+  return nb::make_tuple(
+      status.version, workers, nb::make_tuple(nccl, grpc, ranks, error), status.staged_bytes,
+      status.backlog_bytes, status.durable, status.journal_bytes,
+      nb::make_tuple(tasks, rows, bytes, duplicates, failures), status.uptime_seconds,
+      status.http_url, status.checkpoint_bytes, status.unloaded_bytes);
 }
 
 void BindConnection(nb::module_& module) {

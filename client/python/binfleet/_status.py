@@ -63,6 +63,8 @@ class FleetStatus:
     fills: Fills
     uptime_seconds: float
     http_url: str
+    checkpoint_bytes: int
+    unloaded_bytes: int
 
 
 for _nested in BookSummary.Histogram, FleetStatus.Worker, FleetStatus.Merges, FleetStatus.Fills:
