@@ -1,20 +1,24 @@
 """Takes the analysis in ttbar.py through a day's work, with its histograms in a book.
 
-    python examples/coffea/daily_loop.py NANOAOD.root
+    python examples/coffea/daily_loop.py NANOAOD.root [--dask-workers N]
 
 After each step it runs the analysis from scratch with plain hist, and fails unless the two agree.
 """
 
 import argparse
+import contextlib
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from coffea import processor
+from distributed import Client
 from ttbar import CROSS_SECTIONS, Ttbar, fileset
 
 import binfleet
+import binfleet.dask
 from binfleet.coffea import Processor, missing
 
 
@@ -83,19 +87,36 @@ def check(result: dict[str, Any], expected: dict[str, Any]) -> None:
             np.testing.assert_allclose(ours, theirs, rtol=1e-12, atol=1e-9)
 
 
+@contextlib.contextmanager
+def on_dask(workers: int, data_dir: Path) -> Iterator[tuple[Any, binfleet.Fleet]]:
+    """An executor and a fleet. The client of any other cluster would do as well."""
+    with (
+        Client(n_workers=workers, threads_per_worker=1, dashboard_address=None) as client,
+        binfleet.dask.fleet(client, data_dir=data_dir) as fleet,
+    ):
+        yield processor.DaskExecutor(client=client, status=False, retries=0), fleet
+
+
 def main(command_line: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Runs a day's work on one coffea analysis.")
     parser.add_argument("file", help="simulated NanoAOD")
     parser.add_argument("--chunksize", type=int, default=100, help="events in a chunk")
     parser.add_argument("--output", type=Path, default="fit.root", help="the ROOT file to write")
+    parser.add_argument("--dask-workers", type=int, help="run on a LocalCluster of this size")
     arguments = parser.parse_args(command_line)
     files = fileset(arguments.file)
     executor = processor.IterativeExecutor(status=False, retries=0)
     runner = processor.Runner(executor, chunksize=arguments.chunksize)
 
-    with binfleet.local() as fleet:
+    with contextlib.ExitStack() as stack:
+        if arguments.dask_workers:
+            data_dir = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            executor, fleet = stack.enter_context(on_dask(arguments.dask_workers, data_dir))
+        else:
+            fleet = stack.enter_context(binfleet.local())
         book = fleet.book("ttbar", {})
-        for step in daily_loop(runner, files, book):
+        with_book = processor.Runner(executor, chunksize=arguments.chunksize)
+        for step in daily_loop(with_book, files, book):
             check(step.result, runner(files, step.analysis))
             print(f"{step.title}: ran {step.chunks_run} of {len(book.tasks())} chunks, equals hist")
         write_for_fit(book, arguments.output)

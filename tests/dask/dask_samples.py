@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import psutil
 
 
 def rows(count, seed=0):
@@ -15,3 +16,14 @@ def assert_same(histogram, expected):
     assert sorted(result.axes["process"]) == sorted(expected.axes["process"])
     for label in expected.axes["process"]:
         assert result[{"process": label}] == expected[{"process": label}]
+
+
+def daemons_of(process):
+    return [child for child in process.children() if child.name() == "binfleetd"]
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -5,10 +5,14 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import uproot
 from coffea import processor
 from coffea.nanoevents import NanoEventsFactory
+from daemons import eventually
+from dask_samples import daemons_of, has_ended
+from distributed import SchedulerPlugin
 from small_nanoaod import write_nanoaod
 
 pytestmark = pytest.mark.filterwarnings(
@@ -82,6 +86,46 @@ def test_each_step_equals_hist_and_runs_only_its_chunks(
         for name, shape in shapes.items():
             np.testing.assert_allclose(file[name].values(), shape.values(), atol=1e-8)
             np.testing.assert_allclose(file[name].variances(), shape.variances())
+
+
+class KillMidway(SchedulerPlugin):
+    """Kills processes once a few chunks count, before the scheduler can hand out another."""
+
+    def __init__(self, book, victims):
+        self.book, self.victims, self.counted = book, victims, None
+
+    def transition(self, key, start, finish, *_, **__):
+        if finish == "memory" and self.counted is None and len(self.book.tasks()) >= 2:
+            for victim in self.victims:
+                victim.kill()
+            self.counted = len(self.book.tasks())
+
+
+def test_it_equals_hist_on_a_dask_cluster_that_loses_half_of_its_workers(example, sample, tmp_path):
+    path, chunks = sample
+    files = example.fileset(path)
+    events = NanoEventsFactory.from_root({path: "Events"}, metadata={}, mode="virtual").events()
+
+    def from_scratch(analysis):
+        for dataset, entry in files.items():
+            events.metadata.update(entry["metadata"], dataset=dataset)
+            yield analysis.process(events)
+
+    with example.on_dask(4, tmp_path / "books") as (executor, fleet):
+        cluster = executor.client.cluster
+        dask_workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
+        workers = [daemon for process in dask_workers for daemon in daemons_of(process)]
+        assert len(workers) == len(fleet.status().workers) == 4
+        book = fleet.book("ttbar", {})
+        killer = KillMidway(book, dask_workers[:2] + workers[:2])
+        cluster.scheduler.add_plugin(killer)
+        runner = processor.Runner(executor, chunksize=200 // chunks)
+        for step in example.daily_loop(runner, files, book):
+            example.check(step.result, processor.accumulate(from_scratch(step.analysis)))
+            assert len(book.tasks()) == len(files) * chunks
+        assert 0 < killer.counted < len(files) * chunks
+        assert all(map(has_ended, killer.victims))
+        eventually(lambda: sum(worker.id > 4 for worker in fleet.status().workers) == 2)
 
 
 def test_the_script_reports_its_steps(example, tmp_path, capsys):

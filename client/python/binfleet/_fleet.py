@@ -13,7 +13,7 @@ from binfleet._bookings import Placement, check_name, make_bookings
 from binfleet._errors import NotFoundError
 from binfleet._status import BookSummary, FleetStatus
 
-_PATIENCE = 30.0
+PATIENCE = 30.0
 
 
 class Fleet:
@@ -107,11 +107,11 @@ class Fleet:
         return FleetStatus(facts[0], workers, merges, *facts[3:7], fills, *facts[8:])
 
     def drain(self, worker: int) -> int:
-        """Moves a worker's cells to the others, and has it exit. Returns how many bytes moved."""
+        """Moves a worker's cells to the others or the store, and has it exit. Returns the bytes."""
         return self._connection.core.drain(worker)
 
     def retire(self, worker: int) -> list[str]:
-        """Removes an unreachable worker. Returns the names of the books that have lost cells."""
+        """Removes an unreachable worker. Returns the books that lose cells: none, if durable."""
         return self._connection.core.retire(worker)
 
     def __enter__(self) -> Self:
@@ -131,7 +131,7 @@ class LocalFleet(Fleet):
     """A fleet of child processes. They end with close() or `with`, or else with this process."""
 
     def __init__(self, processes: _core.LocalFleet, authority: str, token: str, /) -> None:
-        settings = _connection.Settings(processes.address, _PATIENCE, authority, token)
+        settings = _connection.Settings(processes.address, PATIENCE, authority, token)
         super().__init__(_connection.connect(settings))
         # Dropping the last reference stops the processes. The connection holds it and not this
         # object, since handles on its books may outlive it.
@@ -150,7 +150,7 @@ class LocalFleet(Fleet):
 def connect(
     address: str | None = None,
     *,
-    patience: float = _PATIENCE,
+    patience: float = PATIENCE,
     tls_ca: _files.FilePath | None = None,
     token_file: _files.FilePath | None = None,
     token: str | None = None,
@@ -204,11 +204,8 @@ def local(
     Serving other users, or listening beyond loopback, takes `credentials`, the folder that
     `binfleet secure` made, or else `insecure`. The handle then has the folder's admin.token.
     """
-    budget = _core.parse_size(memory) if isinstance(memory, str) else memory
-    if budget is not None and not 1 <= budget < 2**63:
-        raise ValueError(f"memory is a positive number of bytes, or like '0.5GiB', not {memory!r}")
-    if log_level not in ("debug", "info", "warning", "error"):
-        raise ValueError(f"the log level is debug, info, warning or error, not {log_level!r}")
+    budget = parse_memory(memory)
+    check_log_level(log_level)
     daemon = str(_programs.path("binfleetd"))
     folder = _optional_path(credentials)
     authority = _core.read_authority(folder + b"/ca.crt") if folder else ""
@@ -218,7 +215,7 @@ def local(
         workers,
         device,
         listen,
-        int(budget or 0),
+        budget or 0,
         log_level,
         folder,
         bool(insecure),
@@ -226,6 +223,18 @@ def local(
         [] if http_listen is None else [f"--http-listen={http_listen}"],
     )
     return LocalFleet(processes, authority, token)
+
+
+def parse_memory(memory: int | str | None) -> int | None:
+    budget = _core.parse_size(memory) if isinstance(memory, str) else memory
+    if budget is not None and not 1 <= budget < 2**63:
+        raise ValueError(f"memory is a positive number of bytes, or like '0.5GiB', not {memory!r}")
+    return None if budget is None else int(budget)
+
+
+def check_log_level(log_level: str) -> None:
+    if log_level not in ("debug", "info", "warning", "error"):
+        raise ValueError(f"the log level is debug, info, warning or error, not {log_level!r}")
 
 
 def _optional_path(path: _files.FilePath | None) -> bytes:
