@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/bytes.h"
 #include "core/cancel_check.h"
 #include "core/status.h"
 #include "server/coordinator/log/file_names.h"
@@ -16,6 +17,8 @@ namespace {
 
 // A replay reads whole rows, so a new one begins here.
 constexpr uint64_t kRowBytes = uint64_t{8} << 20;
+// SQLite refuses a row of 10^9 bytes, which would fail the log after the entry has its position.
+constexpr uint64_t kMaxEntryBytes = uint64_t{512} << 20;
 constexpr uint64_t kSpareBytes = uint64_t{4} << 20;
 constexpr absl::Duration kFoldInterval = absl::Seconds(1);
 // For objects that a worker wrote after it had been given up.
@@ -116,6 +119,11 @@ absl::Status SqlLog::ReadCommits(BookNumber book, CommitSink sink) {
 
 absl::StatusOr<uint64_t> SqlLog::Append(stored_pb::Entry& entry, EntryData data) {
   const uint64_t bytes = entry.ByteSizeLong() + data.frames.size();
+  if (bytes > kMaxEntryBytes) {
+    return absl::ResourceExhaustedError(absl::StrCat("the task's keys, labels and tiles take ",
+                                                     FormatBytes(bytes), "; the limit is ",
+                                                     FormatBytes(kMaxEntryBytes)));
+  }
   const absl::MutexLock lock(&mutex_);
   BF_RETURN_IF_ERROR(health_);
   // Entries that free room, such as checkpoints and deletions, still get in.
