@@ -11,26 +11,25 @@ x-confined: &confined
 x-healthcheck: &healthcheck
   interval: 5s
   timeout: 5s
-  start_period: 30m # A daemon answers only once it has loaded its data directory.
+  start_period: 30m # The coordinator first reads its log, and a GPU's driver compiles the kernels.
 
 x-worker: &worker
   <<: *confined
   restart: unless-stopped
-  stop_grace_period: 5m # To save its books. A kill loses nothing, but slows the next start.
+  stop_grace_period: 30s # It hands over its shards for up to 20 s. A kill loses nothing.
   depends_on:
     coordinator: {condition: service_healthy}
-  environment:
-    BINFLEET_COORDINATOR: coordinator:7460
-    BINFLEET_LISTEN: 0.0.0.0:7460
-    BINFLEET_CREDENTIALS: /keys
-    BINFLEET_DATA_DIR: /data/worker
+  # Each container has a name of its own, by which the coordinator calls it.
+  command: [sh, -c, 'exec binfleetd worker --advertise "$$HOSTNAME:7460"']
+  volumes: ["worker-keys:/keys/worker:ro"]
   healthcheck:
     <<: *healthcheck
     test: [CMD, binfleet, health, worker, --tls-ca, /keys/worker/ca.crt]
 
-x-cpu-worker: &cpu-worker
-  <<: *worker
-  mem_limit: ${WORKER_MEMORY:-4g} # Its cells may take 80% of this.
+x-worker-environment: &worker-environment
+  BINFLEET_COORDINATOR: coordinator:7460
+  BINFLEET_LISTEN: 0.0.0.0:7460
+  BINFLEET_CREDENTIALS: /keys
 
 services:
   # Makes the credentials at the first start. It alone sees all of them.
@@ -73,24 +72,19 @@ services:
       - ${PUBLISH_ON:-127.0.0.1}:7461:7461
     volumes: ["coordinator-keys:/keys/coordinator:ro", "coordinator:/data"]
 
-  # A worker is its volume, so each is a service and none is a replica.
-  worker-1:
-    <<: *cpu-worker
-    command: [binfleetd, worker, --device, cpu, --advertise, "worker-1:7460"]
-    volumes: ["worker-keys:/keys/worker:ro", "worker-1:/data"]
-
-  worker-2:
-    <<: *cpu-worker
-    command: [binfleetd, worker, --device, cpu, --advertise, "worker-2:7460"]
-    volumes: ["worker-keys:/keys/worker:ro", "worker-2:/data"]
+  # Workers have no disk, so `--scale worker=N` may change their number at any time.
+  worker:
+    <<: *worker
+    environment: {<<: *worker-environment, BINFLEET_DEVICE: cpu}
+    mem_limit: ${WORKER_MEMORY:-4g} # Its cells may take 80% of this.
+    deploy: {replicas: 2}
 
   worker-gpu:
     <<: *worker
     profiles: [gpu]
     image: binfleet:cuda
     build: {context: ., dockerfile: deploy/Dockerfile, args: {DEVICE: cuda}}
-    command: [binfleetd, worker, --device, "cuda:0", --advertise, "worker-gpu:7460"]
-    volumes: ["worker-keys:/keys/worker:ro", "worker-gpu:/data"]
+    environment: {<<: *worker-environment, BINFLEET_DEVICE: "cuda:0"}
     shm_size: 1g # For NCCL, once there is a second GPU worker.
     deploy:
       resources:
@@ -102,6 +96,3 @@ volumes:
   coordinator-keys:
   worker-keys:
   coordinator:
-  worker-1:
-  worker-2:
-  worker-gpu:

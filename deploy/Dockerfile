@@ -19,8 +19,6 @@ RUN apt-get update \
 # The CUDA runtime is linked in, and the engine brings the driver. That leaves NCCL.
 FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS cuda-base
 COPY --from=cuda-tools /opt/libnccl.so.2 /usr/lib/
-# The driver compiles the kernels for most GPUs at the first start, and only /data is writable.
-ENV CUDA_CACHE_PATH=/data/cuda-cache
 
 # hadolint ignore=DL3006
 FROM ${DEVICE}-tools AS build

@@ -7,7 +7,7 @@
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=32G
 #SBATCH --time=04:00:00
-#SBATCH --signal=B:USR1@300
+#SBATCH --no-kill
 #SBATCH --requeue
 #SBATCH --open-mode=append
 set -euo pipefail
@@ -19,55 +19,69 @@ fail() {
   exit 1
 }
 
+# Starts a worker again when it fails, unless it keeps failing at once. A drained one exits with 0.
+keep_worker() {
+  local failures=0 began
+  trap stop_children TERM
+  while ((failures < 3)); do
+    began=$SECONDS
+    binfleetd worker "$@" &
+    wait $! && return
+    failures=$((SECONDS - began < 60 ? failures + 1 : 1))
+    echo "fleet.sh: a worker has failed on $(hostname)" >&2
+  done
+}
+
 # A node's one task starts all of its workers. With a task for each GPU, Slurm may hide the other
 # GPUs from each, and NCCL could not use NVLink.
 run_workers() {
-  local dir=$1 coordinator=$2 devices=("${@:3}") i name
-  trap 'stop_workers 0' TERM
+  local dir=$1 coordinator=$2 devices=("${@:3}") i old import
+  trap stop_children TERM
   for i in "${!devices[@]}"; do
-    # Numbered by rank and not by node, since a requeued job gets other nodes.
-    name=worker-$((SLURM_NODEID * ${#devices[@]} + i))
-    echo "fleet.sh: $name is the directory of ${devices[i]} on $(hostname)" >&2
-    binfleetd worker --coordinator "$coordinator" --device "${devices[i]}" \
+    old=$dir/worker-$((SLURM_NODEID * ${#devices[@]} + i)) import=()
+    [[ ! -e $old/identity ]] || import=(--data-dir "$old") # Release 0.1.0 kept cells there.
+    keep_worker --coordinator "$coordinator" --device "${devices[i]}" \
       --listen 0.0.0.0:0 --advertise "$(hostname):0" --credentials "$dir/keys" \
-      --data-dir "$dir/$name" &
+      --store "${BINFLEET_STORE:-$dir/coordinator/store}" "${import[@]}" &
   done
-  # A drained worker exits with 0, and the others go on.
-  for i in "${!devices[@]}"; do wait -n || stop_workers 1; done
+  wait
 }
 
-stop_workers() {
+stop_children() {
   trap '' TERM
   # shellcheck disable=SC2046 # One word for each process.
   kill $(jobs -p) 2>/dev/null
   wait
-  exit "$1"
+  exit 0
 }
 
-# The coordinator first, which hands its backlog to the workers. They then save their books.
+# The workers first, which need the coordinator to save their shards. That only speeds up the next
+# start, so the job asks for no warning of its time limit, which would end a short job at once.
 stop_fleet() {
   trap '' USR1 TERM INT
   set +e
-  [[ -z $step ]] || rm -f "$dir/client.env"
-  kill "$coordinator" 2>/dev/null
-  wait "$coordinator"
-  if [[ -n $ready ]]; then
-    scancel --signal=TERM "$SLURM_JOB_ID" # srun would turn SIGTERM into SIGKILL.
-  elif [[ -n $step ]]; then
-    kill "$step" 2>/dev/null
+  if [[ -n $step ]]; then
+    rm -f "$dir/client.env"
+    # srun would turn SIGTERM into SIGKILL.
+    if [[ -z $ready ]] || ! scancel --signal=TERM "$SLURM_JOB_ID"; then kill "$step"; fi 2>/dev/null
+    wait "$step"
   fi
+  kill "$coordinator" 2>/dev/null
   wait
   rm -r "$output"
 }
 
 check_running() {
   kill -0 "$coordinator" 2>/dev/null || fail "the coordinator has ended"
-  [[ -z $step ]] || kill -0 "$step" 2>/dev/null || fail "a worker has failed, or none is left"
+  [[ -z $step ]] || kill -0 "$step" 2>/dev/null || fail "no worker is left"
 }
 
-# Waits until file $1 has $2 daemons' `ready` lines.
+count_ready() { grep -c '^ready ' "$output/$1" || true; }
+
+# Waits until file $1 has $2 daemons' `ready` lines. After a minute, one is enough.
 await_ready() {
-  until (($(grep -c '^ready ' "$output/$1") >= $2)); do
+  local patience=$((SECONDS + 60))
+  until (($(count_ready "$1") >= (SECONDS < patience ? $2 : 1))); do
     check_running
     sleep 0.2
   done
@@ -90,8 +104,11 @@ if ((${#devices[@]} == 0)); then
   export BINFLEET_MEMORY_SHARE=${BINFLEET_MEMORY_SHARE:-0.5}
 fi
 workers=$((SLURM_JOB_NUM_NODES * ${#devices[@]}))
-[[ ! -e $dir/worker-$workers ]] ||
-  fail "$dir has more workers than this job's $workers, and their books would not be whole"
+for identity in "$dir"/worker-*/identity; do
+  old=${identity%/identity}
+  [[ ! -e $identity ]] || ((${old##*-} < workers)) ||
+    fail "$old has cells of release 0.1.0, and importing them takes $((${old##*-} + 1)) workers"
+done
 
 mkdir -p "$dir"
 [[ -e $dir/keys ]] || binfleet secure "$dir/keys" --host localhost --host 127.0.0.1 >/dev/null
@@ -112,8 +129,8 @@ rm -f "$dir/client.env" # A job that was killed has left its own.
 
 # Only this node has a copy of this script, so the functions travel as text.
 srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
-  --export=ALL --kill-on-bad-exit=1 --wait=0 \
-  bash -c "$(declare -f run_workers stop_workers); run_workers \"\$@\"" bash \
+  --export=ALL --kill-on-bad-exit=0 --no-kill --wait=0 \
+  bash -c "$(declare -f run_workers keep_worker stop_children); run_workers \"\$@\"" bash \
   "$dir" "$address" "${devices[@]}" >"$output/workers" &
 step=$!
 await_ready workers "$workers"
@@ -122,6 +139,6 @@ ready=yes
 printf 'export %s=%q\n' BINFLEET_ADDRESS "$address" BINFLEET_TLS_CA "$dir/keys/ca.crt" \
   BINFLEET_TOKEN_FILE "$dir/keys/fill.token" >"$dir/client.env.new"
 mv "$dir/client.env.new" "$dir/client.env"
-say "$workers workers have joined, on ${devices[*]} of each node; source $dir/client.env"
+say "$(count_ready workers) of $workers workers have joined; source $dir/client.env"
 
 while check_running; do sleep 1; done

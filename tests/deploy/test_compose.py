@@ -11,7 +11,7 @@ from deployed_job import metrics_status, resume_job, run_job
 
 import binfleet
 
-CPU_SERVICES = {"keys", "coordinator", "worker-1", "worker-2"}
+CPU_SERVICES = {"keys", "coordinator", "worker"}
 
 
 def configured(*flags, **environment):
@@ -43,10 +43,17 @@ def test_every_service_is_confined_and_can_use_its_volumes():
         assert {volume["target"] for volume in service["volumes"]} <= set(owned)
         if name != "keys":
             keys = [each for each in service["volumes"] if each["source"].endswith("-keys")]
-            role = service["command"][1]
+            role = name.partition("-")[0]
             assert [(each["source"], each["read_only"]) for each in keys] == [
                 (f"{role}-keys", True)
             ]
+
+
+def test_only_the_coordinator_has_a_disk():
+    for name, service in configured("--profile", "gpu").items():
+        if name.startswith("worker"):
+            assert [volume["source"] for volume in service["volumes"]] == ["worker-keys"]
+            assert int(service["stop_grace_period"].removesuffix("s")) > 20
 
 
 def test_ports_stay_on_loopback_unless_asked(services):
@@ -62,13 +69,16 @@ def container_of(engine, name, service):
     for volume in service["volumes"]:
         mounts.append((engine.volume(volume["source"]), volume["target"], volume.get("read_only")))
     host = None if service.get("network_mode") == "none" else engine.add_host(name)
-    environment, memory = service.get("environment", {}), service.get("mem_limit")
-    return Container(name, service["command"], environment, mounts, memory, host)
+    environment = service.get("environment", {}) | {"HOSTNAME": name}
+    command = [word.replace("$$", "$") for word in service["command"]]
+    return Container(name, command, environment, mounts, service.get("mem_limit"), host)
 
 
 def up(engine, services):
     """Like `docker compose up --wait` after `down`: all have new addresses."""
-    containers = {}
+    worker, containers = services["worker"], {}
+    services = {name: service for name, service in services.items() if service is not worker}
+    services |= {f"worker-{n + 1}": worker for n in range(worker["deploy"]["replicas"])}
     while len(containers) < len(services):
         for name, service in services.items():
             if name in containers or not set(service.get("depends_on", [])) <= set(containers):
@@ -117,7 +127,8 @@ def test_a_job_runs_across_the_services_and_outlives_them(engine, services, tmp_
     assert {path.rpartition("/")[0] for path in seen} == {"/keys/worker"}
 
     assert engine.stop(containers["worker-1"]) == 0
+    resume_job(fleet, 3)
     engine.stop(containers["worker-2"], signal.SIGKILL)
     assert engine.stop(containers["coordinator"]) == 0
     containers = up(engine, services)
-    resume_job(connect(token), 3)
+    resume_job(connect(token), 4)

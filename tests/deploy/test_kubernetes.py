@@ -1,8 +1,8 @@
 """The manifests as kustomize builds them, and their pods as processes."""
 
-import json
 import re
 import shutil
+import signal
 
 import pytest
 import yaml
@@ -12,7 +12,7 @@ from deployed_job import metrics_status, resume_job, run_job
 
 import binfleet
 
-ROLES = "coordinator", "worker"
+ROLES = {"coordinator": "StatefulSet", "worker": "Deployment"}
 
 
 def built(variant):
@@ -33,7 +33,7 @@ def selects(selector, labels):
 def test_pods_are_confined(variant):
     manifests = built(variant)
     for role in ROLES:
-        pod = manifests["StatefulSet", f"binfleet-{role}"]["template"]["spec"]
+        pod = manifests[ROLES[role], f"binfleet-{role}"]["template"]["spec"]
         (container,) = pod["containers"]
         context = pod["securityContext"] | container["securityContext"]
         assert (context["runAsUser"], context["fsGroup"]) == (int(USER), int(GROUP))
@@ -47,9 +47,16 @@ def test_pods_are_confined(variant):
         assert gpus == ((variant, role) == ("gpu", "worker"))
 
 
+@pytest.mark.parametrize("variant", ["cpu", "gpu"])
+def test_workers_have_no_disk_and_time_to_leave(variant):
+    pod = built(variant)["Deployment", "binfleet-worker"]["template"]["spec"]
+    assert all("secret" in each or each["emptyDir"]["medium"] for each in pod["volumes"])
+    assert pod["terminationGracePeriodSeconds"] > 20
+
+
 def test_network_policies_allow_just_the_fleets_calls(manifests):
     pods = {
-        role: manifests["StatefulSet", f"binfleet-{role}"]["template"]["metadata"]["labels"]
+        role: manifests[ROLES[role], f"binfleet-{role}"]["template"]["metadata"]["labels"]
         for role in ROLES
     } | {"client": {"binfleet-client": "true"}, "other": {}}
     policies = [spec for (kind, _), spec in manifests.items() if kind == "NetworkPolicy"]
@@ -103,8 +110,8 @@ class Pod:
 
     def __init__(self, engine, manifests, role, ordinal=0, host=None):
         name = f"binfleet-{role}-{ordinal}"
-        statefulset = manifests["StatefulSet", f"binfleet-{role}"]
-        pod = statefulset["template"]["spec"]
+        workload = manifests[ROLES[role], f"binfleet-{role}"]
+        pod = workload["template"]["spec"]
         self.engine, (self.spec,) = engine, pod["containers"]
         host = host or engine.add_host()
         fields, environment = {"status.podIP": ip_of(host)}, {}
@@ -112,7 +119,7 @@ class Pod:
             value = each.get("value") or fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
             environment[each["name"]] = re.sub(r"\$\((\w+)\)", lambda m: environment[m[1]], value)
         volumes = {each["name"]: each["secret"]["secretName"] for each in pod["volumes"]}
-        for claim in statefulset["volumeClaimTemplates"]:
+        for claim in workload.get("volumeClaimTemplates", []):
             volumes[claim["metadata"]["name"]] = f"{claim['metadata']['name']}-{name}"
         mounts = [
             (engine.volume(volumes[each["name"]]), each["mountPath"], each.get("readOnly"))
@@ -142,7 +149,7 @@ def test_a_job_runs_across_the_pods_and_outlives_them(engine, manifests, program
     service = engine.add_host("binfleet")
     ports = {port["name"]: port["port"] for port in manifests["Service", "binfleet"]["ports"]}
     address, ca = f"{ip_of(service)}:{ports['grpc']}", keys / "ca.crt"
-    replicas = range(manifests["StatefulSet", "binfleet-worker"]["replicas"])
+    replicas = range(manifests["Deployment", "binfleet-worker"]["replicas"])
 
     # Workers that wait for their coordinator must not be restarted for it.
     workers = [Pod(engine, manifests, "worker", ordinal) for ordinal in replicas]
@@ -167,21 +174,9 @@ def test_a_job_runs_across_the_pods_and_outlives_them(engine, manifests, program
     resume_job(fleet, 3)
     assert coordinator.passes("liveness")
 
-    # Shrinking, as the manual has it: the drained pod is restarted before it is scaled away.
-    def admin(*words):
-        access = "--address", address, "--tls-ca", ca, "--token-file", keys / "admin.token"
-        return programs.cli(*words, *access)
-
-    def number_of(pod):
-        listed = json.loads(admin("status", "--json"))["workers"]
-        place = pod.container.environment["BINFLEET_ADVERTISE"]
-        return next(str(worker["id"]) for worker in listed if worker["address"] == place)
-
-    last = workers[-1]
-    admin("drain", number_of(last))
-    assert engine.wait(last.container) == 0
-    last = Pod(engine, manifests, "worker", replicas[-1], last.container.host)
-    last.await_probe("readiness")
-    last.stop()
-    assert "0 books lost cells" in admin("retire", number_of(last))
+    # One pod is scaled away, the other's node is lost, and a new pod takes over.
+    workers[0].stop()
     resume_job(fleet, 4)
+    engine.stop(workers[1].container, signal.SIGKILL)
+    Pod(engine, manifests, "worker", len(workers))
+    resume_job(fleet, 5)

@@ -13,10 +13,12 @@ from deployed_job import resume_job, run_job
 import binfleet
 
 SCRIPT = ROOT / "deploy/slurm/fleet.sh"
+FLEET_DIR = "the fleet's $DIR"
 MOCKS = {
-    # One task on each node. A task that fails, or SIGTERM, kills them all.
+    # One task on each node. SIGTERM kills them all, and so may a task that fails.
     "srun": """
-        while [[ $1 == --* ]]; do shift; done
+        failed=end
+        while [[ $1 == --* ]]; do [[ $1 != --kill-on-bad-exit=0 ]] || failed=true; shift; done
         end() { sed 's/^/-/' "$JOB/tasks" | xargs kill -KILL -- 2>/dev/null; exit 1; }
         trap end TERM
         rank=0
@@ -25,7 +27,7 @@ MOCKS = {
           echo $! >>"$JOB/tasks"
           ((++rank))
         done
-        for node in $NODES; do wait -n || end; done""",
+        for node in $NODES; do wait -n || $failed; done""",
     "scancel": """[[ $* == "--signal=TERM $SLURM_JOB_ID" ]] && xargs kill -TERM <"$JOB/tasks" """,
     "hostname": "echo $NODE",
     # It notes each worker's device, and gives it the CPU.
@@ -38,7 +40,7 @@ MOCKS = {
 class Job:
     """A batch script that is running, on nodes that no earlier job has had."""
 
-    def __init__(self, network, bin_dir, folder, fleet_dir, nodes, gpus):
+    def __init__(self, network, bin_dir, folder, fleet_dir, nodes, gpus, variables):
         folder.mkdir()
         for name, body in MOCKS.items():
             (folder / name).write_text(f"#!/bin/bash\n{body}\n")
@@ -56,6 +58,7 @@ class Job:
             "SLURM_JOB_NUM_NODES": str(nodes),
             "SLURM_CPUS_PER_TASK": "1",
             "SLURM_MEM_PER_NODE": "1024",
+            **variables,
         } | ({"SLURM_GPUS_ON_NODE": str(gpus)} if gpus else {})
         with (folder / "log").open("w") as log:
             command = hosts[0].command([SCRIPT, fleet_dir])
@@ -85,9 +88,9 @@ class Job:
 
 @pytest.fixture
 def sbatch(network, bin_dir, tmp_path):
-    def submit(nodes, gpus=0):
+    def submit(nodes, gpus=0, **variables):
         folder = tmp_path / f"job-{len(list(tmp_path.iterdir()))}"
-        return Job(network, bin_dir, folder, tmp_path / "the fleet's $DIR", nodes, gpus)
+        return Job(network, bin_dir, folder, tmp_path / FLEET_DIR, nodes, gpus, variables)
 
     return submit
 
@@ -96,7 +99,6 @@ def test_a_worker_for_each_gpu_comes_back_on_other_nodes(sbatch):
     job = sbatch(nodes=2, gpus=2)
     fleet = job.connect()
     assert set(job.workers()) == {(node, f"cuda:{gpu}") for node in job.nodes for gpu in (0, 1)}
-    assert f"worker-3 is the directory of cuda:1 on {job.nodes[1]}" in job.log()
     run_job(fleet, 3)
 
     twin = sbatch(nodes=2, gpus=2)
@@ -104,30 +106,48 @@ def test_a_worker_for_each_gpu_comes_back_on_other_nodes(sbatch):
     assert "another process is using the data directory" in twin.log()
     assert job.client_env.exists()
 
-    warning = re.search(r"^#SBATCH --signal=B:(\w+)@", SCRIPT.read_text(), re.M)[1]
-    job.process.send_signal(signal.Signals[f"SIG{warning}"])
+    job.process.send_signal(signal.SIGUSR1)
     assert job.wait() == 0
-    assert not job.client_env.exists()
-    assert "is stopping" not in job.log(), "a worker left before the coordinator"
-    for worker in job.client_env.parent.glob("worker-*"):
-        assert {file.name for file in worker.iterdir()} > {"identity", "lock", "spare"}
+    assert {path.name for path in job.client_env.parent.iterdir()} == {"coordinator", "keys"}
 
-    smaller = sbatch(nodes=1, gpus=3)
-    assert smaller.wait() == 1
-    assert "has more workers than this job's 3" in smaller.log()
-
-    fleet = sbatch(nodes=1, gpus=4).connect()
-    assert [worker.away for worker in fleet.status().workers] == [False] * 4
+    fleet = sbatch(nodes=1, gpus=3).connect()
+    assert fleet.status().checkpoint_bytes > 0, "the coordinator left before the workers"
     resume_job(fleet, 3)
 
 
-def test_a_cpu_worker_that_dies_ends_the_job_and_loses_nothing(sbatch):
+def test_the_job_outlives_a_cpu_worker_and_a_node(sbatch):
     job = sbatch(nodes=2)
     fleet = job.connect()
     run_job(fleet, 2)
     assert [worker.memory_budget for worker in fleet.status().workers] == [512 * 2**20] * 2
     assert set(job.workers()) == {(node, "cpu") for node in job.nodes}
-    os.kill(job.workers()[job.nodes[1], "cpu"], signal.SIGKILL)
+    killed = job.workers()[job.nodes[0], "cpu"]
+    os.kill(killed, signal.SIGKILL)
+    eventually(lambda: job.workers()[job.nodes[0], "cpu"] != killed)
+    resume_job(fleet, 2)
+    os.killpg(os.getpgid(job.workers()[job.nodes[1], "cpu"]), signal.SIGKILL)
+    resume_job(fleet, 3)
+
+    job.process.terminate()  # As at the time limit.
+    assert job.wait() == 0
+    resume_job(sbatch(nodes=1).connect(), 4)
+
+
+def test_workers_that_cannot_start_end_the_job(sbatch):
+    job = sbatch(nodes=1, BINFLEET_THREADS="0")
     assert job.wait() == 1
-    assert "a worker has failed" in job.log()
-    resume_job(sbatch(nodes=2).connect(), 2)
+    assert "no worker is left" in job.log()
+    assert not job.client_env.exists()
+
+
+def test_every_old_worker_directory_needs_a_worker(sbatch, tmp_path):
+    old = tmp_path / FLEET_DIR / "worker-2"
+    old.mkdir(parents=True)
+    (old / "identity").touch()
+    job = sbatch(nodes=1, gpus=2)
+    assert job.wait() == 1
+    assert "importing them takes 3 workers" in job.log()
+
+
+def test_no_warning_of_the_time_limit_can_end_a_short_job_at_once():
+    assert not re.search(r"^#SBATCH --signal", SCRIPT.read_text(), re.M)

@@ -1,4 +1,4 @@
-# For both StatefulSets. It is written to the "restricted" Pod Security Standard.
+# For the coordinator and the workers. It is written to the "restricted" Pod Security Standard.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:

@@ -61,4 +61,4 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 32Gi} # Twice --journal-limit.
+          requests: {storage: 672Gi} # Twice --journal-limit, and five times two 80 GB GPUs' cells.

@@ -7,4 +7,4 @@ labels:
     includeTemplates: true
 patches:
   - path: confined.yaml
-    target: {kind: StatefulSet}
+    target: {kind: StatefulSet|Deployment}

@@ -13,3 +13,9 @@ spec:
           resources:
             requests: {cpu: 250m, memory: 2Gi}
             limits: {memory: 2Gi}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 48Gi} # Twice --journal-limit, and five times the workers' cells.

@@ -1,5 +1,5 @@
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: binfleet-worker
 spec:
@@ -12,9 +12,3 @@ spec:
           resources:
             requests: {cpu: 250m, memory: 2Gi}
             limits: {cpu: "4", memory: 2Gi}
-  volumeClaimTemplates:
-    - metadata: {name: data}
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: {storage: 8Gi} # Over three times its cells.
