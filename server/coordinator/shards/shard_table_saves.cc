@@ -13,9 +13,10 @@ constexpr int kMaxFailures = 3;
 constexpr size_t kMaxDeltas = 16;
 
 // Once the deltas add up to the whole checkpoint, the next is whole again. That bounds the store,
-// and the time of a load.
-std::string ParentOf(std::span<const PinnedCheckpoint> checkpoints) {
-  if (checkpoints.empty() || checkpoints.size() > kMaxDeltas) return "";
+// and the time of a load. Only a whole one takes removed histograms out of the store.
+std::string ParentOf(const ShardRecord& shard) {
+  const std::span<const PinnedCheckpoint> checkpoints = shard.checkpoints;
+  if (shard.stale_bytes > 0 || checkpoints.empty() || checkpoints.size() > kMaxDeltas) return "";
   uint64_t deltas = 0;
   for (const PinnedCheckpoint& delta : checkpoints.subspan(1)) deltas += delta.objects.bytes();
   return deltas < checkpoints[0].objects.bytes() ? checkpoints.back().objects.name() : "";
@@ -177,7 +178,7 @@ std::optional<ShardTable::SaveJob> ShardTable::NextSave(WorkerId worker, ShardKe
     const std::pair rank(shard->leaving, *key > previous);
     if (shard->worker == worker && WantsSave(*shard) && (!next || rank > best) &&
         !map_.queues().IsLoading(*key)) {
-      next = {*key, shard->home, shard->saved, durable_ ? ParentOf(shard->checkpoints) : ""};
+      next = {*key, shard->home, shard->saved, durable_ ? ParentOf(*shard) : ""};
       best = rank;
     }
     ++key;
