@@ -157,7 +157,7 @@ class Ramp:
 
     def __init__(self, fleet, name, mib, placement="sharded"):
         self.expected, self.tasks = np.zeros(int(mib * MIB) // 8), 0
-        axis = hist.axis.Integer(0, len(self.expected), name="x", flow=False)
+        axis = hist.axis.Regular(len(self.expected), 0, len(self.expected), name="x", flow=False)
         templates = {"h": hist.Hist(axis)}
         self.book = fleet.book(name, templates, placement=placement, exist_ok=True)
 
@@ -172,7 +172,7 @@ class Ramp:
     def run(self, tasks=1):
         for _ in range(tasks):
             with self.book.task(str(self.tasks)) as task:
-                task["h"].fill(np.arange(len(self.expected)), weight=self.weights())
+                task["h"].fill(np.arange(len(self.expected)) + 0.5, weight=self.weights())
             self.expect()
         return self
 

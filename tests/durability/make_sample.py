@@ -15,13 +15,14 @@ from daemons import Programs
 
 
 def write_fleet(programs):
-    if "0.1.0" in programs.cli("--version"):
+    if "0.1.0" in programs.run("binfleetd", "--version").stdout:
         for number in 1, 2:
             (programs.folder / f"worker-{number}").mkdir()
     cluster = Cluster(programs, "cpu", QUICK)
     twin, ramp = Twin(cluster.fleet), Ramp(cluster.fleet, "ramp", 1).run()
-    for _ in range(4):  # The later checkpoints are deltas.
+    for weight in 1, 2, 4, -7:  # These cancel, and give the ramp checkpoints of a single tile.
         twin.run(rows=20)
+        ramp.book["h"].fill([0.5], weight=weight)
         cluster.await_checkpoints()
     cluster.flags = ()
     cluster.restart_all()
@@ -31,7 +32,9 @@ def write_fleet(programs):
 
 
 def anonymous(member):
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
 
 
 def main(bin_dir, name):

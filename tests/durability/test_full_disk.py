@@ -10,6 +10,8 @@ from daemons import eventually
 
 import binfleet
 
+FULL = "disk .* is full|No space left on device"
+
 
 @pytest.fixture
 def small_disk(tmp_path):
@@ -30,16 +32,25 @@ def fill_up(disk):
     return disk / "ballast"
 
 
-def test_a_coordinator_with_a_full_disk_refuses_tasks_whole(start, small_disk, tmp_path):
+def is_taken(twin, rows):
+    try:
+        return twin.run(1, rows)
+    except binfleet.CapacityError:
+        return False
+
+
+@pytest.mark.parametrize("rows", [3000, 30_000], ids=["in the log", "in segments"])
+def test_a_coordinator_with_a_full_disk_refuses_tasks_whole(start, small_disk, tmp_path, rows):
     (tmp_path / "coordinator").symlink_to(small_disk)
     cluster = start()
     twin = Twin(cluster.fleet).run()
     ballast = fill_up(small_disk)
-    with pytest.raises(binfleet.Error, match="disk is full"):
-        twin.run(1000, rows=30_000)
+    with pytest.raises(binfleet.Error, match=FULL):
+        twin.run(1000, rows)
     twin.check()
     ballast.unlink()
-    twin.run(3, rows=30_000)
+    eventually(lambda: is_taken(twin, rows))
+    twin.run(2, rows)
     cluster.restart_all()
     twin.check()
 
@@ -54,7 +65,7 @@ def test_a_full_store_is_named_and_loses_nothing(start, small_disk, direct):
     twin.run()
     eventually(lambda: "No space left" in cluster.worker(1).checkpoint_error)
     assert "worker 1 cannot make a checkpoint" in cluster.cli("status")
-    with pytest.raises(binfleet.Error, match=r"disk is full|No space left"):
+    with pytest.raises(binfleet.Error, match=FULL):
         twin.run(rows=100_000)
     cluster.restart_all()
     twin.run().check()

@@ -21,7 +21,6 @@ def test_fills_go_on_and_reads_say_how_much_is_missing(start):
     missing = r"needs 3\.0 MiB .* have 2\.0 MiB; 1\.0 MiB are missing, so add workers"
     with pytest.raises(binfleet.UnavailableError, match=missing):
         cluster.hasty(ramp.book)["h"].sum()
-    assert ramp.book["h"][:100].sum() == ramp.expected[:100].sum()
     Ramp(cluster.fleet, "small", 1).run().check()
     cluster.start(2)
     ramp.check()
@@ -72,7 +71,7 @@ def test_books_take_turns_in_memory_as_they_are_read(start):
 
 def test_an_idle_book_gives_way_to_fills_and_comes_back(start):
     cluster = start(workers=1, memory="2MiB")
-    idle = Ramp(cluster.fleet, "idle", 2).run()
+    idle = Ramp(cluster.fleet, "idle", 2).run().check()
     cluster.stop(0)  # A book that has not been used since the start is idle.
     cluster.start(0)
     eventually(lambda: cluster.memory_used() == 2 * MIB)

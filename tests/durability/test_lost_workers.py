@@ -97,8 +97,13 @@ def test_a_download_keeps_its_cut_while_all_its_shards_move(start, how, placemen
         ramp.run()
         cluster.start(3)
         cluster.stop(1, 2, how=how)
-        cells = [np.frombuffer(answer.batch.dense.cells) for answer in download]
-    assert np.array_equal(np.concatenate(cells), np.tile(expected, 12))
+        results = [np.zeros_like(expected)]
+        for answer in download:
+            if answer.HasField("header"):
+                results.append(np.zeros_like(expected))
+            run = np.frombuffer(answer.batch.dense.cells)
+            results[-1][answer.batch.dense.first :][: len(run)] += run
+    assert np.array_equal(results, [expected] * 12)
     ramp.check()
 
 

@@ -143,14 +143,14 @@ def test_the_log_stays_within_its_limit(start):
 
 
 def test_a_slow_read_does_not_keep_the_log_full(start):
-    cluster = start("--journal-limit", "256KiB", "--read-timeout", "1", workers=1)
+    cluster = start("--journal-limit=256KiB", "--spill-limit=1MiB", "--read-timeout=1", workers=1)
     h = cluster.fleet.book("slow", {"h": hist.Hist(hist.axis.Integer(0, 200 * TILE))})["h"]
     h.fill(np.arange(200 * TILE))
     twin = Twin(cluster.fleet)
 
     def fill():
         for _ in range(30):
-            h.fill([0])
+            h.fill(np.arange(20_000) * 37)
             twin.run(rows=2000)
 
     small_window = [("grpc.http2.bdp_probe", 0)]
