@@ -1,10 +1,18 @@
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <nccl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "kernels/cuda/communicator.h"
 #include "kernels/cuda/pool.h"
@@ -59,6 +67,58 @@ absl::StatusOr<const Nccl*> Library() {
   BF_RETURN_IF_ERROR(nccl.status());
   return &*nccl;
 }
+
+// A copy of the descriptor on which this process listens at the address in an id, or -1.
+int CopyListener(const std::string& id) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end;
+       !error && entry != end; entry.increment(error)) {
+    int file = -1;
+    sockaddr_storage address = {};
+    socklen_t size = sizeof(address);
+    if (absl::SimpleAtoi(entry->path().filename().string(), &file) &&
+        getsockname(file, reinterpret_cast<sockaddr*>(&address), &size) == 0 &&
+        (address.ss_family == AF_INET || address.ss_family == AF_INET6) &&
+        absl::StrContains(id, {reinterpret_cast<const char*>(&address), size})) {
+      return fcntl(file, F_DUPFD_CLOEXEC, 0);
+    }
+  }
+  return -1;
+}
+
+// ncclGetUniqueId starts a thread that accepts connections until every rank has come, and NCCL has
+// no call to stop it. Shutting its socket down makes accept fail, and the thread then cleans up.
+class BootstrapRoot {
+ public:
+  static BootstrapRoot& Latest() {
+    static auto& root = *new BootstrapRoot;
+    return root;
+  }
+
+  // A process starts one communicator at a time, so nobody needs the root of an earlier id.
+  void Replace(const std::string& id) {
+    const absl::MutexLock lock(&mutex_);
+    Close();
+    id_ = id;
+    listener_ = CopyListener(id);
+  }
+
+  void Stop(const std::string& id) {
+    const absl::MutexLock lock(&mutex_);
+    if (id == id_) Close();
+  }
+
+ private:
+  void Close() {
+    if (listener_ < 0) return;
+    shutdown(listener_, SHUT_RDWR);
+    close(std::exchange(listener_, -1));
+  }
+
+  absl::Mutex mutex_;
+  std::string id_;
+  int listener_ = -1;  // A copy, since NCCL may close its own at any time.
+};
 
 // Non-blocking, so that a rank which has died or never comes cannot hang the others.
 class NcclCommunicator final : public Communicator {
@@ -184,12 +244,16 @@ absl::StatusOr<std::string> NewNcclId() {
   BF_ASSIGN_OR_RETURN(const Nccl* nccl, Library());
   ncclUniqueId id;
   BF_RETURN_IF_ERROR(nccl->Check(nccl->get_unique_id(&id), "make an id"));
-  return std::string(id.internal, sizeof(id.internal));
+  std::string bytes(id.internal, sizeof(id.internal));
+  BootstrapRoot::Latest().Replace(bytes);
+  return bytes;
 }
 
 absl::StatusOr<std::unique_ptr<Communicator>> JoinNccl(const Context& context,
                                                        const std::string& id, int rank, int ranks,
                                                        const CancelCheck& wait) {
+  // A join succeeds only after all ranks have been to the root.
+  const absl::Cleanup stop_root = [&id] { BootstrapRoot::Latest().Stop(id); };
   ncclUniqueId unique_id;
   if (id.size() != sizeof(unique_id.internal)) {
     return Invalid("an NCCL id has ", sizeof(unique_id.internal), " bytes, not ", id.size());

@@ -1,9 +1,13 @@
 // One rank of nccl_test.cc. It prints a line for each step, and rank 0 first prints the id.
 //
-//   nccl_rank RANK RANKS SECONDS sum|cancel|fixed|idle|die [ID]
+//   nccl_rank RANK RANKS SECONDS sum|cancel|fixed|idle|die|alone [ID]
+#include <netinet/in.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <filesystem>
 #include <iostream>
 #include <numeric>
 #include <string>
@@ -18,6 +22,28 @@ namespace binfleet {
 namespace {
 
 constexpr int64_t kCells = 1 << 20;
+
+int64_t CountThreads() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+}
+
+// How many of this process's sockets have the port of one of the ids.
+int CountSocketsOf(const std::vector<std::string>& ids) {
+  int count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    sockaddr_in6 own = {};
+    socklen_t size = sizeof(own);
+    if (getsockname(std::stoi(entry.path().filename()), reinterpret_cast<sockaddr*>(&own), &size) !=
+        0)
+      continue;
+    for (const std::string& id : ids) {
+      sockaddr_in6 root = {};  // It follows a magic number. IPv4 has its port in the same place.
+      std::memcpy(&root, id.data() + sizeof(uint64_t), sizeof(root));
+      count += own.sin6_family == root.sin6_family && own.sin6_port == root.sin6_port;
+    }
+  }
+  return count;
+}
 
 class Rank {
  public:
@@ -36,6 +62,7 @@ class Rank {
     }
     auto joined = backend_->JoinCommunicator(id_, rank_, ranks_, Wait());
     std::cout << "join " << absl::StatusCodeToString(joined.status().code()) << '\n' << std::flush;
+    if (role_ == "alone") return StartAlone();
     if (!joined.ok()) return Sum(nullptr, Storage::kDouble, 0.5);
     if (role_ == "sum") {
       BF_RETURN_IF_ERROR(Sum(joined->get(), Storage::kDouble, 0.5));
@@ -55,6 +82,26 @@ class Rank {
 
  private:
   CancelCheck Wait() const { return WaitAtMost(patience_, absl::DeadlineExceededError("late")); }
+
+  // Makes ids that nobody joins, and ids that only this rank joins, and prints what they leave.
+  absl::Status StartAlone() {
+    const int64_t threads = CountThreads();  // With those that NCCL and CUDA start only once.
+    std::vector<std::string> ids = {id_};
+    for (int start = 0; start < 6; ++start) {
+      BF_ASSIGN_OR_RETURN(ids.emplace_back(), backend_->NewCommunicatorId());
+      if (CountSocketsOf({ids.back()}) == 0) return absl::InternalError("an id has no socket");
+      if (start % 2 == 1 && backend_->JoinCommunicator(ids.back(), 0, ranks_, Wait()).ok()) {
+        return absl::InternalError("a rank has joined alone");
+      }
+    }
+    const CancelCheck wait = WaitAtMost(absl::Seconds(30), absl::DeadlineExceededError("late"));
+    while ((CountThreads() > threads || CountSocketsOf(ids) > 0) && wait().ok()) {
+      absl::SleepFor(absl::Milliseconds(10));
+    }
+    std::cout << "threads " << std::max<int64_t>(CountThreads() - threads, 0) << ", sockets "
+              << CountSocketsOf(ids) << '\n';
+    return absl::OkStatus();
+  }
 
   // Puts the weight in the rank's own cell and in the last, and prints the cells of the sum.
   absl::Status Sum(Communicator* communicator, Storage storage, const Column& weight) {

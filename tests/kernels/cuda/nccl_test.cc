@@ -98,6 +98,11 @@ TEST_F(NcclTest, GivesUpOnARankThatNeverJoinsAndGoesOnFilling) {
                                       "cells 1=0.5 1048575=0.5")));
 }
 
+TEST_F(NcclTest, LeavesNoRootBehindWhenARankNeverJoins) {
+  EXPECT_THAT(RunRanks(2, 2, {"alone"}).front(),
+              ElementsAre("join DEADLINE_EXCEEDED", "threads 0, sockets 0"));
+}
+
 TEST_F(NcclTest, GivesUpOnARankThatJoinsButNeverSums) {
   EXPECT_THAT(RunRanks(2, 6, {"sum", "idle"}).front(),
               ElementsAre("join OK", "failed DEADLINE_EXCEEDED", "failed FAILED_PRECONDITION"));
