@@ -28,7 +28,9 @@ MOCKS = {
           ((++rank))
         done
         for node in $NODES; do wait -n || $failed; done""",
-    "scancel": """[[ $* == "--signal=TERM $SLURM_JOB_ID" ]] && xargs kill -TERM <"$JOB/tasks" """,
+    "scancel": """
+        [[ $* == "--signal=TERM $SLURM_JOB_ID" ]] || exit 1
+        xargs kill -TERM <"$JOB/tasks" || true  # A node may be gone.""",
     "hostname": "echo $NODE",
     # It notes each worker's device, and gives it the CPU.
     "binfleetd": """
@@ -116,7 +118,7 @@ def test_a_worker_for_each_gpu_comes_back_on_other_nodes(sbatch):
 
 
 def test_the_job_outlives_a_cpu_worker_and_a_node(sbatch):
-    job = sbatch(nodes=2)
+    job = sbatch(nodes=2, BINFLEET_WORKER_TIMEOUT="6")
     fleet = job.connect()
     run_job(fleet, 2)
     assert [worker.memory_budget for worker in fleet.status().workers] == [512 * 2**20] * 2

@@ -37,12 +37,13 @@ class Follower:
         self._host_used: dict[str, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._start_errors: list[Error] | None = []  # Later ones become warnings.
+        self._stopped = False  # After Ctrl-C, start() is still running.
 
     async def start(self) -> None:
         """Returns once each present Dask worker has a worker, and goes on in the background."""
         waiting = set(await self._client.nthreads())
         deadline = time.monotonic() + _ASSIGN_SECONDS
-        while waiting:
+        while waiting and not self._stopped:
             waiting &= await self._update()
             while self._tasks and not self._start_errors:
                 await asyncio.wait(self._tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -56,6 +57,7 @@ class Follower:
         self._spawn(self._follow())
 
     async def stop(self) -> None:
+        self._stopped = True
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -70,6 +72,8 @@ class Follower:
 
     def _spawn(self, work: Any) -> None:
         task = asyncio.create_task(work)
+        if self._stopped:
+            task.cancel()
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -138,9 +142,9 @@ class Follower:
         if allotment.memory == 0:
             self._fail(address, CapacityError(_NO_ROOM))
         elif isinstance(error, StateError) and self._device == "auto" and address in self._slots:
-            _warn(address, f"taking the CPU: {error}")
             self._slots[address] = dataclasses.replace(self._slots[address], gpus=())
             self._allotted.pop(address, None)
+            _warn(address, f"taking the CPU: {error}")
         elif error is not None:
             self._fail(address, error)
 
