@@ -39,7 +39,7 @@ std::string Database::Row::Bytes(int column) const {
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(Directory& directory,
                                                          const std::string& name, Journal journal) {
-  std::unique_ptr<Database> database(new Database(directory, name));
+  std::unique_ptr<Database> database(new Database(directory, name, journal));
   sqlite3* connection = nullptr;
   const int code = sqlite3_open_v2(name.c_str(), &connection,
                                    SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
@@ -101,10 +101,11 @@ absl::Status Database::Query(const char* sql, Values values,
 absl::Status Database::Transact(absl::FunctionRef<absl::Status()> work) {
   // An earlier one is still open if it could not be rolled back.
   if (sqlite3_get_autocommit(connection_.get()) == 0) BF_RETURN_IF_ERROR(Run("ROLLBACK"));
-  // If its last sync failed, it looks committed although a power cut would undo it.
+  // If its last sync failed, it looks committed although a power cut would undo it. A
+  // write-ahead log does not have that fault, and its padding would make this a second sync.
   sqlite3_file* journal = nullptr;
   sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER, &journal);
-  if (journal->pMethods != nullptr) {
+  if (journal_ == Journal::kRollback && journal->pMethods != nullptr) {
     BF_RETURN_IF_ERROR(Check(journal->pMethods->xSync(journal, SQLITE_SYNC_NORMAL)));
   }
   BF_RETURN_IF_ERROR(Run("BEGIN"));

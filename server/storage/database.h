@@ -74,12 +74,13 @@ class Database {
     void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
   };
 
-  Database(Directory& directory, const std::string& name)
-      : path_(directory.PathOf(name)), vfs_(directory) {}
+  Database(Directory& directory, const std::string& name, Journal journal)
+      : path_(directory.PathOf(name)), journal_(journal), vfs_(directory) {}
 
   absl::Status Check(int code);
 
   const std::string path_;
+  const Journal journal_;
   SqliteVfs vfs_;
   std::unique_ptr<sqlite3, Release> connection_;
   absl::flat_hash_map<const char*, std::unique_ptr<sqlite3_stmt, Release>> statements_;

@@ -65,9 +65,12 @@ struct SqliteVfs::Handle : sqlite3_file {
   }
 
   int Sync() {
-    const int code = synced ? SQLITE_OK : vfs->CodeFor(file->Sync());
-    synced = code == SQLITE_OK;
-    return code;
+    if (synced) return SQLITE_OK;
+    const absl::Status status = lasting_error.ok() ? file->Sync() : lasting_error;
+    // Linux drops what it could not write, and later commits would lie behind that hole.
+    if (is_write_ahead_log) lasting_error = status;
+    synced = status.ok();
+    return vfs->CodeFor(status);
   }
 
   int Size(sqlite3_int64& out) const {
@@ -81,7 +84,9 @@ struct SqliteVfs::Handle : sqlite3_file {
   SqliteVfs* vfs = nullptr;
   std::unique_ptr<File> file;
   bool is_database = false;
+  bool is_write_ahead_log = false;
   bool synced = true;
+  absl::Status lasting_error;
 };
 
 // The directory's lock stands in for SQLite's.
@@ -90,6 +95,7 @@ const sqlite3_io_methods SqliteVfs::Handle::kMethods = {
     .xClose =
         [](sqlite3_file* file) {
           Of(file).file.reset();
+          Of(file).lasting_error = absl::OkStatus();
           return SQLITE_OK;
         },
     .xRead =
@@ -160,6 +166,7 @@ absl::Status SqliteVfs::Open(const std::string& name, int flags, Handle& handle)
   handle.vfs = this;
   handle.file = std::move(file);
   handle.is_database = (flags & SQLITE_OPEN_MAIN_DB) != 0;
+  handle.is_write_ahead_log = (flags & SQLITE_OPEN_WAL) != 0;
   return absl::OkStatus();
 }
 
