@@ -49,7 +49,12 @@ class CheckpointLoader {
   absl::Status Reserve(const stored_pb::Manifest& manifest) {
     for (const stored_pb::Manifest::Histogram& listed : manifest.histograms()) {
       const std::span<const uint64_t> tiles = ViewTiles(listed.tiles());
-      BF_ASSIGN_OR_RETURN(HistogramShard histogram, HistogramShard::Open(listed.spec(), backend_));
+      absl::StatusOr<HistogramShard> opened = HistogramShard::Open(listed.spec(), backend_);
+      if (absl::IsInvalidArgument(opened.status())) {
+        return absl::DataLossError(
+            absl::StrCat(reader_.Damaged().message(), ": ", opened.status().message()));
+      }
+      BF_ASSIGN_OR_RETURN(HistogramShard histogram, std::move(opened));
       const uint64_t last_tile = kMaxCells >> histogram.layout().tile_shift();
       if (!Ascends(tiles) || (!tiles.empty() && tiles.back() > last_tile)) return reader_.Damaged();
       BF_RETURN_IF_ERROR(histogram.Reserve(tiles));

@@ -51,9 +51,13 @@ class TileImporter {
 
   absl::StatusOr<worker_pb::Checkpoint> Import(ObjectAccess& store, const std::string& name) {
     for (const stored_pb::Manifest::Histogram& listed : manifest_.histograms()) {
-      BF_ASSIGN_OR_RETURN(const auto layout, LayoutFromProto(listed.spec()));
+      const auto layout = LayoutFromProto(listed.spec());
+      if (!layout.ok()) {
+        return absl::DataLossError(absl::StrCat("the manifest of ", file_.path(),
+                                                " is damaged: ", layout.status().message()));
+      }
       Histogram& histogram = histograms_[listed.index()];
-      histogram.tile_words = layout->tile_words();
+      histogram.tile_words = (*layout)->tile_words();
       for (const uint64_t tile : listed.tiles().tiles()) histogram.last_piece[tile] = 0;
     }
     BF_RETURN_IF_ERROR(ForEachPiece([this](Histogram& histogram) {
