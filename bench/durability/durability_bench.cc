@@ -135,7 +135,7 @@ class Trial {
 absl::Status RunStreams(Trial& trial) {
   BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(trial.processes().address()));
   auto running = std::async(std::launch::async, &Trial::Commit, &trial, kStreams, kStreamedTasks);
-  std::cout << "| Tasks | Coordinator's threads | Coordinator, MB | A worker, MB | Journal, MB |\n"
+  std::cout << "| Tasks | Coordinator's threads | Coordinator, MB | A worker, MB | Log, MB |\n"
                "|--:|--:|--:|--:|--:|\n";
   for (int64_t end = kStreamedTasks / 5; end <= kStreamedTasks; end += kStreamedTasks / 5) {
     std::array<double, 4> peaks{};

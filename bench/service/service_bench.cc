@@ -131,8 +131,7 @@ absl::StatusOr<std::vector<std::string>> RunSink(const Case& run,
 }
 
 // The members of a JSON object.
-absl::StatusOr<std::string> Describe(const Options& options, const Processes& processes,
-                                     const Fleet& fleet) {
+absl::StatusOr<std::string> Describe(const Processes& processes, const Fleet& fleet) {
   BF_ASSIGN_OR_RETURN(const std::vector<BookSummary> books, fleet.ListBooks());
   BF_ASSIGN_OR_RETURN(const FleetStatus status, fleet.GetStatus());
   std::vector<std::string> workers;
@@ -141,16 +140,10 @@ absl::StatusOr<std::string> Describe(const Options& options, const Processes& pr
                                       worker.model, worker.memory_used,
                                       MemoryOf(processes.workers[workers.size()], "VmRSS:")));
   }
-  uint64_t saved = 0;
-  std::error_code gone;
-  for (const auto& file : fs::recursive_directory_iterator(options.fleet.data_dir, gone)) {
-    const uint64_t size = file.path().extension() == ".tiles" ? file.file_size(gone) : 0;
-    if (!gone) saved += size;
-  }
   return absl::StrFormat(
       R"("cells": %d, "workers": %s, "journal_bytes": %d, "checkpoint_bytes": %d, )"
       R"("coordinator_peak_bytes": %d, "nccl_merges": %d, "grpc_merges": %d)",
-      books[0].histograms[0].cells, List(workers), status.journal_bytes, saved,
+      books[0].histograms[0].cells, List(workers), status.journal_bytes, status.checkpoint_bytes,
       MemoryOf(processes.fleet->coordinator().pid(), "VmHWM:"), status.merges.nccl,
       status.merges.grpc);
 }
@@ -177,7 +170,7 @@ absl::Status RunCase(const Options& options, const Processes& processes, const C
         RunPass(run, senders, pass, processes.fleet->coordinator().pid(), processes.workers, read));
   }
   BF_ASSIGN_OR_RETURN(const std::vector<double> projections, Check(run, inputs, book));
-  BF_ASSIGN_OR_RETURN(const std::string facts, Describe(options, processes, fleet));
+  BF_ASSIGN_OR_RETURN(const std::string facts, Describe(processes, fleet));
   const size_t inputs_sent = inputs.size() * run.repeat;
   std::cout << absl::StrFormat(
                    R"({"rows": %d, "tasks": %d, "passes": %s, "sink_passes": %s, "disk": %g, )"
@@ -201,7 +194,7 @@ absl::Status RunCases(const Options& options, const std::vector<Case>& cases) {
         Process::Start({fs::read_symlink("/proc/self/exe").replace_filename("binfleetd"), "worker",
                         "--coordinator", processes.fleet->address(), "--device=cpu", "--memory",
                         options.cpu_memory, "--threads", absl::StrCat(options.cpu_threads),
-                        "--in-memory", "--log-level=warning", "--parent", absl::StrCat(getpid())}));
+                        "--log-level=warning", "--parent", absl::StrCat(getpid())}));
     BF_RETURN_IF_ERROR(worker->AwaitReady().status());
     processes.workers.push_back(processes.cpu_workers.emplace_back(std::move(worker))->pid());
   }
@@ -242,10 +235,9 @@ int Main(int argc, char** argv) {
   app.add_option("--workers", options.fleet.workers);
   app.add_option("--memory", options.fleet.memory_bytes, "For each worker")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
-  CLI::Option* data_dir =
-      app.add_option("--data-dir", options.fleet.data_dir)->check(CLI::NonexistentPath);
+  app.add_option("--data-dir", options.fleet.data_dir)->check(CLI::NonexistentPath);
   app.add_option("--coordinator-flag", options.fleet.coordinator_flags)->allow_extra_args(false);
-  app.add_option("--cpu-workers", options.cpu_workers, "Beside the others")->excludes(data_dir);
+  app.add_option("--cpu-workers", options.cpu_workers, "Beside the others");
   app.add_option("--cpu-memory", options.cpu_memory, "For each of those");
   app.add_option("--cpu-threads", options.cpu_threads, "For each of those");
   app.add_flag("--sink", sink, "Be the bare gRPC sink");

@@ -36,10 +36,10 @@ class Chronicle {
     return all;
   }
 
-  absl::Status Start(std::vector<DiskState> disks, bool eager = false) {
+  absl::Status Start(std::vector<DiskState> disks, bool eager = false, size_t workers = 2) {
     earlier_ = moments();
     fleet_ = std::make_unique<MemoryFleet>(std::move(disks));
-    return fleet_->Start(eager);
+    return fleet_->Start(eager, workers);
   }
 
   // Runs them at the same time.
@@ -74,7 +74,7 @@ class Chronicle {
     }
   }
 
-  absl::Status AwaitEmptyJournal() {
+  absl::Status AwaitEmptyLog() {
     return Await([](const FleetStatus& status) { return status.journal_bytes == 0; });
   }
 
@@ -84,36 +84,36 @@ class Chronicle {
   Story story_;
 };
 
-// Leaves books "a" and "b" with checkpoints on two workers, and nothing in the journal.
+// Leaves books "a" and "b" with checkpoints from two workers, and nothing in the log.
 absl::Status FillAndSave(Chronicle& run) {
-  BF_RETURN_IF_ERROR(run.Start(std::vector<DiskState>(3), /*eager=*/true));
+  BF_RETURN_IF_ERROR(run.Start(std::vector<DiskState>(2), /*eager=*/true));
   BF_RETURN_IF_ERROR(run.RunInTurn(
       {{Kind::kBook, "a"}, {Kind::kBook, "b"}, Action::Fill("a", 0), Action::Fill("b", 1)}));
-  return run.AwaitEmptyJournal();
+  return run.AwaitEmptyLog();
 }
 
 absl::Status RunWorkload(Chronicle& run) {
   BF_RETURN_IF_ERROR(FillAndSave(run));
   BF_RETURN_IF_ERROR(run.Run({Action::Fill("a", 2)}));
-  BF_RETURN_IF_ERROR(run.AwaitEmptyJournal());
+  BF_RETURN_IF_ERROR(run.AwaitEmptyLog());
 
-  // Every process is killed. A third worker joins, and the first is away for some tasks.
-  std::vector<DiskState> disks = run.Now().disks;
-  disks.emplace_back();
-  BF_RETURN_IF_ERROR(run.Start(disks));
+  // Every process is killed. Of three new workers one is lost, and another is stopped.
+  BF_RETURN_IF_ERROR(run.Start(run.Now().disks, /*eager=*/false, /*workers=*/3));
   BF_RETURN_IF_ERROR(run.Run({Action::Fill("a", 3), Action::Fill("a", 4), Action::Fill("a", 5)}));
-  BF_RETURN_IF_ERROR(run.fleet().StopWorker(1));
+  BF_RETURN_IF_ERROR(run.fleet().StopWorker(1, /*at_once=*/true));
   BF_RETURN_IF_ERROR(
       run.RunInTurn({Action::Fill("a", 6), {Kind::kReset, "b"}, Action::Fill("b", 7)}));
-  BF_RETURN_IF_ERROR(run.fleet().StartWorker(1));
+  BF_RETURN_IF_ERROR(run.fleet().StopWorker(2, /*at_once=*/false));
+  BF_RETURN_IF_ERROR(run.fleet().StartWorker(4));
   BF_RETURN_IF_ERROR(run.Run({Action::Fill("a", 8)}));
 
   BF_RETURN_IF_ERROR(run.Start(run.Now().AfterPowerCut(Fate::kMixed, 1), /*eager=*/true));
   BF_RETURN_IF_ERROR(run.RunInTurn({{Kind::kDelete, "b"}, Action::Fill("a", 9)}));
-  BF_RETURN_IF_ERROR(run.fleet().client().DrainWorker(2).status());
+  BF_ASSIGN_OR_RETURN(const FleetStatus status, run.fleet().client().GetStatus());
+  BF_RETURN_IF_ERROR(run.fleet().client().DrainWorker(status.workers.at(0).id).status());
   BF_RETURN_IF_ERROR(run.fleet().Tick());
   BF_RETURN_IF_ERROR(run.Run({Action::Fill("a", 10)}));
-  return run.AwaitEmptyJournal();
+  return run.AwaitEmptyLog();
 }
 
 absl::StatusOr<Story> Check(const Fleet& fleet, const Story& story, size_t moment) {
@@ -128,7 +128,7 @@ absl::Status Recover(std::vector<DiskState> disks, const Story& story, size_t mo
   MemoryFleet fleet(std::move(disks));
   BF_RETURN_IF_ERROR(fleet.Start());
   BF_ASSIGN_OR_RETURN(Story counted, Check(fleet.client(), story, moment));
-  // What a read has shown must session, as what was acknowledged does.
+  // What a read has shown must stay, as what was acknowledged does.
   for (Action& action : counted) {
     action.acknowledged = action.acknowledged <= moment ? 0 : fleet.disks().syncs();
     action.begun = 0;
@@ -165,27 +165,35 @@ void InParallel(size_t count, const std::function<void(size_t)>& work) {
   }
 }
 
-// The names of a disk's files that end so.
-std::vector<std::string> Named(const Files& files, const std::string& end) {
-  std::vector<std::string> names;
-  for (const auto& [name, bytes] : files) {
-    if (name.ends_with(end)) names.push_back(name);
+// The first object that only `later` has.
+std::string NewObject(const Moment& earlier, const Moment& later) {
+  const Files known = earlier.disks[1].Visible();
+  for (const auto& [name, bytes] : later.disks[1].Visible()) {
+    if (!known.contains(name)) return name;
   }
-  return names;
+  return "";
 }
 
 class DiskFleetTest : public testing::Test {
  protected:
   DiskFleetTest() { spdlog::set_level(spdlog::level::off); }
 
-  // As FillAndSave, and then "a" takes a task that is in the catalog and one that need not be.
+  // Both books have checkpoints. Then "a" takes a small task and a large one, which are in none.
   void Prepare() {
-    ASSERT_OK(FillAndSave(run_));
-    for (const int number : {5, 10}) {
-      ASSERT_OK(run_.Start(run_.Now().disks));
-      ASSERT_OK(run_.Run({Action::Fill("a", number)}));
-    }
-    for (const DiskState& disk : run_.Now().disks) files_.push_back(disk.Visible());
+    ASSERT_OK(run_.Start(std::vector<DiskState>(2), /*eager=*/true));
+    ASSERT_OK(run_.RunInTurn({{Kind::kBook, "a"}, {Kind::kBook, "b"}, Action::Fill("b", 1)}));
+    ASSERT_OK(run_.AwaitEmptyLog());
+    const Moment only_b = run_.Now();
+    ASSERT_OK(run_.Run({Action::Fill("a", 0)}));
+    ASSERT_OK(run_.AwaitEmptyLog());
+    const Moment saved = run_.Now();
+    ASSERT_OK(run_.Start(saved.disks));
+    ASSERT_OK(run_.RunInTurn({Action::Fill("a", 5), Action::Fill("a", 10)}));
+    const Moment last = run_.Now();
+    checkpoint_ = NewObject(only_b, saved);
+    segment_ = NewObject(saved, last);
+    ASSERT_FALSE(checkpoint_.empty() || segment_.empty());
+    for (const DiskState& disk : last.disks) files_.push_back(disk.Visible());
   }
 
   // Flips a bit, cuts the file short or removes it.
@@ -217,6 +225,17 @@ class DiskFleetTest : public testing::Test {
     EXPECT_EQ(facts, Predict(story));
   }
 
+  // The loss is not logged, so the book is whole again once its object is back.
+  void ExpectToHeal(const std::string& object) {
+    MemoryFleet damaged(Damaged(1, object, 2));
+    ASSERT_OK(damaged.Start(/*eager=*/true));
+    ASSERT_THAT(Observe(damaged.client(), "a"), FailsWith(StatusCode::kDataLoss, object));
+    const Moment now = damaged.disks().Now();
+    Files store = now.disks[1].Visible();
+    store[object] = files_[1].at(object);
+    EXPECT_OK(Recover({now.disks[0], DiskState(store)}, run_.story(), SIZE_MAX - 1, {}));
+  }
+
   void ExpectToSurviveAPowerCut() {
     const size_t moment = run_.moments().size();
     EXPECT_OK(Recover(run_.Now().AfterPowerCut(Fate::kDropped, 0), run_.story(), moment, {}));
@@ -224,6 +243,8 @@ class DiskFleetTest : public testing::Test {
 
   Chronicle run_;
   std::vector<Files> files_;
+  std::string checkpoint_;  // Objects of "a".
+  std::string segment_;
 };
 
 TEST_F(DiskFleetTest, APowerCutAtAnySyncLosesNoTaskAndLeavesNoneInPart) {
@@ -252,69 +273,78 @@ TEST_F(DiskFleetTest, APowerCutAtAnySyncLosesNoTaskAndLeavesNoneInPart) {
 
 TEST_F(DiskFleetTest, DamageHasTheResultsThatTheManualLists) {
   ASSERT_NO_FATAL_FAILURE(Prepare());
-  const std::string manifest = Named(files_[1], ".manifest").at(0);
-  const std::string tiles = Named(files_[1], ".tiles").at(0);
-  const std::vector<std::string> segments = Named(files_[0], ".journal");
-  ASSERT_EQ(segments.size(), 2);
-  InParallel(kWays, [&](size_t index) {
-    const auto way = static_cast<int>(index);
+  InParallel(2 * kWays, [&](size_t index) {
+    const auto way = static_cast<int>(index / 2);
+    const std::string& object = index % 2 == 0 ? checkpoint_ : segment_;
     SCOPED_TRACE(way);
-    ExpectOnlyALost(Damaged(1, tiles, way), "disk1/" + tiles);
-    if (way != 2) ExpectOnlyALost(Damaged(1, manifest, way), "disk1/" + manifest);
-    ExpectOnlyALost(Damaged(0, segments[0], way), way == 2 ? "journal's file" : segments[0]);
-    EXPECT_THAT(MemoryFleet(Damaged(1, "identity", way)).Start(),
-                FailsWith(StatusCode::kDataLoss, "disk1/identity"));
+    ExpectOnlyALost(Damaged(1, object, way), object);
+    if (way == 0) ExpectToHeal(object);
   });
-  EXPECT_THAT(MemoryFleet(Damaged(1, manifest, 2)).Start(),
-              FailsWith(StatusCode::kFailedPrecondition, "book 'a'"));
-}
-
-TEST_F(DiskFleetTest, FillsGoOnWhileAWorkersDiskFails) {
-  ASSERT_OK(FillAndSave(run_));
-  run_.fleet().disks().Fail(1, ENOSPC, /*after=*/2);
-  ASSERT_OK(run_.Run({Action::Fill("a", 5)}));
-  ASSERT_OK(run_.Await([](const FleetStatus& status) {
-    return absl::StrContains(status.workers[0].checkpoint_error, "disk1/book-");
-  }));
-  ASSERT_OK(run_.Run({Action::Fill("a", 6)}));
-  EXPECT_OK(Check(run_.fleet().client(), run_.story(), SIZE_MAX));
-  ExpectToSurviveAPowerCut();
-  run_.fleet().disks().Mend();
-  ASSERT_OK(run_.AwaitEmptyJournal());
-  ASSERT_OK(run_.Await(
-      [](const FleetStatus& status) { return status.workers[0].checkpoint_error.empty(); }));
-  ExpectToSurviveAPowerCut();
-}
-
-TEST_F(DiskFleetTest, AFullDiskRefusesWhatTheCoordinatorCannotKeep) {
-  ASSERT_OK(FillAndSave(run_));
-  const Story refused = {
-      Action::Fill("a", 6), {Kind::kReset, "a"}, {Kind::kDelete, "b"}, {Kind::kBook, "c"}};
-  run_.fleet().disks().Fail(0, ENOSPC);
-  for (const Action& action : refused) {
-    EXPECT_THAT(action.Run(run_.fleet().client()),
-                FailsWith(StatusCode::kResourceExhausted, "No space left"));
+  for (const char* name : {"log.sqlite", "log.sqlite-wal", "catalog.sqlite"}) {
+    EXPECT_THAT(MemoryFleet(Damaged(0, name, 2)).Start(),
+                FailsWith(StatusCode::kDataLoss, "from a backup"));
   }
+  EXPECT_THAT(MemoryFleet({DiskState(files_[0]), DiskState()}).Start(),
+              FailsWith(StatusCode::kFailedPrecondition, "--store"));
+}
+
+TEST_F(DiskFleetTest, SmallFillsGoOnWhileTheStoreFails) {
+  ASSERT_OK(FillAndSave(run_));
+  const auto reports = [](const FleetStatus::Worker& worker) {
+    return absl::StrContains(worker.checkpoint_error, "disk1/");
+  };
+  run_.fleet().disks().Fail(1, ENOSPC, /*after=*/1);
+  ASSERT_OK(run_.Run({Action::Fill("a", 5)}));
+  ASSERT_OK(run_.Await(
+      [&](const FleetStatus& status) { return std::ranges::any_of(status.workers, reports); }));
+  ASSERT_OK(run_.Run({Action::Fill("a", 7)}));
+  EXPECT_THAT(Action::Fill("a", 6).Run(run_.fleet().client()),
+              FailsWith(StatusCode::kResourceExhausted, "No space left"));
   EXPECT_OK(Check(run_.fleet().client(), run_.story(), SIZE_MAX));
+  ExpectToSurviveAPowerCut();
   run_.fleet().disks().Mend();
-  ASSERT_OK(run_.RunInTurn(refused));
-  EXPECT_OK(run_.fleet().Tick());
+  ASSERT_OK(run_.AwaitEmptyLog());
+  ASSERT_OK(run_.Await(
+      [&](const FleetStatus& status) { return std::ranges::none_of(status.workers, reports); }));
   ExpectToSurviveAPowerCut();
 }
 
-TEST_F(DiskFleetTest, ACoordinatorWhoseJournalFailsStopsAndStartsAgain) {
+TEST_F(DiskFleetTest, AFullDiskRefusesTasksAndTheRestGoesOn) {
+  ASSERT_OK(FillAndSave(run_));
+  const Fleet& client = run_.fleet().client();
+  run_.fleet().disks().SetFreeBytes(0, 0);
+  ASSERT_OK(run_.Run({Action::Fill("a", 5)}));  // The spare file makes room for it.
+  const Action refused = Action::Fill("a", 7);
+  EXPECT_THAT(refused.Run(client), FailsWith(StatusCode::kResourceExhausted, "No space left"));
+  ASSERT_OK(run_.RunInTurn({{Kind::kDelete, "b"}, {Kind::kBook, "c"}}));
+  EXPECT_OK(Check(client, run_.story(), SIZE_MAX));
+  ExpectToSurviveAPowerCut();
+  run_.fleet().disks().SetFreeBytes(0, 1 << 30);
+  absl::Status status;
+  ASSERT_OK(run_.Await([&](const FleetStatus& /*status*/) {
+    status = refused.Run(client);
+    return !absl::IsResourceExhausted(status);
+  }));
+  ASSERT_OK(status);
+  Story story = run_.story();
+  story.push_back(refused);
+  EXPECT_OK(Check(client, story, SIZE_MAX));
+  EXPECT_OK(run_.fleet().Tick());
+}
+
+TEST_F(DiskFleetTest, ACoordinatorWhoseLogFailsStopsAndStartsAgain) {
   ASSERT_OK(FillAndSave(run_));
   const std::vector<DiskState> saved = run_.Now().disks;
-  constexpr size_t kCalls = 5;  // A task makes a segment, grows it, writes, and syncs twice.
+  constexpr size_t kCalls = 5;  // A row changes at least two pages, of two writes each, and syncs.
   InParallel(kCalls, [&](size_t after) {
     SCOPED_TRACE(after);
     Chronicle run(run_.story());
     ASSERT_OK(run.Start(saved, /*eager=*/true));
-    ASSERT_OK(run.AwaitEmptyJournal());
+    ASSERT_OK(run.AwaitEmptyLog());
     run.fleet().disks().Fail(0, EIO, after);
     EXPECT_THAT(std::string(run.Run({Action::Fill("a", 6)}).message()),
                 testing::HasSubstr("Input/output error"));
-    EXPECT_EQ(run.fleet().Tick().ok(), after < 2);
+    EXPECT_THAT(run.fleet().Tick(), FailsWith(StatusCode::kUnavailable, "Input/output error"));
     EXPECT_OK(Recover(run.Now().disks, run.story(), run.moments().size(), 0));
   });
 }

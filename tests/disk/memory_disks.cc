@@ -12,15 +12,15 @@ namespace {
 
 constexpr uint64_t kSectorBytes = 512;
 
-std::shared_ptr<const std::string> BookShard(std::string bytes) {
+std::shared_ptr<const std::string> ShareBytes(std::string bytes) {
   return std::make_shared<const std::string>(std::move(bytes));
 }
 
-bool Chance(double shard, std::mt19937& random) {
-  return std::bernoulli_distribution(shard)(random);
+bool Chance(double share, std::mt19937& random) {
+  return std::bernoulli_distribution(share)(random);
 }
 
-// How much survives. Each file has its own shard, and so have the names.
+// How much survives. Each file has its own share, and so have the names.
 double DrawShare(Fate fate, std::mt19937& random) {
   constexpr std::array kShares = {0.0, 0.5, 0.5, 0.9, 1.0};
   if (fate == Fate::kMixed) return kShares[random() % kShares.size()];
@@ -40,16 +40,16 @@ void DiskState::Write::ApplyTo(std::string& file) const {
 }
 
 // Losing any pieces gives all that a disk could by writing them in another order.
-void DiskState::Write::TearInto(std::string& file, double shard, std::mt19937& random) const {
+void DiskState::Write::TearInto(std::string& file, double share, std::mt19937& random) const {
   if (bytes == nullptr || Chance(0.5, random)) {
-    if (Chance(shard, random)) ApplyTo(file);
+    if (Chance(share, random)) ApplyTo(file);
     return;
   }
-  if (Chance(shard, random)) Put("", offset + bytes->size(), file);
+  if (Chance(share, random)) Put("", offset + bytes->size(), file);
   for (size_t first = 0, count = 0; first < bytes->size(); first += count) {
     count = std::min(bytes->size() - first, kSectorBytes - (offset + first) % kSectorBytes);
     if (Chance(0.5, random)) count = 1 + random() % count;
-    if (Chance(shard, random)) Put({&(*bytes)[first], count}, offset + first, file);
+    if (Chance(share, random)) Put({&(*bytes)[first], count}, offset + first, file);
   }
 }
 
@@ -61,10 +61,23 @@ void DiskState::Naming::ApplyTo(Names& names) const {
 DiskState::DiskState(const Files& synced) {
   for (const auto& [name, text] : synced) {
     visible_[name] = synced_[name] = inodes_.size();
-    const Bytes bytes = BookShard(text);
+    const Bytes bytes = ShareBytes(text);
     inodes_.push_back({bytes, bytes});
   }
 }
+
+void DiskState::SyncNames() {
+  synced_ = visible_;
+  unsynced_.clear();
+}
+
+uint64_t DiskState::TakenBytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [name, inode] : visible_) bytes += inodes_[inode].taken();
+  return bytes;
+}
+
+uint64_t DiskState::FreeBytes() const { return capacity_ - std::min(capacity_, TakenBytes()); }
 
 Files DiskState::Visible() const {
   Files files;
@@ -81,8 +94,8 @@ Files DiskState::AfterPowerCut(Fate fate, std::mt19937& random) const {
   Files files;
   for (const auto& [name, inode] : names) {
     std::string& file = files[name] = *inodes_[inode].synced;
-    const double shard = DrawShare(fate, random);
-    for (const Write& write : inodes_[inode].unsynced) write.TearInto(file, shard, random);
+    const double share = DrawShare(fate, random);
+    for (const Write& write : inodes_[inode].unsynced) write.TearInto(file, share, random);
   }
   return files;
 }
@@ -115,16 +128,18 @@ class MemoryDisks::MemoryFile final : public File {
 
   absl::Status Write(uint64_t offset, std::string_view bytes) override {
     const std::lock_guard lock(owner_.mutex_);
+    BF_RETURN_IF_ERROR(CheckRoom(offset + bytes.size(), "write"));
     absl::Status status = owner_.Attempt(disk_, "write " + path_);
     if (!status.ok()) bytes.remove_suffix((bytes.size() + 1) / 2);
-    if (!bytes.empty()) Change({offset, BookShard(std::string(bytes))});
+    if (!bytes.empty()) Change({offset, ShareBytes(std::string(bytes))});
     return status;
   }
 
   absl::Status Allocate(uint64_t offset, uint64_t count) override {
     const std::lock_guard lock(owner_.mutex_);
+    BF_RETURN_IF_ERROR(CheckRoom(offset + count, "grow"));
     BF_RETURN_IF_ERROR(owner_.Attempt(disk_, "grow " + path_));
-    if (offset + count > inode().visible->size()) Change({offset + count});
+    inode().allocated = std::max(inode().allocated, offset + count);
     return absl::OkStatus();
   }
 
@@ -132,6 +147,7 @@ class MemoryDisks::MemoryFile final : public File {
     const std::lock_guard lock(owner_.mutex_);
     BF_RETURN_IF_ERROR(owner_.Attempt(disk_, "truncate " + path_));
     Change({size});
+    inode().allocated = 0;
     return absl::OkStatus();
   }
 
@@ -146,17 +162,22 @@ class MemoryDisks::MemoryFile final : public File {
       if (!write.forgotten) write.ApplyTo(bytes);
     }
     bytes.resize(inode().visible->size());
-    inode().synced = BookShard(std::move(bytes));
+    inode().synced = ShareBytes(std::move(bytes));
     return absl::OkStatus();
   }
 
  private:
   DiskState::Inode& inode() const { return owner_.disks_[disk_].inodes_[inode_]; }
 
+  absl::Status CheckRoom(uint64_t size, const char* action) const {
+    if (size <= inode().taken() + owner_.disks_[disk_].FreeBytes()) return absl::OkStatus();
+    return absl::ErrnoToStatus(ENOSPC, absl::StrCat("cannot ", action, " ", path_));
+  }
+
   void Change(const DiskState::Write& write) {
     std::string bytes = *inode().visible;
     write.ApplyTo(bytes);
-    inode().visible = BookShard(std::move(bytes));
+    inode().visible = ShareBytes(std::move(bytes));
     inode().unsynced.push_back(write);
   }
 
@@ -169,9 +190,7 @@ class MemoryDisks::MemoryFile final : public File {
 class MemoryDisks::MemoryDirectory final : public Directory {
  public:
   MemoryDirectory(MemoryDisks& owner, size_t disk)
-      : owner_(owner), disk_(disk), path_(absl::StrCat("disk", disk)) {
-    SyncNames();
-  }
+      : owner_(owner), disk_(disk), path_(absl::StrCat("disk", disk)) {}
 
   const std::string& path() const override { return path_; }
 
@@ -188,7 +207,7 @@ class MemoryDisks::MemoryDirectory final : public Directory {
       if (mode == Mode::kExisting) return absl::NotFoundError("cannot open " + PathOf(name));
       BF_RETURN_IF_ERROR(owner_.Attempt(disk_, "open " + PathOf(name)));
       Change({state().inodes_.size(), "", name});
-      state().inodes_.push_back({BookShard(""), BookShard("")});
+      state().inodes_.push_back({ShareBytes(""), ShareBytes("")});
     }
     return std::make_unique<MemoryFile>(owner_, disk_, state().visible_[name], PathOf(name));
   }
@@ -211,11 +230,14 @@ class MemoryDisks::MemoryDirectory final : public Directory {
   absl::Status Sync() override {
     const std::lock_guard lock(owner_.mutex_);
     BF_RETURN_IF_ERROR(owner_.AttemptSync(disk_, path_));
-    SyncNames();
+    state().SyncNames();
     return absl::OkStatus();
   }
 
-  absl::StatusOr<uint64_t> FreeBytes() const override { return uint64_t{1} << 40; }
+  absl::StatusOr<uint64_t> FreeBytes() const override {
+    const std::lock_guard lock(owner_.mutex_);
+    return state().FreeBytes();
+  }
 
  private:
   DiskState& state() const { return owner_.disks_[disk_]; }
@@ -225,11 +247,6 @@ class MemoryDisks::MemoryDirectory final : public Directory {
     state().unsynced_.push_back(naming);
   }
 
-  void SyncNames() {
-    state().synced_ = state().visible_;
-    state().unsynced_.clear();
-  }
-
   MemoryDisks& owner_;
   const size_t disk_;
   const std::string path_;
@@ -237,6 +254,7 @@ class MemoryDisks::MemoryDirectory final : public Directory {
 
 MemoryDisks::MemoryDisks(std::vector<DiskState> disks) : disks_(std::move(disks)) {
   for (size_t disk = 0; disk < disks_.size(); ++disk) {
+    disks_[disk].SyncNames();
     directories_.push_back(std::make_unique<MemoryDirectory>(*this, disk));
   }
 }
@@ -244,6 +262,15 @@ MemoryDisks::MemoryDisks(std::vector<DiskState> disks) : disks_(std::move(disks)
 MemoryDisks::~MemoryDisks() = default;
 
 Directory& MemoryDisks::directory(size_t disk) { return *directories_[disk]; }
+
+std::unique_ptr<Directory> MemoryDisks::NewDirectory(size_t disk) {
+  return std::make_unique<MemoryDirectory>(*this, disk);
+}
+
+void MemoryDisks::SetFreeBytes(size_t disk, uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  disks_[disk].capacity_ = disks_[disk].TakenBytes() + bytes;
+}
 
 Moment MemoryDisks::Now() const {
   const std::lock_guard lock(mutex_);

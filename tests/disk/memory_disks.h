@@ -2,6 +2,7 @@
 #ifndef BINFLEET_TESTS_DISK_MEMORY_DISKS_H_
 #define BINFLEET_TESTS_DISK_MEMORY_DISKS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -24,7 +25,7 @@ enum class Fate : uint8_t {
   kMixed,  // Any part of it is lost: names, sizes, whole writes, sectors and pieces of those.
 };
 
-// One directory as the kernel has it, and as the disk does. Copies shard their bytes.
+// One directory as the kernel has it, and as the disk does. Copies share their bytes.
 class DiskState {
  public:
   explicit DiskState(const Files& synced = {});
@@ -39,16 +40,19 @@ class DiskState {
 
   struct Write {
     void ApplyTo(std::string& file) const;
-    void TearInto(std::string& file, double shard, std::mt19937& random) const;
+    void TearInto(std::string& file, double share, std::mt19937& random) const;
 
     uint64_t offset;
     Bytes bytes;             // With none, the file's size becomes `offset`.
     bool forgotten = false;  // Its sync failed, and Linux does not try again.
   };
   struct Inode {
+    uint64_t taken() const { return std::max<uint64_t>(visible->size(), allocated); }
+
     Bytes synced;
     Bytes visible;
     std::vector<Write> unsynced;
+    uint64_t allocated = 0;  // This only takes room. Nothing reads the zeros, so they are not kept.
   };
   struct Naming {
     void ApplyTo(Names& names) const;
@@ -58,6 +62,11 @@ class DiskState {
     std::string to;    // Empty for a removal.
   };
 
+  void SyncNames();
+  uint64_t TakenBytes() const;
+  uint64_t FreeBytes() const;
+
+  uint64_t capacity_ = uint64_t{1} << 40;
   std::vector<Inode> inodes_;
   Names synced_;
   Names visible_;
@@ -80,6 +89,8 @@ class MemoryDisks {
   ~MemoryDisks();
 
   Directory& directory(size_t disk);
+  // The same directory, for an owner such as a store.
+  std::unique_ptr<Directory> NewDirectory(size_t disk);
 
   Moment Now() const;
   std::vector<Moment> moments() const;
@@ -90,6 +101,8 @@ class MemoryDisks {
   void Fail(size_t disk, int error, uint64_t after = 0, uint64_t count = UINT64_MAX);
   void Mend() { Fail(0, 0, 0, 0); }
   uint64_t failures() const;
+  // Files that would grow by more than this, and what is freed later, get ENOSPC.
+  void SetFreeBytes(size_t disk, uint64_t bytes);
 
  private:
   class MemoryFile;

@@ -1,5 +1,8 @@
 #include "tests/disk/story.h"
 
+#include <cstring>
+#include <numeric>
+
 #include "core/status.h"
 
 namespace binfleet {
@@ -9,6 +12,8 @@ constexpr int64_t kTile = 4096;
 constexpr int64_t kWideTiles = 6;
 constexpr int64_t kLabelledBins = 300;
 constexpr int64_t kCountBins = 8;
+constexpr int64_t kBulkBins = 40'000;
+constexpr double kBulkWeight = 1 + 0x1p-30;  // It takes all eight bytes, and its sums are exact.
 
 Axis Cells(int64_t bins) {
   Axis axis = Axis::Integer("x", 0, bins);
@@ -20,10 +25,11 @@ std::vector<Booking> Histograms() {
   const Axis process = Axis::StrCategory("process", {}, /*growth=*/true);
   return {{"wide", {{Cells(kWideTiles * kTile)}}, Placement::kSharded},
           {"labelled", {{process, Cells(kLabelledBins)}, Storage::kWeight}, Placement::kSharded},
-          {"counts", {{Cells(kCountBins)}, Storage::kInt64}, Placement::kReplicated}};
+          {"counts", {{Cells(kCountBins)}, Storage::kInt64}, Placement::kReplicated},
+          {"bulk", {{Cells(kBulkBins)}}, Placement::kSharded}};
 }
 
-// Most tasks change two tiles, which a checkpoint appends. Some change all, which it rewrites.
+// Most tasks change two tiles, which make a delta. Some change all, which make a whole checkpoint.
 std::vector<int64_t> WideCells(int number) {
   std::vector<int64_t> cells;
   for (int64_t i = 0; i < (number % 5 == 0 ? kWideTiles : 2); ++i) {
@@ -32,7 +38,7 @@ std::vector<int64_t> WideCells(int number) {
   return cells;
 }
 
-// Tasks that run at once shard their label, so that the order of labels is known.
+// Tasks that run at once share their label, so that the order of labels is known.
 std::string LabelOf(int number) { return absl::StrCat("process ", number / 3); }
 
 std::string Describe(const TaskKey& key) {
@@ -44,6 +50,7 @@ void AddTask(const Action& action, Facts& facts) {
   ++facts["tasks"];
   if (const std::optional<TaskKey> key = action.key()) ++facts["key " + Describe(*key)];
   for (const int64_t cell : WideCells(number)) facts[absl::StrCat("wide[", cell, "]")] += 0.5;
+  if (action.is_large()) facts["bulk"] += kBulkWeight;
   facts[absl::StrCat("counts[", number % kCountBins, "]")] += 3;
   double& place = facts[LabelOf(number)];
   if (place == 0) place = ++facts["labels"];
@@ -61,6 +68,11 @@ absl::Status ObserveBook(const Book& book, Facts& facts) {
     }
     const size_t width = CellWords(booking.spec.storage);
     const Word* const words = histogram.words.data();
+    if (booking.name == "bulk") {
+      facts["bulk"] = histogram.Summary(0).sum_of_weights;
+      facts["bulk is uneven"] = std::memcmp(words, words + 1, (kBulkBins - 1) * sizeof(Word));
+      continue;
+    }
     for (size_t cell = 0, cells = histogram.cells(); cell < cells; ++cell) {
       if (words[cell * width] == 0) continue;
       facts[absl::StrCat(booking.name, "[", cell, "]")] = histogram.Summary(cell).sum_of_weights;
@@ -105,6 +117,12 @@ absl::Status Action::Run(const Fleet& fleet, bool duplicate) const {
   BF_RETURN_IF_ERROR(task.Add("wide", {{cells}, 0.5}));
   BF_RETURN_IF_ERROR(task.Add("labelled", {{LabelOf(number), number}, number + 1}));
   BF_RETURN_IF_ERROR(task.Add("counts", {{number % kCountBins}, 3}));
+  if (is_large()) {
+    std::vector<int64_t> all(kBulkBins);
+    std::iota(all.begin(), all.end(), 0);
+    const std::vector<double> weights(kBulkBins, kBulkWeight);
+    BF_RETURN_IF_ERROR(task.Add("bulk", {{all}, weights}));
+  }
   BF_ASSIGN_OR_RETURN(const Outcome outcome, task.Commit());
   if (duplicate == (outcome == Outcome::kDuplicate)) return absl::OkStatus();
   return absl::InternalError(absl::StrCat("the ledger is wrong about task ", number));

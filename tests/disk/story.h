@@ -24,6 +24,7 @@ struct Action {
   absl::Status Run(const Fleet& fleet, bool duplicate = false) const;
 
   std::optional<TaskKey> key() const;
+  bool is_large() const { return number % 4 == 2; }  // The fill goes into a segment.
 
   Kind kind;
   std::string book;

@@ -25,7 +25,7 @@ std::unique_ptr<Process> FleetTest::StartWorker(const std::string& device,
   std::unique_ptr<Process> worker =
       Process::Start({std::filesystem::read_symlink("/proc/self/exe").replace_filename("binfleetd"),
                       "worker", "--coordinator", processes_->address(), "--device", device,
-                      "--memory", memory, "--log-level", "warning", "--in-memory"},
+                      "--memory", memory, "--log-level", "warning"},
                      {"NCCL_HOSTID=late"})
           .value();
   (void)worker->AwaitReady().value();

@@ -10,7 +10,9 @@
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/ingest/batch_validator.h"
+#include "server/coordinator/log/memory_log.h"
 #include "server/protocol/change_codec.h"
+#include "server/store/spill_store.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/specs.h"
@@ -19,6 +21,11 @@ namespace binfleet {
 namespace {
 
 constexpr uint64_t kWorkerBytes = uint64_t{1} << 30;
+
+// No worker is ever late with a heartbeat.
+struct StoppedClock final : Clock {
+  MonotonicTime Now() const override { return {}; }
+};
 
 // What lasts from one input to the next.
 struct Rig {
@@ -33,6 +40,7 @@ struct Rig {
     }
   }
 
+  StoppedClock clock;
   std::unique_ptr<Backend> backend = cpu::OpenBackend({.memory_bytes = kWorkerBytes, .threads = 1});
   std::vector<std::shared_ptr<const Layout>> layouts;
   std::vector<WorkerPtr> members;
@@ -78,13 +86,19 @@ void Deliver(const ShardPayload& payload, const std::shared_ptr<const Layout>& l
 absl::StatusOr<Counts> RunTask(const v1::FillRequest& request, uint32_t index,
                                Placement placement) {
   const Rig& rig = TheRig();
-  WorkerTable workers;
-  for (const WorkerPtr& member : rig.members) workers.Add(member);
+  SpillFile unused("", 0);
+  const std::unique_ptr<ObjectStore> store = NewSpillStore(unused);
+  MemoryLog log(*store);
+  WorkerTable workers(rig.clock);
+  Sequencer sequencer(log, 0);
+  ShardTable shards({}, workers, sequencer);
+  for (const WorkerPtr& member : rig.members) shards.AddWorker(member, {});
+  ShardChooser chooser(1, shards);
   Colocation colocation;
   const std::string name = absl::StrCat(index);
   const std::shared_ptr<const Layout>& layout = rig.layouts[index];
   BF_RETURN_IF_ERROR(ChoosePlacement(placement, *layout, workers).status());
-  HistogramState histogram({name, layout, placement}, index, workers, colocation);
+  HistogramState histogram({name, layout, placement}, index, chooser, colocation);
   BatchValidator validator(histogram, *rig.backend, /*with_digest=*/true);
   for (const v1::Batch& batch : request.batches()) {
     if (batch.histogram() == name) BF_RETURN_IF_ERROR(validator.Add(batch));

@@ -1,12 +1,16 @@
-// The input makes a manifest and a file of tiles. What is refused must be named, and what loads
-// must come back the same from the next checkpoint.
+// The input makes the objects of a checkpoint and its deltas, or a worker's files of format 1. What
+// is refused must be named, and what loads must come back the same from the next checkpoints.
 #include <array>
 #include <map>
 
+#include "absl/strings/match.h"
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "proto/spec_codec.h"
+#include "server/storage/frame.h"
+#include "server/store/folder_store.h"
 #include "server/worker/checkpoint.h"
+#include "server/worker/format1_directory.h"
 #include "tests/disk/memory_disks.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/parts.h"
@@ -16,13 +20,17 @@ namespace binfleet {
 namespace {
 
 enum Kind : uint8_t {
-  kManifest,  // With no length, all the tiles count.
-  kPiece,     // Cells of the right size follow it.
-  kFrame,     // These two go among the tiles.
+  kManifest,  // For the checkpoints from here on. In format 1 with no length, all the tiles count.
+  kPiece,     // It gets cells of the right size.
+  kFrame,     // These two go after the object's frames, or among the tiles of format 1.
   kBytes,
-  kManifestBytes,
+  kPart,     // Ends an object, and overrides the fields of its CheckpointPart.
+  kDelta,    // Ends an object and its checkpoint.
+  kFormat1,  // The input is imported first.
   kKinds
 };
+
+using Checkpoints = google::protobuf::RepeatedPtrField<worker_pb::Checkpoint>;
 
 constexpr uint64_t kMemoryBytes = 1 << 20;
 
@@ -36,27 +44,75 @@ uint64_t CellBytes(const stored_pb::Piece& piece, const stored_pb::Manifest& man
   return 0;
 }
 
-absl::StatusOr<Files> MakeFiles(absl::string_view input) {
-  stored_pb::Manifest manifest;
-  std::string head = FormatFrame("manifest");
-  std::string tiles = FormatFrame("tiles");
-  for (const auto& [kind, bytes] : SplitParts(input, kKinds)) {
-    if (kind == kManifestBytes) head = bytes;
-    if (kind == kManifest && !manifest.ParseFromString(bytes)) return Invalid("no manifest");
-    for (const stored_pb::Manifest::Histogram& histogram : manifest.histograms()) {
-      if (IsSlow(histogram.spec())) return Invalid("too many bins");
+std::string Frame(const std::string& bytes) { return FrameHeader(bytes) + bytes; }
+
+// Writes the input in both formats.
+class Builder {
+ public:
+  absl::Status Add(size_t kind, const std::string& bytes) {
+    if (kind == kManifest && !manifest_.ParseFromString(bytes)) return Invalid("no manifest");
+    if (kind == kPart && !part_.MergeFromString(bytes)) return Invalid("no part");
+    for (const stored_pb::Manifest& manifest : {manifest_, part_.manifest()}) {
+      for (const stored_pb::Manifest::Histogram& histogram : manifest.histograms()) {
+        if (IsSlow(histogram.spec())) return Invalid("too many bins");
+      }
     }
-    if (kind == kPiece || kind == kFrame) tiles += FrameHeader(bytes) + bytes;
-    if (kind == kBytes) tiles += bytes;
+    if (kind == kFrame || kind == kBytes) {
+      for (std::string* file : {&tail_, &tiles_}) *file += kind == kFrame ? Frame(bytes) : bytes;
+    }
     if (stored_pb::Piece piece; kind == kPiece && piece.ParseFromString(bytes)) {
-      const std::string cells(CellBytes(piece, manifest), static_cast<char>(tiles.size()));
-      tiles += FrameHeader(cells) + cells;
+      const std::string cells(CellBytes(piece, manifest_), static_cast<char>(tiles_.size()));
+      tiles_ += Frame(bytes) + Frame(cells);
+      cells_ += cells;
+      if (piece.words() == 0) piece.set_words(cells.size() / sizeof(Word));
+      *part_.add_pieces() = piece;
     }
+    if (kind == kPart || kind == kDelta) EndObject();
+    if (kind == kDelta) checkpoints.Add();
+    imports = imports || kind == kFormat1;
+    return absl::OkStatus();
   }
-  if (manifest.length() == 0) manifest.set_length(tiles.size());
-  AppendFrame(manifest, head);
-  return Files{{"book-1.manifest", head},
-               {absl::StrCat("book-1.", manifest.generation(), ".tiles"), tiles}};
+
+  void EndObject() {
+    worker_pb::Checkpoint& checkpoint =
+        checkpoints.empty() ? *checkpoints.Add() : *checkpoints.rbegin();
+    checkpoint.set_name(absl::StrCat("given", checkpoints.size()));
+    const std::string name = PartName(checkpoint.name(), checkpoint.parts());
+    if (part_.name().empty()) part_.set_name(name);
+    if (checkpoint.parts() == 0 && !part_.has_manifest()) *part_.mutable_manifest() = manifest_;
+    objects[name] = Frame(std::exchange(cells_, {})) +
+                    Frame(std::exchange(part_, {}).SerializeAsString()) + std::exchange(tail_, {});
+    checkpoint.set_parts(checkpoint.parts() + 1);
+  }
+
+  Files Format1Files() {
+    if (manifest_.length() == 0) manifest_.set_length(tiles_.size());
+    return {{"identity", FormatFrame("identity") + Frame("")},
+            {"book-1.manifest", FormatFrame("manifest") + Frame(manifest_.SerializeAsString())},
+            {absl::StrCat("book-1.", manifest_.generation(), ".tiles"), tiles_}};
+  }
+
+  bool imports = false;
+  Checkpoints checkpoints;
+  Files objects;
+
+ private:
+  stored_pb::Manifest manifest_;
+  stored_pb::CheckpointPart part_;
+  std::string cells_;
+  std::string tail_;
+  std::string tiles_ = FormatFrame("tiles");
+};
+
+absl::StatusOr<HistogramShards> Load(Builder& built, Directory& directory, ObjectStore& store,
+                                     Backend& backend) {
+  if (built.imports) {
+    const auto old = Require(Format1Directory::Open(directory));
+    built.checkpoints.Clear();
+    BF_ASSIGN_OR_RETURN(*built.checkpoints.Add(),
+                        old->Import(1, "imported", store, absl::OkStatus));
+  }
+  return LoadCheckpoints(store, built.checkpoints, backend, absl::OkStatus);
 }
 
 absl::Status Fetch(const HistogramShard& store, std::span<const uint64_t> tiles,
@@ -79,25 +135,36 @@ std::map<uint32_t, std::vector<Word>> Contents(const HistogramShards& stores) {
 }  // namespace
 
 absl::Status Fuzz(absl::string_view input) {
-  BF_ASSIGN_OR_RETURN(const Files files, MakeFiles(input));
-  MemoryDisks disks({DiskState(files)});
+  Builder built;
+  for (const auto& [kind, bytes] : SplitParts(input, kKinds)) {
+    BF_RETURN_IF_ERROR(built.Add(kind, bytes));
+  }
+  built.EndObject();
+  MemoryDisks disks({DiskState(built.Format1Files()), DiskState(built.objects)});
+  const std::unique_ptr<ObjectStore> store = NewFolderStore(disks.NewDirectory(1));
   const auto backend = cpu::OpenBackend({.memory_bytes = kMemoryBytes, .threads = 1});
-  Checkpoint checkpoint(disks.directory(0), 1);
-  absl::StatusOr<HistogramShards> stores = checkpoint.Load(*backend);
-  if (const absl::Status& status = stores.status(); !status.ok()) {
-    const bool named = status.message().find("disk0/book-1.") != absl::string_view::npos;
-    Require(named || absl::IsResourceExhausted(status), "an error names the file");
+  absl::StatusOr<HistogramShards> loaded = Load(built, disks.directory(0), *store, *backend);
+  if (const absl::Status& status = loaded.status(); !status.ok()) {
+    const bool named = absl::StrContains(status.message(), "disk0/book-1.") ||
+                       absl::StrContains(status.message(), "disk1/");
+    Require(named || absl::IsResourceExhausted(status),
+            "an error names the file: " + status.ToString());
     return status;
   }
-  for (auto& [index, store] : *stores) {
-    const std::vector<uint64_t> tiles = store.tiles().Sorted();
-    if (!tiles.empty()) Require(store.Clear({&tiles.back(), 1}));
+  for (auto& [index, histogram] : *loaded) {
+    const std::vector<uint64_t> tiles = histogram.tiles().Sorted();
+    if (!tiles.empty()) Require(histogram.Clear({&tiles.back(), 1}));
   }
-  const auto saved = Contents(*stores);
-  Require(checkpoint.Save({checkpoint.position().position + 1}, *stores, Fetch));
-  stores->clear();
-  Require(Contents(Require(Checkpoint(disks.directory(0), 1).Load(*backend))) == saved,
-          "a checkpoint holds the cells");
+  const auto saved = Contents(*loaded);
+  Checkpoints whole;
+  *whole.Add() = Require(WriteCheckpoint(*store, "whole", {1}, *loaded, false, Fetch));
+  *built.checkpoints.Add() = Require(WriteCheckpoint(*store, "delta", {1}, *loaded, true, Fetch));
+  loaded->clear();
+  const auto reload = [&](const Checkpoints& checkpoints) {
+    return Contents(Require(LoadCheckpoints(*store, checkpoints, *backend, absl::OkStatus)));
+  };
+  Require(reload(whole) == saved, "a checkpoint holds the cells");
+  Require(reload(built.checkpoints) == saved, "a delta holds what has changed");
   return absl::OkStatus();
 }
 
@@ -106,6 +173,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
   std::array<const google::protobuf::Message*, kKinds> prototypes{};
   prototypes.fill(&stored_pb::Piece::default_instance());
   prototypes[kManifest] = &stored_pb::Manifest::default_instance();
+  prototypes[kPart] = &stored_pb::CheckpointPart::default_instance();
   return MutateParts(prototypes, data, size, max_size, seed);
 }
 
@@ -125,13 +193,17 @@ std::vector<std::string> Seeds() {
     stored_pb::Piece later;
     later.mutable_empty()->add_tiles(0);
     later.mutable_tiles()->add_tiles(1);
-    seeds.push_back(JoinParts({{kManifest, manifest.SerializeAsString()},
-                               {kPiece, whole.SerializeAsString()},
-                               {kPiece, later.SerializeAsString()}}));
+    for (const Kind last : {kManifest, kFormat1}) {
+      seeds.push_back(JoinParts({{kManifest, manifest.SerializeAsString()},
+                                 {kPiece, whole.SerializeAsString()},
+                                 {kPart, ""},
+                                 {kDelta, ""},
+                                 {kPiece, later.SerializeAsString()},
+                                 {last, manifest.SerializeAsString()}}));
+    }
   }
-  const std::string format = FormatFrame("manifest");
-  seeds.push_back(seeds[0] + JoinParts({{kManifestBytes, format}, {kFrame, ""}, {kFrame, ""}}));
-  seeds.back() += JoinParts({{kBytes, FrameHeader("") + FrameHeader("")}});
+  seeds.push_back(seeds[1] + JoinParts({{kFrame, ""}, {kFrame, ""}}));
+  seeds.back() += JoinParts({{kBytes, Frame("") + Frame("")}});
   return seeds;
 }
 

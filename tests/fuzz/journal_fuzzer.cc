@@ -1,14 +1,20 @@
-// The input makes a log, which a coordinator recovers, applies and replays. What is refused must
-// be named, and what is taken must give the same books at the next start.
+// The input makes the rows of a log, or a journal of format 1, which a coordinator recovers and
+// replays. What is refused must be named, and what is taken must give the same books at the next
+// start.
 #include <array>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "core/limits.h"
 #include "core/status.h"
 #include "google/protobuf/text_format.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/books/book_description.h"
+#include "server/coordinator/log/log_table.h"
 #include "server/coordinator/log/metadata_db.h"
 #include "server/coordinator/service/coordinator.h"
+#include "server/storage/frame.h"
+#include "server/store/folder_store.h"
 #include "spdlog/spdlog.h"
 #include "tests/disk/memory_disks.h"
 #include "tests/fuzz/fuzzer.h"
@@ -19,18 +25,24 @@ namespace binfleet {
 namespace {
 
 enum Kind : uint8_t {
-  kEntry,    // It gets the next position, and deliveries with no size get their changes.
+  kEntry,    // It gets the next position, and deliveries with no size or extent get their changes.
   kChange,   // For the deliveries from here on.
-  kFrame,    // These two go into the segment as they are.
+  kFrame,    // These two go among the changes as they are.
   kBytes,    //
-  kSegment,  // Starts another.
-  kMark,
+  kNext,     // Starts another row, or another file of the journal.
+  kMark,     //
+  kFormat1,  // The input makes a journal.
   kKinds
 };
 
-absl::Status AppendRecord(stored_pb::Entry entry, const std::string& change, std::string& segment) {
-  for (const v1::Booking& booking : entry.booked().description().histograms()) {
-    if (IsSlow(booking.spec())) return Invalid("too many bins");
+constexpr uint64_t kFleet = 5;
+
+absl::Status CheckIsQuick(const stored_pb::Entry& entry) {
+  for (const auto* bookings :
+       {&entry.booked().description().histograms(), &entry.commit().edit().added()}) {
+    for (const v1::Booking& booking : *bookings) {
+      if (IsSlow(booking.spec())) return Invalid("too many bins");
+    }
   }
   for (const stored_pb::Commit::Histogram& histogram : entry.commit().histograms()) {
     for (const stored_pb::Commit::Block& block : histogram.blocks()) {
@@ -38,76 +50,103 @@ absl::Status AppendRecord(stored_pb::Entry entry, const std::string& change, std
       if (block.number() > 1000 && block.number() < kMaxBlocks) return Invalid("too many blocks");
     }
   }
-  std::string changes;
-  for (int i = 0; i < entry.commit().deliveries_size(); ++i) {
-    stored_pb::Commit::Delivery& delivery = *entry.mutable_commit()->mutable_deliveries(i);
-    const size_t before = changes.size();
-    for (uint32_t part = 0; part < std::min(delivery.changes(), 4U); ++part) {
-      changes += FrameHeader(change) + change;
-    }
-    if (delivery.bytes() == 0) delivery.set_bytes(changes.size() - before);
-  }
-  AppendFrame(entry, segment);
-  segment += changes;
   return absl::OkStatus();
 }
 
-absl::StatusOr<Files> MakeFiles(absl::string_view input) {
-  static const Files& empty_catalog = *[] {
+// A row's changes, or else a file of the journal.
+void AppendEntry(stored_pb::Entry entry, const std::string& change, bool format1,
+                 LogTable::Row& row) {
+  EntryData data = {.frames = format1 ? "" : row.changes};
+  for (int i = 0; i < entry.commit().deliveries_size(); ++i) {
+    stored_pb::Commit::Delivery& delivery = *entry.mutable_commit()->mutable_deliveries(i);
+    const size_t before = data.frames.size();
+    Extents extents;
+    for (uint32_t part = 0; part < std::min(delivery.changes(), 4U); ++part) {
+      AppendInline(change, data, extents);
+    }
+    if (format1 && delivery.bytes() == 0) delivery.set_bytes(data.frames.size() - before);
+    if (!format1 && delivery.extents().empty()) *delivery.mutable_extents() = extents;
+  }
+  if (format1) AppendFrame(entry, row.changes);
+  row.changes = format1 ? row.changes + data.frames : data.frames;
+  *row.group.add_entries() = std::move(entry);
+}
+
+// Its catalog has the first start, at position 1.
+const Files& StartedDirectory() {
+  static const Files& files = *[] {
     spdlog::set_level(spdlog::level::off);
     MemoryDisks disks({DiskState()});
-    Require(MetadataDb::Open(disks.directory(0)));
+    stored_pb::Entry start;
+    start.set_position(1);
+    start.mutable_start()->set_incarnation(kFleet);
+    const auto list = [&](MetadataDb::EntrySink fold) { return fold(start); };
+    Require(Require(MetadataDb::Open(disks.directory(0))).Fold(list));
     return new Files(disks.Now().disks[0].Visible());
   }();
-  Files files = empty_catalog;
-  uint64_t position = 1;
-  std::string* segment = nullptr;
-  std::string change;
-  for (const auto& [kind, bytes] : SplitParts(input, kKinds)) {
-    if (segment == nullptr || kind == kSegment) {
-      segment = &(files[SegmentName(position)] = FormatFrame(kSegmentKind));
-    }
-    if (kind == kChange) change = bytes;
-    if (kind == kFrame) *segment += FrameHeader(bytes) + bytes;
-    if (kind == kBytes) *segment += bytes;
-    if (kind == kMark) files["synced"] = FormatFrame("synced") + FrameHeader(bytes) + bytes;
-    if (stored_pb::Entry entry; kind == kEntry && entry.ParseFromString(bytes)) {
-      if (entry.position() == 0) entry.set_position(position++);
-      BF_RETURN_IF_ERROR(AppendRecord(std::move(entry), change, *segment));
-    }
-  }
   return files;
 }
 
-// For each worker, as if it came back with its last checkpoints.
-void ReplayAll(Coordinator& coordinator, std::string& told) {
-  const std::vector<Progress> all = Require(coordinator.log->SyncAndApply());
-  std::map<WorkerId, worker_pb::RegisterRequest> requests;
-  for (const Progress& progress : all) {
-    *(*requests[progress.worker].mutable_shares())[progress.book].mutable_applied() =
-        progress.saved.ToProto();
+absl::Status WriteLog(absl::string_view input, Directory& directory) {
+  const auto write = [&](const std::string& name, const std::string& bytes) {
+    Require(Require(directory.Open(name, Directory::Mode::kCreate))->Write(0, bytes));
+  };
+  const std::vector<Part> parts = SplitParts(input, kKinds);
+  const bool format1 = std::ranges::count(parts, size_t{kFormat1}, &Part::kind) > 0;
+  uint64_t position = 2;
+  std::map<uint64_t, LogTable::Row> rows;  // By their first positions.
+  LogTable::Row* row = &rows[position];
+  std::string change;
+  for (const auto& [kind, bytes] : parts) {
+    if (kind == kNext) row = &rows[position];
+    if (kind == kChange) change = bytes;
+    if (kind == kFrame) row->changes += FrameHeader(bytes) + bytes;
+    if (kind == kBytes) row->changes += bytes;
+    if (kind == kMark) write("synced", FormatFrame("synced") + FrameHeader(bytes) + bytes);
+    if (stored_pb::Entry entry; kind == kEntry && entry.ParseFromString(bytes)) {
+      BF_RETURN_IF_ERROR(CheckIsQuick(entry));
+      if (entry.position() == 0) entry.set_position(position++);
+      AppendEntry(std::move(entry), change, format1, *row);
+    }
   }
-  for (const auto& [worker, request] : requests) {
-    const RejoinPlan plan = Require(PlanRejoin(worker, request, all, coordinator.catalog));
-    std::map<BookNumber, Gap> gaps = plan.gaps;
-    const auto send = [&](const worker_pb::Change& change) {
-      Require(gaps.contains(change.book()) && gaps[change.book()].after < LogPosition::Of(change),
-              "a book's changes come once, in order, and not after its loss");
-      gaps[change.book()].after = LogPosition::Of(change);
-      absl::StrAppend(&told, change.position(), ".", change.part(), " ");
-      return absl::OkStatus();
-    };
-    const auto lose = [&](BookNumber book, const std::string&) { gaps.erase(book); };
-    Require(coordinator.log->Replay(worker, plan.gaps, send, lose));
-    for (const auto& [book, gap] : gaps) {
-      Require(gap.after.position >= gap.until, "a book is replayed to its end, or lost");
+  if (format1) {
+    for (const auto& [first, file] : rows) {
+      write(absl::StrFormat("%016d.journal", first), FormatFrame("journal") + file.changes);
+    }
+    return absl::OkStatus();
+  }
+  const std::unique_ptr<LogTable> table = Require(LogTable::Open(directory));
+  for (const auto& [first, one] : rows) {
+    if (!one.group.entries().empty()) BF_RETURN_IF_ERROR(table->Append(one));
+  }
+  return absl::OkStatus();
+}
+
+// As a loader does, a change at a time.
+void ReplayAll(CommitLog& log, std::string& told) {
+  for (const FleetRecord::Shard& shard : log.recovered().shards) {
+    LogPosition after = shard.saved;
+    while (true) {
+      const auto changes = log.ReadChanges(shard.key, after, log.synced(), /*max_bytes=*/1);
+      Require(changes.ok() || absl::IsDataLoss(changes.status()), "a shard is replayed, or lost");
+      if (!changes.ok() || changes->empty()) break;
+      for (const LoggedChange& change : *changes) {
+        Require(std::exchange(after, change.position) < change.position && after <= shard.last,
+                "a shard's changes come once, and in order");
+        absl::StrAppend(&told, after.position, ".", after.part, " ", *change.bytes);
+      }
     }
   }
 }
 
 // Returns all that the coordinator tells of its books.
-absl::StatusOr<std::string> Start(Directory& directory) {
-  BF_ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Open({}, ConnectByGrpc({}), &directory));
+absl::StatusOr<std::string> Start(Directory& directory, ObjectStore& store) {
+  const CoordinatorEnvironment environment = {
+      .directory = &directory, .store = &store, .start_loop = [](const LoopWork& /*work*/) {
+        return std::make_unique<Loop>();
+      }};
+  BF_ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Open({}, environment));
+  coordinator->log->Maintain();
   std::string told;
   for (const BookPtr& book : coordinator->catalog.List()) {
     told += SummarizeBook(*book).SerializeAsString();
@@ -120,7 +159,7 @@ absl::StatusOr<std::string> Start(Directory& directory) {
       told += histogram->blocks.List(histogram->blocks.now(), {}).status().ToString();
     }
   }
-  ReplayAll(*coordinator, told);
+  ReplayAll(*coordinator->log, told);
   return told;
 }
 
@@ -134,15 +173,18 @@ Part Parse(Kind kind, const std::string& text) {
 }  // namespace
 
 absl::Status Fuzz(absl::string_view input) {
-  BF_ASSIGN_OR_RETURN(const Files files, MakeFiles(input));
-  MemoryDisks disks({DiskState(files)});
-  const absl::StatusOr<std::string> first = Start(disks.directory(0));
-  if (!first.ok()) {
-    Require(first.status().message().find("disk0/") != absl::string_view::npos,
-            "an error names the file: " + first.status().ToString());
-    return first.status();
+  const Files marker = {{absl::StrFormat("%016x-fleet", kFleet), ""}};
+  MemoryDisks disks({DiskState(StartedDirectory()), DiskState(marker)});
+  const std::unique_ptr<ObjectStore> store = NewFolderStore(disks.NewDirectory(1));
+  BF_RETURN_IF_ERROR(WriteLog(input, disks.directory(0)));
+  const absl::StatusOr<std::string> first = Start(disks.directory(0), *store);
+  if (const absl::Status& status = first.status(); !status.ok()) {
+    Require(absl::StrContains(status.message(), "disk0") ||
+                absl::StrContains(status.message(), "journal is missing"),
+            "an error names the file: " + status.ToString());
+    return status;
   }
-  Require(Require(Start(disks.directory(0))) == *first, "a restart changes no book");
+  Require(Require(Start(disks.directory(0), *store)) == *first, "a restart changes no book");
   return absl::OkStatus();
 }
 
@@ -165,27 +207,31 @@ std::vector<std::string> Seeds() {
       Booking{"a", {{Axis::StrCategory("process", {}, /*growth=*/true), x}}, Placement::kSharded});
   *book.add_histograms() = ToProto(Booking{"b", {{x}, Storage::kInt64}, Placement::kReplicated});
   const std::string filled = JoinParts({
-      entry("start { incarnation: 5 }"),
-      entry("joined { id: 1 profile { identity: 3 memory_budget: 1000000 durable: true } }"),
+      entry("joined { id: 1 profile { identity: 3 memory_budget: 1000000 } }"),
       {kEntry, booked.SerializeAsString()},
       Parse<worker_pb::Change>(kChange, "reserve { tiles: 0 }"),
       entry(R"(commit { book: 3 tasks: 1 keys { name: "a" range { start: 0 stop: 5 } }
           histograms { blocks { number: 1 labels { labels { text: "tt" } } }
-                       shares { worker: 1 tiles { tiles: [1, 2] } } }
-          deliveries { worker: 1 changes: 2 } })"),
+                       shares { shard: 1 tiles { tiles: [1, 2] } } }
+          deliveries { shard: 1 changes: 2 } })"),
       entry(R"(commit { book: 3 tasks: 1 nonce: "0123456789abcdef" time: 9000 keys { name: "b" }
-          histograms { index: 1 totals { magnitude: 4 } shares { worker: 1 tiles { tiles: 0 } } }
-          deliveries { worker: 1 previous { position: 4 part: 1 } changes: 1 } })"),
+          histograms { index: 1 totals { magnitude: 4 } shares { shard: 1 tiles { tiles: 0 } } }
+          deliveries { shard: 1 previous { position: 4 part: 1 } changes: 1 } })"),
   });
   std::vector<std::string> seeds;
   for (const std::vector<Part>& more : std::vector<std::vector<Part>>{
            {Parse<stored_pb::Synced>(kMark, "position: 5"), {kBytes, std::string(40, '\0')}},
-           {{kSegment, ""}, entry("checkpoint { worker: 1 book: 3 place { position: 4 } }")},
-           {entry("commit { book: 3 histograms { shares { worker: 1 closed: true } } }")},
-           {entry("commit { book: 3 deliveries { worker: 2 } }")},  // With no changes.
+           {{kNext, ""}, entry("checkpoint { shard: 1 book: 3 place { position: 4 } }")},
+           {entry(R"(checkpoint { shard: 1 book: 3 place { position: 4 part: 1 }
+                                  objects { name: "c" parts: 1 delta: true } })")},
+           {entry(R"(commit { book: 3 edit { removed: "b" } histograms { index: 1 removed: true } }
+                     capacity { last_worker: 2 budgets: 1000000 })")},
+           {entry("commit { book: 3 histograms { shares { shard: 1 closed: true } } }")},
+           {entry("commit { book: 3 deliveries { shard: 2 } }")},  // With no changes.
            {entry("departure { worker: 1 } damage { books: 3 cause: 'retired' }")},
            {entry("removed: 3"), Parse<stored_pb::Entry>(kFrame, "position: 7")}}) {
     seeds.push_back(filled + JoinParts(more));
+    seeds.push_back(filled + JoinParts(more) + JoinParts({{kFormat1, ""}}));
   }
   return seeds;
 }

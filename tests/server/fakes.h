@@ -1,17 +1,19 @@
-// Stand-ins for the clock and the workers, for unit tests of the coordinator.
+// Stand-ins for the clock and the disks, for unit tests of the coordinator.
 #ifndef BINFLEET_TESTS_SERVER_FAKES_H_
 #define BINFLEET_TESTS_SERVER_FAKES_H_
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "core/check.h"
 #include "core/clock.h"
 #include "server/coordinator/cluster/worker_table.h"
+#include "server/coordinator/log/memory_log.h"
+#include "server/coordinator/log/sql_log.h"
+#include "server/store/folder_store.h"
+#include "tests/disk/memory_disks.h"
 
 namespace binfleet {
 
@@ -24,54 +26,25 @@ class FakeClock final : public Clock {
   std::atomic<int64_t> milliseconds_ = 0;
 };
 
-// Notes the positions of the changes that it is sent.
-struct FakeWorker {
-  std::vector<uint64_t> positions() {
-    const std::lock_guard lock(mutex);
-    return applied;
+// What outlasts a coordinator.
+struct FakeHost {
+  std::unique_ptr<CommitLog> OpenLog(bool durable) {
+    if (!durable) return std::make_unique<MemoryLog>(*store);
+    return SqlLog::Open(disks.directory(0), *store, {kLogLimit, &clock}).value();
   }
 
-  std::atomic<bool> reachable = true;
-  std::mutex mutex;
-  std::vector<uint64_t> applied;
-};
-
-class FakeWorkerClient final : public WorkerClient {
- public:
-  explicit FakeWorkerClient(FakeWorker& worker) : worker_(worker) {}
-
-  absl::StatusOr<worker_pb::ApplyResponse> Apply(std::span<const ApplyMessage> messages,
-                                                 const CancelCheck& /*check*/) override {
-    if (!worker_.reachable) return absl::UnavailableError("no route");
-    const std::lock_guard lock(worker_.mutex);
-    for (const ApplyMessage& pieces : messages) {
-      std::string bytes;
-      for (const Packet& piece : pieces) bytes += *piece;
-      worker_pb::ApplyRequest request;
-      BF_CHECK(request.ParseFromString(bytes));
-      for (const auto& change : request.changes()) worker_.applied.push_back(change.position());
-    }
-    return worker_pb::ApplyResponse();
-  }
-  std::unique_ptr<PieceStream> Collect(const worker_pb::CollectRequest& /*request*/,
-                                       const CancelCheck& /*check*/) override {
-    return nullptr;
-  }
-  absl::StatusOr<worker_pb::Place> Checkpoint(const worker_pb::CheckpointRequest& /*request*/,
-                                              const CancelCheck& /*check*/) override {
-    return worker_pb::Place();
-  }
-  absl::StatusOr<worker_pb::CommunicatorId> NewCommunicator(
-      const worker_pb::Membership& /*membership*/, const CancelCheck& /*check*/) override {
-    return absl::UnimplementedError("no GPU");
-  }
-  absl::Status JoinCommunicator(const worker_pb::JoinRequest& /*request*/,
-                                const CancelCheck& /*check*/) override {
-    return absl::UnimplementedError("no GPU");
+  // All but the marker.
+  std::vector<std::string> ListObjects() const {
+    std::vector<std::string> names = store->List("").value();
+    std::erase_if(names, [](const std::string& name) { return name.ends_with("-fleet"); });
+    return names;
   }
 
- private:
-  FakeWorker& worker_;
+  static constexpr uint64_t kLogLimit = 64 << 20;
+
+  FakeClock clock;
+  MemoryDisks disks{std::vector<DiskState>(2)};  // The data directory and the store.
+  const std::unique_ptr<ObjectStore> store = NewFolderStore(disks.NewDirectory(1));
 };
 
 // A worker that is never called.

@@ -135,9 +135,7 @@ class BookShardTest : public testing::Test {
   }
 
   const std::unique_ptr<Backend> backend_ = OpenBackend({}, {.threads = 1}).value();
-  int failures_ = 0;
-  BookShard shard_{*backend_, NewMemoryStorage()->OpenBook(1),
-                   [this](const absl::Status&) { ++failures_; }};
+  BookShard shard_{{1, 1}, *backend_};
   uint64_t position_ = 0;
   worker_pb::Window total_;
 };
@@ -161,14 +159,13 @@ TEST_F(BookShardTest, ACancelledReadStopsWithinATermAndDamagesNothing) {
               FailsWith(absl::StatusCode::kCancelled, "gone"));
   EXPECT_EQ(steps, 3);
   EXPECT_OK(shard_.health());
-  EXPECT_EQ(failures_, 0);
 }
 
-TEST_F(BookShardTest, AFailureIsReportedOnceAndLasts) {
+TEST_F(BookShardTest, AFailureLastsAndSendsReadsToTheNextHome) {
   EXPECT_THAT(Apply({}), IsInvalid("no action"));
   EXPECT_THAT(Apply({}), IsInvalid("no action"));
-  EXPECT_THAT(SumTotal(absl::OkStatus, kTileCells).status(), IsInvalid("no action"));
-  EXPECT_EQ(failures_, 1);
+  EXPECT_THAT(SumTotal(absl::OkStatus, kTileCells).status(),
+              FailsWith(absl::StatusCode::kUnavailable, "no action"));
 }
 
 }  // namespace
