@@ -66,9 +66,12 @@ struct SqliteVfs::Handle : sqlite3_file {
 
   int Sync() {
     if (synced) return SQLITE_OK;
-    const absl::Status status = lasting_error.ok() ? file->Sync() : lasting_error;
-    // Linux drops what it could not write, and later commits would lie behind that hole.
-    if (is_write_ahead_log) lasting_error = status;
+    absl::Status status = lasting_error.ok() ? file->Sync() : lasting_error;
+    // Linux drops what it could not write, and later commits would lie behind that hole. So this is
+    // never a full disk, after which a caller would try again.
+    if (is_write_ahead_log && !status.ok()) {
+      status = lasting_error = absl::UnavailableError(status.message());
+    }
     synced = status.ok();
     return vfs->CodeFor(status);
   }
