@@ -1,4 +1,4 @@
-// Everything at once in a fleet with data directories, for the sanitizers' sake above all.
+// Everything at once in a fleet with a data directory, for the sanitizers' sake above all.
 // tests/durability takes the cases one by one.
 #include <array>
 #include <atomic>
@@ -15,7 +15,7 @@ namespace {
 class DurableTest : public FleetTest {};
 INSTANTIATE_FOR_EACH_DEVICE(DurableTest);
 
-TEST_P(DurableTest, FillsReadsCheckpointsAndADrainRunAtOnceAndOutliveAKill) {
+TEST_P(DurableTest, FillsReadsCheckpointsADrainAndARebuildRunAtOnceAndOutliveAKill) {
   std::string folder = testing::TempDir() + "binfleet-XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
   const absl::Cleanup remove = [&] {
@@ -54,6 +54,10 @@ TEST_P(DurableTest, FillsReadsCheckpointsAndADrainRunAtOnceAndOutliveAKill) {
     EXPECT_OK(Connect().DrainWorker(3));
     const int drained_at = acknowledged;
     EXPECT_TRUE(Eventually([&] { return acknowledged > drained_at + 100; }));
+    processes().worker(1).Signal(SIGKILL);
+    EXPECT_TRUE(Eventually([&] { return Status().workers.size() == 1; }));
+    const int killed_at = acknowledged;
+    EXPECT_TRUE(Eventually([&] { return acknowledged > killed_at + 100; }));
     stop = true;
   }
   ASSERT_TRUE(Eventually([&] { return !processes().worker(2).Running(); }));
