@@ -59,9 +59,8 @@ Backpressure::Reservation Backpressure::Reserve(const Request& request) {
 }
 
 Backpressure::Reservation Backpressure::TryReserve(const Request& request) {
-  const double fullness = sequencer_.log().fullness();
   const absl::MutexLock lock(&mutex_);
-  if (flowing_task_waits_ || !LogHasRoom(request, fullness)) return nullptr;
+  if (flowing_task_waits_ || !LogHasRoom(request, sequencer_.log().fullness())) return nullptr;
   const uint64_t total = sequencer_.queues().bytes() + reserved_bytes_ + request.bytes;
   const bool room = total <= limits_.backlog_bytes / 2 || BacklogHasRoom(request, MeasureUsage());
   return room ? Reserve(request) : nullptr;

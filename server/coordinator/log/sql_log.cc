@@ -35,6 +35,14 @@ void ShiftInlineExtents(stored_pb::Entry& entry, uint64_t bytes) {
   }
 }
 
+uint64_t ChangeBytes(const stored_pb::Entry& entry) {
+  uint64_t bytes = 0;
+  for (const stored_pb::Commit::Delivery& delivery : entry.commit().deliveries()) {
+    for (const stored_pb::Commit::Extent& extent : delivery.extents()) bytes += extent.bytes();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SqlLog>> SqlLog::Open(Directory& directory, ObjectStore& store,
@@ -136,6 +144,9 @@ absl::StatusOr<uint64_t> SqlLog::Append(stored_pb::Entry& entry, EntryData data)
   ShiftInlineExtents(*pending.row.group.add_entries() = entry, pending.row.changes.size());
   pending.row.changes += data.frames;
   pending.bytes += bytes;
+  const uint64_t change_bytes = ChangeBytes(entry);
+  pending.change_bytes += change_bytes;
+  pending_change_bytes_ += change_bytes;
   if (data.objects != nullptr) pending.objects.push_back(std::move(data.objects));
   return position_;
 }
@@ -166,6 +177,7 @@ absl::StatusOr<uint64_t> SqlLog::Sync() {
     }
     synced_ = row.position();
     unfolded_.push_back(std::move(pin));
+    pending_change_bytes_ -= pending_.front().change_bytes;
     pending_.pop_front();
   }
 }
@@ -237,6 +249,12 @@ absl::Status SqlLog::Fail(const absl::Status& cause) {
   const absl::MutexLock lock(&mutex_);
   health_.Update(cause);
   return health_;
+}
+
+// Tasks that wait for their sync count too, or others would be let into the same room.
+double SqlLog::fullness() const {
+  const uint64_t pending = pending_change_bytes_;  // First, since they move into the index.
+  return static_cast<double>(pending + bytes()) / static_cast<double>(options_.byte_limit);
 }
 
 absl::Duration SqlLog::FullFor() const {

@@ -1,6 +1,7 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_LOG_SQL_LOG_H_
 #define BINFLEET_SERVER_COORDINATOR_LOG_SQL_LOG_H_
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -46,9 +47,7 @@ class SqlLog final : public CommitLog {
   absl::Status Fail(const absl::Status& cause) override;
 
   uint64_t bytes() const override { return index_->bytes(); }
-  double fullness() const override {
-    return static_cast<double>(bytes()) / static_cast<double>(options_.byte_limit);
-  }
+  double fullness() const override;
   absl::Duration FullFor() const override;
 
   std::vector<Unsaved> ListUnsaved() const override { return index_->ListUnsaved(); }
@@ -60,6 +59,7 @@ class SqlLog final : public CommitLog {
   struct PendingRow {
     LogTable::Row row;
     uint64_t bytes = 0;
+    uint64_t change_bytes = 0;  // With those in segments.
     std::vector<ObjectPin> objects;
   };
 
@@ -89,6 +89,7 @@ class SqlLog final : public CommitLog {
   FleetRecord record_;
   std::optional<GarbageCollector> objects_;
   std::optional<LogIndex> index_;
+  std::atomic<uint64_t> pending_change_bytes_ = 0;
 
   absl::Mutex metadata_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   MetadataDb metadata_ ABSL_GUARDED_BY(metadata_mutex_);
