@@ -5,6 +5,7 @@
 #include <atomic>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "core/bytes.h"
 #include "core/status.h"
 #include "core/version.h"
@@ -65,8 +66,12 @@ class MembershipManager::Session {
   // In a simulation a step can outlast the session, so it shares what it uses.
   template <typename Worker>
   void Run(const LoopStarter& start, std::shared_ptr<Worker> work) {
-    loops_.push_back(start({[shared = shared_, work] { return !shared->ended && work->Step(); },
-                            [work] { work->Wait(); }}));
+    const auto step = [shared = shared_, work] { return !shared->ended && work->Step(); };
+    // The loops are joined one after another, so none may begin a long wait after the end.
+    const auto wait = [shared = shared_, work] {
+      shared->ended ? absl::SleepFor(absl::Milliseconds(1)) : work->Wait();
+    };
+    loops_.push_back(start({step, wait}));
   }
 
   const std::shared_ptr<Shared> shared_;
