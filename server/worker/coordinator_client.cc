@@ -1,5 +1,7 @@
 #include "server/worker/coordinator_client.h"
 
+#include <atomic>
+#include <deque>
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "rpc/channel.h"
@@ -10,6 +12,8 @@ namespace {
 
 constexpr char kRegistryService[] = "binfleet.worker.v1.Registry";
 constexpr absl::Duration kObjectTimeout = absl::Minutes(2);
+// One carries about 1 GB/s, and several shards load at once.
+constexpr size_t kObjectConnections = 4;
 
 CancelCheck Within(absl::Duration limit) {
   return WaitAtMost(limit, absl::UnavailableError("the coordinator does not answer"));
@@ -18,8 +22,10 @@ CancelCheck Within(absl::Duration limit) {
 class GrpcCoordinatorClient final : public CoordinatorClient {
  public:
   GrpcCoordinatorClient(const std::string& address, const Credentials& credentials)
-      : registry_(address, kRegistryService, credentials),
-        objects_(address, kRegistryService, credentials) {}
+      : registry_(address, kRegistryService, credentials) {
+    while (objects_.size() < kObjectConnections)
+      objects_.emplace_back(address, kRegistryService, credentials);
+  }
 
   const std::string& address() const override { return registry_.address(); }
 
@@ -36,7 +42,7 @@ class GrpcCoordinatorClient final : public CoordinatorClient {
   }
 
   absl::Status Put(const std::string& name, std::span<const std::string_view> pieces) override {
-    Call call = objects_.Start("PutObject", Within(kObjectTimeout));
+    Call call = NextChannel().Start("PutObject", Within(kObjectTimeout));
     worker_pb::ObjectChunk chunk;
     chunk.set_name(name);
     bool open = true;
@@ -57,7 +63,7 @@ class GrpcCoordinatorClient final : public CoordinatorClient {
   absl::Status Get(const std::string& name, std::string& bytes) override {
     worker_pb::ObjectChunk chunk;
     chunk.set_name(name);
-    Call call = objects_.Send("GetObject", chunk, Within(kObjectTimeout));
+    Call call = NextChannel().Send("GetObject", chunk, Within(kObjectTimeout));
     for (bytes.clear(); call.Read(chunk);) bytes += chunk.data();
     return call.Finish();
   }
@@ -71,8 +77,12 @@ class GrpcCoordinatorClient final : public CoordinatorClient {
     return answer;
   }
 
-  const Channel registry_;
-  const Channel objects_;  // A connection of its own, so that no heartbeat queues behind an object.
+  const Channel& NextChannel() { return objects_[turn_++ % objects_.size()]; }
+
+  const Channel
+      registry_;  // A connection of its own, so that no heartbeat queues behind an object.
+  std::deque<Channel> objects_;
+  std::atomic<size_t> turn_ = 0;
 };
 
 }  // namespace

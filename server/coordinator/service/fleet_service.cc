@@ -22,7 +22,8 @@ namespace binfleet {
 namespace {
 
 // Before a read has sent anything its client can simply ask again, and had better learn why soon.
-constexpr absl::Duration kPostponeTimeout = absl::Seconds(5);
+// This outlasts the wait until a lost worker's shards move, under the default --worker-timeout.
+constexpr absl::Duration kPostponeTimeout = absl::Seconds(10);
 
 absl::StatusOr<v1::Book> ToAnswer(const ServerCall& call, const absl::StatusOr<BookPtr>& book,
                                   uint64_t revision = 0) {
