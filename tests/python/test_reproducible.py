@@ -311,6 +311,7 @@ def test_a_restart_and_a_drain_keep_every_bit(tmp_path):
         book = fleet.book("b", {"h": template(20_000)}, reproducible=True)
         book["h"].fill(**part(rows, slice(ROWS // 2)))
     with binfleet.local(workers=2, device="cpu", data_dir=tmp_path) as fleet:
+        fleet["b"]["h"].sum()  # Shards load on use.
         fullest = max(fleet.status().workers, key=lambda worker: worker.memory_used)
         assert fleet.drain(fullest.id) > 0
         fleet["b"]["h"].fill(**part(rows, slice(ROWS // 2, None)))

@@ -230,7 +230,7 @@ def test_wrong_arithmetic_is_refused(create_all, new_book):
         (lambda: a + a[1:, :], ValueError, "differ in axis 'x'"),
         (lambda: a + mean, ValueError, "storage"),
         (lambda: mean * 2, ValueError, "not scaled"),
-        (lambda: a * a, TypeError, "by a number"),
+        (lambda: a * "2", TypeError, "by a number"),
         (lambda: a + 1, TypeError, "histogram"),
     ]:
         with pytest.raises(error, match=cause):
