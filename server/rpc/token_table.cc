@@ -70,7 +70,7 @@ absl::Status TokenTable::Load() {
   return absl::OkStatus();
 }
 
-// A slip in the file must not shut the workers out, so the grants from before it session.
+// A slip in the file must not shut the workers out, so the grants from before it stay.
 void TokenTable::Reload() {
   const absl::MutexLock lock(&loading_);
   const absl::Status status = Load();

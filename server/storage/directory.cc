@@ -155,11 +155,6 @@ class PosixDirectory final : public Directory {
     return PosixFile::Open(PathOf(name), O_RDWR | (mode == Mode::kCreate ? O_CREAT : 0));
   }
 
-  absl::Status Rename(const std::string& from, const std::string& to) override {
-    const std::string path = PathOf(to);
-    return Check(rename(PathOf(from).c_str(), path.c_str()), "replace", path);
-  }
-
   absl::Status Remove(const std::string& name) override {
     const std::string path = PathOf(name);
     const absl::Status status = Check(unlink(path.c_str()), "remove", path);

@@ -50,11 +50,9 @@ class Directory {
   virtual absl::StatusOr<std::vector<std::string>> List() const = 0;
   virtual absl::StatusOr<std::unique_ptr<File>> Open(const std::string& name, Mode mode) = 0;
 
-  // Replaces `to` in one step.
-  virtual absl::Status Rename(const std::string& from, const std::string& to) = 0;
   // Succeeds if there is no such file.
   virtual absl::Status Remove(const std::string& name) = 0;
-  // For the files that have been made, renamed and removed.
+  // For the files that have been made and removed.
   virtual absl::Status Sync() = 0;
 
   virtual absl::StatusOr<uint64_t> FreeBytes() const = 0;

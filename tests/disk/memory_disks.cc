@@ -212,13 +212,6 @@ class MemoryDisks::MemoryDirectory final : public Directory {
     return std::make_unique<MemoryFile>(owner_, disk_, state().visible_[name], PathOf(name));
   }
 
-  absl::Status Rename(const std::string& from, const std::string& to) override {
-    const std::lock_guard lock(owner_.mutex_);
-    BF_RETURN_IF_ERROR(owner_.Attempt(disk_, "replace " + PathOf(to)));
-    Change({state().visible_.at(from), from, to});
-    return absl::OkStatus();
-  }
-
   absl::Status Remove(const std::string& name) override {
     const std::lock_guard lock(owner_.mutex_);
     if (!state().visible_.contains(name)) return absl::OkStatus();

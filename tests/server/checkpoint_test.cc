@@ -168,8 +168,10 @@ TEST_F(CheckpointTest, ALargeOneHasSeveralObjectsAndNoneCanStandInForAnother) {
   const worker_pb::Checkpoint written = SaveAndLog();
   ASSERT_EQ(written.parts(), 2);
   ExpectToReload();
-  ASSERT_OK(
-      host_.disks.directory(1).Rename(PartName(written.name(), 1), PartName(written.name(), 0)));
+  std::string second;
+  ASSERT_OK(host_.store->Get(PartName(written.name(), 1), second));
+  ASSERT_OK(host_.store->Delete(PartName(written.name(), 0)));
+  ASSERT_OK(host_.store->Put(PartName(written.name(), 0), std::array<std::string_view, 1>{second}));
   EXPECT_THAT(Reload(), FailsWith(absl::StatusCode::kDataLoss, "disk1/saved1.0 is damaged"));
 }
 

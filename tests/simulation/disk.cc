@@ -79,10 +79,6 @@ class SimulatedDisk::MountedDirectory final : public Directory {
     return std::make_unique<MountedFile>(name, files_[name], before_);
   }
 
-  absl::Status Rename(const std::string& /*from*/, const std::string& /*to*/) override {
-    return absl::UnimplementedError("no server renames a file");
-  }
-
   absl::Status Remove(const std::string& name) override {
     BF_RETURN_IF_ERROR(before_());
     files_.erase(name);

@@ -202,7 +202,7 @@ absl::Status BatchValidator::Translate(const Column& indices, std::span<const in
     uint64_t* cell = cells.data();
     size_t row = 0;
     if (spread.size() == 1 && spread[0] == 0 && !declared_.empty()) {
-      // Most batches have one weight a row, and session in the first block.
+      // Most batches have one weight a row, and stay in the first block.
       const uint64_t block_cells = layout_.cells_per_block();
       const uint64_t base = declared_[0] * block_cells;
       for (const auto value : std::span(values, indices.size)) {
