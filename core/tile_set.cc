@@ -18,6 +18,20 @@ void TileSet::Merge(const TileSet& other) {
   for (const auto& [word, bits] : other.words_) words_[word] |= bits;
 }
 
+std::vector<uint64_t> TileSet::ToWords() const {
+  std::vector<uint64_t> words;
+  words.reserve(2 * words_.size());
+  for (const auto& [word, bits] : words_) words.insert(words.end(), {word, bits});
+  return words;
+}
+
+TileSet TileSet::FromWords(std::span<const uint64_t> words) {
+  TileSet tiles;
+  tiles.words_.reserve(words.size() / 2);
+  for (size_t i = 0; i + 1 < words.size(); i += 2) tiles.words_[words[i]] |= words[i + 1];
+  return tiles;
+}
+
 bool TileSet::Contains(uint64_t tile) const {
   const auto found = words_.find(tile / 64);
   return found != words_.end() && (found->second >> (tile % 64) & 1) != 0;

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/batch.h"
+#include <span>
 
 namespace binfleet {
 
@@ -18,6 +19,9 @@ class TileSet {
   void InsertCells(Run cells, int tile_shift);
 
   void Merge(const TileSet& other);
+  // The bitmap, for a message: pairs of a tile's number over 64, and a bit for each of those tiles.
+  std::vector<uint64_t> ToWords() const;
+  static TileSet FromWords(std::span<const uint64_t> words);
 
   // The tiles that `other` lacks, ascending.
   std::vector<uint64_t> Without(const TileSet& other) const;

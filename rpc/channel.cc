@@ -158,6 +158,8 @@ gpr_timespec ToGprTime(absl::Duration from_now) {
                       gpr_time_from_nanos(absl::ToInt64Nanoseconds(from_now), GPR_TIMESPAN));
 }
 
+}  // namespace
+
 absl::Status FromPeer(const grpc::Status& status, const std::string& method) {
   if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED && status.error_message().empty()) {
     return absl::UnimplementedError(
@@ -172,8 +174,6 @@ absl::Status FromPeer(const grpc::Status& status, const std::string& method) {
   }
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
-
-}  // namespace
 
 Packet Pack(const google::protobuf::MessageLite& message) {
   return std::make_shared<const std::string>(message.SerializeAsString());
@@ -320,6 +320,11 @@ Channel::Channel(std::string address, std::string service, Credentials credentia
 }
 
 Channel::~Channel() { Runtime::Get().Close(this); }
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Channel::Connect() const {
+  BF_ASSIGN_OR_RETURN(Runtime::Lease lease, Runtime::Get().BeginCall(this, service_));
+  return std::move(lease.channel);
+}
 
 Call Channel::Start(const char* method, CancelCheck wait) const {
   if (Runtime::Get().broken()) return Call(std::unique_ptr<Call::Impl>());

@@ -12,6 +12,11 @@
 #include "rpc/credentials.h"
 #include "rpc/packet.h"
 
+namespace grpc {
+class Channel;
+class Status;
+}  // namespace grpc
+
 namespace google::protobuf {
 class MessageLite;
 }
@@ -22,6 +27,9 @@ namespace binfleet {
 inline constexpr char kMaxAnswerHeader[] = "binfleet-max-answer-bytes";
 
 Packet Pack(const google::protobuf::MessageLite& message);
+
+// What a call of the method with this path has ended with.
+absl::Status FromPeer(const grpc::Status& status, const std::string& method);
 
 // One call of any kind. Destroying it before it has ended cancels it.
 class Call {
@@ -64,6 +72,9 @@ class Channel {
 
   const std::string& address() const { return address_; }
   const Credentials& credentials() const { return credentials_; }
+
+  // For one asynchronous call of a daemon, which never forks. It may wait for a name to resolve.
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect() const;
 
   Call Start(const char* method, CancelCheck wait) const;
 

@@ -26,7 +26,10 @@ class ObjectAccess {
   // Joins the pieces. The object is durable once this succeeds; after an error, any part may exist.
   virtual absl::Status Put(const std::string& name, std::span<const std::string_view> pieces) = 0;
   // Overwrites `bytes`, whose memory it reuses. NOT_FOUND if there is no such object.
-  virtual absl::Status Get(const std::string& name, std::string& bytes) = 0;
+  virtual absl::Status GetRange(const std::string& name, ByteRange range, std::string& bytes) = 0;
+  absl::Status Get(const std::string& name, std::string& bytes) {
+    return GetRange(name, {}, bytes);
+  }
   // The object, for messages.
   virtual std::string Describe(const std::string& name) const = 0;
 };
@@ -34,12 +37,14 @@ class ObjectAccess {
 // Where a fleet keeps its large tasks and its checkpoints.
 class ObjectStore : public ObjectAccess {
  public:
-  absl::Status Get(const std::string& name, std::string& bytes) final {
-    return GetRange(name, {}, bytes);
-  }
-  virtual absl::Status GetRange(const std::string& name, ByteRange range, std::string& bytes) = 0;
   // Succeeds if there is no such object.
   virtual absl::Status Delete(const std::string& name) = 0;
+  // After an error, any of them may be left.
+  virtual absl::Status DeleteAll(std::span<const std::string> names) {
+    absl::Status status;
+    for (const std::string& name : names) status.Update(Delete(name));
+    return status;
+  }
   virtual absl::StatusOr<std::vector<std::string>> List(const std::string& prefix) = 0;
 };
 

@@ -60,10 +60,13 @@ class GrpcCoordinatorClient final : public CoordinatorClient {
     return call.FinishWith(done);
   }
 
-  absl::Status Get(const std::string& name, std::string& bytes) override {
+  absl::Status GetRange(const std::string& name, ByteRange range, std::string& bytes) override {
+    worker_pb::ObjectRange request;
+    request.set_name(name);
+    request.set_offset(range.offset);
+    request.set_count(range.count);
+    Call call = NextChannel().Send("GetObject", request, Within(kObjectTimeout));
     worker_pb::ObjectChunk chunk;
-    chunk.set_name(name);
-    Call call = NextChannel().Send("GetObject", chunk, Within(kObjectTimeout));
     for (bytes.clear(); call.Read(chunk);) bytes += chunk.data();
     return call.Finish();
   }
