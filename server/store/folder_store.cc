@@ -32,16 +32,40 @@ absl::Status WritePieces(File& file, std::span<const std::string_view> pieces) {
 
 class FolderStore final : public ObjectStore {
  public:
-  explicit FolderStore(std::unique_ptr<Directory> folder) : folder_(std::move(folder)) {}
+  FolderStore(std::unique_ptr<Directory> folder, StoreErrors* errors)
+      : folder_(std::move(folder)), errors_(errors) {}
 
   absl::Status Put(const std::string& name, std::span<const std::string_view> pieces) override {
+    return Record(Write(name, pieces));
+  }
+
+  absl::Status GetRange(const std::string& name, ByteRange range, std::string& bytes) override {
+    const absl::Status status = Read(name, range, bytes);
+    return absl::IsNotFound(status) ? status : Record(status);
+  }
+
+  absl::Status Delete(const std::string& name) override { return Record(folder_->Remove(name)); }
+
+  absl::StatusOr<std::vector<std::string>> List(const std::string& prefix) override {
+    absl::StatusOr<std::vector<std::string>> names = folder_->List();
+    BF_RETURN_IF_ERROR(Record(names.status()));
+    std::erase_if(*names, [&](const std::string& name) { return !name.starts_with(prefix); });
+    return names;
+  }
+
+  std::string Describe(const std::string& name) const override {
+    return name.empty() ? folder_->path() : folder_->PathOf(name);
+  }
+
+ private:
+  absl::Status Write(const std::string& name, std::span<const std::string_view> pieces) {
     BF_ASSIGN_OR_RETURN(const auto file, folder_->Open(name, Directory::Mode::kCreate));
     BF_RETURN_IF_ERROR(WritePieces(*file, pieces));
     BF_RETURN_IF_ERROR(file->Sync());
     return folder_->Sync();
   }
 
-  absl::Status GetRange(const std::string& name, ByteRange range, std::string& bytes) override {
+  absl::Status Read(const std::string& name, ByteRange range, std::string& bytes) {
     BF_ASSIGN_OR_RETURN(const auto file, folder_->Open(name, Directory::Mode::kExisting));
     BF_ASSIGN_OR_RETURN(const uint64_t size, file->Size());
     bytes.resize(std::min(range.count, size - std::min(size, range.offset)));
@@ -50,30 +74,20 @@ class FolderStore final : public ObjectStore {
     return absl::OkStatus();
   }
 
-  absl::Status Delete(const std::string& name) override { return folder_->Remove(name); }
-
-  absl::StatusOr<std::vector<std::string>> List(const std::string& prefix) override {
-    BF_ASSIGN_OR_RETURN(std::vector<std::string> names, folder_->List());
-    std::erase_if(names, [&](const std::string& name) { return !name.starts_with(prefix); });
-    return names;
+  absl::Status Record(absl::Status status) const {
+    if (!status.ok() && errors_ != nullptr) errors_->Record(status);
+    return status;
   }
 
-  std::string Describe(const std::string& name) const override { return folder_->PathOf(name); }
-
- private:
   const std::unique_ptr<Directory> folder_;
+  StoreErrors* const errors_;
 };
 
 }  // namespace
 
-std::unique_ptr<ObjectStore> NewFolderStore(std::unique_ptr<Directory> folder) {
-  return std::make_unique<FolderStore>(std::move(folder));
-}
-
-absl::StatusOr<std::unique_ptr<ObjectStore>> OpenFolderStore(const std::string& path) {
-  if (path.find("://") != std::string::npos) return Invalid("a store is a folder, and not a URL");
-  BF_ASSIGN_OR_RETURN(std::unique_ptr<Directory> folder, OpenSharedDirectory(path));
-  return NewFolderStore(std::move(folder));
+std::unique_ptr<ObjectStore> NewFolderStore(std::unique_ptr<Directory> folder,
+                                            StoreErrors* errors) {
+  return std::make_unique<FolderStore>(std::move(folder), errors);
 }
 
 }  // namespace binfleet

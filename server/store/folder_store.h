@@ -5,14 +5,14 @@
 
 #include "server/storage/directory.h"
 #include "server/store/object_store.h"
+#include "server/store/store_errors.h"
 
 namespace binfleet {
 
-// Keeps each object as a file, in a folder that other processes may use too.
-std::unique_ptr<ObjectStore> NewFolderStore(std::unique_ptr<Directory> folder);
-
-// Makes the folder if there is none.
-absl::StatusOr<std::unique_ptr<ObjectStore>> OpenFolderStore(const std::string& path);
+// Keeps each object as a file, in a folder that other processes may use too. If `errors` is set, it
+// must outlive the store.
+std::unique_ptr<ObjectStore> NewFolderStore(std::unique_ptr<Directory> folder,
+                                            StoreErrors* errors = nullptr);
 
 }  // namespace binfleet
 
