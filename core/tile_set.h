@@ -2,11 +2,11 @@
 #define BINFLEET_CORE_TILE_SET_H_
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/batch.h"
-#include <span>
 
 namespace binfleet {
 
