@@ -21,6 +21,9 @@ struct HostPort {
   int port = 0;
 };
 
+// The one or more addresses of "HOST:PORT,HOST:PORT", without the blanks around them.
+absl::StatusOr<std::vector<std::string>> SplitAddresses(const std::string& list);
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_RPC_HOST_PORT_H_
