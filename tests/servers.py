@@ -268,7 +268,8 @@ class Postgres(Server):
         self._run("initdb", "-D", self.data, *flags, as_owner=True)
         roles = f"ALTER ROLE postgres PASSWORD '{self.password}';\n"
         roles += f"CREATE ROLE binfleet LOGIN PASSWORD '{self.password}';\n"
-        self._run("postgres", "--single", "-F", "-D", self.data, input=roles, as_owner=True)
+        flags = "--single", "-F", "-D", self.data, "-c", "exit_on_error=on", "postgres"
+        self._run("postgres", *flags, input=roles, as_owner=True)
         rules = [f"host {kind} all {HOST}/32 scram-sha-256\n" for kind in ("all", "replication")]
         (self.data / "pg_hba.conf").write_text("".join(rules))
         (self.data / "password").write_text(self.password)
