@@ -440,7 +440,7 @@ class SeaweedFs(Server):
         command = [self.program, "-logtostderr", "server", f"-dir={data}"]
         command += [f"-ip={HOST}", f"-ip.bind={HOST}", "-master.telemetry=false"]
         command += ["-master.peers=none", "-master.volumeSizeLimitMB=1024"]
-        command += ["-volume.max=100", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0"]
+        command += ["-volume.max=1000", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0"]
         command += ["-s3", f"-s3.config={self.folder}/s3.json", "-s3.iam=false"]
         command += ["-s3.port.iceberg=0", *(f"{flag}={n}" for flag, n in self._ports.items())]
         return command, {"HOME": str(self.folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
