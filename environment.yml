@@ -15,16 +15,19 @@ dependencies:
   - gmock
   - hdf5
   - libabseil
+  - libcurl
   - libdeflate
   - libgrpc
   - libhwy
   - libmicrohttpd
+  - libpq
   - libprotobuf
   - libsqlite
   - libzip
   - nlohmann_json
   - openssl >=3
   - prometheus-cpp
+  - pugixml
   - spdlog
   - xxhash
   - zlib

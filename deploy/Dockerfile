@@ -30,6 +30,11 @@ RUN ./dev package tarball \
 
 # hadolint ignore=DL3006
 FROM ${DEVICE}-base
+# For S3 over HTTPS.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/binfleet /opt/binfleet
 ENV PATH=/opt/binfleet/bin:$PATH
 # A new volume takes its owner from the folder that it is mounted on.
