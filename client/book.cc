@@ -26,9 +26,9 @@ absl::Status ListLedger(const Connection& connection, const BookRef& book,
                         v1::ListTasksRequest request, absl::FunctionRef<void()> restart,
                         absl::FunctionRef<absl::Status(const v1::TaskKeys&)> add) {
   *request.mutable_book() = ToProto(book);
-  return connection.Retry([&] {
+  return connection.Retry([&](const Channel& channel) {
     restart();
-    Call call = connection.channel().Send("ListTasks", request, connection.wait());
+    Call call = channel.Send("ListTasks", request, connection.wait());
     for (v1::TaskKeys message; call.Read(message);) BF_RETURN_IF_ERROR(add(message));
     return call.Finish();
   });

@@ -47,9 +47,9 @@ class AddedLayouts {
 
 absl::StatusOr<std::shared_ptr<const BookDescription>> AskForDescription(
     const std::shared_ptr<Connection>& connection, const char* method,
-    const google::protobuf::MessageLite& request) {
+    const google::protobuf::MessageLite& request, bool* unsure) {
   v1::Book answer;
-  BF_RETURN_IF_ERROR(connection->Unary(method, request, answer));
+  BF_RETURN_IF_ERROR(connection->Unary(method, request, answer, unsure));
   auto book = std::make_shared<BookDescription>();
   book->ref = FromProto(answer.ref());
   for (const v1::Booking& message : answer.histograms()) {

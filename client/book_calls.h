@@ -12,10 +12,10 @@
 
 namespace binfleet {
 
-// Makes a call that a Book message answers.
+// Makes a call that a Book message answers. `unsure` is as in Connection::Unary.
 absl::StatusOr<std::shared_ptr<const BookDescription>> AskForDescription(
     const std::shared_ptr<Connection>& connection, const char* method,
-    const google::protobuf::MessageLite& request);
+    const google::protobuf::MessageLite& request, bool* unsure = nullptr);
 
 absl::Status AppendBookings(const std::vector<Booking>& histograms,
                             google::protobuf::RepeatedPtrField<v1::Booking>& messages);

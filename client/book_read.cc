@@ -86,9 +86,9 @@ class ReadDecoder {
 };
 
 // Makes one attempt. Sets `began` once the sink has been called.
-absl::Status ReadOnce(const Connection& connection, const v1::ReadRequest& request, ReadSink& sink,
-                      bool& began) {
-  Call call = connection.channel().Send("Read", request, connection.wait());
+absl::Status ReadOnce(const Connection& connection, const Channel& channel,
+                      const v1::ReadRequest& request, ReadSink& sink, bool& began) {
+  Call call = channel.Send("Read", request, connection.wait());
   ReadDecoder decoder(sink);
   for (v1::ReadResponse message; call.Read(message);) {
     began = true;
@@ -133,10 +133,10 @@ absl::StatusOr<NamedHistograms> Collect(const Connection& connection,
                                         const v1::ReadRequest& request,
                                         const std::vector<size_t>& order = {}) {
   NamedHistograms results;
-  BF_RETURN_IF_ERROR(connection.Retry([&]() -> absl::Status {
+  BF_RETURN_IF_ERROR(connection.Retry([&](const Channel& channel) -> absl::Status {
     Collector collector(order);
     bool began = false;
-    BF_RETURN_IF_ERROR(ReadOnce(connection, request, collector, began));
+    BF_RETURN_IF_ERROR(ReadOnce(connection, channel, request, collector, began));
     results = std::move(collector).Finish();
     return absl::OkStatus();
   }));
@@ -172,8 +172,8 @@ absl::StatusOr<Spec> Book::ReadSpec(const Terms& terms, std::span<const Book> ot
   BF_ASSIGN_OR_RETURN(*request.add_sums(), ToProto(terms));
   request.set_axes_only(true);
   v1::ReadResponse answer;
-  BF_RETURN_IF_ERROR(connection_->Retry([&] {
-    Call call = connection_->channel().Send("Read", request, connection_->wait());
+  BF_RETURN_IF_ERROR(connection_->Retry([&](const Channel& channel) {
+    Call call = channel.Send("Read", request, connection_->wait());
     for (v1::ReadResponse message; call.Read(message);) answer = std::move(message);
     return call.Finish();
   }));
@@ -206,8 +206,9 @@ absl::Status Book::Read(const std::vector<Selection>& selections, bool with_task
   request.set_with_tasks(with_tasks);
   request.set_entries(true);
   bool began = false;
-  return connection_->Retry([&] { return ReadOnce(*connection_, request, sink, began); },
-                            [&] { return !began || sink.restarts(); });
+  return connection_->Retry(
+      [&](const Channel& channel) { return ReadOnce(*connection_, channel, request, sink, began); },
+      [&] { return !began || sink.restarts(); });
 }
 
 }  // namespace binfleet

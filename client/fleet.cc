@@ -7,6 +7,7 @@
 #include "client/connection.h"
 #include "core/status.h"
 #include "proto/spec_codec.h"
+#include "rpc/host_port.h"
 
 namespace binfleet {
 namespace {
@@ -20,11 +21,24 @@ absl::StatusOr<v1::CreateBookRequest> RequestFor(const std::string& name,
   return request;
 }
 
+absl::StatusOr<std::shared_ptr<const BookDescription>> Create(
+    const std::shared_ptr<Connection>& connection, const v1::CreateBookRequest& request) {
+  bool unsure = false;
+  auto description = AskForDescription(connection, "CreateBook", request, &unsure);
+  if (!unsure || request.exist_ok() || !absl::IsAlreadyExists(description.status())) {
+    return description;
+  }
+  // Two jobs that each took the book for their own could count the same work twice.
+  return absl::AlreadyExistsError(
+      absl::StrCat(description.status().message(),
+                   "; this call may have made it, in an attempt whose answer was lost"));
+}
+
 // A call that destroys must name one generation, or repeating it could destroy the next as well.
-absl::StatusOr<v1::BookRef> Pin(const Fleet& fleet, const BookRef& ref) {
-  if (ref.id != 0 && ref.generation != 0) return ToProto(ref);
-  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook(ref));
-  return ToProto(book.ref());
+// The fleet is always asked, so that a generation which is gone later has ended during the call.
+absl::StatusOr<BookRef> Pin(const Fleet& fleet, const BookRef& ref) {
+  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({ref.name, ref.id, ref.generation}));
+  return book.ref();
 }
 
 // A coordinator that listens on all interfaces cannot know which name reaches it.
@@ -36,18 +50,19 @@ std::string AsSeenFrom(const std::string& address, const std::string& url) {
 }  // namespace
 
 absl::StatusOr<Fleet> Fleet::Connect(const std::string& address, ClientOptions options) {
-  BF_RETURN_IF_ERROR(options.credentials.CheckFor(address));
+  BF_ASSIGN_OR_RETURN(const std::vector<std::string> addresses, SplitAddresses(address));
+  for (const std::string& one : addresses) BF_RETURN_IF_ERROR(options.credentials.CheckFor(one));
   return Fleet(std::make_shared<Connection>(address, std::move(options)));
 }
 
-const std::string& Fleet::address() const { return connection_->channel().address(); }
+const std::string& Fleet::address() const { return connection_->channels().addresses(); }
 
 absl::StatusOr<Book> Fleet::CreateBook(const std::string& name,
                                        const std::vector<Booking>& histograms,
                                        bool exist_ok) const {
   BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
   request.set_exist_ok(exist_ok);
-  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "CreateBook", request));
+  BF_ASSIGN_OR_RETURN(auto description, Create(connection_, request));
   return Book(connection_, std::move(description));
 }
 
@@ -55,7 +70,7 @@ absl::StatusOr<Book> Fleet::BeginRestore(const std::string& name,
                                          const std::vector<Booking>& histograms) const {
   BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
   request.set_restore(true);
-  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "CreateBook", request));
+  BF_ASSIGN_OR_RETURN(auto description, Create(connection_, request));
   return Book(connection_, std::move(description));
 }
 
@@ -69,10 +84,9 @@ absl::StatusOr<Book> Fleet::OpenBook(const BookRef& ref) const {
 
 absl::StatusOr<std::vector<BookSummary>> Fleet::ListBooks() const {
   std::vector<BookSummary> books;
-  BF_RETURN_IF_ERROR(connection_->Retry([&] {
+  BF_RETURN_IF_ERROR(connection_->Retry([&](const Channel& channel) {
     books.clear();
-    Call call =
-        connection_->channel().Send("ListBooks", v1::ListBooksRequest(), connection_->wait());
+    Call call = channel.Send("ListBooks", v1::ListBooksRequest(), connection_->wait());
     for (v1::BookSummary message; call.Read(message);) books.push_back(FromProto(message));
     return call.Finish();
   }));
@@ -84,29 +98,53 @@ absl::StatusOr<BookSummary> Fleet::PeekAtBook(const BookRef& ref, absl::Duration
   v1::GetBookRequest request;
   *request.mutable_book() = ToProto(ref);
   v1::BookSummary answer;
+  const MonotonicTime deadline = MonotonicNow() + limit;
   const CancelCheck briefly = WaitAtMost(
       limit, absl::UnavailableError("the fleet did not answer in time"), connection_->wait());
-  BF_RETURN_IF_ERROR(connection_->channel().Unary("GetBookSummary", request, answer, briefly));
+  const auto ask = [&](const Channel& channel) {
+    return channel.Unary("GetBookSummary", request, answer, briefly);
+  };
+  const auto in_time = [deadline] { return MonotonicNow() < deadline; };
+  BF_RETURN_IF_ERROR(connection_->channels().TryInTurn(ask, in_time));
   return FromProto(answer);
 }
 
 absl::StatusOr<Book> Fleet::ResetBook(const BookRef& ref) const {
+  BF_ASSIGN_OR_RETURN(const BookRef old, Pin(*this, ref));
   v1::ResetBookRequest request;
-  BF_ASSIGN_OR_RETURN(*request.mutable_book(), Pin(*this, ref));
-  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "ResetBook", request));
-  return Book(connection_, std::move(description));
+  *request.mutable_book() = ToProto(old);
+  bool unsure = false;
+  auto description = AskForDescription(connection_, "ResetBook", request, &unsure);
+  if (unsure && absl::IsFailedPrecondition(description.status())) {
+    return OpenBook({old.name, old.id, old.generation + 1});
+  }
+  BF_RETURN_IF_ERROR(description.status());
+  return Book(connection_, *std::move(description));
 }
 
 absl::Status Fleet::DeleteBook(const BookRef& ref) const {
+  BF_ASSIGN_OR_RETURN(const BookRef old, Pin(*this, ref));
   v1::DeleteBookRequest request;
-  BF_ASSIGN_OR_RETURN(*request.mutable_book(), Pin(*this, ref));
+  *request.mutable_book() = ToProto(old);
   v1::DeleteBookResponse answer;
-  return connection_->Unary("DeleteBook", request, answer);
+  bool unsure = false;
+  absl::Status status = connection_->Unary("DeleteBook", request, answer, &unsure);
+  if (!unsure || (!absl::IsNotFound(status) && !absl::IsFailedPrecondition(status))) return status;
+  // The name may have passed to a new book. One that somebody has reset instead is still there.
+  const absl::StatusOr<Book> present = OpenBook({old.name});
+  const bool gone = present.ok() ? present->ref().id != old.id : absl::IsNotFound(present.status());
+  return gone ? absl::OkStatus() : status;
 }
 
 absl::StatusOr<FleetStatus> Fleet::GetStatus() const {
   v1::FleetStatus answer;
-  BF_RETURN_IF_ERROR(connection_->Unary("GetStatus", v1::GetStatusRequest(), answer));
+  std::string lead;
+  BF_RETURN_IF_ERROR(connection_->Retry([&](const Channel& channel) {
+    lead = channel.address();
+    return channel.Unary("GetStatus", v1::GetStatusRequest(), answer, connection_->wait());
+  }));
+  // The page is the lead's, and another coordinator may have answered.
+  if (answer.coordinators_size() > 1) lead = answer.coordinators(0).address();
   const v1::FleetStatus::Merges& merges = answer.merges();
   const v1::FleetStatus::Fills& fills = answer.fills();
   FleetStatus status = {
@@ -118,9 +156,18 @@ absl::StatusOr<FleetStatus> Fleet::GetStatus() const {
       .journal_bytes = answer.journal_bytes(),
       .fills = {fills.tasks(), fills.rows(), fills.bytes(), fills.duplicates(), fills.failures()},
       .uptime_seconds = answer.uptime_seconds(),
-      .http_url = AsSeenFrom(address(), answer.http_url()),
+      .http_url = AsSeenFrom(lead, answer.http_url()),
       .checkpoint_bytes = answer.checkpoint_bytes(),
-      .unloaded_bytes = answer.unloaded_bytes()};
+      .unloaded_bytes = answer.unloaded_bytes(),
+      .database = answer.database(),
+      .store = answer.store(),
+      .term = answer.term(),
+      .commit_lag_seconds = answer.commit_lag_seconds(),
+      .fold_lag_entries = answer.fold_lag_entries()};
+  for (const v1::FleetStatus::Coordinator& one : answer.coordinators()) {
+    status.coordinators.push_back({one.address(), one.lead(), one.staged_bytes(),
+                                   one.routed_bytes(), one.store_errors(), one.store_error()});
+  }
   for (const v1::FleetStatus::Worker& worker : answer.workers()) {
     status.workers.push_back({worker.id(), worker.address(), worker.device(), worker.model(),
                               worker.memory_budget(), worker.memory_used(), worker.away(),

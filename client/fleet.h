@@ -26,6 +26,14 @@ struct FleetStatus {
     bool draining = false;
     std::string checkpoint_error;
   };
+  struct Coordinator {
+    std::string address;
+    bool lead = false;
+    uint64_t staged_bytes = 0;
+    uint64_t routed_bytes = 0;
+    uint64_t store_errors = 0;
+    std::string store_error;
+  };
   struct Merges {
     uint64_t nccl = 0;
     uint64_t grpc = 0;
@@ -52,15 +60,23 @@ struct FleetStatus {
   std::string http_url;
   uint64_t checkpoint_bytes = 0;
   uint64_t unloaded_bytes = 0;
+  std::vector<Coordinator> coordinators;
+  std::string database;
+  std::string store;
+  uint64_t term = 0;
+  double commit_lag_seconds = 0;
+  uint64_t fold_lag_entries = 0;
 };
 
-// A connection to a coordinator. Thread-safe and cheap to copy; copies, and the books that they
+// A connection to a fleet. Thread-safe and cheap to copy; copies, and the books that they
 // open, share the connection.
 class Fleet {
  public:
-  // Checks the form of HOST:PORT. The first call makes the connection.
+  // Checks the form of HOST:PORT, or of HOST:PORT,HOST:PORT for several coordinators. The first
+  // call makes the connection, to one of them, and calls go on to the next if that fails.
   static absl::StatusOr<Fleet> Connect(const std::string& address, ClientOptions options = {});
 
+  // All of them, if there are several.
   const std::string& address() const;
 
   // With `exist_ok`, a book of that name is opened, and gains histograms as in Book::Add.
@@ -73,7 +89,7 @@ class Fleet {
                                     const std::vector<Booking>& histograms) const;
   absl::StatusOr<Book> OpenBook(const BookRef& ref) const;
   absl::StatusOr<std::vector<BookSummary>> ListBooks() const;
-  // As Book::Summarize, but in one attempt of at most `limit`.
+  // As Book::Summarize, but with no backoff, and for at most `limit`.
   absl::StatusOr<BookSummary> PeekAtBook(const BookRef& ref, absl::Duration limit) const;
 
   // Returns the new generation. Handles and open tasks of the old one fail from now on.

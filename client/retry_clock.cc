@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "binfleet/v1/fleet.pb.h"
-#include "grpc/health/v1/health.pb.h"
+#include "rpc/channel_list.h"
 #include "rpc/wait_observer.h"
 
 namespace binfleet {
@@ -21,18 +21,25 @@ constexpr absl::Duration kLongestProbeInterval = absl::Seconds(3);
 constexpr absl::Duration kFirstWrites = absl::Seconds(1);
 constexpr absl::Duration kLongestPollGap = absl::Seconds(2);
 
+// With several coordinators, a silent one holds an attempt for these two together.
+constexpr absl::Duration kFailoverProbeInterval = absl::Seconds(1);
+constexpr absl::Duration kFailoverAnswerLimit = absl::Seconds(2);
+// One that was silent and then answers may just be overloaded, or behind a slow link.
+constexpr absl::Duration kSlowAnswerLimit = absl::Seconds(10);
+
 }  // namespace
 
-RetryClock::RetryClock(const Channel& channel, absl::Duration patience, CancelCheck wait)
-    : channel_(channel),
-      patience_(patience),
+RetryClock::RetryClock(absl::Duration patience, CancelCheck wait)
+    : patience_(patience),
       silence_limit_(patience > absl::ZeroDuration() ? std::max(patience, kShortestSilence)
                                                      : kOnlyAttemptSilence),
       probe_interval_(std::min(silence_limit_ / 4, kLongestProbeInterval)),
       wait_(std::move(wait)) {}
 
-absl::Status RetryClock::Attempt(const std::function<absl::Status()>& attempt) {
-  attempted_at_ = polled_at_ = probed_at_ = MonotonicNow();
+absl::Status RetryClock::Attempt(const Channel& channel,
+                                 const std::function<absl::Status()>& attempt) {
+  if (std::exchange(channel_, &channel) != &channel) failure_ = absl::OkStatus();
+  attempted_at_ = polled_at_ = probed_at_ = asked_for_workers_at_ = MonotonicNow();
   if (outage_start_) served_at_ = *outage_start_;
   const WaitObserver observer([this](MonotonicTime began) { return OnWait(began); });
   failure_ = attempt();
@@ -41,30 +48,54 @@ absl::Status RetryClock::Attempt(const std::function<absl::Status()>& attempt) {
   return failure_;
 }
 
+absl::Status RetryClock::AttemptOneOfSeveral(const Channel& channel,
+                                             const std::function<absl::Status()>& attempt,
+                                             bool resumes, int& silences) {
+  answer_limit_ = silences == 0 ? kFailoverAnswerLimit : kSlowAnswerLimit;
+  silent_ = false;
+  absl::Status status = Attempt(channel, [&] {
+    if (silences > 0 && !resumes) {
+      // Short, so that a frozen coordinator does not delay the round that finds a new lead. It
+      // grows, so that a slow one gets its turn.
+      const WaitObserver none(nullptr);
+      absl::Status probed = ProbePeer(channel, kShortestProbe * (7 + silences) / 8, wait_);
+      if (absl::IsCancelled(probed)) return probed;
+      if (absl::IsDeadlineExceeded(probed)) return Silent();
+    }
+    return attempt();
+  });
+  if (silent_ && !status.ok()) ++silences;
+  return status;
+}
+
 absl::Status RetryClock::OnWait(MonotonicTime began) {
   SkipSuspension();
   if (!outage_start_ || began > attempted_at_ + kFirstWrites) {
     served_at_ = std::max(served_at_, began);
   }
-  const MonotonicTime due =
-      std::min(std::max(began, probed_at_) + probe_interval_, served_at_ + silence_limit_);
-  if (MonotonicNow() < due) return absl::OkStatus();
-  absl::Status status = Probe();
+  const MonotonicTime now = MonotonicNow();
+  const bool with_workers =
+      now >= std::min(std::max(began, asked_for_workers_at_) + probe_interval_,
+                      served_at_ + silence_limit_);
+  const bool for_failover =
+      answer_limit_ && now >= std::max(began, probed_at_) + kFailoverProbeInterval;
+  if (!with_workers && !for_failover) return absl::OkStatus();
+  absl::Status status = Probe(with_workers);
   polled_at_ = probed_at_ = MonotonicNow();
+  if (with_workers) asked_for_workers_at_ = probed_at_;
   return status;
 }
 
-absl::Status RetryClock::Probe() {
-  const absl::Status late = absl::DeadlineExceededError("");
+absl::Status RetryClock::Probe(bool with_workers) {
   const auto left = [this] { return served_at_ + silence_limit_ - MonotonicNow(); };
+  const absl::Duration limit = answer_limit_
+                                   ? std::clamp(left(), kFailoverAnswerLimit, *answer_limit_)
+                                   : std::max(left(), kShortestProbe);
   const MonotonicTime asked_at = MonotonicNow();
-  // A health check needs no token and takes no lock, so a busy coordinator answers it too.
-  grpc::health::v1::HealthCheckResponse health;
-  absl::Status status =
-      channel_.Unary("/grpc.health.v1.Health/Check", grpc::health::v1::HealthCheckRequest(), health,
-                     WaitAtMost(std::max(left(), kShortestProbe), late, wait_));
+  absl::Status status = ProbePeer(*channel_, limit, wait_);
   if (absl::IsCancelled(status)) return status;
-  if (absl::IsDeadlineExceeded(status)) return absl::UnavailableError("it does not answer");
+  if (absl::IsDeadlineExceeded(status)) return Silent();
+  if (!with_workers) return absl::OkStatus();
   const MonotonicTime answered_at = MonotonicNow();
   // A quick refusal is an answer. A late one is gRPC's own timeout, which ends the attempt too.
   if (absl::IsUnavailable(status) && answered_at > asked_at + kShortestProbe) {
@@ -72,8 +103,8 @@ absl::Status RetryClock::Probe() {
   }
 
   v1::FleetStatus fleet;
-  status = channel_.Unary("GetStatus", v1::GetStatusRequest(), fleet,
-                          WaitAtMost(kShortestProbe, late, wait_));
+  status = channel_->Unary("GetStatus", v1::GetStatusRequest(), fleet,
+                           WaitAtMost(kShortestProbe, absl::DeadlineExceededError(""), wait_));
   if (absl::IsCancelled(status)) return status;
   const auto away = std::ranges::find_if(fleet.workers(), &v1::FleetStatus::Worker::away);
   if (away == fleet.workers().end() || patience_ <= absl::ZeroDuration()) {
@@ -84,6 +115,11 @@ absl::Status RetryClock::Probe() {
   if (!failure_.ok()) return failure_;  // The coordinator knows which worker the call needs.
   return absl::UnavailableError(
       absl::StrCat("worker ", away->id(), " at ", away->address(), " is away"));
+}
+
+absl::Status RetryClock::Silent() {
+  silent_ = true;
+  return absl::UnavailableError("it does not answer");
 }
 
 // The time in which this process was stopped, or did other work, says nothing of the fleet.

@@ -17,29 +17,41 @@ namespace binfleet {
 // coordinator is silent, or says that a worker is away.
 class RetryClock {
  public:
-  RetryClock(const Channel& channel, absl::Duration patience, CancelCheck wait);
+  RetryClock(absl::Duration patience, CancelCheck wait);
 
   // Ends the attempt with UNAVAILABLE if the patience runs out meanwhile.
-  absl::Status Attempt(const std::function<absl::Status()>& attempt);
+  absl::Status Attempt(const Channel& channel, const std::function<absl::Status()>& attempt);
+
+  // Also ends it if its coordinator is silent for a few seconds, and counts that in `silences`. One
+  // that has been silent must first answer a short probe, unless the attempt `resumes` a call.
+  absl::Status AttemptOneOfSeveral(const Channel& channel,
+                                   const std::function<absl::Status()>& attempt, bool resumes,
+                                   int& silences);
 
   // After an attempt that was UNAVAILABLE.
   absl::Duration remaining() const { return *outage_start_ + patience_ - MonotonicNow(); }
 
  private:
   absl::Status OnWait(MonotonicTime began);
-  absl::Status Probe();
+  absl::Status Probe(bool with_workers);
+  absl::Status Silent();
   void SkipSuspension();
 
-  const Channel& channel_;
   const absl::Duration patience_;
   const absl::Duration silence_limit_;
   const absl::Duration probe_interval_;
   const CancelCheck wait_;
 
+  // Of the present attempt.
+  const Channel* channel_ = nullptr;
+  std::optional<absl::Duration> answer_limit_;  // For a probe, if there are other coordinators.
+  bool silent_ = false;
+
   MonotonicTime served_at_ = MonotonicNow();  // The latest sign that the fleet is available.
   MonotonicTime attempted_at_;
   MonotonicTime polled_at_;
   MonotonicTime probed_at_;
+  MonotonicTime asked_for_workers_at_;
   std::optional<MonotonicTime> outage_start_;  // Set by the first attempt that fails.
   absl::Status failure_;                       // Of the latest attempt.
 };

@@ -76,7 +76,8 @@ absl::Status Upload::Send() {
   request_bytes_ = 0;
   packets_.Append(std::move(packet));
   absl::Status status =
-      connection_->Retry([this] { return Attempt(); }, [this] { return MayRepeat(); });
+      connection_->Retry([this](const Channel& channel) { return Attempt(channel); },
+                         [this] { return MayRepeat(); }, route_);
   if (absl::IsUnavailable(status) && !packets_.complete().ok()) {
     status = Annotate(status, "the task must be sent again, but could not be kept (",
                       packets_.complete().message(),
@@ -86,9 +87,9 @@ absl::Status Upload::Send() {
   return status;
 }
 
-absl::Status Upload::Attempt() {
+absl::Status Upload::Attempt(const Channel& channel) {
   if (!call_) {
-    call_ = connection_->channel().Start("Fill", connection_->wait());
+    call_ = channel.Start("Fill", connection_->wait());
     written_ = 0;
   }
   bool open = true;

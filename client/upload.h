@@ -36,7 +36,7 @@ class Upload : public TaskSink {
  private:
   absl::Status SendIfFull(size_t added_bytes);
   absl::Status Send();
-  absl::Status Attempt();
+  absl::Status Attempt(const Channel& channel);
   bool MayRepeat() const;
 
   const std::shared_ptr<const Connection> connection_;
@@ -47,6 +47,7 @@ class Upload : public TaskSink {
   uint64_t bytes_ = 0;
 
   std::optional<Call> call_;
+  Connection::Route route_;
   ReplayBuffer packets_;
   size_t written_ = 0;  // How many of `packets_` have been written to `call_`.
   std::optional<MonotonicTime> commit_time_;

@@ -16,7 +16,7 @@ class Backoff {
     std::random_device random;
     const MonotonicTime end =
         MonotonicNow() + delay_ * std::uniform_real_distribution(0.5, 1.0)(random);
-    delay_ = std::min(2 * delay_, absl::Seconds(2));
+    delay_ = std::min(2 * delay_, kLongestDelay);
     while (MonotonicNow() < end) {
       absl::SleepFor(std::min(kPollInterval, end - MonotonicNow()));
       BF_RETURN_IF_ERROR(wait());
@@ -25,6 +25,9 @@ class Backoff {
   }
 
  private:
+  // Work should go on within a second of a failover.
+  static constexpr absl::Duration kLongestDelay = absl::Milliseconds(750);
+
   absl::Duration delay_ = absl::Milliseconds(50);
 };
 

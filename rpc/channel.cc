@@ -7,10 +7,12 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <tuple>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "core/status.h"
 #include "google/protobuf/message_lite.h"
@@ -19,13 +21,17 @@
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/security/credentials.h"
 #include "rpc/byte_buffer.h"
+#include "rpc/fleet_name.h"
+#include "rpc/name_lookup.h"
 #include "rpc/same_user.h"
 #include "rpc/wait_observer.h"
 
 namespace binfleet {
 namespace {
 
-std::shared_ptr<grpc::Channel> Open(const Channel& channel, const std::string& service) {
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Open(const Channel& channel,
+                                                    const std::string& service,
+                                                    const std::string& target) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   // A connection carries about 1 GB/s, so channels must not share one.
@@ -39,13 +45,33 @@ std::shared_ptr<grpc::Channel> Open(const Channel& channel, const std::string& s
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 30'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  std::shared_ptr<grpc::ChannelCredentials> transport = grpc::InsecureChannelCredentials();
-  if (const std::string& authority = channel.credentials().authority; !authority.empty()) {
-    transport = grpc::SslCredentials({.pem_root_certs = authority});
-    arguments.SetSslTargetNameOverride(service.ends_with(".Worker") ? kWorkerName
-                                                                    : kCoordinatorName);
+  // This is the time for connecting, by default 20 s, after which gRPC tries a name's next address.
+  if (absl::StrContains(target, ',')) arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5'000);
+  const std::string& authority = channel.credentials().authority;
+  if (authority.empty()) {
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, channel.address());
+    return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
   }
-  return grpc::CreateCustomChannel("dns:///" + channel.address(), transport, arguments);
+  BF_ASSIGN_OR_RETURN(std::string fleet_name, FindFleetName(authority));
+  if (fleet_name.empty()) fleet_name = kCoordinatorName;
+  // It is sent as SNI and as HTTP/2's authority, and the certificate must have it.
+  arguments.SetSslTargetNameOverride(service.ends_with(".Worker") ? kWorkerName : fleet_name);
+  return grpc::CreateCustomChannel(target, grpc::SslCredentials({.pem_root_certs = authority}),
+                                   arguments);
+}
+
+bool HasEnded(const NameLookup& lookup, absl::Duration within = absl::ZeroDuration()) {
+  return lookup.wait_for(absl::ToChronoNanoseconds(within)) == std::future_status::ready;
+}
+
+// Polls the caller's checks, as a call that waits does.
+absl::Status AwaitLookup(const NameLookup& lookup, const CancelCheck& wait) {
+  const MonotonicTime began = MonotonicNow();
+  while (!HasEnded(lookup, kPollInterval)) {
+    if (wait) BF_RETURN_IF_ERROR(wait());
+    BF_RETURN_IF_ERROR(WaitObserver::Poll(began));
+  }
+  return absl::OkStatus();
 }
 
 // False if the check must be made again, since nobody listens yet.
@@ -80,27 +106,30 @@ class Runtime {
   // The process was forked while gRPC ran. It must not touch gRPC, not even to free anything.
   bool broken() const { return broken_; }
 
-  absl::StatusOr<Lease> BeginCall(const Channel* owner, const std::string& service) {
-    const std::lock_guard lock(mutex_);
-    auto& [channel, listener_checked] = channels_[owner];
-    const grpc_connectivity_state state =
-        channel == nullptr ? GRPC_CHANNEL_IDLE : channel->GetState(false);
+  absl::StatusOr<Lease> BeginCall(const Channel* owner, const std::string& service,
+                                  const CancelCheck& wait) {
+    std::unique_lock lock(mutex_);
+    std::string target;
+    if (channels_[owner].NeedsOpening()) {
+      BF_ASSIGN_OR_RETURN(target, Resolve(owner, lock, wait));
+    }
+    OpenChannel& open = channels_[owner];
     // Before each new connection, since another user can take the port of a fleet that has ended.
-    if (state != GRPC_CHANNEL_READY || !listener_checked) {
+    if (open.state() != GRPC_CHANNEL_READY || !open.listener_checked) {
       const absl::StatusOr<bool> checked = CheckListener(*owner);
-      listener_checked = checked.value_or(false);
+      open.listener_checked = checked.value_or(false);
       if (!checked.ok()) {
-        channel.reset();
+        open.channel.reset();
         return checked.status();
       }
     }
-    // A channel that has failed to connect refuses calls until gRPC next polls it, which in a
-    // client is every five seconds. The callers pace their attempts, so each gets a real one.
-    if (channel == nullptr || state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-      channel = Open(*owner, service);
+    // Another thread may have opened it meanwhile.
+    if (!target.empty() && open.NeedsOpening()) {
+      BF_ASSIGN_OR_RETURN(open.channel, Open(*owner, service, target));
+      open.opened_at = MonotonicNow();
     }
     ++calls_;
-    return Lease{std::unique_ptr<Runtime, EndCall>(this), channel};
+    return Lease{std::unique_ptr<Runtime, EndCall>(this), open.channel};
   }
 
   void Close(const Channel* owner) {
@@ -109,13 +138,31 @@ class Runtime {
   }
 
  private:
-  struct OpenChannel {
-    std::shared_ptr<grpc::Channel> channel;
-    bool listener_checked = false;
-  };
-
   static constexpr absl::Duration kCallsGrace = absl::Milliseconds(250);
   static constexpr absl::Duration kStopGrace = absl::Seconds(5);
+  // A new channel is idle until its first call has started.
+  static constexpr absl::Duration kFirstCallGrace = absl::Seconds(1);
+
+  struct OpenChannel {
+    grpc_connectivity_state state() const {
+      return channel == nullptr ? GRPC_CHANNEL_SHUTDOWN : channel->GetState(false);
+    }
+
+    // A channel that has failed to connect refuses calls until gRPC next polls it, which in a
+    // client is every five seconds. The callers pace their attempts, so each gets a real one. An
+    // idle channel has lost its connection, and the name may have moved since.
+    bool NeedsOpening() const {
+      const grpc_connectivity_state now = state();
+      if (now == GRPC_CHANNEL_IDLE) return MonotonicNow() > opened_at + kFirstCallGrace;
+      return now == GRPC_CHANNEL_SHUTDOWN || now == GRPC_CHANNEL_TRANSIENT_FAILURE;
+    }
+
+    std::shared_ptr<grpc::Channel> channel;
+    MonotonicTime opened_at;
+    bool listener_checked = false;
+    // It outlasts a caller that gives up, so that a slow resolver serves a later one.
+    NameLookup lookup;
+  };
 
   Runtime() {
 #ifdef NDEBUG
@@ -124,6 +171,22 @@ class Runtime {
 #endif
     pthread_atfork([] { Get().BeforeFork(); }, [] { Get().AfterFork(false); },
                    [] { Get().AfterFork(true); });
+  }
+
+  // Lets go of the lock while it waits, so a fork may empty `channels_` meanwhile.
+  absl::StatusOr<std::string> Resolve(const Channel* owner, std::unique_lock<std::mutex>& lock,
+                                      const CancelCheck& wait) {
+    if (NameLookup& kept = channels_[owner].lookup; !kept.valid()) {
+      kept = StartLookup(owner->address());
+    }
+    const NameLookup lookup = channels_[owner].lookup;
+    if (!HasEnded(lookup)) {
+      lock.unlock();
+      BF_RETURN_IF_ERROR(AwaitLookup(lookup, wait));
+      lock.lock();
+    }
+    if (NameLookup& kept = channels_[owner].lookup; kept.valid() && HasEnded(kept)) kept = {};
+    return lookup.get();
   }
 
   static bool Within(absl::Duration limit, absl::FunctionRef<bool()> done) {
@@ -196,18 +259,24 @@ class Call::Impl {
   }
 
   ~Impl() {
-    if (!result_) {
-      Abort(absl::CancelledError());
-      Finish().IgnoreError();
-    }
     queue_.Shutdown();
     void* tag = nullptr;
     for (bool ok = false; queue_.Next(&tag, &ok);) {
     }
   }
 
+  static void Destroy(std::unique_ptr<Impl> call) {
+    if (!call->result_) {
+      call->Abort(absl::CancelledError());
+      call->Finish().IgnoreError();
+    }
+    if (!call->stuck_) return;
+    call->wait_ = nullptr;
+    std::thread([call = std::move(call)]() mutable { call.reset(); }).detach();
+  }
+
   bool Write(std::span<const Packet> pieces, bool last) {
-    if (result_) return false;
+    if (result_ || stuck_) return false;
     grpc::WriteOptions options;
     if (last) options.set_last_message();
     stream_->Write(BorrowBytes(pieces), options, this);
@@ -215,35 +284,45 @@ class Call::Impl {
   }
 
   bool Read(google::protobuf::MessageLite& message) {
-    if (result_) return false;
-    grpc::ByteBuffer buffer;
-    stream_->Read(&buffer, this);
+    if (result_ || stuck_) return false;
+    stream_->Read(&received_, this);
     if (!Await()) return false;
-    if (!ParseBytes(buffer, message)) {
+    if (!ParseBytes(received_, message)) {
       Abort(absl::InternalError(absl::StrCat("the answer to ", method_, " is malformed")));
     }
     return aborted_.ok();
   }
 
   absl::Status Finish() {
-    if (!result_) {
-      grpc::Status status;
-      stream_->Finish(&status, this);
+    if (!result_ && !stuck_) {
+      stream_->Finish(&status_, this);
       Await();
-      result_ = FromPeer(status, method_);
+      if (!stuck_) result_ = FromPeer(status_, method_);
     }
     return aborted_.ok() ? *result_ : aborted_;
   }
 
  private:
+  // gRPC holds back even a cancelled operation while its socket is full, which with a frozen peer
+  // lasts until the connection times out. After this long, it is left to a thread of its own.
+  static constexpr absl::Duration kCancelGrace = absl::Milliseconds(250);
+
   void Abort(absl::Status why) {
+    if (aborted_.ok()) aborted_at_ = MonotonicNow();
     aborted_.Update(std::move(why));
     context_.TryCancel();
   }
 
-  bool Await() {
+  // Empty if the operation has not ended by then, and otherwise whether it succeeded.
+  std::optional<bool> Next(absl::Duration limit) {
     void* tag = nullptr;
     bool ok = false;
+    if (queue_.AsyncNext(&tag, &ok, ToGprTime(limit)) == grpc::CompletionQueue::TIMEOUT) return {};
+    failed_ = failed_ || !ok;
+    return ok && aborted_.ok();
+  }
+
+  bool Await() {
     // The steps that follow a failure are no sign of the peer.
     if (!failed_) began_ = MonotonicNow();
     while (true) {
@@ -251,28 +330,36 @@ class Call::Impl {
       if (const MonotonicTime now = MonotonicNow(); now >= next_poll_) {
         next_poll_ = now + kPollInterval;
         absl::Status go_on = aborted_.ok() && wait_ ? wait_() : absl::OkStatus();
-        if (aborted_.ok() && go_on.ok()) go_on = WaitObserver::Poll(began_);
+        if (aborted_.ok() && go_on.ok()) {
+          go_on = WaitObserver::Poll(began_);
+          // On a slow link a probe waits behind the data, so progress outweighs its silence.
+          const auto ended = absl::IsUnavailable(go_on) ? Next(absl::ZeroDuration()) : std::nullopt;
+          if (ended) return *ended;
+        }
         if (!go_on.ok()) Abort(std::move(go_on));
       }
-      if (queue_.AsyncNext(&tag, &ok, ToGprTime(next_poll_ - MonotonicNow())) !=
-          grpc::CompletionQueue::TIMEOUT) {
-        failed_ = failed_ || !ok;
-        return ok && aborted_.ok();
-      }
+      if (const std::optional<bool> ended = Next(next_poll_ - MonotonicNow())) return *ended;
+      stuck_ = !aborted_.ok() && MonotonicNow() > aborted_at_ + kCancelGrace;
+      if (stuck_) return false;
     }
   }
 
   const Runtime::Lease lease_;  // First, so that it ends last.
   const std::string method_;
-  const CancelCheck wait_;
+  CancelCheck wait_;
   grpc::GenericStub stub_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  grpc::ByteBuffer
+      received_;  // These two are members since a stuck operation still writes to them.
+  grpc::Status status_;
   MonotonicTime next_poll_ = MonotonicNow() + kPollInterval;
   MonotonicTime began_;  // Of the present operation.
   bool failed_ = false;
   absl::Status aborted_;
+  MonotonicTime aborted_at_;
+  bool stuck_ = false;  // It was aborted, and an operation is still under way.
   std::optional<absl::Status> result_;
 };
 
@@ -288,6 +375,7 @@ Call& Call::operator=(Call&& other) noexcept {
 
 Call::~Call() {
   if (Runtime::Get().broken()) std::ignore = impl_.release();
+  if (impl_ != nullptr) Impl::Destroy(std::move(impl_));
 }
 
 bool Call::Write(std::span<const Packet> pieces, bool last) {
@@ -322,7 +410,7 @@ Channel::Channel(std::string address, std::string service, Credentials credentia
 Channel::~Channel() { Runtime::Get().Close(this); }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Channel::Connect() const {
-  BF_ASSIGN_OR_RETURN(Runtime::Lease lease, Runtime::Get().BeginCall(this, service_));
+  BF_ASSIGN_OR_RETURN(Runtime::Lease lease, Runtime::Get().BeginCall(this, service_, nullptr));
   return std::move(lease.channel);
 }
 
@@ -330,7 +418,7 @@ Call Channel::Start(const char* method, CancelCheck wait) const {
   if (Runtime::Get().broken()) return Call(std::unique_ptr<Call::Impl>());
   // A whole path names a method of another service of the same peer, such as its health check.
   std::string path = *method == '/' ? method : absl::StrCat("/", service_, "/", method);
-  absl::StatusOr<Runtime::Lease> lease = Runtime::Get().BeginCall(this, service_);
+  absl::StatusOr<Runtime::Lease> lease = Runtime::Get().BeginCall(this, service_, wait);
   if (!lease.ok()) return Call(lease.status());
   return Call(std::make_unique<Call::Impl>(*std::move(lease), std::move(path), credentials_.token,
                                            std::move(wait)));

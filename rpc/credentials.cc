@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "core/status.h"
+#include "rpc/fleet_name.h"
 #include "rpc/host_port.h"
 
 namespace binfleet {
@@ -56,6 +57,7 @@ absl::StatusOr<std::string> ReadAuthority(const std::string& path) {
   if (!absl::StrContains(text, "-----BEGIN CERTIFICATE-----")) {
     return Invalid(path, " holds no PEM certificate");
   }
+  BF_RETURN_IF_ERROR(Annotate(FindFleetName(text).status(), path));
   return text + "\n";
 }
 

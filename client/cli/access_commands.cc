@@ -14,6 +14,7 @@
 #include "client/cli/text.h"
 #include "core/status.h"
 #include "rpc/credentials.h"
+#include "rpc/fleet_name.h"
 
 namespace binfleet {
 namespace {
@@ -57,8 +58,14 @@ absl::StatusOr<NewToken> Mint(const std::string& name, Right right,
 
 // By path in the folder.
 absl::StatusOr<std::map<std::string, std::string>> MakeFiles(const SecureArguments& arguments) {
-  BF_ASSIGN_OR_RETURN(const FleetCertificates tls,
-                      MakeCertificates(arguments.hosts, arguments.days));
+  std::vector<std::string> hosts = arguments.hosts;
+  std::string name_line;
+  if (arguments.name) {
+    BF_ASSIGN_OR_RETURN(name_line, FleetNameLine(*arguments.name));
+    hosts.push_back(*arguments.name);
+  }
+  BF_ASSIGN_OR_RETURN(FleetCertificates tls, MakeCertificates(hosts, arguments.days));
+  tls.authority.insert(0, name_line);
   std::map<std::string, std::string> files = {{kAuthorityFile, tls.authority}};
   const auto file_of = [&files](Right role, const char* name) -> std::string& {
     return files[absl::StrCat(RightName(role), "/", name)];

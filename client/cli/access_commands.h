@@ -2,6 +2,7 @@
 #ifndef BINFLEET_CLIENT_CLI_ACCESS_COMMANDS_H_
 #define BINFLEET_CLIENT_CLI_ACCESS_COMMANDS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ namespace binfleet {
 struct SecureArguments {
   std::string folder;
   std::vector<std::string> hosts;
+  std::optional<std::string> name;  // For SNI.
   int days = 3650;
 };
 absl::Status RunSecure(const SecureArguments& arguments);

@@ -1,5 +1,8 @@
 #include "client/cli/health.h"
 
+#include <vector>
+
+#include "absl/strings/str_join.h"
 #include "client/cli/text.h"
 #include "core/status.h"
 #include "grpc/health/v1/health.pb.h"
@@ -7,12 +10,12 @@
 #include "rpc/host_port.h"
 
 namespace binfleet {
+namespace {
 
-absl::Status RunHealth(const std::string& address, const std::string& tls_ca,
-                       const HealthArguments& arguments) {
+// Gives the word to print.
+absl::StatusOr<std::string> CheckHealth(const std::string& address, const Credentials& credentials,
+                                        const HealthArguments& arguments) {
   using Answer = grpc::health::v1::HealthCheckResponse;
-  BF_RETURN_IF_ERROR(HostPort::Parse(address).status());
-  BF_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(tls_ca));
   // Sends no token: the check needs none, and a worker must not see a client's.
   const Channel channel(
       address, arguments.role == "worker" ? "binfleet.worker.v1.Worker" : "binfleet.v1.Fleet",
@@ -26,10 +29,29 @@ absl::Status RunHealth(const std::string& address, const std::string& tls_ca,
                     WaitAtMost(timeout, late));
   BF_RETURN_IF_ERROR(Annotate(status, "no ", arguments.role, " answers at ", address,
                               credentials.authority.empty() ? " without TLS" : " with TLS"));
-  if (answer.status() == Answer::SERVING) return Print("ready\n");
-  if (arguments.alive) return Print("alive\n");
+  if (answer.status() == Answer::SERVING) return "ready";
+  if (arguments.alive) return "alive";
   return absl::UnavailableError(
-      absl::StrCat("the worker at ", address, " runs, but has not joined its fleet"));
+      absl::StrCat("the ", arguments.role, " at ", address, " runs, but has not joined its fleet"));
+}
+
+}  // namespace
+
+absl::Status RunHealth(const std::string& address, const std::string& tls_ca,
+                       const HealthArguments& arguments) {
+  BF_ASSIGN_OR_RETURN(const std::vector<std::string> addresses, SplitAddresses(address));
+  BF_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Load(tls_ca));
+  std::vector<std::string> failures;
+  for (const std::string& one : addresses) {
+    const absl::StatusOr<std::string> state = CheckHealth(one, credentials, arguments);
+    if (state.ok()) {
+      BF_RETURN_IF_ERROR(Report(*state, addresses.size() > 1 ? " " + one : ""));
+    } else {
+      failures.emplace_back(state.status().message());
+    }
+  }
+  return failures.empty() ? absl::OkStatus()
+                          : absl::UnavailableError(absl::StrJoin(failures, "; "));
 }
 
 }  // namespace binfleet

@@ -131,7 +131,7 @@ class CommandLine {
           Fleet::Connect(address_, {.interrupted = StopRequested, .credentials = credentials}));
       return action(fleet);
     });
-    AddPeerOptions(command, "The coordinator");
+    AddPeerOptions(command, "The coordinator, or several with commas");
     command
         .add_option("--token-file", token_file_, "Default: BINFLEET_TOKEN or BINFLEET_TOKEN_FILE")
         ->type_name("FILE");
@@ -366,6 +366,8 @@ class CommandLine {
         .add_option("--host", secure_.hosts, "The coordinator, for plain gRPC clients; may repeat")
         ->type_name("NAME")
         ->allow_extra_args(false);
+    AddOptional(secure, "--name", secure_.name, "What clients and workers send as SNI, for a proxy")
+        ->type_name("NAME");
     secure.add_option("--days", secure_.days, "How long the certificates hold")
         ->check(CLI::Range(1, 36500))
         ->capture_default_str();
@@ -382,13 +384,13 @@ class CommandLine {
   }
 
   void AddHealth() {
-    CLI::App& health = AddCommand("health", "Check that one daemon is ready; needs no token",
+    CLI::App& health = AddCommand("health", "Check that a daemon is ready; needs no token",
                                   [this] { return RunHealth(address_, tls_ca_, health_); });
     health.add_option("ROLE", health_.role)
         ->check(CLI::IsMember({"coordinator", "worker"}))
         ->capture_default_str();
-    AddPeerOptions(health, "The daemon");
-    health.add_flag("--alive", health_.alive, "Also pass a worker that has not joined its fleet");
+    AddPeerOptions(health, "The daemon, or several with commas");
+    health.add_flag("--alive", health_.alive, "Also pass a daemon that has not joined its fleet");
     health.add_option("--timeout", health_.timeout_seconds, "How long to wait for the answer")
         ->check(CLI::Range(1, 3600).description(""))
         ->type_name("SECONDS")

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
 #include "client/cli/commands.h"
 #include "client/cli/text.h"
 #include "core/bytes.h"
@@ -9,6 +11,9 @@
 
 namespace binfleet {
 namespace {
+
+// A commit that waits this long is worth a line in any fleet.
+constexpr double kNotableLagSeconds = 1;
 
 const char* StateOf(const FleetStatus::Worker& worker) {
   if (worker.away) return "away";
@@ -30,6 +35,39 @@ std::string DescribeFills(const FleetStatus::Fills& fills) {
   return absl::StrCat(FormatCount(fills.tasks, "task"), ", ", FormatCount(fills.rows, "row"), ", ",
                       FormatBytes(fills.bytes), "; ", FormatCount(fills.duplicates, "duplicate"),
                       ", ", FormatCount(fills.failures, "failure"));
+}
+
+// A single coordinator gets no table. Ends with an empty line, unless it is empty.
+std::string FormatCoordinators(const std::vector<FleetStatus::Coordinator>& coordinators) {
+  std::vector<std::vector<std::string>> rows = {
+      {"COORDINATOR", "ROLE", "STAGED", "ROUTED", "STORE ERRORS"}};
+  std::string troubles;
+  for (const FleetStatus::Coordinator& one : coordinators) {
+    rows.push_back({one.address, one.lead ? "lead" : "follower", FormatBytes(one.staged_bytes),
+                    FormatBytes(one.routed_bytes),
+                    FormatCount(static_cast<int64_t>(one.store_errors))});
+    if (one.store_error.empty()) continue;
+    absl::StrAppend(&troubles, "the store has failed coordinator ", Printable(one.address), ": ",
+                    Printable(one.store_error), "\n");
+  }
+  const std::string text = (coordinators.size() > 1 ? FormatTable(rows) : "") + troubles;
+  return text.empty() ? text : text + "\n";
+}
+
+// The rows on the database and the store, which an embedded fleet has only when in trouble.
+void AddStorageFacts(const FleetStatus& status, std::vector<std::vector<std::string>>& facts) {
+  const bool embedded = status.coordinators.size() <= 1 &&
+                        !absl::StrContains(status.database, "://") &&
+                        !absl::StrContains(status.store, "://");
+  if (!embedded) {
+    facts.push_back({"database", absl::StrCat(status.database, ", term ", status.term)});
+    facts.push_back({"store", status.store});
+  }
+  if (!embedded || status.commit_lag_seconds >= kNotableLagSeconds) {
+    facts.push_back(
+        {"lag", absl::StrFormat("%.3f s to commit, %s to fold", status.commit_lag_seconds,
+                                FormatCount(status.fold_lag_entries, "log record"))});
+  }
 }
 
 std::string FormatWorkers(const std::vector<FleetStatus::Worker>& workers) {
@@ -89,6 +127,23 @@ void WriteStatusFields(const std::string& address, const FleetStatus& status, Js
   json.EndObject();
   json.Key("uptime_seconds").Value(status.uptime_seconds);
   json.Key("http_url").Value(status.http_url);
+  json.Key("coordinators").BeginArray();
+  for (const FleetStatus::Coordinator& coordinator : status.coordinators) {
+    json.BeginObject();
+    json.Key("address").Value(coordinator.address);
+    json.Key("lead").Value(coordinator.lead);
+    json.Key("staged_bytes").Value(coordinator.staged_bytes);
+    json.Key("routed_bytes").Value(coordinator.routed_bytes);
+    json.Key("store_errors").Value(coordinator.store_errors);
+    json.Key("store_error").Value(coordinator.store_error);
+    json.EndObject();
+  }
+  json.EndArray();
+  json.Key("database").Value(status.database);
+  json.Key("store").Value(status.store);
+  json.Key("term").Value(status.term);
+  json.Key("commit_lag_seconds").Value(status.commit_lag_seconds);
+  json.Key("fold_lag_entries").Value(status.fold_lag_entries);
 }
 
 std::string FormatStatus(const std::string& address, const FleetStatus& status,
@@ -106,8 +161,10 @@ std::string FormatStatus(const std::string& address, const FleetStatus& status,
   if (status.durable) {
     facts.push_back({"saved", FormatBytes(status.checkpoint_bytes) + " in checkpoints"});
     facts.push_back({"unloaded", FormatBytes(status.unloaded_bytes)});
+    AddStorageFacts(status, facts);
   }
-  return FormatTable(facts) + "\n" + FormatWorkers(status.workers);
+  return FormatTable(facts) + "\n" + FormatCoordinators(status.coordinators) +
+         FormatWorkers(status.workers);
 }
 
 absl::Status RunStatus(const Fleet& fleet, bool json) {

@@ -33,9 +33,10 @@ struct Look {
   absl::StatusOr<FleetStatus> status;
 };
 
-// There are no rates if the coordinator restarted between the two polls.
+// There are no rates if the coordinator restarted, or another took the lead, between the two polls.
 std::optional<Rates> RatesBetween(const Look& before, const Look& now) {
   if (!before.status.ok() || !now.status.ok()) return std::nullopt;
+  if (before.status->term != now.status->term) return std::nullopt;
   const FleetStatus::Fills& from = before.status->fills;
   const FleetStatus::Fills& to = now.status->fills;
   const double seconds = now.status->uptime_seconds - before.status->uptime_seconds;

@@ -7,6 +7,12 @@
 namespace binfleet {
 
 absl::Status CutWriter::OnHistogram(const std::string& name, std::shared_ptr<const Layout> layout) {
+  if (histograms_ > 0 && name == bookings_.front().name) {
+    histograms_ = 0;
+    ledger_.clear();
+    file_.reset();  // Frees its scratch space first.
+    BF_ASSIGN_OR_RETURN(file_, FileWriter::Create(path_));
+  }
   const Booking& booking = bookings_.at(histograms_++);
   layout_ = std::move(layout);
   labels_.clear();
@@ -18,7 +24,7 @@ absl::Status CutWriter::OnHistogram(const std::string& name, std::shared_ptr<con
     labels_.emplace_back(layout_->axes()[axis].labels);
     stored.booked_labels[axis] = booking.spec.axes[axis].labels;
   }
-  return file_.AddHistogram(std::move(stored));
+  return file_->AddHistogram(std::move(stored));
 }
 
 absl::Status CutWriter::OnBlocks(std::span<const BlockLabels> blocks) {
@@ -42,7 +48,7 @@ absl::Status CutWriter::OnCells(const Sums& cells) {
       const uint64_t count = std::min(run.first + run.count - cell, length - cell % length);
       FindBins(cell);
       const std::span<const Word> words(next, count * layout_->cell_words());
-      BF_RETURN_IF_ERROR(file_.AddCells(histograms_ - 1, {bins_, axis, words}));
+      BF_RETURN_IF_ERROR(file_->AddCells(histograms_ - 1, {bins_, axis, words}));
       next += words.size();
       cell += count;
     }

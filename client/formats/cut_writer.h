@@ -17,11 +17,17 @@
 namespace binfleet {
 
 // Passes a read of a whole book on to a file. The histograms come in the order of `bookings`.
+// If the read starts again, `file` is replaced by a new one for `path`.
 class CutWriter : public ReadSink {
  public:
-  CutWriter(std::vector<Booking> bookings, FileWriter& file, const Watcher& watcher)
-      : bookings_(std::move(bookings)), file_(file), progress_(watcher, std::nullopt) {}
+  CutWriter(std::vector<Booking> bookings, std::string path, std::unique_ptr<FileWriter>& file,
+            const Watcher& watcher)
+      : bookings_(std::move(bookings)),
+        path_(std::move(path)),
+        file_(file),
+        progress_(watcher, std::nullopt) {}
 
+  bool restarts() const override { return true; }
   absl::Status OnHistogram(const std::string& name, std::shared_ptr<const Layout> layout) override;
   absl::Status OnBlocks(std::span<const BlockLabels> blocks) override;
   absl::Status OnCells(const Sums& cells) override;
@@ -33,7 +39,8 @@ class CutWriter : public ReadSink {
   void FindBins(uint64_t cell);
 
   const std::vector<Booking> bookings_;
-  FileWriter& file_;
+  const std::string path_;
+  std::unique_ptr<FileWriter>& file_;
   ProgressCounter progress_;
   size_t histograms_ = 0;
   std::vector<LedgerEntry> ledger_;

@@ -45,7 +45,7 @@ absl::StatusOr<bool> TryToWrite(const Book& book, const std::string& path, const
   if (book.histograms().empty()) {
     return Invalid("book '", book.ref().name, "' has no histograms, and a file needs one");
   }
-  BF_ASSIGN_OR_RETURN(const std::unique_ptr<FileWriter> file, FileWriter::Create(path));
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<FileWriter> file, FileWriter::Create(path));
   ReplacementGuard guard(path, file->scratch_folder(), options.force, watcher);
   if (guard.NeedsCheck()) {
     BF_ASSIGN_OR_RETURN(const std::vector<LedgerEntry> entries, book.ListEntries());
@@ -54,7 +54,7 @@ absl::StatusOr<bool> TryToWrite(const Book& book, const std::string& path, const
   std::vector<Selection> whole;
   whole.reserve(book.histograms().size());
   for (const Booking& booking : book.histograms()) whole.push_back({booking.name});
-  CutWriter cut(book.histograms(), *file, watcher);
+  CutWriter cut(book.histograms(), path, file, watcher);
   const absl::Status read = book.Read(whole, /*with_tasks=*/true, cut);
   if (!absl::IsNotFound(read) && !absl::IsFailedPrecondition(read)) BF_RETURN_IF_ERROR(read);
   BF_ASSIGN_OR_RETURN(const Book later, book.Reopen());

@@ -67,8 +67,8 @@ absl::StatusOr<std::optional<FileStamp>> WriteBookFile(const MemoryBook& book,
   if (description->histograms.empty()) {
     return Invalid("book '", source.name, "' has no histograms, and a file needs one");
   }
-  BF_ASSIGN_OR_RETURN(const std::unique_ptr<FileWriter> file, FileWriter::Create(path));
-  CutWriter cut(description->histograms, *file, watcher);
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<FileWriter> file, FileWriter::Create(path));
+  CutWriter cut(description->histograms, path, file, watcher);
   BF_RETURN_IF_ERROR(book.Stream(cut));
   if (options.unfinished) file->MarkUnfinished();
   BF_RETURN_IF_ERROR(file->Write(source, cut.TakeLedger(), watcher, book.all_keyed()));

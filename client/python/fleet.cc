@@ -43,13 +43,19 @@ nb::tuple GetStatus(const Fleet& fleet) {
        status.workers) {
     workers.append(nb::make_tuple(id, address, device, model, budget, used, away, draining, error));
   }
+  nb::list coordinators;
+  for (const auto& [address, lead, staged, routed, errors, error] : status.coordinators) {
+    coordinators.append(nb::make_tuple(address, lead, staged, routed, errors, error));
+  }
   const auto& [nccl, grpc, ranks, error] = status.merges;
   const auto& [tasks, rows, bytes, duplicates, failures] = status.fills;
-  return nb::make_tuple(
-      status.version, workers, nb::make_tuple(nccl, grpc, ranks, error), status.staged_bytes,
-      status.backlog_bytes, status.durable, status.journal_bytes,
-      nb::make_tuple(tasks, rows, bytes, duplicates, failures), status.uptime_seconds,
-      status.http_url, status.checkpoint_bytes, status.unloaded_bytes);
+  return nb::make_tuple(status.version, workers, nb::make_tuple(nccl, grpc, ranks, error),
+                        status.staged_bytes, status.backlog_bytes, status.durable,
+                        status.journal_bytes,
+                        nb::make_tuple(tasks, rows, bytes, duplicates, failures),
+                        status.uptime_seconds, status.http_url, status.checkpoint_bytes,
+                        status.unloaded_bytes, coordinators, status.database, status.store,
+                        status.term, status.commit_lag_seconds, status.fold_lag_entries);
 }
 
 void BindConnection(nb::module_& module) {

@@ -211,6 +211,8 @@ def test_nothing_is_sent_to_another_users_fleet_unasked(programs, public_bin, mo
     way_out = f"BINFLEET_FLEET_OWNER={OTHER}"
     with pytest.raises(binfleet.Error, match=way_out):
         fleet.status()
+    with pytest.raises(binfleet.Error, match=way_out):
+        binfleet.connect(["127.0.0.1:0", first.address]).status()
     joining = "--device", "cpu", "--coordinator", first.address
     assert way_out in programs.error("binfleetd", "worker", *joining)
     named = first.address.replace("127.0.0.1", "localhost")

@@ -300,6 +300,12 @@ class Fleet:
         str,
         int,
         int,
+        list[tuple[str, bool, int, int, int, str]],
+        str,
+        str,
+        int,
+        float,
+        int,
     ]: ...
     def drain(self, worker: int, /) -> int: ...
     def retire(self, worker: int, /) -> list[str]: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from binfleet import _connection, _core, _files, _programs
@@ -100,11 +100,13 @@ class Fleet:
         ]
 
     def status(self) -> FleetStatus:
-        """The workers and their memory."""
+        """The coordinators, the workers and their memory."""
         facts = self._connection.core.status()
         workers = [FleetStatus.Worker(*worker) for worker in facts[1]]
         merges, fills = FleetStatus.Merges(*facts[2]), FleetStatus.Fills(*facts[7])
-        return FleetStatus(facts[0], workers, merges, *facts[3:7], fills, *facts[8:])
+        coordinators = [FleetStatus.Coordinator(*coordinator) for coordinator in facts[12]]
+        head = facts[0], workers, merges, *facts[3:7], fills, *facts[8:12]
+        return FleetStatus(*head, coordinators, *facts[13:])
 
     def drain(self, worker: int) -> int:
         """Moves a worker's cells to the others or the store, and has it exit. Returns the bytes."""
@@ -148,7 +150,7 @@ class LocalFleet(Fleet):
 
 
 def connect(
-    address: str | None = None,
+    address: str | Sequence[str] | None = None,
     *,
     patience: float = PATIENCE,
     tls_ca: _files.FilePath | None = None,
@@ -157,6 +159,9 @@ def connect(
     pickle_token: bool = False,
 ) -> Fleet:
     """A handle on the fleet at HOST:PORT: by default $BINFLEET_ADDRESS, or else 127.0.0.1:7460.
+
+    Several coordinators are a sequence, or one string with commas. Processes spread over them, and
+    go on to the next when one fails.
 
     The first call makes the connection. A call gives up once the fleet has been unavailable for
     `patience` seconds: unreachable, silent, or waiting for a worker that is away.
@@ -179,7 +184,7 @@ def connect(
     authority_path = _optional_path(tls_ca or os.environ.get("BINFLEET_TLS_CA") or None)
     authority = _core.read_authority(authority_path) if authority_path else ""
     settings = _connection.Settings(
-        check_name(address), float(patience), authority, token.strip(), bool(pickle_token)
+        _join_addresses(address), float(patience), authority, token.strip(), bool(pickle_token)
     )
     return Fleet(_connection.connect(settings))
 
@@ -235,6 +240,15 @@ def parse_memory(memory: int | str | None) -> int | None:
 def check_log_level(log_level: str) -> None:
     if log_level not in ("debug", "info", "warning", "error"):
         raise ValueError(f"the log level is debug, info, warning or error, not {log_level!r}")
+
+
+def _join_addresses(addresses: str | Sequence[str]) -> str:
+    """In one spelling, since connections and tokens are found by it."""
+    if isinstance(addresses, str):
+        addresses = [addresses]
+    if not isinstance(addresses, Sequence) or not all(isinstance(one, str) for one in addresses):
+        raise TypeError("an address is a string 'HOST:PORT', and several are a sequence of those")
+    return ",".join(part.strip() for one in addresses for part in check_name(one).split(","))
 
 
 def _optional_path(path: _files.FilePath | None) -> bytes:

@@ -39,6 +39,15 @@ class FleetStatus:
         checkpoint_error: str
 
     @dataclass(frozen=True)
+    class Coordinator:
+        address: str
+        lead: bool
+        staged_bytes: int
+        routed_bytes: int
+        store_errors: int
+        store_error: str
+
+    @dataclass(frozen=True)
     class Merges:
         nccl: int
         grpc: int
@@ -65,7 +74,19 @@ class FleetStatus:
     http_url: str
     checkpoint_bytes: int
     unloaded_bytes: int
+    coordinators: list[Coordinator]
+    database: str
+    store: str
+    term: int
+    commit_lag_seconds: float
+    fold_lag_entries: int
 
 
-for _nested in BookSummary.Histogram, FleetStatus.Worker, FleetStatus.Merges, FleetStatus.Fills:
+for _nested in (
+    BookSummary.Histogram,
+    FleetStatus.Worker,
+    FleetStatus.Coordinator,
+    FleetStatus.Merges,
+    FleetStatus.Fills,
+):
     _nested.__module__ = "binfleet"  # As __init__.py does for the outer classes.
