@@ -1,4 +1,5 @@
-add_executable(binfleetd lifetime.cc logging.cc main.cc run_coordinator.cc run_worker.cc)
+add_executable(binfleetd lifetime.cc logging.cc main.cc run_coordinator.cc run_move.cc
+  run_worker.cc)
 target_link_libraries(binfleetd
   PRIVATE server_monitor server_worker CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog)
 if(gRPC_VERSION VERSION_LESS 1.65)

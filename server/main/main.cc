@@ -12,8 +12,10 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -25,7 +27,9 @@
 #include "rpc/host_port.h"
 #include "server/main/logging.h"
 #include "server/main/run_coordinator.h"
+#include "server/main/run_move.h"
 #include "server/main/run_worker.h"
+#include "server/storage/postgres_url.h"
 #include "spdlog/spdlog.h"
 
 namespace binfleet {
@@ -77,11 +81,14 @@ void AddSeconds(CLI::App& command, const std::string& name, double& seconds,
       ->option_text(absl::StrCat("SECONDS=", seconds));
 }
 
-void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& options) {
+void AddConfigFlag(CLI::App& command) {
   command.set_config("--config", "", "Flags as TOML, such as: log-level = \"debug\"")
       ->option_text("FILE");
   command.config_formatter(std::make_shared<FlagsFile>());
   command.allow_config_extras(CLI::config_extras_mode::error);
+}
+
+void AddCommonFlags(CLI::App& command, ServingOptions& serving, DaemonOptions& options) {
   command.add_option("--listen", serving.listen, "Where to serve; port 0 picks one")
       ->option_text("HOST:PORT=" + serving.listen);
   command
@@ -114,7 +121,31 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
   command
       .add_option("--store", options.store,
                   "Where to keep checkpoints and large tasks (default: in the data directory)")
-      ->option_text("FOLDER");
+      ->option_text("FOLDER|s3://BUCKET/PREFIX");
+  command
+      .add_option("--database", options.database,
+                  "Keep the log in PostgreSQL, so that any coordinator that has it can lead")
+      ->option_text("postgresql://...");
+  command.add_option("--join", options.join, "Follow this lead, which has a data directory")
+      ->option_text("HOST:PORT");
+  command
+      .add_option("--advertise", options.advertise,
+                  "Where other daemons find this coordinator; port 0 is the one it listens on")
+      ->option_text("HOST:PORT");
+  command
+      .add_option("--lease", options.lease_seconds,
+                  "With --database: take the lead from one that has been silent this long")
+      ->check(CLI::Range(0.5, 3600.0))
+      ->check(RefuseNan)
+      ->option_text(absl::StrCat("SECONDS=", options.lease_seconds));
+  AddSeconds(command, "--keep-garbage", options.keep_garbage_seconds,
+             "Keep released objects this long, so that a backup of the log can be restored");
+  command
+      .add_option_function<uint64_t>(
+          "--accept-loss-until",
+          [&options](uint64_t position) { options.accept_loss_until = position; },
+          "Start from an old log, without the tasks up to the position that its refusal named")
+      ->option_text("POSITION");
   command.add_flag("--in-memory", options.serving.in_memory,
                    "Keep nothing: books end with the process");
   command
@@ -152,7 +183,7 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
 void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
   command.add_option("--coordinator", options.coordinator, "The fleet to join")
       ->required()
-      ->option_text("HOST:PORT");
+      ->option_text("HOST:PORT[,...]");
   command
       .add_option("--advertise", options.advertise,
                   "Where the coordinator finds this worker; port 0 is the one it listens on")
@@ -161,7 +192,7 @@ void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
       .add_option(
           "--store", options.store,
           "The coordinator's store, if this host has it too (default: go through the coordinator)")
-      ->option_text("FOLDER");
+      ->option_text("FOLDER|s3://BUCKET/PREFIX");
   command
       .add_option("--data-dir", options.serving.data_dir,
                   "This worker's directory from release 0.1.0, to import its cells from")
@@ -176,6 +207,53 @@ void AddWorkerFlags(CLI::App& command, WorkerOptions& options) {
       ->capture_default_str();
   command.add_option("--threads", options.backend.threads, "For a CPU worker (default: all cores)")
       ->check(CLI::Range(1, 4096));
+}
+
+void AddMoveFlags(CLI::App& command, MoveOptions& options) {
+  command.add_option("--data-dir", options.data_dir, "The stopped fleet's, or its coordinator's")
+      ->required()
+      ->option_text("DIR");
+  command.add_option("--from-store", options.from_store, "Its --store, if it had one")
+      ->option_text("FOLDER|s3://BUCKET/PREFIX");
+  command.add_option("--database", options.database, "An empty database, for its log")
+      ->required()
+      ->option_text("postgresql://...");
+  command.add_option("--store", options.store, "For its checkpoints and large tasks")
+      ->required()
+      ->option_text("FOLDER|s3://BUCKET/PREFIX");
+}
+
+// CLI11's own checks would also refuse BINFLEET_IN_MEMORY=false.
+void CheckWhereBooksAre(const CoordinatorOptions& options) {
+  std::vector<std::string> places;
+  if (options.serving.in_memory) places.emplace_back("--in-memory");
+  if (!options.serving.data_dir.empty()) places.emplace_back("--data-dir");
+  if (!options.database.empty()) places.emplace_back("--database");
+  if (!options.join.empty()) places.emplace_back("--join");
+  if (places.size() > 1) throw CLI::ExcludesError(places[0], places[1]);
+  if (options.serving.in_memory && !options.store.empty()) {
+    throw CLI::ExcludesError("--in-memory", "--store");
+  }
+  if (options.store.empty() && !(options.database + options.join).empty()) {
+    throw CLI::RequiresError(places[0], "--store");
+  }
+}
+
+// Every user of the host can read a command line. CLI11 would also quote a misplaced argument.
+void RefusePasswords(std::span<char*> arguments) {
+  for (const std::string argument : arguments) {
+    const std::string value =
+        argument.substr(argument.starts_with("--") ? argument.find('=') + 1 : 0);
+    const absl::StatusOr<PostgresUrl> url = PostgresUrl::Parse(value);
+    if (!url.ok() && value.starts_with("postgres") && absl::StrContains(value, "://")) {
+      throw CLI::ValidationError(std::string(url.status().message()));
+    }
+    if (!url.ok() || !url->has_password) continue;
+    throw CLI::ValidationError(
+        "--database",
+        "the process list shows its password; give that in PGPASSWORD or ~/.pgpass, "
+        "or the whole URL in BINFLEET_DATABASE or --config");
+  }
 }
 
 // Puts the flags that the environment sets before `given`, which is in CLI11's reversed order. Its
@@ -216,7 +294,9 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   app.add_subcommand("coordinator", "Take fills and reads, and keep the ledgers");
   app.add_subcommand("worker", "Hold cells on one device");
+  app.add_subcommand("move", "Move a stopped fleet's books to PostgreSQL and another store");
   try {
+    RefusePasswords({argv, argv + argc});
     app.parse(std::min(argc, 2), argv);
   } catch (const CLI::ParseError& error) {
     return Exit(app, error);
@@ -231,7 +311,11 @@ int Main(int argc, char** argv) {
   DaemonOptions daemon;
   CoordinatorOptions coordinator;
   WorkerOptions worker;
-  if (role == "worker") {
+  MoveOptions move;
+  AddConfigFlag(command);
+  if (role == "move") {
+    AddMoveFlags(command, move);
+  } else if (role == "worker") {
     AddCommonFlags(command, worker.serving, daemon);
     AddWorkerFlags(command, worker);
   } else {
@@ -241,13 +325,7 @@ int Main(int argc, char** argv) {
   try {
     command.parse(WithEnvironment(
         command, {std::reverse_iterator(argv + argc), std::reverse_iterator(argv + 2)}));
-    // CLI11's own check would also refuse BINFLEET_IN_MEMORY=false.
-    if (coordinator.serving.in_memory && !coordinator.serving.data_dir.empty()) {
-      throw CLI::ExcludesError("--in-memory", "--data-dir");
-    }
-    if (coordinator.serving.in_memory && !coordinator.store.empty()) {
-      throw CLI::ExcludesError("--in-memory", "--store");
-    }
+    CheckWhereBooksAre(coordinator);
   } catch (const CLI::ParseError& error) {
     return Exit(command, error);
   }
@@ -260,9 +338,11 @@ int Main(int argc, char** argv) {
   // By default, malloc gives each batch's memory back to the system, and faults it in again.
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
-  Lifetime lifetime(daemon.parent);
-  const absl::Status status =
-      role == "worker" ? RunWorker(worker, lifetime) : RunCoordinator(coordinator, lifetime);
+  const absl::Status status = [&] {
+    if (role == "move") return RunMove(move);
+    Lifetime lifetime(daemon.parent);
+    return role == "worker" ? RunWorker(worker, lifetime) : RunCoordinator(coordinator, lifetime);
+  }();
   if (!status.ok()) spdlog::error("{}", std::string(status.message()));
   return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

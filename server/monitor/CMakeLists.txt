@@ -14,6 +14,7 @@ endforeach()
 configure_file(page_files.cc.in page_files.cc @ONLY)
 
 add_library(server_monitor
+  data_pages.cc
   http_server.cc
   listener.cc
   metrics.cc
@@ -25,5 +26,5 @@ add_library(server_monitor
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/page_files.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(server_monitor
-  PUBLIC coordinator_service
+  PUBLIC coordinator_daemon
   PRIVATE PkgConfig::microhttpd PkgConfig::prometheus nlohmann_json::nlohmann_json spdlog::spdlog)

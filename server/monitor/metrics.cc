@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/version.h"
 #include "prometheus/metric_family.h"
 #include "prometheus/text_serializer.h"
 #include "server/monitor/book_progress.h"
@@ -87,7 +88,6 @@ void AddReads(const ReadActivity& reads, const v1::FleetStatus::Merges& merges, 
 }
 
 void AddQueues(const v1::FleetStatus& status, const CoordinatorOptions& options, Exposition& out) {
-  out.Gauge("binfleet_staged_bytes", "Memory of open tasks.").Sample(status.staged_bytes());
   out.Gauge("binfleet_staged_limit_bytes", "The --staging-limit.").Sample(options.staging_limit);
   out.Gauge("binfleet_backlog_bytes", "Committed tasks that workers have yet to apply.")
       .Sample(status.backlog_bytes());
@@ -98,6 +98,28 @@ void AddQueues(const v1::FleetStatus& status, const CoordinatorOptions& options,
       .Sample(status.unloaded_bytes());
   out.Gauge("binfleet_journal_bytes", "The log, with its segments.").Sample(status.journal_bytes());
   out.Gauge("binfleet_journal_limit_bytes", "The --journal-limit.").Sample(options.journal_limit);
+}
+
+// What each coordinator has of its own.
+void AddCoordinator(const v1::FleetStatus::Coordinator& self, Exposition& out) {
+  out.Gauge("binfleet_build_info", "1, with the coordinator's version.")
+      .Sample(1, {{"version", kVersion}});
+  out.Gauge("binfleet_lead", "1 if this coordinator leads.").Sample(self.lead());
+  out.Gauge("binfleet_staged_bytes", "Memory of its open tasks.").Sample(self.staged_bytes());
+  out.Counter("binfleet_routed_bytes_total", "Messages of the counted tasks that it has routed.")
+      .Sample(self.routed_bytes());
+  out.Counter("binfleet_store_errors_total", "Its requests to the store that have failed.")
+      .Sample(self.store_errors());
+}
+
+void AddLog(const v1::FleetStatus& status, Exposition& out) {
+  out.Gauge("binfleet_coordinators", "The lead and its followers.")
+      .Sample(status.coordinators_size());
+  out.Gauge("binfleet_term", "How often a coordinator has taken the lead.").Sample(status.term());
+  out.Gauge("binfleet_commit_lag_seconds", "The wait of the oldest entry that is not durable yet.")
+      .Sample(status.commit_lag_seconds());
+  out.Gauge("binfleet_fold_lag_entries", "Entries of the log that the tables do not have yet.")
+      .Sample(status.fold_lag_entries());
 }
 
 void AddWorkers(const v1::FleetStatus& status, Exposition& out) {
@@ -145,9 +167,9 @@ void AddBooks(const std::vector<BookPtr>& books, Exposition& out) {
 std::string FormatMetrics(const Coordinator& coordinator, const std::vector<BookPtr>& books) {
   const v1::FleetStatus status = coordinator.Describe();
   Exposition out;
-  out.Gauge("binfleet_build_info", "1, with the coordinator's version.")
-      .Sample(1, {{"version", status.version()}});
-  out.Gauge("binfleet_uptime_seconds", "Time since the coordinator started.")
+  AddCoordinator(status.coordinators(0), out);
+  AddLog(status, out);
+  out.Gauge("binfleet_uptime_seconds", "Time since it took the lead.")
       .Sample(status.uptime_seconds());
   AddFills(coordinator.fills, out);
   AddReads(coordinator.reads, status.merges(), out);
@@ -158,6 +180,12 @@ std::string FormatMetrics(const Coordinator& coordinator, const std::vector<Book
       .Sample(coordinator.spill_file.bytes());
   AddWorkers(status, out);
   AddBooks(books, out);
+  return out.text();
+}
+
+std::string FormatMetrics(const v1::FleetStatus::Coordinator& follower) {
+  Exposition out;
+  AddCoordinator(follower, out);
   return out.text();
 }
 

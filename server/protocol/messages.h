@@ -3,14 +3,16 @@
 
 #include <cstdint>
 
+#include "binfleet/lead/v1/lead.pb.h"
 #include "binfleet/stored/v1/stored.pb.h"
 #include "binfleet/worker/v1/worker.pb.h"
 
 namespace binfleet {
 
-// The messages of the worker protocol, and of data directories.
+// The messages of the worker protocol, of data directories, and between coordinators.
 namespace worker_pb = worker::v1;
 namespace stored_pb = stored::v1;
+namespace lead_pb = lead::v1;
 
 // See RegisterRequest.protocol.
 inline constexpr uint32_t kWorkerProtocol = 3;

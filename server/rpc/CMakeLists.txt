@@ -1,8 +1,11 @@
 add_library(server_rpc
   answer_queue.cc
   authenticator.cc
-  dispatcher.cc
+  completion_queues.cc
+  incoming_call.cc
+  outgoing_call.cc
   reflection_service.cc
+  routes.cc
   same_user_calls.cc
   server.cc
   service.cc

@@ -61,6 +61,7 @@ absl::StatusOr<std::unique_ptr<Authenticator>> Authenticator::Open(const Serving
   authenticator->calling_.insecure = options.insecure;
   if (!options.credentials.empty()) {
     BF_RETURN_IF_ERROR(authenticator->Secure(absl::StrCat(options.credentials, "/", role, "/")));
+    if (role == "coordinator") authenticator->peer_hash_ = HashToken(authenticator->calling_.token);
   }
   return authenticator;
 }
@@ -102,7 +103,9 @@ absl::StatusOr<Caller> Authenticator::Identify(const std::string& authorization)
   if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
     return absl::UnauthenticatedError("the authorization header is not of the form 'Bearer TOKEN'");
   }
-  return tokens_->Identify(authorization.substr(kScheme.size()));
+  const std::string token = authorization.substr(kScheme.size());
+  if (!peer_hash_.empty() && HashToken(token) == peer_hash_) return Caller::Peer();
+  return tokens_->Identify(token);
 }
 
 }  // namespace binfleet

@@ -31,7 +31,7 @@ class Authenticator {
   // PEM text, if it is secured.
   const std::string& certificate() const { return pair_.cert_chain; }
   const std::string& private_key() const { return pair_.private_key; }
-  // For this daemon's calls to the other kind.
+  // For this daemon's calls to others.
   const Credentials& calling() const { return calling_; }
 
   // Where gRPC listens. The server fills in the port that was chosen, before it takes any call.
@@ -58,6 +58,7 @@ class Authenticator {
   std::shared_ptr<grpc::ServerCredentials> listening_ = grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions::PemKeyCertPair pair_;
   Credentials calling_;
+  std::string peer_hash_;  // On a coordinator: of the token that all coordinators share.
   std::unique_ptr<TokenTable> tokens_;  // Null without credentials.
 };
 

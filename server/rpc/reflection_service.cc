@@ -24,11 +24,16 @@ std::vector<const FileDescriptor*> WithImports(const FileDescriptor* file) {
 
 }  // namespace
 
-ReflectionService::ReflectionService(const std::vector<const Service*>& services, CallLimits limits)
-    : Service("grpc.reflection.v1alpha.ServerReflection", limits), service_names_{name()} {
-  for (const Service* service : services) service_names_.push_back(service->name());
+ReflectionService::ReflectionService(CallLimits limits)
+    : Service("grpc.reflection.v1alpha.ServerReflection", limits) {
   Serve("ServerReflectionInfo", {.scope = RequiredRight::Scope::kAnyToken}, nullptr,
         &ReflectionService::Converse, {.streams_requests = true});
+}
+
+void ReflectionService::SetServices(const std::vector<const Service*>& services) {
+  const absl::MutexLock lock(&mutex_);
+  service_names_ = {name()};
+  for (const Service* service : services) service_names_.insert(service->name());
 }
 
 void ReflectionService::Converse(const CallPtr& call, const Request& request) {
@@ -54,11 +59,13 @@ ReflectionService::Response ReflectionService::Answer(const Request& request) co
   const DescriptorPool& pool = *DescriptorPool::generated_pool();
   const FileDescriptor* file = nullptr;
   switch (request.message_request_case()) {
-    case Request::kListServices:
+    case Request::kListServices: {
+      const absl::MutexLock lock(&mutex_);
       for (const std::string& service : service_names_) {
         answer.mutable_list_services_response()->add_service()->set_name(service);
       }
       return answer;
+    }
     case Request::kFileByFilename:
       file = pool.FindFileByName(request.file_by_filename());
       break;

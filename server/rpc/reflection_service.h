@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <set>
+#include "absl/synchronization/mutex.h"
 #include "grpc/reflection/v1alpha/reflection.pb.h"
 #include "server/rpc/service.h"
 
@@ -13,7 +15,10 @@ namespace binfleet {
 // generic dispatcher, and cannot refuse a caller.
 class ReflectionService final : public Service {
  public:
-  ReflectionService(const std::vector<const Service*>& services, CallLimits limits);
+  explicit ReflectionService(CallLimits limits);
+
+  // Those that it lists, besides itself.
+  void SetServices(const std::vector<const Service*>& services);
 
  private:
   using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
@@ -23,7 +28,8 @@ class ReflectionService final : public Service {
   void Converse(const CallPtr& call, const Request& request);
   Response Answer(const Request& request) const;
 
-  std::vector<std::string> service_names_;
+  mutable absl::Mutex mutex_;
+  std::set<std::string> service_names_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace binfleet

@@ -7,6 +7,10 @@ namespace binfleet {
 
 absl::Status CallerLeft() { return absl::CancelledError("the caller has left"); }
 
+absl::Status NoRequest() {
+  return Invalid("the call ended without a request, or with a malformed message");
+}
+
 bool Service::ReadAndWait(ServerCall& call, google::protobuf::MessageLite& request) {
   const auto arrived = std::make_shared<std::promise<ReceivedMessage>>();
   call.Read([arrived](ReceivedMessage message) { arrived->set_value(std::move(message)); });

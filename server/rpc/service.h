@@ -39,11 +39,18 @@ struct MethodOptions {
   bool streams_requests = false;
   // A smaller first request is handled on gRPC's thread, which saves waking another.
   size_t inline_bytes = 0;
+  // The handler starts only after the service's Confirmation. It needs an executor.
+  bool confirms_first = false;
 };
+
+// Finds out whether a service still speaks for the fleet, and tells `done`, which does not block.
+// If a service has one, no refusal of its handlers is sent before it.
+using Confirmation = std::function<void(std::function<void(absl::Status)> done)>;
 
 struct Method {
   RequiredRight right;
   const CallLimits* limits;
+  const Confirmation* confirmation;
   MethodOptions options;
   Executor* executor;  // Null runs `start` on gRPC's thread, where it must not block.
   std::function<void(const CallPtr&, const ReceivedMessage& first)> start;
@@ -65,8 +72,17 @@ class Service {
   using Receive = std::function<bool(Message&)>;
 
   // `name` is a full name, such as "binfleet.v1.Fleet".
-  Service(std::string name, CallLimits limits) : name_(std::move(name)), limits_(limits) {}
+  Service(std::string name, CallLimits limits, Confirmation confirmation = nullptr)
+      : name_(std::move(name)), limits_(limits), confirmation_(std::move(confirmation)) {}
   ~Service() = default;
+
+  // The handler gets the first request unparsed, and must check the right over its book itself.
+  void ServeBytes(const std::string& method, RequiredRight right, Executor* executor,
+                  MethodOptions options,
+                  std::function<void(const CallPtr&, const ReceivedMessage&)> start) {
+    methods_[absl::StrCat("/", name_, "/", method)] = {right,   &limits_, &confirmation_,
+                                                       options, executor, std::move(start)};
+  }
 
   // The handler takes the call over, and finishes it whenever it likes.
   template <typename Self, typename Request>
@@ -79,8 +95,9 @@ class Service {
   // One request, one answer.
   template <typename Self, typename Request, typename Answer>
   void Serve(const char* method, RequiredRight right, Executor* executor,
-             absl::StatusOr<Answer> (Self::*handler)(const ServerCall&, const Request&)) {
-    Add<Request>(method, right, executor, {},
+             absl::StatusOr<Answer> (Self::*handler)(const ServerCall&, const Request&),
+             MethodOptions options = {}) {
+    Add<Request>(method, right, executor, options,
                  [this, handler](const CallPtr& call, const Request& request) {
                    call->Reply((static_cast<Self*>(this)->*handler)(*call, request));
                  });
@@ -130,9 +147,7 @@ class Service {
   static absl::Status ParseFirst(const RequiredRight& right, const ServerCall& call,
                                  const ReceivedMessage& first, Request& request) {
     if (right.scope == RequiredRight::Scope::kPublic) return absl::OkStatus();
-    if (!first.Parse(request)) {
-      return Invalid("the call ended without a request, or with a malformed message");
-    }
+    if (!first.Parse(request)) return NoRequest();
     if (right.scope != RequiredRight::Scope::kNamedBook) return absl::OkStatus();
     return call.caller().Require(right.right, BookOf(request));
   }
@@ -145,11 +160,12 @@ class Service {
       const absl::Status status = ParseFirst(right, *call, first, request);
       status.ok() ? handler(call, std::move(request)) : call->Finish(status);
     };
-    methods_[absl::StrCat("/", name_, "/", method)] = {right, &limits_, options, executor, start};
+    ServeBytes(method, right, executor, options, start);
   }
 
   const std::string name_;
   const CallLimits limits_;
+  const Confirmation confirmation_;
   std::map<std::string, Method> methods_;
 };
 

@@ -23,6 +23,12 @@ Caller Caller::Trusted() {
   return caller;
 }
 
+Caller Caller::Peer() {
+  Caller caller;
+  caller.grants_ = {{.name = RightName(Right::kCoordinator), .right = Right::kCoordinator}};
+  return caller;
+}
+
 bool Caller::May(Right right, const std::string& book) const {
   return std::ranges::any_of(grants_, [&](const Grant& grant) {
     return Includes(grant.right, right) && book.starts_with(grant.prefix);

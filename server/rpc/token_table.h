@@ -19,6 +19,8 @@ class Caller {
  public:
   // Whoever a daemon without credentials lets in.
   static Caller Trusted();
+  // Another coordinator of the fleet.
+  static Caller Peer();
 
   // The empty name stands for all books, since only the empty prefix covers it.
   bool May(Right right, const std::string& book) const;

@@ -1,7 +1,5 @@
 #include "server/rpc/watchdog.h"
 
-#include <vector>
-
 #include "grpcpp/server_context.h"
 #include "spdlog/spdlog.h"
 
@@ -9,12 +7,12 @@ namespace binfleet {
 
 Watchdog::Timer::Timer(Watchdog& watchdog, grpc::ServerContextBase& call)
     : watchdog_(watchdog), call_(call) {
-  const std::lock_guard lock(watchdog_.mutex_);
+  const absl::MutexLock lock(&watchdog_.mutex_);
   watchdog_.timers_.insert(this);
 }
 
 Watchdog::Timer::~Timer() {
-  const std::lock_guard lock(watchdog_.mutex_);
+  const absl::MutexLock lock(&watchdog_.mutex_);
   watchdog_.timers_.erase(this);
 }
 
@@ -24,14 +22,10 @@ Watchdog::Watchdog()
       }) {}
 
 void Watchdog::Sweep() {
-  const std::lock_guard lock(mutex_);
+  const absl::MutexLock lock(&mutex_);
   const int64_t now = absl::ToInt64Nanoseconds(MonotonicNow());
-  std::vector<Timer*> expired;
   for (Timer* timer : timers_) {
-    if (timer->deadline_ < now) expired.push_back(timer);
-  }
-  for (Timer* timer : expired) {
-    if (!timers_.contains(timer) || timer->deadline_ >= now) continue;
+    if (timer->deadline_ >= now) continue;
     spdlog::warn("ending a call whose client, {}, has stalled", timer->call_.peer());
     timer->Stop();
     timer->call_.TryCancel();

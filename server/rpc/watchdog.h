@@ -2,10 +2,10 @@
 #define BINFLEET_SERVER_RPC_WATCHDOG_H_
 
 #include <atomic>
-#include <mutex>
 #include <set>
 #include <thread>
 
+#include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
 #include "core/clock.h"
 
@@ -45,9 +45,8 @@ class Watchdog {
  private:
   void Sweep();
 
-  // Guards `timers_`. It is recursive, since gRPC may end a call on the thread that cancels it.
-  std::recursive_mutex mutex_;
-  std::set<Timer*> timers_;
+  absl::Mutex mutex_;
+  std::set<Timer*> timers_ ABSL_GUARDED_BY(mutex_);
   absl::Notification stop_;
   std::jthread sweeper_;
 };

@@ -1,22 +1,25 @@
 #ifndef BINFLEET_SERVER_STORAGE_DATABASE_H_
 #define BINFLEET_SERVER_STORAGE_DATABASE_H_
 
+#include <cstddef>
 #include <cstdint>
-#include <initializer_list>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/cancel_check.h"
 #include "google/protobuf/message_lite.h"
-#include "server/storage/sqlite_vfs.h"
 
 namespace binfleet {
 
-// A SQLite database in a Directory. Errors name its file. Not thread-safe.
+// One connection to SQLite or PostgreSQL. Parameters are ?1, ?2 and so on, and all columns are
+// 64-bit integers or bytes. Errors name the database. Not thread-safe.
 class Database {
  public:
   struct Blob {
@@ -27,64 +30,45 @@ class Database {
   };
   // Numbers are stored with their bits unchanged, so the largest look negative to SQL.
   using Value = std::variant<std::nullptr_t, uint64_t, std::string_view, Blob, BlobView>;
-  using Values = std::initializer_list<Value>;
+  using Values = absl::Span<const Value>;
 
   class Row {
    public:
-    explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+    virtual bool IsNull(int column) const = 0;
+    virtual uint64_t Number(int column) const = 0;
+    virtual std::string Bytes(int column) const = 0;  // Empty for NULL.
 
-    bool IsNull(int column) const;
-    uint64_t Number(int column) const;
-    std::string Bytes(int column) const;  // Of a text or a blob.
-
-   private:
-    sqlite3_stmt* statement_;
+   protected:
+    ~Row() = default;
   };
+  using Visit = absl::FunctionRef<absl::Status(const Row&)>;
 
-  enum class Journal : uint8_t {
-    kRollback,
-    kWriteAhead,  // A commit takes one sync, where the other takes three.
-  };
+  enum class Engine : uint8_t { kSqlite, kPostgres };
 
-  static absl::StatusOr<std::unique_ptr<Database>> Open(Directory& directory,
-                                                        const std::string& name,
-                                                        Journal journal = Journal::kRollback);
+  virtual ~Database() = default;
 
-  const std::string& path() const { return path_; }
+  virtual Engine engine() const = 0;
+  // A path or a URL, for messages. It has no password.
+  virtual const std::string& name() const = 0;
 
   // Any number of statements.
-  absl::Status Script(const char* sql);
-
-  // One statement, which is prepared once. `sql` must be a literal.
-  absl::Status Run(const char* sql, Values values = {});
-  absl::Status Query(const char* sql, Values values,
-                     absl::FunctionRef<absl::Status(const Row&)> visit);
-
-  // By the last statement that wrote.
-  int changed_rows() const { return sqlite3_changes(connection_.get()); }
-
+  virtual absl::Status Script(const char* sql) = 0;
+  // One statement, which is prepared once. Outside of a transaction it is durable on success.
+  virtual absl::Status Query(std::string_view sql, Values values, Visit visit) = 0;
+  // Within a transaction, its error may come from a later call.
+  virtual absl::Status Run(std::string_view sql, Values values) = 0;
   // Commits, durably, unless `work` fails.
-  absl::Status Transact(absl::FunctionRef<absl::Status()> work);
+  virtual absl::Status Transact(absl::FunctionRef<absl::Status()> work) = 0;
+  // FAILED_PRECONDITION if its present settings could lose a commit.
+  virtual absl::Status CheckDurable() = 0;
 
+  // The first column of the last row, if there is one.
+  absl::StatusOr<std::optional<uint64_t>> QueryNumber(std::string_view sql, Values values = {});
   absl::Status Parse(const Row& row, int column, google::protobuf::MessageLite& message) const;
-
- private:
-  struct Release {
-    void operator()(sqlite3* connection) const { sqlite3_close(connection); }
-    void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
-  };
-
-  Database(Directory& directory, const std::string& name, Journal journal)
-      : path_(directory.PathOf(name)), journal_(journal), vfs_(directory) {}
-
-  absl::Status Check(int code);
-
-  const std::string path_;
-  const Journal journal_;
-  SqliteVfs vfs_;
-  std::unique_ptr<sqlite3, Release> connection_;
-  absl::flat_hash_map<const char*, std::unique_ptr<sqlite3_stmt, Release>> statements_;
 };
+
+// Makes a new connection, whose waits end when the check fails.
+using DatabaseConnector = std::function<absl::StatusOr<std::unique_ptr<Database>>(CancelCheck)>;
 
 }  // namespace binfleet
 

@@ -7,6 +7,7 @@ add_library(server_worker
   read_session.cc
   registration.cc
   shard_set.cc
+  slices.cc
   window_sum.cc
   worker_node.cc
   worker_server.cc)

@@ -45,6 +45,7 @@ absl::Status BookShard::Apply(const worker_pb::Change& change) {
 }
 
 absl::Status BookShard::Change(const worker_pb::Change& change) {
+  if (change.has_slice()) return absl::UnavailableError("it could not fetch a slice of a segment");
   if (change.has_close()) {
     histograms_.erase(change.histogram());
     return absl::OkStatus();

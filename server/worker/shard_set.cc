@@ -53,6 +53,7 @@ absl::StatusOr<worker_pb::ApplyResponse> ShardSet::Apply(const worker_pb::ApplyR
     if (status.ok() || response.failures().contains(change.home())) continue;
     spdlog::error("a change failed: {}", status.ToString());
     (*response.mutable_failures())[change.home()] = std::string(status.message());
+    if (absl::IsUnavailable(status)) response.add_unfetched(change.home());
   }
   if (!response.failures().empty()) CheckDevice();
   return response;
@@ -105,6 +106,15 @@ absl::StatusOr<std::shared_ptr<BookShard>> ShardSet::Find(HomeId home) const {
   const auto found = shards_.find(home);
   if (found == shards_.end()) return ShardHasMoved();
   return found->second;
+}
+
+bool ShardSet::Needs(const worker_pb::Change& change) const {
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (change.home() > last_created_) return true;  // The same request may create it.
+  }
+  const absl::StatusOr<std::shared_ptr<BookShard>> shard = Find(change.home());
+  return shard.ok() && (*shard)->health().ok() && (*shard)->applied() < LogPosition::Of(change);
 }
 
 void ShardSet::CheckDevice() {

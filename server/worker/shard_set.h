@@ -38,6 +38,8 @@ class ShardSet {
   // UNAVAILABLE if the shard has moved away.
   absl::StatusOr<std::shared_ptr<BookShard>> Find(HomeId home) const ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // False if the change would be skipped. It never waits.
+  bool Needs(const worker_pb::Change& change) const;
   // The failure of the device, after which the worker must exit. It never waits.
   absl::Status fatal_error() const ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -42,9 +42,12 @@ absl::StatusOr<worker_pb::ApplyResponse> WorkerNode::Apply(
   worker_pb::ApplyResponse all;
   for (worker_pb::ApplyRequest request; receive(request);) {
     if (request.changes().empty() && IsCurrentIncarnation(request.membership())) return all;
-    BF_RETURN_IF_ERROR(SessionOf(request.membership()).status());
+    BF_ASSIGN_OR_RETURN(const auto session, SessionOf(request.membership()));
+    ExpandSlices(request, std::bind_front(&ShardSet::Needs, &shards_), parts_.slices,
+                 session->store);
     BF_ASSIGN_OR_RETURN(const worker_pb::ApplyResponse part, shards_.Apply(request));
     all.mutable_failures()->insert(part.failures().begin(), part.failures().end());
+    all.mutable_unfetched()->MergeFrom(part.unfetched());
   }
   return absl::UnavailableError("the changes broke off");
 }

@@ -10,6 +10,7 @@
 #include "server/worker/format1_directory.h"
 #include "server/worker/read_session.h"
 #include "server/worker/shard_set.h"
+#include "server/worker/slices.h"
 
 namespace binfleet {
 
@@ -21,6 +22,7 @@ class WorkerNode {
   struct Parts {
     Backend& backend;
     CoordinatorClient& coordinator;
+    SliceFetcher& slices;
     ObjectAccess* store = nullptr;  // Null reaches the store through the coordinator.
     const Format1Directory* old_directory = nullptr;
     // The coordinator may call before its answer to Register has arrived.

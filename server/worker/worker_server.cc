@@ -9,26 +9,12 @@
 #include "core/status.h"
 #include "rpc/host_port.h"
 #include "server/rpc/server.h"
-#include "server/store/folder_store.h"
+#include "server/store/open_store.h"
 #include "server/worker/registration.h"
 #include "server/worker/worker_service.h"
 
 namespace binfleet {
 namespace {
-
-// The address at which the coordinator can call this worker.
-absl::StatusOr<std::string> Advertised(const std::string& listening, const std::string& advertise) {
-  BF_ASSIGN_OR_RETURN(const HostPort bound, HostPort::Parse(listening));
-  if (!advertise.empty()) {
-    BF_ASSIGN_OR_RETURN(HostPort given, HostPort::Parse(advertise));
-    if (given.port == 0) given.port = bound.port;
-    return given.text();
-  }
-  if (bound.host == "0.0.0.0" || bound.host == "[::]") {
-    return Invalid("a worker that listens on every interface needs --advertise HOST:PORT");
-  }
-  return listening;
-}
 
 absl::StatusOr<OpenDevice> OpenWorkerDevice(const WorkerOptions& options) {
   if (options.device == "auto") {
@@ -54,6 +40,7 @@ struct WorkerServer::Parts {
   std::unique_ptr<ObjectStore> store;
   std::unique_ptr<Authenticator> authenticator;
   std::unique_ptr<CoordinatorClient> coordinator;
+  std::unique_ptr<SliceFetcher> slices;
   std::unique_ptr<Backend> backend;
   std::optional<WorkerNode> node;
   std::optional<WorkerService> service;
@@ -64,27 +51,29 @@ struct WorkerServer::Parts {
 
 absl::StatusOr<std::unique_ptr<WorkerServer>> WorkerServer::Start(const WorkerOptions& options,
                                                                   Directory* directory) {
-  BF_RETURN_IF_ERROR(HostPort::Parse(options.coordinator).status());
+  BF_RETURN_IF_ERROR(SplitAddresses(options.coordinator).status());
   BF_RETURN_IF_ERROR(Device::Parse(options.device).status());
   auto parts = std::make_unique<Parts>();
   if (directory != nullptr) {
     BF_ASSIGN_OR_RETURN(parts->old_directory, Format1Directory::Open(*directory));
   }
   if (!options.store.empty()) {
-    BF_ASSIGN_OR_RETURN(parts->store, OpenFolderStore(options.store));
+    BF_ASSIGN_OR_RETURN(parts->store, OpenStore(options.store));
   }
   BF_ASSIGN_OR_RETURN(parts->authenticator, Authenticator::Open(options.serving, "worker"));
   BF_ASSIGN_OR_RETURN(OpenDevice opened, OpenWorkerDevice(options));
   parts->backend = std::move(opened.backend);
   parts->coordinator = ConnectToCoordinator(options.coordinator, parts->authenticator->calling());
-  WorkerNode& node = parts->node.emplace(WorkerNode::Parts{
-      *parts->backend, *parts->coordinator, parts->store.get(), parts->old_directory.get()});
+  parts->slices = FetchByGrpc(parts->authenticator->calling());
+  WorkerNode& node =
+      parts->node.emplace(WorkerNode::Parts{*parts->backend, *parts->coordinator, *parts->slices,
+                                            parts->store.get(), parts->old_directory.get()});
   WorkerService& service = parts->service.emplace(options.serving, node);
   BF_ASSIGN_OR_RETURN(parts->server, Server::Start(*parts->authenticator, {&service}, INT_MAX));
 
   worker_pb::Profile profile;
   BF_ASSIGN_OR_RETURN(*profile.mutable_address(),
-                      Advertised(parts->server->address(), options.advertise));
+                      AdvertisedAddress(parts->server->address(), options.advertise, "worker"));
   profile.set_device(opened.device.name());
   profile.set_model(parts->backend->model());
   profile.set_memory_budget(parts->backend->memory_budget());

@@ -4,7 +4,6 @@
 
 #include "grpc/grpc.h"
 #include "grpc/slice.h"
-#include "grpcpp/generic/async_generic_service.h"
 
 // These libraries synchronise unseen, so their own calls of memcpy, free and the like would look
 // like races. No report is suppressed: every access in our code is still checked, also in a handler
@@ -68,22 +67,13 @@ grpc_event grpc_completion_queue_next(grpc_completion_queue* cq, gpr_timespec de
   return event;
 }
 
-// A reactor has started once its private, atomic pointer to the stream is set.
-static void AcquireStartOf(grpc::internal::ServerReactor* reactor) {
-  for (size_t at = 0; at < sizeof(grpc::ServerGenericBidiReactor); at += sizeof(void*)) {
-    __tsan_acquire(reinterpret_cast<char*>(reactor) + at);
-  }
-}
-
-// OnCancel and OnDone follow the reactor's start. gRPC would run these two on a further thread.
-void grpc::internal::ServerCallbackCall::CallOnCancel(ServerReactor* reactor) {
-  AcquireStartOf(reactor);
-  reactor->OnCancel();
-}
-
-void grpc::internal::ServerCallbackCall::ScheduleOnDone(bool /*inline_ondone*/) {
-  AcquireStartOf(reactor());
-  CallOnDone();
+grpc_call_error grpc_server_request_call(grpc_server* server, grpc_call** call,
+                                         grpc_call_details* details, grpc_metadata_array* metadata,
+                                         grpc_completion_queue* call_queue,
+                                         grpc_completion_queue* queue, void* tag) {
+  static const auto real = REAL(grpc_server_request_call);
+  __tsan_release(tag);
+  return real(server, call, details, metadata, call_queue, queue, tag);
 }
 
 // A server is destroyed after all its calls have ended.

@@ -131,19 +131,11 @@ absl::Status MembershipManager::CheckRequest(const worker_pb::RegisterRequest& r
 
 // A worker that has seen more than the log has shows that acknowledged tasks are missing.
 absl::Status MembershipManager::CheckHistory(const worker_pb::RegisterRequest& request) const {
-  const std::vector<FleetRecord::Start>& starts = recovered_.starts;
-  const auto served =
-      std::ranges::find(starts, request.served().coordinator(), &FleetRecord::Start::incarnation);
   uint64_t seen = request.format1_position();
   for (const auto& shard : request.shards()) seen = std::max(seen, shard.applied().position());
-  if (served != starts.end() && (served + 1 == starts.end() || seen < (served + 1)->position)) {
-    return absl::OkStatus();
-  }
-  const std::string cause = absl::StrCat(
-      "the worker at ", request.profile().address(), " has come further than the coordinator, ",
-      "whose data directory must be an old copy; use the right one, or stop the old workers first");
-  sequencer_.log().Fail(absl::DataLossError(cause)).IgnoreError();
-  return absl::FailedPreconditionError(cause);
+  const absl::Status status = sequencer_.log().CheckHistory(
+      request.served().coordinator(), seen, "the worker at " + request.profile().address());
+  return absl::IsDataLoss(status) ? absl::FailedPreconditionError(status.message()) : status;
 }
 
 // One that the fleet has given up, or never knew, has nothing to import, and gets 0.

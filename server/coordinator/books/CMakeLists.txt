@@ -9,7 +9,7 @@ add_library(coordinator_books
   commit.cc
   cut.cc
   edit.cc
-  staged_task.cc)
+  open_task.cc)
 target_link_libraries(coordinator_books
   PUBLIC coordinator_ingest
   PRIVATE spdlog::spdlog)

@@ -251,8 +251,9 @@ absl::Status BookLedger::Apply(const stored_pb::Commit& commit) {
     unkeyed_tasks_ += count.tasks();
     AddCoverage(ledger_->entry(count.position()), {}, count.tasks());
   }
-  if (const auto halves = ViewAs<uint64_t>(commit.nonce()); halves.size() == 2) {
-    nonces_.Add({halves[0], halves[1]}, absl::FromUnixSeconds(commit.time()));
+  const std::span<const uint64_t> halves = ViewAs<uint64_t>(commit.nonce());  // Recovery has many.
+  for (size_t i = 0; i + 1 < halves.size(); i += 2) {
+    nonces_.Add({halves[i], halves[i + 1]}, absl::FromUnixSeconds(commit.time()));
   }
   tasks_ += commit.tasks();
   return absl::OkStatus();

@@ -17,70 +17,46 @@
 namespace binfleet {
 namespace {
 
-// A large task's changes in the store. They are written before the verdict and without the book's
-// lock, so a slow store holds up no small task. Those that do not count are never referred to.
-struct WrittenSegment {
-  ObjectPin name;
-  std::map<const ShardPayload*, Extents> extents;
-};
-
-absl::StatusOr<WrittenSegment> WriteSegment(std::span<ShardPayloads* const> histograms,
-                                            CommitLog& log) {
-  std::vector<const ShardPayload*> payloads;
-  for (ShardPayloads* histogram : histograms) {
-    for (const ShardPayload& payload : histogram->all()) payloads.push_back(&payload);
-  }
-  // A replay then reads each shard's changes in one piece.
-  std::ranges::stable_sort(payloads, {}, &ShardPayload::shard);
-  SegmentWriter writer(log.objects());
-  WrittenSegment segment = {writer.name()};
-  for (const ShardPayload* payload : payloads) {
-    Extents& extents = segment.extents[payload];
-    for (const Packet& change : payload->changes) BF_RETURN_IF_ERROR(writer.Add(change, extents));
-  }
-  BF_RETURN_IF_ERROR(writer.Flush());
-  return segment;
-}
-
 // Collects the changes of one log entry, with those that open histograms and reserve their tiles.
 class EntryBuilder {
  public:
-  EntryBuilder(const BookState::Locked& state, stored_pb::Entry& entry, WrittenSegment segment = {})
-      : state_(state), entry_(entry), segment_(std::move(segment)) {}
+  EntryBuilder(const BookState::Locked& state, stored_pb::Entry& entry)
+      : state_(state), entry_(entry) {}
 
   void AddChange(ShardId shard, uint32_t histogram, worker_pb::Change change) {
     change.set_histogram(histogram);
     deliveries_[shard].changes.push_back(Pack(change));
   }
 
-  void AddPayloads(ShardPayloads& payloads) {
-    for (ShardPayload& payload : payloads.all()) {
-      if (payload.changes.empty()) continue;
-      AddTiles(payloads.histogram(), payload);
+  void AddPayloads(const HistogramState& histogram, std::span<ShardPayload> payloads,
+                   const RoutedTask& task) {
+    for (ShardPayload& payload : payloads) {
+      if (payload.changes.empty() && payload.extents.empty()) continue;
+      AddTiles(histogram, payload);
       Delivery& delivery = deliveries_[payload.shard];
-      const bool is_stored = segment_.name != nullptr;
+      const bool is_stored = !payload.extents.empty();
       std::ranges::move(payload.changes,
                         std::back_inserter(is_stored ? delivery.stored : delivery.changes));
       if (!is_stored) continue;
-      for (const Extent& extent : segment_.extents[&payload])
-        AppendExtent(extent, delivery.extents);
-      entry_.mutable_commit()->set_segment(*segment_.name);
+      for (const Extent& extent : payload.extents) AppendExtent(extent, delivery.extents);
+      delivery.follower = task.follower;
+      entry_.mutable_commit()->set_segment(task.segment);
     }
   }
 
   // Charges the new tiles to their shards, and appends the entry. On an error nothing has changed.
-  absl::Status Append() {
+  absl::Status Append(ObjectPin segment = nullptr) {
     const BookState& book = state_.book();
     TileOwnership& ownership = state_->tiles;
     std::map<ShardId, uint32_t> last_parts;
     for (auto& [shard, delivery] : deliveries_) {
-      last_parts[shard] = delivery.changes.size() + delivery.stored.size() - 1;
+      last_parts[shard] = delivery.CountChanges() - 1;
       if (ownership.latest().contains(shard)) delivery.previous = ownership.latest().at(shard);
     }
     entry_.mutable_commit()->set_book(book.number());
     BF_RETURN_IF_ERROR(book.shards().Charge(book.number(), charges_));
     const absl::StatusOr<uint64_t> position =
-        book.sequencer().Append(entry_, std::move(deliveries_), segment_.name);
+        book.sequencer().Append(entry_, std::move(deliveries_), std::move(segment));
     if (!position.ok()) {
       book.shards().UndoCharge(book.number(), charges_);
       return position.status();
@@ -125,7 +101,6 @@ class EntryBuilder {
 
   const BookState::Locked& state_;
   stored_pb::Entry& entry_;
-  WrittenSegment segment_;
   Deliveries deliveries_;
   std::map<ShardId, uint64_t> charges_;
   std::vector<Growth> growths_;
@@ -142,24 +117,23 @@ absl::StatusOr<KeyStatus> CheckHeader(const BookState::Locked& state, const Task
   return status;
 }
 
-absl::Status AddTotalsAndLabels(const BookState::Locked& state, const BatchValidator& filled,
-                                stored_pb::Commit& commit) {
-  const HistogramState& histogram = filled.histogram();
+absl::Status AddTotalsAndLabels(const BookState::Locked& state, const HistogramState& histogram,
+                                const RoutedHistogram& filled, stored_pb::Commit& commit) {
   const BookState::Totals& before = state->totals[histogram.index];
-  const auto magnitude = AddMagnitudes(before.magnitude, filled.magnitude());
+  const auto magnitude = AddMagnitudes(before.magnitude, filled.magnitude);
   BF_RETURN_IF_ERROR(Annotate(magnitude.status(), "histogram '", histogram.name, "'"));
   stored_pb::Commit::Histogram part;
-  const BookState::Totals after = {*magnitude, before.weighted || filled.weighted()};
+  const BookState::Totals after = {*magnitude, before.weighted || filled.weighted};
   if (after != before) {
     part.mutable_totals()->set_magnitude(after.magnitude);
     part.mutable_totals()->set_weighted(after.weighted);
   }
-  for (const auto& [number, labels] : histogram.blocks.ListNew(filled.blocks())) {
+  for (const auto& [number, labels] : histogram.blocks.ListNew(filled.blocks)) {
     stored_pb::Commit::Block& block = *part.add_blocks();
     block.set_number(number);
     *block.mutable_labels() = ToProto(labels);
   }
-  const std::vector<uint64_t> refilled = histogram.blocks.ListDropped(filled.blocks());
+  const std::vector<uint64_t> refilled = histogram.blocks.ListDropped(filled.blocks);
   part.mutable_refilled()->Add(refilled.begin(), refilled.end());
   if (part.has_totals() || !part.blocks().empty() || !refilled.empty()) {
     part.set_index(histogram.index);
@@ -168,10 +142,10 @@ absl::Status AddTotalsAndLabels(const BookState::Locked& state, const BatchValid
   return absl::OkStatus();
 }
 
-std::vector<HistogramDigest> SortedDigests(std::span<BatchValidator* const> histograms) {
+std::vector<HistogramDigest> SortedDigests(const RoutedTask& routed) {
   std::vector<HistogramDigest> digests;
-  for (const BatchValidator* histogram : histograms) {
-    if (auto digest = histogram->Digest()) digests.push_back(*std::move(digest));
+  for (const RoutedHistogram& histogram : routed.histograms) {
+    if (histogram.digest) digests.push_back(*histogram.digest);
   }
   std::ranges::sort(digests, {}, [](const HistogramDigest& digest) -> const std::string& {
     return digest.filled->name;
@@ -179,15 +153,15 @@ std::vector<HistogramDigest> SortedDigests(std::span<BatchValidator* const> hist
   return digests;
 }
 
-// What the ledger records of a task without a key. Its payloads must have been flushed.
-BookLedger::Unkeyed DescribeUnkeyed(std::span<BatchValidator* const> histograms) {
+// What the ledger records of a task without a key.
+BookLedger::Unkeyed DescribeUnkeyed(const RoutedTask& routed) {
   BookLedger::Unkeyed unkeyed;
-  for (const BatchValidator* histogram : histograms) {
-    if (auto filled = histogram->DescribeFilled()) {
-      unkeyed.histograms.push_back(std::move(filled));
+  for (const RoutedHistogram& histogram : routed.histograms) {
+    if (histogram.filled != nullptr) {
+      unkeyed.histograms.push_back(histogram.filled);
     } else {
       unkeyed.left_empty.push_back(
-          std::make_shared<const FilledHistogram>(FilledHistogram{histogram->histogram().name}));
+          std::make_shared<const FilledHistogram>(FilledHistogram{histogram.name}));
     }
   }
   const auto by_name = [](const auto& a, const auto& b) { return a->name < b->name; };
@@ -196,32 +170,35 @@ BookLedger::Unkeyed DescribeUnkeyed(std::span<BatchValidator* const> histograms)
   return unkeyed;
 }
 
-bool HasSelectedBlock(const BatchValidator& filled, const LabelSelection& selection) {
+bool HasSelectedBlock(const HistogramState& histogram, std::span<const uint64_t> blocks,
+                      const LabelSelection& selection) {
   std::vector<std::pair<size_t, const std::set<Label>*>> axes;
   for (const auto& [name, labels] : selection) {
-    const std::optional<size_t> axis = FindGrowingAxis(*filled.histogram().layout, name);
+    const std::optional<size_t> axis = FindGrowingAxis(*histogram.layout, name);
     if (!axis) return false;
     axes.emplace_back(*axis, &labels);
   }
-  return std::ranges::any_of(filled.block_labels(), [&](const BlockLabels& block) {
+  return std::ranges::any_of(blocks, [&](uint64_t number) {
+    const BlockLabels& block = histogram.blocks.LabelsOf(number);
     return std::ranges::all_of(
         axes, [&](const auto& one) { return one.second->contains(block[one.first]); });
   });
 }
 
 // Refuses a task that would put back what an edit has taken away since its handle was opened.
-absl::Status CheckEdits(const BookState::Locked& state, const TaskHeader& header,
-                        std::span<BatchValidator* const> histograms, bool has_cells) {
+absl::Status CheckEdits(const BookState::Locked& state, const OpenTask& task,
+                        const RoutedTask& routed, bool has_cells) {
+  const TaskHeader& header = task.header();
   const BookSchema& schema = *state->schema;
   if (header.revision >= schema.last_removal()) return absl::OkStatus();
-  for (const BatchValidator* one : histograms) {
-    BF_RETURN_IF_ERROR(schema.CheckNotEmptied(header.revision, one->histogram().name));
+  for (const RoutedHistogram& one : routed.histograms) {
+    BF_RETURN_IF_ERROR(schema.CheckNotEmptied(header.revision, one.name));
   }
   // With no labels to go by, a task may be of the dropped work, unless others of its name stayed.
   const bool unclear = header.attempt && !has_cells && !state->ledger.HasName(*header.attempt);
   return schema.CheckNotDropped(header.revision, [&](const LabelSelection& dropped) {
-    return unclear || std::ranges::any_of(histograms, [&](const BatchValidator* one) {
-             return HasSelectedBlock(*one, dropped);
+    return unclear || std::ranges::any_of(routed.histograms, [&](const RoutedHistogram& one) {
+             return HasSelectedBlock(task.histogram(one.name), one.blocks, dropped);
            });
   });
 }
@@ -232,28 +209,16 @@ absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& hea
   return CheckHeader(BookState::Locked(book), header);
 }
 
-bool NeedsSegment(const StagedTask& task) {
-  return task.book().sequencer().log().durable() && task.change_bytes() > kMaxInlineBytes;
-}
-
-absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
+absl::StatusOr<KeyStatus> CommitTask(const OpenTask& task, RoutedTask& routed, ObjectPin segment) {
   const TaskHeader& header = task.header();
-  const std::vector<BatchValidator*> histograms = task.histograms();
-  const std::vector<HistogramDigest> digests = SortedDigests(histograms);
-  std::vector<ShardPayloads*> payloads;
-  payloads.reserve(histograms.size());
-  for (BatchValidator* histogram : histograms) payloads.push_back(&histogram->router().Flush());
-  WrittenSegment segment;
-  if (NeedsSegment(task)) {
-    BF_ASSIGN_OR_RETURN(segment, WriteSegment(payloads, task.book().sequencer().log()));
-  }
+  const std::vector<HistogramDigest> digests = SortedDigests(routed);
   const BookLedger::Unkeyed unkeyed =
-      header.attempt ? BookLedger::Unkeyed() : DescribeUnkeyed(histograms);
+      header.attempt ? BookLedger::Unkeyed() : DescribeUnkeyed(routed);
 
   const BookState::Locked state(task.book());
   BF_ASSIGN_OR_RETURN(const KeyStatus by_header, CheckHeader(state, header));
   if (by_header != KeyStatus::kNew) return by_header;
-  BF_RETURN_IF_ERROR(CheckEdits(state, header, histograms, !digests.empty()));
+  BF_RETURN_IF_ERROR(CheckEdits(state, task, routed, !digests.empty()));
   stored_pb::Entry entry;
   stored_pb::Commit& commit = *entry.mutable_commit();
   BF_ASSIGN_OR_RETURN(const BookLedger::Decision decision,
@@ -262,17 +227,20 @@ absl::StatusOr<KeyStatus> CommitTask(StagedTask& task) {
   const bool changes_ledger = commit.has_ledger() || !commit.confirmed().empty();
   if (decision.status != KeyStatus::kNew && !changes_ledger) return decision.status;
   commit.set_restored(header.restore == v1::Task::RESTORE_LAST);
-  EntryBuilder builder(state, entry, std::move(segment));
-  std::vector<BatchValidator*> counted;
-  for (size_t i = 0; i < histograms.size(); ++i) {
-    if (!decision.Counts(histograms[i]->histogram().name)) continue;
-    BF_RETURN_IF_ERROR(AddTotalsAndLabels(state, *counted.emplace_back(histograms[i]), commit));
-    builder.AddPayloads(*payloads[i]);
+  EntryBuilder builder(state, entry);
+  std::vector<const RoutedHistogram*> counted;
+  for (RoutedHistogram& one : routed.histograms) {
+    if (!decision.Counts(one.name)) continue;
+    const HistogramState& histogram = task.histogram(one.name);
+    BF_RETURN_IF_ERROR(AddTotalsAndLabels(state, histogram, *counted.emplace_back(&one), commit));
+    builder.AddPayloads(histogram, one.payloads, routed);
   }
-  BF_RETURN_IF_ERROR(builder.Append());
-
+  BF_RETURN_IF_ERROR(builder.Append(std::move(segment)));
   BF_CHECK(ApplyLedgerAndTotals(state, commit).ok());
-  for (BatchValidator* histogram : counted) histogram->Commit();
+  for (const RoutedHistogram* one : counted) {
+    task.histogram(one->name).blocks.Commit(one->blocks);
+    task.histogram(one->name).ranges.Commit(one->units);
+  }
   return decision.status;
 }
 

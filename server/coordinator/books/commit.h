@@ -7,18 +7,16 @@
 #include <vector>
 
 #include "server/coordinator/books/book_state.h"
-#include "server/coordinator/books/staged_task.h"
+#include "server/coordinator/books/open_task.h"
 
 namespace binfleet {
 
 // Looks at the header alone, so kNew means that the commit has to decide.
 absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& header);
 
-bool NeedsSegment(const StagedTask& task);
-
-// The task must be sealed and in memory. kNew means that it has now counted. Otherwise, and on any
-// error, no cell has changed. It waits for the store if the task needs a segment.
-absl::StatusOr<KeyStatus> CommitTask(StagedTask& task);
+// The task must be sealed, and `segment` must pin the one that it has. kNew means that it has now
+// counted. Otherwise, and on any error, no cell has changed.
+absl::StatusOr<KeyStatus> CommitTask(const OpenTask& task, RoutedTask& routed, ObjectPin segment);
 
 struct ShardChange {
   ShardId shard;

@@ -150,7 +150,8 @@ void DeliveryQueues::SetLacksMemory(ShardKey shard, bool lacks) {
 }
 
 void DeliveryQueues::Enqueue(uint64_t position, BookNumber book,
-                             std::map<ShardId, std::vector<Packet>> changes) {
+                             std::map<ShardId, std::vector<Packet>> changes,
+                             std::map<ShardId, std::vector<QueuedSlice>> slices) {
   const absl::MutexLock lock(&mutex_);
   BF_CHECK(position > position_);
   position_ = position;
@@ -158,10 +159,15 @@ void DeliveryQueues::Enqueue(uint64_t position, BookNumber book,
     const ShardKey key = {book, id};
     Shard& shard = shards_[key];
     uint64_t bytes = 0;
-    for (uint32_t part = 0; part < own.size(); ++part) {
-      bytes += Footprint(*own[part]);
-      shard.last = {position, part};
-      shard.changes.push_back({key, 0, shard.last, std::move(own[part])});
+    uint32_t parts = 0;
+    const auto add = [&](Packet change, uint32_t count, uint64_t slice_bytes) {
+      shard.last = {position, (parts += count) - 1};
+      shard.changes.push_back({key, 0, shard.last, std::move(change), slice_bytes});
+      bytes += shard.changes.back().footprint();
+    };
+    for (Packet& change : own) add(std::move(change), 1, 0);
+    if (const auto found = slices.find(id); found != slices.end()) {
+      for (QueuedSlice& one : found->second) add(std::move(one.change), one.changes, one.bytes);
     }
     shard.queued_bytes += bytes;
     bytes_ += bytes;
@@ -240,7 +246,7 @@ std::vector<QueuedChange> DeliveryQueues::Take(WorkerId worker) {
     for (; total < kDeliveryBytes && HasSendable(key, shard); shard.changes.pop_front()) {
       QueuedChange& change = taken.emplace_back(std::move(shard.changes.front()));
       change.home = shard.home;
-      const uint64_t bytes = Footprint(*change.bytes);
+      const uint64_t bytes = change.footprint();
       total += bytes;
       shard.queued_bytes -= bytes;
       shard.taken_bytes += bytes;

@@ -15,15 +15,27 @@
 #include "core/cancel_check.h"
 #include "rpc/packet.h"
 #include "server/coordinator/delivery/read_pins.h"
+#include "server/protocol/change_codec.h"
 #include "server/protocol/log_position.h"
 
 namespace binfleet {
 
 struct QueuedChange {
+  uint64_t footprint() const { return Footprint(*bytes) + slice_bytes; }
+
   ShardKey shard;
   HomeId home = 0;
   LogPosition position;  // Unset for one that creates or drops the shard.
   Packet bytes;          // The serialized change, without its home and position.
+  uint64_t slice_bytes = 0;
+};
+
+// A serialized change that stands for the `changes` of a slice. Those count towards the backlog,
+// although a follower holds them.
+struct QueuedSlice {
+  Packet change;
+  uint32_t changes = 0;
+  uint64_t bytes = 0;
 };
 
 // About the most that one call takes to a worker.
@@ -77,8 +89,9 @@ class DeliveryQueues {
   // A shard whose home lacks the memory for them gets no changes that are enqueued from now on.
   void SetLacksMemory(ShardKey shard, bool lacks);
 
-  // Positions must rise.
-  void Enqueue(uint64_t position, BookNumber book, std::map<ShardId, std::vector<Packet>> changes);
+  // Positions must rise. A shard's slices follow its changes, of which it may have none.
+  void Enqueue(uint64_t position, BookNumber book, std::map<ShardId, std::vector<Packet>> changes,
+               std::map<ShardId, std::vector<QueuedSlice>> slices = {});
   void SetSynced(uint64_t position);
 
   // For the sender: the changes in memory that the worker may have. Acknowledge must come before

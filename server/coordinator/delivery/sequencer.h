@@ -14,11 +14,15 @@ namespace binfleet {
 
 // What one position changes in one shard. The changes are serialized.
 struct Delivery {
+  uint32_t CountChanges() const;
+
   LogPosition previous;  // The shard's last change before these.
   std::vector<Packet> changes;
   // Those that follow, and where they lie in the entry's segment.
   std::vector<Packet> stored;
   Extents extents;
+  // If it is set, `stored` is empty, and the worker fetches those from this coordinator.
+  std::string follower;
 };
 using Deliveries = std::map<ShardId, Delivery>;
 

@@ -24,6 +24,21 @@ void Append(Run run, std::span<const Word> words, worker_pb::Sums& sums) {
   AppendBytes(std::span(&run, 1), runs);
 }
 
+// The first tiles of `run` and of those that follow it, as many as make a good claim.
+std::vector<uint64_t> NextTiles(Run run, std::span<const Run> later, int tile_shift) {
+  constexpr size_t kMaxTiles = 8192;
+  std::vector<uint64_t> tiles;
+  const auto add = [&](Run one) {
+    for (uint64_t tile = one.first >> tile_shift;
+         tiles.size() < kMaxTiles && tile << tile_shift < one.first + one.count; ++tile) {
+      tiles.push_back(tile);
+    }
+  };
+  add(run);
+  for (size_t i = 0; i < later.size() && tiles.size() < kMaxTiles; ++i) add(later[i]);
+  return tiles;
+}
+
 }  // namespace
 
 absl::Status BatchRouter::StartBatch() {
@@ -60,7 +75,8 @@ absl::Status BatchRouter::Route(const Events& events, std::span<const uint64_t> 
 absl::Status BatchRouter::Route(const Sums& sums) {
   std::vector<worker_pb::Change> changes;
   std::span<const Word> rest = sums.words;
-  for (Run run : sums.runs) {
+  for (size_t i = 0; i < sums.runs.size(); ++i) {
+    Run run = sums.runs[i];
     while (run.count > 0) {
       const uint64_t tile = run.first >> layout_.tile_shift();
       const Run part = {run.first,
@@ -69,6 +85,10 @@ absl::Status BatchRouter::Route(const Sums& sums) {
       rest = rest.subspan(words.size());
       run = {run.first + part.count, run.count - part.count};
       if (IsEmpty(words.data(), words.size())) continue;  // Zeros must not cost a tile.
+      if (payloads_.NeedsPrefetch(tile)) {
+        BF_RETURN_IF_ERROR(payloads_.Prefetch(NextTiles(
+            {part.first, part.count + run.count}, sums.runs.subspan(i + 1), layout_.tile_shift())));
+      }
       BF_ASSIGN_OR_RETURN(const ShardPayloads::Slot slot, payloads_.SlotOfTile(tile));
       payloads_.tiles(slot).Insert(tile);
       changes.resize(payloads_.all().size());

@@ -14,8 +14,8 @@ namespace binfleet {
 // by batch if it is replicated. Cell numbers are the fleet's.
 class BatchRouter {
  public:
-  explicit BatchRouter(HistogramState& histogram)
-      : layout_(*histogram.layout), payloads_(histogram), partitioner_(payloads_) {}
+  explicit BatchRouter(Claims& claims)
+      : layout_(*claims.histogram().layout), payloads_(claims), partitioner_(payloads_) {}
 
   // Comes before each batch.
   absl::Status StartBatch();

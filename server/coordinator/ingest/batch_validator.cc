@@ -29,36 +29,47 @@ absl::Status CheckLength(const char* what, const Column& column, size_t expected
 
 }  // namespace
 
-BatchValidator::BatchValidator(HistogramState& histogram, Backend& binner, bool with_digest)
-    : histogram_(histogram), layout_(*histogram.layout), binner_(binner), router_(histogram) {
-  if (with_digest) digest_.emplace(histogram.name, layout_);
+BatchValidator::BatchValidator(Claims& claims, Backend& binner, bool with_digest)
+    : claims_(claims), layout_(*claims.histogram().layout), binner_(binner), router_(claims) {
+  if (with_digest) digest_.emplace(histogram().name, layout_);
   if (layout_.grows()) return;
   declared_ = {0};
   end_ = layout_.cells_per_block();
 }
 
-BatchValidator::~BatchValidator() { histogram_.blocks.Release(claimed_); }
-
-void BatchValidator::Commit() {
-  histogram_.blocks.Commit(claimed_);
-  router_.Flush().Commit();
+RoutedHistogram BatchValidator::TakeRouted() {
+  ShardPayloads& payloads = router_.Flush();
+  RoutedHistogram routed = {histogram().name, claims_.index(), magnitude_, weighted_};
+  if (digest_) {
+    routed.digest = digest_->Finish(weighted_);
+  } else if (layout_.grows() ? !claimed_.empty() : payloads.change_bytes() > 0) {
+    routed.filled = DescribeBlocks(histogram().name, layout_, seen_.keys());
+  }
+  routed.blocks = std::move(claimed_);
+  payloads.MoveInto(routed);
+  return routed;
 }
 
-std::shared_ptr<const FilledHistogram> BatchValidator::DescribeFilled() const {
-  if (layout_.grows() ? claimed_.empty() : router_.payloads().change_bytes() == 0) return nullptr;
-  return DescribeBlocks(histogram_.name, layout_, seen_.keys());
-}
-
-absl::Status BatchValidator::Add(const v1::Batch& batch) {
+absl::Status BatchValidator::DeclareBlocks(const v1::Batch& batch) {
+  std::vector<BlockLabels> blocks;
   for (const v1::Block& block : batch.new_blocks()) {
-    BF_ASSIGN_OR_RETURN(const BlockLabels labels, FromProto(block, layout_));
+    BF_ASSIGN_OR_RETURN(BlockLabels labels, FromProto(block, layout_));
     if (!layout_.grows()) continue;
-    if (declared_.size() == layout_.max_blocks()) {
+    if (declared_.size() + blocks.size() == layout_.max_blocks()) {
       return Invalid("more blocks are declared than the limit of ", layout_.max_blocks());
     }
+    blocks.push_back(std::move(labels));
+  }
+  BF_RETURN_IF_ERROR(claims_.PrefetchBlocks(blocks));
+  for (const BlockLabels& labels : blocks) {
     BF_ASSIGN_OR_RETURN(const uint64_t number, NumberOf(labels));
     declared_.push_back(number);
   }
+  return absl::OkStatus();
+}
+
+absl::Status BatchValidator::Add(const v1::Batch& batch) {
+  BF_RETURN_IF_ERROR(DeclareBlocks(batch));
   if (batch.content_case() == v1::Batch::CONTENT_NOT_SET) {
     // A newer client's content would look like this, and must not pass for an empty batch.
     return batch.new_blocks().empty() ? Invalid("a batch has no content") : absl::OkStatus();
@@ -77,7 +88,7 @@ absl::Status BatchValidator::Add(const v1::Batch& batch) {
 
 absl::StatusOr<uint64_t> BatchValidator::NumberOf(const BlockLabels& labels) {
   if (const std::optional<uint64_t> seen = seen_.Find(labels)) return claimed_[*seen];
-  BF_ASSIGN_OR_RETURN(const uint64_t number, histogram_.blocks.Claim(labels));
+  BF_ASSIGN_OR_RETURN(const uint64_t number, claims_.ClaimBlock(labels));
   seen_.Number(labels);
   if (digest_ && layout_.grows()) digest_->AddBlock(number, labels);
   end_ = std::max(end_, (number + 1) * layout_.cells_per_block());
@@ -96,6 +107,7 @@ absl::Status BatchValidator::AddEvents(const v1::Events& message) {
   BF_ASSIGN_OR_RETURN(ResolvedFill resolved, ResolvedFill::Create(layout_, fill));
   BF_RETURN_IF_ERROR(Count(resolved.magnitude()));
   BF_RETURN_IF_ERROR(precision_.AddFill(resolved));
+  BF_RETURN_IF_ERROR(claims_.PrefetchBlocks(resolved.blocks()));
   std::vector<uint64_t> blocks;
   for (const BlockLabels& labels : resolved.blocks()) {
     BF_ASSIGN_OR_RETURN(blocks.emplace_back(), NumberOf(labels));
@@ -105,7 +117,7 @@ absl::Status BatchValidator::AddEvents(const v1::Events& message) {
   if (events.rows == 0) return absl::OkStatus();
   event_rows_ += events.rows;
   // A replica takes whole events, and its worker bins them.
-  const bool replicated = histogram_.placement == Placement::kReplicated;
+  const bool replicated = histogram().placement == Placement::kReplicated;
   if (replicated) BF_RETURN_IF_ERROR(router_.Route(events, blocks));
   if (replicated && !digest_) return absl::OkStatus();
 

@@ -22,41 +22,26 @@ namespace binfleet {
 class BatchValidator {
  public:
   // `binner` bins events. Only a task with a key needs a digest.
-  BatchValidator(HistogramState& histogram, Backend& binner, bool with_digest);
-  ~BatchValidator();
+  BatchValidator(Claims& claims, Backend& binner, bool with_digest);
 
   // After an error the task must be abandoned.
   absl::Status Add(const v1::Batch& batch);
 
-  const HistogramState& histogram() const { return histogram_; }
+  const ValidatedBooking& histogram() const { return claims_.histogram(); }
   BatchRouter& router() { return router_; }
   const BatchRouter& router() const { return router_; }
 
   // The memory that it holds, with the changes that have been spilled.
   uint64_t bytes() const { return router_.bytes() + label_bytes_; }
 
-  // See MagnitudeOfWeights.
-  uint64_t magnitude() const { return magnitude_; }
   const Precision& precision() const { return precision_; }
-
-  std::optional<HistogramDigest> Digest() const {
-    return digest_ ? digest_->Finish(weighted_) : std::nullopt;
-  }
-
-  // With the labels of its blocks, as a digest has them. Null if nothing has been routed.
-  std::shared_ptr<const FilledHistogram> DescribeFilled() const;
-  std::span<const BlockLabels> block_labels() const { return seen_.keys(); }
-
-  bool weighted() const { return weighted_; }
   uint64_t event_rows() const { return event_rows_; }
 
-  // The fleet's numbers of its blocks, in the order in which their labels will appear.
-  std::span<const uint64_t> blocks() const { return claimed_; }
-
-  // Makes its labels and the owners of its ranges final.
-  void Commit();
+  // Comes last.
+  RoutedHistogram TakeRouted();
 
  private:
+  absl::Status DeclareBlocks(const v1::Batch& batch);
   absl::StatusOr<uint64_t> NumberOf(const BlockLabels& labels);
   absl::Status Count(const absl::StatusOr<uint64_t>& magnitude);
 
@@ -72,7 +57,7 @@ class BatchValidator {
   uint64_t CellOf(uint64_t index) const;
   absl::Status Outside(const std::string& index) const;
 
-  HistogramState& histogram_;
+  Claims& claims_;
   const Layout& layout_;
   Backend& binner_;
   BatchRouter router_;

@@ -45,7 +45,7 @@ size_t GatherColumn(std::span<const uint32_t> positions, const Column& column, s
 RowPartitioner::RowPartitioner(ShardPayloads& payloads)
     : payloads_(payloads),
       tile_shift_(payloads.histogram().layout->tile_shift()),
-      group_shift_(std::min(payloads.histogram().ranges.range_shift() - tile_shift_, 6)) {}
+      group_shift_(std::min(RangeShift(*payloads.histogram().layout) - tile_shift_, 6)) {}
 
 uint64_t RowPartitioner::bytes() const {
   uint64_t bytes = groups_.size() * sizeof(TileGroup);
@@ -103,7 +103,7 @@ absl::Status RowPartitioner::AssignRows(const BinnedRows& rows) {
     const uint64_t number = tile >> group_shift;
     TileGroup& group = groups[number & (groups.size() - 1)];
     if (group.number != number) [[unlikely]] {
-      BF_RETURN_IF_ERROR(Replace(group, tile));
+      BF_RETURN_IF_ERROR(Replace(group, cells.subspan(i)));
     }
     group.touched |= uint64_t{1} << (tile % 64);
     buffers_[group.slot].positions.push_back(uint32_t{i});
@@ -111,7 +111,15 @@ absl::Status RowPartitioner::AssignRows(const BinnedRows& rows) {
   return absl::OkStatus();
 }
 
-absl::Status RowPartitioner::Replace(TileGroup& group, uint64_t tile) {
+absl::Status RowPartitioner::Replace(TileGroup& group, std::span<const uint64_t> cells) {
+  const uint64_t tile = cells.front() >> tile_shift_;
+  if (payloads_.NeedsPrefetch(tile)) {
+    std::vector<uint64_t> tiles;
+    for (const uint64_t cell : cells) {
+      if (cell != kDropped) tiles.push_back(cell >> tile_shift_);
+    }
+    BF_RETURN_IF_ERROR(payloads_.Prefetch(std::move(tiles)));
+  }
   BF_ASSIGN_OR_RETURN(const Slot slot, payloads_.SlotOfTile(tile));
   RecordTiles(group);
   group = {.number = tile >> group_shift_, .slot = slot};

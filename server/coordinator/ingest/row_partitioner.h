@@ -55,7 +55,8 @@ class RowPartitioner {
   using RowFormat = std::tuple<bool, Values, Values>;
 
   absl::Status AssignRows(const BinnedRows& rows);
-  absl::Status Replace(TileGroup& group, uint64_t tile);
+  // By the group of the first of `cells`. The others are those that come next.
+  absl::Status Replace(TileGroup& group, std::span<const uint64_t> cells);
   void RecordTiles(const TileGroup& group);
   void Close(Slot slot);
   void CloseAll();

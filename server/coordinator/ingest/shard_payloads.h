@@ -8,34 +8,30 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/tile_set.h"
-#include "server/coordinator/placement/histogram_state.h"
+#include "server/coordinator/ingest/routed_task.h"
+#include "server/coordinator/placement/claims.h"
 
 namespace binfleet {
-
-// What one task has for one histogram in one shard.
-struct ShardPayload {
-  ShardId shard = 0;
-  TileSet tiles;  // That the changes touch.
-  // Serialized, without their home and position. The log and the call to the worker share these
-  // bytes. One that has been spilled to disk is null.
-  std::vector<Packet> changes;
-};
 
 // One task's payloads for one histogram, and its claims on the ranges or replicas that they go to.
 class ShardPayloads {
  public:
   using Slot = uint32_t;  // A position in all().
 
-  explicit ShardPayloads(HistogramState& histogram) : histogram_(histogram) {}
-  ShardPayloads(const ShardPayloads&) = delete;
-  ShardPayloads& operator=(const ShardPayloads&) = delete;
-  ~ShardPayloads() { histogram_.ranges.Release(claimed_); }
+  explicit ShardPayloads(Claims& claims)
+      : claims_(claims),
+        tiles_shift_(RangeShift(*histogram().layout) - histogram().layout->tile_shift()) {}
 
   // For a replicated histogram: claims the replica that takes all tiles until the next call.
   absl::Status NextReplica();
   // Claims the tile's range, if need be.
   absl::StatusOr<Slot> SlotOfTile(uint64_t tile);
 
+  // If the lead must be asked for the tile's range, the next tiles had better go along.
+  bool NeedsPrefetch(uint64_t tile) const {
+    return !replica_ && claims_.NeedsPrefetch(tile >> tiles_shift_);
+  }
+  absl::Status Prefetch(std::vector<uint64_t> tiles);
   TileSet& tiles(Slot slot) { return payloads_[slot].tiles; }
   void Add(Slot slot, worker_pb::Change change);
 
@@ -45,24 +41,26 @@ class ShardPayloads {
   uint64_t largest_budget() const { return capacity_.largest; }  // Once it has a payload.
   bool cannot_fit() const { return cannot_fit_; }
 
-  const HistogramState& histogram() const { return histogram_; }
+  const ValidatedBooking& histogram() const { return claims_.histogram(); }
   std::span<ShardPayload> all() { return payloads_; }
 
   uint64_t change_bytes() const { return change_bytes_; }  // Spilled or not.
   uint64_t bookkeeping_bytes() const;
 
-  // Makes its assignments final.
-  void Commit() { histogram_.ranges.Commit(claimed_); }
+  // Leaves this of no further use.
+  void MoveInto(RoutedHistogram& routed);
 
  private:
   Slot SlotOfShard(ShardId shard);
 
-  HistogramState& histogram_;
+  Claims& claims_;
+  const int tiles_shift_;  // From a tile to its range.
   std::vector<ShardPayload> payloads_;
   ShardTable::Capacity capacity_;
   std::optional<Slot> replica_;
   absl::flat_hash_map<uint64_t, Slot> slot_of_range_;
-  std::vector<uint64_t> claimed_;  // The assigner's units.
+  std::vector<uint64_t> units_;  // The ranges or replicas.
+  std::vector<ShardId> owners_;
   uint64_t change_bytes_ = 0;
   bool cannot_fit_ = false;
 };

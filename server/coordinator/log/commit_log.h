@@ -17,10 +17,6 @@ namespace binfleet {
 
 // What a log held at the start, apart from what tasks have added to the books.
 struct FleetRecord {
-  struct Start {
-    uint64_t position;
-    uint64_t incarnation;
-  };
   struct Book {
     BookNumber number = 0;
     v1::Book description;
@@ -37,7 +33,7 @@ struct FleetRecord {
     std::vector<worker_pb::Checkpoint> checkpoints;
   };
 
-  std::vector<Start> starts;  // In order.
+  std::vector<LogStart> starts;  // In order.
   stored_pb::Capacity capacity;
   std::map<WorkerId, worker_pb::Profile> format1_workers;  // Those that had not departed.
   WorkerId last_format1_worker = 0;
@@ -68,6 +64,8 @@ class CommitLog {
 
   // Whether entries outlive the process. Then any shard can be rebuilt on any worker.
   virtual bool durable() const = 0;
+  // Whether another coordinator may take the log over at any time, unnoticed.
+  virtual bool shared() const = 0;
   virtual GarbageCollector& objects() = 0;
 
   // Its last start is this one.
@@ -83,12 +81,19 @@ class CommitLog {
   virtual absl::StatusOr<uint64_t> Sync() = 0;
   virtual void WhenSynced(SyncWaiter done) = 0;
   virtual uint64_t synced() const = 0;
+  // Sync, and then the log is known to have had no later owner when this was called. WhenSynced
+  // shows that too, so a deposed lead gives no answer but UNAVAILABLE.
+  virtual absl::Status Confirm() = 0;
+  // For a durable position that `who` has seen. If the log lacks it, acknowledged tasks are lost,
+  // and the log fails with DATA_LOSS.
+  virtual absl::Status CheckHistory(uint64_t run, uint64_t position, const std::string& who) = 0;
 
-  // The steps of two loops. The first syncs for WhenSynced, and AwaitWaiters is its wait. The
-  // second folds entries into the metadata, and deletes what nothing needs any more.
+  // The steps of three loops. The first syncs for WhenSynced, and AwaitWaiters is its wait. The
+  // second folds entries into the metadata and deletes rows, and the third deletes objects.
   virtual void ServeWaiters() = 0;
   virtual void AwaitWaiters() = 0;
   virtual void Maintain() = 0;
+  virtual void CollectGarbage() = 0;
 
   // After a failure nobody knows what the disk holds, so every later append and sync fails too.
   virtual absl::Status health() const = 0;
@@ -99,6 +104,8 @@ class CommitLog {
   virtual uint64_t bytes() const = 0;
   virtual double fullness() const = 0;
   virtual absl::Duration FullFor() const = 0;
+  // Sets where it is, and its lags.
+  virtual void Describe(v1::FleetStatus& status) const = 0;
 
   // What a shard keeps in the log until its next checkpoint.
   struct Unsaved {

@@ -8,6 +8,7 @@ inline constexpr char kLogName[] = "log.sqlite";
 inline constexpr char kMetadataName[] = "catalog.sqlite";
 inline constexpr char kMarkName[] = "synced";
 inline constexpr char kSpareName[] = "spare";
+inline constexpr char kMovedName[] = "moved";
 
 }  // namespace binfleet
 

@@ -124,7 +124,8 @@ class JournalImporter {
     for (const auto& delivery : record.entry.commit().deliveries()) bytes += delivery.bytes();
     std::optional<SegmentWriter> segment;
     if (bytes > kMaxInlineBytes) {
-      record.entry.mutable_commit()->set_segment(*segment.emplace(objects_).name());
+      record.entry.mutable_commit()->set_segment(
+          segment.emplace(objects_.store(), *objects_.NewName()).name());
     }
     for (size_t i = 0; i < record.changes.size(); ++i) {
       auto& delivery = *record.entry.mutable_commit()->mutable_deliveries(static_cast<int>(i));
@@ -161,7 +162,7 @@ class JournalImporter {
       }
     }
     if (hash == hash_) return absl::OkStatus();
-    return absl::InternalError("the copy of the journal in " + table_.path() + " differs from it");
+    return absl::InternalError("the copy of the journal in " + table_.name() + " differs from it");
   }
 
   absl::Status HashChanges(const stored_pb::Commit& commit, std::string_view row, uint64_t& hash) {
@@ -206,11 +207,9 @@ absl::Status ImportJournal(Directory& directory, MetadataDb& metadata, LogTable&
     spdlog::info("moving the journal in {} into the log", directory.path());
     // No run of format 1 wrote objects, so the last can lend its name. An interrupted import may
     // have left some.
-    GarbageCollector objects(store, fleet.starts.front().incarnation,
-                             fleet.starts.back().incarnation);
-    BF_ASSIGN_OR_RETURN(std::set<uint64_t> runs, objects.ListRuns());
-    runs.erase(fleet.starts.back().incarnation);
-    if (!runs.empty()) return StoreIsNewer(directory);
+    GarbageCollector objects(store, fleet.starts);
+    BF_ASSIGN_OR_RETURN(const GarbageCollector::Newer newer, objects.ListNewer());
+    if (!newer.objects.empty()) return StoreIsNewer(directory.path());
     BF_RETURN_IF_ERROR(objects.Collect());
     BF_RETURN_IF_ERROR(store.Put(objects.MarkerName(), {}));
     BF_ASSIGN_OR_RETURN(const uint64_t folded, metadata.ReadFolded());

@@ -8,10 +8,10 @@
 
 namespace binfleet {
 
-// For a store that has objects of a run which the log does not know.
-inline absl::Status StoreIsNewer(const Directory& directory) {
+// For a store that has objects of a position which the log lacks.
+inline absl::Status StoreIsNewer(const std::string& log) {
   return absl::DataLossError(absl::StrCat(
-      "the store has objects of a later run than the log knows, so ", directory.path(),
+      "the store has objects of a later run or position than the log knows, so ", log,
       " must be an old copy; use the right one, or put the store back from the same backup"));
 }
 

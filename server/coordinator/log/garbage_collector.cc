@@ -1,7 +1,7 @@
 #include "server/coordinator/log/garbage_collector.h"
 
-#include <optional>
-#include <vector>
+#include <algorithm>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
@@ -11,76 +11,136 @@
 namespace binfleet {
 namespace {
 
-std::string Name(const std::string& prefix, uint64_t run, uint64_t sequence) {
-  return absl::StrFormat("%s%016x-%d", prefix, run, sequence);
+// For objects that were written after their task or their worker had been given up.
+constexpr absl::Duration kSweepInterval = absl::Minutes(1);
+// A listing of a large store takes long, so the pause after one is this many times as long.
+constexpr int kPausePerSweep = 20;
+
+// When an object was named.
+struct Origin {
+  uint64_t run = 0;
+  uint64_t position = 0;
+};
+
+std::string Name(const std::string& prefix, Origin origin, uint64_t sequence) {
+  return absl::StrFormat("%s%016x-%d-%d", prefix, origin.run, origin.position, sequence);
 }
 
 // Empty for a name that the fleet would never give. Such a file is the user's.
-std::optional<uint64_t> RunOf(const std::string& prefix, const std::string& object) {
+std::optional<Origin> OriginOf(const std::string& prefix, const std::string& object) {
   const std::vector<std::string> fields = absl::StrSplit(object, absl::ByAnyChar("-."));
-  uint64_t run = 0;
+  Origin origin;
   uint64_t sequence = 0;
   uint32_t part = 0;
-  const bool parsed = fields.size() == 4 && absl::SimpleHexAtoi(fields[1], &run) &&
-                      absl::SimpleAtoi(fields[2], &sequence) && absl::SimpleAtoi(fields[3], &part);
-  if (!parsed || object != PartName(Name(prefix, run, sequence), part)) return std::nullopt;
-  return run;
+  const bool parsed = fields.size() == 5 && absl::SimpleHexAtoi(fields[1], &origin.run) &&
+                      absl::SimpleAtoi(fields[2], &origin.position) &&
+                      absl::SimpleAtoi(fields[3], &sequence) && absl::SimpleAtoi(fields[4], &part);
+  if (!parsed || object != PartName(Name(prefix, origin, sequence), part)) return std::nullopt;
+  return origin;
 }
+
+std::string NameOfObject(const std::string& object) { return object.substr(0, object.find('.')); }
 
 }  // namespace
 
-GarbageCollector::GarbageCollector(ObjectStore& store, uint64_t fleet, uint64_t run)
-    : store_(store), prefix_(absl::StrFormat("%016x-", fleet)), run_(run) {}
+GarbageCollector::GarbageCollector(ObjectStore& store, std::vector<LogStart> starts,
+                                   absl::Duration keep, const Clock& clock)
+    : store_(store),
+      starts_(std::move(starts)),
+      prefix_(absl::StrFormat("%016x-", starts_.front().incarnation)),
+      keep_(keep),
+      clock_(clock) {}
 
 ObjectPin GarbageCollector::NewName() {
-  absl::ReleasableMutexLock lock(&mutex_);
-  const uint64_t sequence = ++sequence_;
-  lock.Release();
-  return Pin(Name(prefix_, run_, sequence));
+  return Pin(Name(prefix_, {starts_.back().incarnation, synced_}, ++sequence_));
 }
 
-ObjectPin GarbageCollector::Pin(const std::string& name) {
+ObjectPin GarbageCollector::Pin(const std::string& name, uint32_t parts) {
   const absl::MutexLock lock(&mutex_);
   const auto pin = pins_.try_emplace(name).first;
-  ++pin->second;
+  pin->second = {pin->second.count + 1, std::max(pin->second.parts, parts)};
   return {&pin->first, [this, pin](const std::string* /*name*/) {
             const absl::MutexLock releasing(&mutex_);
-            if (--pin->second > 0) return;
+            if (--pin->second.count > 0) return;
+            for (uint32_t part = 0; part < pin->second.parts; ++part) {
+              AddGarbage(PartName(pin->first, part));
+            }
+            wants_sweep_ = wants_sweep_ || pin->second.parts == 0;
             pins_.erase(pin);
-            has_garbage_ = true;
           }};
 }
 
 bool GarbageCollector::IsPinned(const std::string& object) const {
-  if (!RunOf(prefix_, object)) return false;
+  if (!OriginOf(prefix_, object)) return false;
   const absl::MutexLock lock(&mutex_);
-  return pins_.contains(object.substr(0, object.find('.')));
+  return pins_.contains(NameOfObject(object));
 }
 
-absl::StatusOr<std::set<uint64_t>> GarbageCollector::ListRuns() const {
-  BF_ASSIGN_OR_RETURN(const std::vector<std::string> objects, store_.List(prefix_));
-  std::set<uint64_t> runs;
-  for (const std::string& object : objects) {
-    if (const std::optional<uint64_t> run = RunOf(prefix_, object)) runs.insert(*run);
+std::vector<std::string> GarbageCollector::ListPinned() const {
+  const absl::MutexLock lock(&mutex_);
+  std::vector<std::string> objects;
+  for (const auto& [name, pins] : pins_) {
+    for (uint32_t part = 0; part < pins.parts; ++part) objects.push_back(PartName(name, part));
   }
-  return runs;
+  return objects;
 }
 
-bool GarbageCollector::has_garbage() const {
+absl::StatusOr<GarbageCollector::Newer> GarbageCollector::ListNewer() const {
+  BF_ASSIGN_OR_RETURN(std::vector<std::string> objects, store_.List(prefix_));
+  Newer newer;
+  for (std::string& object : objects) {
+    const std::optional<Origin> origin = OriginOf(prefix_, object);
+    if (!origin || HasPosition(starts_, origin->run, origin->position)) continue;
+    newer.objects.push_back(std::move(object));
+    newer.position = std::max(newer.position, origin->position);
+  }
+  return newer;
+}
+
+absl::Status GarbageCollector::RecordLoss(uint64_t run, uint64_t position) const {
+  return store_.Put(PartName(Name(prefix_, {run, position}, /*sequence=*/0), 0), {});
+}
+
+void GarbageCollector::AddGarbage(const std::string& object) {
+  const auto [entry, added] = garbage_.insert(object);
+  if (added) due_.emplace_back(clock_.Now() + keep_, entry);
+}
+
+absl::Status GarbageCollector::Sweep() {
+  const MonotonicTime began = clock_.Now();
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (began < earliest_sweep_ + (wants_sweep_ ? absl::ZeroDuration() : kSweepInterval)) {
+      return absl::OkStatus();
+    }
+    wants_sweep_ = false;
+  }
+  BF_ASSIGN_OR_RETURN(const std::vector<std::string> objects, store_.List(prefix_));
+  for (const std::string& object : objects) {
+    const std::optional<Origin> origin = OriginOf(prefix_, object);
+    if (!origin || !HasPosition(starts_, origin->run, origin->position)) continue;
+    const absl::MutexLock lock(&mutex_);
+    if (!pins_.contains(NameOfObject(object))) AddGarbage(object);
+  }
   const absl::MutexLock lock(&mutex_);
-  return has_garbage_;
+  earliest_sweep_ = clock_.Now() + kPausePerSweep * (clock_.Now() - began);
+  return absl::OkStatus();
 }
 
 absl::Status GarbageCollector::Collect() {
+  absl::Status status = Sweep();
+  std::vector<std::string> objects;
   {
     const absl::MutexLock lock(&mutex_);
-    has_garbage_ = false;
+    for (; !due_.empty() && due_.front().first <= clock_.Now(); due_.pop_front()) {
+      objects.push_back(std::move(garbage_.extract(due_.front().second).value()));
+    }
   }
-  BF_ASSIGN_OR_RETURN(const std::vector<std::string> objects, store_.List(prefix_));
-  absl::Status status;
-  for (const std::string& object : objects) {
-    if (RunOf(prefix_, object) && !IsPinned(object)) status.Update(store_.Delete(object));
-  }
+  if (!objects.empty()) status.Update(store_.DeleteAll(objects));
+  if (status.ok()) return status;
+  const absl::MutexLock lock(&mutex_);
+  wants_sweep_ = true;
+  earliest_sweep_ = std::max(earliest_sweep_, clock_.Now() + absl::Seconds(1));
   return status;
 }
 

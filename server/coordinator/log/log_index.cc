@@ -38,9 +38,15 @@ LogIndex::RowPin LogIndex::PinRow(uint64_t row, uint64_t bytes) {
           }};
 }
 
-std::shared_ptr<const void> LogIndex::PinSegment(const std::string& name, uint64_t bytes) {
+std::shared_ptr<const void> LogIndex::PinSegment(const stored_pb::Commit& commit, uint64_t bytes) {
+  uint32_t parts = 0;
+  for (const stored_pb::Commit::Delivery& delivery : commit.deliveries()) {
+    for (const auto& extent : delivery.extents()) parts = std::max(parts, extent.part() + 1);
+  }
   bytes_ += bytes;
-  return {this, [this, bytes, pin = objects_.Pin(name)](const void* /*self*/) { bytes_ -= bytes; }};
+  return {this, [this, bytes, pin = objects_.Pin(commit.segment(), parts)](const void* /*self*/) {
+            bytes_ -= bytes;
+          }};
 }
 
 void LogIndex::RecoverShards(std::span<const FleetRecord::Shard> shards) {
@@ -49,7 +55,7 @@ void LogIndex::RecoverShards(std::span<const FleetRecord::Shard> shards) {
     Shard& shard = shards_[recovered.key];
     shard.saved = recovered.saved;
     for (const worker_pb::Checkpoint& checkpoint : recovered.checkpoints) {
-      shard.checkpoints.push_back(objects_.Pin(checkpoint.name()));
+      shard.checkpoints.push_back(objects_.Pin(checkpoint.name(), checkpoint.parts()));
     }
   }
 }
@@ -80,7 +86,7 @@ void LogIndex::AddCommit(const stored_pb::Entry& entry, const RowPin& row, uint6
                          bool adds_shards) {
   const stored_pb::Commit& commit = entry.commit();
   const uint64_t segment_bytes = BytesOfExtents(commit, /*in_segment=*/true);
-  const auto segment = segment_bytes == 0 ? nullptr : PinSegment(commit.segment(), segment_bytes);
+  const auto segment = segment_bytes == 0 ? nullptr : PinSegment(commit, segment_bytes);
   for (const stored_pb::Commit::Delivery& delivery : commit.deliveries()) {
     const ShardKey key = {commit.book(), delivery.shard()};
     if (!adds_shards && !shards_.contains(key)) continue;
@@ -110,7 +116,8 @@ void LogIndex::AddCheckpoint(const stored_pb::Checkpoint& checkpoint) {
   Shard& shard = found->second;
   shard.saved = LogPosition::Of(checkpoint.place());
   if (!checkpoint.objects().delta()) shard.checkpoints.clear();
-  shard.checkpoints.push_back(objects_.Pin(checkpoint.objects().name()));
+  shard.checkpoints.push_back(
+      objects_.Pin(checkpoint.objects().name(), checkpoint.objects().parts()));
   for (; !shard.unsaved.empty() && shard.unsaved.front().last <= shard.saved;
        shard.unsaved.pop_front()) {
     shard.own_bytes -= shard.unsaved.front().own_bytes;

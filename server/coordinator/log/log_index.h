@@ -60,7 +60,7 @@ class LogIndex {
   };
 
   RowPin PinRow(uint64_t row, uint64_t bytes);
-  std::shared_ptr<const void> PinSegment(const std::string& name, uint64_t bytes);
+  std::shared_ptr<const void> PinSegment(const stored_pb::Commit& commit, uint64_t bytes);
   // A shard that is not known is passed over, unless `adds_shards`.
   void AddCommit(const stored_pb::Entry& entry, const RowPin& row, uint64_t row_bytes,
                  bool adds_shards) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

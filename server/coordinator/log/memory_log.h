@@ -15,10 +15,10 @@ namespace binfleet {
 class MemoryLog final : public CommitLog {
  public:
   // The store must outlive it.
-  explicit MemoryLog(ObjectStore& store)
-      : objects_(store, record_.starts[0].incarnation, record_.starts[0].incarnation) {}
+  explicit MemoryLog(ObjectStore& store) : objects_(store, record_.starts) {}
 
   bool durable() const override { return false; }
+  bool shared() const override { return false; }
   GarbageCollector& objects() override { return objects_; }
   const FleetRecord& recovered() const override { return record_; }
   absl::Status ReadCommits(BookNumber /*book*/, CommitSink /*sink*/) override {
@@ -33,10 +33,16 @@ class MemoryLog final : public CommitLog {
   absl::StatusOr<uint64_t> Sync() override { return synced(); }
   void WhenSynced(SyncWaiter done) override { done(synced()); }
   uint64_t synced() const override { return position_; }
+  absl::Status Confirm() override { return absl::OkStatus(); }
+  absl::Status CheckHistory(uint64_t /*run*/, uint64_t /*position*/,
+                            const std::string& /*who*/) override {
+    return absl::OkStatus();
+  }
 
   void ServeWaiters() override {}
   void AwaitWaiters() override { absl::SleepFor(kPollInterval); }
-  void Maintain() override { objects_.Collect().IgnoreError(); }
+  void Maintain() override {}
+  void CollectGarbage() override { objects_.Collect().IgnoreError(); }
 
   absl::Status health() const override { return absl::OkStatus(); }
   absl::Status Fail(const absl::Status& cause) override { return cause; }
@@ -45,6 +51,7 @@ class MemoryLog final : public CommitLog {
   double fullness() const override { return 0; }
   absl::Duration FullFor() const override { return absl::ZeroDuration(); }
 
+  void Describe(v1::FleetStatus& /*status*/) const override {}
   std::vector<Unsaved> ListUnsaved() const override { return {}; }
   absl::StatusOr<std::vector<LoggedChange>> ReadChanges(ShardKey /*shard*/, LogPosition /*after*/,
                                                         uint64_t /*until*/,

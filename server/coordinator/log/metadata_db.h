@@ -5,19 +5,22 @@
 
 #include "server/coordinator/log/commit_log.h"
 #include "server/storage/database.h"
+#include "server/storage/directory.h"
 
 namespace binfleet {
 
-// A SQLite database of all that the log's entries add up to, as far as they have been folded. Not
+// The tables of all that the log's entries add up to, as far as they have been folded. Not
 // thread-safe.
 class MetadataDb {
  public:
   using EntrySink = absl::FunctionRef<absl::Status(const stored_pb::Entry&)>;
 
   static absl::StatusOr<MetadataDb> Open(Directory& directory);
+  // For a database that has the tables.
+  explicit MetadataDb(std::unique_ptr<Database> database) : database_(std::move(database)) {}
 
   // Its last entries came from a journal of format 1.
-  bool awaits_import() const { return awaits_import_; }
+  absl::StatusOr<bool> AwaitsImport();
 
   // The position of the last entry that it has.
   absl::StatusOr<uint64_t> ReadFolded();
@@ -30,11 +33,7 @@ class MetadataDb {
   absl::Status ReadCommits(BookNumber book, CommitLog::CommitSink sink);
 
  private:
-  MetadataDb(std::unique_ptr<Database> database, bool awaits_import)
-      : database_(std::move(database)), awaits_import_(awaits_import) {}
-
   std::unique_ptr<Database> database_;
-  bool awaits_import_;
 };
 
 }  // namespace binfleet

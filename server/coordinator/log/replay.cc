@@ -33,7 +33,7 @@ class Replayer {
       }
       if (done_ || after_ >= next->last) continue;
       return absl::DataLossError(
-          absl::StrCat(table_.path(), " is damaged in the row of position ", *next->row));
+          absl::StrCat(table_.name(), " is damaged in the row of position ", *next->row));
     }
     return std::move(changes_);
   }

@@ -56,7 +56,7 @@ absl::Status SegmentWriter::Flush() {
   std::vector<std::string_view> views;
   views.reserve(pieces_.size());
   for (const Packet& piece : pieces_) views.emplace_back(*piece);
-  BF_RETURN_IF_ERROR(store_.Put(PartName(*name_, part_++), views));
+  BF_RETURN_IF_ERROR(store_.Put(PartName(name_, part_++), views));
   pieces_.clear();
   offset_ = 0;
   return absl::OkStatus();

@@ -25,19 +25,18 @@ void AppendInline(const std::string& change, EntryData& data, Extents& extents);
 // Writes one task's changes to the store, before its commit. Not thread-safe.
 class SegmentWriter {
  public:
-  explicit SegmentWriter(GarbageCollector& objects)
-      : store_(objects.store()), name_(objects.NewName()) {}
+  // The name must be pinned from now until its entry is in the log.
+  SegmentWriter(ObjectAccess& store, std::string name) : store_(store), name_(std::move(name)) {}
 
-  // The segment is garbage once this has no copy, so it must go into the log with the entry.
-  const ObjectPin& name() const { return name_; }
+  const std::string& name() const { return name_; }
 
   absl::Status Add(Packet change, Extents& extents);
   // Nothing is durable before this.
   absl::Status Flush();
 
  private:
-  ObjectStore& store_;
-  const ObjectPin name_;
+  ObjectAccess& store_;
+  const std::string name_;
   uint32_t part_ = 0;
   uint64_t offset_ = 0;
   std::vector<Packet> pieces_;

@@ -21,8 +21,6 @@ constexpr uint64_t kRowBytes = uint64_t{8} << 20;
 constexpr uint64_t kMaxEntryBytes = uint64_t{512} << 20;
 constexpr uint64_t kSpareBytes = uint64_t{4} << 20;
 constexpr absl::Duration kFoldInterval = absl::Seconds(1);
-// For objects that a worker wrote after it had been given up.
-constexpr absl::Duration kSweepInterval = absl::Minutes(1);
 // Commits wait while rows are deleted.
 constexpr size_t kRowsPerDelete = 64;
 
@@ -43,6 +41,18 @@ uint64_t ChangeBytes(const stored_pb::Entry& entry) {
   return bytes;
 }
 
+absl::Status FoldGroup(const stored_pb::Group& group, MetadataDb::EntrySink fold) {
+  for (const stored_pb::Entry& entry : group.entries()) BF_RETURN_IF_ERROR(fold(entry));
+  return absl::OkStatus();
+}
+
+// For a failure that repeats at every step.
+void LogOnce(const absl::Status& status, absl::Status& last) {
+  if (std::exchange(last, status) != status && !status.ok()) {
+    spdlog::error("{}", std::string(status.message()));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SqlLog>> SqlLog::Open(Directory& directory, ObjectStore& store,
@@ -54,46 +64,75 @@ absl::StatusOr<std::unique_ptr<SqlLog>> SqlLog::Open(Directory& directory, Objec
   BF_RETURN_IF_ERROR(directory.Remove(kSpareName));
   BF_ASSIGN_OR_RETURN(std::unique_ptr<LogTable> table, LogTable::Open(directory));
   BF_ASSIGN_OR_RETURN(const bool has_journal, HasJournal(directory));
-  if (has_journal || metadata.awaits_import()) {
+  BF_ASSIGN_OR_RETURN(const bool awaits_import, metadata.AwaitsImport());
+  if (has_journal || awaits_import) {
     BF_RETURN_IF_ERROR(ImportJournal(directory, metadata, *table, store));
   }
   std::unique_ptr<SqlLog> log(
-      new SqlLog(directory, options, std::move(metadata), std::move(table)));
+      new SqlLog(&directory, options, std::move(metadata), std::move(table)));
   BF_RETURN_IF_ERROR(log->Recover(store));
+  BF_RETURN_IF_ERROR(log->OpenFiles());
+  return log;
+}
+
+absl::StatusOr<std::unique_ptr<SqlLog>> SqlLog::TakeOver(const DatabaseConnector& connect,
+                                                         uint64_t epoch, const CancelCheck& check,
+                                                         ObjectStore& store,
+                                                         const Options& options) {
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<LogTable> table, LogTable::TakeOver(connect, epoch, check));
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Database> metadata, connect(check));
+  std::unique_ptr<SqlLog> log(
+      new SqlLog(nullptr, options, MetadataDb(std::move(metadata)), std::move(table)));
+  const absl::Status recovered = log->Recover(store);
+  // What a later lead has changed meanwhile would look like damage.
+  BF_RETURN_IF_ERROR(log->table_->Confirm());
+  BF_RETURN_IF_ERROR(recovered);
   return log;
 }
 
 absl::Status SqlLog::Recover(ObjectStore& store) {
   const absl::MutexLock lock(&metadata_mutex_);
-  BF_RETURN_IF_ERROR(RecordStart());
-  BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> rows, table_->ListRows());
-  BF_RETURN_IF_ERROR(Fold(rows));
+  BF_ASSIGN_OR_RETURN(const uint64_t folded, metadata_.ReadFolded());
+  BF_RETURN_IF_ERROR(RecordStart(folded));
+  BF_RETURN_IF_ERROR(metadata_.Fold([&](MetadataDb::EntrySink fold) {
+    return table_->ForEachGroup(folded, [&](const auto& group) { return FoldGroup(group, fold); });
+  }));
   BF_ASSIGN_OR_RETURN(record_, metadata_.ReadFleet());
-  objects_.emplace(store, record_.starts.front().incarnation, record_.starts.back().incarnation);
-  BF_RETURN_IF_ERROR(CheckStore());
-
-  index_.emplace(*objects_, *options_.clock).RecoverShards(record_.shards);
-  for (const uint64_t row : rows) {
-    BF_ASSIGN_OR_RETURN(const stored_pb::Group group, table_->ReadGroup(row));
-    index_->RecoverRow(group);
+  if (record_.starts.empty() || record_.starts.back().position != table_->head()) {
+    return absl::DataLossError(table_->name() + " is damaged: its tables lack this start");
   }
-  BF_ASSIGN_OR_RETURN(mark_, directory_.Open(kMarkName, Directory::Mode::kCreate));
-  BF_ASSIGN_OR_RETURN(spare_, directory_.Open(kSpareName, Directory::Mode::kCreate));
-  const absl::Status room = AllocateSpare();
+  objects_.emplace(store, record_.starts, options_.keep_garbage, *options_.clock);
+  objects_->SetSynced(folded_ = table_->head());
+  BF_RETURN_IF_ERROR(CheckStore());
+  index_.emplace(*objects_, *options_.clock).RecoverShards(record_.shards);
+  BF_RETURN_IF_ERROR(table_->ForEachGroup(0, [this](const stored_pb::Group& group) {
+    index_->RecoverRow(group);
+    return absl::OkStatus();
+  }));
   const absl::MutexLock state_lock(&mutex_);
-  disk_full_ = room;
-  position_ = synced_ = table_->head();
+  position_ = synced_ = folded_;
   return absl::OkStatus();
 }
 
-absl::Status SqlLog::RecordStart() {
-  BF_ASSIGN_OR_RETURN(const uint64_t mark, ReadSyncedMark(directory_));
-  BF_ASSIGN_OR_RETURN(const uint64_t folded, metadata_.ReadFolded());
+absl::Status SqlLog::OpenFiles() {
+  BF_ASSIGN_OR_RETURN(mark_, directory_->Open(kMarkName, Directory::Mode::kCreate));
+  BF_ASSIGN_OR_RETURN(spare_, directory_->Open(kSpareName, Directory::Mode::kCreate));
+  const absl::Status room = AllocateSpare();
+  const absl::MutexLock lock(&mutex_);
+  disk_full_ = room;
+  return absl::OkStatus();
+}
+
+absl::Status SqlLog::RecordStart(uint64_t folded) {
+  uint64_t mark = 0;
+  if (!shared()) {
+    BF_ASSIGN_OR_RETURN(mark, ReadSyncedMark(*directory_));
+  }
   const uint64_t head = table_->head();
   if (head < std::max(mark, folded)) {
     return absl::DataLossError(absl::StrCat(
-        table_->path(), " or its write-ahead log is damaged or missing: it lacks acknowledged ",
-        "entries from position ", head + 1, " on; put the data directory back from a backup"));
+        table_->name(), " or its write-ahead log is damaged or missing: it lacks acknowledged ",
+        "entries from position ", head + 1, " on; put it back from a backup"));
   }
   LogTable::Row row;
   stored_pb::Entry& entry = *row.group.add_entries();
@@ -104,10 +143,19 @@ absl::Status SqlLog::RecordStart() {
 
 absl::Status SqlLog::CheckStore() {
   ObjectStore& store = objects_->store();
-  BF_ASSIGN_OR_RETURN(const std::set<uint64_t> runs, objects_->ListRuns());
-  for (const uint64_t run : runs) {
-    if (std::ranges::count(record_.starts, run, &FleetRecord::Start::incarnation) > 0) continue;
-    return StoreIsNewer(directory_);
+  BF_ASSIGN_OR_RETURN(const GarbageCollector::Newer newer, objects_->ListNewer());
+  if (!newer.objects.empty()) {
+    if (options_.accept_loss_until != newer.position) {
+      return absl::DataLossError(
+          absl::StrCat(StoreIsNewer(shared() ? table_->name() : directory_->path()).message(),
+                       ". To go on without the later tasks, stop all daemons and start with "
+                       "--accept-loss-until ",
+                       newer.position));
+    }
+    BF_RETURN_IF_ERROR(table_->Confirm());  // Or they would be a later lead's.
+    spdlog::warn("going on without the tasks that the log lacks, up to position {}",
+                 newer.position);
+    BF_RETURN_IF_ERROR(store.DeleteAll(newer.objects));
   }
   const std::string marker = objects_->MarkerName();
   // Also if it is there, since a start that was killed may not have synced it.
@@ -136,8 +184,8 @@ absl::StatusOr<uint64_t> SqlLog::Append(stored_pb::Entry& entry, EntryData data)
   BF_RETURN_IF_ERROR(health_);
   // Entries that free room, such as checkpoints and deletions, still get in.
   if (entry.has_commit()) BF_RETURN_IF_ERROR(disk_full_);
-  if (pending_.size() == (writing_ ? 1 : 0) || pending_.back().bytes + bytes > kRowBytes) {
-    pending_.emplace_back();
+  if (pending_.size() == (writing_row_ ? 1 : 0) || pending_.back().bytes + bytes > kRowBytes) {
+    pending_.emplace_back().since = options_.clock->Now();
   }
   PendingRow& pending = pending_.back();
   entry.set_position(++position_);
@@ -151,39 +199,67 @@ absl::StatusOr<uint64_t> SqlLog::Append(stored_pb::Entry& entry, EntryData data)
   return position_;
 }
 
-// One caller writes for all who wait.
-absl::StatusOr<uint64_t> SqlLog::Sync() {
+absl::StatusOr<uint64_t> SqlLog::Sync() { return Sync(/*confirm=*/false); }
+
+absl::Status SqlLog::Confirm() { return Sync(/*confirm=*/shared()).status(); }
+
+// One caller writes for all who wait. Any write that begins after the call confirms.
+absl::StatusOr<uint64_t> SqlLog::Sync(bool confirm) {
   const absl::MutexLock lock(&mutex_);
-  const uint64_t position = position_;
+  const auto is_done = [this, position = position_, writes = confirm ? writes_begun_ + 1 : 0] {
+    mutex_.AssertReaderHeld();
+    return synced_ >= position && writes_ended_ >= writes;
+  };
   const auto can_go_on = [&] {
     mutex_.AssertReaderHeld();
-    return !writing_ || synced_ >= position;
+    return writes_ended_ == writes_begun_ || is_done();
   };
   while (true) {
     mutex_.Await(absl::Condition(&can_go_on));
     BF_RETURN_IF_ERROR(health_);
-    if (synced_ >= position) return synced_;
-    writing_ = true;
-    const LogTable::Row& row = pending_.front().row;
-    mutex_.Unlock();
-    const absl::Status written = Write(row);
-    LogIndex::RowPin pin = written.ok() ? index_->AddRow(row.group) : nullptr;
-    mutex_.Lock();
-    writing_ = false;
-    if (!written.ok()) {
-      health_.Update(
-          absl::UnavailableError(absl::StrCat("the log has failed: ", written.message())));
-      continue;
-    }
-    synced_ = row.position();
-    unfolded_.push_back(std::move(pin));
-    pending_change_bytes_ -= pending_.front().change_bytes;
-    pending_.pop_front();
+    if (is_done()) return synced_;
+    WriteOnce();
   }
+}
+
+void SqlLog::WriteOnce() {
+  ++writes_begun_;
+  writing_row_ = !pending_.empty();
+  LogTable::Row* const row = writing_row_ ? &pending_.front().row : nullptr;
+  mutex_.Unlock();
+  const absl::Status written = row == nullptr ? table_->Confirm() : Write(*row);
+  LogIndex::RowPin pin = written.ok() && row != nullptr ? index_->AddRow(row->group) : nullptr;
+  mutex_.Lock();
+  ++writes_ended_;
+  writing_row_ = false;
+  if (!written.ok()) {
+    health_.Update(absl::UnavailableError(absl::StrCat("the log has failed: ", written.message())));
+  }
+  if (!written.ok() || row == nullptr) return;
+  objects_->SetSynced(synced_ = row->position());
+  unfolded_.push_back({std::move(pin), std::move(row->group)});
+  pending_change_bytes_ -= pending_.front().change_bytes;
+  pending_.pop_front();
+}
+
+absl::Status SqlLog::CheckHistory(uint64_t run, uint64_t position, const std::string& who) {
+  if (HasPosition(record_.starts, run, position)) return absl::OkStatus();
+  BF_RETURN_IF_ERROR(Confirm());  // It may have come from a later lead.
+  if (!shared()) {
+    return Fail(absl::DataLossError(absl::StrCat(
+        who, " has come further than the coordinator, whose data directory must be an old copy; ",
+        "use the right one, or stop the old daemons first")));
+  }
+  // Supervisors start daemons again, which then know nothing.
+  objects_->RecordLoss(run, position).IgnoreError();
+  return Fail(absl::DataLossError(
+      absl::StrCat(who, " has come further than ", table_->name(), ", which has lost acknowledged ",
+                   "tasks: it must be an old backup, or a standby that was not synchronous")));
 }
 
 absl::Status SqlLog::Write(const LogTable::Row& row) {
   absl::Status status = table_->Append(row);
+  if (shared()) return status;
   if (absl::IsResourceExhausted(status)) {
     {
       const absl::MutexLock lock(&mutex_);
@@ -197,10 +273,10 @@ absl::Status SqlLog::Write(const LogTable::Row& row) {
 }
 
 absl::Status SqlLog::AllocateSpare() {
-  BF_ASSIGN_OR_RETURN(const uint64_t free, directory_.FreeBytes());
+  BF_ASSIGN_OR_RETURN(const uint64_t free, directory_->FreeBytes());
   if (free < 2 * kSpareBytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the disk of ", directory_.path(), " is full"));
+        absl::StrCat("the disk of ", directory_->path(), " is full"));
   }
   return spare_->Allocate(0, kSpareBytes);
 }
@@ -208,7 +284,7 @@ absl::Status SqlLog::AllocateSpare() {
 void SqlLog::WhenSynced(SyncWaiter done) {
   absl::ReleasableMutexLock lock(&mutex_);
   const uint64_t synced = synced_;
-  const bool is_synced = synced >= position_;
+  const bool is_synced = synced >= position_ && !shared();
   lock.Release();
   if (is_synced) return done(synced);
   const absl::MutexLock waiting(&waiters_mutex_);
@@ -222,7 +298,7 @@ void SqlLog::ServeWaiters() {
     waiters.swap(waiters_);
   }
   if (waiters.empty()) return;
-  const absl::StatusOr<uint64_t> synced = Sync();
+  const absl::StatusOr<uint64_t> synced = Sync(/*confirm=*/shared());
   for (const SyncWaiter& done : waiters) done(synced);
 }
 
@@ -273,34 +349,32 @@ void SqlLog::Maintain() {
     full_since_ = is_full ? std::min(full_since_, now) : kNever;
     lacks_room = !disk_full_.ok();
   }
-  if (now < next_fold_ && fullness() < 0.5 && !objects_->has_garbage()) return;
+  if (now < next_fold_ && fullness() < 0.5) return;
   next_fold_ = now + kFoldInterval;
-  const absl::Status status = FoldAndCollect();
-  // Nothing is lost meanwhile, but the log cannot shrink.
-  if (std::exchange(last_maintenance_, status) != status && !status.ok()) {
-    spdlog::error("{}", std::string(status.message()));
-  }
+  absl::Status status = FoldAndDeleteRows();
+  status.Update(table_->read_failure());
+  // With SQLite nothing is lost meanwhile, but the log cannot shrink.
+  if (shared() && !status.ok()) return Fail(absl::UnavailableError(status.message())).IgnoreError();
+  LogOnce(status, last_maintenance_);
   if (!lacks_room || !AllocateSpare().ok()) return;
   const absl::MutexLock state_lock(&mutex_);
   disk_full_ = absl::OkStatus();
 }
 
-absl::Status SqlLog::FoldAndCollect() {
-  absl::Status status;
-  const MonotonicTime now = options_.clock->Now();
-  if (objects_->has_garbage() || now >= next_sweep_) {
-    status = objects_->Collect();
-    next_sweep_ = now + (status.ok() ? kSweepInterval : kFoldInterval);
-  }
-  std::vector<uint64_t> rows;
+absl::Status SqlLog::FoldAndDeleteRows() {
   {
     const absl::MutexLock lock(&mutex_);
-    for (const LogIndex::RowPin& row : unfolded_) rows.push_back(*row);
+    std::ranges::move(unfolded_, std::back_inserter(folding_));
+    unfolded_.clear();
   }
-  BF_RETURN_IF_ERROR(Fold(rows));
-  {
-    const absl::MutexLock lock(&mutex_);
-    unfolded_.erase(unfolded_.begin(), unfolded_.begin() + std::ssize(rows));
+  if (!folding_.empty()) {
+    // A fold whose last sync failed looks done, and only the next one makes it durable.
+    BF_RETURN_IF_ERROR(metadata_.Fold([&rows = folding_](MetadataDb::EntrySink fold) {
+      for (const UnfoldedRow& row : rows) BF_RETURN_IF_ERROR(FoldGroup(row.group, fold));
+      return absl::OkStatus();
+    }));
+    folded_ = *folding_.back().pin;
+    folding_.clear();
   }
   // One that cannot be deleted now is found again at the next start.
   const std::vector<uint64_t> released = index_->TakeReleasedRows();
@@ -311,22 +385,23 @@ absl::Status SqlLog::FoldAndCollect() {
     // Later rows would rest on a write that may not have reached the disk.
     if (!deleted.ok()) return Fail(absl::UnavailableError(deleted.message()));
   }
-  return status;
+  return absl::OkStatus();
 }
 
-absl::Status SqlLog::Fold(std::span<const uint64_t> rows) {
-  if (rows.empty()) return absl::OkStatus();
-  BF_ASSIGN_OR_RETURN(const uint64_t folded, metadata_.ReadFolded());
-  // Even if none is left: a fold whose last sync failed looks done, and only the next one makes it
-  // durable.
-  rows = {std::ranges::upper_bound(rows, folded), rows.end()};
-  return metadata_.Fold([&](MetadataDb::EntrySink fold) -> absl::Status {
-    for (const uint64_t row : rows) {
-      BF_ASSIGN_OR_RETURN(const stored_pb::Group group, table_->ReadGroup(row));
-      for (const stored_pb::Entry& entry : group.entries()) BF_RETURN_IF_ERROR(fold(entry));
-    }
-    return absl::OkStatus();
-  });
+void SqlLog::CollectGarbage() {
+  if (health().ok()) LogOnce(objects_->Collect(), last_collection_);
+}
+
+void SqlLog::Describe(v1::FleetStatus& status) const {
+  status.set_database(table_->name());
+  status.set_store(objects_->store().Describe(""));
+  status.set_term(record_.starts.size());
+  const uint64_t folded = folded_;
+  const absl::MutexLock lock(&mutex_);
+  status.set_fold_lag_entries(synced_ - folded);
+  if (pending_.empty()) return;
+  status.set_commit_lag_seconds(
+      absl::ToDoubleSeconds(options_.clock->Now() - pending_.front().since));
 }
 
 absl::StatusOr<std::vector<LoggedChange>> SqlLog::ReadChanges(ShardKey shard, LogPosition after,

@@ -77,6 +77,24 @@ absl::StatusOr<uint64_t> BlockDirectory::Claim(const BlockLabels& labels) {
   return found->second->number;
 }
 
+bool BlockDirectory::Reclaim(uint64_t number) {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = blocks_.find(number);
+  if (found == blocks_.end()) return false;
+  ++found->second.claims;
+  return true;
+}
+
+bool BlockDirectory::IsCommitted(uint64_t number) const {
+  const absl::MutexLock lock(&mutex_);
+  return blocks_.at(number).ordinal != kUncommitted;
+}
+
+const BlockLabels& BlockDirectory::LabelsOf(uint64_t number) const {
+  const absl::MutexLock lock(&mutex_);
+  return blocks_.at(number).labels;
+}
+
 bool BlockDirectory::IsDropped(const Block& block, uint64_t flips) const {
   const auto found = flips_by_block_.find(&block);
   if (found == flips_by_block_.end()) return false;

@@ -55,9 +55,14 @@ class BlockDirectory {
 
   // Each claim is released once, whether or not it was committed.
   absl::StatusOr<uint64_t> Claim(const BlockLabels& labels);
+  // Another claim on a block that is claimed or committed. False if there is none.
+  bool Reclaim(uint64_t number);
   void Commit(std::span<const uint64_t> numbers);
   void Release(std::span<const uint64_t> numbers);
 
+  // These two are for a claimed block.
+  bool IsCommitted(uint64_t number) const;
+  const BlockLabels& LabelsOf(uint64_t number) const;
   // Those of these claimed blocks that no task has committed yet.
   std::vector<std::pair<uint64_t, BlockLabels>> ListNew(std::span<const uint64_t> numbers) const;
 

@@ -28,12 +28,12 @@ uint64_t BlockBytes(const Layout& layout) {
          layout.tile_bytes();
 }
 
+}  // namespace
+
 int RangeShift(const Layout& layout) {
   const auto block_shift = static_cast<int>(std::bit_width(layout.cells_per_block() - 1));
   return std::clamp(block_shift - kRangesPerBlockShift, layout.tile_shift(), kMaxRangeShift);
 }
-
-}  // namespace
 
 absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout,
                                           const WorkerTable& workers) {
@@ -164,6 +164,19 @@ absl::StatusOr<ShardId> RangeAssigner::ClaimReplica() {
   if (!assignments_.contains(shard)) Assign(shard, shard, chosen->worker);
   ++assignments_[shard].claims;
   return shard;
+}
+
+bool RangeAssigner::Reclaim(uint64_t unit, ShardId owner) {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = assignments_.find(unit);
+  if (found == assignments_.end() || found->second.owner != owner) return false;
+  ++found->second.claims;
+  return true;
+}
+
+bool RangeAssigner::IsCommitted(uint64_t unit) {
+  const absl::MutexLock lock(&mutex_);
+  return assignments_.at(unit).committed;
 }
 
 void RangeAssigner::Commit(std::span<const uint64_t> units) {

@@ -18,6 +18,9 @@ namespace binfleet {
 absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout,
                                           const WorkerTable& workers);
 
+// Range r of a histogram holds cells [r << shift, (r + 1) << shift), which are whole tiles.
+int RangeShift(const Layout& layout);
+
 // Decides which shards get the cells of one histogram. It assigns units: ranges if the histogram is
 // sharded, and replicas otherwise. A task claims units while it is staged, and their assignments
 // last for good if it commits. Each claim is released once, so an abandoned task leaves none.
@@ -28,7 +31,6 @@ class RangeAssigner {
   RangeAssigner(const Layout& layout, Placement placement, uint64_t first_turn,
                 ShardChooser& shards, Colocation& colocation);
 
-  // Range r holds cells [r << range_shift(), (r + 1) << range_shift()), which are whole tiles.
   int range_shift() const { return range_shift_; }
   uint64_t RangeOf(uint64_t tile) const { return tile >> (range_shift_ - tile_shift_); }
   ShardTable::Capacity capacity() const { return shards_.table().capacity(); }
@@ -40,6 +42,9 @@ class RangeAssigner {
   // For a replicated one. The unit is the shard whose turn it is to take a batch.
   absl::StatusOr<ShardId> ClaimReplica();
 
+  // Another claim on a unit. False unless it is assigned to that shard.
+  bool Reclaim(uint64_t unit, ShardId owner);
+  bool IsCommitted(uint64_t unit);  // For one that is claimed.
   void Commit(std::span<const uint64_t> units);
   void Release(std::span<const uint64_t> units);
 

@@ -9,6 +9,7 @@
 #include "kernels/host.h"
 #include "server/coordinator/log/file_names.h"
 #include "server/coordinator/log/memory_log.h"
+#include "server/coordinator/log/move.h"
 #include "server/coordinator/log/sql_log.h"
 #include "server/protocol/heartbeat.h"
 
@@ -39,15 +40,35 @@ v1::FleetStatus::Worker& AddWorker(WorkerId id, const worker_pb::Profile& profil
   return worker;
 }
 
+// Null for a fleet in memory.
+absl::StatusOr<std::unique_ptr<SqlLog>> OpenLog(const CoordinatorOptions& options,
+                                                const CoordinatorEnvironment& environment) {
+  const SqlLog::Options own = {options.journal_limit, environment.clock,
+                               absl::Seconds(options.keep_garbage_seconds),
+                               options.accept_loss_until};
+  if (environment.directory != nullptr) {
+    BF_RETURN_IF_ERROR(CheckNotMoved(*environment.directory));
+    return SqlLog::Open(*environment.directory, *environment.store, own);
+  }
+  if (!environment.shared) return nullptr;
+  const auto& [connect, epoch, check, seen] = *environment.shared;
+  BF_ASSIGN_OR_RETURN(auto log, SqlLog::TakeOver(connect, epoch, check, *environment.store, own));
+  if (seen.fleet() == log->recovered().starts.front().incarnation) {
+    BF_RETURN_IF_ERROR(log->CheckHistory(seen.run(), seen.position(), "this coordinator"));
+  }
+  return log;
+}
+
+// Half of the timeout, so that the calls which wait for a lost daemon can still succeed.
+absl::Duration GiveUpAfter(const CoordinatorOptions& options) {
+  return std::max(absl::Seconds(options.worker_timeout_seconds / 2), kAwayAfter);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
     const CoordinatorOptions& options, const CoordinatorEnvironment& environment) {
-  std::unique_ptr<CommitLog> log;
-  if (environment.directory != nullptr) {
-    BF_ASSIGN_OR_RETURN(log, SqlLog::Open(*environment.directory, *environment.store,
-                                          {options.journal_limit, environment.clock}));
-  }
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<CommitLog> log, OpenLog(options, environment));
   auto coordinator = std::make_unique<Coordinator>(options, environment, std::move(log));
   Coordinator& self = *coordinator;
   const auto start = [&](std::function<void()> step, std::function<void()> wait = nullptr) {
@@ -58,31 +79,37 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
     self.loops.push_back(environment.start_loop({once, std::move(wait)}));
   };
   if (self.log->durable()) {
-    BF_RETURN_IF_ERROR(Annotate(self.catalog.Recover(), "cannot load the books in ",
-                                environment.directory->PathOf(kMetadataName)));
+    const absl::Status recovered = self.catalog.Recover();
+    BF_RETURN_IF_ERROR(self.log->Confirm());  // A later lead's changes would look like damage.
+    BF_RETURN_IF_ERROR(Annotate(
+        recovered, "cannot load the books in ",
+        environment.shared ? "the database" : environment.directory->PathOf(kMetadataName)));
     start([&self] { self.log->ServeWaiters(); }, [&self] { self.log->AwaitWaiters(); });
   }
   start([&self] { self.log->Maintain(); });
-  start([&self] { self.membership.Sweep(); });
+  start([&self] { self.log->CollectGarbage(); });
+  start([&self] {
+    self.membership.Sweep();
+    self.followers.Sweep();
+  });
   start([&self] { self.shards.Tick(); });
   return coordinator;
 }
 
-// A durable fleet gives a worker up after half of the timeout, so that the calls which wait for it
-// can still succeed.
 Coordinator::Coordinator(const CoordinatorOptions& options,
                          const CoordinatorEnvironment& environment,
                          std::unique_ptr<CommitLog> durable_log)
     : options(options),
+      describe_process(environment.describe_process),
       binner(cpu::OpenBackend({.threads = 1})),
       log(durable_log != nullptr ? std::move(durable_log)
                                  : std::make_unique<MemoryLog>(*spill_store)),
       workers(*environment.clock),
       membership(
-          {log->durable() ? std::max(absl::Seconds(options.worker_timeout_seconds / 2), kAwayAfter)
-                          : absl::Seconds(options.worker_timeout_seconds),
+          {log->durable() ? GiveUpAfter(options) : absl::Seconds(options.worker_timeout_seconds),
            environment.connect, environment.start_loop},
           shards, catalog),
+      followers(*log, *environment.clock, GiveUpAfter(options)),
       fill_executor(std::clamp<size_t>(CountCores(), kMinFillThreads, kMaxFillThreads)) {}
 
 v1::FleetStatus Coordinator::Describe() const {
@@ -101,18 +128,24 @@ v1::FleetStatus Coordinator::Describe() const {
   auto& listed = *status.mutable_workers();
   std::sort(listed.begin(), listed.end(),
             [](const auto& a, const auto& b) { return a.id() < b.id(); });
+  v1::FleetStatus::Coordinator& self = *status.add_coordinators();
+  describe_process(self);
+  self.set_lead(true);
+  self.set_staged_bytes(open_tasks.bytes());
+  self.set_routed_bytes(routed_bytes.value());
+  followers.Describe(status);
+  log->Describe(status);
   shards.Describe(status);
   *status.mutable_merges() = reducer.Describe();
-  status.set_staged_bytes(open_tasks.bytes());
+  for (const v1::FleetStatus::Coordinator& one : status.coordinators()) {
+    status.set_staged_bytes(status.staged_bytes() + one.staged_bytes());
+  }
   status.set_backlog_bytes(sequencer.queues().bytes());
   status.set_durable(log->durable());
   status.set_journal_bytes(log->bytes());
   *status.mutable_fills() = DescribeFills(fills);
   status.set_uptime_seconds(uptime.seconds());
-  if (!options.http_listen.empty()) {
-    const char* scheme = options.serving.credentials.empty() ? "http" : "https";
-    status.set_http_url(absl::StrCat(scheme, "://", options.http_listen, "/"));
-  }
+  status.set_http_url(HttpUrlOf(options));
   return status;
 }
 

@@ -4,9 +4,12 @@
 #include <atomic>
 #include <memory>
 
+#include <functional>
+#include <optional>
 #include <set>
 #include <vector>
 #include "kernels/backend.h"
+#include "server/coordinator/admin/follower_table.h"
 #include "server/coordinator/admin/membership_manager.h"
 #include "server/coordinator/books/book_catalog.h"
 #include "server/coordinator/delivery/backpressure.h"
@@ -14,6 +17,7 @@
 #include "server/coordinator/query/pinned_read.h"
 #include "server/coordinator/service/activity.h"
 #include "server/coordinator/service/options.h"
+#include "server/storage/database.h"
 #include "server/storage/directory.h"
 #include "server/storage/spill_file.h"
 #include "server/store/spill_store.h"
@@ -22,15 +26,26 @@ namespace binfleet {
 
 // What a coordinator needs of the world. A simulation replaces all of it.
 struct CoordinatorEnvironment {
+  // A database that other coordinators use too, and the lease under which to take it over.
+  struct SharedDatabase {
+    DatabaseConnector connect;
+    uint64_t epoch = 0;
+    CancelCheck check;
+    lead_pb::LogMark seen;  // By this process so far.
+  };
+
   WorkerConnector connect;
-  // Both are null for a fleet in memory, and otherwise outlive the coordinator.
+  // A durable fleet has a store and one of the other two. They outlive the coordinator.
   Directory* directory = nullptr;
+  std::optional<SharedDatabase> shared = std::nullopt;
   ObjectStore* store = nullptr;
   const Clock* clock = &Clock::Real();
   LoopStarter start_loop = StartThread;
+  // Sets this process's address and its store's errors.
+  std::function<void(v1::FleetStatus::Coordinator&)> describe_process = [](auto& /*self*/) {};
 };
 
-// The coordinator's parts. Each uses only those above it.
+// The parts of a coordinator that leads. Each uses only those above it.
 struct Coordinator {
   static absl::StatusOr<std::unique_ptr<Coordinator>> Open(
       const CoordinatorOptions& options, const CoordinatorEnvironment& environment);
@@ -48,16 +63,12 @@ struct Coordinator {
   // is limited and its errors say why.
   CancelCheck ForFilling(BookNumber book, std::set<ShardId> own, CancelCheck check,
                          bool has_deadline);
-  // Smaller fills are staged and committed on gRPC's thread, which takes about as long as waking
-  // another would.
-  static constexpr size_t kInlineFillBytes = size_t{16} << 10;
-
   const CoordinatorOptions options;
   const Stopwatch uptime;
   FillActivity fills;
   ReadActivity reads;
-  // What failed tasks have freed since the allocator was last told to return memory to the system.
-  std::atomic<uint64_t> bytes_to_trim = 0;
+  Counter routed_bytes;
+  const std::function<void(v1::FleetStatus::Coordinator&)> describe_process;
 
   const std::unique_ptr<Backend> binner;  // For raw events.
   SpillFile spill_file{options.spill_dir, options.spill_limit};
@@ -76,6 +87,7 @@ struct Coordinator {
   BookCatalog catalog{shards};
   PartialSumReducer reducer;
   MembershipManager membership;
+  FollowerTable followers;
 
   Executor fill_executor;       // For work that keeps a core busy, and never waits for long.
   Executor store_executor{16};  // For commits that write a segment first.

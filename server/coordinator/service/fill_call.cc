@@ -1,5 +1,7 @@
 #include "server/coordinator/service/fill_call.h"
 
+#include <malloc.h>
+
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -7,13 +9,18 @@
 
 #include "core/bytes.h"
 #include "core/status.h"
-#include "server/coordinator/books/commit.h"
+#include "server/coordinator/ingest/staged_task.h"
 
 namespace binfleet {
 namespace {
 
 // If neither memory nor the spill file has room, all but the oldest task wait this long for some.
 constexpr absl::Duration kStagingTimeout = absl::Seconds(20);
+
+constexpr uint64_t kTrimBytes = uint64_t{16} << 20;
+
+// What failed tasks have freed since the allocator, which is the process's, was last trimmed.
+std::atomic<uint64_t> bytes_to_trim = 0;
 
 absl::Status NoCommit() {
   return Invalid("the task ended without a commit, or with a malformed message; nothing counted");
@@ -24,31 +31,34 @@ absl::Status NoCommit() {
 // receives and parses the next, and whichever of the two ends last calls Continue.
 class FillCall : public std::enable_shared_from_this<FillCall> {
  public:
-  FillCall(Coordinator& coordinator, CallPtr call)
-      : coordinator_(coordinator), call_(std::move(call)) {}
+  FillCall(const FillResources& resources, std::unique_ptr<Committer> committer, CallPtr call)
+      : resources_(resources), call_(std::move(call)), committer_(std::move(committer)) {}
 
-  void Begin(const v1::FillRequest& first) {
-    const absl::StatusOr<KeyStatus> status = Open(first);
-    status.ok() && *status == KeyStatus::kNew ? Stage(first) : Finish(status);
+  void Begin(const ReceivedMessage& first) {
+    if (const absl::Status status = ParseFirst(first); !status.ok()) return Finish(status);
+    committer_->Open(
+        next_->task(), [this, self = shared_from_this()](const Committer::Outcome& status) {
+          if (!status.ok() || *status != KeyStatus::kNew) return Finish(status);
+          const v1::FillRequest request = *std::exchange(next_, std::nullopt);
+          lease_.emplace(resources_.open_tasks);
+          task_.emplace(request.task(), std::bind_front(&Committer::Find, committer_.get()),
+                        resources_.binner, resources_.spill_file);
+          Stage(request);
+        });
   }
 
  private:
-  absl::StatusOr<KeyStatus> Open(const v1::FillRequest& first) {
-    if (coordinator_.open_tasks.closed())
-      return absl::UnavailableError("the coordinator is stopping");
-    if (!first.has_task()) return Invalid("the first message of a fill needs its task");
-    BF_ASSIGN_OR_RETURN(TaskHeader header, ParseTaskHeader(first.task()));
-    BF_ASSIGN_OR_RETURN(BookPtr book, coordinator_.catalog.Find(first.task().book()));
-    // This only saves the work. The commit looks again, for attempts that run at once.
-    BF_ASSIGN_OR_RETURN(const KeyStatus status, CheckTask(*book, header));
-    lease_.emplace(coordinator_.open_tasks);
-    task_.emplace(std::move(book), std::move(header), *coordinator_.binner,
-                  coordinator_.spill_file);
-    return status;
+  absl::Status ParseFirst(const ReceivedMessage& first) {
+    if (!first.Parse(next_.emplace())) return NoRequest();
+    const v1::Task& task = next_->task();
+    const Right right = task.restore() == v1::Task::RESTORE_NONE ? Right::kFill : Right::kAdmin;
+    BF_RETURN_IF_ERROR(call_->caller().Require(right, task.book().name()));
+    return next_->has_task() ? absl::OkStatus()
+                             : Invalid("the first message of a fill needs its task");
   }
 
   void Stage(const v1::FillRequest& request) {
-    const OpenTasks& tasks = coordinator_.open_tasks;
+    const OpenTasks& tasks = resources_.open_tasks;
     committing_ = request.commit();
     const bool read_ahead = committing_ || tasks.bytes() <= tasks.byte_limit() / 2;
     running_steps_ = read_ahead ? 2 : 1;
@@ -71,22 +81,25 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
 
   template <typename Step>
   void Post(Step step) {
-    coordinator_.fill_executor.Post(
-        [self = shared_from_this(), step = std::move(step)] { step(); });
+    resources_.fill_executor.Post([self = shared_from_this(), step = std::move(step)] { step(); });
   }
 
   absl::Status Add(const v1::FillRequest& request) {
     if (!task_) return absl::OkStatus();
     absl::Status status = task_->Add(request);
+    if (status.ok() && (request.has_ledger() || request.numbers_size() + request.keys_size() > 0)) {
+      status = committer_->AddLedger(request);
+    }
     if (!status.ok() && task_->cannot_fit()) {
       // The commit is where clients expect this refusal, so the rest is read and dropped.
       refusal_ = std::move(status);
       Release(/*failed=*/true);
+      committer_->Abandon();
       return absl::OkStatus();
     }
     BF_RETURN_IF_ERROR(status);
     lease_->SetBytes(task_->memory_bytes());
-    const uint64_t limit = coordinator_.open_tasks.byte_limit();
+    const uint64_t limit = resources_.open_tasks.byte_limit();
     if (task_->bytes() <= limit) return absl::OkStatus();
     return absl::ResourceExhaustedError(
         absl::StrCat("the task is larger than the coordinator's --staging-limit of ",
@@ -95,7 +108,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
 
   // Spills the task if all open tasks together hold more than `bytes`.
   absl::Status SpillAbove(uint64_t bytes) {
-    if (!task_ || coordinator_.open_tasks.bytes() <= bytes) return absl::OkStatus();
+    if (!task_ || resources_.open_tasks.bytes() <= bytes) return absl::OkStatus();
     absl::Status status = task_->Spill();
     lease_->SetBytes(task_->memory_bytes());
     return status;
@@ -103,7 +116,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
 
   // Not reading on is what slows the client down.
   void ReadNextIfRoom(MonotonicTime give_up) {
-    const OpenTasks& tasks = coordinator_.open_tasks;
+    const OpenTasks& tasks = resources_.open_tasks;
     // The last eighth of the limit is for what cannot be spilled, such as labels and tiles'
     // numbers.
     const absl::Status spilled = SpillAbove(tasks.byte_limit() - tasks.byte_limit() / 8);
@@ -117,7 +130,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
           "open tasks fill the coordinator's --staging-limit of ", FormatBytes(tasks.byte_limit()),
           spilled.ok() ? "" : ", and ", spilled.message())));
     }
-    coordinator_.fill_executor.PostAfter(
+    resources_.fill_executor.PostAfter(
         kPollInterval / 5, [self = shared_from_this(), give_up] { self->ReadNextIfRoom(give_up); });
   }
 
@@ -131,7 +144,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
         });
       }
       if (--running_steps_ > 0) return;
-      const bool small = task_ && task_->message_bytes() < Coordinator::kInlineFillBytes;
+      const bool small = task_ && task_->message_bytes() < kInlineFillBytes;
       small ? Continue() : Post([this] { Continue(); });
     });
   }
@@ -150,79 +163,53 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     if (message_follows_) return Finish(Invalid("a message follows the commit; nothing counted"));
     // A client that leaves ends the messages too.
     if (absl::IsCancelled(call_->cancel_check()())) return Finish(NoCommit());
-    const BookNumber book = task_->book().number();
-    Backpressure::Request request = {book, task_->change_bytes(),
-                                     [&shards = coordinator_.shards, book, own = task_->shards()] {
-                                       return shards.CheckSavable(book, own).ok();
-                                     }};
-    if (const Backpressure::Reservation room = coordinator_.backpressure.TryReserve(request)) {
-      return Commit(room);
-    }
-    Post([this, request = std::move(request)] { Enqueue(request); });
+    Committer::Room room = {task_->change_bytes(), task_->shards()};
+    if (committer_->TryReserve(room)) return Commit();
+    Post([this, room = std::move(room)] {
+      // Tasks that wait must leave memory for the other books.
+      SpillAbove(resources_.open_tasks.byte_limit() / 2).IgnoreError();
+      committer_->AwaitRoom(room, [this, self = shared_from_this()](const absl::Status& status) {
+        status.ok() ? Commit() : Finish(status);
+      });
+    });
   }
 
-  void Enqueue(Backpressure::Request request) {
-    // Tasks that wait must leave memory for the other books.
-    SpillAbove(coordinator_.open_tasks.byte_limit() / 2).IgnoreError();
-    request.check = task_->book().WhileHealthy(coordinator_.ForFilling(
-        request.book, task_->shards(), call_->cancel_check(), call_->has_deadline()));
-    const auto done = [this,
-                       self = shared_from_this()](absl::StatusOr<Backpressure::Reservation> room) {
-      Post([this, room = std::move(room)] { room.ok() ? Commit(*room) : Finish(room.status()); });
-    };
-    coordinator_.backpressure.Enqueue(std::move(request), done);
-  }
-
-  void Commit(const Backpressure::Reservation& room) {
-    commit_time_.emplace();
-    if (!NeedsSegment(*task_)) return CommitNow();
-    coordinator_.store_executor.Post([self = shared_from_this(), room] { self->CommitNow(); });
+  void Commit() {
+    if (!committer_->needs_segment()) return CommitNow();
+    resources_.store_executor.Post([self = shared_from_this()] { self->CommitNow(); });
   }
 
   void CommitNow() {
-    const absl::Status loaded = task_->LoadSpilled();
-    Finish(loaded.ok() ? CommitTask(*task_) : loaded);
+    absl::StatusOr<RoutedTask> routed = task_->TakeRouted();
+    if (!routed.ok()) return Finish(routed.status());
+    committer_->Commit(*std::move(routed), std::bind_front(&FillCall::Finish, shared_from_this()));
   }
 
-  // Whatever the outcome, it may rest on an entry of the log that has not been synced.
-  void Finish(absl::StatusOr<KeyStatus> outcome) {
-    const uint64_t rows = task_ ? task_->rows() : 0;
+  void Finish(Committer::Outcome outcome) {
     const uint64_t bytes = task_ ? task_->message_bytes() : 0;
     Release(/*failed=*/!outcome.ok());
-    coordinator_.sequencer.WhenSynced([self = shared_from_this(), outcome = std::move(outcome),
-                                       rows, bytes](const absl::Status& synced) {
-      self->Answer(synced.ok() ? outcome : synced, rows, bytes);
-    });
+    committer_->Finish(std::move(outcome),
+                       std::bind_front(&FillCall::Answer, shared_from_this(), bytes));
   }
 
   void Release(bool failed) {
     const uint64_t bytes = failed && task_ ? task_->memory_bytes() : 0;
     task_.reset();
-    coordinator_.bytes_to_trim += bytes;  // Only now, or the trim could come before the release.
+    bytes_to_trim += bytes;  // Only now, or the trim could come before the release.
     lease_.reset();
   }
 
-  void Answer(const absl::StatusOr<KeyStatus>& outcome, uint64_t rows, uint64_t bytes) {
-    FillActivity& activity = coordinator_.fills;
-    if (!outcome.ok()) {
-      activity.failures.Add();
-      return call_->Finish(outcome.status());
-    }
-    if (*outcome == KeyStatus::kNew) {
-      activity.tasks.Add();
-      activity.rows.Add(rows);
-      activity.bytes.Add(bytes);
-      activity.commits.Add(commit_time_->seconds());
-    } else {
-      activity.duplicates.Add();
-    }
+  void Answer(uint64_t bytes, const Committer::Outcome& outcome) {
+    if (!outcome.ok()) return call_->Finish(outcome.status());
+    if (*outcome == KeyStatus::kNew) resources_.routed_bytes.Add(bytes);
     v1::FillResponse answer;
     answer.set_duplicate(*outcome == KeyStatus::kDuplicate);
     call_->Reply(answer);
   }
 
-  Coordinator& coordinator_;
+  const FillResources resources_;
   const CallPtr call_;
+  const std::unique_ptr<Committer> committer_;
   std::optional<OpenTasks::Lease> lease_;
   std::optional<StagedTask> task_;  // Empty once the task has been refused.
   absl::Status refusal_;
@@ -230,13 +217,19 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   std::atomic<int> running_steps_ = 0;
   bool message_follows_ = false;
   std::optional<v1::FillRequest> next_;  // Empty if it is absent or malformed.
-  std::optional<Stopwatch> commit_time_;
 };
 
 }  // namespace
 
-void RunFill(Coordinator& coordinator, const CallPtr& call, const v1::FillRequest& first) {
-  std::make_shared<FillCall>(coordinator, call)->Begin(first);
+void RunFill(const FillResources& resources, std::unique_ptr<Committer> committer,
+             const CallPtr& call, const ReceivedMessage& first) {
+  std::make_shared<FillCall>(resources, std::move(committer), call)->Begin(first);
+}
+
+void TrimAfterFailedTasks() {
+  if (bytes_to_trim < kTrimBytes) return;
+  bytes_to_trim = 0;
+  malloc_trim(0);
 }
 
 }  // namespace binfleet

@@ -15,7 +15,7 @@
 #include "server/coordinator/books/edit.h"
 #include "server/coordinator/query/likelihood_query.h"
 #include "server/coordinator/query/read_stream.h"
-#include "server/coordinator/service/fill_call.h"
+#include "server/coordinator/service/local_committer.h"
 #include "server/rpc/answer_queue.h"
 
 namespace binfleet {
@@ -74,32 +74,48 @@ CallLimits CallLimitsOf(const CoordinatorOptions& options, StreamLimit* streams)
           .answer = absl::Seconds(options.read_timeout_seconds)};
 }
 
+Confirmation ConfirmationOf(Coordinator& coordinator) {
+  if (!coordinator.log->shared()) return nullptr;
+  return std::bind_front(&Sequencer::WhenSynced, &coordinator.sequencer);
+}
+
 FleetService::FleetService(Coordinator& coordinator)
-    : Service("binfleet.v1.Fleet", CallLimitsOf(coordinator.options, &streams_)),
+    : Service(kFleetServiceName, CallLimitsOf(coordinator.options, &streams_),
+              ConfirmationOf(coordinator)),
       coordinator_(coordinator),
       catalog_(coordinator.catalog),
+      fill_resources_{*coordinator.binner,        coordinator.spill_file,
+                      coordinator.open_tasks,     coordinator.fill_executor,
+                      coordinator.store_executor, coordinator.routed_bytes},
       streams_(coordinator.options.stream_limit, "the coordinator's --stream-limit") {
   constexpr RequiredRight::Scope kSomeBook = RequiredRight::Scope::kSomeBook;
+  // A deposed lead must not answer. The other handlers wait for the log themselves, but for
+  // GetStatus, which is wanted most while the database stalls.
+  constexpr MethodOptions kConfirmed = {.confirms_first = true};
   Executor* const quick = &coordinator.fill_executor;
-  Serve("CreateBook", {Right::kFill, kSomeBook}, &book_executor_, &FleetService::CreateBook);
-  Serve("GetBook", {Right::kRead}, quick, &FleetService::GetBook);
+  Serve("CreateBook", {Right::kFill, kSomeBook}, &book_executor_, &FleetService::CreateBook,
+        kConfirmed);
+  Serve("GetBook", {Right::kRead}, quick, &FleetService::GetBook, kConfirmed);
   Serve("ListBooks", {Right::kRead, kSomeBook}, quick, &FleetService::ListBooks);
-  Serve("ResetBook", {Right::kAdmin}, &book_executor_, &FleetService::ResetBook);
-  Serve("DeleteBook", {Right::kAdmin}, &book_executor_, &FleetService::DeleteBook);
+  Serve("ResetBook", {Right::kAdmin}, &book_executor_, &FleetService::ResetBook, kConfirmed);
+  Serve("DeleteBook", {Right::kAdmin}, &book_executor_, &FleetService::DeleteBook, kConfirmed);
   Serve("GetBookSummary", {Right::kRead}, quick, &FleetService::GetBookSummary);
-  Serve("AddHistograms", {Right::kFill}, &book_executor_, &FleetService::AddHistograms);
-  Serve("RemoveHistograms", {Right::kAdmin}, &admin_executor_, &FleetService::RemoveHistograms);
-  Serve("ResetHistograms", {Right::kAdmin}, &admin_executor_, &FleetService::ResetHistograms);
-  Serve("DropLabels", {Right::kAdmin}, &admin_executor_, &FleetService::DropLabels);
-  Serve("Fill", {Right::kFill}, quick, &FleetService::Fill,
-        {.streams_requests = true, .inline_bytes = Coordinator::kInlineFillBytes});
+  Serve("AddHistograms", {Right::kFill}, &book_executor_, &FleetService::AddHistograms, kConfirmed);
+  Serve("RemoveHistograms", {Right::kAdmin}, &admin_executor_, &FleetService::RemoveHistograms,
+        kConfirmed);
+  Serve("ResetHistograms", {Right::kAdmin}, &admin_executor_, &FleetService::ResetHistograms,
+        kConfirmed);
+  Serve("DropLabels", {Right::kAdmin}, &admin_executor_, &FleetService::DropLabels, kConfirmed);
+  ServeBytes("Fill", {Right::kFill}, quick,
+             {.streams_requests = true, .inline_bytes = kInlineFillBytes},
+             std::bind_front(&FleetService::Fill, this));
   Serve("FindTask", {Right::kRead}, quick, &FleetService::FindTask);
   Serve("ListTasks", {Right::kRead}, quick, &FleetService::ListTasks);
-  Serve("Read", {Right::kRead}, quick, &FleetService::Read);
-  Serve("PoissonNll", {Right::kRead}, quick, &FleetService::PoissonNll);
+  Serve("Read", {Right::kRead}, quick, &FleetService::Read, kConfirmed);
+  Serve("PoissonNll", {Right::kRead}, quick, &FleetService::PoissonNll, kConfirmed);
   Serve("GetStatus", {Right::kRead, kSomeBook}, quick, &FleetService::GetStatus);
-  Serve("DrainWorker", {Right::kAdmin}, &admin_executor_, &FleetService::DrainWorker);
-  Serve("RetireWorker", {Right::kAdmin}, &book_executor_, &FleetService::RetireWorker);
+  Serve("DrainWorker", {Right::kAdmin}, &admin_executor_, &FleetService::DrainWorker, kConfirmed);
+  Serve("RetireWorker", {Right::kAdmin}, &book_executor_, &FleetService::RetireWorker, kConfirmed);
 }
 
 absl::StatusOr<v1::Book> FleetService::CreateBook(const ServerCall& call,
@@ -190,12 +206,11 @@ absl::StatusOr<v1::Book> FleetService::DropLabels(const ServerCall& call,
                        {.dropped = std::move(labels), .nonce = request.nonce()});
 }
 
-void FleetService::Fill(const CallPtr& call, const v1::FillRequest& first) {
-  if (first.task().restore() != v1::Task::RESTORE_NONE) {
-    const absl::Status allowed = call->caller().Require(Right::kAdmin, first.task().book().name());
-    if (!allowed.ok()) return call->Finish(allowed);
-  }
-  RunFill(coordinator_, call, first);
+void FleetService::Fill(const CallPtr& call, const ReceivedMessage& first) {
+  RunFill(
+      fill_resources_,
+      std::make_unique<LocalCommitter>(coordinator_, call->cancel_check(), call->has_deadline()),
+      call, first);
 }
 
 void FleetService::FindTask(const CallPtr& call, const v1::FindTaskRequest& request) {

@@ -6,11 +6,16 @@
 #include <vector>
 
 #include "server/coordinator/service/coordinator.h"
+#include "server/coordinator/service/fill_call.h"
 #include "server/rpc/service.h"
 
 namespace binfleet {
 
+inline constexpr char kFleetServiceName[] = "binfleet.v1.Fleet";
+
 CallLimits CallLimitsOf(const CoordinatorOptions& options, StreamLimit* streams);
+// Null unless another coordinator may take the log over.
+Confirmation ConfirmationOf(Coordinator& coordinator);
 
 // The handlers of binfleet.v1.Fleet, and the right that each needs. They only connect calls to the
 // coordinator's parts.
@@ -33,7 +38,7 @@ class FleetService final : public Service {
   absl::StatusOr<v1::Book> ResetHistograms(const ServerCall& call,
                                            const v1::ResetHistogramsRequest& request);
   absl::StatusOr<v1::Book> DropLabels(const ServerCall& call, const v1::DropLabelsRequest& request);
-  void Fill(const CallPtr& call, const v1::FillRequest& first);
+  void Fill(const CallPtr& call, const ReceivedMessage& first);
   void FindTask(const CallPtr& call, const v1::FindTaskRequest& request);
   void ListTasks(const CallPtr& call, const v1::ListTasksRequest& request);
   void Read(const CallPtr& call, const v1::ReadRequest& request);
@@ -58,6 +63,7 @@ class FleetService final : public Service {
 
   Coordinator& coordinator_;
   BookCatalog& catalog_;
+  const FillResources fill_resources_;
   StreamLimit streams_;
   // These calls wait for the disk or for workers, so they have threads of their own.
   Executor book_executor_{4};

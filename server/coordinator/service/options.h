@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include <optional>
 #include "core/version.h"
 #include "server/rpc/serving_options.h"
 
@@ -12,6 +13,9 @@ namespace binfleet {
 // server/main/main.cc explains each, as a flag.
 struct CoordinatorOptions {
   ServingOptions serving = {.listen = kDefaultAddress};
+  std::string advertise;  // Empty means the address that it listens on.
+  std::string database;
+  std::string join;
   std::string store;        // Empty means a folder in the data directory.
   std::string http_listen;  // Empty serves no HTTP.
   int stream_limit = 16384;
@@ -26,7 +30,16 @@ struct CoordinatorOptions {
   double worker_timeout_seconds = 20;
   double task_timeout_seconds = 3600;
   double read_timeout_seconds = 60;
+  double lease_seconds = 3;
+  double keep_garbage_seconds = 0;
+  std::optional<uint64_t> accept_loss_until;
 };
+
+// Empty if it serves no HTTP.
+inline std::string HttpUrlOf(const CoordinatorOptions& options) {
+  if (options.http_listen.empty()) return "";
+  return (options.serving.credentials.empty() ? "http://" : "https://") + options.http_listen + "/";
+}
 
 }  // namespace binfleet
 

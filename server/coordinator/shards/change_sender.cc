@@ -16,10 +16,11 @@ constexpr absl::Duration kApplyTimeout = absl::Minutes(5);
 
 }  // namespace
 
-void WorkerLink::ReportFailure(ShardKey shard, HomeId home, const std::string& cause) const {
+void WorkerLink::ReportFailure(ShardKey shard, HomeId home, const std::string& cause,
+                               bool excused) const {
   const std::string described = absl::StrCat(worker->Describe(), " failed: ", cause);
   spdlog::warn("{}", described);
-  if (!shards.NoteFailure(shard, home)) on_damage(shard.book, described);
+  if (!shards.NoteFailure(shard, home, excused)) on_damage(shard.book, described);
 }
 
 Shipment::Shipment(const WorkerLink& link, std::vector<QueuedChange> changes)
@@ -36,7 +37,10 @@ absl::Status Shipment::Send() const {
   const std::map<HomeId, std::string> failures(answer.failures().begin(), answer.failures().end());
   for (const auto& [home, cause] : failures) {
     const auto change = std::ranges::find(changes_, home, &QueuedChange::home);
-    if (change != changes_.end()) link_.ReportFailure(change->shard, home, cause);
+    if (change == changes_.end()) continue;
+    // The rebuild reads the slice from the store, and finds out whether it is lost.
+    link_.ReportFailure(change->shard, home, cause,
+                        /*excused=*/std::ranges::count(answer.unfetched(), home) > 0);
   }
   return absl::OkStatus();
 }

@@ -18,7 +18,8 @@ struct WorkerLink {
 
   DeliveryQueues& queues() const { return shards.sequencer().queues(); }
   // Has the shard rebuilt, or else damages its book.
-  void ReportFailure(ShardKey shard, HomeId home, const std::string& cause) const;
+  void ReportFailure(ShardKey shard, HomeId home, const std::string& cause,
+                     bool excused = false) const;
 
   WorkerPtr worker;
   ShardTable& shards;

@@ -130,7 +130,8 @@ class ShardTable {
   std::vector<PinnedCheckpoint> CheckpointsOf(ShardKey shard, HomeId home);
   void NoteLoad(ShardKey shard, HomeId home, const absl::Status& outcome);
   // The shard is rebuilt afresh. Returns false if it cannot be, and its book must be damaged.
-  bool NoteFailure(ShardKey shard, HomeId home);
+  // Failures that are `excused` never come to that.
+  bool NoteFailure(ShardKey shard, HomeId home, bool excused = false);
 
   struct SaveJob {
     ShardKey shard;

@@ -143,13 +143,13 @@ void ShardTable::NoteLoad(ShardKey shard, HomeId home, const absl::Status& outco
   found->saved = {};
 }
 
-bool ShardTable::NoteFailure(ShardKey shard, HomeId home) {
+bool ShardTable::NoteFailure(ShardKey shard, HomeId home, bool excused) {
   const absl::MutexLock lock(&mutex_);
   ShardRecord* found = map_.FindAt(shard, home);
   if (found == nullptr) return true;
   // A change may have been applied in part, so the copy is never used again.
   map_.Unassign(shard, *found);
-  if (!durable_ || ++found->failures >= kMaxFailures) return false;
+  if (!durable_ || (!excused && ++found->failures >= kMaxFailures)) return false;
   // The next worker, in case the fault is this one's.
   const std::vector<WorkerTable::Entry> workers = workers_.List();
   const auto id_of = [](const WorkerTable::Entry& entry) { return entry.worker->id(); };
