@@ -112,7 +112,7 @@ absl::Status S3Client::Explain(const S3Request& request, const HttpResponse& res
   if (error.code == "NoSuchKey" && !request.key.empty() && request.method != "PUT") {
     return absl::NotFoundError("there is no such object");
   }
-  const absl::Status status = S3ErrorStatus(response.status, error);
+  absl::Status status = S3ErrorStatus(response.status, error);
   if (absl::IsPermissionDenied(status)) {
     return Annotate(status, "the store refuses the keys in ", settings_.keys.Describe());
   }

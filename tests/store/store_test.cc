@@ -78,9 +78,10 @@ TEST_P(StoreTest, AMissingObjectIsNotFoundAndCanBeDeleted) {
 
 TEST_P(StoreTest, ListsAndDeletesMoreThanAPageThatThreadsWrote) {
   constexpr size_t kThreads = 8;
-  std::vector<std::string> names;
-  for (int i = 0; i < 1030; ++i) names.push_back(absl::StrCat("run-", i, ".0"));
+  std::vector<std::string> names(1030);
+  for (size_t i = 0; i < names.size(); ++i) names[i] = absl::StrCat("run-", i, ".0");
   std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
   for (size_t first = 0; first < kThreads; ++first) {
     threads.emplace_back([&, first] {
       for (size_t i = first; i < names.size(); i += kThreads) {
