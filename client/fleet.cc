@@ -8,6 +8,7 @@
 #include "core/status.h"
 #include "proto/spec_codec.h"
 #include "rpc/host_port.h"
+#include <random>
 
 namespace binfleet {
 namespace {
@@ -17,21 +18,10 @@ absl::StatusOr<v1::CreateBookRequest> RequestFor(const std::string& name,
   BF_RETURN_IF_ERROR(CheckText("the book's name", name));
   v1::CreateBookRequest request;
   request.set_name(name);
+  std::random_device random;  // A generator's state would be shared with forked children.
+  request.set_id(uint64_t{random()} << 32 | random());
   BF_RETURN_IF_ERROR(AppendBookings(histograms, *request.mutable_histograms()));
   return request;
-}
-
-absl::StatusOr<std::shared_ptr<const BookDescription>> Create(
-    const std::shared_ptr<Connection>& connection, const v1::CreateBookRequest& request) {
-  bool unsure = false;
-  auto description = AskForDescription(connection, "CreateBook", request, &unsure);
-  if (!unsure || request.exist_ok() || !absl::IsAlreadyExists(description.status())) {
-    return description;
-  }
-  // Two jobs that each took the book for their own could count the same work twice.
-  return absl::AlreadyExistsError(
-      absl::StrCat(description.status().message(),
-                   "; this call may have made it, in an attempt whose answer was lost"));
 }
 
 // A call that destroys must name one generation, or repeating it could destroy the next as well.
@@ -62,7 +52,7 @@ absl::StatusOr<Book> Fleet::CreateBook(const std::string& name,
                                        bool exist_ok) const {
   BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
   request.set_exist_ok(exist_ok);
-  BF_ASSIGN_OR_RETURN(auto description, Create(connection_, request));
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "CreateBook", request));
   return Book(connection_, std::move(description));
 }
 
@@ -70,7 +60,7 @@ absl::StatusOr<Book> Fleet::BeginRestore(const std::string& name,
                                          const std::vector<Booking>& histograms) const {
   BF_ASSIGN_OR_RETURN(v1::CreateBookRequest request, RequestFor(name, histograms));
   request.set_restore(true);
-  BF_ASSIGN_OR_RETURN(auto description, Create(connection_, request));
+  BF_ASSIGN_OR_RETURN(auto description, AskForDescription(connection_, "CreateBook", request));
   return Book(connection_, std::move(description));
 }
 

@@ -34,7 +34,7 @@ def test_a_worker_with_a_wrong_store_does_not_join(start, tmp_path):
     cluster.stop(1, how=signal.SIGTERM)
     cluster.worker_flags = "--store", tmp_path / "wrong"
     assert "--store is not the coordinator's" in cluster.refusal(1)
-    cluster.worker_flags = "--store", "s3://bucket"
+    cluster.worker_flags = "--store", "gs://bucket"
     assert "a store is a folder" in cluster.refusal(1)
     cluster.worker_flags = ()
     cluster.start(1)

@@ -58,10 +58,11 @@ absl::StatusOr<BookPtr> BookCatalog::Create(const v1::CreateBookRequest& request
           absl::StrCat("the fleet has reached its limit of ", kMaxBooks, " books; delete one"));
     }
     made = true;
-    return Insert({request.name(), RandomId(), 1}, histograms, request.restore(), nullptr);
+    return Insert({request.name(), request.id() != 0 ? request.id() : RandomId(), 1}, histograms,
+                  request.restore(), nullptr);
   };
   if (!book.ok()) book = ChangeAndSync(request.name(), make);
-  if (made || !book.ok()) return book;
+  if (made || !book.ok() || (*book)->ref().id == request.id()) return book;
   if (!request.exist_ok() || request.restore()) {
     return absl::AlreadyExistsError(absl::StrCat("book '", request.name(), "' exists already"));
   }

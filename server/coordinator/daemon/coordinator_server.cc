@@ -141,9 +141,8 @@ std::shared_ptr<CoordinatorServer::Role> CoordinatorServer::NewFollower(
 }
 
 // A call of the old role may be waiting for the store, and must not hold up the new one.
-void CoordinatorServer::SetRole(std::shared_ptr<Role> role) {
-  std::shared_ptr<Routes> routes =
-      server_->Replace(role->services(), absl::UnavailableError("the fleet's lead has changed"));
+void CoordinatorServer::SetRole(std::shared_ptr<Role> role, const std::string& why) {
+  std::shared_ptr<Routes> routes = server_->Replace(role->services(), absl::UnavailableError(why));
   {
     const absl::MutexLock lock(&mutex_);
     role_.swap(role);
@@ -163,6 +162,11 @@ absl::Status CoordinatorServer::Tick() {
   if (election_) BF_RETURN_IF_ERROR(FollowElection());
   const std::shared_ptr<Role> present = role();
   if (present->lead && !election_) BF_RETURN_IF_ERROR(present->log().health());
+  if (present->follower && present->follower->is_cut_off()) {
+    seen_ = present->seen();
+    SetRole(NewFollower(present->term),
+            absl::StrCat("the lead at ", present->term.lead, " does not answer"));
+  }
   // Later on it keeps trying, since it may be the lead that is wrong.
   if (present->follower && !is_ready_) {
     BF_RETURN_IF_ERROR(Annotate(present->follower->refusal(), "cannot follow the lead"));

@@ -59,7 +59,8 @@ class CoordinatorServer {
   absl::Status Open();
   absl::StatusOr<std::shared_ptr<Role>> NewLead(std::optional<uint64_t> epoch);
   std::shared_ptr<Role> NewFollower(const Election::Term& term);
-  void SetRole(std::shared_ptr<Role> role);
+  // The old role's calls end with UNAVAILABLE, and `why`.
+  void SetRole(std::shared_ptr<Role> role, const std::string& why = "the fleet's lead has changed");
   std::shared_ptr<Role> role() const ABSL_LOCKS_EXCLUDED(mutex_);
 
   absl::Status FollowElection();

@@ -92,6 +92,7 @@ void Follower::Step() {
   if (is_admitted() && MonotonicNow() < next_heartbeat_) return;
   next_heartbeat_ = MonotonicNow() + kHeartbeatInterval;
   const absl::Status status = SendHeartbeat();
+  unanswered_ = absl::IsDeadlineExceeded(status) ? unanswered_ + 1 : 0;
   const absl::MutexLock lock(&mutex_);
   if (std::exchange(trouble_, status).code() == status.code() || stopping_) return;
   if (status.ok()) {
@@ -111,9 +112,9 @@ absl::Status Follower::SendHeartbeat() {
   const CancelCheck running = [this] {
     return stopping_ ? absl::CancelledError() : absl::OkStatus();
   };
-  BF_RETURN_IF_ERROR(
-      lead_.Unary("Heartbeat", request, answer,
-                  WaitAtMost(kAwayAfter, absl::UnavailableError("it does not answer"), running)));
+  BF_RETURN_IF_ERROR(lead_.Unary(
+      "Heartbeat", request, answer,
+      WaitAtMost(kAwayAfter, absl::DeadlineExceededError("it does not answer"), running)));
   {
     const absl::MutexLock lock(&mutex_);
     seen_ = answer.synced();

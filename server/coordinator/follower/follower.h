@@ -48,7 +48,9 @@ class Follower {
 
   // It has reached the lead, and has found the fleet's marker in its own store.
   bool is_admitted() const { return fleet_ != 0; }
-  // Why it is not, if trying again is unlikely to help.
+  // The lead has long left its heartbeats unanswered, so the calls that wait for it never end.
+  bool is_cut_off() const { return unanswered_ >= 3; }
+  // Why it is not admitted, if trying again is unlikely to help.
   absl::Status refusal() const ABSL_LOCKS_EXCLUDED(mutex_);
   lead_pb::LogMark seen() const ABSL_LOCKS_EXCLUDED(mutex_);
   v1::FleetStatus::Coordinator Describe() const;
@@ -60,6 +62,7 @@ class Follower {
   const Parts parts_;
   std::atomic<bool> stopping_ = false;
   std::atomic<uint64_t> fleet_ = 0;
+  std::atomic<int> unanswered_ = 0;
   Counter routed_bytes_;
   const std::unique_ptr<Backend> binner_;
   SpillFile spill_file_;
