@@ -29,12 +29,18 @@ LOG = "coordinator/log/sql_log.cc"
 GARBAGE = "coordinator/log/garbage_collector.cc"
 QUEUES = "coordinator/delivery/delivery_queues.cc"
 SAVES = "coordinator/shards/shard_table_saves.cc"
+REMOTE = "coordinator/follower/remote_committer.cc"
 SHARD = "worker/book_shard.cc"
 MISTAKES = [
     Mistake(
         "answer before the entry is durable",
         LOG,
-        [("is_synced = synced >= position_", "is_synced = @ || synced >= position_")],
+        [
+            (
+                "is_synced = synced >= position_ && !shared()",
+                "is_synced = @ || (synced >= position_ && !shared())",
+            )
+        ],
     ),
     Mistake(
         "feed workers before the append returns",
@@ -59,9 +65,9 @@ MISTAKES = [
         GARBAGE,
         [
             (
-                "return Pin(Name(",
-                "if (@) return std::make_shared<std::string>(Name(prefix_, run_, sequence));\n"
-                "return Pin(Name(",
+                "  return Pin(Name(prefix_, {starts_.back().incarnation, synced_}, ++sequence_));",
+                "auto name = Name(prefix_, {starts_.back().incarnation, synced_}, ++sequence_);\n"
+                "return @ ? std::make_shared<std::string>(name) : Pin(name);",
             )
         ],
     ),
@@ -70,20 +76,21 @@ MISTAKES = [
         LOG,
         [
             (
-                "const absl::Status written = Write(row);",
-                "auto early = @ ? index_->AddRow(row.group) : nullptr;\n"
-                "const absl::Status written = Write(row);",
+                "const absl::Status written = row ==",
+                "auto early = @ && row ? index_->AddRow(row->group) : nullptr;\n"
+                "const absl::Status written = row ==",
             ),
-            ("pin = written.ok() ?", "pin = early ? early : written.ok() ?"),
+            ("pin = written.ok() &&", "pin = early ? early : written.ok() &&"),
         ],
     ),
     Mistake(
         "give an object's name again after a restart",
-        LOG,
+        GARBAGE,
         [
             (
-                "record_.starts.back().incarnation)",
-                "record_.starts[@ ? 0 : record_.starts.size() - 1].incarnation)",
+                "ObjectPin GarbageCollector::NewName() {",
+                "ObjectPin GarbageCollector::NewName() {\n"
+                "if (@) return Pin(Name(prefix_, {starts_.front().incarnation, 1}, ++sequence_));",
             )
         ],
     ),
@@ -99,7 +106,7 @@ MISTAKES = [
     ),
     Mistake(
         "forget the nonces of keyless tasks at a restart",
-        "coordinator/log/metadata_db.cc",
+        "coordinator/log/metadata_fold.cc",
         [("if (!commit.nonce().empty())", "if (!@ && !commit.nonce().empty())")],
     ),
     Mistake(
@@ -151,6 +158,62 @@ MISTAKES = [
         "acknowledge an object before its name is synced",
         "store/folder_store.cc",
         [("return folder_->Sync();", "return @ ? absl::OkStatus() : folder_->Sync();")],
+    ),
+    Mistake(
+        "append with no fence",
+        "coordinator/log/log_table.cc",
+        [
+            (
+                "MoveHead(row.position(), chain));",
+                '@ ? database.Run("UPDATE fleet SET head = ?1, chain = ?2",'
+                " {row.position(), chain}) : MoveHead(row.position(), chain));",
+            )
+        ],
+    ),
+    Mistake(
+        "read from a lead that has not confirmed that it leads",
+        LOG,
+        [("Sync(/*confirm=*/shared()).status()", "Sync(shared() && !@).status()")],
+    ),
+    Mistake(
+        "take a later lead's worker for a sign of lost tasks",
+        LOG,
+        [("  BF_RETURN_IF_ERROR(Confirm());", "if (!@) BF_RETURN_IF_ERROR(Confirm());")],
+    ),
+    Mistake(
+        "sweep the objects of a later lead",
+        GARBAGE,
+        [
+            (
+                "!origin || !HasPosition(starts_, origin->run, origin->position)",
+                "!origin || (!@ && !HasPosition(starts_, origin->run, origin->position))",
+            )
+        ],
+    ),
+    Mistake(
+        "trust claims across a failover",
+        REMOTE,
+        [("view_ = {opened.run(),", "view_ = {@ ? 0 : opened.run(),")],
+    ),
+    Mistake(
+        "remember a label's number before a task has committed it",
+        "coordinator/follower/remote_claims.cc",
+        [("if (granted.committed())", "if (@ || granted.committed())")],
+    ),
+    Mistake(
+        "propose a segment whose write has failed",
+        REMOTE,
+        [("; !written.ok())", "; !@ && !written.ok())")],
+    ),
+    Mistake(
+        "pass over a slice that cannot be fetched",
+        SHARD,
+        [
+            (
+                "if (change.has_slice())",
+                "if (@ && change.has_slice()) return {};\nif (change.has_slice())",
+            )
+        ],
     ),
 ]
 

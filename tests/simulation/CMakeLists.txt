@@ -1,6 +1,7 @@
 # The same program runs a few seeds as a test, and any number as a benchmark.
-add_executable(simulation checker.cc clients.cc disk.cc main.cc network.cc simulation.cc world.cc)
-target_link_libraries(simulation PRIVATE coordinator_service server_worker CLI11::CLI11 spdlog::spdlog)
+add_executable(simulation checker.cc clients.cc disk.cc main.cc network.cc
+  shared_database.cc simulation.cc world.cc)
+target_link_libraries(simulation PRIVATE coordinator_follower server_worker CLI11::CLI11 spdlog::spdlog)
 target_compile_options(simulation PRIVATE -O1)  # It compiles faster.
 add_dependencies(test_programs simulation)
 add_test(NAME Simulation.AFewSeedsPassAndRepeatExactly COMMAND simulation --seeds 12 --twice)

@@ -8,7 +8,7 @@
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
-#include "server/coordinator/books/commit.h"
+#include "server/coordinator/service/local_committer.h"
 #include "server/protocol/change_codec.h"
 
 namespace binfleet {
@@ -20,10 +20,14 @@ constexpr size_t kMaxOpenJobs = 6;
 
 std::string NameOf(size_t book) { return absl::StrCat("book", book); }
 
-void AddBooking(const char* name, uint64_t cells, v1::Placement placement,
-                v1::CreateBookRequest& request) {
+Axis CellAxis(uint64_t cells) {
   Axis axis = Axis::Integer("x", 0, static_cast<int64_t>(cells));
   axis.underflow = axis.overflow = false;
+  return axis;
+}
+
+void AddBooking(const char* name, const Axis& axis, v1::Placement placement,
+                v1::CreateBookRequest& request) {
   v1::Booking& booking = *request.add_histograms();
   booking.set_name(name);
   *booking.mutable_spec() = ToProto(Spec{{axis}, Storage::kInt64});
@@ -70,44 +74,53 @@ Item TakeAny(World& world, std::vector<Item>& items) {
 
 }  // namespace
 
-void Clients::NoteError(const absl::Status& status) {
-  if (status.ok() || network_.coordinator() == nullptr) return;
-  last_trouble_ = status.ToString();
-  // A shard that has failed on three homes damages its book until the coordinator restarts.
-  if (absl::IsDataLoss(status) && absl::StrContains(status.message(), "no action")) {
-    network_.lead->alive = false;
-  } else if (!absl::IsUnavailable(status) &&
-             !absl::StrContains(status.message(), "has been reset") &&
-             !absl::StrContains(status.message(), "does not fit")) {
+void Clients::NoteError(CoordinatorProcess& lead, const absl::Status& status) {
+  if (status.ok() || !lead.alive) return;
+  const absl::Status heard = lead.Confirmed(status);
+  last_trouble_ = heard.ToString();
+  // A shard that has failed on three homes damages its book until the lead restarts.
+  if (absl::IsDataLoss(heard) && absl::StrContains(heard.message(), "no action")) {
+    lead.alive = false;
+  } else if (!absl::IsUnavailable(heard) && !absl::StrContains(heard.message(), "has been reset") &&
+             !absl::StrContains(heard.message(), "does not fit")) {
     world_.Fail("a client got " + last_trouble_);
   }
 }
 
-BookPtr Clients::Open(size_t book) {
-  Coordinator* coordinator = network_.coordinator();
-  if (coordinator == nullptr) return nullptr;
+BookPtr Clients::Open(CoordinatorProcess& lead, size_t book) {
+  const uint64_t known = books_[book].generation;
+  if (!lead.lead->log->Confirm().ok()) return nullptr;
   v1::BookRef ref;
   ref.set_name(NameOf(book));
-  absl::StatusOr<BookPtr> state = coordinator->catalog.Find(ref);
-  if (absl::IsNotFound(state.status()) && books_[book].generation == 0) {
+  absl::StatusOr<BookPtr> state = lead.lead->catalog.Find(ref);
+  if (absl::IsNotFound(state.status()) && known == 0) {
     v1::CreateBookRequest request;
     request.set_name(ref.name());
-    AddBooking("marks", kTileCells, v1::PLACEMENT_REPLICATED, request);
-    AddBooking("cells", kCells, v1::PLACEMENT_SHARDED, request);
-    state = coordinator->catalog.Create(request);
+    request.set_id(book + 1);
+    AddBooking("marks", CellAxis(kTileCells), v1::PLACEMENT_REPLICATED, request);
+    AddBooking("cells", CellAxis(kCells), v1::PLACEMENT_SHARDED, request);
+    AddBooking("labels", Axis::IntCategory("x", {}, /*growth=*/true), v1::PLACEMENT_SHARDED,
+               request);
+    state = lead.lead->catalog.Create(request);
   }
-  NoteError(state.status());
-  if (!state.ok() || network_.coordinator() == nullptr) return nullptr;
-  if ((*state)->ref().generation < books_[book].generation) world_.Fail("a reset has been undone");
-  books_[book].generation = (*state)->ref().generation;
+  NoteError(lead, state.status());
+  if (!state.ok() || !lead.alive) return nullptr;
+  if ((*state)->ref().generation < known) world_.Fail("a reset has been undone");
+  books_[book].generation = std::max(books_[book].generation, (*state)->ref().generation);
   return *state;
 }
 
 std::shared_ptr<Clients::Job> Clients::NewJob(size_t book, const BookState& state) {
   auto job = std::make_shared<Job>(Job{book, state.ref().generation});
   const bool has_key = !world_.OneIn(3);
+  Checker& checker = books_[book].checkers[job->generation];
+  // A few tasks share each label, so that some block is always being claimed.
+  const uint64_t label = checker.task_count() / 4 + world_.Below(3);
   job->task =
-      books_[book].checkers[job->generation].AddTask(has_key, AddCells(world_, job->request));
+      checker.AddTask(has_key, AddCells(world_, job->request) + Checker::Weigh(kCells + label, 1));
+  AddRows("labels", std::array{uint64_t{0}}, job->request);
+  *job->request.mutable_batches()->rbegin()->add_new_blocks() =
+      ToProto(BlockLabels{static_cast<int64_t>(label)});
   AddRows("marks", std::array{uint64_t{job->task}}, job->request);
   v1::Task& task = *job->request.mutable_task();
   task.mutable_book()->set_name(NameOf(book));
@@ -126,60 +139,99 @@ void Clients::BeginTask() {
     return job->generation < books_[job->book].generation ||
            (job->done && (finishing_ || world_.OneIn(8)));
   });
-  if (network_.coordinator() == nullptr || attempts_.size() >= kMaxOpenJobs) return;
+  CoordinatorProcess* lead = network_.AnyLead();
+  if (lead == nullptr || attempts_.size() >= kMaxOpenJobs) return;
   std::shared_ptr<Job> job;
   if (!finishing_ && jobs_.size() < 2 * kMaxOpenJobs && world_.OneIn(2)) {
     // One book is used less, and so goes idle.
     const size_t book = world_.OneIn(20) ? 0 : 1 + world_.Below(kBooks - 1);
-    if (const BookPtr state = Open(book)) job = jobs_.emplace_back(NewJob(book, *state));
+    if (const BookPtr state = Open(*lead, book)) job = jobs_.emplace_back(NewJob(book, *state));
   } else if (!jobs_.empty()) {
     job = jobs_[world_.Below(jobs_.size())];  // Perhaps while its first attempt is still open.
   }
-  const BookPtr state = job == nullptr ? nullptr : Open(job->book);
-  if (state == nullptr || state->ref().generation != job->generation) return;
-  Coordinator& coordinator = *network_.coordinator();
-  auto staged = std::make_unique<StagedTask>(state, *ParseTaskHeader(job->request.task()),
-                                             *coordinator.binner, coordinator.spill_file);
-  absl::Status status = staged->Add(job->request);
-  if (status.ok()) status = staged->Seal();
-  NoteError(status);
-  if (status.ok()) attempts_.push_back({std::move(job), std::move(staged)});
+  CoordinatorProcess* router = network_.AnyCoordinator();
+  if (job == nullptr || router == nullptr || !lead->alive) return;
+  const auto attempt = std::make_shared<Attempt>(Attempt{job, lead, router});
+  if (router == lead) {
+    attempt->committer = std::make_unique<LocalCommitter>(*lead->lead, nullptr, false);
+  } else {
+    attempt->committer = std::make_unique<RemoteCommitter>(
+        RemoteCommitter::Parts{router->address, SyncedMarkOf(*lead->lead->log).fleet(),
+                               *router->store, router->claims, router->segments,
+                               [](const auto& work) { work(); }},
+        OpenStage(*router, *lead));
+  }
+  attempt->committer->Open(job->request.task(), WhenAnswered(attempt, /*opens=*/true));
+}
+
+Committer::Done Clients::WhenAnswered(const std::shared_ptr<Attempt>& attempt, bool opens) {
+  answering_.insert(attempt);
+  return [this, opens, waiting = std::weak_ptr(attempt)](const Committer::Outcome& outcome) {
+    const std::shared_ptr<Attempt> one = waiting.lock();
+    if (one == nullptr) return;
+    answering_.erase(one);
+    opens&& outcome.ok() && *outcome == KeyStatus::kNew ? Stage(one) : Finish(one, outcome);
+  };
+}
+
+void Clients::Stage(const std::shared_ptr<Attempt>& attempt) {
+  const v1::FillRequest& request = attempt->job->request;
+  Coordinator& lead = *attempt->lead->lead;
+  attempt->staged = std::make_unique<StagedTask>(
+      request.task(), std::bind_front(&Committer::Find, attempt->committer.get()), *lead.binner,
+      lead.spill_file);
+  absl::Status status = attempt->staged->Add(request);
+  if (status.ok()) status = attempt->staged->Seal();
+  status.ok() ? attempts_.push_back(attempt) : Finish(attempt, status);
 }
 
 void Clients::CommitTask() {
-  Coordinator* coordinator = network_.coordinator();
-  if (coordinator == nullptr || attempts_.empty()) return;
-  const Attempt attempt = TakeAny(world_, attempts_);
+  if (attempts_.empty()) return;
+  const std::shared_ptr<Attempt> attempt = TakeAny(world_, attempts_);
+  if (!attempt->lead->is_running() || !attempt->router->is_running())
+    return attempts_.push_back(attempt);
   if (world_.Strikes("abandoned task", 30)) return;
-  const absl::Status outcome = binfleet::CommitTask(*attempt.staged).status();
-  coordinator->sequencer.WhenSynced([this, job = attempt.job, outcome](const absl::Status& synced) {
-    Answer(job, synced.ok() ? outcome : synced);
+  Committer& committer = *attempt->committer;
+  const Committer::Room room = {attempt->staged->change_bytes(), attempt->staged->shards()};
+  bool has_room = committer.TryReserve(room);
+  if (attempt->router != attempt->lead) {
+    committer.AwaitRoom(room, [&has_room](const absl::Status& status) { has_room = status.ok(); });
+  }
+  if (!has_room) return;
+  committer.Commit(*attempt->staged->TakeRouted(), WhenAnswered(attempt, /*opens=*/false));
+}
+
+void Clients::Finish(const std::shared_ptr<Attempt>& attempt, const Committer::Outcome& outcome) {
+  attempt->staged.reset();
+  attempt->committer->Finish(outcome, [this, attempt](const Committer::Outcome& answer) {
+    NoteError(*attempt->lead, answer.status());
+    if (!answer.ok() || !attempt->lead->alive || world_.Strikes("lost acknowledgement", 30)) return;
+    Job& job = *attempt->job;
+    acknowledged_ += std::exchange(job.done, true) ? 0 : 1;
+    books_[job.book].checkers[job.generation].NoteAcknowledged(job.task);
   });
 }
 
-void Clients::Answer(const std::shared_ptr<Job>& job, const absl::Status& outcome) {
-  NoteError(outcome);
-  if (network_.coordinator() == nullptr || world_.Strikes("lost acknowledgement", 30)) return;
-  if (!outcome.ok()) return;
-  acknowledged_ += std::exchange(job->done, true) ? 0 : 1;
-  books_[job->book].checkers[job->generation].NoteAcknowledged(job->task);
-}
-
 void Clients::BeginRead() {
-  if (reads_.size() >= 2 || !world_.OneIn(finishing_ ? 2 : 12)) return;
-  auto read = std::make_unique<Read>(Read{world_.Below(kBooks), finishing_ && jobs_.empty()});
-  read->state = Open(read->book);
-  if (read->state == nullptr) return;
-  read->reading.must_count =
-      books_[read->book].checkers[read->state->ref().generation].must_count();
+  CoordinatorProcess* lead = network_.AnyLead();
+  if (lead == nullptr || reads_.size() >= 2 || !world_.OneIn(finishing_ ? 2 : 12)) return;
+  auto read = std::make_unique<Read>(Read{world_.Below(kBooks), finishing_ && jobs_.empty(), lead});
+  const uint64_t generation = books_[read->book].generation;
+  read->reading.must_count = books_[read->book].checkers[generation].must_count();
+  read->state = Open(*lead, read->book);
+  if (read->state == nullptr || read->state->ref().generation != generation) return;
   absl::StatusOr<Cut> cut = TakeCut(*read->state, std::nullopt);
-  NoteError(cut.status());
+  NoteError(*lead, cut.status());
   if (!cut.ok()) return;
   read->cut = *std::move(cut);
   for (BookLedger::Cursor& cursor = read->cut.ledger; cursor.next < cursor.end;) {
     const v1::TaskKeys keys = BookState::Locked(*read->state)->ledger.ListNext(cursor);
     for (const v1::TaskKey& key : keys.keys())
       read->reading.ledger.push_back(std::stoul(key.name()));
+  }
+  const BlockDirectory::Listing listing = read->cut.histograms.at("labels").List({}).value();
+  for (size_t i = 0; i < listing.numbers.size(); ++i) {
+    read->labels[listing.numbers[i]] = std::get<int64_t>(listing.shape.blocks[i][0]);
   }
   std::set<ShardKey> shards;
   for (const auto& [name, histogram] : read->cut.histograms) {
@@ -218,6 +270,8 @@ absl::Status Clients::FetchPart(Read& read) {
       if (count == 0) continue;
       if (name == "marks") {
         read.reading.marks[cell] += count;
+      } else if (name == "labels") {
+        read.reading.weight += Checker::Weigh(kCells + read.labels[cell], count);
       } else {
         read.reading.weight += Checker::Weigh(cell, count);
       }
@@ -229,13 +283,14 @@ absl::Status Clients::FetchPart(Read& read) {
 }
 
 void Clients::ContinueRead() {
-  if (network_.coordinator() == nullptr || reads_.empty()) return;
+  if (reads_.empty()) return;
   std::unique_ptr<Read> read = TakeAny(world_, reads_);
+  if (!read->lead->is_running()) return reads_.push_back(std::move(read));
   absl::Status fetched;
   while (fetched.ok() && !read->parts.empty()) fetched = FetchPart(*read);
   const absl::Status health = read->state->health();
-  NoteError(health.ok() ? fetched : health);
-  if (!health.ok() || network_.coordinator() == nullptr) return;
+  NoteError(*read->lead, health.ok() ? fetched : health);
+  if (!health.ok() || !read->lead->alive) return;
   if (!fetched.ok()) {
     if (!world_.OneIn(40)) reads_.push_back(std::move(read));  // Or else its patience has run out.
     return;
@@ -249,30 +304,38 @@ void Clients::ContinueRead() {
 
 void Clients::ResetBook() {
   const size_t book = world_.Below(kBooks);
-  if (finishing_ || !world_.OneIn(300) || Open(book) == nullptr) return;
+  CoordinatorProcess* lead = network_.AnyLead();
+  if (finishing_ || lead == nullptr || !world_.OneIn(300) || Open(*lead, book) == nullptr) return;
   v1::BookRef ref;
   ref.set_name(NameOf(book));
-  NoteError(network_.coordinator()->catalog.Reset(ref).status());
-  Open(book);
+  NoteError(*lead, lead->lead->catalog.Reset(ref).status());
+  Open(*lead, book);
 }
 
-void Clients::Disconnect() {
-  attempts_.clear();
-  reads_.clear();
+void Clients::Disconnect(const CoordinatorProcess* process) {
+  const auto uses_it = [process](const auto& attempt) {
+    return process == nullptr || attempt->lead == process || attempt->router == process;
+  };
+  std::erase_if(attempts_, uses_it);
+  std::erase_if(answering_, uses_it);
+  std::erase_if(
+      reads_, [process](const auto& read) { return process == nullptr || read->lead == process; });
 }
 
 void Clients::StopStarting() { finishing_ = true; }
 
 bool Clients::are_done() const { return std::ranges::all_of(books_, &Book::read_at_end); }
 
-absl::Status Clients::DeleteBooks() {
+bool Clients::DeleteBooks() {
   Disconnect();
-  for (size_t book = 0; book < kBooks; ++book) {
+  CoordinatorProcess* lead = network_.AnyLead();
+  for (size_t book = 0; lead != nullptr && book < kBooks; ++book) {
     v1::BookRef ref;
     ref.set_name(NameOf(book));
-    BF_RETURN_IF_ERROR(network_.coordinator()->catalog.Delete(ref));
+    const absl::Status deleted = lead->lead->catalog.Delete(ref);
+    if (!deleted.ok() && !absl::IsNotFound(deleted)) return false;
   }
-  return absl::OkStatus();
+  return lead != nullptr && lead->lead->log->Confirm().ok();
 }
 
 }  // namespace binfleet

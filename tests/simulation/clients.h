@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "server/coordinator/books/cut.h"
-#include "server/coordinator/books/staged_task.h"
+#include "server/coordinator/ingest/staged_task.h"
 #include "tests/simulation/checker.h"
 #include "tests/simulation/network.h"
 
@@ -29,14 +29,15 @@ class Clients {
   void ContinueRead();
   void ResetBook();
 
-  // Their calls end with the coordinator.
-  void Disconnect();
+  // Their calls to this process end, or to all.
+  void Disconnect(const CoordinatorProcess* process = nullptr);
 
   // No new task begins, and no book is reset.
   void StopStarting();
   // Every task has been acknowledged, and every book read since.
   bool are_done() const;
-  absl::Status DeleteBooks();
+  // Returns whether that is done.
+  bool DeleteBooks();
 
   uint64_t acknowledged() const { return acknowledged_; }
   uint64_t reads() const { return reads_checked_; }
@@ -59,31 +60,40 @@ class Clients {
   };
   struct Attempt {
     std::shared_ptr<Job> job;
+    CoordinatorProcess* lead;
+    CoordinatorProcess* router;  // The same, or a follower.
+    std::unique_ptr<Committer> committer;
     std::unique_ptr<StagedTask> staged;
   };
   struct Read {
     size_t book;
     bool at_end;
+    CoordinatorProcess* lead;
     BookPtr state;
     Cut cut;
     std::unique_ptr<ShardTable::Demand> demand;
     std::deque<std::pair<std::string, const Cut::Holder*>> parts;  // That are still to be fetched.
+    std::map<uint64_t, int64_t> labels;  // By the numbers of their blocks.
     Checker::Reading reading;
   };
 
   // Null if it cannot be had now.
-  BookPtr Open(size_t book);
+  BookPtr Open(CoordinatorProcess& lead, size_t book);
   std::shared_ptr<Job> NewJob(size_t book, const BookState& state);
-  void Answer(const std::shared_ptr<Job>& job, const absl::Status& outcome);
+  // The attempt is kept until then, unless it is disconnected.
+  Committer::Done WhenAnswered(const std::shared_ptr<Attempt>& attempt, bool opens);
+  void Stage(const std::shared_ptr<Attempt>& attempt);
+  void Finish(const std::shared_ptr<Attempt>& attempt, const Committer::Outcome& outcome);
   absl::Status FetchPart(Read& read);
   // Fails the run unless the error is one that a client may get.
-  void NoteError(const absl::Status& status);
+  void NoteError(CoordinatorProcess& lead, const absl::Status& status);
 
   Network& network_;
   World& world_;
   std::array<Book, kBooks> books_;
   std::vector<std::shared_ptr<Job>> jobs_;  // Those that are not done, and a few that are.
-  std::vector<Attempt> attempts_;
+  std::vector<std::shared_ptr<Attempt>> attempts_;
+  std::set<std::shared_ptr<Attempt>> answering_;
   std::vector<std::unique_ptr<Read>> reads_;
   bool finishing_ = false;
   uint64_t acknowledged_ = 0;

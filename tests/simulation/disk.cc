@@ -14,9 +14,11 @@ void SimulatedDisk::Contents::Remember(uint64_t offset, uint64_t count) {
 
 class SimulatedDisk::MountedFile final : public File {
  public:
-  MountedFile(std::string name, std::shared_ptr<Contents> contents,
-              std::function<absl::Status()> before)
-      : name_(std::move(name)), contents_(std::move(contents)), before_(std::move(before)) {}
+  MountedFile(std::string name, std::shared_ptr<Contents> contents, Hook before, Hook before_sync)
+      : name_(std::move(name)),
+        contents_(std::move(contents)),
+        before_(std::move(before)),
+        before_sync_(std::move(before_sync)) {}
 
   const std::string& path() const override { return name_; }
   absl::StatusOr<uint64_t> Size() const override { return contents_->bytes.size(); }
@@ -45,6 +47,7 @@ class SimulatedDisk::MountedFile final : public File {
   }
 
   absl::Status Sync() override {
+    BF_RETURN_IF_ERROR(before_sync_());
     BF_RETURN_IF_ERROR(before_());
     contents_->unsynced.clear();
     return absl::OkStatus();
@@ -53,13 +56,14 @@ class SimulatedDisk::MountedFile final : public File {
  private:
   const std::string name_;
   const std::shared_ptr<Contents> contents_;
-  const std::function<absl::Status()> before_;
+  const Hook before_;
+  const Hook before_sync_;
 };
 
 class SimulatedDisk::MountedDirectory final : public Directory {
  public:
-  MountedDirectory(SimulatedDisk& disk, std::function<absl::Status()> before)
-      : files_(disk.files_), before_(std::move(before)) {}
+  MountedDirectory(SimulatedDisk& disk, Hook before, Hook before_sync)
+      : files_(disk.files_), before_(std::move(before)), before_sync_(std::move(before_sync)) {}
 
   const std::string& path() const override { return path_; }
   absl::StatusOr<uint64_t> FreeBytes() const override { return uint64_t{1} << 40; }
@@ -76,7 +80,7 @@ class SimulatedDisk::MountedDirectory final : public Directory {
       BF_RETURN_IF_ERROR(before_());
       files_[name] = std::make_shared<Contents>();
     }
-    return std::make_unique<MountedFile>(name, files_[name], before_);
+    return std::make_unique<MountedFile>(name, files_[name], before_, before_sync_);
   }
 
   absl::Status Remove(const std::string& name) override {
@@ -86,6 +90,7 @@ class SimulatedDisk::MountedDirectory final : public Directory {
   }
 
   absl::Status Sync() override {
+    BF_RETURN_IF_ERROR(before_sync_());
     BF_RETURN_IF_ERROR(before_());
     for (const auto& [name, contents] : files_) contents->named = true;
     return absl::OkStatus();
@@ -94,11 +99,12 @@ class SimulatedDisk::MountedDirectory final : public Directory {
  private:
   const std::string path_ = "simulated";
   std::map<std::string, std::shared_ptr<Contents>>& files_;
-  const std::function<absl::Status()> before_;
+  const Hook before_;
+  const Hook before_sync_;
 };
 
-std::unique_ptr<Directory> SimulatedDisk::Mount(std::function<absl::Status()> before) {
-  return std::make_unique<MountedDirectory>(*this, std::move(before));
+std::unique_ptr<Directory> SimulatedDisk::Mount(Hook before, Hook before_sync) {
+  return std::make_unique<MountedDirectory>(*this, std::move(before), std::move(before_sync));
 }
 
 void SimulatedDisk::CutPower(World& world) {

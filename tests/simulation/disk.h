@@ -16,9 +16,13 @@ namespace binfleet {
 // those of tests/disk, it keeps no history, and so suits long runs.
 class SimulatedDisk {
  public:
-  // A view for one process. `before` is asked ahead of each change or sync, and its error stops
-  // that.
-  std::unique_ptr<Directory> Mount(std::function<absl::Status()> before);
+  using Hook = std::function<absl::Status()>;
+
+  // A view for one process. `before` is asked ahead of each change or sync, and `before_sync` too
+  // ahead of a sync. An error stops that. The number of writes may depend on the time of day, so
+  // only the second may throw dice.
+  std::unique_ptr<Directory> Mount(
+      Hook before, Hook before_sync = [] { return absl::OkStatus(); });
   void CutPower(World& world);
   size_t file_count() const { return files_.size(); }
 

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/status.h"
+#include "server/coordinator/service/stage_session.h"
 #include "server/store/folder_store.h"
 
 namespace binfleet {
@@ -32,6 +33,14 @@ absl::StatusOr<Answer> Exchange(World& world, const std::function<bool()>& reach
   return answer;
 }
 
+CoordinatorProcess* ChooseRunning(const Network& network, bool leads) {
+  std::vector<CoordinatorProcess*> running;
+  for (const auto& [address, one] : network.coordinators) {
+    if (one->is_running() && (!leads || one->lead != nullptr)) running.push_back(one.get());
+  }
+  return running.empty() ? nullptr : running[network.world.Below(running.size())];
+}
+
 class Pieces final : public WorkerClient::PieceStream {
  public:
   explicit Pieces(absl::StatusOr<std::deque<worker_pb::Piece>> pieces)
@@ -51,8 +60,8 @@ class Pieces final : public WorkerClient::PieceStream {
 
 class SimulatedWorkerClient final : public WorkerClient {
  public:
-  SimulatedWorkerClient(Network& network, std::string address)
-      : network_(network), address_(std::move(address)) {}
+  SimulatedWorkerClient(Network& network, const CoordinatorProcess& from, std::string address)
+      : network_(network), from_(from), address_(std::move(address)) {}
 
   absl::StatusOr<worker_pb::ApplyResponse> Apply(std::span<const ApplyMessage> messages,
                                                  const CancelCheck& /*check*/) override {
@@ -120,7 +129,7 @@ class SimulatedWorkerClient final : public WorkerClient {
     auto& changes = *requests[world.Below(requests.size() - 1)].mutable_changes();
     worker_pb::Change& change = changes[static_cast<int>(world.Below(changes.size()))];
     if (change.position() != 0 && world.Strikes("failed change", 300)) change.clear_action();
-    if (world.Strikes("broken stream", 100)) requests.resize(1 + world.Below(requests.size() - 1));
+    if (world.Strikes("broken stream", 40)) requests.resize(1 + world.Below(requests.size() - 1));
   }
 
   template <typename Answer>
@@ -137,13 +146,14 @@ class SimulatedWorkerClient final : public WorkerClient {
     };
     const auto reach = [this] {
       const auto found = network_.workers.find(address_);
-      return network_.coordinator() != nullptr && found != network_.workers.end() &&
+      return from_.alive && found != network_.workers.end() &&
              found->second->cut_off_until < network_.world.Now();
     };
     return Exchange<Answer>(network_.world, reach, serve, [serve] { serve().IgnoreError(); });
   }
 
   Network& network_;
+  const CoordinatorProcess& from_;
   const std::string address_;
 };
 
@@ -174,27 +184,104 @@ class SimulatedCoordinatorClient final : public CoordinatorClient {
                    std::span<const std::string_view> /*pieces*/) override {
     return Lost();
   }
-  absl::Status Get(const std::string& /*name*/, std::string& /*bytes*/) override { return Lost(); }
+  absl::Status GetRange(const std::string& /*name*/, ByteRange /*range*/,
+                        std::string& /*bytes*/) override {
+    return Lost();
+  }
 
  private:
   template <typename Answer>
   absl::StatusOr<Answer> Call(std::function<absl::StatusOr<Answer>(Coordinator&)> handler) {
-    const auto serve = [&network = network_,
+    if (lead_.empty()) {
+      if (const CoordinatorProcess* any = network_.AnyLead()) lead_ = any->address;
+    }
+    const auto serve = [&network = network_, address = lead_,
                         handler = std::move(handler)]() -> absl::StatusOr<Answer> {
-      return network.coordinator() == nullptr ? Lost() : handler(*network.coordinator());
+      const CoordinatorProcess* process = network.FindRunning(address);
+      if (process == nullptr || process->lead == nullptr) return Lost();
+      absl::StatusOr<Answer> answer = handler(*process->lead);
+      if (absl::IsFailedPrecondition(answer.status())) return process->Confirmed(answer.status());
+      return process->alive ? answer : Lost();
     };
     const auto reach = [this] {
-      return network_.coordinator() != nullptr && worker_.alive &&
-             worker_.cut_off_until < network_.world.Now();
+      return worker_.alive && worker_.cut_off_until < network_.world.Now();
     };
     absl::StatusOr<Answer> answer =
         Exchange<Answer>(network_.world, reach, serve, [serve] { serve().IgnoreError(); });
+    if (absl::IsUnavailable(answer.status())) lead_.clear();
     return worker_.busy ? Lost() : answer;
   }
 
   const std::string address_ = "the coordinator";
   Network& network_;
   WorkerProcess& worker_;
+  std::string lead_;  // The one that it calls until that fails.
+};
+
+class SimulatedSliceFetcher final : public SliceFetcher {
+ public:
+  SimulatedSliceFetcher(Network& network, WorkerProcess& worker)
+      : network_(network), worker_(worker) {}
+
+  std::vector<Changes> Fetch(std::span<const worker_pb::Slice* const> slices) override {
+    network_.world.Yield();
+    std::vector<Changes> fetched;
+    for (const worker_pb::Slice* slice : slices) {
+      Changes& changes = fetched.emplace_back();
+      CoordinatorProcess* follower = network_.FindRunning(slice->coordinator());
+      if (follower == nullptr || !worker_.alive) continue;
+      for (const Packet& change : follower->segments.Take(*slice)) {
+        BF_CHECK(changes.emplace_back().ParseFromString(*change));
+      }
+      if (network_.world.Strikes("lost slice", 8)) changes.clear();
+    }
+    return fetched;
+  }
+
+ private:
+  Network& network_;
+  WorkerProcess& worker_;
+};
+
+class SimulatedStage final : public StageStream {
+ public:
+  SimulatedStage(const CoordinatorProcess& follower, CoordinatorProcess& lead)
+      : follower_(follower),
+        lead_(lead),
+        session_(
+            std::make_shared<StageSession>(*lead.lead, NeverCancelled, /*has_deadline=*/false)) {}
+  ~SimulatedStage() override { session_->Abandon(); }
+
+  void Ask(const lead_pb::StageRequest& request, std::function<void(Answer)> done) override {
+    World& world = lead_.world;
+    world.Yield();
+    if (!follower_.alive || !lead_.is_running() || world.Strikes("broken stage", 150) ||
+        (request.has_reserve() && !HasRoom(request.reserve()))) {
+      session_->Abandon();
+      return done(Lost());
+    }
+    // The last answer comes later, when the follower may have gone.
+    const std::shared_ptr<StageSession> session = session_;
+    session->Handle(request, [&lead = lead_, done = std::move(done)](const Answer& answer) {
+      done(answer.ok() ? answer : lead.Confirmed(answer.status()));
+    });
+  }
+
+ private:
+  // A task that had to wait would be served by a thread.
+  bool HasRoom(const lead_pb::StageRequest::Reserve& room) const {
+    const auto is_savable = [] { return false; };
+    return std::ranges::all_of(lead_.lead->catalog.List(),
+                               [&](const BookPtr& book) {
+                                 return lead_.lead->backpressure.TryReserve(
+                                            {book->number(), room.bytes(), is_savable}) != nullptr;
+                               }) &&
+           lead_.lead->backpressure.TryReserve({0, room.bytes(), is_savable}) != nullptr;
+  }
+
+  const CoordinatorProcess& follower_;
+  CoordinatorProcess& lead_;
+  const std::shared_ptr<StageSession> session_;
 };
 
 class SimulatedStore final : public ObjectStore {
@@ -239,8 +326,35 @@ class SimulatedStore final : public ObjectStore {
 
 }  // namespace
 
-std::unique_ptr<WorkerClient> ConnectToWorker(Network& network, const std::string& address) {
-  return std::make_unique<SimulatedWorkerClient>(network, address);
+absl::Status CoordinatorProcess::Confirmed(const absl::Status& status) const {
+  if (status.ok() || absl::IsUnavailable(status)) return status;
+  BF_RETURN_IF_ERROR(lead->log->Confirm());
+  return alive ? status : Lost();
+}
+
+CoordinatorProcess* Network::AnyCoordinator() const {
+  return ChooseRunning(*this, /*leads=*/false);
+}
+
+CoordinatorProcess* Network::AnyLead() const { return ChooseRunning(*this, /*leads=*/true); }
+
+CoordinatorProcess* Network::FindRunning(const std::string& address) const {
+  const auto found = coordinators.find(address);
+  return found != coordinators.end() && found->second->is_running() ? found->second.get() : nullptr;
+}
+
+std::unique_ptr<WorkerClient> ConnectToWorker(Network& network, const CoordinatorProcess& from,
+                                              const std::string& address) {
+  return std::make_unique<SimulatedWorkerClient>(network, from, address);
+}
+
+std::unique_ptr<SliceFetcher> ConnectToFollowers(Network& network, WorkerProcess& worker) {
+  return std::make_unique<SimulatedSliceFetcher>(network, worker);
+}
+
+std::unique_ptr<StageStream> OpenStage(const CoordinatorProcess& follower,
+                                       CoordinatorProcess& lead) {
+  return std::make_unique<SimulatedStage>(follower, lead);
 }
 
 std::unique_ptr<CoordinatorClient> ConnectFromWorker(Network& network, WorkerProcess& worker) {

@@ -17,8 +17,9 @@ struct SimulationReport {
   uint64_t digest = 0;
 };
 
-// Runs a durable coordinator and its workers through random faults, and checks every read. Then the
-// faults stop: every task must get through, every book be read, and all garbage go.
+// Runs three coordinators and their workers through random faults, and checks every read. Then the
+// faults stop: every task must get through, every book be read, and all garbage go. With an even
+// seed they share a database, and otherwise one has a data directory.
 SimulationReport Simulate(uint64_t seed);
 
 }  // namespace binfleet
