@@ -262,7 +262,9 @@ class SimulatedStage final : public StageStream {
     }
     // The last answer comes later, when the follower may have gone.
     const std::shared_ptr<StageSession> session = session_;
-    session->Handle(request, [&lead = lead_, done = std::move(done)](const Answer& answer) {
+    session->Handle(request, [&lead = lead_, open = std::weak_ptr(open_),
+                              done = std::move(done)](const Answer& answer) {
+      if (open.expired()) return;
       done(answer.ok() ? answer : lead.Confirmed(answer.status()));
     });
   }
@@ -282,6 +284,7 @@ class SimulatedStage final : public StageStream {
   const CoordinatorProcess& follower_;
   CoordinatorProcess& lead_;
   const std::shared_ptr<StageSession> session_;
+  const std::shared_ptr<bool> open_ = std::make_shared<bool>();
 };
 
 class SimulatedStore final : public ObjectStore {
