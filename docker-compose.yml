@@ -1,4 +1,5 @@
-# A secured fleet on one host: `docker compose up --wait`. See docs/operations.md.
+# A secured fleet on one host: `docker compose up --wait`. See docs/deploying.md.
+# docker-compose.postgres.yml adds coordinators, on PostgreSQL and S3.
 name: binfleet
 
 x-confined: &confined

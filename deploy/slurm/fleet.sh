@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A secured fleet as one job, with a worker for each GPU, or with no GPUs one on each node's CPUs:
 #   sbatch --nodes=2 --gpus-per-node=4 fleet.sh DIR
-# DIR must be on a file system that all nodes share. See docs/operations.md.
+# DIR must be on a file system that all nodes share. See docs/deploying.md.
 #SBATCH --job-name=binfleet
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8

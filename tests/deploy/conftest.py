@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("containers", "deployed_job")
 
 import fault_network  # noqa: E402
 from containers import Engine, why_no_containers  # noqa: E402
+from site_storage import SiteStorage  # noqa: E402
 
 OUTER = "FAULTS_OUTER_NETWORK"
 
@@ -21,12 +22,14 @@ def pytest_pyfunc_call(pyfuncitem):
     if "network" not in pyfuncitem.fixturenames or OUTER in os.environ:
         return None
     done = subprocess.run(
-        [*fault_network.UNSHARE, sys.executable, "-m", "pytest", "-q", pyfuncitem.nodeid],
+        [*fault_network.UNSHARE, sys.executable, "-m", "pytest", "-q", "-rs", pyfuncitem.nodeid],
         cwd=pyfuncitem.config.rootpath,
         env=os.environ | {OUTER: str(Path("/proc/self/ns/net").readlink())},
         stdout=subprocess.PIPE,
         text=True,
     )
+    if done.returncode == 0 and "1 skipped" in done.stdout:
+        pytest.skip(done.stdout)
     if done.returncode != 0 or "1 passed" not in done.stdout:
         pytest.fail(done.stdout, pytrace=False)
     return True
@@ -49,3 +52,13 @@ def engine(network, bin_dir, tmp_path):
         pytest.skip(f"bubblewrap cannot make a container: {why}")
     with Engine(network, bin_dir, tmp_path) as engine:
         yield engine
+
+
+@pytest.fixture
+def storage(network, tmp_path):
+    """In the outer pytest, which only starts the inner one, it is None."""
+    if network is None:
+        yield None
+        return
+    with SiteStorage(tmp_path / "site") as storage:
+        yield storage

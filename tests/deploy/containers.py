@@ -63,10 +63,13 @@ class Engine(contextlib.ExitStack):
         host = self.network.add_host()
         if name:
             self.names[name] = ip_of(host)
+        self.publish_names()
+        return host
+
+    def publish_names(self):
         self.volume("etc").joinpath("hosts").write_text(
             "".join(f"{ip} {name}\n" for name, ip in self.names.items())
         )
-        return host
 
     def volume(self, name):
         path = self.folder / "volumes" / name
@@ -88,8 +91,6 @@ class Engine(contextlib.ExitStack):
                 words += "--ro-bind", limit, f"/sys/fs/cgroup/{name}"
         if container.host:
             words += "--ro-bind", self.volume("etc") / "hosts", "/etc/hosts"
-            # gRPC's own resolver would also wait for a name server, and there is none.
-            words += "--setenv", "GRPC_DNS_RESOLVER", "native"
             return container.host.command([*words, "--remount-ro", "/"])
         return [*words, "--remount-ro", "/", "--unshare-net"]
 

@@ -37,6 +37,15 @@ def resume_job(fleet, done):
     run_job(fleet, done + 1)
 
 
+def large_job(fleet, name):
+    """A task that is too large for the log, so that its coordinator routes and stores it."""
+    x, y = np.random.default_rng(0).random((2, 100_000))
+    histogram = fleet.book(name, {"h": binfleet.Spec(*AXES)})["h"]
+    histogram.fill(x=x, y=y)
+    expected = hist.Hist(*AXES).fill(x=x, y=y)
+    assert np.array_equal(histogram.to_hist().values(flow=True), expected.values(flow=True))
+
+
 def metrics_status(address, tls_ca, token=None, name="localhost"):
     """The HTTP status of /metrics, for a client that knows the coordinator as `name`."""
     connection = http.client.HTTPConnection(address, timeout=60)

@@ -13,7 +13,7 @@ kind: StatefulSet
 metadata:
   name: binfleet-coordinator
 spec:
-  replicas: 1 # A fleet has one.
+  replicas: 1 # A data directory has one. For more, see postgres/.
   serviceName: binfleet
   podManagementPolicy: Parallel # Otherwise a pod that never gets ready blocks its own repair.
   selector:
@@ -38,14 +38,15 @@ spec:
           ports:
             - {name: grpc, containerPort: 7460}
             - {name: https, containerPort: 7461}
-          # Kubernetes' own gRPC probes cannot speak TLS.
+          # Kubernetes' own gRPC probes cannot speak TLS. Waiting for a lead is no reason for a
+          # restart, so only readiness asks whether it has led or reached one.
           startupProbe:
-            exec: &health {command: [binfleet, health]}
+            exec: &alive {command: [binfleet, health, --alive]}
             timeoutSeconds: 5
             periodSeconds: 2
             failureThreshold: 900
-          readinessProbe: {exec: *health, timeoutSeconds: 5}
-          livenessProbe: {exec: *health, timeoutSeconds: 5, failureThreshold: 12}
+          readinessProbe: {exec: {command: [binfleet, health]}, timeoutSeconds: 5}
+          livenessProbe: {exec: *alive, timeoutSeconds: 5, failureThreshold: 12}
           resources:
             requests: {cpu: "4", memory: 20Gi}
             limits: {memory: 20Gi} # See the rule in docs/limits.md.
