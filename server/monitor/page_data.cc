@@ -22,6 +22,12 @@ Json JsonNumber(double number) {
   return number;
 }
 
+Json CoordinatorJson(const v1::FleetStatus::Coordinator& coordinator) {
+  return {{"address", coordinator.address()},     {"lead", coordinator.lead()},
+          {"staged", coordinator.staged_bytes()}, {"routed", coordinator.routed_bytes()},
+          {"errors", coordinator.store_errors()}, {"trouble", coordinator.store_error()}};
+}
+
 Json WorkerJson(const v1::FleetStatus::Worker& worker) {
   return {{"id", worker.id()},
           {"address", worker.address()},
@@ -86,8 +92,17 @@ std::string StatusJson(const Coordinator& coordinator, const std::vector<BookPtr
                {"journal", status.journal_bytes()},
                {"checkpoints", status.checkpoint_bytes()},
                {"unloaded", status.unloaded_bytes()},
+               {"database", status.database()},
+               {"store", status.store()},
+               {"term", status.term()},
+               {"commitLag", status.commit_lag_seconds()},
+               {"foldLag", status.fold_lag_entries()},
+               {"coordinators", Json::array()},
                {"workers", Json::array()},
                {"books", Json::array()}};
+  for (const auto& one : status.coordinators()) {
+    json["coordinators"].push_back(CoordinatorJson(one));
+  }
   for (const auto& worker : status.workers()) json["workers"].push_back(WorkerJson(worker));
   for (const BookPtr& book : books) json["books"].push_back(BookJson(*book));
   return Dump(json);

@@ -1,7 +1,9 @@
 """A fleet with --http-listen, and an HTTP client for it."""
 
+import copy
 import http.client
 import json
+import re
 import ssl
 from dataclasses import dataclass
 from urllib.parse import urlencode, urlsplit
@@ -23,7 +25,7 @@ class Answer:
 class Monitored:
     """With `secured`, it has the tokens of `binfleet secure`, and `a-read` for the books `a-*`."""
 
-    def __init__(self, programs, *flags, workers=1, secured=False, device=None):
+    def __init__(self, programs, *flags, workers=1, secured=False, device=None, in_memory=True):
         self.keys = programs.folder / "keys" if secured else None
         shared, access = (), {}
         if secured:
@@ -35,10 +37,17 @@ class Monitored:
             up = "up", "--in-memory", "--listen=127.0.0.1:0", "--memory=256MiB", "--device", device
             self.coordinator = programs.start("binfleet", *up, f"--workers={workers}", *HTTP)
         else:
-            self.coordinator = programs.coordinator(*HTTP, *shared, *flags)
+            flags = "--listen=127.0.0.1:0", f"--in-memory={in_memory}", *HTTP, *shared, *flags
+            self.coordinator = programs.start("binfleetd", "coordinator", *flags)
             self.workers = [programs.worker(self.coordinator, *shared) for _ in range(workers)]
         self.fleet = binfleet.connect(self.coordinator.address, **access)
         self.url = self.fleet.status().http_url
+
+    def through(self, follower):
+        """The same fleet at another coordinator's URL. The status has only the lead's."""
+        other = copy.copy(self)
+        other.url = re.search(r"the page is at (\S+)", follower.log())[1]
+        return other
 
     def token(self, name):
         return (self.keys / f"{name}.token").read_text().strip()

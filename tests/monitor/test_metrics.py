@@ -98,6 +98,34 @@ def test_a_plain_clients_events_bytes_failures_and_reads(programs):
         assert buckets[np.inf] == metrics[f"{name}_count"] == 1
 
 
+def test_a_follower_has_its_own_few_and_the_leads_page_data(programs):
+    lead = Monitored(programs, "--data-dir=data", "--store=store", secured=True, in_memory=False)
+    flags = "--store=store", "--listen=127.0.0.1:0", "--credentials", lead.keys, *HTTP
+    daemon = programs.start("binfleetd", "coordinator", "--join", lead.coordinator.address, *flags)
+    follower, token = lead.through(daemon), lead.token("read")
+    fleet = binfleet.connect(daemon.address, tls_ca=lead.keys / "ca.crt", token=lead.token("fill"))
+    fleet.book("b", {"h": LARGE})["h"].fill(
+        x=np.linspace(0, 0.01, 50_000), weight=np.arange(50_000.0)
+    )
+
+    of_lead = lead.metrics(token)
+    assert [of_lead[f"binfleet_{name}"] for name in ("lead", "coordinators", "term")] == [1, 2, 1]
+    assert of_lead["binfleet_routed_bytes_total"] == 0
+    own = {
+        ("binfleet_build_info", fleet.status().version): 1,
+        "binfleet_lead": 0,
+        "binfleet_staged_bytes": 0,
+        "binfleet_routed_bytes_total": of_lead["binfleet_filled_bytes_total"],
+        "binfleet_store_errors_total": 0,
+    }
+    eventually(lambda: follower.metrics(token) == own)
+    assert follower.get("/metrics").status == follower.get("/data/status").status == 401
+    for name, books in ("read", ["b"]), ("a-read", []):
+        status = follower.json("/data/status", token=lead.token(name))
+        assert [book["name"] for book in status["books"]] == books
+        assert [one["lead"] for one in status["coordinators"]] == [True, False]
+
+
 def test_a_lost_worker_shows_as_away_and_then_as_damage(programs):
     monitored = Monitored(programs)
     monitored.fleet.book("filled", {"h": SMALL})["h"].fill(x=0.5)

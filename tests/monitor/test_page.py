@@ -8,6 +8,7 @@ import hist
 import numpy as np
 import pytest
 from hist import axis, storage
+from monitored import HTTP, Monitored
 from playwright.sync_api import expect, sync_playwright
 
 import binfleet
@@ -81,6 +82,41 @@ def test_names_and_labels_stay_text(open_fleet, visit):
     expect(page.locator("#plot text").filter(has_text=category)).to_have_text(category)
     made = page.locator("main :is(img, script, i, h1, [onload], a[href=x], #plot b)")
     assert made.count() == 0
+
+
+def test_it_shows_the_coordinators_and_the_stores_errors_as_text(programs, visit):
+    store = programs.folder / "<b onclick=alert(1)>&amp;"
+    lead = Monitored(programs, "--data-dir", "data", "--store", store, in_memory=False)
+    lead.fleet.book("b", {"h": binfleet.Spec(axis.Regular(10**6, 0, 1, name="x"))})
+    page = visit(lead)
+    expect(page.locator("#storage")).to_contain_text(f"store in {store}")
+    expect(page.locator("#storage")).to_contain_text(re.compile(r"lag [\d.]+ s to commit, \d+ log"))
+    expect(page.locator("#coordinators")).to_be_hidden()
+
+    def fail_a_task(daemon):
+        with pytest.raises(binfleet.Error, match="onclick"):
+            binfleet.connect(daemon.address, patience=0)["b"]["h"].fill(x=np.linspace(0, 1, 10**5))
+
+    away = store.rename(programs.folder / "away")
+    store.touch()
+    fail_a_task(lead.coordinator)
+    expect(page.locator("#storage .bad").last).to_contain_text(str(store))
+    store.unlink()
+    away.rename(store)
+
+    joining = "--join", lead.coordinator.address, "--store", store, "--listen=127.0.0.1:0"
+    follower = programs.start("binfleetd", "coordinator", *joining, *HTTP)
+    page = visit(lead.through(follower))
+    first, second = (
+        page.locator("#coordinators .entry").first,
+        page.locator("#coordinators .entry").nth(1),
+    )
+    expect(first).to_contain_text(f"{lead.coordinator.address}lead")
+    expect(first).to_contain_text(str(store))
+    expect(second).to_have_text(f"{follower.address}follower0 B routed0 B staged")
+    expect(page.locator("#storage")).to_contain_text("term 1")
+    expect(page.locator("#caption")).to_contain_text("sum 0")
+    assert page.locator("[onclick]").count() == 0
 
 
 def test_the_plot_follows_fills_and_the_url_keeps_the_choice(open_fleet, visit):

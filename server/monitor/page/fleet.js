@@ -1,4 +1,4 @@
-// Shows the totals, the books and the workers.
+// Shows the totals, the books, the daemons, and where the books are kept.
 
 import {byId, html, svg, update} from './dom.js';
 import {bytes, count, counted, duration, short} from './format.js';
@@ -6,14 +6,16 @@ import {linkTo, selection, styleOf} from './selection.js';
 
 const HISTORY_SECONDS = 120;
 const RATE_SECONDS = 5;
+const NOTABLE_LAG_SECONDS = 1;
 
-let history = [];  // The latest statuses of one run of the coordinator.
+let history = [];  // The latest statuses of one term of a lead.
 
 function remember(status) {
-  if (history.length > 0 && status.uptime <= history.at(-1).uptime) history = [];
+  const last = history.at(-1);
+  if (last && (status.term !== last.term || status.uptime <= last.uptime)) history = [];
   const books = new Map(status.books.map((book) => [book.edition, book.tasks]));
   history = history.filter((old) => old.uptime > status.uptime - HISTORY_SECONDS);
-  history.push({...status, books, workers: []});
+  history.push({...status, books, workers: [], coordinators: []});
 }
 
 // How fast a total grew in the seconds before history[end].
@@ -92,20 +94,56 @@ function workerEntry(worker) {
       worker.trouble && html('p', {class: 'faint bad'}, `No checkpoint: ${worker.trouble}`));
 }
 
+function coordinatorEntry(coordinator) {
+  const {address, lead, routed, staged, errors, trouble} = coordinator;
+  return html(
+      'div', {class: 'entry'},
+      pair(
+          html('b', {title: address}, address),
+          lead ? span('lead', 'good') : span('follower', 'faint')),
+      pair(span(`${bytes(routed)} routed`), span(`${bytes(staged)} staged`), 'faint'),
+      errors > 0 && html('p', {class: trouble ? 'faint bad' : 'faint'}, storeErrors(coordinator)));
+}
+
+const storeErrors = ({errors, trouble}) =>
+    counted(errors, 'store error') + (trouble && `, lately: ${trouble}`);
+
+// A lone coordinator has no entry, so its errors are here.
+function storageFacts(status) {
+  const [lead, ...followers] = status.coordinators;
+  const facts = [
+    span(`log in ${status.database}`),
+    span(`store in ${status.store}`),
+    span(
+        `lag ${status.commitLag.toFixed(3)} s to commit, ` +
+            `${counted(status.foldLag, 'log record')} to fold`,
+        status.commitLag >= NOTABLE_LAG_SECONDS ? 'bad' : ''),
+  ];
+  if (followers.length > 0) facts.push(span(`term ${count(status.term)}`));
+  if (followers.length === 0 && lead.errors > 0) {
+    facts.push(span(storeErrors(lead), lead.trouble && 'bad'));
+  }
+  return facts;
+}
+
 const orNone = (entries) =>
     entries.length > 0 ? entries : [html('p', {class: 'entry faint'}, 'None yet.')];
 
 export function showFleet(status, chosenBook) {
   remember(status);
+  const several = status.coordinators.length > 1;
   byId('about').textContent = [
     location.host,
     `version ${status.version}`,
-    `up ${duration(status.uptime)}`,
-    status.durable ? 'kept on disk' : 'in memory only',
-    ...(status.durable ? [`${bytes(status.checkpoints)} in checkpoints`] : []),
+    `${several ? 'same lead for' : 'up'} ${duration(status.uptime)}`,
+    status.durable ? `${bytes(status.checkpoints)} in checkpoints` : 'in memory only',
     ...(status.unloaded > 0 ? [`${bytes(status.unloaded)} unloaded`] : []),
   ].join(' \u00b7 ');
   update(byId('totals'), totals(status));
   update(byId('books'), orNone(status.books.map((book) => bookEntry(book, chosenBook))));
   update(byId('workers'), orNone(status.workers.map(workerEntry)));
+  byId('coordinators').parentElement.hidden = !several;
+  update(byId('coordinators'), several ? status.coordinators.map(coordinatorEntry) : []);
+  byId('storage').hidden = !status.durable;
+  update(byId('storage'), status.durable ? storageFacts(status) : []);
 }
