@@ -138,8 +138,12 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
       ->check(CLI::Range(0.5, 3600.0))
       ->check(RefuseNan)
       ->option_text(absl::StrCat("SECONDS=", options.lease_seconds));
-  AddSeconds(command, "--keep-garbage", options.keep_garbage_seconds,
-             "Keep released objects this long, so that a backup of the log can be restored");
+  command
+      .add_option("--keep-garbage", options.keep_garbage_seconds,
+                  "Keep released objects this long, so that a backup of the log can be restored")
+      ->check(CLI::Range(0.0, 1e9))
+      ->check(RefuseNan)
+      ->option_text(absl::StrCat("SECONDS=", options.keep_garbage_seconds));
   command
       .add_option_function<uint64_t>(
           "--accept-loss-until",
