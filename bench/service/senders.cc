@@ -59,11 +59,12 @@ PlainTask PrepareTask(const Case& run, const Input& input, EntryRange range) {
   return task;
 }
 
-absl::Status SendTask(v1::Fleet::Stub& stub, const std::string& name, PlainTask& task) {
+absl::Status SendTask(const Case& run, v1::Fleet::Stub& stub, const std::string& name,
+                      PlainTask& task) {
   v1::Task& opening = *task.messages.front().mutable_task();
   opening.mutable_book()->set_name(kBook);
   opening.clear_key();
-  if (!name.empty()) *opening.mutable_key() = ToProto(TaskKey{name, task.range});
+  if (!name.empty()) *opening.mutable_key() = ToProto(KeyOf(run, name, task.range.start));
   grpc::ClientContext context;
   v1::FillResponse answer;
   const auto writer = stub.Fill(&context, &answer);
@@ -80,6 +81,19 @@ absl::Status SendTask(v1::Fleet::Stub& stub, const std::string& name, PlainTask&
     return absl::OkStatus();
   }
   return absl::DataLossError("the sink has not read every message");
+}
+
+// Commits the input's first task to a book of its own.
+absl::StatusOr<LedgerEntry> FirstEntry(const Case& run, const Input& input, const Fleet& fleet) {
+  BF_ASSIGN_OR_RETURN(const Book book, fleet.CreateBook(absl::StrCat(kBook, "-entry"),
+                                                        {{kHistogram, MakeSpec(run)}}));
+  Task task = book.NewTask(TaskKey{"first"});
+  BF_RETURN_IF_ERROR(task.Add(kHistogram, Rows(run, input, 0, std::min(run.task_rows, run.rows))));
+  BF_RETURN_IF_ERROR(task.Commit().status());
+  BF_ASSIGN_OR_RETURN(const std::vector<LedgerEntry> entries, book.ListEntries());
+  BF_RETURN_IF_ERROR(fleet.DeleteBook(book.ref()));
+  if (entries.size() == 1 && entries[0].contents) return entries[0];
+  return absl::DataLossError("a task has left no entry with contents");
 }
 
 class Sink final : public v1::Fleet::Service {
@@ -102,8 +116,7 @@ absl::StatusOr<Sender> LibrarySender(const Case& run, const Input& input,
     uint64_t bytes = 0;
     for (size_t first = 0; first < run.rows;) {
       const size_t stop = std::min(first + run.task_rows, run.rows);
-      Task task =
-          name.empty() ? book.NewTask() : book.NewTask(TaskKey{name, EntryRange{first, stop}});
+      Task task = name.empty() ? book.NewTask() : book.NewTask(KeyOf(run, name, first));
       while (first < stop) {
         const size_t end =
             run.labels == 0 ? stop : std::min(stop, (first / kLabelRows + 1) * kLabelRows);
@@ -117,6 +130,22 @@ absl::StatusOr<Sender> LibrarySender(const Case& run, const Input& input,
   };
 }
 
+absl::StatusOr<Sender> BulkSender(const Case& run, const Input& input, const std::string& address) {
+  BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(address));
+  BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({kBook}));
+  BF_ASSIGN_OR_RETURN(const LedgerEntry entry, FirstEntry(run, input, fleet));
+  return [&run, &input, book, entry](const std::string& name) -> absl::StatusOr<uint64_t> {
+    std::vector<LedgerEntry> entries(name.empty() ? 0 : run.tasks(), entry);
+    for (size_t i = 0; i < entries.size(); ++i)
+      entries[i].key = KeyOf(run, name, i * run.task_rows);
+    Task task = book.NewTask();
+    BF_RETURN_IF_ERROR(task.Add(kHistogram, Rows(run, input, 0, run.rows)));
+    BF_RETURN_IF_ERROR(task.AddEntries(entries));
+    BF_RETURN_IF_ERROR(task.Commit().status());
+    return task.bytes_sent();
+  };
+}
+
 Sender PlainSender(const Case& run, const Input& input, const std::string& address) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -127,10 +156,10 @@ Sender PlainSender(const Case& run, const Input& input, const std::string& addre
   for (size_t first = 0; first < run.rows; first += run.task_rows) {
     tasks->push_back(PrepareTask(run, input, {first, std::min(first + run.task_rows, run.rows)}));
   }
-  return [stub, tasks](const std::string& name) -> absl::StatusOr<uint64_t> {
+  return [&run, stub, tasks](const std::string& name) -> absl::StatusOr<uint64_t> {
     uint64_t bytes = 0;
     for (PlainTask& task : *tasks) {
-      BF_RETURN_IF_ERROR(SendTask(*stub, name, task));
+      BF_RETURN_IF_ERROR(SendTask(run, *stub, name, task));
       bytes += task.bytes;
     }
     return bytes;

@@ -1,4 +1,4 @@
-// The two kinds of client, and the peers that they are measured against.
+// The kinds of client, and the peers that they are measured against.
 #ifndef BINFLEET_BENCH_SERVICE_SENDERS_H_
 #define BINFLEET_BENCH_SERVICE_SENDERS_H_
 
@@ -17,6 +17,10 @@ using Sender = std::function<absl::StatusOr<uint64_t>(const std::string& name)>;
 // The C++ library, which bins the rows. The arguments must outlive the sender.
 absl::StatusOr<Sender> LibrarySender(const Case& run, const Input& input,
                                      const std::string& address);
+
+// Fills a ledger quickly: one task has all the rows, and carries an entry for each task that the
+// library would send. Every entry has the contents of the first of those.
+absl::StatusOr<Sender> BulkSender(const Case& run, const Input& input, const std::string& address);
 
 // gRPC's generated stub, which streams the columns as they are. Its messages are made beforehand.
 Sender PlainSender(const Case& run, const Input& input, const std::string& address);

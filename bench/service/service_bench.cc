@@ -1,5 +1,6 @@
 // Times the whole way from clients to cells, over gRPC on loopback, and checks the result. It
-// starts one fleet, and prints a line of JSON for each case. service_bench.py makes the tables.
+// starts one fleet or drives a running one, and prints a line of JSON for each case.
+// service_bench.py makes the tables.
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <fstream>
 #include <future>
 #include <iostream>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -29,17 +31,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A fleet that is running on this host.
+struct Target {
+  std::vector<std::string> addresses;  // The clients are dealt to these in turn.
+  std::vector<pid_t> coordinators;
+  std::vector<pid_t> workers;
+};
+
 struct Options {
+  Target running;
   LocalFleetOptions fleet = {.workers = 4, .log_level = "warning"};
   int cpu_workers = 0;
   std::string cpu_memory = "1GB";
   int cpu_threads = 4;
-};
-
-struct Processes {
-  std::vector<std::unique_ptr<Process>> cpu_workers;  // They outlast the coordinator.
-  std::unique_ptr<LocalFleet> fleet;
-  std::vector<pid_t> workers;
 };
 
 double CpuSeconds(const std::vector<pid_t>& processes) {
@@ -69,20 +73,23 @@ std::string List(const std::vector<std::string>& items) {
 
 // Has all clients send at once. The clock stops when `finish` returns.
 absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& senders, int pass,
-                                    pid_t server, const std::vector<pid_t>& workers,
+                                    const Target& target,
                                     const std::function<absl::Status()>& finish) {
   const auto send = [&](size_t client) -> absl::StatusOr<uint64_t> {
     uint64_t bytes = 0;
     for (int i = 0; i < run.repeat; ++i) {
-      const std::string name = run.keyed(pass) ? absl::StrCat(pass, "/", client, "/", i) : "";
+      const std::string name = run.keyed(pass) ? NameOf(pass, client, i) : "";
       BF_ASSIGN_OR_RETURN(const uint64_t sent, senders[client](name));
       bytes += sent;
     }
     return bytes;
   };
   const double client_cpu = CpuSeconds({getpid()});
-  const double server_cpu = CpuSeconds({server});
-  const double worker_cpu = CpuSeconds(workers);
+  const double server_cpu = CpuSeconds(target.coordinators);
+  const double worker_cpu = CpuSeconds(target.workers);
+  std::map<pid_t, double> process_cpu;
+  for (const pid_t process : target.coordinators) process_cpu[process] = CpuSeconds({process});
+  for (const pid_t process : target.workers) process_cpu[process] = CpuSeconds({process});
   const absl::Time start = absl::Now();
   std::vector<std::future<absl::StatusOr<uint64_t>>> clients(senders.size());
   for (size_t i = 0; i < clients.size(); ++i) clients[i] = std::async(std::launch::async, send, i);
@@ -93,21 +100,31 @@ absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& 
   }
   const absl::Duration acknowledged = absl::Now() - start;
   BF_RETURN_IF_ERROR(finish());
+  const auto format_cpu = [](std::string* text, const std::pair<const pid_t, double>& before) {
+    absl::StrAppendFormat(text, R"("%d": %g)", before.first,
+                          CpuSeconds({before.first}) - before.second);
+  };
   return absl::StrFormat(
       R"({"seconds": %g, "acknowledged": %g, "bytes": %d, "client_cpu": %g, "server_cpu": %g, )"
-      R"("worker_cpu": %g, "keyed": %s})",
+      R"("worker_cpu": %g, "process_cpu": {%s}, "keyed": %s})",
       absl::ToDoubleSeconds(absl::Now() - start), absl::ToDoubleSeconds(acknowledged), bytes,
-      CpuSeconds({getpid()}) - client_cpu, CpuSeconds({server}) - server_cpu,
-      CpuSeconds(workers) - worker_cpu, run.keyed(pass) ? "true" : "false");
+      CpuSeconds({getpid()}) - client_cpu, CpuSeconds(target.coordinators) - server_cpu,
+      CpuSeconds(target.workers) - worker_cpu, absl::StrJoin(process_cpu, ", ", format_cpu),
+      run.keyed(pass) ? "true" : "false");
+}
+
+absl::StatusOr<Sender> NewSender(const Case& run, const Input& input, const std::string& address) {
+  if (run.client == "plain") return PlainSender(run, input, address);
+  if (run.client == "bulk") return BulkSender(run, input, address);
+  return LibrarySender(run, input, address);
 }
 
 absl::StatusOr<std::vector<Sender>> Connect(const Case& run, const std::vector<Input>& inputs,
-                                            const std::string& address) {
+                                            const Target& target) {
   std::vector<Sender> senders;
   for (const Input& input : inputs) {
-    BF_ASSIGN_OR_RETURN(senders.emplace_back(), run.client == "plain"
-                                                    ? PlainSender(run, input, address)
-                                                    : LibrarySender(run, input, address));
+    const std::string& address = target.addresses[senders.size() % target.addresses.size()];
+    BF_ASSIGN_OR_RETURN(senders.emplace_back(), NewSender(run, input, address));
   }
   return senders;
 }
@@ -122,55 +139,56 @@ absl::StatusOr<std::vector<std::string>> RunSink(const Case& run,
       Process::Start({fs::read_symlink("/proc/self/exe"), "--sink"},
                      {"MALLOC_MMAP_THRESHOLD_=16777216", "MALLOC_TRIM_THRESHOLD_=33554432"}));
   BF_ASSIGN_OR_RETURN(const std::string address, sink->AwaitReady());
-  BF_ASSIGN_OR_RETURN(const std::vector<Sender> senders, Connect(run, inputs, address));
+  const Target target = {.addresses = {address}, .coordinators = {sink->pid()}};
+  BF_ASSIGN_OR_RETURN(const std::vector<Sender> senders, Connect(run, inputs, target));
   for (int pass = 0; pass < run.passes; ++pass) {
-    BF_ASSIGN_OR_RETURN(passes.emplace_back(),
-                        RunPass(run, senders, pass, sink->pid(), {}, absl::OkStatus));
+    BF_ASSIGN_OR_RETURN(passes.emplace_back(), RunPass(run, senders, pass, target, absl::OkStatus));
   }
   return passes;
 }
 
 // The members of a JSON object.
-absl::StatusOr<std::string> Describe(const Processes& processes, const Fleet& fleet) {
+absl::StatusOr<std::string> Describe(const Target& target, const Fleet& fleet) {
   BF_ASSIGN_OR_RETURN(const std::vector<BookSummary> books, fleet.ListBooks());
   BF_ASSIGN_OR_RETURN(const FleetStatus status, fleet.GetStatus());
   std::vector<std::string> workers;
   for (const FleetStatus::Worker& worker : status.workers) {
+    const pid_t process =
+        workers.size() < target.workers.size() ? target.workers[workers.size()] : 0;
     workers.push_back(absl::StrFormat(R"({"model": "%s", "bytes": %d, "host_bytes": %d})",
                                       worker.model, worker.memory_used,
-                                      MemoryOf(processes.workers[workers.size()], "VmRSS:")));
+                                      MemoryOf(process, "VmRSS:")));
   }
   return absl::StrFormat(
       R"("cells": %d, "workers": %s, "journal_bytes": %d, "checkpoint_bytes": %d, )"
       R"("coordinator_peak_bytes": %d, "nccl_merges": %d, "grpc_merges": %d)",
       books[0].histograms[0].cells, List(workers), status.journal_bytes, status.checkpoint_bytes,
-      MemoryOf(processes.fleet->coordinator().pid(), "VmHWM:"), status.merges.nccl,
-      status.merges.grpc);
+      MemoryOf(target.coordinators.front(), "VmHWM:"), status.merges.nccl, status.merges.grpc);
 }
 
-absl::Status RunCase(const Options& options, const Processes& processes, const Case& run) {
+absl::Status RunCase(const Options& options, const Target& target, const Case& run) {
   const std::vector<Input> inputs = Generate(run);
-  BF_ASSIGN_OR_RETURN(const std::vector<std::string> sink, RunSink(run, inputs));
+  std::vector<std::string> sink;
+  if (options.running.addresses.empty()) {
+    BF_ASSIGN_OR_RETURN(sink, RunSink(run, inputs));
+  }
   double disk = 0;
   if (!options.fleet.data_dir.empty()) {
     BF_ASSIGN_OR_RETURN(disk, SyncedWriteRate(options.fleet.data_dir + "/plain"));
   }
 
-  const std::string& address = processes.fleet->address();
-  BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(address));
+  BF_ASSIGN_OR_RETURN(const Fleet fleet, Fleet::Connect(target.addresses.front()));
   const Placement placement = run.sharded ? Placement::kSharded : Placement::kAuto;
   BF_ASSIGN_OR_RETURN(const Book book,
                       fleet.CreateBook(kBook, {{kHistogram, MakeSpec(run), placement}}));
-  BF_ASSIGN_OR_RETURN(const std::vector<Sender> senders, Connect(run, inputs, address));
+  BF_ASSIGN_OR_RETURN(const std::vector<Sender> senders, Connect(run, inputs, target));
   const auto read = [&] { return book.Read({kHistogram, std::vector<size_t>()}).status(); };
   std::vector<std::string> passes;
   for (int pass = 0; pass < run.passes; ++pass) {
-    BF_ASSIGN_OR_RETURN(
-        passes.emplace_back(),
-        RunPass(run, senders, pass, processes.fleet->coordinator().pid(), processes.workers, read));
+    BF_ASSIGN_OR_RETURN(passes.emplace_back(), RunPass(run, senders, pass, target, read));
   }
   BF_ASSIGN_OR_RETURN(const std::vector<double> projections, Check(run, inputs, book));
-  BF_ASSIGN_OR_RETURN(const std::string facts, Describe(processes, fleet));
+  BF_ASSIGN_OR_RETURN(const std::string facts, Describe(target, fleet));
   const size_t inputs_sent = inputs.size() * run.repeat;
   std::cout << absl::StrFormat(
                    R"({"rows": %d, "tasks": %d, "passes": %s, "sink_passes": %s, "disk": %g, )"
@@ -179,34 +197,40 @@ absl::Status RunCase(const Options& options, const Processes& processes, const C
                    disk, absl::StrJoin(projections, ", "), facts)
             << '\n'
             << std::flush;
-  return fleet.DeleteBook(book.ref());
+  return run.keep_book ? absl::OkStatus() : fleet.DeleteBook(book.ref());
+}
+
+absl::Status RunCases(const Options& options, const Target& target,
+                      const std::vector<Case>& cases) {
+  for (const Case& run : cases) BF_RETURN_IF_ERROR(RunCase(options, target, run));
+  return absl::OkStatus();
 }
 
 absl::Status RunCases(const Options& options, const std::vector<Case>& cases) {
-  Processes processes;
-  BF_ASSIGN_OR_RETURN(processes.fleet, LocalFleet::Start(options.fleet));
-  for (int i = 0; i < options.fleet.workers; ++i) {
-    processes.workers.push_back(processes.fleet->worker(i).pid());
-  }
+  if (!options.running.addresses.empty()) return RunCases(options, options.running, cases);
+  std::vector<std::unique_ptr<Process>> cpu_workers;  // They outlast the coordinator.
+  BF_ASSIGN_OR_RETURN(const std::unique_ptr<LocalFleet> fleet, LocalFleet::Start(options.fleet));
+  Target target = {.addresses = {fleet->address()}, .coordinators = {fleet->coordinator().pid()}};
+  for (int i = 0; i < options.fleet.workers; ++i) target.workers.push_back(fleet->worker(i).pid());
   for (int i = 0; i < options.cpu_workers; ++i) {
     BF_ASSIGN_OR_RETURN(
         std::unique_ptr<Process> worker,
         Process::Start({fs::read_symlink("/proc/self/exe").replace_filename("binfleetd"), "worker",
-                        "--coordinator", processes.fleet->address(), "--device=cpu", "--memory",
+                        "--coordinator", fleet->address(), "--device=cpu", "--memory",
                         options.cpu_memory, "--threads", absl::StrCat(options.cpu_threads),
                         "--log-level=warning", "--parent", absl::StrCat(getpid())}));
     BF_RETURN_IF_ERROR(worker->AwaitReady().status());
-    processes.workers.push_back(processes.cpu_workers.emplace_back(std::move(worker))->pid());
+    target.workers.push_back(cpu_workers.emplace_back(std::move(worker))->pid());
   }
-  for (const Case& run : cases) BF_RETURN_IF_ERROR(RunCase(options, processes, run));
-  return absl::OkStatus();
+  return RunCases(options, target, cases);
 }
 
 void AddCaseFlags(CLI::App& app, Case& run) {
   app.option_defaults()->always_capture_default();
   CLI::Option* client =
-      app.add_option("--client", run.client, "plain streams raw events, also to a bare sink")
-          ->check(CLI::IsMember({"library", "plain"}));
+      app.add_option("--client", run.client,
+                     "plain streams raw events, also to a bare sink; bulk sends many tasks as one")
+          ->check(CLI::IsMember({"library", "plain", "bulk"}));
   app.add_option("--input", run.input)->check(CLI::IsMember({"uniform", "gaussian"}));
   app.add_option("--bins", run.bins, "Of each axis")->check(CLI::Range(1, 1 << 22));
   CLI::Option* labels =
@@ -216,10 +240,13 @@ void AddCaseFlags(CLI::App& app, Case& run) {
   app.add_option("--clients", run.clients)->check(CLI::PositiveNumber);
   app.add_option("--rows", run.rows, "In each client's input")->check(CLI::PositiveNumber);
   app.add_option("--task-rows", run.task_rows)->check(CLI::PositiveNumber);
+  app.add_option("--file-tasks", run.file_tasks,
+                 "If not 0, this many tasks share each name of 50 bytes");
   app.add_option("--repeat", run.repeat, "How often a pass sends the input")
       ->check(CLI::PositiveNumber);
   app.add_option("--passes", run.passes)->check(CLI::PositiveNumber);
   app.add_flag("--read-whole", run.read_whole, "Also stream every cell back")->excludes(labels);
+  app.add_flag("--keep-book", run.keep_book, "Leave it in the fleet");
   app.add_flag("--half-unkeyed", run.half_unkeyed,
                "Half of the passes send tasks with no key, whose contents are not checked");
 }
@@ -240,6 +267,15 @@ int Main(int argc, char** argv) {
   app.add_option("--cpu-workers", options.cpu_workers, "Beside the others");
   app.add_option("--cpu-memory", options.cpu_memory, "For each of those");
   app.add_option("--cpu-threads", options.cpu_threads, "For each of those");
+  const auto add_list = [&app](const char* name, auto& values, const char* help) {
+    return app.add_option(name, values, help)->delimiter(',')->allow_extra_args(false);
+  };
+  CLI::Option* pids = add_list("--coordinator-pids", options.running.coordinators,
+                               "With --addresses, for their CPU time");
+  add_list("--worker-pids", options.running.workers, "Likewise");
+  add_list("--addresses", options.running.addresses,
+           "Start no fleet, and deal the clients to these coordinators")
+      ->needs(pids);
   app.add_flag("--sink", sink, "Be the bare gRPC sink");
   CLI::App& command = *app.add_subcommand("case", "One run on the fleet; it may be repeated");
   AddCaseFlags(command, run);

@@ -10,6 +10,7 @@ no ledger entry. The target is at most 5% of the rows a second. It takes about 3
 `--against DIR` compares this build with the one whose service_bench and binfleetd are in DIR. The
 two take turns on new fleets, and each figure is the median of the warm passes of all rounds. The
 target is to be no slower. It takes about 90 s on 16 cores, and works with `--device cpu` too.
+`--durable-only` leaves out the cases in memory.
 """
 
 import argparse
@@ -157,12 +158,14 @@ def contents(bench: Bench) -> Iterator[Row]:
         }
 
 
-def against(bench: Bench, other: Bench, rounds: int) -> Iterator[Row]:
+def against(bench: Bench, other: Bench, rounds: int, durable_only: bool) -> Iterator[Row]:
     in_memory = {f"M rows/s, {name}": f"{case} --passes 4" for name, case in ROW_CASES.items()}
     in_memory["small tasks/s, in memory"] = SMALL_TASKS
     on_disk = {"small tasks/s, durable": SMALL_TASKS}
     on_disk["M rows/s, durable"] = ROW_CASES["library, clients: 8"] + " --passes 4"
     for cases, durable in (in_memory, False), (on_disk, True):
+        if durable_only and not durable:
+            continue
         rates: dict[Bench, dict[str, list[float]]] = {
             build: {name: [] for name in cases} for build in (bench, other)
         }
@@ -198,6 +201,12 @@ def text(value: str | float) -> str:
     return value if isinstance(value, str) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def print_row(row: Row, with_header: bool) -> None:
+    if with_header:
+        print("\n|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+    print("|", " | ".join(map(text, row.values())), "|", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -206,26 +215,28 @@ def main() -> None:
     choice.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS)[:-1])
     choice.add_argument("--against", type=Path, metavar="DIR", help="another build's programs")
     parser.add_argument("--rounds", type=int, default=3, help="of each build, with --against")
+    parser.add_argument("--durable-only", action="store_true", help="with --against")
     program = Path(__file__).resolve().parents[2] / "build/bin/service_bench"
     parser.add_argument("--program", type=Path, default=program, help="the built service_bench")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--scratch", type=Path, default=Path(), help="on the disk to measure")
     parser.add_argument("--json", type=Path, help="also write the rows, and every pass, here")
     arguments = parser.parse_args()
+    if arguments.durable_only and not arguments.against:
+        parser.error("--durable-only needs --against")
     bench = Bench(arguments.program, arguments.device, arguments.scratch)
     groups = {name: GROUPS[name] for name in arguments.groups}
     if arguments.against:
         program = arguments.against.resolve() / "service_bench"
         other = Bench(program, arguments.device, arguments.scratch)
-        groups = {"against": functools.partial(against, other=other, rounds=arguments.rounds)}
+        choices = {"rounds": arguments.rounds, "durable_only": arguments.durable_only}
+        groups = {"against": functools.partial(against, other=other, **choices)}
     tables: dict[str, list[Row]] = {}
     for name, group in groups.items():
         rows = tables[name] = []
         for row in group(bench):
-            if not rows:
-                print("\n|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+            print_row(row, with_header=not rows)
             rows.append(row)
-            print("|", " | ".join(map(text, row.values())), "|", flush=True)
             if arguments.json:
                 arguments.json.write_text(json.dumps(tables | {"runs": bench.runs}, indent=1))
 

@@ -6,6 +6,8 @@
 #include <random>
 #include <utility>
 
+#include "absl/hash/hash.h"
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "core/status.h"
 
@@ -120,7 +122,39 @@ absl::Status CheckWhole(const Case& run, const std::vector<Input>& inputs, const
   return absl::DataLossError("the total or the last cell of the whole read is wrong");
 }
 
+uint64_t HashOf(const TaskKey& key) {
+  const EntryRange range = key.range.value_or(EntryRange());
+  return absl::HashOf(key.name, range.start, range.stop);
+}
+
+// The order of commit is open, so the keys' hashes are summed.
+absl::Status CheckLedger(const Case& run, const Book& book) {
+  BF_ASSIGN_OR_RETURN(const std::vector<TaskKey> keys, book.ListTasks());
+  uint64_t difference = 0;
+  for (const TaskKey& key : keys) difference += HashOf(key);
+  for (int pass = 0; pass < run.passes; ++pass) {
+    for (int i = 0; run.keyed(pass) && i < run.clients * run.repeat; ++i) {
+      const std::string name = NameOf(pass, i / run.repeat, i % run.repeat);
+      for (size_t first = 0; first < run.rows; first += run.task_rows) {
+        difference -= HashOf(KeyOf(run, name, first));
+      }
+    }
+  }
+  return difference == 0 ? absl::OkStatus() : absl::DataLossError("the ledger is wrong");
+}
+
 }  // namespace
+
+std::string NameOf(int pass, size_t client, int repeat) {
+  return absl::StrCat(pass, "/", client, "/", repeat);
+}
+
+TaskKey KeyOf(const Case& run, const std::string& name, size_t first) {
+  const EntryRange range = {first, std::min(first + run.task_rows, run.rows)};
+  if (run.file_tasks == 0) return {name, range};
+  const size_t file = first / run.task_rows / run.file_tasks;
+  return {absl::StrFormat("/store/data/benchmark/events/%s/%09d.root", name, file), range};
+}
 
 std::vector<Input> Generate(const Case& run) {
   std::vector<std::future<Input>> generating(run.clients);
@@ -157,12 +191,7 @@ absl::StatusOr<std::vector<double>> Check(const Case& run, const std::vector<Inp
     seconds.push_back(absl::ToDoubleSeconds(absl::Now() - start));
     BF_RETURN_IF_ERROR(Annotate(Compare(run, result, sums[axis].get()), "axis ", axis));
   }
-  BF_ASSIGN_OR_RETURN(const std::vector<TaskKey> keys, book.ListTasks());
-  size_t keyed_passes = 0;
-  for (int pass = 0; pass < run.passes; ++pass) keyed_passes += run.keyed(pass) ? 1 : 0;
-  if (keys.size() != run.tasks() * run.clients * run.repeat * keyed_passes) {
-    return absl::DataLossError("the ledger is wrong");
-  }
+  BF_RETURN_IF_ERROR(CheckLedger(run, book));
   if (run.read_whole) BF_RETURN_IF_ERROR(CheckWhole(run, inputs, book));
   return seconds;
 }

@@ -24,10 +24,12 @@ struct Case {
   int clients = 8;
   size_t rows = 1 << 24;
   size_t task_rows = 1 << 20;
+  size_t file_tasks = 0;
   int repeat = 1;
   int passes = 6;
   bool read_whole = false;
   bool half_unkeyed = false;
+  bool keep_book = false;
 
   // After the first pass the order is keyed, unkeyed, unkeyed, keyed, so that a drift cancels.
   bool keyed(int pass) const { return !half_unkeyed || pass % 4 < 2; }
@@ -45,11 +47,16 @@ struct Input {
 inline constexpr size_t kLabelRows = 1 << 14;
 inline size_t LabelOf(const Case& run, size_t row) { return row / kLabelRows % run.labels; }
 
+// Names one sending of one client's input.
+std::string NameOf(int pass, size_t client, int repeat);
+// Of the task of that sending that begins at row `first`.
+TaskKey KeyOf(const Case& run, const std::string& name, size_t first);
+
 std::vector<Input> Generate(const Case& run);
 Spec MakeSpec(const Case& run);
 
 // Compares the projection onto every axis with sums that are made without binfleet, and the ledger
-// with the number of tasks. Returns the seconds that each projection took.
+// with the tasks' keys. Returns the seconds that each projection took.
 absl::StatusOr<std::vector<double>> Check(const Case& run, const std::vector<Input>& inputs,
                                           const Book& book);
 
