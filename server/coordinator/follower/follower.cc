@@ -45,6 +45,7 @@ Follower::Follower(Parts parts)
 void Follower::Fill(const CallPtr& call, const ReceivedMessage& first) {
   if (open_tasks_.closed())
     return call->Finish(absl::UnavailableError("the coordinator is stopping"));
+  if (!first) return call->Finish(NoRequest());
   if (!is_admitted() || IsSmallTask(first)) {
     return lead_.Forward(call, "/binfleet.v1.Fleet/Fill", /*streams_requests=*/true, first);
   }
