@@ -172,7 +172,7 @@ class PostgresDatabase final : public Database {
 
   absl::Status Query(std::string_view sql, Values values, Visit visit) override {
     BF_RETURN_IF_ERROR(Send(sql, values));
-    BF_ASSIGN_OR_RETURN(const Result result, Await());
+    BF_ASSIGN_OR_RETURN(const Result result, Await(/*stands_alone=*/!in_transaction_));
     for (int row = 0; row < PQntuples(result.get()); ++row) {
       BF_RETURN_IF_ERROR(visit(PostgresRow(result.get(), row)));
     }
@@ -210,15 +210,13 @@ class PostgresDatabase final : public Database {
     return false;
   }
 
-  absl::Status Close(absl::StatusCode code, const std::string& cause) {
-    failure_.Update(absl::Status(code, absl::StrCat(name_, ": ", cause)));
+  absl::Status Close(const std::string& cause) {
+    failure_.Update(absl::UnavailableError(absl::StrCat(name_, ": ", cause)));
     connection_.reset();
     return failure_;
   }
 
-  absl::Status Broken() {
-    return Close(absl::StatusCode::kUnavailable, OneLine(PQerrorMessage(connection_.get())));
-  }
+  absl::Status Broken() { return Close(OneLine(PQerrorMessage(connection_.get()))); }
 
   absl::Status Send(std::string_view sql, Values values) {
     BF_RETURN_IF_ERROR(failure_);
@@ -245,28 +243,31 @@ class PostgresDatabase final : public Database {
 
   // Gives the result of the last statement, once all that were sent have ended. Outside of a
   // transaction they have then been committed.
-  absl::StatusOr<Result> Await() {
+  absl::StatusOr<Result> Await(bool stands_alone = false) {
     BF_RETURN_IF_ERROR(failure_);
     Result last(nullptr, PQclear);
     if (std::exchange(pipelined_bytes_, 0) == 0) return last;
     if (PQpipelineSync(connection_.get()) != 1) return Broken();
+    absl::Status damage;
     while (true) {
-      BF_ASSIGN_OR_RETURN(Result result, Next());
+      BF_ASSIGN_OR_RETURN(Result result, Next(stands_alone ? &damage : nullptr));
       if (result == nullptr) continue;
-      if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) return last;
+      if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) break;
       last = std::move(result);
     }
+    BF_RETURN_IF_ERROR(damage);
+    return last;
   }
 
-  // Null between statements.
-  absl::StatusOr<Result> Next() {
+  // Null between statements. Given `damage`, a damaged row sets that, and the connection goes on.
+  absl::StatusOr<Result> Next(absl::Status* damage = nullptr) {
     PGconn* const connection = connection_.get();
     while (PQisBusy(connection) != 0) {
       const int unsent = PQflush(connection);
       if (unsent < 0) return Broken();
       if (PQisBusy(connection) == 0) break;  // Flushing reads too.
       if (const absl::Status go_on = check_(); !go_on.ok()) {
-        return Close(absl::StatusCode::kUnavailable, std::string(go_on.message()));
+        return Close(std::string(go_on.message()));
       }
       pollfd socket = {PQsocket(connection), static_cast<int16_t>(POLLIN | (unsent * POLLOUT)), 0};
       poll(&socket, 1, static_cast<int>(absl::ToInt64Milliseconds(kPollInterval)));
@@ -276,14 +277,14 @@ class PostgresDatabase final : public Database {
     if (result != nullptr && PQresultStatus(result.get()) == PGRES_FATAL_ERROR) {
       // The details of an error may quote a row.
       const std::string message = FieldOf(result.get(), PG_DIAG_MESSAGE_PRIMARY);
-      const std::string state = FieldOf(result.get(), PG_DIAG_SQLSTATE);
-      const bool is_corrupt = state == "XX001" || state == "XX002";
       if (message.empty()) return Broken();
-      return Close(is_corrupt ? absl::StatusCode::kDataLoss : absl::StatusCode::kUnavailable,
-                   message);
+      // Not XX002, since a damaged index can be rebuilt.
+      const bool is_damaged = FieldOf(result.get(), PG_DIAG_SQLSTATE) == "XX001";
+      if (!is_damaged || damage == nullptr) return Close(message);
+      *damage = absl::DataLossError(absl::StrCat(name_, " is damaged: ", message));
     }
     if (PQstatus(connection) != CONNECTION_OK) return Broken();
-    if (!warning_.empty()) return Close(absl::StatusCode::kUnavailable, warning_);
+    if (!warning_.empty()) return Close(warning_);
     return result;
   }
 

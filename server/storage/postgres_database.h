@@ -13,7 +13,8 @@ namespace binfleet {
 //
 // After any error the connection is closed, and all later calls fail too. Nobody then knows whether
 // the last commit took effect. No statement is ever cancelled, since a commit that waits for a
-// standby would report success.
+// standby would report success. The exception is DATA_LOSS, from a Query outside of a transaction
+// that meets a damaged row: other rows can still be read.
 absl::StatusOr<std::unique_ptr<Database>> ConnectToPostgres(const PostgresUrl& url,
                                                             CancelCheck check);
 

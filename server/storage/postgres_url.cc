@@ -36,6 +36,10 @@ absl::StatusOr<PostgresUrl> PostgresUrl::Parse(const std::string& text) {
     const bool is_secret = option->dispchar[0] == '*';
     url.has_password = url.has_password || (is_secret && option->val != nullptr);
     const char* value = option->val;
+    // After a wrong separator it is part of another value, which messages may quote.
+    if (value != nullptr && absl::StrContains(absl::AsciiStrToLower(value), "password=")) {
+      return Malformed();
+    }
     if (value == nullptr && option->envvar != nullptr) value = std::getenv(option->envvar);
     if (value != nullptr && !is_secret) values[option->keyword] = value;
   }

@@ -79,6 +79,8 @@ absl::StatusOr<std::unique_ptr<LogTable>> LogTable::TakeOver(const DatabaseConne
                                                              const CancelCheck& check) {
   BF_ASSIGN_OR_RETURN(auto writer, connect(check));
   BF_ASSIGN_OR_RETURN(auto reader, connect(check));
+  // A newer release may have led since this process started.
+  BF_RETURN_IF_ERROR(CheckLogVersion(*writer));
   if (writer->engine() == Database::Engine::kPostgres) {
     BF_RETURN_IF_ERROR(writer->Run(kPostgresEndOldWriters, {epoch}));
   }

@@ -104,7 +104,7 @@ absl::StatusOr<FleetRecord> MetadataDb::ReadFleet() {
   }));
   BF_RETURN_IF_ERROR(ReadWorkers(*database_, fleet));
   BF_RETURN_IF_ERROR(ReadShards(*database_, fleet));
-  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM books", {}, [&](const Row& row) {
+  BF_RETURN_IF_ERROR(database_->Query("SELECT * FROM books ORDER BY 1", {}, [&](const Row& row) {
     FleetRecord::Book& book = fleet.books.emplace_back();
     book = {.number = row.Number(0), .restoring = row.Number(3) != 0, .damage = row.Bytes(5)};
     return database_->Parse(row, 2, book.description);

@@ -123,6 +123,14 @@ absl::Status HasFleet(const Database& database) {
   return absl::AlreadyExistsError(database.name() + " has another fleet; name an empty database");
 }
 
+absl::StatusOr<bool> IsSameFleet(Directory& directory, Database& database) {
+  constexpr char kFleetId[] = "SELECT incarnation FROM starts ORDER BY position LIMIT 1";
+  BF_ASSIGN_OR_RETURN(const auto metadata, OpenSqlite(directory, kMetadataName));
+  BF_ASSIGN_OR_RETURN(const std::optional<uint64_t> here, metadata->QueryNumber(kFleetId));
+  BF_ASSIGN_OR_RETURN(const std::optional<uint64_t> there, database.QueryNumber(kFleetId));
+  return here == there;
+}
+
 absl::Status CopyDatabase(Directory& directory, Database& database) {
   return database.Transact([&]() -> absl::Status {
     // The lock keeps coordinators out until the commit.
@@ -171,6 +179,13 @@ absl::StatusOr<MovedFleet> MoveFleet(Directory& directory, ObjectStore& from, Da
   BF_ASSIGN_OR_RETURN(const auto head, database.QueryNumber("SELECT head FROM fleet"));
   if (head != 0) {
     if (!destination) return HasFleet(database);
+    // After a move that broke off, a coordinator may have begun a new fleet there.
+    BF_ASSIGN_OR_RETURN(const bool has_arrived, IsSameFleet(directory, database));
+    if (!has_arrived) {
+      return absl::AlreadyExistsError(absl::StrCat(
+          database.name(), " has another fleet, and not the books in ", directory.path(),
+          "; delete ", directory.PathOf(kMovedName), " and name an empty database"));
+    }
     return absl::AlreadyExistsError(
         absl::StrCat(directory.path(), " has been moved to ", database.name(), " already"));
   }

@@ -115,11 +115,11 @@ absl::StatusOr<uint64_t> ReadVersion(Database& database, const char* sql, uint64
                                                     ", which needs a newer release of binfleet"));
 }
 
+}  // namespace
+
 absl::Status CheckLogVersion(Database& database) {
   return ReadVersion(database, "SELECT format FROM fleet", 1).status();
 }
-
-}  // namespace
 
 absl::Status MigrateLogTables(Database& database) {
   BF_RETURN_IF_ERROR(database.Transact([&] { return database.Script(kLogVersion1); }));

@@ -14,6 +14,9 @@ absl::Status MigrateMetadataTables(Database& database);
 // The same for PostgreSQL, where one schema has all of those and the lease.
 absl::Status MigratePostgresTables(Database& database);
 
+// FAILED_PRECONDITION if the log has a later version.
+absl::Status CheckLogVersion(Database& database);
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_SERVER_COORDINATOR_LOG_SCHEMA_H_

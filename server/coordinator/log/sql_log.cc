@@ -46,6 +46,10 @@ absl::Status FoldGroup(const stored_pb::Group& group, MetadataDb::EntrySink fold
   return absl::OkStatus();
 }
 
+bool HasOnlyStarts(const FleetRecord& fleet) {
+  return fleet.starts.back().position == fleet.starts.size();
+}
+
 // For a failure that repeats at every step.
 void LogOnce(const absl::Status& status, absl::Status& last) {
   if (std::exchange(last, status) != status && !status.ok()) {
@@ -87,6 +91,11 @@ absl::StatusOr<std::unique_ptr<SqlLog>> SqlLog::TakeOver(const DatabaseConnector
   // What a later lead has changed meanwhile would look like damage.
   BF_RETURN_IF_ERROR(log->table_->Confirm());
   BF_RETURN_IF_ERROR(recovered);
+  if (HasOnlyStarts(log->record_)) {
+    stored_pb::Entry store_is_marked;
+    BF_RETURN_IF_ERROR(log->Append(store_is_marked, {}).status());
+    BF_RETURN_IF_ERROR(log->Sync().status());
+  }
   return log;
 }
 
@@ -158,14 +167,18 @@ absl::Status SqlLog::CheckStore() {
     BF_RETURN_IF_ERROR(store.DeleteAll(newer.objects));
   }
   const std::string marker = objects_->MarkerName();
+  // A shared log marks one store for good. Otherwise coordinators with different ones could each
+  // mark its own, and then accept one another.
+  const bool may_mark = shared() ? HasOnlyStarts(record_) : record_.shards.empty();
   // Also if it is there, since a start that was killed may not have synced it.
-  if (record_.shards.empty()) return store.Put(marker, {});
+  if (may_mark) return store.Put(marker, {});
   std::string ignored;
   const absl::Status found = store.Get(marker, ignored);
   if (!absl::IsNotFound(found)) return found;
   return absl::FailedPreconditionError(
       absl::StrCat("there is no ", store.Describe(marker),
-                   ", so this is not the store of the fleet's books; name that one with --store"));
+                   ", so this is not the store of the fleet's books; name that one with --store",
+                   record_.books.empty() ? ", or name an empty database" : ""));
 }
 
 absl::Status SqlLog::ReadCommits(BookNumber book, CommitSink sink) {
