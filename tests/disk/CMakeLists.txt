@@ -3,4 +3,4 @@ target_link_libraries(binfleet_memory_disks PUBLIC binfleet_core)
 
 binfleet_test(disk_test
   SOURCES files_test.cc fleet_test.cc logged_shard.cc story.cc
-  LIBRARIES binfleet_client binfleet_memory_disks coordinator_service server_worker spdlog::spdlog)
+  LIBRARIES binfleet_client binfleet_memory_disks coordinator_daemon server_worker spdlog::spdlog)

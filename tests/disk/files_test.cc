@@ -5,8 +5,9 @@
 #include <map>
 #include <optional>
 
-#include "server/storage/database.h"
 #include "server/storage/frame.h"
+#include "server/storage/sqlite_database.h"
+#include "server/storage/sqlite_vfs.h"
 #include "tests/disk/logged_shard.h"
 #include "tests/disk/memory_disks.h"
 #include "tests/disk/rounds.h"
@@ -311,10 +312,10 @@ TEST_F(DamageTest, AFileOfALaterVersionIsRefusedAndLeftAlone) {
     MemoryDisks disks(Synced(stopped_));
     Directory& directory = disks.directory(0);
     if (name == "catalog.sqlite") {
-      ASSERT_OK(Database::Open(directory, name).value()->Run("PRAGMA user_version = 3"));
+      ASSERT_OK(OpenSqlite(directory, name).value()->Script("PRAGMA user_version = 3"));
     } else if (name == "log.sqlite") {
-      const auto log = Database::Open(directory, name, Database::Journal::kWriteAhead);
-      ASSERT_OK(log.value()->Run("UPDATE fleet SET format = 2"));
+      const auto log = OpenSqlite(directory, name, SqliteJournal::kWriteAhead);
+      ASSERT_OK(log.value()->Script("UPDATE fleet SET format = 2"));
     } else {
       const std::string text = "binfleet synced 2";
       const auto file = directory.Open(name, Directory::Mode::kExisting).value();

@@ -13,6 +13,7 @@
 #include "server/coordinator/log/segment_writer.h"
 #include "server/coordinator/log/sql_log.h"
 #include "server/storage/frame.h"
+#include "server/storage/sqlite_database.h"
 #include "server/store/folder_store.h"
 #include "server/worker/book_shard.h"
 #include "spdlog/spdlog.h"
@@ -23,7 +24,8 @@ namespace {
 constexpr ShardKey kShard = {1000, 7};
 constexpr uint64_t kTileWords = 512;
 constexpr uint64_t kShardTiles = 8;
-constexpr int kReopeningStep = 5;  // Histogram 0 is closed, and 1 takes the later fills.
+constexpr int kLastStepOfFormat1 = 5;  // Later ones list their keys as format 2 does.
+constexpr int kReopeningStep = 5;      // Histogram 0 is closed, and 1 takes the later fills.
 
 absl::Status Expect(bool right, const char* what) {
   return right ? absl::OkStatus() : absl::InternalError(absl::StrCat("wrong answer: ", what));
@@ -80,7 +82,10 @@ stored_pb::Entry EntryOf(int step, LogPosition previous, BookNumber passing_book
   if (!HasBook(step) && HasBook(step - 1)) entry.set_removed(passing_book);
   stored_pb::Commit& commit = *entry.mutable_commit();
   commit.set_book(kShard.book);
-  commit.add_keys()->set_name(absl::StrCat(step));
+  v1::TaskKey& key = step <= kLastStepOfFormat1
+                         ? *commit.add_keys()
+                         : *commit.mutable_ledger()->add_entries()->mutable_key();
+  key.set_name(absl::StrCat(step));
   stored_pb::Commit::Delivery& delivery = *commit.add_deliveries();
   delivery.set_shard(kShard.id);
   *delivery.mutable_previous() = previous.ToProto();
@@ -110,10 +115,15 @@ class ScriptedShard final : public LoggedShard {
 
   absl::StatusOr<int> Open() override {
     BF_ASSIGN_OR_RETURN(log_, SqlLog::Open(directory_, *store_, {1 << 30, &clock_}));
+    std::vector<std::string> keys;
     BF_RETURN_IF_ERROR(log_->ReadCommits(kShard.book, [&](const stored_pb::Commit& commit) {
-      if (commit.ledger().entries().empty()) return absl::OkStatus();
-      return Expect(commit.ledger().entries(0).key().name() == absl::StrCat(++appended_), "a key");
+      for (const v1::TaskKey& key : commit.keys()) keys.push_back(key.name());
+      for (const auto& entry : commit.ledger().entries()) keys.push_back(entry.key().name());
+      return absl::OkStatus();
     }));
+    for (const std::string& key : keys) {
+      BF_RETURN_IF_ERROR(Expect(key == absl::StrCat(++appended_), "a key"));
+    }
     const FleetRecord& fleet = log_->recovered();
     BF_RETURN_IF_ERROR(Expect(fleet.books.size() == (HasBook(appended_) ? 1U : 0U), "the books"));
     for (const FleetRecord::Book& book : fleet.books) {
@@ -128,19 +138,24 @@ class ScriptedShard final : public LoggedShard {
   }
 
   absl::Status Take(int step) override {
-    if (std::exchange(attempted_, step) == step) log_->Maintain();  // The disk may have room again.
+    if (std::exchange(attempted_, step) == step) Maintain();  // The disk may have room again.
     if (Saves(step) && appended_ < step && saved_ != last_) BF_RETURN_IF_ERROR(Save());
     if (appended_ < step) BF_RETURN_IF_ERROR(Append(step));
     BF_RETURN_IF_ERROR(log_->Sync().status());
     BF_RETURN_IF_ERROR(Replay());
     // The second deletes what the first has released, with no new row to fold.
-    for (int i = 0; step % 2 == 0 && i < 2; ++i) log_->Maintain();
+    for (int i = 0; step % 2 == 0 && i < 2; ++i) Maintain();
     return absl::OkStatus();
   }
 
   bool failed() const override { return !log_->health().ok(); }
 
  private:
+  void Maintain() {
+    log_->Maintain();
+    log_->CollectGarbage();
+  }
+
   absl::Status Rebuild(const FleetRecord::Shard& recovered) {
     last_ = recovered.last;
     saved_ = recovered.saved;
@@ -205,10 +220,10 @@ class ScriptedShard final : public LoggedShard {
     Extents& extents = *entry.mutable_commit()->mutable_deliveries(0)->mutable_extents();
     EntryData data;
     if (HasSegment(step)) {
-      SegmentWriter segment(log_->objects());
+      data.objects = log_->objects().NewName();
+      SegmentWriter segment(*store_, *data.objects);
       for (const Packet& change : ChangesOf(step)) BF_RETURN_IF_ERROR(segment.Add(change, extents));
       BF_RETURN_IF_ERROR(segment.Flush());
-      data.objects = segment.name();
       entry.mutable_commit()->set_segment(*data.objects);
     } else {
       for (const Packet& change : ChangesOf(step)) AppendInline(*change, data, extents);
@@ -273,8 +288,8 @@ absl::StatusOr<Files> MakeFormat1Directory(int steps) {
     }));
   }
   {
-    BF_ASSIGN_OR_RETURN(const auto catalog, Database::Open(disks.directory(0), "catalog.sqlite"));
-    BF_RETURN_IF_ERROR(catalog->Run("UPDATE cursor SET segment = 1"));
+    BF_ASSIGN_OR_RETURN(const auto catalog, OpenSqlite(disks.directory(0), "catalog.sqlite"));
+    BF_RETURN_IF_ERROR(catalog->Script("UPDATE cursor SET segment = 1"));
   }
   BF_ASSIGN_OR_RETURN(const auto mark, disks.directory(0).Open("synced", Directory::Mode::kCreate));
   WriteSyncedMark(*mark, entries.size());

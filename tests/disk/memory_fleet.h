@@ -12,7 +12,7 @@
 #include "absl/synchronization/notification.h"
 #include "client/fleet.h"
 #include "core/status.h"
-#include "server/coordinator/service/coordinator_server.h"
+#include "server/coordinator/daemon/coordinator_server.h"
 #include "server/protocol/heartbeat.h"
 #include "server/store/folder_store.h"
 #include "server/worker/worker_server.h"
@@ -43,7 +43,9 @@ class MemoryFleet {
     if (eager) options.checkpoint_interval_seconds = 0;
     if (eager) options.journal_limit = 16 << 10;
     BF_ASSIGN_OR_RETURN(coordinator_,
-                        CoordinatorServer::Start(options, &disks_.directory(0), store_.get()));
+                        CoordinatorServer::Start(options, {.directory = &disks_.directory(0),
+                                                           .store = store_.get(),
+                                                           .store_errors = &store_errors_}));
     BF_ASSIGN_OR_RETURN(client_, Fleet::Connect(coordinator_->address(), {absl::ZeroDuration()}));
     for (size_t i = 1; i <= workers; ++i) BF_RETURN_IF_ERROR(StartWorker(i));
     ticker_ = std::thread([this] {
@@ -93,6 +95,7 @@ class MemoryFleet {
 
  private:
   MemoryDisks disks_;
+  StoreErrors store_errors_;
   const std::unique_ptr<ObjectStore> store_ = NewFolderStore(disks_.NewDirectory(1));
   std::unique_ptr<CoordinatorServer> coordinator_;
   std::optional<Fleet> client_;

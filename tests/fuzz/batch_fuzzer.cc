@@ -99,15 +99,17 @@ absl::StatusOr<Counts> RunTask(const v1::FillRequest& request, uint32_t index,
   const std::shared_ptr<const Layout>& layout = rig.layouts[index];
   BF_RETURN_IF_ERROR(ChoosePlacement(placement, *layout, workers).status());
   HistogramState histogram({name, layout, placement}, index, chooser, colocation);
-  BatchValidator validator(histogram, *rig.backend, /*with_digest=*/true);
+  LocalClaims claims(histogram);
+  BatchValidator validator(claims, *rig.backend, /*with_digest=*/true);
   for (const v1::Batch& batch : request.batches()) {
     if (batch.histogram() == name) BF_RETURN_IF_ERROR(validator.Add(batch));
   }
-  validator.Commit();
+  const RoutedHistogram routed = validator.TakeRouted();
+  histogram.blocks.Commit(routed.blocks);
+  histogram.ranges.Commit(routed.units);
   Require(histogram.blocks.List(histogram.blocks.now(), {}).status());
   Counts counts;
-  for (const ShardPayload& payload : validator.router().Flush().all())
-    Deliver(payload, layout, counts);
+  for (const ShardPayload& payload : routed.payloads) Deliver(payload, layout, counts);
   return counts;
 }
 

@@ -147,6 +147,7 @@ absl::StatusOr<std::string> Start(Directory& directory, ObjectStore& store) {
       }};
   BF_ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Open({}, environment));
   coordinator->log->Maintain();
+  coordinator->log->CollectGarbage();
   std::string told;
   for (const BookPtr& book : coordinator->catalog.List()) {
     told += SummarizeBook(*book).SerializeAsString();

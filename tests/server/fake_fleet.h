@@ -227,6 +227,7 @@ class FakeFleetTest : public testing::Test {
       Settle();
     }
     parts_->log->Maintain();
+    parts_->log->CollectGarbage();
   }
 
   // Whether the worker has each of the shard's changes once.

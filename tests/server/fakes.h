@@ -9,6 +9,8 @@
 
 #include "absl/time/clock.h"
 #include "core/clock.h"
+#include "google/protobuf/text_format.h"
+#include "gtest/gtest.h"
 #include "server/coordinator/cluster/worker_table.h"
 #include "server/coordinator/log/memory_log.h"
 #include "server/coordinator/log/sql_log.h"
@@ -60,6 +62,13 @@ inline Packet MakeChange(size_t bytes) {
   worker_pb::Change change;
   change.mutable_events()->mutable_weight()->mutable_array()->mutable_data()->resize(bytes);
   return Pack(change);
+}
+
+template <typename Message>
+Message FromText(const std::string& text) {
+  Message message;
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  return message;
 }
 
 template <typename Predicate>

@@ -1,115 +1,34 @@
 #include <array>
 #include <cerrno>
 #include <future>
-#include <map>
-#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "server/coordinator/log/segment_writer.h"
-#include "tests/server/fakes.h"
-#include "tests/status_matchers.h"
+#include "tests/server/log_fixture.h"
 
 namespace binfleet {
 namespace {
 
 using testing::ElementsAre;
 
-constexpr BookNumber kLoggedBook = 50;
-
-class SqlLogTest : public testing::Test {
+class LogTest : public LogFixture, public testing::WithParamInterface<LogKind> {
  protected:
-  void SetUp() override { Open(); }
-
-  void Open() {
-    log_.reset();
-    log_ = host_.OpenLog(durable_);
-  }
-
-  absl::Status TryToOpen(Directory& directory, ObjectStore& store) const {
-    return SqlLog::Open(directory, store, {FakeHost::kLogLimit, &host_.clock}).status();
-  }
-
-  // Appends one change for each of the shards.
-  uint64_t AppendChange(const std::vector<ShardId>& shards = {1}, bool in_segment = false) {
-    stored_pb::Entry entry;
-    entry.mutable_commit()->set_book(kLoggedBook);
-    EntryData data;
-    std::optional<SegmentWriter> segment;
-    if (in_segment) {
-      data.objects = segment.emplace(log_->objects()).name();
-      entry.mutable_commit()->set_segment(*data.objects);
-    }
-    for (const ShardId shard : shards) {
-      stored_pb::Commit::Delivery& delivery = *entry.mutable_commit()->add_deliveries();
-      delivery.set_shard(shard);
-      *delivery.mutable_previous() = last_[shard].ToProto();
-      delivery.set_changes(1);
-      if (segment) {
-        EXPECT_OK(segment->Add(MakeChange(100), *delivery.mutable_extents()));
-      } else {
-        AppendInline(*MakeChange(100), data, *delivery.mutable_extents());
-      }
-    }
-    if (segment) {
-      EXPECT_OK(segment->Flush());
-    }
-    const uint64_t position = log_->Append(entry, std::move(data)).value();
-    for (const ShardId shard : shards) last_[shard] = {position};
-    return position;
-  }
-
-  // Of all that the shard has been given. Returns the name of its object.
-  std::string AppendCheckpoint(ShardId shard, bool delta = false) {
-    const ObjectPin name = log_->objects().NewName();
-    EXPECT_OK(host_.store->Put(PartName(*name, 0), {}));
-    stored_pb::Entry entry;
-    stored_pb::Checkpoint& checkpoint = *entry.mutable_checkpoint();
-    checkpoint.set_book(kLoggedBook);
-    checkpoint.set_shard(shard);
-    *checkpoint.mutable_place() = last_[shard].ToProto();
-    checkpoint.mutable_objects()->set_name(*name);
-    checkpoint.mutable_objects()->set_delta(delta);
-    EXPECT_OK(log_->Append(entry, {.objects = name}));
-    return PartName(*name, 0);
-  }
-
-  void Maintain() {
-    host_.clock.Advance(absl::Hours(1));
-    log_->Maintain();
-  }
-
-  void SyncAndMaintain() {
-    EXPECT_OK(log_->Sync());
-    Maintain();
-  }
-
-  absl::StatusOr<std::vector<uint64_t>> Replay(ShardId shard, uint64_t after = 0,
-                                               uint64_t until = UINT64_MAX,
-                                               uint64_t max_bytes = UINT64_MAX) {
-    BF_ASSIGN_OR_RETURN(const std::vector<LoggedChange> changes,
-                        log_->ReadChanges({kLoggedBook, shard}, {after}, until, max_bytes));
-    std::vector<uint64_t> positions;
-    for (const LoggedChange& change : changes) {
-      EXPECT_EQ(*change.bytes, *MakeChange(100));
-      positions.push_back(change.position.position);
-    }
-    return positions;
-  }
-
-  bool durable_ = true;
-  FakeHost host_;
-  std::unique_ptr<CommitLog> log_;
-  std::map<ShardId, LogPosition> last_;
+  LogTest() : LogFixture(GetParam()) {}
 };
+INSTANTIATE_TEST_SUITE_P(, LogTest,
+                         testing::Values(LogKind::kMemory, LogKind::kSqlite, LogKind::kPostgres),
+                         testing::PrintToStringParamName());
 
-// Whether the log is durable.
-class LogTest : public SqlLogTest, public testing::WithParamInterface<bool> {
+using SqlLogTest = LogTest;
+INSTANTIATE_TEST_SUITE_P(, SqlLogTest, testing::Values(LogKind::kSqlite, LogKind::kPostgres),
+                         testing::PrintToStringParamName());
+
+// For faults of the data directory's disk.
+class SqliteLogTest : public LogFixture {
  protected:
-  LogTest() { durable_ = GetParam(); }
+  SqliteLogTest() : LogFixture(LogKind::kSqlite) {}
 };
-
-INSTANTIATE_TEST_SUITE_P(, LogTest, testing::Bool());
 
 TEST_P(LogTest, NumbersEntriesInOrderAndSyncsAllThatCameBefore) {
   const uint64_t first = AppendChange();
@@ -152,14 +71,8 @@ TEST_P(LogTest, ReplaysAShardOrSaysThatItIsLost) {
   }
 }
 
-TEST_F(SqlLogTest, EntriesThatWaitTogetherShareOneSync) {
-  const size_t before = host_.disks.syncs();
-  for (int i = 0; i < 100; ++i) AppendChange();
-  ASSERT_OK(log_->Sync());
-  EXPECT_EQ(host_.disks.syncs(), before + 1);
-}
-
-TEST_F(SqlLogTest, NoThreadReturnsFromASyncBeforeItsEntryIsDurable) {
+TEST_P(SqlLogTest, NoThreadReturnsFromASyncBeforeItsEntryIsDurable) {
+  const uint64_t before = log_->synced();
   std::array<std::future<void>, 4> threads;
   for (std::future<void>& thread : threads) {
     thread = std::async(std::launch::async, [this] {
@@ -172,10 +85,11 @@ TEST_F(SqlLogTest, NoThreadReturnsFromASyncBeforeItsEntryIsDurable) {
   }
   for (const std::future<void>& thread : threads) thread.wait();
   MemoryDisks cut(host_.disks.Now().AfterPowerCut(Fate::kDropped, 0));
-  EXPECT_EQ(LogTable::Open(cut.directory(0)).value()->head(), 1 + 4 * 20);
+  const auto table = postgres_ ? OpenTable() : LogTable::Open(cut.directory(0)).value();
+  EXPECT_EQ(table->head(), before + 80);
 }
 
-TEST_F(SqlLogTest, ASegmentStaysUntilEachOfItsShardsHasADurableCheckpoint) {
+TEST_P(SqlLogTest, ASegmentStaysUntilEachOfItsShardsHasADurableCheckpoint) {
   AppendChange({1, 2}, /*in_segment=*/true);
   const std::string segment = host_.ListObjects().at(0);
   const std::string first = AppendCheckpoint(1);
@@ -192,11 +106,10 @@ TEST_F(SqlLogTest, ASegmentStaysUntilEachOfItsShardsHasADurableCheckpoint) {
   EXPECT_THAT(host_.ListObjects(), testing::UnorderedElementsAre(first, second));
   EXPECT_TRUE(log_->ListUnsaved().empty());
   EXPECT_EQ(log_->bytes(), 0);
-  log_.reset();
-  EXPECT_TRUE(LogTable::Open(host_.disks.directory(0)).value()->ListRows().value().empty());
+  EXPECT_TRUE(OpenTable()->ListRows().value().empty());
 }
 
-TEST_F(SqlLogTest, ADeltaKeepsItsParentsUntilAWholeCheckpointOrTheEndOfTheBook) {
+TEST_P(SqlLogTest, ADeltaKeepsItsParentsUntilAWholeCheckpointOrTheEndOfTheBook) {
   std::vector<std::string> objects;
   for (const bool delta : {false, true, true}) {
     AppendChange();
@@ -222,7 +135,7 @@ TEST_F(SqlLogTest, ADeltaKeepsItsParentsUntilAWholeCheckpointOrTheEndOfTheBook) 
   EXPECT_EQ(log_->bytes(), 0);
 }
 
-TEST_F(SqlLogTest, AnObjectGoesByItsPinAndNeverByItsAgeAndOtherFilesStay) {
+TEST_P(SqlLogTest, AnObjectGoesByItsPinAndNeverByItsAgeAndOtherFilesStay) {
   ObjectPin name = log_->objects().NewName();
   const std::string users = PartName(*name, 0) + ".copy";
   for (const std::string& object : {PartName(*name, 0), users}) {
@@ -235,20 +148,168 @@ TEST_F(SqlLogTest, AnObjectGoesByItsPinAndNeverByItsAgeAndOtherFilesStay) {
   EXPECT_THAT(host_.ListObjects(), ElementsAre(users));
 }
 
-TEST_F(SqlLogTest, AMissingRowIsNoticed) {
+TEST_P(SqlLogTest, AMissingRowIsNoticed) {
   std::vector<uint64_t> rows;
   for (int i = 0; i < 3; ++i) {
     rows.push_back(AppendChange());
     SyncAndMaintain();
   }
-  log_.reset();
-  ASSERT_OK(LogTable::Open(host_.disks.directory(0)).value()->Delete({&rows[1], 1}));
+  ASSERT_OK(OpenTable()->Delete({&rows[1], 1}));
   Open();
   EXPECT_THAT(Replay(1),
               FailsWith(absl::StatusCode::kDataLoss, absl::StrCat("position ", rows[1])));
 }
 
-TEST_F(SqlLogTest, RowsStayUntilTheirFoldIsDurable) {
+TEST_P(SqlLogTest, RefusesAnotherStoreAndOneOfALaterRun) {
+  AppendChange();
+  ASSERT_OK(log_->Sync());
+  BackUp();
+  Open();
+  AppendChange({1}, /*in_segment=*/true);
+  Restore();
+  MemoryDisks other({DiskState()});
+  EXPECT_THAT(TryToOpen(*NewFolderStore(other.NewDirectory(0))),
+              FailsWith(absl::StatusCode::kFailedPrecondition, "--store"));
+  EXPECT_THAT(TryToOpen(*host_.store), FailsWith(absl::StatusCode::kDataLoss, "old copy"));
+  EXPECT_EQ(host_.ListObjects().size(), 1);
+}
+
+TEST_P(SqlLogTest, GoesOnFromABackupOnlyIfTheVeryLossIsAccepted) {
+  const uint64_t kept = AppendChange({1}, /*in_segment=*/true);
+  ASSERT_OK(log_->Sync());
+  const std::vector<std::string> objects = host_.ListObjects();
+  BackUp();
+  const uint64_t lost = AppendChange();
+  ASSERT_OK(log_->Sync());
+  AppendChange({1}, /*in_segment=*/true);
+  Restore();
+  for (const std::optional<uint64_t> wrong : {std::optional<uint64_t>(), {lost - 1}, {lost + 1}}) {
+    options_.accept_loss_until = wrong;
+    EXPECT_THAT(TryToOpen(*host_.store),
+                FailsWith(absl::StatusCode::kDataLoss, absl::StrCat("--accept-loss-until ", lost)));
+    EXPECT_EQ(host_.ListObjects().size(), 2);
+  }
+  options_.accept_loss_until = lost;
+  Open();
+  options_.accept_loss_until.reset();
+  Open();
+  Maintain();
+  EXPECT_THAT(Replay(1).value(), ElementsAre(kept));
+  EXPECT_EQ(host_.ListObjects(), objects);
+}
+
+TEST_P(SqlLogTest, StopsIfADaemonHasSeenAPositionThatItLacks) {
+  const uint64_t run = log_->recovered().starts.back().incarnation;
+  const uint64_t kept = AppendChange();
+  ASSERT_OK(log_->Sync());
+  BackUp();
+  const uint64_t lost = AppendChange();
+  ASSERT_OK(log_->Sync());
+  EXPECT_OK(log_->CheckHistory(run, lost, "worker 3"));
+  Restore();
+  Open();
+  EXPECT_OK(log_->CheckHistory(run, kept, "worker 3"));
+  const auto stopped = FailsWith(absl::StatusCode::kDataLoss, "worker 3 has come further");
+  EXPECT_THAT(log_->CheckHistory(run, lost, "worker 3"), stopped);
+  EXPECT_THAT(log_->Sync(), stopped);
+  if (!log_->shared()) return;
+  // The other coordinators must not just take over.
+  EXPECT_THAT(TryToOpen(*host_.store),
+              FailsWith(absl::StatusCode::kDataLoss, absl::StrCat("--accept-loss-until ", lost)));
+  options_.accept_loss_until = lost;
+  EXPECT_OK(TryToOpen(*host_.store));
+}
+
+TEST_P(SqlLogTest, GarbageStaysForItsTimeAlsoAfterARestart) {
+  options_.keep_garbage = absl::Minutes(150);  // Maintain takes an hour.
+  Open();
+  AppendChange({1}, /*in_segment=*/true);
+  const std::string checkpoint = AppendCheckpoint(1);
+  SyncAndMaintain();
+  Maintain();
+  Open();
+  for (int hour = 0; hour < 3; ++hour) Maintain();
+  EXPECT_EQ(host_.ListObjects().size(), 2);
+  Maintain();
+  EXPECT_THAT(host_.ListObjects(), ElementsAre(checkpoint));
+}
+
+TEST_P(SqlLogTest, ABackupFindsItsObjectsWhileGarbageIsKept) {
+  options_.keep_garbage = absl::Minutes(150);
+  Open();
+  const uint64_t position = AppendChange({1}, /*in_segment=*/true);
+  ASSERT_OK(log_->Sync());
+  BackUp();
+  AppendCheckpoint(1);
+  SyncAndMaintain();
+  Restore();
+  Open();
+  for (int hour = 0; hour < 4; ++hour) Maintain();
+  EXPECT_THAT(Replay(1).value(), ElementsAre(position));
+  EXPECT_EQ(host_.ListObjects().size(), 1);
+}
+
+// It runs every statement of the fold. The book is changed last, which moves its row in PostgreSQL.
+TEST_P(SqlLogTest, GivesBackWhatItsEntriesAddUpTo) {
+  const auto append = [this](const std::string& text) {
+    auto entry = FromText<stored_pb::Entry>(text);
+    return log_->Append(entry, {}).value();
+  };
+  const uint64_t book = append("booked { description { ref { name: 'a' } } restoring: true }");
+  const uint64_t damaged = append("booked { description { ref { name: 'b' } } }");
+  append(absl::StrCat("removed: ", append("booked {}")));
+  append(absl::StrCat("damage { cause: 'why' books: ", damaged, " } capacity { last_worker: 9 }"));
+  for (
+      const char* commit : {
+          "tasks: 5 keys { name: 'old' } nonce: 'expired' time: 1",
+          "replaces_ledger: true restored: true tasks: 1 keys { name: 'k' }",
+          R"(tasks: 1 ledger { entries { key { name: 'x\000y' } } } unkeyed { position: 1 tasks: 1 }
+              histograms { totals { magnitude: 1 } dropped: [3, 4] blocks { number: 4 }
+                           shares { shard: 1 tiles { tiles: 7 } } }
+              histograms { index: 1 totals {} shares { shard: 2 tiles { tiles: 8 } } })",
+          R"(edit { removed: 'h' } histograms { index: 1 removed: true })",
+          R"(tasks: 1 ledger { entries { key { name: 'z' } } } unkeyed { position: 1 tasks: 1 }
+              nonce: 'fresh' time: 2000000000 confirmed: 0 fingerprint: 0xffffffffffffffff
+              histograms { totals { magnitude: 0xfffffffffffffffe } refilled: 4 blocks { number: 3 } })",
+      }) {
+    append(absl::StrCat("commit { book: ", book, " ", commit, " }"));
+  }
+  SyncAndMaintain();
+  Open();
+
+  const FleetRecord& fleet = log_->recovered();
+  EXPECT_EQ(fleet.capacity.last_worker(), 9);
+  ASSERT_EQ(fleet.books.size(), 2);
+  EXPECT_EQ(fleet.books[0].description.ref().name(), "a");
+  EXPECT_FALSE(fleet.books[0].restoring);
+  EXPECT_EQ(fleet.books[1].damage, "why");
+  stored_pb::Commit all;
+  ASSERT_OK(log_->ReadCommits(book, [&all](const stored_pb::Commit& commit) {
+    EXPECT_NE(commit.nonce(), "expired");
+    all.MergeFrom(commit);
+    return absl::OkStatus();
+  }));
+  EXPECT_EQ(all.DebugString(), FromText<stored_pb::Commit>(R"(
+      edit { removed: 'h' } tasks: 3 keys { name: 'k' }
+      ledger { entries { key { name: 'x\000y' } } entries { key { name: 'z' } } }
+      confirmed: 0 fingerprint: 0xffffffffffffffff unkeyed { position: 1 tasks: 2 }
+      nonce: 'fresh' time: 2000000000
+      histograms { totals { magnitude: 0xfffffffffffffffe } }
+      histograms { blocks { number: 4 labels {} } } histograms { blocks { number: 3 labels {} } }
+      histograms { dropped: 3 }
+      histograms { index: 1 removed: true shares { shard: 2 tiles { tiles: 8 } } }
+      histograms { shares { shard: 1 tiles { tiles: 7 } } })")
+                                   .DebugString());
+}
+
+TEST_F(SqliteLogTest, EntriesThatWaitTogetherShareOneSync) {
+  const size_t before = host_.disks.syncs();
+  for (int i = 0; i < 100; ++i) AppendChange();
+  ASSERT_OK(log_->Sync());
+  EXPECT_EQ(host_.disks.syncs(), before + 1);
+}
+
+TEST_F(SqliteLogTest, RowsStayUntilTheirFoldIsDurable) {
   for (uint64_t after = 0; host_.disks.failures() == after; ++after) {
     AppendChange();
     AppendCheckpoint(1);
@@ -258,13 +319,14 @@ TEST_F(SqlLogTest, RowsStayUntilTheirFoldIsDurable) {
     host_.disks.Mend();
     Maintain();
     MemoryDisks cut(host_.disks.Now().AfterPowerCut(Fate::kDropped, 0));
-    ASSERT_OK(TryToOpen(cut.directory(0), *NewFolderStore(cut.NewDirectory(1)))) << after;
+    ASSERT_OK(SqlLog::Open(cut.directory(0), *NewFolderStore(cut.NewDirectory(1)), options_))
+        << after;
     Open();
   }
 }
 
 // A file system may report a full disk only at the sync, and drop all that it had not written.
-TEST_F(SqlLogTest, ARowThatIsWrittenAgainOnAFullDiskIsDurableOrRefused) {
+TEST_F(SqliteLogTest, ARowThatIsWrittenAgainOnAFullDiskIsDurableOrRefused) {
   for (uint64_t after = 0; host_.disks.failures() == after; ++after) {
     AppendChange();
     host_.disks.Fail(0, ENOSPC, after, 1);
@@ -276,20 +338,7 @@ TEST_F(SqlLogTest, ARowThatIsWrittenAgainOnAFullDiskIsDurableOrRefused) {
   }
 }
 
-TEST_F(SqlLogTest, RefusesAnotherStoreAndOneOfALaterRun) {
-  AppendChange();
-  ASSERT_OK(log_->Sync());
-  MemoryDisks copy({host_.disks.Now().disks[0], DiskState()});
-  EXPECT_THAT(TryToOpen(copy.directory(0), *NewFolderStore(copy.NewDirectory(1))),
-              FailsWith(absl::StatusCode::kFailedPrecondition, "--store"));
-  Open();
-  AppendChange({1}, /*in_segment=*/true);
-  EXPECT_THAT(TryToOpen(copy.directory(0), *host_.store),
-              FailsWith(absl::StatusCode::kDataLoss, "old copy"));
-  EXPECT_EQ(host_.ListObjects().size(), 1);
-}
-
-TEST_F(SqlLogTest, AFullDiskRefusesOnlyCommitsAndOnlyUntilItHasRoom) {
+TEST_F(SqliteLogTest, AFullDiskRefusesOnlyCommitsAndOnlyUntilItHasRoom) {
   host_.disks.SetFreeBytes(0, 0);
   AppendChange();
   SyncAndMaintain();
@@ -305,7 +354,7 @@ TEST_F(SqlLogTest, AFullDiskRefusesOnlyCommitsAndOnlyUntilItHasRoom) {
   EXPECT_OK(log_->Append(entry, {}));
 }
 
-TEST_F(SqlLogTest, TakesNothingMoreAfterAFailureAndKeepsWhatMayBeDurable) {
+TEST_F(SqliteLogTest, TakesNothingMoreAfterAFailureAndKeepsWhatMayBeDurable) {
   AppendChange({1}, /*in_segment=*/true);
   host_.disks.Fail(0, EIO, /*after=*/0, /*count=*/1);
   const auto failed = FailsWith(absl::StatusCode::kUnavailable, "Input/output error");
