@@ -74,12 +74,12 @@ def idle_cores(daemon: Daemon) -> float:
 
 
 def measure(fleet: RunningFleet, client: str, through: Sequence[Daemon], idle: float = 0) -> Row:
-    case = f"--client {client} --clients {CLIENTS_EACH * len(through)} --passes 4"
+    case = f"--client {client} --clients {CLIENTS_EACH * len(through)} --passes 4 --share-work"
     if fleet.setup.tiny:
-        case += " --bins 500 100 100 --rows 131072 --task-rows 65536"
+        case += " --bins 500 100 100 --rows 65536 --repeat 3"
     else:
         # The log stays under twice the cells, so that neither side is stopped for a checkpoint.
-        case += " --bins 1000 1000 200 --rows 4194304 --repeat 2"
+        case += " --bins 1000 1000 200 --rows 1048576 --repeat 9"
     result = fleet.run(case, through)
     millions = result["rows"] / 1e6
     seconds = statistics.median(warm(result, "seconds"))
@@ -88,11 +88,15 @@ def measure(fleet: RunningFleet, client: str, through: Sequence[Daemon], idle: f
         statistics.median(warm(result, field)) for field in ("client_cpu", "worker_cpu")
     )
 
-    def nanoseconds(cpu: Sequence[float], rows: float = millions) -> str:
-        return " ".join(text(one / rows * 1e3) for one in cpu)
+    def nanoseconds(cpu: Sequence[float]) -> str:
+        return " ".join(text(one / millions * 1e3) for one in cpu)
 
     lead_is_used = fleet.coordinators[0] in through
-    routing = coordinators[0 if lead_is_used else 1 :]
+    sendings = [
+        sum(own) for own in zip(*(one["sendings"] for one in result["passes"][1:]), strict=True)
+    ]
+    shares = [sum(sendings[i :: len(through)]) / sum(sendings) for i in range(len(through))]
+    routing = [cpu / share for cpu, share in zip(cpu_seconds(result, through), shares, strict=True)]
     gross, net = ((coordinators[0] - x) / result["tasks"] * 1e6 for x in (0, idle * seconds))
     return {
         "clients": f"{CLIENTS_EACH * len(through)} {client}",
@@ -100,7 +104,8 @@ def measure(fleet: RunningFleet, client: str, through: Sequence[Daemon], idle: f
         "M rows/s": millions / seconds,
         "by the busiest's CPU": millions / max(coordinators),
         "cores of each, lead first": " ".join(f"{one / seconds:.2f}" for one in coordinators),
-        "ns a row that it routed": nanoseconds(routing, millions / len(through)),
+        "% of the rows": " ".join(f"{100 * one:.0f}" for one in shares),
+        "ns a row that it routed": nanoseconds(routing),
         "ns of clients": nanoseconds([clients]),
         "ns of each worker": nanoseconds(cpu_seconds(result, fleet.workers)),
         "their cores": f"{(clients + workers) / seconds:.1f} of {len(fleet.cpus)}",

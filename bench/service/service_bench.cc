@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <ctime>
 #include <exception>
@@ -75,10 +76,14 @@ std::string List(const std::vector<std::string>& items) {
 absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& senders, int pass,
                                     const Target& target,
                                     const std::function<absl::Status()>& finish) {
+  std::atomic<int> next = 0;
+  std::vector<int> sendings(senders.size());
   const auto send = [&](size_t client) -> absl::StatusOr<uint64_t> {
     uint64_t bytes = 0;
-    for (int i = 0; i < run.repeat; ++i) {
-      const std::string name = run.keyed(pass) ? NameOf(pass, client, i) : "";
+    for (int& own = sendings[client]; run.share_work || own < run.repeat; ++own) {
+      const int i = run.share_work ? next++ : static_cast<int>(client) * run.repeat + own;
+      if (i >= run.clients * run.repeat) break;
+      const std::string name = run.keyed(pass) ? NameOf(pass, i / run.repeat, i % run.repeat) : "";
       BF_ASSIGN_OR_RETURN(const uint64_t sent, senders[client](name));
       bytes += sent;
     }
@@ -106,11 +111,11 @@ absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& 
   };
   return absl::StrFormat(
       R"({"seconds": %g, "acknowledged": %g, "bytes": %d, "client_cpu": %g, "server_cpu": %g, )"
-      R"("worker_cpu": %g, "process_cpu": {%s}, "keyed": %s})",
+      R"("worker_cpu": %g, "process_cpu": {%s}, "sendings": [%s], "keyed": %s})",
       absl::ToDoubleSeconds(absl::Now() - start), absl::ToDoubleSeconds(acknowledged), bytes,
       CpuSeconds({getpid()}) - client_cpu, CpuSeconds(target.coordinators) - server_cpu,
       CpuSeconds(target.workers) - worker_cpu, absl::StrJoin(process_cpu, ", ", format_cpu),
-      run.keyed(pass) ? "true" : "false");
+      absl::StrJoin(sendings, ", "), run.keyed(pass) ? "true" : "false");
 }
 
 absl::StatusOr<Sender> NewSender(const Case& run, const Input& input, const std::string& address) {
@@ -167,7 +172,7 @@ absl::StatusOr<std::string> Describe(const Target& target, const Fleet& fleet) {
 }
 
 absl::Status RunCase(const Options& options, const Target& target, const Case& run) {
-  const std::vector<Input> inputs = Generate(run);
+  std::vector<Input> inputs = Generate(run);
   std::vector<std::string> sink;
   if (options.running.addresses.empty()) {
     BF_ASSIGN_OR_RETURN(sink, RunSink(run, inputs));
@@ -181,7 +186,13 @@ absl::Status RunCase(const Options& options, const Target& target, const Case& r
   const Placement placement = run.sharded ? Placement::kSharded : Placement::kAuto;
   BF_ASSIGN_OR_RETURN(const Book book,
                       fleet.CreateBook(kBook, {{kHistogram, MakeSpec(run), placement}}));
-  BF_ASSIGN_OR_RETURN(const std::vector<Sender> senders, Connect(run, inputs, target));
+  BF_ASSIGN_OR_RETURN(std::vector<Sender> senders, Connect(run, inputs, target));
+  for (size_t i = 0; i < senders.size(); ++i) {
+    senders[i] = [send = std::move(senders[i]), &input = inputs[i]](const std::string& name) {
+      ++input.sendings;  // If it fails, so does the case.
+      return send(name);
+    };
+  }
   const auto read = [&] { return book.Read({kHistogram, std::vector<size_t>()}).status(); };
   std::vector<std::string> passes;
   for (int pass = 0; pass < run.passes; ++pass) {
@@ -244,6 +255,7 @@ void AddCaseFlags(CLI::App& app, Case& run) {
                  "If not 0, this many tasks share each name of 50 bytes");
   app.add_option("--repeat", run.repeat, "How often a pass sends the input")
       ->check(CLI::PositiveNumber);
+  app.add_flag("--share-work", run.share_work, "Faster clients take over the repeats of others");
   app.add_option("--passes", run.passes)->check(CLI::PositiveNumber);
   app.add_flag("--read-whole", run.read_whole, "Also stream every cell back")->excludes(labels);
   app.add_flag("--keep-book", run.keep_book, "Leave it in the fleet");

@@ -46,9 +46,9 @@ struct Marginal {
 Marginal SumOnto(const Case& run, const std::vector<Input>& inputs, size_t axis) {
   const bool labels = axis == run.bins.size();
   const size_t bins = labels ? run.labels : run.bins[axis];
-  const double times = run.passes * run.repeat;
   Marginal sums = {std::vector<double>(bins), std::vector<double>(bins)};
   for (const Input& input : inputs) {
+    const double times = input.sendings;
     for (size_t row = 0; row < run.rows; ++row) {
       const auto bin =
           labels ? LabelOf(run, row) : static_cast<size_t>(input.coordinates[axis][row]);
@@ -111,7 +111,7 @@ absl::Status CheckWhole(const Case& run, const std::vector<Input>& inputs, const
       for (size_t axis = 0; in_last && axis < run.bins.size(); ++axis) {
         in_last = static_cast<int64_t>(input.coordinates[axis][row]) + 1 == run.bins[axis];
       }
-      const double weight = run.passes * run.repeat * static_cast<double>(input.weight[row]);
+      const double weight = input.sendings * static_cast<double>(input.weight[row]);
       total += weight;
       last += in_last ? weight : 0;
     }

@@ -26,6 +26,7 @@ struct Case {
   size_t task_rows = 1 << 20;
   size_t file_tasks = 0;
   int repeat = 1;
+  bool share_work = false;
   int passes = 6;
   bool read_whole = false;
   bool half_unkeyed = false;
@@ -41,13 +42,14 @@ struct Case {
 struct Input {
   std::vector<std::vector<float>> coordinates;
   std::vector<float> weight;
+  int sendings = 0;  // How often the fleet has acknowledged it.
 };
 
 // With labels, each run of this many rows is a fill with the next label.
 inline constexpr size_t kLabelRows = 1 << 14;
 inline size_t LabelOf(const Case& run, size_t row) { return row / kLabelRows % run.labels; }
 
-// Names one sending of one client's input.
+// Names one sending of an input. With `share_work`, another client may do it.
 std::string NameOf(int pass, size_t client, int repeat);
 // Of the task of that sending that begins at row `first`.
 TaskKey KeyOf(const Case& run, const std::string& name, size_t first);
