@@ -88,11 +88,11 @@ absl::Status RetryClock::OnWait(MonotonicTime began) {
 
 absl::Status RetryClock::Probe(bool with_workers) {
   const auto left = [this] { return served_at_ + silence_limit_ - MonotonicNow(); };
-  const absl::Duration limit = answer_limit_
-                                   ? std::clamp(left(), kFailoverAnswerLimit, *answer_limit_)
-                                   : std::max(left(), kShortestProbe);
   const MonotonicTime asked_at = MonotonicNow();
-  absl::Status status = ProbePeer(*channel_, limit, wait_);
+  absl::Status status =
+      answer_limit_
+          ? ProbePeer(*channel_, std::clamp(left(), kFailoverAnswerLimit, *answer_limit_), wait_)
+          : ProbeOnlyAddress(served_at_ + silence_limit_);
   if (absl::IsCancelled(status)) return status;
   if (absl::IsDeadlineExceeded(status)) return Silent();
   if (!with_workers) return absl::OkStatus();
@@ -115,6 +115,24 @@ absl::Status RetryClock::Probe(bool with_workers) {
   if (!failure_.ok()) return failure_;  // The coordinator knows which worker the call needs.
   return absl::UnavailableError(
       absl::StrCat("worker ", away->id(), " at ", away->address(), " is away"));
+}
+
+// Behind a load balancer, the host at the end of a connection may have gone while others are there.
+// A call leaves its connection only once, since that may just be slow.
+absl::Status RetryClock::ProbeOnlyAddress(MonotonicTime end) {
+  const auto left = [end] { return std::max(end - MonotonicNow(), kShortestProbe); };
+  while (!has_reconnected_ && left() > kSlowAnswerLimit + kFailoverAnswerLimit) {
+    absl::Status status = ProbePeer(*channel_, kSlowAnswerLimit, wait_);
+    if (!absl::IsDeadlineExceeded(status)) return status;
+    const Channel fresh(channel_->address(), /*service=*/"", channel_->credentials());
+    if (!ProbePeer(fresh, kFailoverAnswerLimit, wait_).ok()) continue;
+    // The coordinator may have woken just now.
+    status = ProbePeer(*channel_, kShortestProbe, wait_);
+    has_reconnected_ = absl::IsDeadlineExceeded(status);
+    if (has_reconnected_) channel_->Reconnect();
+    return status;
+  }
+  return ProbePeer(*channel_, left(), wait_);
 }
 
 absl::Status RetryClock::Silent() {

@@ -34,6 +34,7 @@ class RetryClock {
  private:
   absl::Status OnWait(MonotonicTime began);
   absl::Status Probe(bool with_workers);
+  absl::Status ProbeOnlyAddress(MonotonicTime end);
   absl::Status Silent();
   void SkipSuspension();
 
@@ -45,6 +46,7 @@ class RetryClock {
   // Of the present attempt.
   const Channel* channel_ = nullptr;
   std::optional<absl::Duration> answer_limit_;  // For a probe, if there are other coordinators.
+  bool has_reconnected_ = false;
   bool silent_ = false;
 
   MonotonicTime served_at_ = MonotonicNow();  // The latest sign that the fleet is available.

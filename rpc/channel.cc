@@ -414,6 +414,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Channel::Connect() const {
   return std::move(lease.channel);
 }
 
+void Channel::Reconnect() const { Runtime::Get().Close(this); }
+
 Call Channel::Start(const char* method, CancelCheck wait) const {
   if (Runtime::Get().broken()) return Call(std::unique_ptr<Call::Impl>());
   // A whole path names a method of another service of the same peer, such as its health check.

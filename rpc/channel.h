@@ -76,6 +76,9 @@ class Channel {
   // For one asynchronous call of a daemon, which never forks. It may wait for a name to resolve.
   absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect() const;
 
+  // Later calls take a new connection. Those that are open keep theirs.
+  void Reconnect() const;
+
   Call Start(const char* method, CancelCheck wait) const;
 
   // Starts a call that has one request.

@@ -83,7 +83,9 @@ class GrpcCoordinatorClient final : public CoordinatorClient {
     const absl::Duration limit = registry_.size() == 1 ? kAwayAfter : kMembershipSilence;
     worker_pb::Standing answer;
     BF_RETURN_IF_ERROR(registry_.TryInTurn([&](const Channel& channel) {
-      return channel.Unary("Heartbeat", request, answer, Within(limit));
+      absl::Status status = channel.Unary("Heartbeat", request, answer, Within(limit));
+      if (status == NoAnswer()) Reconnect();
+      return status;
     }));
     return answer;
   }
@@ -117,9 +119,22 @@ class GrpcCoordinatorClient final : public CoordinatorClient {
                                const google::protobuf::MessageLite& request) const {
     Answer answer;
     BF_RETURN_IF_ERROR(CallAny(registry_, kMembershipSilence, [&](const Channel& channel) {
-      return channel.Unary(method, request, answer, Within(kAwayAfter));
+      absl::Status status = channel.Unary(method, request, answer, Within(kAwayAfter));
+      if (status == NoAnswer()) Reconnect();
+      return status;
     }));
     return answer;
+  }
+
+  // Behind a load balancer, a new connection may lead to a coordinator that is there.
+  void Reconnect() const {
+    if (registry_.size() > 1) return;
+    const auto reconnect = [](const Channel& channel) {
+      channel.Reconnect();
+      return absl::OkStatus();
+    };
+    registry_.TryInTurn(reconnect).IgnoreError();
+    for (const ChannelList& one : objects_) one.TryInTurn(reconnect).IgnoreError();
   }
 
   const ChannelList& NextConnection() { return objects_[turn_++ % objects_.size()]; }

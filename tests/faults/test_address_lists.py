@@ -260,3 +260,21 @@ def test_a_worker_goes_on_past_a_frozen_coordinator(stack, programs):
     assert worker.process.wait(60) == 0
     programs.start("binfleetd", "worker", *flags)
     assert handle.to_hist() == WIDE().fill(x)
+
+
+def test_a_balancers_lost_host_is_left(stack, programs):
+    coordinator = programs.start(
+        "binfleetd", "coordinator", "--listen=127.0.0.1:0", "--data-dir=data"
+    )
+    lost = stack.enter_context(TcpRelay(coordinator.address))
+    backends = [lost.address]
+    balancer = stack.enter_context(TcpRelay(lambda _: backends[0]))
+    flags = "--coordinator", balancer.address, "--device=cpu", "--memory=256MiB"
+    programs.start("binfleetd", "worker", *flags)
+    fleet = binfleet.connect(balancer.address)
+    handle = fleet.book("b", {"h": WIDE()})["h"]
+    x = np.random.default_rng(4).random(1000)
+    backends[0], lost.freeze_at = coordinator.address, 0
+    handle.fill(x)
+    assert handle.to_hist() == WIDE().fill(x)
+    assert [worker.id for worker in fleet.status().workers] == [1]
