@@ -255,6 +255,8 @@ def main() -> None:
         caught = 0
         for number, mistake in enumerate(MISTAKES, 1):
             done = run(number, seeds)
+            if done.returncode not in (0, 1) and "check failed" not in done.stderr:
+                raise SystemExit(f"{mistake.what}: the simulation crashed: {done.stderr}")
             caught += done.returncode != 0
             how = (done.stdout or done.stderr).strip()[:160] if done.returncode else "MISSED"
             print(f"{mistake.what}: {how}", flush=True)

@@ -38,6 +38,7 @@ class Simulation {
 
   ~Simulation() {
     clients_.Disconnect();
+    for (const auto& [address, process] : network_.coordinators) process->alive = false;
     network_.coordinators.clear();
   }
 
@@ -102,10 +103,10 @@ class Simulation {
 
   absl::Status BeforeDiskCall(CoordinatorProcess& process) {
     // The log's own thread would collect garbage while another waits for the disk.
-    if (process.alive && process.lead != nullptr && world_.OneIn(10)) {
+    if (process.alive && process.lead != nullptr && world_.OneIn(3)) {
       process.lead->log->objects().Collect().IgnoreError();
     }
-    if (process.alive && world_.Strikes("coordinator killed in a sync", 600)) process.alive = false;
+    if (process.alive && world_.Strikes("coordinator killed in a sync", 200)) process.alive = false;
     return process.alive ? absl::OkStatus() : absl::UnavailableError("the process is dead");
   }
 

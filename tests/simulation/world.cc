@@ -1,5 +1,7 @@
 #include "tests/simulation/world.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -29,7 +31,12 @@ World::World(uint64_t seed) : random_(seed), ids_(~seed) { random_id_source = &i
 World::~World() { random_id_source = nullptr; }
 
 bool World::Strikes(const char* kind, uint64_t one_in) {
-  if (!faulty_ || !OneIn(one_in)) return false;
+  if (!faulty_) return false;
+  // Each seed has its own mix, since some mistakes show only while another kind of fault is rare.
+  constexpr std::array<uint64_t, 5> kThirds = {1, 3, 3, 12, 48};
+  const auto [rarity, added] = rarities_.try_emplace(kind);
+  if (added) rarity->second = kThirds[Below(kThirds.size())];
+  if (one_in > 1 && !OneIn(std::max<uint64_t>(one_in * rarity->second / 3, 2))) return false;
   ++faults_[kind];
   return true;
 }

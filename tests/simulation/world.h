@@ -29,7 +29,8 @@ class World final : public Clock {
 
   uint64_t Below(uint64_t limit) { return random_() % limit; }
   bool OneIn(uint64_t times) { return Below(times) == 0; }
-  // Whether a fault of this kind strikes now. It counts those that do.
+  // Whether a fault of this kind strikes now, about once in `one_in` times. It counts those that
+  // do.
   bool Strikes(const char* kind, uint64_t one_in);
   void StopFaults() { faulty_ = false; }
   const std::map<std::string, uint64_t>& faults() const { return faults_; }
@@ -63,6 +64,7 @@ class World final : public Clock {
   int depth_ = 0;
   bool faulty_ = true;
   std::map<std::string, uint64_t> faults_;
+  std::map<const char*, uint64_t> rarities_;
   std::vector<std::shared_ptr<Actor>> actors_;
   std::vector<std::function<void()>> delayed_;
   absl::Status outcome_;
