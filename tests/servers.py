@@ -183,6 +183,13 @@ class Postgres(Server):
         flags = "--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1"
         return self._run("psql", *self._login(), "--dbname", name, *flags, input=text).strip()
 
+    def dump(self, database):
+        """Plain SQL, which sql() restores in an empty database."""
+        text = self._run("pg_dump", *self._login(), "--dbname", database.rpartition("/")[2])
+        unknown_to_old_psql = "\\restrict ", "\\unrestrict "
+        lines = text.splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith(unknown_to_old_psql))
+
     def standby(self, synchronous=True):
         """A new server that follows this one, and is closed with it."""
         folder = self.folder / f"standby-{next(self._numbers)}"

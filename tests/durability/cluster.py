@@ -40,6 +40,7 @@ class Cluster:
         folder = folder or self.folder(number)
         if number == 0:
             kept = ("--data-dir", folder) if self.durable else ("--in-memory",)
+            kept = () if "--database" in self.flags else kept
             return "binfleetd", "coordinator", "--listen", self.address, *kept, *self.flags
         flags = "--device", self.device, "--memory", self.memory, *self.worker_flags
         old = ("--data-dir", folder) if folder.exists() else ()

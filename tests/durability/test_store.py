@@ -104,9 +104,9 @@ def test_an_object_that_no_entry_names_goes_and_no_other_file(start):
     ramp = Ramp(cluster.fleet, "ramp", 1).run()
     cluster.stop(0)
     segment = min(cluster.objects())
-    fleet, run, _ = segment.name.split("-")
-    orphan = cluster.store / f"{fleet}-{run}-999.0"
-    others = "notes.txt", f"{orphan.name}.bak", f"{fleet}-notes", f"{'0' * 16}-{run}-999.0"
+    fleet, run, position, _ = segment.name.split("-")
+    orphan = cluster.store / f"{fleet}-{run}-{position}-999.0"
+    others = "notes.txt", f"{orphan.name}.bak", f"{fleet}-notes", f"{'0' * 16}-{run}-1-999.0"
     for name in orphan.name, *others:
         (cluster.store / name).touch()
     cluster.start(0)
