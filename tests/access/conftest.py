@@ -20,6 +20,24 @@ def secured(bin_dir, tmp_path_factory):
         assert "bft_" not in fleet.coordinator.log() + fleet.worker.log()
 
 
+class WithFollower(Programs):
+    """The coordinator that it gives is a follower."""
+
+    def coordinator(self, *flags):
+        command = "binfleetd", "coordinator", "--listen=127.0.0.1:0", "--store=store", *flags
+        self.lead = self.start(*command, "--data-dir=lead")
+        return self.start(*command, "--join", self.lead.address)
+
+
+@pytest.fixture(scope="session")
+def followed(bin_dir, tmp_path_factory):
+    """Like `secured`, but the worker and the channel reach the lead through a follower."""
+    with WithFollower(bin_dir, tmp_path_factory.mktemp("followed")) as programs:
+        fleet = SecuredFleet(programs)
+        yield fleet
+        assert "bft_" not in programs.lead.log() + fleet.coordinator.log() + fleet.worker.log()
+
+
 @pytest.fixture
 def silence():
     """Makes streams of requests that stall, after those given, until the test ends."""

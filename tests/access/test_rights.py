@@ -1,5 +1,6 @@
-"""Every RPC, with no token, a wrong one, and each kind that the fleet knows."""
+"""Every RPC of a lead and a follower, with no token, a wrong one, and each kind that is known."""
 
+import contextlib
 import hashlib
 
 import grpc
@@ -13,6 +14,16 @@ READ = {"read", *FILL}
 ANY_CLIENT = READ | {f"a-{name}" for name in READ}
 
 
+@pytest.fixture(scope="module", params=["lead", "follower"])
+def role(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def secured(role, secured, followed):
+    return secured if role == "lead" else followed
+
+
 def named(book):
     return {"book": {"name": book}}
 
@@ -21,6 +32,8 @@ def empty(_):
     return {}
 
 
+FETCH = "binfleet.worker.v1.Segments/Fetch"
+PAGE_DATA = "binfleet.lead.v1.Lead/GetPageData"
 # Who may call each method, and its request for a book. If that names the book, the `a-` tokens may
 # do to `a-book` what their namesakes may do to all.
 EXPECTED = {
@@ -47,6 +60,11 @@ EXPECTED = {
     "binfleet.worker.v1.Registry/Leave": ({"worker"}, empty),
     "binfleet.worker.v1.Registry/PutObject": ({"worker"}, empty),
     "binfleet.worker.v1.Registry/GetObject": ({"worker"}, empty),
+    FETCH: ({"worker"}, empty),
+    "binfleet.lead.v1.Lead/Heartbeat": ({"coordinator"}, empty),
+    "binfleet.lead.v1.Lead/Stage": ({"coordinator"}, empty),
+    "binfleet.lead.v1.Lead/CheckObject": ({"coordinator"}, empty),
+    PAGE_DATA: ({"coordinator"}, empty),
     "binfleet.worker.v1.Worker/Apply": ({"coordinator"}, empty),
     "binfleet.worker.v1.Worker/Collect": ({"coordinator"}, empty),
     "binfleet.worker.v1.Worker/Save": ({"coordinator"}, empty),
@@ -64,35 +82,59 @@ def at_worker(method):
     return method.startswith("binfleet.worker.v1.Worker/")
 
 
+def is_served(role, method):
+    return (role, method) != ("lead", FETCH)
+
+
 def channel_for(secured, method):
     return secured.worker_channel if at_worker(method) else secured.channel
 
 
 @pytest.mark.parametrize("method", GUARDED)
-def test_no_token_and_wrong_ones(secured, method):
+def test_no_token_and_wrong_ones(secured, role, method):
     good = secured.token("coordinator" if at_worker(method) else "admin")
     stored = hashlib.sha256(good.encode()).hexdigest()
     for token in None, "bft_wrong", good[:-1], good + "x", good.swapcase(), stored:
         code, message = outcome(channel_for(secured, method), method, token=token)
-        assert code == "UNAUTHENTICATED"
+        assert code == ("UNAUTHENTICATED" if is_served(role, method) else "UNIMPLEMENTED")
         assert "bft_" not in message
 
 
 @pytest.mark.parametrize("book", ["a-book", "b-a-book"])
 @pytest.mark.parametrize("method", GUARDED)
-def test_each_token_opens_only_what_it_should(secured, method, book):
+def test_each_token_opens_only_what_it_should(secured, role, method, book):
     allowed, request_for = EXPECTED[method]
     if book == "a-book" and request_for is not empty:
         allowed = allowed | {f"a-{name}" for name in allowed}
+    request = request_for(book)
+    if method == PAGE_DATA:
+        request["authorization"] = f"Bearer {secured.token('read')}".encode()
     for name in TOKENS:
-        channel = channel_for(secured, method)
-        code, message = outcome(channel, method, request_for(book), secured.token(name))
-        if name in allowed:
+        code, message = outcome(channel_for(secured, method), method, request, secured.token(name))
+        if not is_served(role, method):
+            assert code == "UNIMPLEMENTED"
+        elif name in allowed:
             assert code not in REFUSALS, (name, message)
         else:
-            # Each daemon knows only the tokens that are meant for it.
-            known = name != "coordinator" and not at_worker(method)
-            assert code == ("PERMISSION_DENIED" if known else "UNAUTHENTICATED"), (name, message)
+            # A worker knows only the coordinators' token.
+            expected = "UNAUTHENTICATED" if at_worker(method) else "PERMISSION_DENIED"
+            assert code == expected, (name, message)
+
+
+@pytest.mark.parametrize("restore", ["RESTORE_NONE", "RESTORE_PART"])
+def test_a_fill_of_several_messages_takes_the_same_rights(secured, restore):
+    """A follower routes it, and asks the lead under its own token."""
+    for book in f"a-{restore}", f"b-{restore}":
+        created = booking(book) | {"restore": restore != "RESTORE_NONE"}
+        call(secured.channel, "CreateBook", created, secured.token("admin"))
+        allowed = FILL if restore == "RESTORE_NONE" else ADMIN
+        allowed = allowed | {f"a-{name}" for name in allowed if book.startswith("a-")}
+        for name in TOKENS:
+            requests = {"task": named(book) | {"restore": restore}}, {"commit": True}
+            answers = start(secured.channel, "Fill", requests, secured.token(name))
+            with contextlib.suppress(grpc.RpcError):
+                list(answers)
+            assert answers.code().name == ("OK" if name in allowed else "PERMISSION_DENIED"), name
 
 
 def test_a_refused_call_changes_nothing(secured):
