@@ -40,6 +40,7 @@ absl::StatusOr<lead_pb::HeartbeatResponse> FollowerTable::Heartbeat(
     spdlog::info("the coordinator at {} follows", address);
   follower.description = request.coordinator();
   follower.heard_at = clock_.Now();
+  if (request.seen().fleet() == 0) follower.shares_store = false;  // It has been started again.
   return answer;
 }
 
@@ -48,6 +49,28 @@ void FollowerTable::AddTask(const std::string& follower, std::function<bool(bool
   const auto [entry, added] = followers_.try_emplace(follower);
   if (added) entry->second.heard_at = clock_.Now();
   entry->second.tasks.push_back(std::move(abandon));
+}
+
+absl::Status FollowerTable::CheckSegment(const std::string& follower, const std::string& segment) {
+  {
+    const absl::MutexLock lock(&mutex_);
+    const auto found = followers_.find(follower);
+    if (found != followers_.end() && found->second.shares_store) return absl::OkStatus();
+  }
+  ObjectStore& store = log_.objects().store();
+  const std::string object = PartName(segment, 0);
+  std::string ignored;
+  const absl::Status read = store.GetRange(object, {.count = 1}, ignored);
+  if (absl::IsNotFound(read)) {
+    return absl::UnavailableError(absl::StrCat("the --store of the coordinator at ", follower,
+                                               " is not the lead's: there is no ",
+                                               store.Describe(object)));
+  }
+  BF_RETURN_IF_ERROR(read);
+  const absl::MutexLock lock(&mutex_);
+  const auto found = followers_.find(follower);
+  if (found != followers_.end()) found->second.shares_store = true;
+  return absl::OkStatus();
 }
 
 void FollowerTable::Sweep() {

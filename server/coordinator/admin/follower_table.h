@@ -24,6 +24,9 @@ class FollowerTable {
 
   // `abandon` returns whether the task is still open. It abandons the task if its argument says so.
   void AddTask(const std::string& follower, std::function<bool(bool)> abandon);
+  // A copy of the store has the fleet's marker too, so the first segment that each follower writes
+  // is looked for in the lead's store. It may wait for that.
+  absl::Status CheckSegment(const std::string& follower, const std::string& segment);
   // Call it every kPollInterval.
   void Sweep();
 
@@ -34,6 +37,7 @@ class FollowerTable {
   struct Follower {
     v1::FleetStatus::Coordinator description;
     MonotonicTime heard_at;
+    bool shares_store = false;
     std::vector<std::function<bool(bool)>> tasks;
   };
 

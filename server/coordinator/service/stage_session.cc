@@ -122,6 +122,9 @@ Committer::Outcome StageSession::Commit() {
   BF_ASSIGN_OR_RETURN(RoutedTask routed, FromProto(proposal));
   routed.segment = committer_.segment();
   routed.follower = follower_;
+  if (!routed.segment.empty()) {
+    BF_RETURN_IF_ERROR(coordinator_.followers.CheckSegment(follower_, routed.segment));
+  }
   BF_RETURN_IF_ERROR(committer_.task().Reclaim(routed));
   return committer_.Commit(std::move(routed));
 }
