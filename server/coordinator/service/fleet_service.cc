@@ -215,7 +215,8 @@ void FleetService::Fill(const CallPtr& call, const ReceivedMessage& first) {
 
 void FleetService::FindTask(const CallPtr& call, const v1::FindTaskRequest& request) {
   const absl::StatusOr<v1::FindTaskResponse> answer = LookUpTask(catalog_, request);
-  if (answer.ok() && !answer->counted()) return call->Reply(answer);
+  // A later lead may have counted the task.
+  if (answer.ok() && !answer->counted() && !coordinator_.log->shared()) return call->Reply(answer);
   coordinator_.sequencer.WhenSynced([call, answer](const absl::Status& synced) {
     synced.ok() ? call->Reply(answer) : call->Finish(synced);
   });
