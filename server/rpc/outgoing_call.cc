@@ -1,7 +1,9 @@
 #include "server/rpc/outgoing_call.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/status.h"
 #include "rpc/channel.h"
@@ -12,7 +14,11 @@ OutgoingCall::OutgoingCall(std::shared_ptr<grpc::Channel> channel, CompletionQue
                            std::string path, const CallHeaders& headers,
                            std::shared_ptr<const void> owner)
     : owner_(std::move(owner)), queues_(queues), path_(std::move(path)) {
-  if (!headers.authorization.empty()) context_.AddMetadata("authorization", headers.authorization);
+  // gRPC receives any bytes in a header, but aborts the process that sends them. No token has such.
+  if (!headers.authorization.empty() &&
+      std::ranges::all_of(headers.authorization, absl::ascii_isprint)) {
+    context_.AddMetadata("authorization", headers.authorization);
+  }
   context_.AddMetadata(kMaxAnswerHeader, absl::StrCat(headers.max_answer_bytes));
   if (headers.forwarded) context_.AddMetadata(kForwardedHeader, "1");
   context_.set_deadline(headers.deadline);
