@@ -1,4 +1,4 @@
-"""The client processes. Any error but UnavailableError ends one, and with it the test."""
+"""The client processes. An error ends one, and with it the test, unless it is tolerated."""
 
 import contextlib
 import json
@@ -22,6 +22,7 @@ except ModuleNotFoundError:
 FILLERS = 4
 ACTIVITIES = (None, "fill", "commit", "read", "snapshot", "drain")
 MAX_CLIENTS = 8
+AMPLE_PATIENCE = 120
 
 
 class Board:
@@ -31,7 +32,8 @@ class Board:
         self.folder, self.capacity = Path(folder), capacity
         # By task. They only ever go from 0 to 1, so they need no lock.
         self.begun, self.offered, self.acknowledged, self.seen = self._map("tasks", (4, capacity))
-        self.activity = self._map("activity", MAX_CLIENTS)
+        # By client. `large` says that its latest task is a bulky one, which it means to commit.
+        self.activity, self.large = self._map("activity", (2, MAX_CLIENTS))
         # Tasks below `allowed` may begin. `draining` is a worker's id, or 0.
         self.allowed, self.draining = self._map("orders", (2, 1), np.int64)
 
@@ -112,20 +114,21 @@ def observe(board, book, look, *arguments):
 
 
 class Client:
-    def __init__(self, index, board, books, fleet, seed):
+    def __init__(self, index, board, books, fleet, seed, tolerated=()):
         self.index, self.board, self.books, self.fleet = index, board, books, fleet
-        self.random = random.Random(seed)
+        self.random, self.tolerated = random.Random(seed), tolerated
 
     @contextlib.contextmanager
     def doing(self, activity):
         self.board.activity[self.index] = ACTIVITIES.index(activity)
-        with contextlib.suppress(binfleet.UnavailableError):
+        with contextlib.suppress(*self.tolerated):
             yield
         self.board.activity[self.index] = 0
 
     def run_task(self, number):
         board, book = self.board, self.books[model.book_of(number)]
         counted = board.acknowledged[number] or board.seen[number]
+        board.large[self.index] = model.is_bulky(number) and not model.is_abandoned(number)
         with self.doing("fill"):
             task = book.task(*model.key_of(number)) if model.has_key(number) else book.task()
             try:
@@ -189,12 +192,15 @@ def is_repeatable(number):
     return model.has_key(number) and not model.is_abandoned(number)
 
 
-def run(role, index, board, address, namespace, seed):
+def run(role, index, board, address, namespace, seed, patient):
+    """A patient client tolerates no error."""
     enter(namespace)
     # Some give up during an outage and ask anew, and for the others the library goes on trying.
-    fleet = binfleet.connect(address, patience=1 if index % 2 else 60)
+    patience = AMPLE_PATIENCE if patient else 1 if index % 2 else 60
+    tolerated = () if patient else (binfleet.UnavailableError,)
+    fleet = binfleet.connect(address, patience=patience)
     books = {}
     while not books:
-        with contextlib.suppress(binfleet.UnavailableError):
+        with contextlib.suppress(*tolerated):
             books = {name: fleet[name] for name in model.BOOKS}
-    getattr(Client(index, board, books, fleet, seed), role)()
+    getattr(Client(index, board, books, fleet, seed, tolerated), role)()

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,12 +16,10 @@ import fault_model as model
 
 import binfleet
 
-WORKERS = 3
 WAIT_SECONDS = 120
 # Small, so that checkpoints, cuts of the log, full backlogs and workers given up are frequent.
 COORDINATOR_FLAGS = (
     "--journal-limit=16MiB",
-    "--checkpoint-interval=1.5",
     "--backlog-limit=4MiB",
     "--worker-timeout=7",
 )
@@ -29,6 +28,8 @@ SPANS = {
     "checkpoint": ("a checkpoint of book \\d+ begins", "a checkpoint of book \\d+ ends"),
     "all-reduce": ("an all-reduce begins", "an all-reduce (ends|was aborted)"),
     "drain": ("draining worker", "was drained"),
+    "term": ("taking the lead", "giving up the lead|cannot take the lead"),
+    "takeover": ("taking the lead", "this coordinator leads|cannot take the lead"),
 }
 
 
@@ -52,8 +53,8 @@ class Daemon(Process):
     def __init__(self, name, host, folder, command, environment):
         super().__init__(name, host)
         self.command = [*command, f"--parent={os.getpid()}", "--insecure", "--log-level=debug"]
-        self.cwd = folder / "empty"
-        self.environment = os.environ | environment
+        self.cwd, self.scratch = folder / "empty", folder / "scratch" / name
+        self.environment = os.environ | environment | {"TMPDIR": str(self.scratch)}
         self.log, self.read_bytes = folder / f"{name}.log", 0
         self.log.touch()
         self.id, self.ready, self.inside = None, False, set()
@@ -62,6 +63,8 @@ class Daemon(Process):
     def start(self):
         self.follow()
         assert not list(self.cwd.iterdir()), "a worker has left something on its disk"
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(parents=True)
         self.id, self.ready, self.inside, self.stopping = None, False, set(), False
         with self.log.open("a") as log:
             command = self.host.command([*self.command, f"--listen={self.host.address}"])
@@ -107,8 +110,8 @@ class Client(Process):
     def start(self):
         fleet, self.stopping = self.fleet, False
         self.forget()
-        arguments = self.role, self.index, fleet.board, fleet.coordinator.host.address
-        arguments += self.host.namespace, fleet.seeds.random()
+        arguments = self.role, self.index, fleet.board, fleet.address
+        arguments += self.host.namespace, fleet.seeds.random(), fleet.PATIENT_CLIENTS
         self.process = self.context.Process(target=clients.run, args=arguments, daemon=True)
         self.process.start()
 
@@ -124,6 +127,10 @@ class Client(Process):
 
 
 class Fleet:
+    WORKERS = 3
+    ROLES = ("filler",) * clients.FILLERS + ("reader", "reader", "operator")
+    PATIENT_CLIENTS = False
+
     def __init__(self, folder, bin_dir, device, network, capacity, seeds):
         self.folder, self.device, self.network, self.seeds = folder, device, network, seeds
         self.daemon = str(bin_dir / "binfleetd")
@@ -132,34 +139,45 @@ class Fleet:
         self.board, self.model = clients.Board(folder, capacity), model.Model(capacity)
         self.checked, self.gone, self.leaving = collections.Counter(), [], None
         self.heard = set()  # The readers whose reads have come in.
-        command = [self.daemon, "coordinator", *COORDINATOR_FLAGS]
-        command += [f"--data-dir={folder / 'coordinator'}", f"--store={folder / 'store'}"]
-        self.coordinator = Daemon("coordinator", network.add_host(), folder, command, {})
-        self.worker_hosts = [network.add_host() for _ in range(WORKERS + 3)]
-        self.workers = []
-        roles = ["filler"] * clients.FILLERS + ["reader", "reader", "operator"]
-        self.clients = [Client(role, i, network.add_host(), self) for i, role in enumerate(roles)]
+        self.store, self.environment = folder / "store", {}
+        self.coordinators, self.workers = [], []
+        self.worker_hosts = [network.add_host() for _ in range(self.WORKERS + 3)]
+        self.clients = [Client(r, i, network.add_host(), self) for i, r in enumerate(self.ROLES)]
 
     def start(self):
-        self.coordinator.start()
-        for _ in range(WORKERS):
+        self.start_coordinators()
+        for _ in range(self.WORKERS):
             self.add_worker()
         self.wait("the fleet's start", lambda: all(daemon.ready for daemon in self.daemons))
-        self.handle = binfleet.connect(self.coordinator.host.address, patience=WAIT_SECONDS)
-        self.glance = binfleet.connect(self.coordinator.host.address, patience=0)
+        self.handle = binfleet.connect(self.address, patience=WAIT_SECONDS)
+        self.glance = binfleet.connect(self.address, patience=0)
         self.books = clients.make_books(self.handle, self.board.capacity)
         # Before Python 3.13 the fork server does not take over this process's path.
         os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
         for client in self.clients:
             client.start()
 
+    def start_coordinators(self):
+        data = self.folder / "coordinator"
+        self.add_coordinator("coordinator", f"--data-dir={data}", "--checkpoint-interval=1.5")
+
+    def add_coordinator(self, name, *flags):
+        command = [self.daemon, "coordinator", *COORDINATOR_FLAGS, f"--store={self.store}", *flags]
+        host = self.network.add_host()
+        self.coordinators.append(Daemon(name, host, self.folder, command, self.environment))
+        self.coordinators[-1].start()
+
     def stop(self):
         for process in self.processes:
             process.send(signal.SIGKILL)
 
     @property
+    def address(self):
+        return ",".join(coordinator.host.address for coordinator in self.coordinators)
+
+    @property
     def daemons(self):
-        return [self.coordinator, *self.workers]
+        return self.coordinators + self.workers
 
     @property
     def processes(self):
@@ -171,13 +189,14 @@ class Fleet:
     def add_worker(self):
         number = len(self.workers) + len(self.gone) + 1
         name = f"worker{number}"
-        command = [self.daemon, "worker", f"--coordinator={self.coordinator.host.address}"]
+        command = [self.daemon, "worker", f"--coordinator={self.address}"]
         command += [f"--device={self.device}", "--memory=256MiB", "--threads=1"]
-        command += [f"--store={self.folder / 'store'}"] * (number % 2)
+        command += [f"--store={self.store}"] * (number % 2)
         # NCCL lets ranks share a GPU only if it takes them for different hosts.
         nccl = {"NCCL_HOSTID": name, "NCCL_SOCKET_IFNAME": f"={self.network.interface}"}
         nccl |= {"NCCL_IB_DISABLE": "1", "NCCL_RAS_ENABLE": "0"}
-        self.workers.append(Daemon(name, self.free_hosts()[0], self.folder, command, nccl))
+        host, environment = self.free_hosts()[0], self.environment | nccl
+        self.workers.append(Daemon(name, host, self.folder, command, environment))
         self.workers[-1].start()
 
     def in_flight(self):
@@ -185,6 +204,8 @@ class Fleet:
             daemon.follow()
         spans = {span for daemon in self.daemons for span in daemon.inside}
         activities = {client.activity for client in self.clients} - {None}
+        if any(client.activity and self.board.large[client.index] for client in self.clients):
+            activities.add("large task")
         # A drain that has failed logs no end, and one that is asked for may not have begun.
         return (spans | activities) - ({"drain"} - (spans & activities))
 
@@ -269,8 +290,9 @@ class Fleet:
     def await_every_client(self):
         """One that hangs would otherwise hide behind the others."""
         self.heard.clear()
-        keyed = list(filter(clients.is_repeatable, range(self.board.allowed[0])))
-        self.wait("every keyed task", lambda: self.board.acknowledged[keyed].all())
+        kept = [task for task in range(self.board.allowed[0]) if not model.is_abandoned(task)]
+        due = [task for task in kept if self.PATIENT_CLIENTS or model.has_key(task)]
+        self.wait("every task that must count", lambda: self.board.acknowledged[due].all())
         readers = {client.index for client in self.clients if client.role == "reader"}
         self.wait("every reader", lambda: self.heard == readers)
 

@@ -22,7 +22,7 @@ from pathlib import Path
 import fault_clients as clients
 import fault_model as model
 import fault_network as networks
-from fault_fleet import WORKERS, Daemon, Fleet
+from fault_fleet import Daemon, Fleet
 
 SIGNALS = {"kill": signal.SIGKILL, "terminate": signal.SIGTERM, "freeze": signal.SIGSTOP}
 TARGETS = ("coordinator", "coordinator", "worker", "worker", "worker", "client", "all daemons")
@@ -39,6 +39,8 @@ def deck(random, cards):
 
 
 class Storm:
+    COLUMNS = MOMENTS
+
     def __init__(self, fleet, seed):
         self.fleet, self.random = fleet, random.Random(seed)
         self.kinds = deck(self.random, [*SIGNALS, "kill"] + ["cut"] * fleet.network.can_cut)
@@ -71,7 +73,7 @@ class Storm:
             if fleet.device != "cpu" and rounds % 20 == 1:
                 self.strike_all_reduce("kill", ("waiting", "awaited")[rounds // 20 % 2])
             else:
-                count = min(self.random.randint(1, WORKERS), left)
+                count = min(self.random.randint(1, fleet.WORKERS), left)
                 self.end_workers([next(ends) for _ in range(count)], rounds % 4 == 2)
             rounds += 1
 
@@ -83,19 +85,19 @@ class Storm:
         fleet, dice = self.fleet, random.Random(self.random.random())
         fleet.allow(TASKS_PER_FAULT)
         holders = fleet.holders()
-        order = sorted(dice.sample(fleet.workers, WORKERS), key=lambda w: w not in holders)
+        order = sorted(dice.sample(fleet.workers, fleet.WORKERS), key=lambda w: w not in holders)
         for kind, victim in zip(kinds, order, strict=False):
             self.count(f"{kind} worker", kind, [victim])
             self.notes["workers that had cells when they were ended"] += victim in holders
             fleet.pause(dice.uniform(0, 0.05))
         if with_coordinator and dice.random() < 0.3:  # While they leave.
-            self.count("kill coordinator", "kill", [fleet.coordinator])
+            self.count("kill coordinator", "kill", fleet.coordinators)
             with_coordinator = False
         self.heal(fleet.daemons, dice)
         if with_coordinator:
             fleet.pause(dice.uniform(0, 0.5))
-            self.count("kill coordinator", "kill", [fleet.coordinator])
-            self.heal([fleet.coordinator])
+            self.count("kill coordinator", "kill", fleet.coordinators)
+            self.heal(fleet.coordinators)
         fleet.wait("the new processes", lambda: all(daemon.ready for daemon in fleet.daemons))
         if dice.random() < 0.75:  # Otherwise the next ones end while they load.
             fleet.await_progress()
@@ -121,9 +123,7 @@ class Storm:
         fleet.allow(TASKS_PER_FAULT)
         if moment == "drain":
             self.begin_drain(dice)
-        deadline = time.monotonic() + 2
-        while moment not in fleet.in_flight() and time.monotonic() < deadline:
-            time.sleep(0.001)
+        self.aim_at(moment)
         for _ in range(count):
             kind, target = next(self.kinds), next(self.targets)
             self.count(f"{kind} {target}", kind, self.choose(target, moment, dice))
@@ -133,11 +133,16 @@ class Storm:
         if dice.random() < 0.75:  # Otherwise the next faults fall into the recovery.
             fleet.await_recovery()
 
+    def aim_at(self, moment, seconds=2):
+        deadline = time.monotonic() + seconds
+        while moment not in self.fleet.in_flight() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
     def choose(self, target, moment, dice):
         """Those that are busy with the moment come first."""
         fleet = self.fleet
         if target in ("coordinator", "all daemons"):
-            return [fleet.coordinator] if target == "coordinator" else fleet.daemons
+            return fleet.coordinators if target == "coordinator" else fleet.daemons
         if target == "client":
             group, busy = fleet.clients, lambda client: client.activity == moment
         else:
@@ -146,24 +151,28 @@ class Storm:
         return [max(order, key=lambda process: (process.running, busy(process)))]
 
     def count(self, name, kind, victims):
-        """Only a fault that changes something counts, and only what spans it was in flight."""
-        fleet = self.fleet
+        """Only a fault that changes something counts."""
         if kind == "cut":
             victims = [victim for victim in victims if victim.host not in self.cut]
         else:
             victims = [v for v in victims if v.running and not (v.frozen and kind == "freeze")]
         if not victims:
-            return set()
-        before = fleet.in_flight()
-        self.strike(kind, victims)
-        during = before & fleet.in_flight()
-        self.injected[name] += 1
-        self.hit[name].update(during)
-        self.note(f"{kind} {[victim.name for victim in victims]} during {sorted(during)}")
+            return
+        with self.counting(name, [victim.name for victim in victims]):
+            self.strike(kind, victims)
         if kind == "kill":  # The dead are doing nothing when the next fault comes.
             for victim in victims:
                 victim.forget()
-        return during
+
+    @contextlib.contextmanager
+    def counting(self, name, victims):
+        """Only what spans the fault was in flight."""
+        before = self.fleet.in_flight()
+        yield
+        during = before & self.fleet.in_flight()
+        self.injected[name] += 1
+        self.hit[name].update(during)
+        self.note(f"{name} {victims} during {sorted(during)}")
 
     def strike(self, kind, victims):
         for victim in victims:
@@ -198,7 +207,7 @@ class Storm:
         fleet = self.fleet
         fleet.wait("all workers", fleet.is_whole)
         leaving = dice.choice(fleet.workers)
-        if len(fleet.workers) <= WORKERS:
+        if len(fleet.workers) <= fleet.WORKERS:
             fleet.add_worker()
         fleet.leaving, fleet.board.draining[0] = leaving, leaving.id
         self.notes["drains"] += 1
@@ -270,7 +279,7 @@ class Storm:
 
     def report(self):
         fleet, board = self.fleet, self.fleet.board
-        columns = [*MOMENTS] + ["all-reduce"] * (fleet.device != "cpu")
+        columns = [*self.COLUMNS] + ["all-reduce"] * (fleet.device != "cpu")
         print(f"{'fault':<22}{'times':>6}   in flight:" + "".join(f"{c:>11}" for c in columns))
         rows = [(name, times, self.hit[name]) for name, times in sorted(self.injected.items())]
         rows.append(("all", self.injected.total(), sum(self.hit.values(), collections.Counter())))
@@ -292,19 +301,19 @@ class Storm:
             print(f"{name}: {count}")
 
 
-def parse_arguments():
-    parser = argparse.ArgumentParser(description=__doc__)
+def new_parser(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=50)
-    parser.add_argument("--kills", type=int, help="end this many workers, in place of --faults")
-    parser.add_argument("--device", default="cpu", help="the workers': cpu, cuda or cuda:N")
+    parser.add_argument("--device", type=device_of, default="cpu", help="cpu, cuda or cuda:N")
     built = os.environ.get("BINFLEET_BIN_DIR") or Path(__file__).parents[2] / "build" / "bin"
     parser.add_argument("--bin-dir", type=Path, default=built)
     parser.add_argument("--folder", type=Path, help="a new folder to keep logs and data in")
-    parser.add_argument("--loopback", action="store_true", help="make no namespaces; cut no links")
-    options = parser.parse_args()
-    options.device = "cuda:0" if options.device == "cuda" else options.device
-    return options
+    return parser
+
+
+def device_of(text):
+    return "cuda:0" if text == "cuda" else text
 
 
 def open_network(options):
@@ -319,28 +328,40 @@ def open_network(options):
     return os.execvp("unshare", [*networks.UNSHARE, sys.executable, *sys.argv])
 
 
-def main():
-    options, start = parse_arguments(), time.monotonic()
+@contextlib.contextmanager
+def running_storm(storm_type, fleet_type, options, network, faults):
+    """A storm over a fleet that has started. The last checks and the report follow."""
+    start = time.monotonic()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_network(options) as network, contextlib.ExitStack() as stack:
+    with network, contextlib.ExitStack() as stack:
         folder = Path(options.folder or tempfile.mkdtemp(prefix="binfleet-faults-")).resolve()
         folder.mkdir(parents=True, exist_ok=True)
         print(f"seed {options.seed}, workers on {options.device}, logs in {folder}", flush=True)
-        capacity = len(model.BOOKS) * (1000 + 40 * (options.kills or options.faults))
-        seeds = random.Random(options.seed)
-        fleet = Fleet(folder, options.bin_dir.resolve(), options.device, network, capacity, seeds)
-        storm = Storm(fleet, options.seed)
+        capacity = len(model.BOOKS) * (1000 + 40 * faults)
+        programs, seeds = options.bin_dir.resolve(), random.Random(options.seed)
+        fleet = fleet_type(folder, programs, options.device, network, capacity, seeds)
+        storm = storm_type(fleet, options.seed)
         stack.callback(storm.report)
         stack.callback(fleet.stop)
         fleet.start()
-        if options.kills:
-            storm.kill_workers(options.kills)
-        else:
-            storm.run(options.faults)
+        yield storm
         storm.finish()
     if not options.folder:
         shutil.rmtree(folder)
     print(f"passed in {time.monotonic() - start:.0f} s")
+
+
+def main():
+    parser = new_parser(__doc__)
+    parser.add_argument("--kills", type=int, help="end this many workers, in place of --faults")
+    parser.add_argument("--loopback", action="store_true", help="make no namespaces; cut no links")
+    options = parser.parse_args()
+    faults = options.kills or options.faults
+    with running_storm(Storm, Fleet, options, open_network(options), faults) as storm:
+        if options.kills:
+            storm.kill_workers(faults)
+        else:
+            storm.run(faults)
 
 
 if __name__ == "__main__":

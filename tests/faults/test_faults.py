@@ -1,4 +1,4 @@
-"""A short storm, and proof that its model notices wrong answers."""
+"""Short storms, and proof that their model notices wrong answers."""
 
 import subprocess
 import sys
@@ -7,6 +7,8 @@ from pathlib import Path
 import fault_clients as clients
 import fault_model as model
 import pytest
+import servers
+from failover_storm import FAULTS
 
 import binfleet
 
@@ -14,15 +16,31 @@ CAPACITY = 300
 KEYLESS, KEYED, ABANDONED = 15, 12, 30  # All are tasks of the book "auto".
 
 
+@pytest.fixture
+def run_storm(bin_dir, device, tmp_path):
+    def run(script, length):
+        command = [sys.executable, Path(__file__).with_name(script), "--seed=1", length]
+        command += [f"--bin-dir={bin_dir}", f"--device={device}", f"--folder={tmp_path}"]
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        print(done.stdout)
+        assert done.returncode == 0
+        return done.stdout
+
+    return run
+
+
 @pytest.mark.parametrize("length", ["--faults=10", "--kills=12"])
-def test_storm(bin_dir, device, tmp_path, length):
-    command = [sys.executable, Path(__file__).with_name("storm.py"), "--seed=1", length]
-    command += [f"--bin-dir={bin_dir}", f"--device={device}", f"--folder={tmp_path}"]
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
-    print(done.stdout)
-    assert done.returncode == 0
-    if done.stdout.startswith("SKIPPED"):
-        pytest.skip(f"the other faults passed; {done.stdout.splitlines()[0]}")
+def test_storm(run_storm, length):
+    report = run_storm("storm.py", length)
+    if report.startswith("SKIPPED"):
+        pytest.skip(f"the other faults passed; {report.splitlines()[0]}")
+
+
+def test_failover_storm(run_storm):
+    servers.postgres_programs()  # These two skip if the server is not installed.
+    servers.weed_program()
+    report = run_storm("failover_storm.py", f"--faults={len(FAULTS)}")
+    assert all(f"\n{kind} {target} " in report for kind, target in FAULTS)
 
 
 @pytest.fixture(scope="module")
