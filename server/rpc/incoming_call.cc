@@ -187,6 +187,7 @@ void IncomingCall::WriteBytes(const grpc::ByteBuffer& answer,
                             {
                               const absl::MutexLock written(&mutex_);
                               writing_ = false;
+                              if (closed_) SendStatus(cancellation_, nullptr);  // For Abort.
                             }
                             done(ok ? absl::OkStatus() : CallerLeft());
                           }));
@@ -230,9 +231,9 @@ void IncomingCall::Abort(const absl::Status& cause) {
   {
     const absl::MutexLock lock(&mutex_);
     if (closed_) return;
-    if (writing_) {  // No status could pass the answer that the client is not taking.
+    if (writing_) {  // The status follows the answer, since CANCELLED would not say to try again.
       closed_ = true;
-      stream_->context.TryCancel();
+      cancellation_.Update(cause);
     } else {
       SendStatus(cause, nullptr);
     }
