@@ -1,7 +1,6 @@
 #include "server/rpc/completion_queues.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -9,21 +8,15 @@
 namespace binfleet {
 namespace {
 
-size_t FromEnv(const char* name, size_t otherwise) {  // EXPERIMENT
-  const char* value = std::getenv(name);
-  return value == nullptr ? otherwise : std::atoi(value);
-}
-
 // So that one handler that waits for a lock does not hold up its queue's other calls.
-const size_t kThreadsPerQueue = FromEnv("BF_THREADS", 2);
+constexpr size_t kThreadsPerQueue = 2;
 constexpr size_t kMaxQueues = 8;
 
 }  // namespace
 
 CompletionQueues::CompletionQueues(grpc::ServerBuilder& builder) {
-  const size_t count = FromEnv(
-      "BF_QUEUES",
-      std::clamp<size_t>(std::thread::hardware_concurrency() / kThreadsPerQueue, 1, kMaxQueues));
+  const size_t count =
+      std::clamp<size_t>(std::thread::hardware_concurrency() / kThreadsPerQueue, 1, kMaxQueues);
   while (queues_.size() < count) queues_.push_back(builder.AddCompletionQueue());
 }
 
