@@ -275,7 +275,10 @@ class Storm:
             whole = after.nccl_ranks == len(fleet.workers) and not after.nccl_error
             return whole and after.nccl > before.nccl
 
-        fleet.wait("an NCCL merge of all workers", at_work)
+        try:
+            fleet.wait("an NCCL merge of all workers", at_work, seconds=45)
+        finally:
+            self.note(f"{fleet.handle.status().merges}")
 
     def report(self):
         fleet, board = self.fleet, self.fleet.board

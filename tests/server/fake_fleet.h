@@ -45,7 +45,7 @@ struct FakeWorker {
   std::function<absl::Status(ShardKey, HomeId)> during_save;
 };
 
-class FakeWorkerClient final : public WorkerClient {
+class FakeWorkerClient : public WorkerClient {
  public:
   FakeWorkerClient(FakeWorker& worker, ObjectStore& store) : worker_(worker), store_(store) {}
 

@@ -108,10 +108,10 @@ absl::StatusOr<bool> PartialSumReducer::AllReduce(const Job& job, std::span<Word
     const absl::MutexLock lock(&mutex_);
     idle_ = true;
   };
-  const bool same_ranks = job.ranks == collective_.ranks;
-  if (same_ranks && MonotonicNow() < collective_.retry_at) return false;
-  absl::Status status =
-      same_ranks && collective_.joined ? absl::OkStatus() : Join(job.ranks, check);
+  // Each worker that dies makes an attempt fail, which says nothing of the ranks that follow.
+  if (job.ranks != collective_.ranks) collective_ = {job.ranks, collective_.number};
+  if (clock_.Now() < collective_.retry_at) return false;
+  absl::Status status = collective_.joined ? absl::OkStatus() : Join(check);
   if (status.ok()) {
     status = OnAllRanks(
         rank_calls_, job.ranks, check, [&](size_t rank, const CancelCheck& until_one_fails) {
@@ -127,20 +127,21 @@ absl::StatusOr<bool> PartialSumReducer::AllReduce(const Job& job, std::span<Word
   BF_RETURN_IF_ERROR(go_on);  // The read has ended, which is no fault of NCCL's.
   merges_.set_nccl_error(std::string(status.message()));
   if (status.ok()) {
-    retry_delay_ = absl::ZeroDuration();
+    collective_.retry_delay = absl::ZeroDuration();
     merges_.set_nccl(merges_.nccl() + 1);
     return true;
   }
   spdlog::warn("NCCL failed, so GPU workers merge over gRPC for now: {}", status.ToString());
-  retry_delay_ = std::clamp(4 * retry_delay_, kFirstRetryDelay, kMaxRetryDelay);
-  collective_.retry_at = MonotonicNow() + retry_delay_;
+  absl::Duration& delay = collective_.retry_delay;
+  delay = std::clamp(4 * delay, kFirstRetryDelay, kMaxRetryDelay);
+  collective_.retry_at = clock_.Now() + delay;
   std::ranges::fill(sum, 0);
   return false;
 }
 
-absl::Status PartialSumReducer::Join(const std::vector<WorkerPtr>& ranks,
-                                     const CancelCheck& check) {
-  collective_ = {.ranks = ranks, .number = collective_.number + 1};
+absl::Status PartialSumReducer::Join(const CancelCheck& check) {
+  ++collective_.number;
+  const std::vector<WorkerPtr>& ranks = collective_.ranks;
   const WorkerHandle& root = *ranks.front();
   const auto id = root.client->NewCommunicator(root.membership, check);
   BF_RETURN_IF_ERROR(Annotate(id.status(), root.Describe()));

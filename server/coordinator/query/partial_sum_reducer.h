@@ -8,6 +8,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "binfleet/v1/fleet.pb.h"
+#include "core/clock.h"
 #include "core/compensated.h"
 #include "core/reduction.h"
 #include "server/coordinator/cluster/worker_table.h"
@@ -28,6 +29,8 @@ class PartialSumReducer {
     Reduction reduction = Reduction::kSum;  // Maxima need a job with no ranks.
   };
 
+  explicit PartialSumReducer(const Clock& clock) : clock_(clock) {}
+
   // Overwrites `sum`, which has the size of the piece.
   absl::Status Sum(const Job& job, std::span<Word> sum, const CancelCheck& check);
 
@@ -43,18 +46,19 @@ class PartialSumReducer {
     std::vector<WorkerPtr> ranks;
     uint64_t number = 0;
     bool joined = false;
+    absl::Duration retry_delay;  // 0 unless the latest attempt of these ranks has failed.
     MonotonicTime retry_at = -kNever;
   };
 
   // All ranks must see collectives in one order, so there is one at a time.
   absl::Status AwaitTurn(const CancelCheck& check) ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::Status Join(const std::vector<WorkerPtr>& ranks, const CancelCheck& check);
+  absl::Status Join(const CancelCheck& check);
 
+  const Clock& clock_;
   Collective collective_;
 
   mutable absl::Mutex mutex_;
   bool idle_ ABSL_GUARDED_BY(mutex_) = true;
-  absl::Duration retry_delay_ ABSL_GUARDED_BY(mutex_);
   v1::FleetStatus::Merges merges_ ABSL_GUARDED_BY(mutex_);
   // Each rank needs a thread, and only one collective runs at a time.
   Executor rank_calls_{SIZE_MAX};
