@@ -36,7 +36,7 @@ TEST_P(LogTest, NumbersEntriesInOrderAndSyncsAllThatCameBefore) {
   uint64_t synced = 0;
   log_->WhenSynced([&](const absl::StatusOr<uint64_t>& upto) { synced = upto.value(); });
   EXPECT_EQ(synced == 0, log_->durable());
-  log_->ServeWaiters();
+  for (const auto& answer : log_->SyncForWaiters()) answer();
   EXPECT_EQ(synced, first + 1);
   EXPECT_EQ(log_->synced(), first + 1);
   AppendChange();

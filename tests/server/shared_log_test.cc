@@ -51,7 +51,7 @@ TEST_F(PostgresLeadsTest, ADeposedLeadWithNothingToWriteConfirmsNothing) {
   const std::unique_ptr<CommitLog> deposed = Depose();
   absl::StatusOr<uint64_t> answer = 0;
   deposed->WhenSynced([&answer](absl::StatusOr<uint64_t> synced) { answer = std::move(synced); });
-  deposed->ServeWaiters();
+  for (const auto& answer : deposed->SyncForWaiters()) answer();
   EXPECT_THAT(answer, IsDeposed());
 }
 

@@ -152,9 +152,9 @@ class Simulation {
         .directory = process.directory.get(),
         .store = process.store.get(),
         .clock = &world_,
-        .start_loop = [this, &process](LoopWork work) {
-          return StartLoop(process, std::move(work.step));
-        }};
+        .start_loop =
+            [this, &process](LoopWork work) { return StartLoop(process, std::move(work.step)); },
+        .answer_threads = 0};
     if (database_)
       environment.shared = {database_->ConnectorOf(process), epoch, nullptr, process.seen};
     auto opened = Coordinator::Open(options_, environment);

@@ -77,7 +77,7 @@ class CommitLog {
   virtual absl::StatusOr<uint64_t> Append(stored_pb::Entry& entry, EntryData data) = 0;
 
   // Both give the last position that is synced, once all that has been appended so far is. `done`
-  // runs at once or in ServeWaiters, and must not block.
+  // runs at once or after SyncForWaiters, and must not block.
   virtual absl::StatusOr<uint64_t> Sync() = 0;
   virtual void WhenSynced(SyncWaiter done) = 0;
   virtual uint64_t synced() const = 0;
@@ -88,9 +88,10 @@ class CommitLog {
   // and the log fails with DATA_LOSS.
   virtual absl::Status CheckHistory(uint64_t run, uint64_t position, const std::string& who) = 0;
 
-  // The steps of three loops. The first syncs for WhenSynced, and AwaitWaiters is its wait. The
-  // second folds entries into the metadata and deletes rows, and the third deletes objects.
-  virtual void ServeWaiters() = 0;
+  // The steps of three loops. The first syncs for WhenSynced, and returns the calls of its `done`s
+  // for the loop to make; AwaitWaiters is its wait. The second folds entries into the metadata and
+  // deletes rows, and the third deletes objects.
+  [[nodiscard]] virtual std::vector<std::function<void()>> SyncForWaiters() = 0;
   virtual void AwaitWaiters() = 0;
   virtual void Maintain() = 0;
   virtual void CollectGarbage() = 0;

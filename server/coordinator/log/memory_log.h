@@ -39,7 +39,7 @@ class MemoryLog final : public CommitLog {
     return absl::OkStatus();
   }
 
-  void ServeWaiters() override {}
+  std::vector<std::function<void()>> SyncForWaiters() override { return {}; }
   void AwaitWaiters() override { absl::SleepFor(kPollInterval); }
   void Maintain() override {}
   void CollectGarbage() override { objects_.Collect().IgnoreError(); }

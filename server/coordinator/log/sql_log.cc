@@ -304,15 +304,18 @@ void SqlLog::WhenSynced(SyncWaiter done) {
   waiters_.push_back(std::move(done));
 }
 
-void SqlLog::ServeWaiters() {
+std::vector<std::function<void()>> SqlLog::SyncForWaiters() {
   std::vector<SyncWaiter> waiters;
   {
     const absl::MutexLock lock(&waiters_mutex_);
     waiters.swap(waiters_);
   }
-  if (waiters.empty()) return;
+  if (waiters.empty()) return {};
   const absl::StatusOr<uint64_t> synced = Sync(/*confirm=*/shared());
-  for (const SyncWaiter& done : waiters) done(synced);
+  std::vector<std::function<void()>> answers;
+  answers.reserve(waiters.size());
+  for (SyncWaiter& done : waiters) answers.emplace_back(std::bind_front(std::move(done), synced));
+  return answers;
 }
 
 void SqlLog::AwaitWaiters() {

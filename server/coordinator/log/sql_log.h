@@ -52,7 +52,7 @@ class SqlLog final : public CommitLog {
   absl::Status Confirm() override;
   absl::Status CheckHistory(uint64_t run, uint64_t position, const std::string& who) override;
 
-  void ServeWaiters() override;
+  std::vector<std::function<void()>> SyncForWaiters() override;
   void AwaitWaiters() override;
   void Maintain() override;
   void CollectGarbage() override;

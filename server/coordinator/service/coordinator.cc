@@ -40,6 +40,21 @@ v1::FleetStatus::Worker& AddWorker(WorkerId id, const worker_pb::Profile& profil
   return worker;
 }
 
+// Sending a group's answers takes longer than its sync, so other threads do that during the next.
+void SendAnswers(std::vector<Executor::Work> answers, Executor& executor, size_t threads) {
+  if (threads == 0 || answers.size() < 2) {
+    for (const Executor::Work& answer : answers) answer();
+    return;
+  }
+  const size_t shares = std::min(threads, answers.size() / 2);
+  const auto all = std::make_shared<std::vector<Executor::Work>>(std::move(answers));
+  for (size_t share = 0; share < shares; ++share) {
+    executor.Post([all, share, shares] {
+      for (size_t i = share; i < all->size(); i += shares) std::exchange((*all)[i], nullptr)();
+    });
+  }
+}
+
 // Null for a fleet in memory.
 absl::StatusOr<std::unique_ptr<SqlLog>> OpenLog(const CoordinatorOptions& options,
                                                 const CoordinatorEnvironment& environment) {
@@ -84,7 +99,10 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Open(
     BF_RETURN_IF_ERROR(Annotate(
         recovered, "cannot load the books in ",
         environment.shared ? "the database" : environment.directory->PathOf(kMetadataName)));
-    start([&self] { self.log->ServeWaiters(); }, [&self] { self.log->AwaitWaiters(); });
+    const auto serve = [&self, threads = environment.answer_threads] {
+      SendAnswers(self.log->SyncForWaiters(), self.answer_executor, threads);
+    };
+    start(serve, [&self] { self.log->AwaitWaiters(); });
   }
   start([&self] { self.log->Maintain(); });
   start([&self] { self.log->CollectGarbage(); });
@@ -110,7 +128,8 @@ Coordinator::Coordinator(const CoordinatorOptions& options,
            environment.connect, environment.start_loop},
           shards, catalog),
       followers(*log, *environment.clock, GiveUpAfter(options)),
-      fill_executor(std::clamp<size_t>(CountCores(), kMinFillThreads, kMaxFillThreads)) {}
+      fill_executor(std::clamp<size_t>(CountCores(), kMinFillThreads, kMaxFillThreads)),
+      answer_executor(environment.answer_threads) {}
 
 v1::FleetStatus Coordinator::Describe() const {
   v1::FleetStatus status;

@@ -41,6 +41,7 @@ struct CoordinatorEnvironment {
   ObjectStore* store = nullptr;
   const Clock* clock = &Clock::Real();
   LoopStarter start_loop = StartThread;
+  size_t answer_threads = 4;  // With 0, the log's loop answers the calls that waited for its sync.
   // Sets this process's address and its store's errors.
   std::function<void(v1::FleetStatus::Coordinator&)> describe_process = [](auto& /*self*/) {};
 };
@@ -85,12 +86,13 @@ struct Coordinator {
                             sequencer};
   OpenTasks open_tasks{options.staging_limit};
   BookCatalog catalog{shards};
-  PartialSumReducer reducer;
+  PartialSumReducer reducer{workers.clock()};
   MembershipManager membership;
   FollowerTable followers;
 
   Executor fill_executor;       // For work that keeps a core busy, and never waits for long.
   Executor store_executor{16};  // For commits that write a segment first.
+  Executor answer_executor;
   ReadScheduler read_scheduler{options.read_memory};
   std::vector<std::unique_ptr<Loop>> loops;
 };
