@@ -94,7 +94,6 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
       // The commit is where clients expect this refusal, so the rest is read and dropped.
       refusal_ = std::move(status);
       Release(/*failed=*/true);
-      committer_->Abandon();
       return absl::OkStatus();
     }
     BF_RETURN_IF_ERROR(status);
@@ -195,6 +194,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   void Release(bool failed) {
     const uint64_t bytes = failed && task_ ? task_->memory_bytes() : 0;
     task_.reset();
+    if (failed) committer_->Abandon();  // It has the task's claims on labels and ranges.
     bytes_to_trim += bytes;  // Only now, or the trim could come before the release.
     lease_.reset();
   }
