@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include <span>
 #include "core/label.h"
 
 namespace binfleet {

@@ -1,10 +1,10 @@
 #ifndef BINFLEET_SERVER_RPC_REFLECTION_SERVICE_H_
 #define BINFLEET_SERVER_RPC_REFLECTION_SERVICE_H_
 
+#include <set>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "absl/synchronization/mutex.h"
 #include "grpc/reflection/v1alpha/reflection.pb.h"
 #include "server/rpc/service.h"

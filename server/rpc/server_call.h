@@ -1,13 +1,13 @@
 #ifndef BINFLEET_SERVER_RPC_SERVER_CALL_H_
 #define BINFLEET_SERVER_RPC_SERVER_CALL_H_
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
 
-#include <chrono>
-#include <string>
 #include "absl/status/statusor.h"
 #include "core/cancel_check.h"
 #include "rpc/byte_buffer.h"

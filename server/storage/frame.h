@@ -4,10 +4,10 @@
 #define BINFLEET_SERVER_STORAGE_FRAME_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include <optional>
 #include "absl/status/statusor.h"
 #include "google/protobuf/message_lite.h"
 #include "server/storage/directory.h"

@@ -7,9 +7,9 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "absl/synchronization/mutex.h"
 #include "core/planned_sum.h"
 #include "server/worker/checkpoint.h"

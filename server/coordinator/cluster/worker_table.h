@@ -1,14 +1,14 @@
 #ifndef BINFLEET_SERVER_COORDINATOR_CLUSTER_WORKER_TABLE_H_
 #define BINFLEET_SERVER_COORDINATOR_CLUSTER_WORKER_TABLE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <algorithm>
-#include <optional>
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "core/clock.h"

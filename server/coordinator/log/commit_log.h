@@ -2,10 +2,10 @@
 #define BINFLEET_SERVER_COORDINATOR_LOG_COMMIT_LOG_H_
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "core/clock.h"

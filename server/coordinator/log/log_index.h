@@ -5,10 +5,10 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include <optional>
 #include "absl/synchronization/mutex.h"
 #include "core/clock.h"
 #include "server/coordinator/log/commit_log.h"

@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include <map>
-#include <optional>
 #include "core/plan.h"
 #include "server/coordinator/books/cut.h"
 #include "server/coordinator/query/partial_sum_reducer.h"

@@ -2,12 +2,12 @@
 #define BINFLEET_SERVER_COORDINATOR_SERVICE_COORDINATOR_H_
 
 #include <atomic>
-#include <memory>
-
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <vector>
+
 #include "kernels/backend.h"
 #include "server/coordinator/admin/follower_table.h"
 #include "server/coordinator/admin/membership_manager.h"

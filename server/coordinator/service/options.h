@@ -2,9 +2,9 @@
 #define BINFLEET_SERVER_COORDINATOR_SERVICE_OPTIONS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
-#include <optional>
 #include "core/version.h"
 #include "server/rpc/serving_options.h"
 
