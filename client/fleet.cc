@@ -1,5 +1,6 @@
 #include "client/fleet.h"
 
+#include <random>
 #include <utility>
 
 #include "absl/strings/str_replace.h"
@@ -8,7 +9,6 @@
 #include "core/status.h"
 #include "proto/spec_codec.h"
 #include "rpc/host_port.h"
-#include <random>
 
 namespace binfleet {
 namespace {

@@ -188,7 +188,8 @@ absl::Status RunCase(const Options& options, const Target& target, const Case& r
                       fleet.CreateBook(kBook, {{kHistogram, MakeSpec(run), placement}}));
   BF_ASSIGN_OR_RETURN(std::vector<Sender> senders, Connect(run, inputs, target));
   for (size_t i = 0; i < senders.size(); ++i) {
-    senders[i] = [send = std::move(senders[i]), &input = inputs[i]](const std::string& name) {
+    auto& input = inputs[i];
+    senders[i] = [send = std::move(senders[i]), &input](const std::string& name) {
       ++input.sendings;  // If it fails, so does the case.
       return send(name);
     };

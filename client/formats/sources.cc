@@ -240,7 +240,7 @@ absl::Status CountedWork::CheckAllNew(std::span<const LedgerEntry> entries) cons
       return Invalid(DescribeWork(entry), " would count twice");
     }
   }
-  const absl::Status status = ledger_.CheckAllNew(entries);
+  absl::Status status = ledger_.CheckAllNew(entries);
   if (status.ok() || std::ranges::none_of(entries, is_new_book)) return status;
   return Invalid(status.message(), ", and the file may also hold fills without a key");
 }

@@ -51,7 +51,7 @@ class OfflineBook::State {
     if (options_.force || !stamp || stamp->size == 0) return absl::OkStatus();
     held_ = stamp;
     resumed_ = true;
-    const absl::Status status = ResumeFromFile(path_, trial->scratch_folder(), book_, watcher);
+    absl::Status status = ResumeFromFile(path_, trial->scratch_folder(), book_, watcher);
     if (!absl::IsInvalidArgument(status) && !absl::IsDataLoss(status)) return status;
     return absl::AlreadyExistsError(
         absl::StrCat(path_, " exists, and cannot be resumed: ", status.message(),

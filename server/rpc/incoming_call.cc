@@ -91,7 +91,7 @@ absl::Status IncomingCall::Admit() {
   const grpc::GenericServerContext& context = stream_->context;
   routes_ = host_.find_routes(context.method());
   method_ = routes_->Find(context.method());
-  if (const absl::Status open = routes_->AddCall(shared_from_this()); !open.ok()) {
+  if (absl::Status open = routes_->AddCall(shared_from_this()); !open.ok()) {
     method_ = nullptr;  // Its service may have gone.
     return open;
   }

@@ -81,6 +81,7 @@ absl::StatusOr<worker_pb::Checkpoint> ShardSet::Save(const worker_pb::SaveReques
                                                      ObjectAccess& store,
                                                      const CancelCheck& check) {
   std::optional<absl::MutexLock> between_requests(&apply_mutex_);
+  apply_mutex_.AssertHeld();  // The analysis does not see a lock in an optional.
   if (request.membership().incarnation() != incarnation_) return NotThisWorker();
   BF_ASSIGN_OR_RETURN(const std::shared_ptr<BookShard> shard, Find(request.home()));
   spdlog::debug("a checkpoint of book {} begins", shard->key().book);

@@ -36,7 +36,7 @@ class SharedDatabase::Connection final : public Database {
     if (server_.is_serving_) return serve();  // It is part of a transaction, or visits a row.
     BF_RETURN_IF_ERROR(Travel("lost statement"));
     server_.is_serving_ = true;
-    const absl::Status status = serve();
+    absl::Status status = serve();
     server_.is_serving_ = false;
     BF_RETURN_IF_ERROR(Travel("lost result"));
     return status;

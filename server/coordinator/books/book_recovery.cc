@@ -67,10 +67,11 @@ absl::StatusOr<BookPtr> RecoverBook(const FleetRecord::Book& record, ShardTable&
                                              histograms, record.restoring, shards);
   CommitLog& log = shards.sequencer().log();
   const auto book_of = [](const FleetRecord::Shard& shard) { return shard.key.book; };
-  for (const FleetRecord::Shard& shard :
-       std::ranges::equal_range(log.recovered().shards, record.number, {}, book_of)) {
-    shards.RestoreShard(shard);
-    BookState::Locked(*book)->tiles.SetLatest(shard.key.id, shard.last);
+  const std::vector<FleetRecord::Shard>& all = log.recovered().shards;
+  for (auto shard = std::ranges::lower_bound(all, record.number, {}, book_of);
+       shard != all.end() && book_of(*shard) == record.number; ++shard) {
+    shards.RestoreShard(*shard);
+    BookState::Locked(*book)->tiles.SetLatest(shard->key.id, shard->last);
   }
   if (!record.damage.empty()) book->Damage(record.damage);
   std::map<uint32_t, HistogramPtr> by_index;

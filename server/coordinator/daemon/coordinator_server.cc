@@ -182,7 +182,7 @@ absl::Status CoordinatorServer::FollowElection() {
   std::shared_ptr<Role> present = role();
   if (present->lead) {
     const absl::Status lease = election_->WhileLeading(present->term.epoch)();
-    const absl::Status health = lease.ok() ? present->log().health() : present->log().Fail(lease);
+    absl::Status health = lease.ok() ? present->log().health() : present->log().Fail(lease);
     if (health.ok() || absl::IsDataLoss(health)) return health;
     spdlog::warn("giving up the lead: {}", std::string(health.message()));
     election_->Resign(present->term.epoch);

@@ -155,7 +155,8 @@ void DeliveryQueues::Enqueue(uint64_t position, BookNumber book,
   const absl::MutexLock lock(&mutex_);
   BF_CHECK(position > position_);
   position_ = position;
-  for (auto& [id, own] : changes) {
+  for (auto changed = changes.begin(); changed != changes.end(); changed = changes.erase(changed)) {
+    auto& [id, own] = *changed;
     const ShardKey key = {book, id};
     Shard& shard = shards_[key];
     uint64_t bytes = 0;

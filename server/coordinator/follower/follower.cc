@@ -123,7 +123,7 @@ absl::Status Follower::SendHeartbeat() {
   if (answer.synced().fleet() == fleet_) return absl::OkStatus();
   fleet_ = 0;
   std::string ignored;
-  const absl::Status found = store().Get(answer.store_marker(), ignored);
+  absl::Status found = store().Get(answer.store_marker(), ignored);
   if (found.ok()) fleet_ = answer.synced().fleet();
   if (!absl::IsNotFound(found)) return found;
   return absl::FailedPreconditionError(

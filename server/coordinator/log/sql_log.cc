@@ -173,7 +173,7 @@ absl::Status SqlLog::CheckStore() {
   // Also if it is there, since a start that was killed may not have synced it.
   if (may_mark) return store.Put(marker, {});
   std::string ignored;
-  const absl::Status found = store.Get(marker, ignored);
+  absl::Status found = store.Get(marker, ignored);
   if (!absl::IsNotFound(found)) return found;
   return absl::FailedPreconditionError(
       absl::StrCat("there is no ", store.Describe(marker),
@@ -384,8 +384,9 @@ absl::Status SqlLog::FoldAndDeleteRows() {
     unfolded_.clear();
   }
   if (!folding_.empty()) {
+    const std::span<const UnfoldedRow> rows = folding_;
     // A fold whose last sync failed looks done, and only the next one makes it durable.
-    BF_RETURN_IF_ERROR(metadata_.Fold([&rows = folding_](MetadataDb::EntrySink fold) {
+    BF_RETURN_IF_ERROR(metadata_.Fold([rows](MetadataDb::EntrySink fold) {
       for (const UnfoldedRow& row : rows) BF_RETURN_IF_ERROR(FoldGroup(row.group, fold));
       return absl::OkStatus();
     }));
@@ -395,7 +396,7 @@ absl::Status SqlLog::FoldAndDeleteRows() {
   // One that cannot be deleted now is found again at the next start.
   const std::vector<uint64_t> released = index_->TakeReleasedRows();
   for (size_t first = 0; first < released.size(); first += kRowsPerDelete) {
-    const absl::Status deleted = table_->Delete(
+    absl::Status deleted = table_->Delete(
         std::span(released).subspan(first, std::min(kRowsPerDelete, released.size() - first)));
     if (absl::IsResourceExhausted(deleted)) return deleted;
     // Later rows would rest on a write that may not have reached the disk.

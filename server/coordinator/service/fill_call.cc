@@ -195,7 +195,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     const uint64_t bytes = failed && task_ ? task_->memory_bytes() : 0;
     task_.reset();
     if (failed) committer_->Abandon();  // It has the task's claims on labels and ranges.
-    bytes_to_trim += bytes;  // Only now, or the trim could come before the release.
+    bytes_to_trim += bytes;             // Only now, or the trim could come before the release.
     lease_.reset();
   }
 
