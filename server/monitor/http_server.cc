@@ -86,21 +86,21 @@ HostPort EndOf(MHD_Connection* connection, int (*ask)(int, sockaddr*, socklen_t*
           ntohs(end.sin6_port)};
 }
 
-HttpRequest RequestOn(MHD_Connection* connection, const char* path) {
+ServedRequest RequestOn(MHD_Connection* connection, const char* path) {
   const auto header = [connection](const char* name) {
     const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
     return value == nullptr ? "" : value;
   };
-  HttpRequest request = {.peer = EndOf(connection, getpeername),
-                         .local = EndOf(connection, getsockname),
-                         .path = path,
-                         .host = header("Host"),
-                         .authorization = header("Authorization")};
+  ServedRequest request = {.peer = EndOf(connection, getpeername),
+                           .local = EndOf(connection, getsockname),
+                           .path = path,
+                           .host = header("Host"),
+                           .authorization = header("Authorization")};
   // With sizes, since a name may hold a NUL.
   const auto add = [](void* into, MHD_ValueKind /*kind*/, const char* key, size_t key_size,
                       const char* value, size_t value_size) {
-    static_cast<HttpRequest*>(into)->query.emplace(std::string_view(key, key_size),
-                                                   std::string_view(value, value_size));
+    static_cast<ServedRequest*>(into)->query.emplace(std::string_view(key, key_size),
+                                                     std::string_view(value, value_size));
     return MHD_YES;
   };
   MHD_get_connection_values_n(connection, MHD_GET_ARGUMENT_KIND, add, &request);

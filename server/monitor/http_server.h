@@ -15,7 +15,7 @@ struct MHD_Daemon;
 
 namespace binfleet {
 
-struct HttpRequest {
+struct ServedRequest {
   HostPort peer;  // The connection's two ends, numeric. Empty once it has broken.
   HostPort local;
   std::string path;
@@ -33,7 +33,7 @@ struct HttpContent {
 class HttpServer {
  public:
   // An error is sent as plain text, under the HTTP status that is nearest to its code.
-  using Handler = std::function<absl::StatusOr<HttpContent>(const HttpRequest&)>;
+  using Handler = std::function<absl::StatusOr<HttpContent>(const ServedRequest&)>;
 
   // It speaks TLS if the authenticator is secured. The authenticator must outlive it.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(Listener listener,

@@ -21,7 +21,7 @@ absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(Listener listener,
   const Authenticator& authenticator = coordinator.authenticator();
   std::unique_ptr<Monitor> monitor(
       new Monitor(coordinator, !authenticator.secured() && listener.address().loopback()));
-  const auto answer = [&self = *monitor](const HttpRequest& request) {
+  const auto answer = [&self = *monitor](const ServedRequest& request) {
     return self.Answer(request);
   };
   BF_ASSIGN_OR_RETURN(monitor->server_,
@@ -29,7 +29,7 @@ absl::StatusOr<std::unique_ptr<Monitor>> Monitor::Start(Listener listener,
   return monitor;
 }
 
-absl::StatusOr<HttpContent> Monitor::Answer(const HttpRequest& request) {
+absl::StatusOr<HttpContent> Monitor::Answer(const ServedRequest& request) {
   BF_RETURN_IF_ERROR(authenticator_.CheckUser(request.peer, request.local));
   // A web site can point its own name at 127.0.0.1, and a browser then lets it read the answers.
   if (loopback_only_ && !NamesLoopback(request.host)) {
@@ -49,7 +49,7 @@ absl::StatusOr<HttpContent> Monitor::Answer(const HttpRequest& request) {
   return AnswerWithData(request, caller);
 }
 
-absl::StatusOr<HttpContent> Monitor::AnswerWithData(const HttpRequest& request,
+absl::StatusOr<HttpContent> Monitor::AnswerWithData(const ServedRequest& request,
                                                     const Caller& caller) {
   // A follower gives only its own, so that sums over all coordinators count nothing twice.
   if (const auto follower = coordinator_.DescribeFollower();

@@ -23,8 +23,8 @@ class Monitor {
         authenticator_(coordinator.authenticator()),
         loopback_only_(loopback_only) {}
 
-  absl::StatusOr<HttpContent> Answer(const HttpRequest& request);
-  absl::StatusOr<HttpContent> AnswerWithData(const HttpRequest& request, const Caller& caller);
+  absl::StatusOr<HttpContent> Answer(const ServedRequest& request);
+  absl::StatusOr<HttpContent> AnswerWithData(const ServedRequest& request, const Caller& caller);
 
   const CoordinatorServer& coordinator_;
   const Authenticator& authenticator_;
