@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+# grpcio would start its poller again in a forked child, and abort once subprocess closes its files.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 pytest.register_assert_rewrite("daemons")
 from daemons import Programs  # noqa: E402
 
