@@ -68,9 +68,12 @@ Process::Process(pid_t pid, int output) : pid_(pid), output_(output) {}
 Process::~Process() {
   close(output_);
   Signal(SIGTERM);
-  Signal(SIGCONT);
   const MonotonicTime deadline = MonotonicNow() + kStopTimeout;
   while (Running()) {
+    // A needless SIGCONT would cancel the stop that a tracer waits for, as LeakSanitizer's does.
+    siginfo_t stopped = {};
+    waitid(P_PID, pid_, &stopped, WSTOPPED | WNOHANG | WNOWAIT);
+    if (stopped.si_pid != 0) Signal(SIGCONT);
     if (MonotonicNow() > deadline) Signal(SIGKILL);
     absl::SleepFor(absl::Milliseconds(2));
   }
