@@ -150,13 +150,13 @@ void DeliveryQueues::SetLacksMemory(ShardKey shard, bool lacks) {
 }
 
 void DeliveryQueues::Enqueue(uint64_t position, BookNumber book,
+                             // NOLINTNEXTLINE(performance-unnecessary-value-param): its items move.
                              std::map<ShardId, std::vector<Packet>> changes,
                              std::map<ShardId, std::vector<QueuedSlice>> slices) {
   const absl::MutexLock lock(&mutex_);
   BF_CHECK(position > position_);
   position_ = position;
-  for (auto changed = changes.begin(); changed != changes.end(); changed = changes.erase(changed)) {
-    auto& [id, own] = *changed;
+  for (auto& [id, own] : changes) {
     const ShardKey key = {book, id};
     Shard& shard = shards_[key];
     uint64_t bytes = 0;
