@@ -6,20 +6,15 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = ("client", "core", "kernels", "proto", "rpc", "server")
+from cpp_sources import FOLDERS, ROOT, sources
 
 
 def includes():
     """Pairs of a source file and a header of the project that it includes."""
-    for folder in FOLDERS:
-        for path in (ROOT / folder).rglob("*"):
-            if path.suffix not in (".h", ".cc", ".cu", ".cuh"):
-                continue
-            for header in re.findall(r'^#include "(.+?)"', path.read_text(), re.MULTILINE):
-                if (ROOT / header).exists():
-                    yield path.relative_to(ROOT), Path(header)
+    for path, text in sources():
+        for header in re.findall(r'^#include "(.+?)"', text, re.MULTILINE):
+            if (ROOT / header).exists():
+                yield path, Path(header)
 
 
 def module(path):

@@ -3,16 +3,16 @@
 import re
 from collections import defaultdict
 
-from test_includes import FOLDERS, ROOT
+from cpp_sources import sources
 
 NAMESPACE = re.compile(r"namespace ?([\w:]*) \{")
 DEFINITION = re.compile(r"(?:struct|class|union|enum class|enum) (?:\[\[\w+\]\] )?([\w:]+)[^;<]*\{")
 
 
-def types_in(path):
+def types_in(text):
     """The full names of the types that other files could see."""
     scopes = []
-    for line in path.read_text().splitlines():
+    for line in text.splitlines():
         if opened := NAMESPACE.match(line):
             scopes.append(opened[1])
         elif line.startswith("}  // namespace"):
@@ -23,10 +23,8 @@ def types_in(path):
 
 def test_no_two_files_define_a_type_of_one_name():
     files = defaultdict(set)
-    for folder in FOLDERS:
-        for path in (ROOT / folder).rglob("*"):
-            if path.suffix in (".h", ".cc", ".cu", ".cuh"):
-                for name in types_in(path):
-                    files[name].add(path.relative_to(ROOT).as_posix())
+    for path, text in sources():
+        for name in types_in(text):
+            files[name].add(path.as_posix())
     assert files["binfleet::Ledger"] == {"core/ledger.h"}
     assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}
