@@ -61,7 +61,7 @@ absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layo
        axis != fixed.rend() && dense.strides_[*axis] == dense.contiguous_; ++axis) {
     dense.contiguous_ *= axes[*axis].extent();
   }
-  for (const size_t axis : layout->growing_axes()) dense.labels_.emplace_back(axes[axis].labels);
+  for (const size_t axis : layout->growing_axes()) dense.labels_.emplace_back(axes[axis]);
   dense.layout_ = std::move(layout);
   return dense;
 }

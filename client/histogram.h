@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "core/batch.h"
+#include "core/growing_bins.h"
 #include "core/layout.h"
-#include "core/numbering.h"
 #include "core/reproducible.h"
 
 namespace binfleet {
@@ -55,7 +55,7 @@ class DenseOrder {
   uint64_t cells_ = 1;
   std::vector<uint64_t> strides_;  // For each axis of the layout.
   uint64_t contiguous_ = 1;        // Cells of the last fixed axes that keep their order.
-  std::vector<Numbering<Label>> labels_;
+  std::vector<BinFinder> labels_;
   std::vector<uint64_t> bases_;
 };
 

@@ -8,6 +8,7 @@ add_library(binfleet_core
   bytes.cc
   compensated.cc
   computed_runs.cc
+  growing_bins.cc
   histogram_digest.cc
   key_history.cc
   label.cc
@@ -21,6 +22,7 @@ add_library(binfleet_core
   plan.cc
   precision.cc
   projection.cc
+  range_codes.cc
   remainder.cc
   repeat_policy.cc
   reproducible.cc

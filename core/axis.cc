@@ -128,6 +128,34 @@ absl::Status CheckIntegerRange(const Axis& axis) {
   return CheckBins(bins, kMaxCellsPerBlock);
 }
 
+// Derives the ends from the booked ones, so that the two cannot disagree.
+absl::Status NormalizeGrowingRange(Axis& axis) {
+  const bool regular = axis.kind == AxisKind::kRegular;
+  if (axis.circular || axis.transform != Transform::kNone) {
+    return Invalid("a growing axis is neither circular nor transformed");
+  }
+  if (regular && !(axis.underflow && axis.overflow)) {
+    return Invalid("a growing regular axis has both flow bins, for infinities and NaN");
+  }
+  if (!regular) axis.underflow = axis.overflow = false;
+  BF_RETURN_IF_ERROR(regular ? NormalizeRegular(axis) : CheckIntegerRange(axis));
+  const Axis::Grown grown = axis.grown;
+  if (grown.below < 0 || grown.above < 0 || grown.below >= axis.size() - grown.above) {
+    return Invalid("it cannot have gained ", grown.below, " and ", grown.above, " of its bins");
+  }
+  BF_RETURN_IF_ERROR(CheckBins(axis.size(), (axis.has_grown() ? 2 : 1) * kMaxGrowingBins));
+  axis = axis.AsBooked();
+  if (regular) {
+    BF_RETURN_IF_ERROR(NormalizeRegular(axis));
+    const double width = std::abs(axis.BookedWidth());
+    if (!std::isnormal(width) || !std::isfinite(std::abs(axis.start) + 0x1p33 * width)) {
+      return Invalid("bins of width ", width, " cannot grow");
+    }
+  }
+  axis.GrowTo(-grown.below, grown.below + axis.size() + grown.above);
+  return absl::OkStatus();
+}
+
 absl::Status CheckLabels(const Axis& axis) {
   if (axis.size() > 0 || !(axis.growth || axis.overflow)) {
     BF_RETURN_IF_ERROR(CheckBins(axis.size(), axis.growth ? kMaxBlocks : kMaxListedBins));
@@ -140,6 +168,13 @@ absl::Status CheckLabels(const Axis& axis) {
     if (text != nullptr) BF_RETURN_IF_ERROR(CheckText("a label", *text));
   }
   return absl::OkStatus();
+}
+
+bool SameBins(const Axis& a, const Axis& b) {
+  const auto bins = [](const Axis& axis) {
+    return std::tie(axis.bins, axis.edges, axis.integer_start, axis.integer_stop, axis.labels);
+  };
+  return bins(a) == bins(b) && (a.kind != AxisKind::kRegular || SameEnds(a, b));
 }
 
 }  // namespace
@@ -185,10 +220,12 @@ absl::Status Axis::Normalize() {
   if (metadata.contains("name") || metadata.contains("label")) {
     return Invalid("'name' and 'label' are an axis's own fields, and no keys for its metadata");
   }
-  if (growth && !is_category()) {
-    return Invalid("only category axes grow; book a wide range, since empty tiles cost nothing");
+  if (growth && (kind == AxisKind::kVariable || kind == AxisKind::kBoolean)) {
+    return Invalid("only regular, integer and category axes grow");
   }
+  if (!grows_range()) grown = {};
   if (nanflow && !is_continuous()) return Invalid("nanflow needs a regular or variable axis");
+  if (grows_range()) return NormalizeGrowingRange(*this);
   if (circular && kind >= AxisKind::kBoolean) return Invalid("this kind cannot be circular");
   if (circular || kind >= AxisKind::kBoolean) underflow = false;
   if (circular) overflow = is_continuous();
@@ -228,21 +265,92 @@ uint64_t Axis::extent() const {
 }
 
 bool Axis::BinsLike(const Axis& other) const {
-  const auto binning = [](const Axis& a) {
+  const auto options = [](const Axis& a) {
     return std::tie(a.kind, a.name, a.underflow, a.overflow, a.circular, a.growth, a.nanflow,
-                    a.bins, a.transform, a.power, a.edges, a.integer_start, a.integer_stop);
+                    a.transform, a.power);
   };
-  return binning(*this) == binning(other) && (growth || labels == other.labels) &&
-         (kind != AxisKind::kRegular || SameEnds(*this, other));
+  if (options(*this) != options(other)) return false;
+  if (!growth) return SameBins(*this, other);
+  return is_category() || FindOffset(*this, other).has_value();
 }
+
+bool Axis::HasBinsOf(const Axis& other) const { return BinsLike(other) && SameBins(*this, other); }
 
 double Axis::Edge(int64_t i) const {
   if (kind == AxisKind::kVariable) return edges[i];
   if (kind != AxisKind::kRegular) return static_cast<double>(integer_start + i);
-  const double min = Forward(*this, start);
-  const double delta = Forward(*this, stop) - min;
-  const double t = static_cast<double>(i) / static_cast<double>(bins);
+  const double min = Forward(*this, has_grown() ? grown.booked_start : start);
+  const double delta = Forward(*this, has_grown() ? grown.booked_stop : stop) - min;
+  const auto booked_bins = static_cast<double>(bins - grown.below - grown.above);
+  const auto index = static_cast<double>(i - grown.below);
+  if (growth && (index < 0 || index > booked_bins)) return min + index * BookedWidth();
+  const double t = index / booked_bins;
   return Inverse(*this, (1 - t) * min + t * (min + delta));
+}
+
+void Axis::GrowTo(int64_t first, int64_t count) {
+  const int64_t below = std::max<int64_t>(-first, 0);
+  const int64_t above = std::max<int64_t>(first + count - size(), 0);
+  if (below == 0 && above == 0) return;
+  if (kind == AxisKind::kRegular && !has_grown()) grown = {0, 0, start, stop};
+  grown.below += below;
+  grown.above += above;
+  if (kind == AxisKind::kInteger) {
+    integer_start -= below;
+    integer_stop += above;
+    return;
+  }
+  bins += below + above;
+  if (below > 0) start = Edge(0);
+  if (above > 0) stop = Edge(bins);
+}
+
+Axis Axis::AsBooked() const {
+  Axis booked = *this;
+  booked.grown = {};
+  if (kind == AxisKind::kInteger) {
+    booked.integer_start += grown.below;
+    booked.integer_stop -= grown.above;
+  } else if (has_grown()) {
+    booked.bins -= grown.below + grown.above;
+    booked.start = grown.booked_start;
+    booked.stop = grown.booked_stop;
+  }
+  return booked;
+}
+
+double Axis::BookedWidth() const {
+  const double delta = has_grown() ? grown.booked_stop - grown.booked_start : stop - start;
+  return delta / static_cast<double>(bins - grown.below - grown.above);
+}
+
+std::optional<int64_t> FindOffset(const Axis& a, const Axis& b) {
+  constexpr int64_t kMaxOffset = 2 * kMaxGrowingBins;
+  if (a.kind == AxisKind::kInteger) {
+    int64_t offset = 0;
+    const bool wraps = __builtin_sub_overflow(b.integer_start, a.integer_start, &offset);
+    if (wraps || offset < -kMaxOffset || offset > kMaxOffset) return std::nullopt;
+    return offset;
+  }
+  const auto booking = [](const Axis& axis) {
+    const Axis booked = axis.AsBooked();
+    return std::tuple(booked.bins, booked.start, booked.stop);
+  };
+  if (booking(a) == booking(b)) return a.grown.below - b.grown.below;
+  const double width = a.BookedWidth();
+  const double first = (b.start - a.start) / width;
+  const double end = (b.stop - a.start) / width;
+  const double offset = std::round(first);
+  // The error of the width adds up over the bins, and follows the magnitude of the booked ends.
+  const double last_bit = 0x1p-50 * std::max(std::abs(b.start / width), std::abs(b.stop / width));
+  const double lengths =
+      std::max(std::abs(first), std::abs(end)) / static_cast<double>(std::get<0>(booking(a)));
+  const double tolerance = std::min(1e-6 + last_bit * (1 + lengths), 1e-2);
+  if (std::abs(offset) <= kMaxOffset && std::abs(first - offset) <= tolerance &&
+      std::abs(end - offset - static_cast<double>(b.bins)) <= tolerance) {
+    return static_cast<int64_t>(offset);
+  }
+  return std::nullopt;
 }
 
 bool SameEnds(const Axis& a, const Axis& b) {

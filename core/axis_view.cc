@@ -5,10 +5,12 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "core/growing_bins.h"
 #include "core/layout.h"
 #include "core/limits.h"
 #include "core/numbering.h"
 #include "core/pattern.h"
+#include "core/range_codes.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -39,10 +41,14 @@ absl::StatusOr<int64_t> AxisView::IndexOf(const Locator::Value& value) const {
     if (found != axis_.labels.end()) return found - axis_.labels.begin();
     return NoLabel(label);
   }
-  BF_ASSIGN_OR_RETURN(const auto layout, Layout::Create({{axis_}}));
+  const double x = real != nullptr ? *real : static_cast<double>(*integer);
+  if (axis_.growth && axis_.is_continuous()) return IndexInRange(axis_, x);
+  Axis fixed = axis_;
+  fixed.growth = false;
+  BF_ASSIGN_OR_RETURN(const auto layout, Layout::Create({{std::move(fixed)}}));
   const Binner& binner = layout->binners()[0];
   if (!axis_.is_continuous()) return binner.IntegerIndex(*integer, false);
-  return binner.RealIndex(real != nullptr ? *real : static_cast<double>(*integer));
+  return binner.RealIndex(x);
 }
 
 absl::StatusOr<int64_t> AxisView::IndexOf(const Locator& locator) const {
@@ -131,6 +137,16 @@ void AxisView::Shrink(int64_t begin, int64_t end, int64_t rebin) {
     axis_.integer_stop = axis_.integer_start + end;
     axis_.integer_start += begin;
   }
+  axis_.grown = {};
+}
+
+void AxisView::Widen(const Axis& united) {
+  bins_ = Compose(bins_, source_extent_, PlaceRange(united, axis_));
+  Axis wide = united;
+  wide.name = std::move(axis_.name);
+  wide.label = std::move(axis_.label);
+  wide.metadata = std::move(axis_.metadata);
+  axis_ = std::move(wide);
 }
 
 absl::Status AxisView::Apply(const Sum& sum) {

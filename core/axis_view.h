@@ -31,6 +31,9 @@ class AxisView {
   absl::Status Apply(const GroupLabels& group);
   absl::Status Apply(const ScaleBins& scale);
 
+  // Gives a growing range the bins of one that has been united with it.
+  void Widen(const Axis& united);
+
   // Adds the NaN bin to overflow, or drops it if there is none.
   void FoldNan();
 

@@ -164,8 +164,8 @@ absl::StatusOr<std::map<uint64_t, double>> AxisView::FindFactors(const ScaleBins
   const size_t wanted = scale.bins.empty() && !is_table ? axis_.size() : scale.bins.size();
   if (scale.factors.size() != wanted)
     return Invalid("there are ", scale.factors.size(), " factors for ", wanted, " bins");
-  if (is_table && !axis_.is_category())
-    return Invalid("only a category axis takes a table of factors");
+  if (is_table && !axis_.is_category() && !axis_.growth)
+    return Invalid("only a category axis or a growing one takes a table of factors");
   const Numbering<Label> present(axis_.labels);
   std::map<uint64_t, double> factors;
   for (size_t i = 0; i < wanted; ++i) {
@@ -181,6 +181,7 @@ absl::StatusOr<std::map<uint64_t, double>> AxisView::FindFactors(const ScaleBins
       BF_ASSIGN_OR_RETURN(index, IndexOf(scale.bins[i]));
       if (index < (names_flow && axis_.underflow ? -1 : 0) ||
           index >= axis_.size() + (names_flow && axis_.overflow ? 1 : 0)) {
+        if (is_table && axis_.grows_range()) continue;
         return absl::OutOfRangeError(absl::StrCat("a bin is outside its ", axis_.size(), " bins"));
       }
     }
@@ -192,10 +193,12 @@ absl::StatusOr<std::map<uint64_t, double>> AxisView::FindFactors(const ScaleBins
   // The NaN bin counts as overflow.
   const auto overflow = factors.find(BinOf(axis_.size()));
   if (axis_.nanflow && overflow != factors.end()) factors[axis_.extent() - 1] = overflow->second;
-  for (size_t bin = 0; is_table && bin < present.size(); ++bin) {
-    if (factors.contains(bin)) continue;
+  for (int64_t index = 0; is_table && index < axis_.size(); ++index) {
+    if (factors.contains(BinOf(index))) continue;
     return absl::NotFoundError(
-        absl::StrCat("the factors have no label '", LabelText(axis_.labels[bin]), "'"));
+        axis_.is_category()
+            ? absl::StrCat("the factors have no label '", LabelText(axis_.labels[index]), "'")
+            : absl::StrCat("the factors have no bin at ", axis_.Edge(index)));
   }
   return factors;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/growing_bins.h"
 #include "core/limits.h"
 #include "core/numbering.h"
 #include "core/status.h"
@@ -37,7 +38,7 @@ class Broadcaster {
   absl::StatusOr<Broadcast> Match() {
     BF_ASSIGN_OR_RETURN(Spec spec, MatchAxes());
     BF_ASSIGN_OR_RETURN(result_, Layout::Create(spec));
-    for (const size_t axis : result_->growing_axes()) labels_.emplace_back(spec.axes[axis].labels);
+    for (const size_t axis : result_->growing_axes()) bins_.emplace_back(spec.axes[axis]);
     Broadcast broadcast = {std::move(spec)};
     BF_ASSIGN_OR_RETURN(broadcast.blocks, ListBlocks());
     if (is(Operation::Kind::kScale)) BF_RETURN_IF_ERROR(CheckFactorsCover(broadcast.blocks));
@@ -47,11 +48,15 @@ class Broadcaster {
   }
 
  private:
-  // A block, as the number of its label on each growing axis.
+  // A block, as its bin on each growing axis.
   using BlockBins = std::vector<uint64_t>;
 
   bool is(Operation::Kind kind) const { return operation_.kind == kind; }
   const Layout& layout(size_t operand) const { return *plans_[operand].result.layout; }
+
+  const Axis& growing_axis(size_t place) const {
+    return result_->axes()[result_->growing_axes()[place]];
+  }
 
   absl::StatusOr<Spec> MatchAxes() {
     const bool binary = plans_.size() == 2;
@@ -74,12 +79,10 @@ class Broadcaster {
           return Invalid("the histogram lacks the factors' ", layout(follower).DescribeAxis(axis));
         position = spec.axes.size();
         spec.axes.push_back(own);
-      } else if (!own.BinsLike(spec.axes[position])) {
+      } else if (!spec.axes[position].BinsLike(own)) {
         return Invalid("the operands differ in ", layout(leader).DescribeAxis(position));
       } else if (own.growth && !is(Operation::Kind::kScale)) {
-        Numbering<Label> united(spec.axes[position].labels);
-        for (const Label& label : own.labels) united.Number(label);
-        spec.axes[position].labels = united.keys();
+        UniteBins(spec.axes[position], own);
       }
     }
     if (is(Operation::Kind::kMismatch) && positions_[follower].size() != spec.axes.size()) {
@@ -121,15 +124,27 @@ class Broadcaster {
     return places;
   }
 
+  // For each growing axis of an operand: from its labels to the result's, or back.
+  std::vector<Relabeler> Relabelers(size_t operand, bool to_result) const {
+    std::vector<Relabeler> relabelers;
+    for (const size_t axis : layout(operand).growing_axes()) {
+      const Relabeler forward(result_->axes()[positions_[operand][axis]],
+                              layout(operand).axes()[axis]);
+      relabelers.push_back(to_result ? forward : forward.Inverse());
+    }
+    return relabelers;
+  }
+
   // Adds each of `seeds`, which has labels for the axes at `places`, with all labels of the others.
   absl::Status AddBlocks(std::span<const BlockLabels> seeds, const std::vector<size_t>& places,
+                         std::span<const Relabeler> relabelers,
                          std::vector<BlockBins>& blocks) const {
     std::vector<size_t> others;
     double each = 1;
-    for (size_t place = 0; place < labels_.size(); ++place) {
+    for (size_t place = 0; place < bins_.size(); ++place) {
       if (RankIn(places, place) < places.size()) continue;
       others.push_back(place);
-      each *= static_cast<double>(labels_[place].size());
+      each *= static_cast<double>(growing_axis(place).extent());
     }
     if (each * static_cast<double>(seeds.size()) >
         static_cast<double>(std::min(kMaxComputedBlocks, result_->max_blocks()))) {
@@ -138,14 +153,14 @@ class Broadcaster {
                      " label combinations; select less");
     }
     for (const BlockLabels& seed : seeds) {
-      BlockBins bins(labels_.size());
+      BlockBins bins(bins_.size());
       for (size_t i = 0; i < places.size(); ++i)
-        bins[places[i]] = labels_[places[i]].Find(seed[i]).value_or(0);
+        bins[places[i]] = bins_[places[i]].Find(relabelers[i](seed[i])).value_or(0);
       for (uint64_t combination = 0; combination < static_cast<uint64_t>(each); ++combination) {
         uint64_t rest = combination;
         for (const size_t place : others) {
-          bins[place] = rest % labels_[place].size();
-          rest /= labels_[place].size();
+          bins[place] = rest % growing_axis(place).extent();
+          rest /= growing_axis(place).extent();
         }
         blocks.push_back(bins);
       }
@@ -157,10 +172,11 @@ class Broadcaster {
   absl::StatusOr<std::vector<BlockLabels>> ListBlocks() const {
     std::vector<BlockBins> numbered;
     if (is(Operation::Kind::kQuotient) || is(Operation::Kind::kReciprocal)) {
-      BF_RETURN_IF_ERROR(AddBlocks(std::vector<BlockLabels>(1), {}, numbered));
+      BF_RETURN_IF_ERROR(AddBlocks(std::vector<BlockLabels>(1), {}, {}, numbered));
     } else {
       for (size_t i = 0; i < (is(Operation::Kind::kScale) ? 1 : 2); ++i) {
-        BF_RETURN_IF_ERROR(AddBlocks(plans_[i].result.blocks, GrowingPlaces(i), numbered));
+        BF_RETURN_IF_ERROR(AddBlocks(plans_[i].result.blocks, GrowingPlaces(i),
+                                     Relabelers(i, /*to_result=*/true), numbered));
       }
     }
     std::ranges::sort(numbered);
@@ -170,8 +186,8 @@ class Broadcaster {
     }
     std::vector<BlockLabels> blocks(numbered.size());
     for (size_t i = 0; i < blocks.size(); ++i) {
-      for (size_t place = 0; place < labels_.size(); ++place)
-        blocks[i].push_back(labels_[place].keys()[numbered[i][place]]);
+      for (size_t place = 0; place < bins_.size(); ++place)
+        blocks[i].push_back(BinLabel(growing_axis(place), numbered[i][place]));
     }
     return blocks;
   }
@@ -179,10 +195,14 @@ class Broadcaster {
   // A missing factor would empty its label in silence.
   absl::Status CheckFactorsCover(std::span<const BlockLabels> blocks) const {
     const std::vector<size_t> places = GrowingPlaces(1);
+    const std::vector<Relabeler> relabelers = Relabelers(1, /*to_result=*/false);
     for (size_t i = 0; i < places.size(); ++i) {
-      const Numbering<Label> present(layout(1).axes()[layout(1).growing_axes()[i]].labels);
+      const BinFinder present(layout(1).axes()[layout(1).growing_axes()[i]]);
       for (const BlockLabels& block : blocks) {
-        if (present.Find(block[places[i]])) continue;
+        if (present.Find(relabelers[i](block[places[i]]))) continue;
+        if (growing_axis(places[i]).grows_range()) {
+          return absl::NotFoundError("the factors do not cover the range of the histogram");
+        }
         return absl::NotFoundError(
             absl::StrCat("the factors have no label '", LabelText(block[places[i]]), "'"));
       }
@@ -208,10 +228,11 @@ class Broadcaster {
 
     const Numbering<BlockLabels> present(plans_[operand].result.blocks);
     const std::vector<size_t> places = GrowingPlaces(operand);
+    const std::vector<Relabeler> relabelers = Relabelers(operand, /*to_result=*/false);
     placed.renumbering.bases.assign(present.size(), kDropped);
     BlockLabels labels(places.size());
     for (const BlockLabels& block : blocks) {
-      for (size_t i = 0; i < places.size(); ++i) labels[i] = block[places[i]];
+      for (size_t i = 0; i < places.size(); ++i) labels[i] = relabelers[i](block[places[i]]);
       const std::optional<uint64_t> number = present.Find(labels);
       if (number && placed.renumbering.bases[*number] == kDropped) {
         placed.renumbering.bases[*number] = std::exchange(placed.count, placed.count + stride);
@@ -225,7 +246,7 @@ class Broadcaster {
   const std::span<const Plan> plans_;
   std::vector<AxisPositions> positions_;
   std::shared_ptr<const Layout> result_;
-  std::vector<Numbering<Label>> labels_;  // Of the result's growing axes.
+  std::vector<BinFinder> bins_;  // Of the result's growing axes.
 };
 
 }  // namespace

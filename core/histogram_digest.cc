@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/growing_bins.h"
 #include "core/reproducible.h"
 #include "core/stable_hash.h"
 
@@ -50,8 +51,11 @@ bool IsZero(const ValueSums& sums) {
          std::ranges::all_of(sums.signed_sums, [](double sum) { return sum == 0; });
 }
 
-void NoteLabels(const BlockLabels& block, std::vector<std::set<Label>>& axes) {
+// The bins of growing ranges are not listed: nothing drops them, and no two tasks would share them.
+void NoteLabels(const Layout& layout, const BlockLabels& block,
+                std::vector<std::set<Label>>& axes) {
   for (size_t i = 0; i < block.size(); ++i) {
+    if (layout.axes()[layout.growing_axes()[i]].grows_range()) continue;
     if (axes[i].size() <= kMaxListedLabels) axes[i].insert(block[i]);
   }
 }
@@ -71,7 +75,7 @@ std::shared_ptr<const FilledHistogram> ListLabels(std::string name,
 std::shared_ptr<const FilledHistogram> DescribeBlocks(std::string name, const Layout& layout,
                                                       std::span<const BlockLabels> blocks) {
   std::vector<std::set<Label>> axes(layout.growing_axes().size());
-  for (const BlockLabels& block : blocks) NoteLabels(block, axes);
+  for (const BlockLabels& block : blocks) NoteLabels(layout, block, axes);
   return ListLabels(std::move(name), axes);
 }
 
@@ -83,8 +87,11 @@ DigestBuilder::DigestBuilder(std::string name, const Layout& layout)
 
 void DigestBuilder::AddBlock(uint64_t number, const BlockLabels& labels) {
   uint64_t seed = seed_;
-  for (const Label& label : labels) seed = StableHash(LabelText(label), seed);
-  NoteLabels(labels, labels_);
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const Relabeler absolute = Relabeler::ToAbsolute(layout_.axes()[layout_.growing_axes()[i]]);
+    seed = StableHash(LabelText(absolute(labels[i])), seed);
+  }
+  NoteLabels(layout_, labels, labels_);
   // Keys stay below 2^63 where they can, since ValueSums is fastest with those.
   key_shifts_[number] = (seed >> 2) - number * layout_.cells_per_block();
 }

@@ -11,7 +11,7 @@
 
 namespace binfleet {
 
-// A bin of a category axis.
+// A bin of a category axis, or of a growing range (core/growing_bins.h).
 using Label = std::variant<int64_t, std::string>;
 
 // Names a block: one label for each growing axis, in the order of the axes.

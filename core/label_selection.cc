@@ -28,7 +28,8 @@ std::string DescribeSelection(const LabelSelection& selection) {
 
 std::optional<size_t> FindGrowingAxis(const Layout& layout, const std::string& name) {
   for (size_t i = 0; i < layout.growing_axes().size(); ++i) {
-    if (layout.axes()[layout.growing_axes()[i]].name == name) return i;
+    const Axis& axis = layout.axes()[layout.growing_axes()[i]];
+    if (axis.name == name && axis.is_category()) return i;
   }
   return std::nullopt;
 }

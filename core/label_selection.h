@@ -21,7 +21,7 @@ using LabelSelection = std::map<std::string, std::set<Label>>;  // By the names 
 std::string DescribeSelection(const LabelSelection& selection);
 std::string QuoteLabel(const Label& label);
 
-// The position of a named axis among the growing ones.
+// The position of a named category axis among the growing axes.
 std::optional<size_t> FindGrowingAxis(const Layout& layout, const std::string& name);
 
 // Where a task's cells in one histogram lie.

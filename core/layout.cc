@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/axis.h"
+#include "core/growing_bins.h"
 #include "core/limits.h"
 #include "core/reproducible.h"
 #include "core/status.h"
@@ -159,7 +160,7 @@ absl::Status Layout::CheckBlock(const BlockLabels& labels) const {
     }
     if (text != nullptr) BF_RETURN_IF_ERROR(CheckText("a label", *text));
   }
-  return absl::OkStatus();
+  return CheckReach(spec_, labels);
 }
 
 }  // namespace binfleet

@@ -19,6 +19,14 @@ inline constexpr uint64_t kMaxLabelBytes = uint64_t{128} << 20;
 inline constexpr int64_t kMaxTransformedBins = int64_t{1} << 21;
 // For axes that keep a table: variable, transformed and category axes.
 inline constexpr int64_t kMaxListedBins = int64_t{1} << 20;
+// For growing regular and integer axes: the bins as booked, and how far outside them a row may lie.
+// Past kAlwaysGrownBins, the histogram that has grown to that row alone must keep to
+// kMaxGrownCells.
+inline constexpr int64_t kMaxGrowingBins = int64_t{1} << 30;
+inline constexpr int64_t kMaxGrownBins = int64_t{1} << 20;
+inline constexpr int64_t kAlwaysGrownBins = 1024;
+inline constexpr uint64_t kMaxGrownCells = uint64_t{1} << 27;
+
 // For names of books, histograms, axes and tasks, and for labels.
 inline constexpr size_t kMaxNameBytes = 4096;
 // For the numbers that are kept with one task: their values, and their names together.

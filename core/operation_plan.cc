@@ -60,7 +60,9 @@ absl::StatusOr<PlannedOperation> PlanAlongAxis(const Operation& operation, Plan 
   const Layout& layout = *operand.result.layout;
   BF_RETURN_IF_ERROR(layout.CheckAxes({&operation.axis, 1}));
   const Axis& axis = layout.axes()[operation.axis];
-  const Sum inner = axis.growth ? Sum() : Sum{Locator::Index(0), Locator{Locator::Kind::kOverflow}};
+  const Sum inner = axis.growth && axis.is_category()
+                        ? Sum()
+                        : Sum{Locator::Index(0), Locator{Locator::Kind::kOverflow}};
   const Terms along = {{{.indices = {{operation.axis, inner}}}}};
   BF_ASSIGN_OR_RETURN(Plan reduced,
                       plan_operand(along, std::array{&std::as_const(operand.result)}, 0));

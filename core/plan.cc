@@ -4,9 +4,11 @@
 #include <cmath>
 #include <iterator>
 #include <list>
+#include <map>
 #include <utility>
 
 #include "core/axis_view.h"
+#include "core/growing_bins.h"
 #include "core/limits.h"
 #include "core/numbering.h"
 #include "core/operation_plan.h"
@@ -65,7 +67,14 @@ absl::Status CheckSize(std::span<const Term> terms, int depth, size_t& count) {
 // Numbers the cells of one result, for any number of selections that agree on its axes.
 class Planner {
  public:
-  explicit Planner(bool fold_nan = false) : fold_nan_(fold_nan) {}
+  // What becomes of the flow bins of the result.
+  enum class Flow : uint8_t {
+    kKeep,
+    kFoldNan,
+    kDropGrowing,  // Those of growing axes are left out.
+  };
+
+  explicit Planner(Flow flow = Flow::kKeep) : flow_(flow) {}
 
   absl::Status Add(std::span<const Term> terms, SourcesOfSum& sources) {
     const auto plan = [&](size_t i, std::vector<AxisView> views) -> absl::Status {
@@ -94,7 +103,9 @@ class Planner {
     spec.max_weight = max_weight;
     if (weighted_) NoteWeighted(spec);
     for (size_t i = 0; i < labels_.size(); ++i) {
-      std::vector<Label>& labels = spec.axes[first_->growing_axes()[i]].labels;
+      Axis& axis = spec.axes[first_->growing_axes()[i]];
+      if (axis.grows_range()) axis = ranges_.at(i);
+      std::vector<Label>& labels = axis.labels;
       // A selection may have chosen the order, unless later terms brought more labels.
       const bool united = labels_[i].size() > labels.size();
       labels = labels_[i].keys();
@@ -114,18 +125,23 @@ class Planner {
     const Layout& layout = *source.layout;
     Spec spec = {.metadata = layout.spec().metadata};
     for (AxisView& view : views) {
-      if (fold_nan_) view.FoldNan();
+      if (flow_ == Flow::kFoldNan) view.FoldNan();
       if (!view.removed()) spec.axes.push_back(view.axis());
     }
     BF_RETURN_IF_ERROR(Unite(std::move(spec), ResultOrder(selection)));
 
     Projection projection;
+    std::vector<uint64_t> strides(views.size());
     size_t next = 0;
-    for (const size_t axis : layout.fixed_axes()) {
-      const uint64_t stride = views[axis].removed() ? 0 : first_->binners()[next++].stride;
-      projection.axes.push_back({layout.axes()[axis].extent(), stride, views[axis].bins()});
+    for (size_t axis = 0; axis < views.size(); ++axis) {
+      const Axis& own = layout.axes()[axis];
+      if (!views[axis].removed() && !views[axis].axis().growth) {
+        if (own.growth) projection.placed_axes.push_back(next);
+        strides[axis] = first_->binners()[next++].stride;
+      }
+      if (!own.growth) projection.axes.push_back({own.extent(), strides[axis], views[axis].bins()});
     }
-    PlaceBlocks(source, views, projection);
+    PlaceBlocks(source, views, strides, projection);
     if (blocks_.size() > first_->max_blocks()) {
       return Invalid("the result has more label combinations than ", first_->max_blocks());
     }
@@ -137,7 +153,9 @@ class Planner {
       BF_ASSIGN_OR_RETURN(first_, Layout::Create(std::move(spec)));
       order_ = std::move(order);
       for (const size_t axis : first_->growing_axes()) {
-        labels_.emplace_back(first_->axes()[axis].labels);
+        const Axis& own = first_->axes()[axis];
+        if (own.grows_range()) ranges_.emplace(labels_.size(), own);
+        labels_.emplace_back(own.labels);
       }
       if (!first_->grows()) blocks_.Number({});
       return absl::OkStatus();
@@ -148,7 +166,7 @@ class Planner {
     }
     if (order != order_) return Invalid("the operands have their axes in different orders");
     for (size_t axis = 0; axis < spec.axes.size(); ++axis) {
-      if (spec.axes[axis].BinsLike(first_->axes()[axis])) continue;
+      if (first_->axes()[axis].BinsLike(spec.axes[axis])) continue;
       return Invalid("the operands differ in ", first_->DescribeAxis(axis));
     }
     for (size_t i = 0; i < labels_.size(); ++i) {
@@ -156,46 +174,62 @@ class Planner {
         labels_[i].Number(label);
       }
     }
+    for (auto& [i, range] : ranges_) UniteBins(range, spec.axes[first_->growing_axes()[i]]);
     return absl::OkStatus();
   }
 
+  // `strides` are those in the result of the source's axes, where they are fixed there.
   void PlaceBlocks(const Shape& source, const std::vector<AxisView>& views,
-                   Projection& projection) {
+                   std::span<const uint64_t> strides, Projection& projection) {
     const std::vector<size_t>& growing = source.layout->growing_axes();
-    std::vector<Numbering<Label>> bins;
+    std::vector<BinFinder> bins;
+    std::vector<Relabeler> relabelers;  // For each growing axis of the result.
     bins.reserve(growing.size());
     bool has_factors = false;
     for (const size_t axis : growing) {
-      bins.emplace_back(source.layout->axes()[axis].labels);
+      bins.emplace_back(source.layout->axes()[axis]);
       has_factors = has_factors || HasFactors(views[axis].bins());
+      if (views[axis].removed() || !views[axis].axis().growth) continue;
+      const Axis& united = first_->axes()[first_->growing_axes()[relabelers.size()]];
+      relabelers.emplace_back(united, views[axis].axis());
     }
     for (const BlockLabels& labels : source.blocks) {
       BlockLabels remaining;
       bool dropped = false;
       double factor = 1;
+      uint64_t offset = 0;
       for (size_t i = 0; i < labels.size() && !dropped; ++i) {
         const AxisView& view = views[growing[i]];
-        const uint64_t bin = bins[i].Number(labels[i]);
+        const uint64_t bin = bins[i].Find(labels[i]).value_or(0);
         const Segment* segment = FindSegment(view.bins().data(), view.bins().size(), bin);
+        const uint64_t target = MapBin(segment, 1, bin);
         factor *= segment->factor;
-        dropped = segment->to == kDropped;
-        if (!dropped && !view.removed())
-          remaining.push_back(view.axis().labels[MapBin(segment, 1, bin)]);
+        dropped = target == kDropped;
+        if (dropped || view.removed()) continue;
+        const Axis& axis = view.axis();
+        if (axis.growth) {
+          remaining.push_back(relabelers[remaining.size()](BinLabel(axis, target)));
+          dropped = flow_ == Flow::kDropGrowing && axis.underflow &&
+                    (target == 0 || target > static_cast<uint64_t>(axis.size()));
+        } else {
+          offset += target * strides[growing[i]];
+        }
       }
-      projection.bases.push_back(dropped ? kDropped
-                                         : blocks_.Number(remaining) * first_->cells_per_block());
+      projection.bases.push_back(
+          dropped ? kDropped : blocks_.Number(remaining) * first_->cells_per_block() + offset);
       if (has_factors) projection.block_factors.push_back(factor);
     }
   }
 
-  const bool fold_nan_;
+  const Flow flow_;
   std::shared_ptr<const Layout> first_;
   std::vector<size_t> order_;
   bool weighted_ = false;
   bool sorted_ = true;
   bool has_partial_cells_ = false;
   uint64_t stored_cells_ = 0;
-  std::vector<Numbering<Label>> labels_;
+  std::vector<Numbering<Label>> labels_;  // For each growing axis.
+  std::map<size_t, Axis> ranges_;         // By position among those.
   Numbering<BlockLabels> blocks_;
 };
 
@@ -281,7 +315,7 @@ absl::StatusOr<SourcesOfSum> AddSum(Planner& planner, std::span<const Term> term
 
 absl::StatusOr<Plan> PlanOperand(std::span<const Term> terms, std::span<const Shape* const> sources,
                                  size_t first) {
-  Planner planner(/*fold_nan=*/true);
+  Planner planner(Planner::Flow::kFoldNan);
   BF_ASSIGN_OR_RETURN(SourcesOfSum own, AddSum(planner, terms, sources, first));
   return FinishPlan(planner, terms, std::move(own));
 }
@@ -298,7 +332,7 @@ absl::StatusOr<Plan> PlanSum(std::span<const Term> terms, std::span<const Shape*
 absl::StatusOr<LikelihoodPlan> PlanLikelihood(std::span<const Term> observed,
                                               std::span<const Term> expected,
                                               std::span<const Shape* const> sources, bool flow) {
-  Planner planner(/*fold_nan=*/flow);
+  Planner planner(flow ? Planner::Flow::kFoldNan : Planner::Flow::kDropGrowing);
   BF_ASSIGN_OR_RETURN(SourcesOfSum of_observed, AddSum(planner, observed, sources));
   BF_ASSIGN_OR_RETURN(SourcesOfSum of_expected,
                       AddSum(planner, expected, sources, StoredTerms(observed).size()));

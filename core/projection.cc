@@ -26,6 +26,21 @@ std::pair<uint64_t, uint64_t> OffsetBounds(std::span<const AxisMap> axes, uint64
   return {low, high};
 }
 
+// The target of a base, which has bins on the axes at `positions` alone.
+uint64_t MoveBase(const Projection& projection, std::span<const size_t> positions, uint64_t base) {
+  uint64_t offset = 0;
+  for (size_t position = projection.axes.size(); position-- > 0;) {
+    const AxisMap& axis = projection.axes[position];
+    if (std::ranges::count(positions, position) > 0) {
+      const uint64_t bin = MapBin(axis.bins.data(), axis.bins.size(), base % axis.extent);
+      if (bin == kDropped) return kDropped;
+      offset += bin * axis.stride;
+    }
+    base /= axis.extent;
+  }
+  return projection.bases[base] == kDropped ? kDropped : projection.bases[base] + offset;
+}
+
 }  // namespace
 
 uint64_t Projection::cells_per_block() const {
@@ -58,15 +73,16 @@ bool Projection::IsOneToOne() const {
 
 Projection Projection::Then(const Projection& next) const {
   Projection both = *this;
-  auto second = next.axes.begin();
+  both.placed_axes.clear();
+  size_t position = 0;
   for (AxisMap& axis : both.axes) {
     if (axis.stride == 0) continue;
-    axis = {axis.extent, second->stride, Compose(axis.bins, axis.extent, second->bins)};
-    ++second;
+    while (std::ranges::count(placed_axes, position) > 0) ++position;
+    const AxisMap& second = next.axes[position++];
+    axis = {axis.extent, second.stride, Compose(axis.bins, axis.extent, second.bins)};
   }
-  const uint64_t block_cells = next.cells_per_block();
   for (uint64_t& base : both.bases) {
-    if (base != kDropped) base = next.bases[base / block_cells];
+    if (base != kDropped) base = MoveBase(next, placed_axes, base);
   }
   return both;
 }

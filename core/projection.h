@@ -34,8 +34,8 @@ struct Projection {
   // Whether no two cells have the same target.
   bool IsOneToOne() const;
 
-  // This, and then `next`, which has an axis for each of this one's that the result keeps.
-  // `next` has no factors for blocks.
+  // This, and then `next`, which has an axis for each fixed axis of the result.
+  // `next` has no factors for blocks, nor on `placed_axes`.
   Projection Then(const Projection& next) const;
 
   // A run of the result that contains the target of every cell in `cells`; it may be empty if none
@@ -45,6 +45,9 @@ struct Projection {
   std::vector<AxisMap> axes;
   std::vector<uint64_t> bases;
   std::vector<double> block_factors = {};  // One for each base. Empty if all are 1.
+  // Positions among the result's fixed axes of those that grew in the source, and have been
+  // rebinned. Their bins are a part of the bases.
+  std::vector<size_t> placed_axes = {};
 };
 
 // The cells that are in both.

@@ -8,8 +8,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
+#include "core/growing_bins.h"
+#include "core/key_codes.h"
 #include "core/limits.h"
 #include "core/numbering.h"
+#include "core/range_codes.h"
 #include "core/reproducible.h"
 #include "core/status.h"
 
@@ -22,12 +25,6 @@ std::optional<size_t> LengthOf(const Coordinate& coordinate) {
   if (coordinate.values.scalar || !coordinate.strings) return std::nullopt;
   return coordinate.strings->size();
 }
-
-// The distinct labels of a coordinate, and for each value its position among them.
-struct CodedLabels {
-  std::vector<Label> labels;
-  std::vector<uint32_t> codes;
-};
 
 // An axis that a row's weights are spread along, which is one dimension of them.
 struct SpreadAxis {
@@ -247,6 +244,11 @@ class ResolvedFill::Resolver {
   absl::StatusOr<CodedLabels> EncodeLabels(size_t axis) {
     const Coordinate& coordinate = *by_axis_[axis];
     BF_ASSIGN_OR_RETURN(const Column values, OnHost(coordinate.values));
+    if (layout_.axes()[axis].grows_range()) {
+      absl::StatusOr<CodedLabels> binned = CodeRange(layout_.axes()[axis], values);
+      BF_RETURN_IF_ERROR(Annotate(binned.status(), layout_.DescribeAxis(axis)));
+      return binned;
+    }
     CodedLabels coded;
     coded.codes.resize(LengthOf(coordinate).value_or(1));
     Numbering<Label> labels;
@@ -295,7 +297,6 @@ class ResolvedFill::Resolver {
         }
         if (by_axis_[axis]->each) SpreadOf(axis).coded = std::move(coded);
       } else {
-        group_of_row.resize(events_.rows);
         BF_RETURN_IF_ERROR(SplitGroups(coded, group_of_row));
       }
     }
@@ -303,20 +304,22 @@ class ResolvedFill::Resolver {
     return absl::OkStatus();
   }
 
-  absl::Status SplitGroups(const CodedLabels& coded, std::vector<uint32_t>& group_of_row) {
+  absl::Status SplitGroups(CodedLabels& coded, std::vector<uint32_t>& group_of_row) {
     std::vector<BlockLabels> split;
     uint64_t bytes = 0;
-    absl::flat_hash_map<uint64_t, uint32_t> numbers;
-    for (size_t row = 0; row < events_.rows; ++row) {
-      const uint64_t pair = uint64_t{group_of_row[row]} << 32 | coded.codes[row];
-      const auto [entry, added] = numbers.try_emplace(pair, split.size());
-      if (added) {
-        if (split.size() == layout_.max_blocks()) return TooManyBlocks(layout_.max_blocks());
-        split.push_back(groups_[group_of_row[row]]);
-        split.back().push_back(coded.labels[coded.codes[row]]);
-        BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(split.back())));
-      }
-      group_of_row[row] = entry->second;
+    const uint64_t labels = coded.labels.size();
+    const auto pair_of = [&](size_t row) { return group_of_row[row] * labels + coded.codes[row]; };
+    const auto add_group = [&](uint64_t pair) {
+      if (split.size() == layout_.max_blocks()) return TooManyBlocks(layout_.max_blocks());
+      split.push_back(groups_[pair / labels]);
+      split.back().push_back(coded.labels[pair % labels]);
+      return CheckLabelBytes(bytes += Footprint(split.back()));
+    };
+    if (groups_.size() > 1) {
+      BF_RETURN_IF_ERROR(CodeKeys(groups_.size() * labels, pair_of, add_group, group_of_row));
+    } else {  // The codes are in the order of first sight already.
+      for (uint64_t code = 0; code < labels; ++code) BF_RETURN_IF_ERROR(add_group(code));
+      group_of_row = std::move(coded.codes);
     }
     groups_ = std::move(split);
     return absl::OkStatus();
@@ -339,6 +342,7 @@ class ResolvedFill::Resolver {
     if (groups_.size() * blocks_per_group > layout_.max_blocks()) {
       return TooManyBlocks(layout_.max_blocks());
     }
+    const bool has_range = std::ranges::any_of(layout_.axes(), &Axis::grows_range);
     uint64_t bytes = 0;
     for (BlockLabels& group : groups_) {
       for (size_t k = 0; k < events_.width; ++k) {
@@ -350,6 +354,7 @@ class ResolvedFill::Resolver {
       for (size_t block = 0; block < blocks_per_group; ++block) {
         SetSpreadLabels(growing, block, group);
         BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
+        if (has_range) BF_RETURN_IF_ERROR(CheckReach(layout_.spec(), group));
         out_.blocks_.push_back(group);
       }
     }

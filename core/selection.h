@@ -66,8 +66,8 @@ struct Match {
   std::vector<std::string> patterns;
 };
 
-// Gives a growing axis the labels of a sum of neighbouring terms, in that sum's order, so that the
-// steps after it index the sum. Each of those terms has this step.
+// Gives a growing axis the labels of a sum of neighbouring terms, in that sum's order, or its
+// range, so that the steps after it index the sum. Each of those terms has this step.
 struct UniteLabels {
   size_t before = 0;  // How many of them come before this term,
   size_t after = 0;   // and how many after it.
@@ -102,7 +102,7 @@ struct ScaleBins {
   enum class Others : uint8_t {
     kKeep = 0,
     kDrop = 1,    // They become empty. A Sum after that makes a dot product.
-    kRefuse = 2,  // `bins` must name every label of the category axis, and may name others.
+    kRefuse = 2,  // `bins` must name all bins of a category or growing axis, and may name others.
   };
 
   std::vector<double> factors;  // Without `bins`, one for each inner bin.

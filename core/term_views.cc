@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "core/growing_bins.h"
 #include "core/numbering.h"
 #include "core/status.h"
 
@@ -50,6 +51,17 @@ class TermViewer {
     return Advance();
   }
 
+  absl::Status CheckLike(const Axis& other) const {
+    if (waiting_axis().BinsLike(other)) return absl::OkStatus();
+    return Invalid("the operands differ in ", layout_->DescribeAxis(index().axis));
+  }
+
+  absl::Status Resume(const Axis& united) {
+    if (united.growth) views_[index().axis].Widen(united);
+    ++next_;
+    return Advance();
+  }
+
   absl::StatusOr<std::vector<AxisView>> Project() {
     const auto& kept = selection_->project;
     if (!kept) return std::move(views_);
@@ -87,6 +99,17 @@ absl::Status UnmatchedUnion() {
   return Invalid("terms that unite their labels must each have that step, and count one another");
 }
 
+// Rebinning may have made the axes fixed ones, which must then agree as they are.
+absl::Status UniteRanges(std::span<TermViewer> group) {
+  Axis united = group[0].waiting_axis();
+  for (const TermViewer& viewer : group) {
+    BF_RETURN_IF_ERROR(viewer.CheckLike(united));
+    if (united.growth) UniteBins(united, viewer.waiting_axis());
+  }
+  for (TermViewer& viewer : group) BF_RETURN_IF_ERROR(viewer.Resume(united));
+  return absl::OkStatus();
+}
+
 // The labels come in the order that the sum of these terms would give them.
 absl::Status UniteGroup(std::span<TermViewer> group) {
   Numbering<Label> united;
@@ -97,6 +120,7 @@ absl::Status UniteGroup(std::span<TermViewer> group) {
     }
     for (const Label& label : group[i].waiting_axis().labels) united.Number(label);
   }
+  if (!group[0].waiting_axis().is_category()) return UniteRanges(group);
   std::vector<Label> labels = united.keys();
   if (labels.size() > group[0].waiting_axis().labels.size() &&
       std::ranges::all_of(group, &TermViewer::reproducible)) {

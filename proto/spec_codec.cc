@@ -123,6 +123,13 @@ void Encode(const Axis& axis, v1::Axis& message) {
   message.set_circular(axis.circular);
   message.set_growth(axis.growth);
   message.set_nanflow(axis.nanflow);
+  if (axis.has_grown()) {
+    v1::Grown& grown = *message.mutable_grown();
+    grown.set_below(axis.grown.below);
+    grown.set_above(axis.grown.above);
+    grown.set_booked_start(axis.grown.booked_start);
+    grown.set_booked_stop(axis.grown.booked_stop);
+  }
   EncodeKind(axis, message);
 }
 
@@ -135,6 +142,8 @@ absl::StatusOr<Axis> Decode(const v1::Axis& message) {
   axis.circular = message.circular();
   axis.growth = message.growth();
   axis.nanflow = message.nanflow();
+  const v1::Grown& grown = message.grown();
+  axis.grown = {grown.below(), grown.above(), grown.booked_start(), grown.booked_stop()};
   return axis;
 }
 

@@ -21,6 +21,8 @@ absl::StatusOr<Axis> WithOptions(Axis axis, Parts options) {
         axis.kind == AxisKind::kRegular && axis.transform == Transform::kNone;
     if (option == "circular") {
       axis.circular = true;
+    } else if (option == "growth") {
+      axis.growth = true;
     } else if (option == "noflow") {
       axis.underflow = axis.overflow = false;
     } else if (option == "nanflow") {

@@ -10,9 +10,9 @@ namespace binfleet {
 
 inline constexpr char kInlineSpecHelp[] =
     R"(A histogram is NAME=AXIS[,AXIS...], and an axis is one of
-  NAME:BINS:START:STOP     regular; options log, sqrt, pow=P, circular, noflow, nanflow
+  NAME:BINS:START:STOP     regular; options log, sqrt, pow=P, circular, growth, noflow, nanflow
   NAME:edges:EDGE:EDGE...  variable; options circular, noflow, nanflow
-  NAME:int:START:STOP      integer; options circular, noflow
+  NAME:int:START:STOP      integer; options circular, growth, noflow
   NAME:bool                boolean
   NAME:intcat[:LABEL...]   integer categories, which grow if none is listed; option noflow
   NAME:strcat[:LABEL...]   string categories, likewise

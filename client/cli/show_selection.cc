@@ -114,12 +114,13 @@ absl::Status AddIndices(const Layout& layout, const ShowArguments& arguments,
 }
 
 absl::Status CheckPlottable(const std::shared_ptr<const Layout>& layout, Selection selection) {
-  // Only the fleet knows the labels of growing axes, so here they are summed or kept whole.
+  // Only the fleet knows the bins of growing axes, so here they are summed or kept whole.
   for (Index& index : selection.indices) {
     if (!layout->axes()[index.axis].growth) continue;
-    if (std::holds_alternative<Choose>(index.action)) {
+    if (std::holds_alternative<Choose>(index.action) ||
+        std::holds_alternative<Slice>(index.action)) {
       index.action = Slice();
-    } else if (!std::holds_alternative<Slice>(index.action)) {
+    } else {
       index.action = Sum();
     }
   }

@@ -21,7 +21,7 @@ absl::Status CutWriter::OnHistogram(const std::string& name, std::shared_ptr<con
   StoredHistogram stored = {name, layout_, booking.placement};
   stored.booked_labels.resize(bins_.size());
   for (const size_t axis : layout_->growing_axes()) {
-    labels_.emplace_back(layout_->axes()[axis].labels);
+    labels_.emplace_back(layout_->axes()[axis]);
     stored.booked_labels[axis] = booking.spec.axes[axis].labels;
   }
   return file_->AddHistogram(std::move(stored));

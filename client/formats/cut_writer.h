@@ -12,7 +12,7 @@
 #include "client/book.h"
 #include "client/formats/file_writer.h"
 #include "client/formats/io/progress_counter.h"
-#include "core/numbering.h"
+#include "core/growing_bins.h"
 
 namespace binfleet {
 
@@ -47,7 +47,7 @@ class CutWriter : public ReadSink {
 
   // For the latest histogram: each growing axis's labels, and each block's bins on those axes.
   std::shared_ptr<const Layout> layout_;
-  std::vector<Numbering<Label>> labels_;
+  std::vector<BinFinder> labels_;
   std::vector<uint32_t> block_bins_;
   std::vector<uint64_t> bins_;
 };

@@ -8,6 +8,8 @@
 
 #include "client/formats/cells/alignment.h"
 #include "client/formats/label_blocks.h"
+#include "core/growing_bins.h"
+#include "core/limits.h"
 #include "core/numbering.h"
 #include "core/status.h"
 #include "core/variance.h"
@@ -60,7 +62,7 @@ class CellSender {
     labels_.resize(layout_.growing_axes().size());
     for (size_t i = 0; i < labels_.size(); ++i) {
       const size_t axis = layout_.growing_axes()[i];
-      labels_[i] = spec_.axes[axis].labels[bins[axis]];
+      labels_[i] = BinLabel(spec_.axes[axis], bins[axis]);
     }
     if (const std::optional<uint64_t> known = blocks_.Find(labels_)) return *known;
     for (const Label& label : labels_) bytes_ += kEntryBytes + LabelText(label).size();
@@ -178,7 +180,10 @@ Booking BookingOf(const StoredHistogram& stored) {
   // Only a block can create labels, and there is none while an axis is empty.
   if (CountCells(ExtentsOf(booking.spec)) == 0) return booking;
   for (const size_t axis : stored.layout->growing_axes()) {
-    booking.spec.axes[axis].labels = stored.booked_labels[axis];
+    Axis& own = booking.spec.axes[axis];
+    own.labels = stored.booked_labels[axis];
+    // A merge of files that were booked far apart may span more than a book can grow.
+    if (std::max(own.grown.below, own.grown.above) <= kMaxGrownBins) own = own.AsBooked();
   }
   return booking;
 }

@@ -10,13 +10,15 @@
 namespace binfleet {
 namespace {
 
-// Its vectors have an element for each growing axis.
+// Its vectors have an element for each growing category axis.
 class BlockChooser {
  public:
   using Block = std::vector<uint64_t>;
 
   BlockChooser(const Layout& booked, const Spec& spec) : sorted_(spec.reproducible) {
     for (const size_t axis : booked.growing_axes()) {
+      places_.push_back(axes_.size());
+      if (spec.axes[axis].grows_range()) continue;
       const std::vector<Label>& labels = spec.axes[axis].labels;
       const Numbering<Label> known(booked.axes()[axis].labels);
       const auto is_new = [&](const Label& label) { return !known.Find(label); };
@@ -27,10 +29,12 @@ class BlockChooser {
   }
 
   void AddTask(const FilledHistogram& filled) {
-    if (filled.labels.size() != axes_.size()) return;
+    if (filled.labels.size() != places_.size()) return;
     Block& first = first_labels_.emplace_back(axes_.size(), UINT64_MAX);
-    for (size_t i = 0; i < axes_.size(); ++i) {
-      for (const Label& label : filled.labels[i]) {
+    for (size_t growing = 0; growing < places_.size(); ++growing) {
+      const size_t i = places_[growing];
+      if (i == axes_.size()) break;
+      for (const Label& label : filled.labels[growing]) {
         const std::optional<uint64_t> bin = axes_[i].labels.Find(label);
         if (!bin) continue;
         first[i] = std::min(first[i], *bin);
@@ -80,6 +84,8 @@ class BlockChooser {
 
   const bool sorted_;  // Then the order of creation does not show.
   std::vector<GrowingAxis> axes_;
+  // For each growing axis, how many of `axes_` come before it. Ledgers list no labels of ranges.
+  std::vector<size_t> places_;
   std::vector<Block> first_labels_;  // For each task.
 };
 
@@ -88,15 +94,30 @@ class BlockChooser {
 absl::Status ForEachLabelBlock(const Layout& booked, const Spec& spec,
                                std::span<const FilledHistogram* const> filled,
                                absl::FunctionRef<absl::Status(std::span<const uint64_t>)> add) {
-  const std::vector<size_t>& growing = booked.growing_axes();
+  std::vector<size_t> categories;
+  std::vector<size_t> ranges;
+  std::vector<uint64_t> bins(spec.axes.size());
+  for (const size_t position : booked.growing_axes()) {
+    const Axis& axis = spec.axes[position];
+    if (axis.extent() == 0) return absl::OkStatus();
+    (axis.is_category() ? categories : ranges).push_back(position);
+    bins[position] = axis.grown.below + (axis.underflow ? 1 : 0);  // One that was booked.
+  }
   BlockChooser chooser(booked, spec);
-  if (growing.size() > 1) {
+  if (categories.size() > 1) {
     for (const FilledHistogram* one : filled) chooser.AddTask(*one);
   }
-  std::vector<uint64_t> bins(spec.axes.size());
   while (const std::optional<BlockChooser::Block> block = chooser.Next()) {
-    for (size_t i = 0; i < growing.size(); ++i) bins[growing[i]] = (*block)[i];
+    for (size_t i = 0; i < categories.size(); ++i) bins[categories[i]] = (*block)[i];
     BF_RETURN_IF_ERROR(add(bins));
+  }
+  for (const size_t position : ranges) {
+    const Axis& axis = spec.axes[position];
+    std::vector<uint64_t> end = bins;
+    end[position] -= axis.grown.below;
+    if (axis.grown.below > 0) BF_RETURN_IF_ERROR(add(end));
+    end[position] += axis.size() - 1;
+    if (axis.grown.above > 0) BF_RETURN_IF_ERROR(add(end));
   }
   return absl::OkStatus();
 }

@@ -15,6 +15,7 @@ namespace binfleet {
 
 // Gives `add` the bins of blocks that create, in their order, the labels that `spec` has beyond
 // those of `booked`. Where that order allows, all labels of a block are from one of `filled`.
+// Then come the outer bins of ranges that have grown, since those may have no cells.
 absl::Status ForEachLabelBlock(const Layout& booked, const Spec& spec,
                                std::span<const FilledHistogram* const> filled,
                                absl::FunctionRef<absl::Status(std::span<const uint64_t>)> add);

@@ -6,6 +6,7 @@
 #include "client/book.h"
 #include "client/dense_accumulator.h"
 #include "client/local/staged_fills.h"
+#include "core/growing_bins.h"
 #include "core/precision.h"
 #include "core/status.h"
 #include "core/tile_lists.h"
@@ -45,10 +46,9 @@ std::vector<BlockLabels> BlocksOfBox(const Spec& spec, std::span<const Run> bins
   std::vector<BlockLabels> blocks = {{}};
   for (size_t axis = 0; axis < bins.size(); ++axis) {
     if (!spec.axes[axis].growth) continue;
-    const std::span labels = spec.axes[axis].labels;
     for (const BlockLabels& start : std::exchange(blocks, {})) {
-      for (const Label& label : labels.subspan(bins[axis].first, bins[axis].count)) {
-        blocks.emplace_back(start).push_back(label);
+      for (uint64_t i = 0; i < bins[axis].count; ++i) {
+        blocks.emplace_back(start).push_back(BinLabel(spec.axes[axis], bins[axis].first + i));
       }
     }
   }
@@ -213,6 +213,10 @@ Spec LocalHistogram::spec() const {
   bool grown = false;
   for (size_t i = 0; i < layout_->growing_axes().size(); ++i) {
     Axis& axis = spec.axes[layout_->growing_axes()[i]];
+    if (axis.grows_range()) {
+      for (const BlockLabels& block : blocks_.keys()) GrowToLabel(axis, block[i]);
+      continue;
+    }
     Numbering<Label> labels(axis.labels);
     for (const BlockLabels& block : blocks_.keys()) labels.Number(block[i]);
     grown = grown || labels.size() > axis.labels.size();

@@ -22,7 +22,7 @@ absl::Status CheckBookedAlike(const Layout& booked, const Layout& wanted) {
   BF_RETURN_IF_ERROR(MergeAxes(merged, wanted.spec()));
   for (size_t i = 0; i < booked.axes().size(); ++i) {
     const Axis& axis = booked.axes()[i];
-    if (axis.BinsLike(wanted.axes()[i]) && axis.labels == wanted.axes()[i].labels) continue;
+    if (axis.HasBinsOf(wanted.axes()[i])) continue;
     return Invalid(booked.DescribeAxis(i), " differs");
   }
   return absl::OkStatus();
@@ -55,7 +55,9 @@ absl::Status MemoryBook::Add(std::span<const Booking> histograms, uint64_t booke
     const std::string& name = booking.name;
     if (name.empty()) return Invalid("a histogram's name is empty");
     BF_RETURN_IF_ERROR(CheckText("a histogram's name", name));
-    absl::StatusOr<LocalHistogram> made = LocalHistogram::Create(booking.spec, backend_);
+    Spec spec = booking.spec;
+    for (Axis& axis : spec.axes) axis.grown = {};  // As in a fleet, the whole range is booked.
+    absl::StatusOr<LocalHistogram> made = LocalHistogram::Create(std::move(spec), backend_);
     BF_RETURN_IF_ERROR(Annotate(made.status(), "histogram '", name, "'"));
     const auto [layout, is_new] = next.layouts.try_emplace(name, made->layout());
     if (is_new) {

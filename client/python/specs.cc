@@ -1,7 +1,10 @@
 #include "client/python/bindings.h"
+#include "core/growing_bins.h"
 #include "core/layout.h"
 #include "nanobind/stl/map.h"
+#include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
+#include "nanobind/stl/tuple.h"
 #include "nanobind/stl/variant.h"
 #include "nanobind/stl/vector.h"
 
@@ -54,6 +57,24 @@ void BindAxis(nb::module_& module) {
       .def_rw("integer_start", &Axis::integer_start)
       .def_rw("integer_stop", &Axis::integer_stop)
       .def_rw("labels", &Axis::labels)
+      .def_prop_rw(
+          "grown",
+          [](const Axis& self) {
+            const auto& [below, above, start, stop] = self.grown;
+            return std::tuple(below, above, start, stop);
+          },
+          [](Axis& self, const std::tuple<int64_t, int64_t, double, double>& grown) {
+            const auto& [below, above, start, stop] = grown;
+            self.grown = {below, above, start, stop};
+          })
+      .def("as_booked", &Axis::AsBooked)
+      .def("first_label_of",
+           [](const Axis& self, const Axis& other) -> std::optional<int64_t> {
+             const std::optional<int64_t> offset = FindOffset(self, other);
+             if (!offset) return std::nullopt;
+             return FirstLabel(self) + *offset;
+           })
+      .def_prop_ro("grows_range", &Axis::grows_range)
       .def_prop_ro("size", &Axis::size)
       .def_prop_ro("extent", &Axis::extent);
 }
@@ -63,6 +84,7 @@ void BindAxis(nb::module_& module) {
 void BindSpecs(nb::module_& module) {
   BindEnums(module);
   BindAxis(module);
+  module.attr("FLOW_LABELS") = nb::make_tuple(kUnderflowLabel, kOverflowLabel, kNanLabel);
   nb::class_<Spec>(module, "Spec")
       .def(
           "__init__",

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "core/numbering.h"
+#include "core/growing_bins.h"
 #include "core/reproducible.h"
 #include "core/status.h"
 #include "core/variance.h"
@@ -64,7 +64,7 @@ absl::Status Narrow(Plan& plan, Plot& plot) {
   Projection& projection = plan.terms[0].projection;
   if (axis.growth) {
     // The result had a block of one cell for each label that was filled.
-    const Numbering<Label> bins(axis.labels);
+    const BinFinder bins(axis);
     for (uint64_t& base : projection.bases) {
       if (base == kDropped) continue;
       base = MapBin(map.data(), map.size(), bins.Find(plan.result.blocks[base][0]).value_or(0));

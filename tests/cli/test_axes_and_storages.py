@@ -26,6 +26,12 @@ AXES = {
     "infinite": (Variable([-np.inf, 0, np.inf], name="x"), "x:edges:-inf:0:inf", REALS),
     "integer": (Integer(-2, 5, name="x"), "x:int:-2:5", INTEGERS),
     "wrapped": (Integer(0, 4, name="x", circular=True), "x:int:0:4:circular", INTEGERS),
+    "growing-integer": (Integer(0, 2, name="x", growth=True), "x:int:0:2:growth", INTEGERS),
+    "growing-regular": (
+        Regular(2, 0, 32, name="x", growth=True),
+        "x:2:0:32:growth",
+        INTEGERS + 32.5,
+    ),
     "boolean": (Boolean(name="x"), "x:bool", INTEGERS > 0),
     "intcat": (IntCategory([3, -1, 7], name="x"), "x:intcat:3:-1:7", INTEGERS),
     "growing-intcat": (IntCategory([], name="x", growth=True), "x:intcat", INTEGERS),
@@ -45,6 +51,12 @@ STORAGES = {
 def check_reads(cli, book, expected, tolerance=0.0):
     assert_same(cli.read(f"{book}/h"), expected, tolerance)
     assert_same(to_hist(cli.snapshot(book)["h"]), expected, tolerance)
+
+
+def test_show_selects_beyond_the_booked_range(cli, book):
+    cli("book", book, "h=x:2:0:1:growth")
+    cli("fill", book, cli.write_csv("rows.csv", x=[0.25, 5.25, 5.75, 9.25]))
+    assert "2 in [4, 6)" in cli("show", book, "--select", "x=4:8", "--rebin", "x=4")
 
 
 @pytest.mark.parametrize("form", ["spec", "inline"])

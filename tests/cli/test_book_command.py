@@ -32,7 +32,9 @@ BAD_SPECS = {
     "metadata 'a' must be": spec(metadata={"a": {"b": 1}}),
     "unknown storage 'float'": spec(storage={"type": "float"}),
     "needs at least one bin": spec({"bins": 0}),
-    "only category axes grow": spec({"writer_info": {"boost-histogram": {"growth": True}}}),
+    "a growing axis is neither circular": spec(
+        {"circular": True, "writer_info": {"boost-histogram": {"growth": True}}}
+    ),
     "'h' is filled": spec(storage={"type": "int", "index": [[1]], "values": [3]}),
 }
 

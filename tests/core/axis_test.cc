@@ -52,8 +52,10 @@ TEST(AxisTest, RefusesBadEdges) {
 }
 
 TEST(AxisTest, RefusesOptionsThatItsKindLacks) {
-  EXPECT_THAT(With(Axis::Regular("x", 2, 0, 1), &Axis::growth).Normalize(),
-              IsInvalid("wide range"));
+  EXPECT_THAT(With(Axis::Variable("x", {0, 1}), &Axis::growth).Normalize(), IsInvalid("axes grow"));
+  EXPECT_THAT(With(Log(2, 1, 2), &Axis::growth).Normalize(), IsInvalid("nor transformed"));
+  EXPECT_THAT(With(Axis::Regular("x", 1, 0, 1e308), &Axis::growth).Normalize(),
+              IsInvalid("cannot grow"));
   EXPECT_THAT(With(Axis::Integer("x", 0, 1), &Axis::nanflow).Normalize(), IsInvalid("nanflow"));
   EXPECT_THAT(With(Axis::Boolean("x"), &Axis::circular).Normalize(), IsInvalid("circular"));
   EXPECT_THAT(With(Log(2, 1, 2), &Axis::overflow, false).Normalize(), IsInvalid("both flow bins"));

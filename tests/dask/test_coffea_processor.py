@@ -552,3 +552,23 @@ def test_wrong_arguments_are_refused_at_once(book):
     ):
         with pytest.raises(TypeError):
             Processor(*arguments)
+
+
+class Ranges(Analysis):
+    def process(self, events):
+        note(events)
+        start = events.metadata.get("entrystart", 0)
+        axes = hist.Hist.new.Reg(4, 0, 1, growth=True, name="x").Int(0, 1, growth=True, name="n")
+        return {"h": axes.Weight().fill(events.x * (1 + start), start - 30, weight=events.w)}
+
+
+def test_ranges_that_grow_differently_in_each_chunk(bench, book):
+    """hist itself cannot add these."""
+    result = bench.run(Processor(Ranges(), book, "k"))["h"]
+    starts = np.arange(100) // 25 * 25
+    expected = hist.Hist.new.Reg(4, 0, 1, growth=True).Int(0, 1, growth=True).Weight()
+    for _ in bench.files:
+        expected.fill(ROWS["x"] * (1 + starts), starts - 30, weight=ROWS["w"])
+    for ours, theirs in zip(result.axes, expected.axes, strict=True):
+        np.testing.assert_allclose(ours.edges, theirs.edges, atol=1e-12)
+    np.testing.assert_allclose(result.values(flow=True), expected.values(flow=True))

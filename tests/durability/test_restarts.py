@@ -41,6 +41,17 @@ def test_everything_is_there_after_a_restart_of_all(start, how):
     twin.check()
 
 
+def test_axes_keep_what_they_have_grown_to(start):
+    cluster = start()
+    expected = hist.Hist.new.Reg(2, 0, 1, growth=True).Int(0, 2, growth=True).Double()
+    book = cluster.fleet.book("book", {"h": expected})
+    for how, x, n in (signal.SIGKILL, 1.75, -3), (signal.SIGTERM, -np.inf, 5):
+        for target in expected, book["h"]:
+            target.fill([x], [n])
+        cluster.restart_all(how)
+        assert book["h"].to_hist() == expected
+
+
 def test_resets_and_deletes_last_even_if_a_worker_missed_them(start):
     cluster = start(*QUICK)
     old, gone = Twin(cluster.fleet).run(), Twin(cluster.fleet, "gone").run()

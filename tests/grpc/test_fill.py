@@ -4,6 +4,7 @@ Weights are multiples of 1/8, so sums are exact in any order and cells must be e
 """
 
 import boost_histogram as bh
+import grpc
 import numpy as np
 import pytest
 from binfleet_v1.batch_pb2 import Batch, Column, Dense, Events, Sparse
@@ -133,6 +134,21 @@ def test_axes_grow_over_tasks_and_project(make_book, rng, storage):
     book.assert_equals(expected)
     for axes in [0], [1], [1, 2]:
         book.assert_equals(expected.project(*axes), project={"axes": axes})
+
+
+def test_the_bins_of_a_growing_range_are_labels(make_book):
+    book = make_book(h=bh.Histogram(bh.axis.Regular(2, 0, 1, growth=True, metadata="x")))
+    book.fill(events(x=np.array([-0.75, np.nan])))
+    book.fill(Batch(histogram="h", new_blocks=[block(5)]))
+    for far in 2 + 2**20, 2**63 - 1:
+        with pytest.raises(grpc.RpcError, match="cannot grow"):
+            book.fill(Batch(histogram="h", new_blocks=[block(7), block(far)]))
+    first, *rest = book.read()
+    (axis,) = first.header.spec.axes
+    assert (axis.regular.bins, axis.regular.start, axis.regular.stop) == (8, -1, 3)
+    assert (axis.grown.below, axis.grown.above) == (2, 4)
+    blocks = [one for response in rest for one in response.batch.new_blocks]
+    assert blocks == [block(-2), block(2**63 - 2), block(5)]
 
 
 def test_labels_are_listed_in_the_order_of_commit(make_book):

@@ -122,6 +122,15 @@ def test_a_long_axis_is_merged_and_loses_nothing(open_fleet, new_book, long):
     np.testing.assert_allclose(plot["edges"], [*starts, len(long)], 1e-12)
 
 
+def test_a_range_is_plotted_as_it_has_grown(open_fleet, new_book):
+    book = new_book(hist.Hist(axis.Regular(2, 0, 1, growth=True), axis.Integer(0, 1, growth=True)))
+    book["h"].fill([-0.25, 1.25, np.nan, -np.inf], [0, 0, 0, 1999], weight=[1, 2, 3, 4])
+    plot = plot_of(open_fleet, book)
+    assert plot["edges"] == [-0.5, 0, 0.5, 1, 1.5]
+    assert points(plot)[0].tolist() == [4, 1, 0, 0, 2, 3]
+    assert points(plot_of(open_fleet, book, axis=1))[0].tolist() == [6] + [0] * 998 + [4]
+
+
 @pytest.mark.parametrize("growth", [False, True])
 def test_labels_past_the_limit_share_the_last_bin(open_fleet, new_book, growth):
     book = new_book(binfleet.Spec(axis.IntCategory(range(500), growth=growth), axis.Boolean()))

@@ -94,7 +94,7 @@ def test_templates_that_cannot_be_kept_are_refused(new_book):
     regular = axis.Regular(2, 0, 1, name="x")
     for make, error, message in [
         (lambda: hist.Hist(regular).fill([5.0]), ValueError, "is filled"),
-        (lambda: binfleet.Spec(axis.Regular(2, 0, 1, growth=True)), ValueError, "wide range"),
+        (lambda: binfleet.Spec(axis.Variable([0, 1], growth=True)), ValueError, "axes grow"),
         (lambda: binfleet.Spec(axis.Regular(2, 0, 1, transform=custom)), ValueError, "Variable"),
         (lambda: binfleet.Spec(regular, regular), ValueError, "two axes"),
         (lambda: binfleet.Spec(regular, metadata=object()), TypeError, "metadata"),

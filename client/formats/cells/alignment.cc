@@ -1,9 +1,11 @@
 #include "client/formats/cells/alignment.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "core/axis.h"
+#include "core/growing_bins.h"
 #include "core/numbering.h"
 #include "core/status.h"
 
@@ -14,11 +16,13 @@ namespace {
 const char* FindDifference(const Axis& a, const Axis& b) {
   if (a.name != b.name) return "name";
   if (a.kind != b.kind || a.transform != b.transform || a.power != b.power) return "kind";
+  if (a.grows_range() != b.grows_range()) return "growth";
   if (a.underflow != b.underflow || a.overflow != b.overflow || a.nanflow != b.nanflow ||
       a.circular != b.circular) {
     return "flow bins";
   }
   if (a.is_category()) return nullptr;
+  if (a.growth) return FindOffset(a, b) ? nullptr : "edges";
   if (a.size() != b.size()) return "number of bins";
   const bool same = a.kind == AxisKind::kRegular
                         ? SameEnds(a, b)
@@ -36,6 +40,24 @@ bool AddLabelsOf(Axis& into, const Axis& from) {
   }
   into.labels = labels.keys();
   return true;
+}
+
+using BinMove = std::function<uint64_t(uint64_t)>;
+
+// Null if no bin moves.
+BinMove FindMove(const Axis& into, const Axis& from) {
+  if (into.grows_range() && into.size() != from.size()) {
+    return [map = PlaceRange(into, from)](uint64_t bin) {
+      return MapBin(map.data(), map.size(), bin);
+    };
+  }
+  if (std::ranges::mismatch(from.labels, into.labels).in1 == from.labels.end()) return nullptr;
+  const Numbering<Label> numbers(into.labels);
+  std::vector<uint64_t> targets;
+  targets.reserve(from.labels.size() + 1);
+  for (const Label& label : from.labels) targets.push_back(*numbers.Find(label));
+  targets.push_back(into.labels.size());  // Overflow.
+  return [targets = std::move(targets)](uint64_t bin) { return targets[bin]; };
 }
 
 }  // namespace
@@ -61,6 +83,7 @@ absl::Status MergeAxes(Spec& into, const Spec& from) {
     if (const char* difference = FindDifference(axis, from.axes[i])) {
       return Invalid(name, " differs in its ", difference);
     }
+    if (axis.grows_range()) UniteBins(axis, from.axes[i]);
     if (!AddLabelsOf(axis, from.axes[i])) {
       return Invalid(name, " differs in its labels, and its overflow bin may hold the others");
     }
@@ -69,27 +92,18 @@ absl::Status MergeAxes(Spec& into, const Spec& from) {
 }
 
 CellRowSink AlignLabels(const Spec& into, const Spec& from, CellRowSink sink) {
-  std::vector<std::vector<uint64_t>> moves(from.axes.size());  // Empty where no bin moves.
-  for (size_t i = 0; i < moves.size(); ++i) {
-    const std::vector<Label>& labels = from.axes[i].labels;
-    const std::vector<Label>& all = into.axes[i].labels;
-    if (labels.size() <= all.size() && std::equal(labels.begin(), labels.end(), all.begin())) {
-      continue;
-    }
-    const Numbering<Label> numbers(all);
-    for (const Label& label : labels) moves[i].push_back(*numbers.Find(label));
-    moves[i].push_back(all.size());  // Overflow.
-  }
-  if (std::ranges::all_of(moves, &std::vector<uint64_t>::empty)) return sink;
+  std::vector<BinMove> moves(from.axes.size());
+  std::ranges::transform(into.axes, from.axes, moves.begin(), FindMove);
+  if (std::ranges::all_of(moves, std::logical_not<>())) return sink;
   return [moves = std::move(moves), storage = from.storage, sink = std::move(sink),
           moved = std::vector<uint64_t>(from.axes.size())](const CellRow& row) mutable {
     const auto move = [&](std::span<const uint64_t> bins, std::span<const Word> words) {
       for (size_t i = 0; i < bins.size(); ++i) {
-        moved[i] = moves[i].empty() ? bins[i] : moves[i][bins[i]];
+        moved[i] = moves[i] ? moves[i](bins[i]) : bins[i];
       }
       return sink({moved, row.axis, words});
     };
-    return moves[row.axis].empty() ? move(row.bins, row.words) : ForEachCell(row, storage, move);
+    return moves[row.axis] ? ForEachCell(row, storage, move) : move(row.bins, row.words);
   };
 }
 

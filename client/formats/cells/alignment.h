@@ -7,8 +7,8 @@
 
 namespace binfleet {
 
-// Checks that the cells of `from` can be added to those of `into`, and appends the labels that
-// `into` lacks. An axis that counts other labels in its overflow bin cannot take new ones.
+// Checks that the cells of `from` can be added to those of `into`, and gives `into` the labels and
+// ranges that it lacks. An axis that counts other labels in its overflow bin cannot take new ones.
 absl::Status MergeAxes(Spec& into, const Spec& from);
 
 // Moves cells to the bins that their labels have in `into`, which has been merged with `from`.

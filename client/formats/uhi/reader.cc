@@ -102,6 +102,8 @@ absl::StatusOr<Axis> ReadAxis(const Json& object, std::vector<Label>& booked_lab
   Fields own = uhi.Object("writer_info").Object(kBinfleetSection);
   axis.nanflow = own.GetOptional<bool>("nanflow");
   axis.thresholds = ReadThresholds(own);
+  axis.grown = {own.GetOptional<int64_t>("grown_below"), own.GetOptional<int64_t>("grown_above"),
+                own.GetOptional<double>("booked_lower"), own.GetOptional<double>("booked_upper")};
   booked_labels = ReadBookedLabels(own, axis.labels);
   axis.name = uhi.Object("metadata").GetOptional<std::string>("name");
   axis.label = uhi.Object("metadata").GetOptional<std::string>("label");

@@ -82,6 +82,14 @@ Json DescribeAxis(const Axis& axis) {
 
 // The labels that an axis was booked with come first, unless sorting has moved them.
 void DescribeBooked(const Axis& axis, const std::vector<Label>& booked, Json& own) {
+  if (axis.grows_range()) {
+    own["grown_below"] = axis.grown.below;
+    own["grown_above"] = axis.grown.above;
+    if (axis.kind != AxisKind::kRegular) return;
+    own["booked_lower"] = axis.AsBooked().start;
+    own["booked_upper"] = axis.AsBooked().stop;
+    return;
+  }
   if (std::ranges::mismatch(booked, axis.labels).in1 == booked.end()) {
     own["booked_labels"] = booked.size();
     return;

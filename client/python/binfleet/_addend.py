@@ -82,6 +82,10 @@ def _find_difference(booked: _core.Axis, given: _core.Axis) -> str | None:
         return "kind"
     if booked.kind in _CATEGORIES:
         return None
+    if booked.growth:
+        if given.circular or given.nanflow > booked.nanflow:
+            return "flow bins"
+        return "edges" if booked.first_label_of(given) is None else None
     if booked.size != given.size:
         return f"number of bins: {given.size}, not {booked.size}"
     if given.nanflow > booked.nanflow or any(
@@ -98,8 +102,15 @@ def _find_difference(booked: _core.Axis, given: _core.Axis) -> str | None:
 def _align_bins(
     cells: _cells.Words, position: int, booked: _core.Axis, given: _core.Axis
 ) -> _cells.Words:
-    """Gives one dimension the bins of `booked` or, if that grows, the labels of `given`."""
+    """Gives one dimension the bins of `booked` or, if that grows, the bins of `given`."""
     before: tuple[Any, ...] = (slice(None),) * position
+    if booked.grows_range:
+        if given.growth:
+            return cells
+        first, end = int(given.underflow), given.underflow + given.size
+        if cells[*before, :first].any() or cells[*before, end:].any():
+            raise ValueError(f"{_describe(booked)} grows, so entries in flow bins have no place")
+        return cells[*before, first:end]
     bins = list(range(given.extent))
     if booked.kind in _CATEGORIES:
         same_labels = not booked.growth and set(booked.labels) == set(given.labels)
@@ -123,11 +134,44 @@ def _align_bins(
     return aligned
 
 
+def _inner_labels(booked: _core.Axis, given: _core.Axis) -> range:
+    first = booked.first_label_of(given)
+    assert first is not None
+    return range(first, first + given.size)
+
+
+def _labels(booked: _core.Axis, given: _core.Axis) -> list[int | str]:
+    """The label on `booked`, which grows, of each bin that _align_bins has left of `given`."""
+    if not booked.grows_range:
+        return given.labels
+    inner = _inner_labels(booked, given)
+    if not (given.growth and given.underflow):
+        return list(inner)
+    underflow, overflow, nan = _core.FLOW_LABELS
+    return [underflow, *inner, overflow, *[nan] * given.nanflow]
+
+
+def _empty_ends(
+    growing: list[tuple[_core.Axis, _core.Axis]], filled: list[Block], model: Block
+) -> list[Block]:
+    """Blocks like `model`, which stretch each range as far as the given one where no cell does."""
+    ends = []
+    for i, (booked, given) in enumerate(growing):
+        if booked.grows_range:
+            inner, reached = _inner_labels(booked, given), {block[i] for block in filled}
+            ends += [
+                (*model[:i], label, *model[i + 1 :])
+                for label in (inner[0], inner[-1])
+                if label not in reached and label not in _inner_labels(booked, booked)
+            ]
+    return ends
+
+
 def _split_blocks(
     cells: _cells.Words, growing: list[tuple[_core.Axis, _core.Axis]]
 ) -> tuple[list[Block], list[Block], _cells.Words]:
     """Most combinations of labels may be empty, so few of those become blocks."""
-    labels = [given.labels for _, given in growing]
+    labels = [_labels(booked, given) for booked, given in growing]
     size = int(np.prod(cells.shape[len(growing) : -1]))
     filled = cells.any(axis=tuple(range(len(growing), cells.ndim)))
     places = np.argwhere(filled)
@@ -138,8 +182,12 @@ def _split_blocks(
     listed = []
     for position, (booked, _) in enumerate(growing):
         unused = set(booked.labels) - {block[position] for block in blocks}
-        listed.append([label for label in labels[position] if label not in unused])
+        new = (label for label in labels[position] if label not in unused)
+        listed.append([] if booked.grows_range else list(new))
     steps = max(map(len, listed), default=0) if all(labels) else 0
     listed = [some or every[:1] for some, every in zip(listed, labels, strict=True)]
     diagonal = [tuple(axis[min(i, len(axis) - 1)] for axis in listed) for i in range(steps)]
+    if all(labels):
+        model = (blocks or diagonal or [tuple(some[0] for some in listed)])[0]
+        diagonal += _empty_ends(growing, blocks, model)
     return diagonal, blocks, kept.reshape(len(blocks), size, cells.shape[-1])

@@ -57,7 +57,10 @@ def _take_range(source: Any, axis: _core.Axis) -> None:
     low, delta = source._ax.__getstate__()[-2:]  # All that boost-histogram keeps of the range.
     axis.bins = source.size
     axis.start = _find_near(source.value(0), lambda x: forward(x) == low)
-    axis.stop = _find_near(source.value(source.size), lambda x: forward(x) - low == delta)
+    if axis.growth and (low + delta) - low != delta:
+        axis.stop = low + delta  # Growth has left it with a length that no stop gives.
+    else:
+        axis.stop = _find_near(source.value(source.size), lambda x: forward(x) - low == delta)
 
 
 def _find_near(guess: float, fits: Callable[[float], bool]) -> float:
@@ -95,6 +98,8 @@ def to_hist(axis: _core.Axis) -> Any:
         options = {"growth": True} if axis.growth else {"overflow": axis.overflow}
     if axis.circular:
         options["circular"] = True
+    elif axis.grows_range:
+        options["growth"] = True
     elif axis.kind in (AxisKind.Regular, AxisKind.Variable, AxisKind.Integer):
         options |= {"underflow": axis.underflow, "overflow": axis.overflow}
     made = getattr(hist.axis, axis.kind.name)(
@@ -102,6 +107,11 @@ def to_hist(axis: _core.Axis) -> Any:
     )
     made.__dict__.update(_metadata.unflatten(axis.metadata))
     return made
+
+
+def grows_labels(axis: _core.Axis) -> bool:
+    """Such an axis has no flow bins, and may have no bins at all."""
+    return axis.growth and not axis.grows_range
 
 
 def _check_narrow(axis: _core.Axis, *values: int | str) -> None:

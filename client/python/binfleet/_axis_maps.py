@@ -63,13 +63,15 @@ def scale_step_of_hist(factors: Any, axis: _core.Axis) -> Step:
     (theirs,) = factors.axes
     ours = _axes.to_hist(axis)
     by_label = not ours.traits.ordered
-    if by_label == theirs.traits.ordered or not (by_label or _same_edges(ours, theirs)):
+    if by_label == theirs.traits.ordered or not (by_label or _fits(axis, theirs)):
         raise ValueError(f"the factors' axis {theirs!r} does not match {ours!r}")
-    bins = (
-        [_indices.bin_locator(label) for label in theirs]
-        if by_label
-        else [Locator(LocatorKind.index, offset=i) for i in range(len(theirs))]
-    )
+    if by_label:
+        bins = [_indices.bin_locator(label) for label in theirs]
+    elif axis.growth:  # Its positions may have moved by the time of the read.
+        values = theirs.centers if theirs.traits.continuous else theirs
+        bins = [_indices.bin_locator(value) for value in values]
+    else:
+        bins = [Locator(LocatorKind.index, offset=i) for i in range(len(theirs))]
     numbers = factors.values().tolist()
     with_flow = factors.values(flow=True)
     for kind, end in ((LocatorKind.underflow, 0), (LocatorKind.overflow, -1)):
@@ -77,12 +79,17 @@ def scale_step_of_hist(factors: Any, axis: _core.Axis) -> Step:
         if shared and math.isfinite(with_flow[end]):
             bins.append(Locator(kind))
             numbers.append(with_flow[end])
-    action = Action.scale_all if by_label else Action.scale
+    action = Action.scale_all if by_label or axis.growth else Action.scale
     return Step(action, tuple(bins), numbers=tuple(map(float, numbers)))
 
 
-def _same_edges(a: Any, b: Any) -> bool:
-    return len(a) == len(b) and np.allclose(a.edges, b.edges, rtol=1e-12, atol=0)
+def _fits(axis: _core.Axis, theirs: Any) -> bool:
+    if axis.growth:
+        other = _axes.from_hist(theirs, 0)
+        plain = other.kind is axis.kind and other.transform is axis.transform
+        return plain and axis.first_label_of(other) is not None
+    edges = _axes.to_hist(axis).edges
+    return axis.size == len(theirs) and np.allclose(edges, theirs.edges, rtol=1e-12, atol=0)
 
 
 def _members(members: Any) -> tuple[Label, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from binfleet import _operations, _terms
 from binfleet._core import OperationKind
 from binfleet._hist import Hist
+from binfleet._locators import spec_to_match
 from binfleet._read import Readable, Selection
 from binfleet._spec import is_hist
 
@@ -36,7 +37,7 @@ def allclose(a: Any, b: Any, *, rtol: float = 1e-5, atol: float = 0.0) -> bool:
     homes = [isinstance(one, Readable) and _terms.reader(one._terms())._home for one in (a, b)]
     if not homes[0] or homes[0] != homes[1]:
         a, b = Hist(a), Hist(b)
-    if not _terms.have_matching_axes(a._terms(), b._terms()):
+    if not _terms.have_matching_axes(spec_to_match(a._terms()), spec_to_match(b._terms())):
         return False
     mismatch = _operations.bin_by_bin(
         OperationKind.mismatch, a._terms(), b._terms(), tolerances=(rtol, atol)

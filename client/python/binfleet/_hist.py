@@ -84,7 +84,7 @@ class Hist(Fillable, Readable["Hist"]):
 
     @property
     def spec(self) -> Spec:
-        """Its growing axes list their present labels."""
+        """Its growing axes have their present bins."""
         with self._lock:
             return Spec._wrap(self._core.spec())
 
@@ -123,12 +123,7 @@ class Hist(Fillable, Readable["Hist"]):
         (spec, words), (other_spec, other_words) = (
             one._read_cells() for one in (self, other if isinstance(other, Hist) else Hist(other))
         )
-        mine, theirs = (
-            _metadata.with_weighted(
-                _core.Spec(s.copy_axes(), s.storage, s.metadata), weighted=False
-            )
-            for s in (spec, other_spec)
-        )
+        mine, theirs = map(_as_compared, (spec, other_spec))
         return mine.equals(theirs) and np.array_equal(
             _cells.numbers(spec, words), _cells.numbers(other_spec, other_words)
         )
@@ -202,6 +197,14 @@ def _locked(terms: Terms) -> Iterator[None]:
         for key in sorted(sources):
             locks.enter_context(sources[key]._lock)
         yield
+
+
+def _as_compared(spec: _core.Spec) -> _core.Spec:
+    """Without what hist's == could not see."""
+    axes = spec.copy_axes()
+    for axis in axes:
+        axis.grown = (0, 0, 0, 0)
+    return _metadata.with_weighted(_core.Spec(axes, spec.storage, spec.metadata), weighted=False)
 
 
 def _stored(terms: Terms) -> list[Hist]:

@@ -40,7 +40,7 @@ class Histogram(Fillable, Readable[Selection]):
 
     @property
     def spec(self) -> Spec:
-        """As it was booked: without the labels that fills have added."""
+        """As it was booked: without the bins that fills have added."""
         return self._book._open().spec(self._name)
 
     def _fill_spec(self) -> Spec:

@@ -20,10 +20,11 @@ class PresentLabels:
 
     def __init__(self) -> None:
         self._bins: dict[int, Locator] = {}
-        self.seen: list[object] = []  # The labels that each locator was given.
+        self.seen: list[object] = []  # The bins that each locator was given.
 
     def result_spec(self, terms: Terms) -> _core.Spec:
-        if not any(axis.growth for axis in terms[0].booked_axes()):
+        grows = any(axis.growth for axis in terms[0].booked_axes())
+        if not grows and not _terms.rebinned_ranges(terms):
             return _terms.booked_spec(terms)
         return _terms.reader(terms)._read_spec(self.locate(terms))
 
@@ -40,9 +41,16 @@ class PresentLabels:
         if id(deferred) not in self._bins:
             function, indexed, position = deferred
             axis = self.result_spec(indexed._terms()).copy_axes()[position]
-            self.seen.append(axis.labels)
+            self.seen.append((axis.labels, axis.size, axis.start, axis.integer_start))
             self._bins[id(deferred)] = _indices.flow_index(function(_axes.to_hist(axis)))
         return self._bins[id(deferred)]
+
+
+def spec_to_match(terms: Terms) -> _core.Spec:
+    """The result's axes, but for what growing ones have gained. It seldom asks the fleet."""
+    if _terms.rebinned_ranges(terms):
+        return PresentLabels().result_spec(terms)
+    return _terms.booked_spec(terms)
 
 
 def on_one_cut(read: Callable[..., Result], *sums: Terms) -> Result:

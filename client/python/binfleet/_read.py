@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from binfleet import _axis_maps, _cells, _core, _indices, _operations, _terms
+from binfleet import _axes, _axis_maps, _cells, _core, _indices, _operations, _terms
 from binfleet._core import Action, LocatorKind, OperationKind
 from binfleet._errors import Error
 from binfleet._indices import Locator, Step
-from binfleet._locators import PresentLabels, on_one_cut
+from binfleet._locators import PresentLabels, on_one_cut, spec_to_match
 from binfleet._plotting import Plottable
 from binfleet._spec import Spec, is_hist
 from binfleet._terms import Term, Terms
@@ -83,7 +83,7 @@ class Readable(Plottable, Generic[Result]):
         terms = self._terms()
         orders = [tuple(term.kept[i] for i in positions) for term in terms]
         for position, axis in reversed(list(enumerate(self._booked_axes()))):
-            if not (flow or axis.growth or position in positions):
+            if not (flow or _axes.grows_labels(axis) or position in positions):
                 terms = _terms.take_step(terms, position, _indices.SUM_INNER)
         return self._result(tuple(replace(t, kept=o) for t, o in zip(terms, orders, strict=True)))
 
@@ -117,9 +117,7 @@ class Readable(Plottable, Generic[Result]):
             ):
                 return self._result(_operations.bin_by_bin(OperationKind.scale, terms, theirs))
             factors = factors.to_hist()
-        step = _axis_maps.scale_step_of_hist(
-            factors, _terms.booked_spec(terms).copy_axes()[position]
-        )
+        step = _axis_maps.scale_step_of_hist(factors, spec_to_match(terms).copy_axes()[position])
         return self._result(_checked(_terms.take_step(terms, position, step)))
 
     def dot(self, axis: str | int, coefficients: Any) -> Any:
@@ -170,7 +168,7 @@ class Readable(Plottable, Generic[Result]):
 
     @property
     def axes(self) -> Any:
-        """hist's axes, by position or name. Growing ones list their present labels."""
+        """hist's axes, by position or name. Growing ones have their present bins."""
         return Spec._wrap(PresentLabels().result_spec(self._terms())).axes
 
     @property
@@ -202,7 +200,8 @@ class Readable(Plottable, Generic[Result]):
     def sum(self, flow: bool = False) -> Any:
         """The number or the accumulator of all cells. It is summed where they are."""
         inner = slice(0, len, sum)
-        return self[tuple(sum if flow or axis.growth else inner for axis in self._booked_axes())]
+        axes = self._booked_axes()
+        return self[tuple(sum if flow or _axes.grows_labels(axis) else inner for axis in axes)]
 
     def poisson_nll(self, expected: Readable[Any], *, flow: bool = False) -> float:
         """The sum over bins of -log Poisson(these values | the expected values)."""

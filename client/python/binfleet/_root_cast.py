@@ -53,9 +53,11 @@ def _cast_axis(given: Any, target: Any, cells: NDArray[Any]) -> tuple[Any, NDArr
         flags = {"growth": True} if target.traits.growth else {"overflow": target.traits.overflow}
         axis = type(target)(list(labels), name=target.name, label=target.label, **flags)
     else:
-        edges = np.sort(target.edges)
+        if target.traits.growth:
+            axis = _grown_like(given, target)
+        edges = np.sort(axis.edges)
         rounding = 1e-9 * np.diff(edges).min()
-        if given.size != target.size or not np.allclose(given.edges, edges, 1e-14, rounding):
+        if given.size != axis.size or not np.allclose(given.edges, edges, 1e-14, rounding):
             raise ValueError("the edges differ")
         if target.edges[0] > target.edges[-1]:
             cells = cells[::-1]
@@ -63,6 +65,13 @@ def _cast_axis(given: Any, target: Any, cells: NDArray[Any]) -> tuple[Any, NDArr
         if not getattr(axis.traits, flow) and (end != empty).any():
             raise ValueError(f"it has entries in {flow}, and that axis has no such bin")
     return axis, cells[not axis.traits.underflow : len(cells) - (not axis.traits.overflow)]
+
+
+def _grown_like(given: Any, target: Any) -> Any:
+    """The kind and the direction of `target`, over the range of `given`."""
+    ends = given.edges[[0, -1]][:: 1 if target.edges[0] < target.edges[-1] else -1]
+    arguments = (given.size, *ends) if target.traits.continuous else map(round, ends)
+    return type(target)(*arguments, growth=True, name=target.name, label=target.label)
 
 
 def _cast_cells(cells: NDArray[Any], result: Any) -> None:

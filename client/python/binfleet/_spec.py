@@ -90,6 +90,12 @@ class Spec:
             _core.Spec(axes, self._core.storage, self._core.metadata, reproducible, limit)
         )
 
+    def _with_axes(self, axes: list[_core.Axis]) -> Self:
+        core = self._core
+        return self._wrap(
+            _core.Spec(axes, core.storage, core.metadata, core.reproducible, core.max_weight)
+        )
+
     def _position(self, axis: str | int) -> int:
         return _indices.position([known.name for known in self._axes], axis)
 
@@ -136,11 +142,18 @@ class Spec:
 
     def __getstate__(self) -> tuple[Any, ...]:
         attributes = _metadata.unflatten(self._core.metadata)
-        options = self.nanflow, self.reproducible, self.max_weight
+        options: tuple[Any, ...] = self.nanflow, self.reproducible, self.max_weight
+        if any(any(axis.grown) for axis in self._axes):
+            options += ([axis.grown for axis in self._axes],)  # hist's axes cannot say that.
         return tuple(self.axes), self._core.storage.name, attributes, *options
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._describe(*state)
+        self._describe(*state[:6])
+        if len(state) > 6:
+            for axis, grown in zip(self._axes, state[6], strict=True):
+                axis.grown = grown
+            self._core = self._with_axes(self._axes)._core
+            self._axes = self._core.copy_axes()
 
     def __repr__(self) -> str:
         parts = [*map(repr, self.axes), f"storage={self._core.storage.name}()"]

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from binfleet import _cells, _core
-from binfleet._core import Action, LocatorKind, OperationKind
+from binfleet._core import Action, AxisKind, LocatorKind, OperationKind
 from binfleet._indices import KEEP, SUM, Locator, Step
 from binfleet._spec import Spec
 
 if TYPE_CHECKING:
     import hist
+
+_KINDS_WITH_EDGES = (AxisKind.Regular, AxisKind.Variable, AxisKind.Integer)
 
 
 class TermSource(Protocol):
@@ -63,9 +65,12 @@ class Operation:
         tolerances: tuple[float, float] = (0, 0),
     ) -> Operation:
         """Raises ValueError if the operands do not suit it, or one another."""
-        bare = cls(kind, tuple(map(_without_label_steps, operands)), axis, tolerances)
+        every = tuple(term for terms in operands for term in terms)
+        unknown = rebinned_ranges(every)
+        bare_operands = tuple(_without_label_steps(terms, unknown) for terms in operands)
+        bare = cls(kind, bare_operands, axis, tolerances)
         term = _core.Term("", 0, bare.to_core(_unnamed), (), None, 1, False)
-        specs = [source._fill_spec()._core for terms in operands for source in stored(terms)]
+        specs = _booked_specs(every, unknown)
         return cls(kind, operands, axis, tolerances, Spec._wrap(_core.result_spec([term], specs)))
 
     def _fill_spec(self) -> Spec:
@@ -175,11 +180,46 @@ def map_steps(terms: Terms, change: Callable[[Term, int, Step], Step | None]) ->
     return tuple(map(changed, terms))
 
 
-def _without_label_steps(terms: Terms) -> Terms:
+def rebinned_ranges(terms: Terms) -> set[str]:
+    """The names of the growing axes that are rebinned, whose new edges only a read knows."""
+    names: set[str] = set()
+    for term in terms:
+        if isinstance(term.source, Operation):
+            names.update(*map(rebinned_ranges, term.source.operands))
+        for position, step in term.steps:
+            axis = term.source._fill_spec()._axes[position]
+            uneven = step.action in (Action.rebin_edges, Action.rebin_groups)
+            if axis.grows_range and (uneven or step.rebin > 1):
+                names.add(axis.name)
+    return names
+
+
+def _is_unknown(axis: _core.Axis, unknown: set[str]) -> bool:
+    return axis.name in unknown and axis.kind in _KINDS_WITH_EDGES
+
+
+def _booked_specs(terms: Terms, unknown: set[str]) -> list[_core.Spec]:
+    """The `unknown` axes all become the same growing one, so only the read compares them."""
+
+    def stand_in(name: str) -> _core.Axis:
+        axis = _core.Axis()
+        axis.name, axis.bins, axis.stop, axis.growth = name, 1, 1, True
+        return axis
+
+    def change(spec: _core.Spec) -> _core.Spec:
+        axes = [stand_in(a.name) if _is_unknown(a, unknown) else a for a in spec.copy_axes()]
+        return _core.Spec(axes, spec.storage, spec.metadata, spec.reproducible, spec.max_weight)
+
+    specs = [source._fill_spec()._core for source in stored(terms)]
+    return list(map(change, specs)) if unknown else specs
+
+
+def _without_label_steps(terms: Terms, unknown: set[str]) -> Terms:
     """Leaves out what the steps on growing axes need labels for, which only a read knows."""
 
     def change(term: Term, axis: int, step: Step) -> Step | None:
-        if not term.source._fill_spec()._axes[axis].growth:
+        booked = term.source._fill_spec()._axes[axis]
+        if not booked.growth and not _is_unknown(booked, unknown):
             return step
         groups = tuple((label, ()) for label, _ in step.groups)
         return step._replace(groups=groups) if groups else None
@@ -188,9 +228,10 @@ def _without_label_steps(terms: Terms) -> Terms:
 
 
 def booked_spec(terms: Terms) -> _core.Spec:
-    """The result's axes, but for the labels of growing ones. It asks no fleet."""
-    specs = [source._fill_spec()._core for source in stored(terms)]
-    return _core.result_spec(to_core(_without_label_steps(terms)), specs)
+    """The result's axes, but for the bins of growing ones. It asks no fleet."""
+    unknown = rebinned_ranges(terms)
+    bare = _without_label_steps(terms, unknown)
+    return _core.result_spec(to_core(bare), _booked_specs(terms, unknown))
 
 
 def check_same_home(first: Terms, second: Terms) -> None:
@@ -206,17 +247,20 @@ def check_same_axes(first: Terms, second: Terms) -> None:
     if len(first[0].kept) != len(second[0].kept):
         raise ValueError(f"the operands have {len(first[0].kept)} and {len(second[0].kept)} axes")
     pair = first[0], second[0]
-    specs = [_core.Spec(s._fill_spec()._axes, _core.Storage.Double, {}) for s in stored(pair)]
-    _core.result_spec(to_core(_without_label_steps(pair)), specs)
+    unknown = rebinned_ranges(pair)
+    specs = [
+        _core.Spec(spec.copy_axes(), _core.Storage.Double, {})
+        for spec in _booked_specs(pair, unknown)
+    ]
+    _core.result_spec(to_core(_without_label_steps(pair, unknown)), specs)
 
 
-def have_matching_axes(first: Terms, second: Terms) -> bool:
-    """Whether their bins can be compared. Any other fault of the terms raises."""
-    specs = [booked_spec(first), booked_spec(second)]
+def have_matching_axes(*specs: _core.Spec) -> bool:
+    """Whether the bins of two results can be compared."""
     whole = [_core.Term("", 0, None, (), None, 1, False)]
     mismatch = _core.Operation(OperationKind.mismatch, [whole, whole], 0, 0, 0)
     try:
-        _core.result_spec([_core.Term("", 0, mismatch, (), None, 1, False)], specs)
+        _core.result_spec([_core.Term("", 0, mismatch, (), None, 1, False)], list(specs))
     except ValueError:
         return False
     return True

@@ -23,6 +23,7 @@ absl::StatusOr<ValidatedBooking> CheckBooking(const v1::Booking& message, bool r
   BF_ASSIGN_OR_RETURN(Booking booking, FromProto(message));
   for (Axis& axis : booking.spec.axes) {
     if (!restore) axis.thresholds.clear();  // The fleet finds its own.
+    axis.grown = {};
   }
   booking.spec.metadata.erase(kVarianceKnown);  // That is for the fills to decide.
   ValidatedBooking booked = {.name = booking.name};
@@ -56,7 +57,7 @@ std::string Difference(const Layout& kept, const Layout& wanted) {
   for (size_t i = 0; i < kept.axes().size(); ++i) {
     const Axis& a = kept.axes()[i];
     const Axis& b = wanted.axes()[i];
-    if (!a.BinsLike(b) || a.labels != b.labels) return kept.DescribeAxis(i);
+    if (!a.HasBinsOf(b)) return kept.DescribeAxis(i);
     if (a.label != b.label || a.metadata != b.metadata) {
       return "the label or metadata of " + kept.DescribeAxis(i);
     }

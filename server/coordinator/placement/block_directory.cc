@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/check.h"
+#include "core/growing_bins.h"
 #include "core/limits.h"
 #include "core/pattern.h"
 #include "core/reproducible.h"
@@ -296,9 +297,13 @@ absl::StatusOr<BlockDirectory::Listing> BlockDirectory::List(Moment moment,
   }
   Spec spec = unlabelled_spec_;
   for (size_t i = 0; i < subset.axes.size(); ++i) {
-    std::vector<Label>& labels = spec.axes[layout_->growing_axes()[i]].labels;
-    labels.reserve(subset.axes[i].size());
-    for (const LabelEntry* label : subset.axes[i]) labels.push_back(label->first);
+    Axis& axis = spec.axes[layout_->growing_axes()[i]];
+    if (axis.grows_range()) {
+      for (const LabelEntry* label : subset.axes[i]) GrowToLabel(axis, label->first);
+      continue;
+    }
+    axis.labels.reserve(subset.axes[i].size());
+    for (const LabelEntry* label : subset.axes[i]) axis.labels.push_back(label->first);
   }
   SortLabels(spec);
   BF_ASSIGN_OR_RETURN(listing.shape.layout, Layout::Create(std::move(spec)));

@@ -98,7 +98,8 @@ std::vector<LabelFilters> FindLabelFilters(std::span<const Term> terms,
       // Later steps see only the labels that the first has kept.
       const auto first = std::ranges::find(indices, axis, &Index::axis);
       std::optional<LabelFilter>& filter = filters[i].emplace_back();
-      if (first != indices.end()) filter = UnitesLabels(*first) ? of_unions : FilterOfStep(*first);
+      if (first == indices.end() || layouts[i]->axes()[axis].grows_range()) continue;
+      filter = UnitesLabels(*first) ? of_unions : FilterOfStep(*first);
     }
   }
   return filters;

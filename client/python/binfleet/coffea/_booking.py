@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from binfleet import Book, ExistsError, NotFoundError, Spec, _core
+from binfleet import Book, ExistsError, NotFoundError, Spec, _axes
 from binfleet._spec import is_hist
 
 
@@ -33,16 +33,13 @@ def _is_booked(book: Book, name: str) -> bool:
 
 
 def _template(source: Any) -> Spec:
-    """Without the labels that this chunk's entries have made."""
+    """Without the labels that this chunk's entries have made. hist forgets its first range."""
     spec = Spec._of_hist(source) if is_hist(source) else source.spec
-    axes = spec._core.copy_axes()
+    axes = [axis.as_booked() for axis in spec._axes]
     for position, axis in enumerate(axes):
-        if axis.growth and not _has_empty_label(source, position):
+        if _axes.grows_labels(axis) and not _has_empty_label(source, position):
             axis.labels = []
-    core = spec._core
-    return Spec._wrap(
-        _core.Spec(axes, core.storage, core.metadata, core.reproducible, core.max_weight)
-    )
+    return spec._with_axes(axes)
 
 
 def _has_empty_label(source: Any, position: int) -> bool:
