@@ -4,19 +4,16 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/tile_set.h"
 #include "kernels/backend.h"
+#include "kernels/sparse/dense_tiles.h"
 
 namespace binfleet {
 
 using CellSink = std::function<absl::Status(uint64_t first, std::span<const Word> words)>;
-
-// Passes on a store's tiles in ascending order, without the cells past its last block.
-absl::Status ReadTiles(CellStore& store, const Layout& layout, const TileSet& tiles,
-                       uint64_t blocks, const CellSink& sink);
 
 // Whole blocks of a histogram, summed in this process on one device.
 class DenseAccumulator {
@@ -30,20 +27,18 @@ class DenseAccumulator {
   // `blocks` are those that the events touch.
   absl::Status Add(const Events& events, std::span<const uint64_t> blocks);
 
-  // As ReadTiles, for a histogram with this many blocks.
+  // Passes on its tiles in ascending order, without the cells past this many blocks.
   absl::Status Read(uint64_t blocks, const CellSink& sink) const;
 
-  uint64_t bytes() const { return bytes_; }
+  uint64_t bytes() const { return tiles_ ? tiles_->count() * layout_->tile_bytes() : 0; }
 
  private:
   absl::Status Reserve(std::span<const uint64_t> blocks);
 
   const std::shared_ptr<const Layout> layout_;
   Backend& backend_;
-  std::unique_ptr<CellStore> store_;
+  std::optional<DenseTiles> tiles_;
   absl::flat_hash_set<uint64_t> blocks_;
-  TileSet tiles_;
-  uint64_t bytes_ = 0;
 };
 
 }  // namespace binfleet

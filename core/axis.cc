@@ -83,7 +83,7 @@ absl::Status CheckBins(int64_t bins, int64_t limit) {
 
 absl::Status NormalizeRegular(Axis& axis) {
   const bool transformed = axis.transform != Transform::kNone;
-  BF_RETURN_IF_ERROR(CheckBins(axis.bins, transformed ? kMaxListedBins : kMaxCellsPerBlock));
+  BF_RETURN_IF_ERROR(CheckBins(axis.bins, transformed ? kMaxListedBins : kMaxAxisBins));
   if (axis.transform != Transform::kPow) axis.power = 0;
   const double min = Forward(axis, axis.start);
   const double delta = Forward(axis, axis.stop) - min;
@@ -125,7 +125,7 @@ absl::Status CheckIntegerRange(const Axis& axis) {
   int64_t bins = 0;
   if (axis.integer_stop <= axis.integer_start) return Invalid("stop must be above start");
   if (__builtin_sub_overflow(axis.integer_stop, axis.integer_start, &bins)) bins = INT64_MAX;
-  return CheckBins(bins, kMaxCellsPerBlock);
+  return CheckBins(bins, kMaxAxisBins);
 }
 
 // Derives the ends from the booked ones, so that the two cannot disagree.

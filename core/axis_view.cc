@@ -17,7 +17,7 @@ namespace binfleet {
 namespace {
 
 // Far outside every axis, and still safe to add to.
-constexpr int64_t kFar = 4 * kMaxCellsPerBlock;
+constexpr int64_t kFar = 4 * kMaxAxisBins;
 
 }  // namespace
 

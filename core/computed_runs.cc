@@ -57,15 +57,23 @@ class RunFinder {
       : term_(term), computed_(*term.computed), window_(window), find_(find) {}
 
   absl::StatusOr<std::vector<ComputedRun>> Find() {
-    BF_RETURN_IF_ERROR(Visit(0, std::bit_ceil(std::max(computed_.count, kMinComputedRun))));
+    BF_RETURN_IF_ERROR(VisitAll());
     for (ComputedRun& run : runs_) run.holder = HolderOfCells(computed_, run.cells, find_);
     std::erase_if(runs_, [](const ComputedRun& run) { return run.holder == kNoHolder; });
     return std::move(runs_);
   }
 
  private:
+  absl::Status VisitAll() {
+    // In two halves, since the whole may round up to 2^64.
+    const uint64_t half = std::max(std::bit_floor(computed_.count), kMinComputedRun);
+    BF_RETURN_IF_ERROR(Visit(0, half));
+    return computed_.count > half ? Visit(half, half) : absl::OkStatus();
+  }
+
   absl::Status Visit(uint64_t first, uint64_t size) {
-    const Run cells = Intersect({first, size}, {0, computed_.count});
+    if (first >= computed_.count) return absl::OkStatus();
+    const Run cells = {first, std::min(size, computed_.count - first)};
     if (Intersect(term_.projection.Bounds(cells), window_).count == 0) return absl::OkStatus();
     if (IsSparse(computed_) && HolderOfCells(computed_, cells, find_) == kNoHolder)
       return absl::OkStatus();

@@ -15,8 +15,8 @@
 namespace binfleet {
 namespace {
 
-// A tile is about a block, so that a small histogram stays small, but at most 4,096 cells, so
-// that a stray row in a huge one stays cheap. Small blocks of a growing histogram share tiles.
+// A tile is about a block, so that a small histogram stays small, but at most 4,096 cells. Small
+// blocks of a growing histogram share tiles. Stored checkpoints and logs depend on these.
 constexpr int kMaxTileShift = 12;
 constexpr int kMinTileShift = 5;
 constexpr int kMinGrowingTileShift = 9;
@@ -64,8 +64,9 @@ absl::Status Layout::NormalizeAxes() {
 absl::Status Layout::NumberCells() {
   for (auto binner = binners_.rbegin(); binner != binners_.rend(); ++binner) {
     binner->stride = cells_per_block_;
-    if (binner->extent() > kMaxCellsPerBlock / cells_per_block_) {
-      return Invalid("the fixed axes span more cells than the limit of ", kMaxCellsPerBlock);
+    if (binner->extent() > kMaxCells / cells_per_block_) {
+      return Invalid("the fixed axes span more cells, flow bins included, than a 64-bit index ",
+                     "holds; the limit is ", kMaxCells);
     }
     cells_per_block_ *= binner->extent();
   }

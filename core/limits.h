@@ -10,8 +10,10 @@
 namespace binfleet {
 
 inline constexpr size_t kMaxAxes = 32;
-inline constexpr uint64_t kMaxCellsPerBlock = uint64_t{1} << 50;
-inline constexpr uint64_t kMaxCells = uint64_t{1} << 62;
+// On one axis, so that a double holds every bin's number exactly.
+inline constexpr uint64_t kMaxAxisBins = uint64_t{1} << 50;
+// In all blocks. The margin keeps the end of the last tile or window below 2^64.
+inline constexpr uint64_t kMaxCells = UINT64_MAX << 32;
 inline constexpr uint64_t kMaxBlocks = uint64_t{1} << 24;
 // For the label combinations of one histogram, as Footprint counts them.
 inline constexpr uint64_t kMaxLabelBytes = uint64_t{128} << 20;
@@ -37,7 +39,7 @@ inline constexpr int kMaxOperationDepth = 10;
 inline constexpr uint64_t kMaxComputedBlocks = uint64_t{1} << 20;  // In a product or a quotient.
 inline constexpr int kMaxOtherBooks = 255;                         // In one read.
 inline constexpr int kMaxIndices = 1024;                           // In one selection.
-// A read is refused if it would scan this many more cells than the histogram has allocated.
+// A read is refused if it would compute this many more cells than its histograms hold.
 inline constexpr uint64_t kMaxProjectedCells = uint64_t{1} << 32;
 inline constexpr int kMaxMessageBytes = 64 << 20;
 // How long the fleet recognises a task that is sent again after its answer was lost.

@@ -51,7 +51,7 @@ struct ComputedCells {
   Storage storage = Storage::kDouble;  // Or Weight.
   uint64_t count = 0;
   std::vector<Operand> operands;
-  uint64_t stored_cells = 0;  // How many the histograms behind it have allocated.
+  uint64_t stored_cells = 0;  // Of the histograms behind it.
   bool keeps_zeros = true;    // A cell is empty where no term reaches its operands.
 };
 
@@ -63,7 +63,7 @@ struct Shape {
   std::vector<BlockLabels> blocks;       // One with no labels if no axis grows.
   bool weighted = false;                 // Some fill had weights.
   uint64_t magnitude = 0;                // See MagnitudeOfWeights.
-  uint64_t stored_cells = 0;             // In its allocated tiles.
+  uint64_t stored_cells = 0;             // As many as its memory would hold densely.
   bool has_partial_cells = false;        // Several devices may each hold a part of one cell.
 };
 

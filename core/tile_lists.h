@@ -40,6 +40,14 @@ inline std::vector<Run> RunsOfTiles(std::span<const uint64_t> tiles, const Layou
   return runs;
 }
 
+// A run for each cell.
+inline std::vector<Run> RunsOfSingles(std::span<const uint64_t> cells) {
+  std::vector<Run> runs;
+  runs.reserve(cells.size());
+  for (const uint64_t cell : cells) runs.push_back({cell, 1});
+  return runs;
+}
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_CORE_TILE_LISTS_H_

@@ -39,6 +39,9 @@ class TileSet {
   absl::flat_hash_map<uint64_t, uint64_t> words_;
 };
 
+// The same for ranges: the longer stretches of cells that a coordinator gives to shards.
+using RangeSet = TileSet;
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_CORE_TILE_SET_H_

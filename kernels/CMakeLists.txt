@@ -4,6 +4,7 @@ target_link_libraries(binfleet_kernels PUBLIC binfleet_core)
 set_target_properties(binfleet_kernels PROPERTIES UNITY_BUILD OFF)
 
 add_subdirectory(cpu)
+add_subdirectory(sparse)
 if(BINFLEET_CUDA)
   set_source_files_properties(device/device.cc PROPERTIES COMPILE_DEFINITIONS BINFLEET_WITH_CUDA)
   add_subdirectory(cuda)

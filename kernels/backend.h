@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "core/batch.h"
 #include "core/cancel_check.h"
 #include "core/cell_function.h"
@@ -19,12 +20,12 @@
 #include "core/projection.h"
 #include "core/resolve.h"
 #include "core/status.h"
-#include "core/tile_set.h"
+#include "kernels/cell_list.h"
 
 namespace binfleet {
 
 struct BackendOptions {
-  // For tiles. 0 means `memory_share` of the memory that is free on a GPU, or of a host's memory.
+  // For cells. 0 means `memory_share` of the memory that is free on a GPU, or of a host's memory.
   uint64_t memory_bytes = 0;
   double memory_share = 0.8;
   // Allocates the budget and the working memory on a GPU at the start. Together with
@@ -101,7 +102,14 @@ inline absl::Status CheckTarget(const ScaledProjection& scaled, Storage source,
   return absl::InternalError("a projection does not fit the cells that it is added to");
 }
 
-// The tiles of one histogram on one device. One thread at a time may use it.
+// What a projection reads: ascending tiles, of which it skips those that are not reserved, and
+// lists that have each cell once.
+struct SourceCells {
+  std::span<const uint64_t> tiles;
+  std::span<const CellList> lists = {};
+};
+
+// The dense tiles of one histogram on one device. One thread at a time may use it.
 //
 // Fill, Scatter and Add may return before the device has finished, but have then done with their
 // host memory. Every cell that they touch must be in a reserved tile. One that is not writes
@@ -118,6 +126,13 @@ class CellStore {
   virtual absl::Status Scatter(const Entries& entries) = 0;
   virtual absl::Status Add(const Sums& sums) = 0;
 
+  // These add what lies in reserved tiles, and return each other entry as a cell of its own. They
+  // take at least one entry, and at most a few times ListKernels::batch_cells(). The list of the
+  // last is working memory.
+  virtual absl::StatusOr<OwnedList> FillOrList(const Events& events) = 0;
+  virtual absl::StatusOr<OwnedList> ScatterOrList(const Entries& entries) = 0;
+  virtual absl::StatusOr<OwnedList> AddOrList(CellList list) = 0;
+
   // Like Add, but overwrites the cells. The runs do not overlap.
   virtual absl::Status Set(const Sums& sums) = 0;
 
@@ -125,30 +140,16 @@ class CellStore {
   virtual absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) = 0;
 
   // As Gather, but copies to the host, and does not use the memory pool of reads.
-  virtual absl::Status CopyTiles(std::span<const uint64_t> tiles, std::span<Word> out) {
-    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, Gather(tiles));
-    return cells->Read(0, out);
-  }
+  virtual absl::Status CopyTiles(std::span<const uint64_t> tiles, std::span<Word> out) = 0;
 
-  // The cells `window` of the projection's result, as Reduced cells. If the caller knows which
-  // reserved tiles can reach the window, it gives them, ascending, and no others are looked at.
-  virtual absl::StatusOr<std::unique_ptr<Scratch>> Project(
-      const Projection& projection, Run window, std::optional<std::span<const uint64_t>> tiles) = 0;
+  // The cells `window` of the projection's result, as Reduced cells.
+  virtual absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection, Run window,
+                                                           SourceCells source) = 0;
 
-  // Adds to `into`, which has the window's Reduced cells. `tiles` are as for Project.
-  virtual absl::Status AddProjection(const ScaledProjection& projection,
-                                     std::optional<std::span<const uint64_t>> tiles,
+  // Adds to `into`, which has the window's Reduced cells.
+  virtual absl::Status AddProjection(const ScaledProjection& projection, SourceCells source,
                                      Scratch& into) = 0;
 };
-
-// Reserves the tiles of `wanted` that `reserved` lacks, adds them to it, and returns their number.
-inline absl::StatusOr<size_t> ReserveMissing(CellStore& store, const TileSet& wanted,
-                                             TileSet& reserved) {
-  const std::vector<uint64_t> missing = wanted.Without(reserved);
-  if (!missing.empty()) BF_RETURN_IF_ERROR(store.Reserve(missing));
-  reserved.Merge(wanted);
-  return missing.size();
-}
 
 // One rank among devices that sum their scratch together. One thread at a time may use it, while
 // others go on filling. After an error it has been aborted, and all ranks must join a new one.
@@ -170,11 +171,19 @@ class Backend {
   // The name of the processor, for people.
   virtual std::string model() const = 0;
 
-  // How many bytes of tiles its stores can hold together.
+  // How many bytes of tiles and pages its stores can hold together.
   virtual uint64_t memory_budget() const = 0;
+
+  // Fails with RESOURCE_EXHAUSTED unless they could now grow by this much.
+  virtual absl::Status CheckRoom(uint64_t bytes) = 0;
 
   virtual absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
       std::shared_ptr<const Layout> layout) = 0;
+
+  virtual std::unique_ptr<ListKernels> NewListKernels(Storage storage) = 0;
+
+  // Whoever has working lists holds this, unless it is null, so that they fit their reservation.
+  virtual absl::Mutex* list_mutex() { return nullptr; }
 
   // Writes each row's offset within its block, or kDropped, to `offsets` on the host. Of the events
   // it reads only `rows` and `coordinates`.

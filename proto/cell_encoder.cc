@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cell_memory.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
@@ -39,10 +40,7 @@ absl::Status CellEncoder::Add(uint64_t first, std::span<const Word> words) {
 
 absl::Status CellEncoder::AddSegment(uint64_t first, std::span<const Word> words) {
   const size_t cells = words.size() / cell_words_;
-  size_t filled = 0;
-  for (size_t i = 0; i < cells; ++i) {
-    filled += IsEmpty(&words[i * cell_words_], cell_words_) ? 0 : 1;
-  }
+  const size_t filled = CountFilled(words, cell_words_);
   if (filled == 0) return absl::OkStatus();
 
   const bool interrupts = dense_.has_dense() && dense_end_ != first;
@@ -64,7 +62,30 @@ absl::Status CellEncoder::AddSegment(uint64_t first, std::span<const Word> words
     *index++ = first + i;
     AppendBytes(cell, *sparse.mutable_cells());
   }
-  const size_t bytes = sparse.cells().size() + sparse.indices().data().size();
+  return SendSparseIfFull();
+}
+
+absl::Status CellEncoder::AddSingles(std::span<const uint64_t> numbers,
+                                     std::span<const Word> words) {
+  for (size_t first = 0; first < numbers.size();) {
+    const size_t last = std::min(first + kSegmentCells, numbers.size());
+    size_t end = first;
+    while (end < last && !IsEmpty(&words[end * cell_words_], cell_words_)) ++end;
+    if (end > first) {
+      v1::Sparse& sparse = *sparse_.mutable_sparse();
+      void* indices = GrowArray(ColumnType::kUint64, end - first, *sparse.mutable_indices());
+      std::copy(&numbers[first], numbers.data() + end, static_cast<uint64_t*>(indices));
+      AppendBytes(words.subspan(first * cell_words_, (end - first) * cell_words_),
+                  *sparse.mutable_cells());
+      BF_RETURN_IF_ERROR(SendSparseIfFull());
+    }
+    first = std::max(end, first + 1);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CellEncoder::SendSparseIfFull() {
+  const size_t bytes = sparse_.sparse().cells().size() + sparse_.sparse().indices().data().size();
   return bytes < kFullBytes ? absl::OkStatus() : Send(sparse_);
 }
 

@@ -26,12 +26,15 @@ class CellEncoder {
       : cell_words_(CellWords(storage)), sink_(std::move(sink)) {}
 
   absl::Status Add(uint64_t first, std::span<const Word> words);
+  // Cells with these numbers. They stay sparse.
+  absl::Status AddSingles(std::span<const uint64_t> numbers, std::span<const Word> words);
   absl::Status Flush();
 
   size_t held_bytes() const { return dense_.ByteSizeLong() + sparse_.ByteSizeLong(); }
 
  private:
   absl::Status AddSegment(uint64_t first, std::span<const Word> words);
+  absl::Status SendSparseIfFull();
   absl::Status Send(v1::Batch& batch);
 
   const size_t cell_words_;

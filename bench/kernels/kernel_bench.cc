@@ -203,8 +203,7 @@ class Case {
     const bool total = axis == input_.rank;
     std::unique_ptr<Scratch> scratch;
     BF_RETURN_IF_ERROR(Time(total ? "the sum" : absl::StrCat("axis ", axis), [&] {
-      BF_ASSIGN_OR_RETURN(scratch,
-                          store_->Project(projection, {0, total ? 1 : side()}, std::nullopt));
+      BF_ASSIGN_OR_RETURN(scratch, store_->Project(projection, {0, total ? 1 : side()}, {tiles_}));
       return absl::OkStatus();
     }));
     return scratch;
@@ -268,8 +267,8 @@ class Case {
             std::span(tiles_).subspan(first, std::min(kWindowTiles, tiles_.size() - first));
         const binfleet::Run window = {first * layout_->tile_cells(),
                                       tiles.size() * layout_->tile_cells()};
-        BF_ASSIGN_OR_RETURN(const auto observed, store_->Project(copy, window, tiles));
-        BF_ASSIGN_OR_RETURN(const auto expected, store_->Project(copy, window, tiles));
+        BF_ASSIGN_OR_RETURN(const auto observed, store_->Project(copy, window, {tiles}));
+        BF_ASSIGN_OR_RETURN(const auto expected, store_->Project(copy, window, {tiles}));
         BF_ASSIGN_OR_RETURN(const Compensated part,
                             backend_->SumNll(*observed, *expected, {}, window.first));
         total.Add(part);

@@ -2,31 +2,38 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 
 #include "client/book.h"
-#include "client/dense_accumulator.h"
 #include "client/local/staged_fills.h"
+#include "core/cell_memory.h"
 #include "core/growing_bins.h"
 #include "core/precision.h"
 #include "core/status.h"
-#include "core/tile_lists.h"
 #include "core/variance.h"
 
 namespace binfleet {
 namespace {
 
 constexpr size_t kBinnedWeights = size_t{1} << 20;
-constexpr uint64_t kMaxWholeGrowingBlockBytes = uint64_t{64} << 20;
 
-// Blocks that are allocated whole fill fastest. Larger blocks get only the tiles that rows touch,
-// and finding those bins the rows twice.
-bool TakesWholeBlocks(const Layout& layout, const Backend& backend) {
-  const uint64_t limit = layout.grows() ? kMaxWholeGrowingBlockBytes : backend.memory_budget() / 2;
-  return layout.cells_per_block() <= limit / layout.cell_bytes();
+// Whole blocks fill fastest, so they are allocated wherever that wastes little: while a histogram
+// is this small, by a fill with an entry for every so many cells, and once the lists and tiles of
+// its only block take such a share of it.
+constexpr uint64_t kMaxSmallBytes = uint64_t{4} << 20;
+constexpr uint64_t kMaxCellsPerEntry = 8;
+constexpr uint64_t kMaxBytesPerStoredByte = 4;
+
+bool WholeBlocksPay(const HybridStore& store, uint64_t blocks, uint64_t entries) {
+  const Layout& layout = store.layout();
+  const uint64_t cells = blocks * layout.cells_per_block();
+  const uint64_t bytes = SaturatedProduct(cells, layout.cell_bytes());
+  return IsAlwaysDense(layout) || SaturatedSum(store.bytes(), bytes) <= kMaxSmallBytes ||
+         cells / kMaxCellsPerEntry <= entries ||
+         (!layout.grows() && bytes / kMaxBytesPerStoredByte <= store.bytes());
 }
 
-// The numbers that blocks have or will get. A new block is recorded only once its tiles are
-// reserved.
+// The numbers that blocks have or will get. A new block is recorded only once there is room.
 struct Proposal {
   std::vector<uint64_t> numbers;
   uint64_t new_blocks = 0;
@@ -82,7 +89,7 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backen
   const bool weighted = IsNotedWeighted(spec);
   spec.metadata.erase(kVarianceKnown);
   BF_ASSIGN_OR_RETURN(const auto layout, Layout::Create(std::move(spec)));
-  BF_ASSIGN_OR_RETURN(auto store, backend.NewStore(layout));
+  BF_ASSIGN_OR_RETURN(auto store, HybridStore::Create(layout, backend));
   LocalHistogram histogram(layout, backend, std::move(store));
   if (cells.empty()) return histogram;
   histogram.weighted_ = weighted;
@@ -94,7 +101,7 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backen
 }
 
 LocalHistogram::LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
-                               std::unique_ptr<CellStore> store)
+                               std::unique_ptr<HybridStore> store)
     : layout_(std::move(layout)), backend_(&backend), store_(std::move(store)) {}
 
 absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word> cells) {
@@ -118,12 +125,9 @@ absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word
     return Invalid("there are too many label combinations");
   }
   const std::vector<Run> runs = CellsOfBox(*layout_, numbers, bins);
-  TileSet tiles;
-  for (const Run& run : runs) tiles.InsertCells(run, layout_->tile_shift());
-  if (TakesWholeBlocks(*layout_, *backend_)) InsertWholeBlocks(new_blocks, tiles);
-  BF_RETURN_IF_ERROR(ReserveMissing(*store_, tiles, tiles_).status());
+  const uint64_t filled = CountFilled(cells, layout_->cell_words());
+  BF_RETURN_IF_ERROR(MakeRoom(numbers, filled, [filled] { return filled; }));
   for (const BlockLabels& labels : blocks) blocks_.Number(labels);
-  whole_blocks_ = blocks_.size();
   magnitude_ = magnitude;
   return store_->Set({runs, cells});
 }
@@ -139,31 +143,29 @@ absl::Status LocalHistogram::Add(const Fill& fill) {
 
   const auto [numbers, new_blocks] = ProposeNumbers(blocks_, resolved.blocks());
   resolved.Renumber(numbers);
-  BF_ASSIGN_OR_RETURN(const TileSet tiles, TouchedTiles(resolved.events(), new_blocks));
-  BF_RETURN_IF_ERROR(ReserveMissing(*store_, tiles, tiles_).status());
+  const Events& events = resolved.events();
+  BF_RETURN_IF_ERROR(
+      MakeRoom(numbers, events.rows * events.width, [&] { return CountNewTiles(events); }));
   for (const BlockLabels& labels : resolved.blocks()) blocks_.Number(labels);
-  whole_blocks_ = blocks_.size();
   magnitude_ = magnitude;
-  weighted_ = weighted_ || resolved.events().weight.present();
-  return store_->Fill(resolved.events());
+  weighted_ = weighted_ || events.weight.present();
+  return store_->Fill(events);
 }
 
-absl::StatusOr<TileSet> LocalHistogram::MakeRoom(const StagedFills& fills) {
+absl::Status LocalHistogram::CheckRoom(const StagedFills& fills, uint64_t& growth) const {
   BF_RETURN_IF_ERROR(AddMagnitudes(magnitude_, fills.magnitude()).status());
   const auto [numbers, new_blocks] = ProposeNumbers(blocks_, fills.blocks());
   if (blocks_.size() + new_blocks > layout_->max_blocks()) {
     return absl::ResourceExhaustedError("there are too many label combinations");
   }
-  BF_ASSIGN_OR_RETURN(TileSet tiles, fills.TouchedTiles(numbers));
-  BF_RETURN_IF_ERROR(store_->Reserve(tiles.Without(tiles_)));
-  return tiles;
+  growth = SaturatedSum(growth, SaturatedSum(fills.MaxBytes(), store_->deferred_bytes()));
+  return backend_->CheckRoom(growth);
 }
 
-absl::Status LocalHistogram::Add(const StagedFills& fills, const TileSet& tiles) {
+absl::Status LocalHistogram::Add(const StagedFills& fills) {
   std::vector<uint64_t> numbers;
   numbers.reserve(fills.blocks().size());
   for (const BlockLabels& labels : fills.blocks()) numbers.push_back(blocks_.Number(labels));
-  tiles_.Merge(tiles);
   magnitude_ += fills.magnitude();
   weighted_ = weighted_ || fills.weighted();
   return fills.AddTo(*store_, numbers);
@@ -176,25 +178,31 @@ absl::Status LocalHistogram::Stream(const std::string& name, ReadSink& sink) con
   BF_RETURN_IF_ERROR(sink.OnHistogram(name, std::move(layout)));
   const std::vector<BlockLabels> unlabelled(1);
   BF_RETURN_IF_ERROR(sink.OnBlocks(layout_->grows() ? blocks_.keys() : unlabelled));
-  const auto pass_on = [&](uint64_t first, std::span<const Word> words) {
-    const Run run = {first, words.size() / layout_->cell_words()};
-    return sink.OnCells({{&run, 1}, words});
-  };
-  return ReadTiles(*store_, *layout_, tiles_, blocks_.size(), pass_on);
+  return store_->ReadAll(blocks_.size() * layout_->cells_per_block(),
+                         [&sink](const Sums& cells) { return sink.OnCells(cells); });
 }
 
-void LocalHistogram::InsertWholeBlocks(uint64_t new_blocks, TileSet& tiles) const {
-  InsertBlocks(*layout_, {whole_blocks_, blocks_.size() + new_blocks - whole_blocks_}, tiles);
-}
-
-absl::StatusOr<TileSet> LocalHistogram::TouchedTiles(const Events& events,
-                                                     uint64_t new_blocks) const {
-  TileSet tiles;
-  if (TakesWholeBlocks(*layout_, *backend_)) {
-    InsertWholeBlocks(new_blocks, tiles);
-    return tiles;
+absl::Status LocalHistogram::MakeRoom(std::span<const uint64_t> blocks, uint64_t entries,
+                                      absl::FunctionRef<absl::StatusOr<uint64_t>()> count_tiles) {
+  std::vector<uint64_t> partial;
+  std::ranges::copy_if(blocks, std::back_inserter(partial),
+                       [this](uint64_t block) { return !store_->HasWholeBlock(block); });
+  if (partial.empty()) return absl::OkStatus();
+  const uint64_t tiles = partial.size() * (layout_->cells_per_block() / layout_->tile_cells() + 2);
+  if (WholeBlocksPay(*store_, partial.size(), entries)) {
+    absl::Status reserved = store_->ReserveBlocks(partial);
+    if (!absl::IsResourceExhausted(reserved) || IsAlwaysDense(*layout_)) return reserved;
   }
+  if (store_->CheckRoom(MaxGrowth(*layout_, entries, tiles)).ok()) return absl::OkStatus();
+  // Rows that crowd into few tiles need less, but finding those bins the rows twice.
+  BF_ASSIGN_OR_RETURN(const uint64_t touched, count_tiles());
+  return store_->CheckRoom(MaxGrowth(*layout_, entries, touched));
+}
+
+absl::StatusOr<uint64_t> LocalHistogram::CountNewTiles(const Events& events) const {
+  TileSet tiles;
   const size_t step = std::max<size_t>(kBinnedWeights / events.width, 1);
+  const uint64_t max_tiles = backend_->memory_budget() / layout_->tile_bytes();
   std::vector<uint64_t> cells;
   for (size_t first = 0; first < events.rows; first += step) {
     const Events chunk = events.Slice(first, std::min(step, events.rows - first));
@@ -202,10 +210,12 @@ absl::StatusOr<TileSet> LocalHistogram::TouchedTiles(const Events& events,
     BF_RETURN_IF_ERROR(backend_->Bin(*layout_, chunk, cells));
     chunk.ToCells(cells);
     for (const uint64_t cell : cells) {
-      if (cell != kDropped) tiles.Insert(cell >> layout_->tile_shift());
+      const uint64_t tile = cell >> layout_->tile_shift();
+      if (cell != kDropped && !store_->tiles().Contains(tile)) tiles.Insert(tile);
     }
+    if (tiles.CountAtLeast() > max_tiles) return events.rows * events.width;
   }
-  return tiles;
+  return tiles.Count();
 }
 
 Spec LocalHistogram::spec() const {

@@ -13,8 +13,8 @@
 #include "client/histogram.h"
 #include "core/numbering.h"
 #include "core/selection.h"
-#include "core/tile_set.h"
 #include "kernels/backend.h"
+#include "kernels/sparse/hybrid_store.h"
 
 namespace binfleet {
 
@@ -33,9 +33,10 @@ class LocalHistogram {
   absl::Status Add(const Fill& fill);
 
   // Adding a task's fills takes two steps, so that several histograms can change together or not at
-  // all. The first does all that can fail, changes no cell, and gives the tiles for the second.
-  absl::StatusOr<TileSet> MakeRoom(const StagedFills& fills);
-  absl::Status Add(const StagedFills& fills, const TileSet& tiles);
+  // all. The first makes every check. `growth` is what the histograms before this one on its device
+  // may need, and is raised by its own.
+  absl::Status CheckRoom(const StagedFills& fills, uint64_t& growth) const;
+  absl::Status Add(const StagedFills& fills);
 
   // Overwrites a box of cells, given as a run of bins for each axis, where underflow is bin 0.
   // `cells` are in the order that Create takes.
@@ -61,10 +62,17 @@ class LocalHistogram {
                                            std::span<const LocalHistogram* const> histograms,
                                            bool flow);
 
-  // Passes on the whole histogram, tile by tile, as a book's Read does.
+  // Passes on the result as a book's Read does, with its axes in the order of the first histogram.
+  static absl::Status StreamSum(const Terms& terms,
+                                std::span<const LocalHistogram* const> histograms, ReadSink& sink);
+
+  // Passes on the whole histogram, as it is stored, as a book's Read does.
   absl::Status Stream(const std::string& name, ReadSink& sink) const;
 
   const std::shared_ptr<const Layout>& layout() const { return layout_; }  // As it was created.
+  // What its cells take, at most.
+  uint64_t bytes() const { return store_->bytes(); }
+
   // Growing axes list their present labels.
   Spec spec() const;
 
@@ -72,17 +80,18 @@ class LocalHistogram {
   class Query;
 
   LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
-                 std::unique_ptr<CellStore> store);
+                 std::unique_ptr<HybridStore> store);
 
-  void InsertWholeBlocks(uint64_t new_blocks, TileSet& tiles) const;
-  absl::StatusOr<TileSet> TouchedTiles(const Events& events, uint64_t new_blocks) const;
+  // Refuses a change of this many entries in these blocks unless it fits. `count_tiles` gives the
+  // number of tiles that it touches, if that is needed.
+  absl::Status MakeRoom(std::span<const uint64_t> blocks, uint64_t entries,
+                        absl::FunctionRef<absl::StatusOr<uint64_t>()> count_tiles);
+  absl::StatusOr<uint64_t> CountNewTiles(const Events& events) const;
 
   std::shared_ptr<const Layout> layout_;
   Backend* backend_;
-  std::unique_ptr<CellStore> store_;
+  std::unique_ptr<HybridStore> store_;
   Numbering<BlockLabels> blocks_;
-  TileSet tiles_;
-  uint64_t whole_blocks_ = 0;  // How many have all their tiles, if fills take whole blocks.
   uint64_t magnitude_ = 0;
   bool weighted_ = false;  // See core/variance.h.
   // The histogram was created from cells, perhaps of a selection that chose the order of the

@@ -5,13 +5,16 @@
 #include <utility>
 #include <vector>
 
+#include "client/book.h"
 #include "client/local/local_histogram.h"
 #include "core/plan.h"
 #include "core/remainder.h"
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "core/windows.h"
 #include "kernels/evaluator.h"
-#include "kernels/sum_terms.h"
+#include "kernels/sparse/sparse_evaluator.h"
+#include "kernels/sparse/sparse_sum.h"
 
 namespace binfleet {
 namespace {
@@ -25,6 +28,11 @@ Terms Unzip(std::span<const LocalHistogram::Operand> operands,
     terms.push_back(term);
   }
   return terms;
+}
+
+absl::Status CheckCount(std::span<const LocalHistogram* const> histograms, size_t stored_terms) {
+  if (!histograms.empty() && histograms.size() == stored_terms) return absl::OkStatus();
+  return Invalid("a sum needs at least one term, and a histogram for each");
 }
 
 }  // namespace
@@ -48,61 +56,108 @@ class LocalHistogram::Query final : public Evaluator {
       shape.blocks = histogram->blocks_.keys();
       shape.magnitude = histogram->magnitude_;
       shape.weighted = histogram->weighted_;
-      shape.stored_cells = histogram->tiles_.Count() << shape.layout->tile_shift();
+      shape.stored_cells = histogram->bytes() / shape.layout->cell_bytes();
     }
     return shapes;
   }
 
-  absl::StatusOr<std::vector<Window>> Windows(std::span<const Plan* const> plans) {
-    const Shape& result = plans[0]->result;
-    std::vector<TileSource> sources;
-    for (const Plan* plan : plans) {
-      BF_RETURN_IF_ERROR(FixSmallOperands(*plan));
-      for (const PlannedTerm& term : plan->terms) sources.push_back(SourceOf(term));
+  // Passes on the result's cells, as Plain ones.
+  absl::Status Read(const Plan& plan, absl::FunctionRef<absl::Status(const Sums&)> use) {
+    if (IsMostlyEmpty(plan)) {
+      const auto use_singles = [&](std::span<const uint64_t> numbers, std::span<const Word> words) {
+        return use({RunsOfSingles(numbers), words});
+      };
+      BF_ASSIGN_OR_RETURN(const bool done, NewSparseEvaluator().Read(plan, use_singles));
+      if (done) return absl::OkStatus();
     }
-    if (std::ranges::any_of(plans, &Plan::has_computed_terms))
-      return WholeWindows(result.cells(), result.stored_cells);
-    return SplitIntoWindows(sources, result.cells());
+    const Spec& spec = plan.result.layout->spec();
+    BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, Windows(std::array{&plan}));
+    const std::optional<Plan> gross = PlanGrossSum(plan);
+    for (const Window& window : windows) {
+      BF_ASSIGN_OR_RETURN(std::vector<Word> words, Fetch(plan, window.cells));
+      const std::span<Word> cells = RoundCells(CellFormat::Reduced(spec.storage), words);
+      if (gross) {
+        BF_RETURN_IF_ERROR(
+            ClampRemainder(spec, cells, [&] { return Fetch(*gross, window.cells); }));
+      }
+      BF_RETURN_IF_ERROR(use({{&window.cells, 1}, cells}));
+    }
+    return absl::OkStatus();
   }
 
-  // Without computed terms, only the tiles that the window lists are looked at.
-  absl::StatusOr<std::unique_ptr<Scratch>> SumWindow(const Plan& plan, const Window& window) {
-    window_ = window.sources.empty() ? nullptr : &window;
-    return SumOrZeros(plan, window.cells);
+  absl::StatusOr<double> SumNll(const LikelihoodPlan& plan) {
+    if (IsMostlyEmpty(plan)) {
+      BF_ASSIGN_OR_RETURN(const std::optional<double> sum, NewSparseEvaluator().SumNll(plan));
+      if (sum) return *sum;
+    }
+    BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,
+                        Windows(std::array{&plan.observed, &plan.expected}));
+    Compensated total;
+    for (const Window& window : windows) {
+      BF_ASSIGN_OR_RETURN(const auto n, SumOrZeros(plan.observed, window.cells));
+      BF_ASSIGN_OR_RETURN(const auto mu, SumOrZeros(plan.expected, window.cells));
+      BF_ASSIGN_OR_RETURN(const Compensated part,
+                          backend().SumNll(*n, *mu, plan.counted, window.cells.first));
+      total.Add(part);
+    }
+    return total.Rounded();
   }
 
  private:
-  TileSource SourceOf(const PlannedTerm& term) const {
-    const LocalHistogram& histogram = *histograms_[term.stored];
-    return {&term.projection, histogram.layout_->tile_shift(), &histogram.tiles_};
+  HybridStore& StoreOf(const PlannedTerm& term) const { return *histograms_[term.stored]->store_; }
+
+  absl::StatusOr<std::vector<Window>> Windows(std::span<const Plan* const> plans) {
+    for (const Plan* plan : plans) BF_RETURN_IF_ERROR(FixSmallOperands(*plan));
+    return WholeWindows(plans[0]->result.cells(), plans[0]->result.stored_cells);
+  }
+
+  absl::StatusOr<std::vector<Word>> Fetch(const Plan& plan, Run window) {
+    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, SumOrZeros(plan, window));
+    std::vector<Word> words(cells->words());
+    BF_RETURN_IF_ERROR(cells->Read(0, words));
+    return words;
+  }
+
+  SparseEvaluator NewSparseEvaluator() const {
+    const auto find_parts = [this](const PlannedSum& sum) {
+      return std::vector<FetchCells>{std::bind_front(&Query::SumFilled, this, std::cref(sum))};
+    };
+    return {find_parts, check()};
+  }
+
+  absl::StatusOr<SparseCells> SumFilled(const PlannedSum& sum, uint64_t first) const {
+    SparseSum cells(sum.storage, sum.reduction, first, kSparseReadCells);
+    for (const PlannedTerm& term : sum.terms) {
+      if (term.computed != nullptr) continue;
+      HybridStore& store = StoreOf(term);
+      const auto fetch = [&](uint64_t from) { return store.ReadFilled(from, cells.piece_cells()); };
+      BF_RETURN_IF_ERROR(
+          cells.AddTerm(term.projection, term.factors, store.layout().storage(), fetch, check()));
+    }
+    return std::move(cells).Finish();
   }
 
   HolderId HolderOf(const PlannedTerm& term, Run window) override {
-    const LocalHistogram* histogram = histograms_[term.stored];
-    const auto [tiles, added] = sorted_tiles_.try_emplace(histogram);
-    if (added) tiles->second = histogram->tiles_.Sorted();
-    return Reaches(SourceOf(term), tiles->second, window) ? 1 : kNoHolder;
+    // SumStored reports an error.
+    return StoreOf(term).Reaches(term.projection, window).value_or(true) ? 1 : kNoHolder;
   }
 
   absl::StatusOr<std::unique_ptr<Scratch>> SumStored(const PlannedSum& sum, Run window,
                                                      RunsOfTerms& /*runs*/) override {
     std::unique_ptr<Scratch> cells;
     for (const PlannedTerm& term : sum.terms) {
-      if (term.computed != nullptr ||
-          (window_ != nullptr && !window_->sources.contains(term.stored)))
-        continue;
-      StoredTerm stored = {histograms_[term.stored]->store_.get(), &term.projection, std::nullopt,
-                           term.factors, sum.reduction};
-      if (window_ != nullptr) stored.tiles = window_->sources.at(term.stored);
-      BF_RETURN_IF_ERROR(AddTerm(backend(), sum.storage, stored, window, cells));
+      if (term.computed != nullptr) continue;
+      HybridStore& store = StoreOf(term);
+      BF_ASSIGN_OR_RETURN(const HybridStore::Parts parts, store.Select(term.projection, window));
+      if (parts.empty()) continue;
+      BF_RETURN_IF_ERROR(store.AddTerm(
+          parts, {term.projection, window, term.factors, sum.reduction}, sum.storage, cells));
     }
     return cells;
   }
 
   const std::span<const LocalHistogram* const> histograms_;
   std::map<const LocalHistogram*, Shape> shapes_;
-  std::map<const LocalHistogram*, std::vector<uint64_t>> sorted_tiles_;
-  const Window* window_ = nullptr;
 };
 
 absl::StatusOr<Histogram> LocalHistogram::Read(const Selection& selection) const {
@@ -117,34 +172,32 @@ absl::StatusOr<Histogram> LocalHistogram::ReadSum(std::span<const Operand> opera
 
 absl::StatusOr<Histogram> LocalHistogram::ReadSum(
     const Terms& terms, std::span<const LocalHistogram* const> histograms) {
-  if (histograms.empty() || histograms.size() != StoredTerms(terms).size()) {
-    return Invalid("a sum needs at least one term, and a histogram for each");
-  }
+  BF_RETURN_IF_ERROR(CheckCount(histograms, StoredTerms(terms).size()));
   Query query(histograms);
   BF_ASSIGN_OR_RETURN(const std::vector<const Shape*> shapes, query.Shapes());
   BF_ASSIGN_OR_RETURN(const Plan plan, PlanSum(terms, shapes));
   BF_ASSIGN_OR_RETURN(HistogramBuilder builder,
                       HistogramBuilder::Create(plan.result.layout, ResultOrder(terms)));
   BF_RETURN_IF_ERROR(builder.AddBlocks(plan.result.blocks));
-  BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, query.Windows(std::array{&plan}));
-  const auto fetch = [&](const Window& window,
-                         const Plan& sum) -> absl::StatusOr<std::vector<Word>> {
-    BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, query.SumWindow(sum, window));
-    std::vector<Word> words(cells->words());
-    BF_RETURN_IF_ERROR(cells->Read(0, words));
-    return words;
-  };
-  const Spec& spec = plan.result.layout->spec();
-  const std::optional<Plan> gross = PlanGrossSum(plan);
-  for (const Window& window : windows) {
-    BF_ASSIGN_OR_RETURN(std::vector<Word> words, fetch(window, plan));
-    const std::span<Word> cells = RoundCells(CellFormat::Reduced(spec.storage), words);
-    if (gross) {
-      BF_RETURN_IF_ERROR(ClampRemainder(spec, cells, [&] { return fetch(window, *gross); }));
-    }
-    builder.SetCells({{&window.cells, 1}, cells});
-  }
+  BF_RETURN_IF_ERROR(query.Read(plan, [&builder](const Sums& cells) {
+    builder.SetCells(cells);
+    return absl::OkStatus();
+  }));
   return std::move(builder).Finish();
+}
+
+absl::Status LocalHistogram::StreamSum(const Terms& terms,
+                                       std::span<const LocalHistogram* const> histograms,
+                                       ReadSink& sink) {
+  BF_RETURN_IF_ERROR(CheckCount(histograms, StoredTerms(terms).size()));
+  Query query(histograms);
+  BF_ASSIGN_OR_RETURN(const std::vector<const Shape*> shapes, query.Shapes());
+  BF_ASSIGN_OR_RETURN(const Plan plan, PlanSum(terms, shapes));
+  BF_RETURN_IF_ERROR(
+      sink.OnHistogram(StoredTerms(terms)[0]->selection.histogram, plan.result.layout));
+  const std::vector<BlockLabels> unlabelled(1);
+  BF_RETURN_IF_ERROR(sink.OnBlocks(plan.result.layout->grows() ? plan.result.blocks : unlabelled));
+  return query.Read(plan, [&sink](const Sums& cells) { return sink.OnCells(cells); });
 }
 
 absl::StatusOr<double> LocalHistogram::PoissonNll(std::span<const Operand> observed,
@@ -158,24 +211,12 @@ absl::StatusOr<double> LocalHistogram::PoissonNll(std::span<const Operand> obser
 absl::StatusOr<double> LocalHistogram::PoissonNll(const Terms& observed, const Terms& expected,
                                                   std::span<const LocalHistogram* const> histograms,
                                                   bool flow) {
-  if (histograms.empty() ||
-      histograms.size() != StoredTerms(observed).size() + StoredTerms(expected).size()) {
-    return Invalid("a sum needs at least one term, and a histogram for each");
-  }
+  BF_RETURN_IF_ERROR(
+      CheckCount(histograms, StoredTerms(observed).size() + StoredTerms(expected).size()));
   Query query(histograms);
   BF_ASSIGN_OR_RETURN(const std::vector<const Shape*> shapes, query.Shapes());
   BF_ASSIGN_OR_RETURN(const LikelihoodPlan plan, PlanLikelihood(observed, expected, shapes, flow));
-  BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,
-                      query.Windows(std::array{&plan.observed, &plan.expected}));
-  Compensated total;
-  for (const Window& window : windows) {
-    BF_ASSIGN_OR_RETURN(const auto n, query.SumWindow(plan.observed, window));
-    BF_ASSIGN_OR_RETURN(const auto mu, query.SumWindow(plan.expected, window));
-    BF_ASSIGN_OR_RETURN(const Compensated part,
-                        histograms[0]->backend_->SumNll(*n, *mu, plan.counted, window.cells.first));
-    total.Add(part);
-  }
-  return total.Rounded();
+  return query.SumNll(plan);
 }
 
 }  // namespace binfleet

@@ -3,16 +3,17 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/dense_accumulator.h"
+#include "core/cell_memory.h"
 #include "core/reproducible.h"
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
 
 namespace binfleet {
 namespace {
 
-// Summing fewer batches than this would save too little to pay for its pass over the tiles.
+// Summing fewer batches than this would save too little to pay for its pass over the cells.
 constexpr uint64_t kMinSummedBytes = uint64_t{4} << 20;
 
 std::span<const uint64_t> CellsOf(const Entries& rows) {
@@ -39,22 +40,23 @@ absl::Status StagedFills::Add(v1::Batch batch) {
   if (batch.content_case() == v1::Batch::CONTENT_NOT_SET) return absl::OkStatus();
   weighted_ = weighted_ || batch.weighted();
   digest_.AddWeightSquares(batch.weight_squares());
-  const Visitor note_tiles = NotingTiles(touched_);
   const auto add_rows = [&](const Entries& rows) {
     BF_RETURN_IF_ERROR(Count(MagnitudeOfWeights(layout_->spec(), rows.weight, rows.cells.size)));
     weighted_ = weighted_ || rows.weight.present();
     digest_.AddRows(CellsOf(rows), 1, rows.weight, rows.sample);
-    return note_tiles.rows(rows);
+    batch_entries_ += rows.cells.size;
+    return absl::OkStatus();
   };
   const auto add_cells = [&](const Sums& sums) {
     BF_RETURN_IF_ERROR(Count(MagnitudeOfCells(layout_->storage(), sums.words)));
     digest_.AddCells(sums);
-    return note_tiles.cells(sums);
+    batch_entries_ += sums.words.size() / layout_->cell_words();
+    return absl::OkStatus();
   };
   BF_RETURN_IF_ERROR(VisitBatch(batch, own_numbers_, {add_rows, add_cells}));
   batch_bytes_ += batches_.emplace_back(std::move(batch)).SpaceUsedLong();
   const bool outgrown =
-      batch_bytes_ > kMinSummedBytes && batch_bytes_ > touched_.Count() * layout_->tile_bytes();
+      batch_bytes_ > kMinSummedBytes && (sums_ == nullptr || batch_bytes_ > sums_->bytes());
   return outgrown ? SumBatches() : absl::OkStatus();
 }
 
@@ -66,73 +68,64 @@ absl::Status StagedFills::Count(const absl::StatusOr<uint64_t>& magnitude) {
 
 absl::Status StagedFills::SumBatches() {
   if (sums_ == nullptr) {
-    BF_ASSIGN_OR_RETURN(sums_, backend_.NewStore(layout_));
+    BF_ASSIGN_OR_RETURN(sums_, HybridStore::Create(layout_, backend_));
   }
-  BF_RETURN_IF_ERROR(ReserveMissing(*sums_, touched_, summed_tiles_).status());
+  BF_RETURN_IF_ERROR(sums_->CheckRoom(MaxGrowth(*layout_, batch_entries_, MaxTiles())));
   for (const v1::Batch& batch : std::exchange(batches_, {})) {
     BF_RETURN_IF_ERROR(VisitBatch(batch, own_numbers_, AddingTo(*sums_)));
   }
-  batch_bytes_ = 0;
+  batch_bytes_ = batch_entries_ = 0;
   return absl::OkStatus();
 }
 
-absl::StatusOr<TileSet> StagedFills::TouchedTiles(std::span<const uint64_t> numbers) const {
-  TileSet tiles;
-  BF_RETURN_IF_ERROR(Visit(numbers, NotingTiles(tiles)));
-  return tiles;
+uint64_t StagedFills::MaxTiles() const {
+  return blocks_.size() * (layout_->cells_per_block() / layout_->tile_cells() + 2);
 }
 
-absl::Status StagedFills::AddTo(CellStore& store, std::span<const uint64_t> numbers) const {
-  return Visit(numbers, AddingTo(store));
+uint64_t StagedFills::MaxBytes() const {
+  const uint64_t summed =
+      sums_ == nullptr ? 0 : sums_->tile_count() * layout_->tile_cells() + sums_->listed_count();
+  return MaxGrowth(*layout_, batch_entries_ + summed, MaxTiles());
 }
 
-StagedFills::Visitor StagedFills::AddingTo(CellStore& store) {
-  return {std::bind_front(&CellStore::Scatter, &store), std::bind_front(&CellStore::Add, &store)};
-}
-
-StagedFills::Visitor StagedFills::NotingTiles(TileSet& tiles) const {
-  const int shift = layout_->tile_shift();
-  const auto rows = [&tiles, shift](const Entries& entries) {
-    for (const uint64_t cell : CellsOf(entries)) tiles.Insert(cell >> shift);
-    return absl::OkStatus();
-  };
-  const auto cells = [&tiles, shift](const Sums& sums) {
-    for (const Run& run : sums.runs) tiles.InsertCells(run, shift);
-    return absl::OkStatus();
-  };
-  return {rows, cells};
-}
-
-absl::Status StagedFills::Visit(std::span<const uint64_t> numbers, const Visitor& visitor) const {
+absl::Status StagedFills::AddTo(HybridStore& store, std::span<const uint64_t> numbers) const {
+  const Visitor visitor = AddingTo(store);
   if (sums_ != nullptr) {
-    const auto visit = [&](uint64_t first, std::span<const Word> words) {
-      return VisitRun(first, words, numbers, visitor);
-    };
-    BF_RETURN_IF_ERROR(ReadTiles(*sums_, *layout_, summed_tiles_, blocks_.size(), visit));
+    BF_RETURN_IF_ERROR(
+        sums_->ReadAll(blocks_.size() * layout_->cells_per_block(),
+                       [&](const Sums& sums) { return VisitSums(sums, numbers, visitor); }));
   }
   for (const v1::Batch& batch : batches_) BF_RETURN_IF_ERROR(VisitBatch(batch, numbers, visitor));
   return absl::OkStatus();
 }
 
-absl::Status StagedFills::VisitRun(uint64_t first, std::span<const Word> words,
-                                   std::span<const uint64_t> numbers,
-                                   const Visitor& visitor) const {
+StagedFills::Visitor StagedFills::AddingTo(HybridStore& store) {
+  return {[&store](const Entries& rows) { return store.Scatter(rows); },
+          [&store](const Sums& sums) { return store.Add(sums); }};
+}
+
+absl::Status StagedFills::VisitSums(const Sums& sums, std::span<const uint64_t> numbers,
+                                    const Visitor& visitor) const {
   const uint64_t size = layout_->cells_per_block();
   std::vector<Run> runs;
-  for (uint64_t left = words.size() / layout_->cell_words(); left > 0;) {
-    if (first / size >= numbers.size()) return OutsideBlocks();
-    const uint64_t count = std::min(left, size - first % size);
-    runs.push_back({numbers[first / size] * size + first % size, count});
-    first += count;
-    left -= count;
+  for (auto [first, left] : sums.runs) {
+    while (left > 0) {
+      if (first / size >= numbers.size()) return OutsideBlocks();
+      const uint64_t count = std::min(left, size - first % size);
+      runs.push_back({numbers[first / size] * size + first % size, count});
+      first += count;
+      left -= count;
+    }
   }
-  return visitor.cells({runs, words});
+  return visitor.cells({runs, sums.words});
 }
 
 absl::Status StagedFills::VisitBatch(const v1::Batch& batch, std::span<const uint64_t> numbers,
                                      const Visitor& visitor) const {
   if (batch.has_dense()) {
-    return VisitRun(batch.dense().first(), ViewAs<Word>(batch.dense().cells()), numbers, visitor);
+    const std::span<const Word> words = ViewAs<Word>(batch.dense().cells());
+    const Run run = {batch.dense().first(), words.size() / layout_->cell_words()};
+    return VisitSums({{&run, 1}, words}, numbers, visitor);
   }
   const v1::Sparse& sparse = batch.sparse();
   BF_ASSIGN_OR_RETURN(const Column indices, ViewArray(sparse.indices()));
@@ -148,12 +141,8 @@ absl::Status StagedFills::VisitBatch(const v1::Batch& batch, std::span<const uin
       cells.push_back(numbers[index / size] * size + index % size);
     }
   }
-  if (!sparse.cells().empty()) {
-    std::vector<Run> runs;
-    runs.reserve(cells.size());
-    for (const uint64_t cell : cells) runs.push_back({cell, 1});
-    return visitor.cells({runs, ViewAs<Word>(sparse.cells())});
-  }
+  if (!sparse.cells().empty())
+    return visitor.cells({RunsOfSingles(cells), ViewAs<Word>(sparse.cells())});
   Entries rows = {.cells = cells};
   BF_ASSIGN_OR_RETURN(rows.weight, ViewNumbers(sparse.weight()));
   BF_ASSIGN_OR_RETURN(rows.sample, ViewNumbers(sparse.sample()));

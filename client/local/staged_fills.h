@@ -12,13 +12,12 @@
 #include "absl/status/status.h"
 #include "binfleet/v1/batch.pb.h"
 #include "core/histogram_digest.h"
-#include "core/tile_set.h"
-#include "kernels/backend.h"
+#include "kernels/sparse/hybrid_store.h"
 
 namespace binfleet {
 
 // One task's batches for one histogram in this process, held until the task commits. They are
-// summed once they outgrow the tiles that they touch, so memory does not follow the rows.
+// summed once they outgrow the earlier sums, so memory does not follow the rows.
 class StagedFills {
  public:
   // `backend` must outlive it.
@@ -34,9 +33,11 @@ class StagedFills {
   // The same as a fleet makes of those batches.
   std::optional<HistogramDigest> Digest() const { return digest_.Finish(weighted_); }
 
-  // In these two, blocks()[i] has the number numbers[i].
-  absl::StatusOr<TileSet> TouchedTiles(std::span<const uint64_t> numbers) const;
-  absl::Status AddTo(CellStore& store, std::span<const uint64_t> numbers) const;
+  // The most that AddTo makes a store grow.
+  uint64_t MaxBytes() const;
+
+  // blocks()[i] has the number numbers[i].
+  absl::Status AddTo(HybridStore& store, std::span<const uint64_t> numbers) const;
 
  private:
   struct Visitor {
@@ -44,14 +45,13 @@ class StagedFills {
     std::function<absl::Status(const Sums&)> cells;
   };
 
-  static Visitor AddingTo(CellStore& store);
-  Visitor NotingTiles(TileSet& tiles) const;
+  static Visitor AddingTo(HybridStore& store);
 
-  absl::Status Visit(std::span<const uint64_t> numbers, const Visitor& visitor) const;
   absl::Status VisitBatch(const v1::Batch& batch, std::span<const uint64_t> numbers,
                           const Visitor& visitor) const;
-  absl::Status VisitRun(uint64_t first, std::span<const Word> words,
-                        std::span<const uint64_t> numbers, const Visitor& visitor) const;
+  absl::Status VisitSums(const Sums& sums, std::span<const uint64_t> numbers,
+                         const Visitor& visitor) const;
+  uint64_t MaxTiles() const;
   absl::Status Count(const absl::StatusOr<uint64_t>& magnitude);
   absl::Status SumBatches();
 
@@ -65,9 +65,8 @@ class StagedFills {
 
   std::vector<v1::Batch> batches_;
   uint64_t batch_bytes_ = 0;
-  TileSet touched_;
-  std::unique_ptr<CellStore> sums_;  // Of the earlier batches.
-  TileSet summed_tiles_;
+  uint64_t batch_entries_ = 0;
+  std::unique_ptr<HybridStore> sums_;  // Of the earlier batches.
 };
 
 }  // namespace binfleet

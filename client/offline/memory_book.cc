@@ -82,16 +82,13 @@ absl::Status MemoryBook::Add(std::span<const Booking> histograms, uint64_t booke
 }
 
 absl::Status MemoryBook::AddParts(const Parts& parts) {
-  std::vector<TileSet> tiles;
+  uint64_t growth = 0;
   for (const auto* part : parts) {
-    absl::StatusOr<TileSet> room = histograms_.at(part->first).MakeRoom(part->second);
-    BF_RETURN_IF_ERROR(Annotate(room.status(), "histogram '", part->first, "'"));
-    tiles.push_back(*std::move(room));
+    BF_RETURN_IF_ERROR(Annotate(histograms_.at(part->first).CheckRoom(part->second, growth),
+                                "histogram '", part->first, "'"));
   }
   half_committed_ = true;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    BF_CHECK(histograms_.at(parts[i]->first).Add(parts[i]->second, tiles[i]).ok());
-  }
+  for (const auto* part : parts) BF_RETURN_IF_ERROR(histograms_.at(part->first).Add(part->second));
   return absl::OkStatus();
 }
 

@@ -80,7 +80,8 @@ class MemoryBook {
   std::vector<BookedHistogram> booked_;  // Sorted by name.
   std::map<std::string, LocalHistogram> histograms_;
   Ledger ledger_;
-  // From a commit's first cell to its entry. If bad_alloc leaves it set, nothing more is saved.
+  // From a commit's first cell to its entry. If a lack of memory leaves it set, nothing more is
+  // saved.
   bool half_committed_ = false;
   uint64_t unkeyed_tasks_ = 0;
   std::map<std::string, uint64_t> unkeyed_by_histogram_;

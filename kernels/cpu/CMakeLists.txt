@@ -1,11 +1,13 @@
 target_sources(binfleet_kernels PRIVATE
   chunk_reader.cc
   cpu_backend.cc
+  cpu_lists.cc
   edge_guide.cc
   fill.cc
   memory.cc
   pipeline.cc
   project.cc
+  project_lists.cc
   scaled_project.cc
   scatter.cc
   simd.cc

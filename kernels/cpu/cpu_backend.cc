@@ -11,12 +11,15 @@
 #include "core/computed_runs.h"
 #include "core/status.h"
 #include "kernels/computing.h"
+#include "kernels/cpu/cpu_lists.h"
 #include "kernels/cpu/fill.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/project.h"
+#include "kernels/cpu/project_lists.h"
 #include "kernels/cpu/scaled_project.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cpu/tile_table.h"
+#include "kernels/cpu/tuning.h"
 #include "kernels/host.h"
 #include "kernels/projecting.h"
 
@@ -69,9 +72,13 @@ std::span<Word> CellsOf(Scratch& scratch, Run cells) {
   return {scratch.data() + cells.first * words, cells.count * words};
 }
 
+Events RowsOf(const Entries& entries) {
+  return {.rows = entries.cells.size, .weight = entries.weight, .sample = entries.sample};
+}
+
 class CpuStore : public CellStore {
  public:
-  CpuStore(std::shared_ptr<const Layout> layout, Budget& budget, ThreadPool& pool)
+  CpuStore(std::shared_ptr<const Layout> layout, MemoryBudget& budget, ThreadPool& pool)
       : layout_(std::move(layout)), table_(*layout_, budget), pool_(pool) {}
 
   absl::Status Reserve(std::span<const uint64_t> tiles) override { return table_.Reserve(tiles); }
@@ -81,9 +88,31 @@ class CpuStore : public CellStore {
   }
 
   absl::Status Scatter(const Entries& entries) override {
-    const Events events = {
-        .rows = entries.cells.size, .weight = entries.weight, .sample = entries.sample};
-    return FillFrom({.layout = *layout_, .events = events, .cells = entries.cells});
+    return FillFrom({.layout = *layout_, .events = RowsOf(entries), .cells = entries.cells});
+  }
+
+  absl::StatusOr<OwnedList> FillOrList(const Events& events) override {
+    return FillOrListFrom({.layout = *layout_, .events = events});
+  }
+
+  absl::StatusOr<OwnedList> ScatterOrList(const Entries& entries) override {
+    return FillOrListFrom({.layout = *layout_, .events = RowsOf(entries), .cells = entries.cells});
+  }
+
+  absl::StatusOr<OwnedList> AddOrList(CellList list) override {
+    const size_t words = layout_->cell_words();
+    SparseCells rest;
+    const Word* from = list.words(words);
+    for (const uint64_t number : std::span(list.numbers(), list.count)) {
+      if (Word* cell = table_.map().Find(number)) {
+        AddCell(layout_->storage(), cell, from);
+      } else {
+        rest.numbers.push_back(number);
+        rest.words.insert(rest.words.end(), from, from + words);
+      }
+      from += words;
+    }
+    return Join({&rest, 1});
   }
 
   absl::Status Add(const Sums& sums) override {
@@ -103,36 +132,36 @@ class CpuStore : public CellStore {
     memory.PreferHugePages();
     auto scratch =
         std::make_unique<CpuScratch>(CellFormat::Plain(layout_->storage()), std::move(memory));
+    BF_RETURN_IF_ERROR(CopyTiles(tiles, {scratch->data(), scratch->words()}));
+    return scratch;
+  }
+
+  absl::Status CopyTiles(std::span<const uint64_t> tiles, std::span<Word> out) override {
+    const size_t words = layout_->tile_words();
     for (size_t i = 0; i < tiles.size(); ++i) {
       const Word* tile = table_.map().Find(tiles[i] << layout_->tile_shift());
-      if (tile != nullptr) std::copy_n(tile, words, scratch->data() + i * words);
+      tile == nullptr ? std::fill_n(&out[i * words], words, 0)
+                      : std::copy_n(tile, words, &out[i * words]);
     }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection, Run window,
+                                                   SourceCells source) override {
+    const Storage storage = layout_->storage();
+    BF_ASSIGN_OR_RETURN(auto scratch,
+                        CpuScratch::Allocate(CellFormat::Reduced(storage), window.count));
+    Word* cells = scratch->data();
+    BF_RETURN_IF_ERROR(ProjectTiles(table_.map(), source.tiles, projection, window, cells, pool_));
+    BF_RETURN_IF_ERROR(AddLists(storage, source.lists, projection, window, cells, pool_));
     return scratch;
   }
 
-  absl::StatusOr<std::unique_ptr<Scratch>> Project(
-      const Projection& projection, Run window,
-      std::optional<std::span<const uint64_t>> tiles) override {
-    BF_ASSIGN_OR_RETURN(
-        auto scratch, CpuScratch::Allocate(CellFormat::Reduced(layout_->storage()), window.count));
-    std::vector<uint64_t> selected;
-    if (!tiles) selected = SelectTiles(projection, window, {table_.Tiles(), layout_->tile_shift()});
-    BF_RETURN_IF_ERROR(ProjectTiles(table_.map(), tiles.value_or(selected), projection, window,
-                                    scratch->data(), pool_));
-    return scratch;
-  }
-
-  absl::Status AddProjection(const ScaledProjection& scaled,
-                             std::optional<std::span<const uint64_t>> tiles,
+  absl::Status AddProjection(const ScaledProjection& scaled, SourceCells source,
                              Scratch& into) override {
     BF_RETURN_IF_ERROR(CheckTarget(scaled, layout_->storage(), into));
-    std::vector<uint64_t> selected;
-    if (!tiles)
-      selected =
-          SelectTiles(scaled.projection, scaled.window, {table_.Tiles(), layout_->tile_shift()});
-    AddScaledTiles(table_.map(), {tiles.value_or(selected), layout_->tile_shift()}, scaled,
-                   into.data(), pool_);
-    return absl::OkStatus();
+    AddScaledTiles(table_.map(), {source.tiles, layout_->tile_shift()}, scaled, into.data(), pool_);
+    return AddScaledLists(layout_->storage(), source.lists, scaled, into.data(), pool_);
   }
 
  private:
@@ -154,12 +183,36 @@ class CpuStore : public CellStore {
     return CheckReserved(complete);
   }
 
-  absl::Status FillFrom(const Source& source) {
+  absl::Status Prepare(const Source& source) {
     const Events& events = source.events;
     BF_RETURN_IF_ERROR(CheckOnHost(events.coordinates));
     BF_RETURN_IF_ERROR(CheckOnHost({{source.cells, events.group, events.weight, events.sample}}));
     table_.PrepareFor(events.rows * events.width);
+    return absl::OkStatus();
+  }
+
+  absl::Status FillFrom(const Source& source) {
+    BF_RETURN_IF_ERROR(Prepare(source));
     return CheckReserved(FillCells(source, table_.map(), pool_));
+  }
+
+  absl::StatusOr<OwnedList> FillOrListFrom(const Source& source) {
+    BF_RETURN_IF_ERROR(Prepare(source));
+    return Join(FillOrListCells(source, table_.map(), pool_));
+  }
+
+  absl::StatusOr<OwnedList> Join(std::span<const SparseCells> parts) const {
+    size_t count = 0;
+    for (const SparseCells& part : parts) count += part.numbers.size();
+    OwnedList list;
+    BF_ASSIGN_OR_RETURN(list.memory, NewList(count, layout_->cell_words()));
+    for (const SparseCells& part : parts) {
+      const CellList to = list.view().Part(list.count, part.numbers.size());
+      std::ranges::copy(part.numbers, to.numbers());
+      std::ranges::copy(part.words, to.words(layout_->cell_words()));
+      list.count += to.count;
+    }
+    return list;
   }
 
   const std::shared_ptr<const Layout> layout_;
@@ -169,7 +222,8 @@ class CpuStore : public CellStore {
 
 class CpuBackend : public Backend {
  public:
-  CpuBackend(uint64_t memory_bytes, size_t threads) : budget_(memory_bytes), pool_(threads) {}
+  CpuBackend(uint64_t memory_bytes, size_t threads)
+      : budget_("the CPU", memory_bytes), pool_(threads) {}
 
   std::string model() const override {
     std::ifstream info("/proc/cpuinfo");
@@ -185,6 +239,12 @@ class CpuBackend : public Backend {
   absl::StatusOr<std::unique_ptr<CellStore>> NewStore(
       std::shared_ptr<const Layout> layout) override {
     return std::make_unique<CpuStore>(std::move(layout), budget_, pool_);
+  }
+
+  absl::Status CheckRoom(uint64_t bytes) override { return budget_.Check(bytes); }
+
+  std::unique_ptr<ListKernels> NewListKernels(Storage storage) override {
+    return cpu::NewListKernels(storage, budget_, pool_.ThreadsFor(kMaxListedBatch));
   }
 
   absl::Status Bin(const Layout& layout, const Events& events,
@@ -266,7 +326,7 @@ class CpuBackend : public Backend {
   }
 
  private:
-  Budget budget_;
+  MemoryBudget budget_;
   ThreadPool pool_;
 };
 

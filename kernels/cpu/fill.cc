@@ -42,7 +42,15 @@ class Filler {
     return complete_;
   }
 
+  std::vector<SparseCells> FillOrList() {
+    rests_.resize(threads_);
+    threads_ == 1 ? FillEntries(map_, rows_) : FillByOwner();
+    return std::move(rests_);
+  }
+
  private:
+  SparseCells* RestOf(size_t thread) { return rests_.empty() ? nullptr : &rests_[thread]; }
+
   void FillAlone(const CellMap& map, Run rows) {
     if (has_runs_) {
       FillRuns(map, rows, 0, 1);
@@ -54,9 +62,13 @@ class Filler {
       });
       return;
     }
+    FillEntries(map, rows);
+  }
+
+  void FillEntries(const CellMap& map, Run rows) {
     std::array<Bucket, 1> bucket;
     ChunkReader(source_, ItemKind::kEntries).ForEachChunk(rows, [&](const Chunk& chunk) {
-      Note(Locate(map, chunk, bucket));
+      Note(Locate(map, chunk, bucket, RestOf(0)));
       FlushBucket(map.storage, bucket[0]);
     });
   }
@@ -84,8 +96,9 @@ class Filler {
       pool_.ForEach(threads_, [&](size_t thread) {
         buckets[thread].resize(threads_);
         ChunkReader(source_, ItemKind::kEntries)
-            .ForEachChunk(PartOf(round, thread, threads_),
-                          [&](const Chunk& chunk) { Note(Locate(map_, chunk, buckets[thread])); });
+            .ForEachChunk(PartOf(round, thread, threads_), [&](const Chunk& chunk) {
+              Note(Locate(map_, chunk, buckets[thread], RestOf(thread)));
+            });
       });
       pool_.ForEach(threads_, [&](size_t owner) {
         for (std::vector<Bucket>& by_owner : buckets) FlushBucket(map_.storage, by_owner[owner]);
@@ -105,12 +118,18 @@ class Filler {
   const size_t threads_;
   const bool has_runs_;
   std::atomic<bool> complete_ = true;
+  std::vector<SparseCells> rests_;  // By thread, if entries without a tile are kept.
 };
 
 }  // namespace
 
 bool FillCells(const Source& source, const CellMap& map, ThreadPool& pool) {
   return source.events.rows == 0 || source.events.width == 0 || Filler(source, map, pool).Fill();
+}
+
+std::vector<SparseCells> FillOrListCells(const Source& source, const CellMap& map,
+                                         ThreadPool& pool) {
+  return Filler(source, map, pool).FillOrList();
 }
 
 void BinRows(const Layout& layout, const Events& events, std::span<uint64_t> offsets,

@@ -50,14 +50,4 @@ void ZeroedWords::Release::operator()(Word* data) const {
   }
 }
 
-absl::Status Budget::Take(uint64_t bytes) {
-  uint64_t used = used_;
-  while (bytes <= limit_ - used) {
-    if (used_.compare_exchange_weak(used, used + bytes)) return absl::OkStatus();
-  }
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the tiles need ", FormatBytes(bytes), ", but ", FormatBytes(limit_ - used),
-                   " of the memory budget of ", FormatBytes(limit_), " is free"));
-}
-
 }  // namespace binfleet::cpu

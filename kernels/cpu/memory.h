@@ -1,7 +1,6 @@
 #ifndef BINFLEET_KERNELS_CPU_MEMORY_H_
 #define BINFLEET_KERNELS_CPU_MEMORY_H_
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -31,21 +30,6 @@ class ZeroedWords {
   ZeroedWords(void* data, size_t count) : data_(static_cast<Word*>(data), Release{count}) {}
 
   std::unique_ptr<Word, Release> data_;
-};
-
-// The bytes of tiles that a backend's stores may hold together. Thread-safe.
-class Budget {
- public:
-  explicit Budget(uint64_t limit) : limit_(limit) {}
-
-  absl::Status Take(uint64_t bytes);
-  void Release(uint64_t bytes) { used_ -= bytes; }
-
-  uint64_t limit() const { return limit_; }
-
- private:
-  const uint64_t limit_;
-  std::atomic<uint64_t> used_ = 0;
 };
 
 }  // namespace binfleet::cpu

@@ -17,13 +17,19 @@ size_t OwnerOf(uint64_t key, size_t owners) {
 }
 
 template <Storage kStorage>
-bool LocateAs(const CellMap map, const Chunk chunk, std::span<Bucket> buckets) {
+bool LocateAs(const CellMap map, const Chunk chunk, std::span<Bucket> buckets, SparseCells* rest) {
   bool complete = true;
   for (size_t i = 0; i < chunk.cells.size(); ++i) {
     if (chunk.cells[i] == kDropped) continue;
     Word* cell = map.Find(chunk.cells[i]);
     if (cell == nullptr) {
       complete = false;
+      if (rest == nullptr) continue;
+      std::array<Word, CellWords(kStorage)> own = {};
+      AddEntry<kStorage>(own.data(), WeightAt<kStorage>(chunk.weights, i),
+                         IsMean(kStorage) ? chunk.samples[i] : 0);
+      rest->numbers.push_back(chunk.cells[i]);
+      for (const Word word : own) rest->words.push_back(word);
       continue;
     }
     buckets[OwnerOf(reinterpret_cast<uintptr_t>(cell) >> kStripeShift, buckets.size())].push_back(
@@ -47,9 +53,9 @@ void FlushBucketAs(std::span<const Located> entries) {
 
 }  // namespace
 
-bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets) {
+bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets, SparseCells* rest) {
   return VisitStorage(map.storage, [&]<Storage kStorage>(StorageTag<kStorage>) {
-    return LocateAs<kStorage>(map, chunk, buckets);
+    return LocateAs<kStorage>(map, chunk, buckets, rest);
   });
 }
 

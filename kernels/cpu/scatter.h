@@ -9,6 +9,7 @@
 
 #include "kernels/cpu/chunk_reader.h"
 #include "kernels/cpu/tile_table.h"
+#include "kernels/sparse/sparse_cells.h"
 
 namespace binfleet::cpu {
 
@@ -21,8 +22,9 @@ struct Located {
 
 using Bucket = std::vector<Located>;
 
-// Appends each entry of a chunk of width 1 to a bucket. A cell always goes to the same one.
-bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets);
+// Appends each entry of a chunk of width 1 to a bucket. A cell always goes to the same one. An
+// entry with no tile goes to `rest` as a cell of its own, unless that is null.
+bool Locate(const CellMap& map, const Chunk& chunk, std::span<Bucket> buckets, SparseCells* rest);
 
 // Adds a bucket's entries to their cells, and empties it.
 void FlushBucket(Storage storage, Bucket& bucket);

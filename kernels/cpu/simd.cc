@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/limits.h"
 #include "kernels/cpu/accumulate.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -111,7 +112,7 @@ size_t AddVectors(const AnyBinner binner, const Column& column, const uint64_t* 
     const Reals index = kIndexOf(binner, x);
     const Ints start = LoadU(kInt, reinterpret_cast<const int64_t*>(starts + row));
     Reals bin = Add(index, inner_first);
-    Ints dropped = BroadcastSignBit(start);
+    Ints dropped = VecFromMask(kInt, Eq(start, Set(kInt, -1)));
     if (!keeps_all) {
       auto outside = Or(Lt(bin, Zero(kReal)), Gt(index, last_index));
       if constexpr (std::is_same_v<T, double>) {
@@ -130,7 +131,9 @@ size_t AddVectors(const AnyBinner binner, const Column& column, const uint64_t* 
 
 size_t AddVectorsByRule(const Binner& binner, const std::optional<EdgeGuide>& guide,
                         const Column& values, const uint64_t* starts, uint64_t* cells) {
-  if (values.type == ColumnType::kUint64) return 0;
+  // Vectors multiply by the stride as doubles, which must hold the product exactly.
+  if (values.type == ColumnType::kUint64 || (binner.extent() - 1) * binner.stride > kMaxAxisBins)
+    return 0;
   switch (binner.rule) {
     case Binner::Rule::kRegular:
       return AddVectors<RegularIndex, double>(binner, values, starts, cells);

@@ -1,6 +1,5 @@
 #include "kernels/cpu/tile_table.h"
 
-#include <numeric>
 #include <utility>
 
 #include "core/status.h"
@@ -8,7 +7,7 @@
 
 namespace binfleet::cpu {
 
-TileTable::TileTable(const Layout& layout, Budget& budget)
+TileTable::TileTable(const Layout& layout, MemoryBudget& budget)
     : budget_(budget),
       map_{.storage = layout.storage(),
            .cell_words = layout.cell_words(),
@@ -53,15 +52,6 @@ absl::StatusOr<Word*> TileTable::Allocate(size_t words) {
 void TileTable::PrepareFor(size_t entries) {
   if (entries * kHugePageBytesPerEntry < reserved_words_ * sizeof(Word)) return;
   for (; huge_slabs_ < slabs_.size(); ++huge_slabs_) slabs_[huge_slabs_].PreferHugePages();
-}
-
-std::vector<uint64_t> TileTable::Tiles() const {
-  const auto flat_tiles = static_cast<ptrdiff_t>(map_.flat_cells >> map_.tile_shift);
-  std::vector<uint64_t> tiles(flat_tiles);
-  std::iota(tiles.begin(), tiles.end(), uint64_t{0});
-  for (const auto& [tile, words] : sparse_) tiles.push_back(tile);
-  std::sort(tiles.begin() + flat_tiles, tiles.end());
-  return tiles;
 }
 
 }  // namespace binfleet::cpu

@@ -11,6 +11,7 @@
 #include "core/batch.h"
 #include "core/layout.h"
 #include "kernels/cpu/memory.h"
+#include "kernels/memory_budget.h"
 
 namespace binfleet::cpu {
 
@@ -48,7 +49,7 @@ struct CellMap {
 // Owns the tiles of one histogram. They never move.
 class TileTable {
  public:
-  TileTable(const Layout& layout, Budget& budget);
+  TileTable(const Layout& layout, MemoryBudget& budget);
   ~TileTable() { budget_.Release(reserved_words_ * sizeof(Word)); }
 
   TileTable(const TileTable&) = delete;
@@ -60,15 +61,12 @@ class TileTable {
   // Readies the memory for a batch of this size.
   void PrepareFor(size_t entries);
 
-  // The reserved tiles, ascending.
-  std::vector<uint64_t> Tiles() const;
-
   const CellMap& map() const { return map_; }
 
  private:
   absl::StatusOr<Word*> Allocate(size_t words);
 
-  Budget& budget_;
+  MemoryBudget& budget_;
   absl::flat_hash_map<uint64_t, Word*> sparse_;
   CellMap map_;
   std::vector<ZeroedWords> slabs_;

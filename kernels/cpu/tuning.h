@@ -45,6 +45,13 @@ inline constexpr size_t kRoundEntries = size_t{32} << 10;
 // An owner takes stripes of 2^this bytes: few cache lines are shared, and a peak is still spread.
 inline constexpr int kStripeShift = 10;
 
+// A page of listed cells is merged within the L2 cache.
+inline constexpr size_t kPageCells = size_t{16} << 10;
+// Entries that are listed and sorted at once. Each page should get several, and each thread a
+// share.
+inline constexpr size_t kMinListedBatch = size_t{64} << 10;
+inline constexpr size_t kMaxListedBatch = size_t{512} << 10;
+
 // Less memory than this comes from the heap, where a tiny histogram does not cost a page.
 inline constexpr size_t kMinMappedBytes = size_t{64} << 10;
 // A store's slabs double up to this size, so that many small reservations make few mappings.

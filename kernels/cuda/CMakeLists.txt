@@ -4,11 +4,13 @@ target_sources(binfleet_kernels PRIVATE
   context.cc
   count.cu
   cuda_backend.cc
+  cuda_lists.cc
   cuda_store.cc
   fill.cu
   fixed.cu
   free_list.cc
   host_binning.cc
+  lists.cu
   partition.cc
   pool.cc
   project.cc

@@ -14,6 +14,11 @@ constexpr uint64_t kWorkingBytes = tuning::kUploadSlots * tuning::kUploadBytes +
                                    tuning::kFillBytes + tuning::kReadBytes + tuning::kCopyBytes +
                                    tuning::kFlagBytes;
 
+uint64_t PageBytes(uint64_t budget) {
+  return std::clamp(budget / tuning::kBudgetPerPageByte, tuning::kMinPageBytes,
+                    tuning::kMaxPageBytes);
+}
+
 absl::Status CopyToHost(void* host, const void* device, size_t bytes, cudaStream_t stream) {
   if (bytes == 0) return absl::OkStatus();
   BF_RETURN_IF_CUDA_ERROR(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDefault, stream));
@@ -67,7 +72,8 @@ absl::StatusOr<uint64_t> Context::ChooseBudget(const BackendOptions& options) co
   BF_RETURN_IF_CUDA_ERROR(cudaMemGetInfo(&free, &total));
   const auto share = static_cast<uint64_t>(static_cast<double>(free) * options.memory_share);
   if (!options.claim_memory) return options.memory_bytes != 0 ? options.memory_bytes : share;
-  const uint64_t others = kWorkingBytes + tuning::kSpareBytes;
+  const uint64_t others =
+      kWorkingBytes + tuning::kListWorkFactor * PageBytes(free) + tuning::kSpareBytes;
   const uint64_t largest = TileMemory::LargestBudget(free - std::min<uint64_t>(free, others));
   if (largest == 0) {
     return absl::ResourceExhaustedError(
@@ -87,7 +93,7 @@ absl::Status Context::MakePools(uint64_t budget) {
   tiles_.emplace(ordinal_, gpu_.stream, std::move(tile_pool), budget);
   BF_ASSIGN_OR_RETURN(working_pool_, Pool::Create(ordinal_, gpu_.stream,
                                                   partition_bytes() + tuning::kKeptWorkingBytes));
-  fill_pool_ = read_pool_ = flag_pool_ = copy_pool_ = working_pool_;
+  fill_pool_ = read_pool_ = flag_pool_ = copy_pool_ = list_pool_ = working_pool_;
   BF_ASSIGN_OR_RETURN(Stream copy_stream, NewStream(cudaStreamNonBlocking));
   uploader_.emplace(working_pool_, gpu_.stream, std::move(copy_stream));
   return absl::OkStatus();
@@ -99,6 +105,8 @@ absl::Status Context::ClaimMemory() {
   BF_ASSIGN_OR_RETURN(fill_pool_, working_pool_.WithReservation(tuning::kFillBytes));
   BF_ASSIGN_OR_RETURN(read_pool_, working_pool_.WithReservation(tuning::kReadBytes));
   BF_ASSIGN_OR_RETURN(copy_pool_, working_pool_.WithReservation(tuning::kCopyBytes));
+  BF_ASSIGN_OR_RETURN(list_pool_,
+                      working_pool_.WithReservation(tuning::kListWorkFactor * page_bytes()));
   BF_ASSIGN_OR_RETURN(flag_pool_,
                       working_pool_.WithReservation(tuning::kFlagBytes, sizeof(uint32_t)));
   return Synchronize();
@@ -120,6 +128,26 @@ absl::StatusOr<DeviceScope> Context::Enter() {
 uint64_t Context::partition_bytes() const {
   return std::clamp(tiles_->budget() / tuning::kBudgetPerPartitionByte, tuning::kMinPartitionBytes,
                     tuning::kMaxPartitionBytes);
+}
+
+uint64_t Context::page_bytes() const { return PageBytes(tiles_->budget()); }
+
+// A larger batch rewrites the pages fewer times, but needs memory that a worker has not reserved.
+uint64_t Context::listed_batch_bytes() const {
+  return tiles_->is_claimed() ? page_bytes() : partition_bytes() / (tuning::kListWorkFactor / 2);
+}
+
+absl::Status Context::CheckRoom(uint64_t bytes) {
+  BF_RETURN_IF_ERROR(tiles_->Check(bytes));
+  if (tiles_->is_claimed()) return absl::OkStatus();
+  // Other programs may have taken what the budget counts on.
+  const uint64_t wanted =
+      bytes + std::min(tuning::kListWorkFactor * (bytes + page_bytes()), partition_bytes());
+  size_t free = 0;
+  size_t total = 0;
+  BF_RETURN_IF_CUDA_ERROR(cudaMemGetInfo(&free, &total));
+  // The pool may hold some that the driver counts as used.
+  return wanted <= free ? absl::OkStatus() : working_pool_.Allocate<char>(wanted).status();
 }
 
 absl::Status Context::Download(void* host, const void* device, size_t bytes) const {

@@ -36,6 +36,11 @@ class Context {
   const Gpu& gpu() const { return gpu_; }
   const std::string& model() const { return model_; }
   uint64_t partition_bytes() const;
+  uint64_t page_bytes() const;
+  uint64_t listed_batch_bytes() const;
+
+  // As Backend::CheckRoom.
+  absl::Status CheckRoom(uint64_t bytes);
 
   TileMemory& tiles() { return *tiles_; }
   Uploader& uploader() { return *uploader_; }
@@ -44,6 +49,9 @@ class Context {
   const Pool& fill_pool() const { return fill_pool_; }
   const Pool& read_pool() const { return read_pool_; }
   const Pool& flag_pool() const { return flag_pool_; }
+  // Only the holder of list_mutex() may use it.
+  const Pool& list_pool() const { return list_pool_; }
+  absl::Mutex& list_mutex() { return list_mutex_; }
   // Has tuning::kCopyBytes, which only the holder of copy_mutex() may use.
   const Pool& copy_pool() const { return copy_pool_; }
   absl::Mutex& copy_mutex() { return copy_mutex_; }
@@ -53,11 +61,16 @@ class Context {
   absl::StatusOr<DeviceArray<T>> Upload(const Pool& pool, std::span<const T> values) {
     if (values.empty()) return DeviceArray<T>();
     BF_ASSIGN_OR_RETURN(DeviceArray<T> array, pool.Allocate<T>(values.size()));
-    BF_RETURN_IF_ERROR(uploader_->SendInChunks(values, [&](std::span<const T> chunk, size_t first) {
-      return BF_CUDA_STATUS(cudaMemcpyAsync(array.get() + first, chunk.data(), chunk.size_bytes(),
-                                            cudaMemcpyDeviceToDevice, gpu_.stream));
-    }));
+    BF_RETURN_IF_ERROR(UploadTo(values, array.get()));
     return array;
+  }
+
+  template <typename T>
+  absl::Status UploadTo(std::span<const T> values, T* device) {
+    return uploader_->SendInChunks(values, [&](std::span<const T> chunk, size_t first) {
+      return BF_CUDA_STATUS(cudaMemcpyAsync(device + first, chunk.data(), chunk.size_bytes(),
+                                            cudaMemcpyDeviceToDevice, gpu_.stream));
+    });
   }
 
   // Copies once the work that is queued has finished, and waits for that.
@@ -96,13 +109,15 @@ class Context {
   Stream kernel_stream_;
   Stream download_stream_;
   std::optional<TileMemory> tiles_;
-  Pool working_pool_;  // The four pools below start as copies of this one.
+  Pool working_pool_;  // The pools below start as copies of this one.
   Pool fill_pool_;
   Pool read_pool_;
   Pool flag_pool_;
   Pool copy_pool_;
+  Pool list_pool_;
   std::optional<Uploader> uploader_;
   absl::Mutex copy_mutex_;
+  absl::Mutex list_mutex_;
   absl::Mutex partition_mutex_;
   absl::Mutex mutex_;
   std::deque<Held> held_ ABSL_GUARDED_BY(mutex_);

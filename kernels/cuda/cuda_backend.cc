@@ -11,6 +11,7 @@
 #include "kernels/computing.h"
 #include "kernels/cuda/communicator.h"
 #include "kernels/cuda/context.h"
+#include "kernels/cuda/cuda_lists.h"
 #include "kernels/cuda/cuda_store.h"
 #include "kernels/cuda/project.h"
 #include "kernels/cuda/rows.h"
@@ -37,6 +38,17 @@ class CudaBackend final : public Backend {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
     return NewCudaStore(*context_, std::move(layout));
   }
+
+  absl::Status CheckRoom(uint64_t bytes) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    return context_->CheckRoom(bytes);
+  }
+
+  std::unique_ptr<ListKernels> NewListKernels(Storage storage) override {
+    return cuda::NewListKernels(*context_, storage);
+  }
+
+  absl::Mutex* list_mutex() override { return &context_->list_mutex(); }
 
   absl::Status Bin(const Layout& layout, const Events& events,
                    std::span<uint64_t> offsets) override {
@@ -86,9 +98,9 @@ class CudaBackend final : public Backend {
                          .flat = from.cells.data(),
                          .flat_first = from.first,
                          .flat_cells = from.cells.cells()};
-    BF_RETURN_IF_ERROR(AddScaledTiles(*context_, map,
-                                      TilesOfRun({from.first, map.flat_cells}, kComputedTileShift),
-                                      scaled, into.data()));
+    BF_RETURN_IF_ERROR(AddScaledCells(
+        *context_, map, {TilesOfRun({from.first, map.flat_cells}, kComputedTileShift)}, scaled,
+        into.data()));
     return context_->Synchronize();
   }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/cuda/buckets.h"
+#include "kernels/cuda/cuda_lists.h"
 #include "kernels/cuda/host_binning.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/partition.h"
@@ -59,18 +60,34 @@ class CudaStore final : public CellStore {
 
   absl::Status Fill(const Events& events) override {
     if (events.rows == 0 || events.width == 0) return absl::OkStatus();
-    if (events.width > RowsView::kMaxEntries) {
-      return Invalid("a row has ", events.width, " weights; the limit is ", RowsView::kMaxEntries);
-    }
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
-    absl::Status status = table_.WithAddresses([&] { return QueueFill(events); });
-    status.Update(context_.KeepAlive(events.owner));
-    return status;
+    return FillFrom(events, nullptr);
   }
 
   absl::Status Scatter(const Entries& entries) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
-    return table_.WithAddresses([&] { return QueueScatter(entries); });
+    return table_.WithAddresses([&] { return QueueScatter(entries, nullptr); });
+  }
+
+  absl::StatusOr<OwnedList> FillOrList(const Events& events) override {
+    return ListRest(events.rows * events.width,
+                    [&](const Unplaced& rest) { return FillFrom(events, &rest); });
+  }
+
+  absl::StatusOr<OwnedList> ScatterOrList(const Entries& entries) override {
+    return ListRest(entries.cells.size, [&](const Unplaced& rest) {
+      return table_.WithAddresses([&] { return QueueScatter(entries, &rest); });
+    });
+  }
+
+  absl::StatusOr<OwnedList> AddOrList(CellList list) override {
+    return ListRest(list.count, [&](const Unplaced& rest) {
+      return table_.WithAddresses([&] {
+        const CellMap& map = table_.map();
+        return BF_CUDA_STATUS(
+            LaunchAddOrList(context_.gpu(), ViewList(list, map.cell_words), map, rest));
+      });
+    });
   }
 
   absl::Status Add(const Sums& sums) override { return SendSums(sums, LaunchAdd); }
@@ -101,37 +118,26 @@ class CudaStore final : public CellStore {
     return table_.CheckMisses();
   }
 
-  absl::StatusOr<std::unique_ptr<Scratch>> Project(
-      const Projection& projection, Run window,
-      std::optional<std::span<const uint64_t>> tiles) override {
+  absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection, Run window,
+                                                   SourceCells source) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
     const CellMap& map = table_.map();
     BF_ASSIGN_OR_RETURN(
         auto scratch,
         DeviceScratch::Zeros(context_, CellFormat::Reduced(map.storage), window.count));
-    std::vector<uint64_t> selected;
-    if (!tiles) selected = SelectTiles(projection, window, {table_.SortedTiles(), map.tile_shift});
-    BF_RETURN_IF_ERROR(table_.WithAddresses([&] {
-      return ProjectTiles(context_, map, tiles.value_or(selected), projection, window,
-                          scratch->data());
-    }));
+    BF_RETURN_IF_ERROR(table_.WithAddresses(
+        [&] { return ProjectCells(context_, map, source, projection, window, scratch->data()); }));
     BF_RETURN_IF_ERROR(table_.CheckMisses());
     return scratch;
   }
 
-  absl::Status AddProjection(const ScaledProjection& scaled,
-                             std::optional<std::span<const uint64_t>> tiles,
+  absl::Status AddProjection(const ScaledProjection& scaled, SourceCells source,
                              Scratch& into) override {
     const CellMap& map = table_.map();
     BF_RETURN_IF_ERROR(CheckTarget(scaled, map.storage, into));
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
-    std::vector<uint64_t> selected;
-    if (!tiles)
-      selected =
-          SelectTiles(scaled.projection, scaled.window, {table_.SortedTiles(), map.tile_shift});
-    BF_RETURN_IF_ERROR(table_.WithAddresses([&] {
-      return AddScaledTiles(context_, map, tiles.value_or(selected), scaled, into.data());
-    }));
+    BF_RETURN_IF_ERROR(table_.WithAddresses(
+        [&] { return AddScaledCells(context_, map, source, scaled, into.data()); }));
     return table_.CheckMisses();
   }
 
@@ -150,14 +156,14 @@ class CudaStore final : public CellStore {
     if (!axes_) {
       BF_ASSIGN_OR_RETURN(axes_, DeviceAxes::Upload(context_, *layout_));
     }
-    DeviceEvents prepared = {.rows = axes_->View(events.coordinates)};
+    const bool has_one_base = events.bases.size() == 1 && events.bases[0] != kDropped;
+    DeviceEvents prepared = {
+        .rows = axes_->View(events.coordinates, has_one_base ? events.bases[0] : 0)};
     RowsView& rows = prepared.rows;
     rows.width = events.width;
     rows.sample = events.sample;
     if (events.weight.present()) rows.weight = events.weight;
-    if (events.bases.size() == 1 && events.bases[0] != kDropped) {
-      rows.base = events.bases[0];
-    } else {
+    if (!has_one_base) {
       BF_ASSIGN_OR_RETURN(prepared.bases, context_.Upload(context_.fill_pool(), events.bases));
       rows.bases = prepared.bases.get();
       rows.group = events.group;
@@ -168,31 +174,55 @@ class CudaStore final : public CellStore {
     return prepared;
   }
 
-  absl::Status QueueFill(const Events& events) {
+  // Returns the entries that `queue` leaves, out of this many.
+  absl::StatusOr<OwnedList> ListRest(size_t entries,
+                                     absl::FunctionRef<absl::Status(const Unplaced&)> queue) {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
+    OwnedList rest = {nullptr, entries};
+    BF_ASSIGN_OR_RETURN(rest.memory, NewList(context_, entries, layout_->cell_words()));
+    BF_ASSIGN_OR_RETURN(const auto counter, context_.list_pool().AllocateZeros<uint32_t>(1));
+    BF_RETURN_IF_ERROR(queue({ViewList(rest.view(), layout_->cell_words()), counter.get()}));
+    uint32_t count = 0;
+    BF_RETURN_IF_ERROR(context_.Download(&count, counter.get(), sizeof(count)));
+    rest.count = count;
+    return rest;
+  }
+
+  // Here and below, entries without a tile go to `rest` unless that is null.
+  absl::Status FillFrom(const Events& events, const Unplaced* rest) {
+    if (events.width > RowsView::kMaxEntries) {
+      return Invalid("a row has ", events.width, " weights; the limit is ", RowsView::kMaxEntries);
+    }
+    absl::Status status = table_.WithAddresses([&] { return QueueFill(events, rest); });
+    status.Update(context_.KeepAlive(events.owner));
+    return status;
+  }
+
+  absl::Status QueueFill(const Events& events, const Unplaced* rest) {
     const absl::StatusOr<DeviceEvents> prepared = Prepare(events);
     const bool lacks_room = prepared.ok() ? !Uploader::Fits(HostBytesPerRow(prepared->rows))
                                           : absl::IsResourceExhausted(prepared.status());
     if (lacks_room && IsOnHost(events)) {
       return BinOnHost(*layout_, events,
-                       [&](const Entries& entries) { return QueueScatter(entries); });
+                       [&](const Entries& entries) { return QueueScatter(entries, rest); });
     }
     BF_RETURN_IF_ERROR(prepared.status());
     const RowsView& rows = prepared->rows;
     const Run reach = Reach(rows, events.bases, table_.cells());
-    return ForEachChunk(context_, rows, events.rows,
-                        rows.width == 1 ? SIZE_MAX : tuning::kMaxBinnedRows,
-                        [&](const RowsView& chunk, size_t /*first_row*/) {
-                          return chunk.width == 1 ? AddRows(chunk, reach)
-                                                  : Spread(chunk, reach, prepared->offsets.get());
-                        });
+    return ForEachChunk(
+        context_, rows, events.rows, rows.width == 1 ? SIZE_MAX : tuning::kMaxBinnedRows,
+        [&](const RowsView& chunk, size_t /*first_row*/) {
+          return chunk.width == 1 ? AddRows(chunk, reach, rest)
+                                  : Spread(chunk, reach, prepared->offsets.get(), rest);
+        });
   }
 
-  absl::Status QueueScatter(const Entries& entries) {
+  absl::Status QueueScatter(const Entries& entries, const Unplaced* rest) {
     RowsView rows = {.offsets = entries.cells, .sample = entries.sample};
     if (entries.weight.present()) rows.weight = entries.weight;
     return ForEachChunk(context_, rows, entries.cells.size, SIZE_MAX,
                         [&](const RowsView& chunk, size_t /*first_row*/) {
-                          return AddRows(chunk, table_.cells());
+                          return AddRows(chunk, table_.cells(), rest);
                         });
   }
 
@@ -205,14 +235,15 @@ class CudaStore final : public CellStore {
   }
 
   // Bins each row once, and then reads the weights in the order in which they lie.
-  absl::Status Spread(RowsView rows, Run reach, uint64_t* offsets) {
+  absl::Status Spread(RowsView rows, Run reach, uint64_t* offsets, const Unplaced* rest) {
     BF_RETURN_IF_ERROR(BinChunk(context_.gpu(), rows, offsets));
     rows.offsets = {ColumnType::kUint64, offsets, rows.end / rows.width, true};
-    return AddRows(rows, reach);
+    return AddRows(rows, reach, rest);
   }
 
-  absl::Status AddRows(const RowsView& rows, Run reach) {
+  absl::Status AddRows(const RowsView& rows, Run reach, const Unplaced* rest) {
     const Gpu& gpu = context_.gpu();
+    if (rest != nullptr) return BF_CUDA_STATUS(LaunchFillOrList(gpu, rows, table_.map(), *rest));
     const Workload work = {.storage = table_.map().storage,
                            .cells = reach,
                            .entries = rows.end,

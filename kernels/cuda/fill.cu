@@ -1,5 +1,6 @@
 // The kernels that read rows.
 #include "kernels/cuda/accumulate.cuh"
+#include "kernels/cuda/add_or_list.cuh"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/locate.cuh"
 
@@ -86,6 +87,11 @@ cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
 cudaError_t LaunchFillInOrder(const Gpu& gpu, const RowsView& rows, const CellMap& map) {
   return AccumulateGlobally(gpu, rows, map, tuning::kOrderedThreads,
                             gpu.shared_bytes / (tuning::kOrderedBlocks + 1));
+}
+
+cudaError_t LaunchFillOrList(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                             const Unplaced& rest) {
+  return AddOrList(gpu, rows, map, rest);
 }
 
 cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells) {

@@ -51,9 +51,12 @@ cudaError_t LaunchCountInBuckets(const Gpu& gpu, const RowsView& rows, const Cel
 
 cudaError_t LaunchSet(const Gpu& gpu, const SumsView& sums, const CellMap& map);
 
-// Each of these writes Reduced cells to `out`. It starts as zeros, and so do the window's `totals`.
+// Adds to the window's Totals.
 cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& view, const PrivateCopies& copies,
-                          Word* totals, Word* out);
+                          Word* totals);
+
+// Each of these writes Reduced cells to `out`, which starts as zeros.
+cudaError_t LaunchWriteTotals(const Gpu& gpu, const Word* totals, ReducedCells out);
 cudaError_t LaunchMove(const Gpu& gpu, const CellMap& map, const Move* moves, size_t count,
                        Word* out);
 
@@ -97,6 +100,31 @@ struct PartitionKeys {
 
 cudaError_t LaunchMakeKeys(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                            const PartitionKeys& out);
+
+// As CellStore::FillOrList. `rest` has room for every entry.
+cudaError_t LaunchFillOrList(const Gpu& gpu, const RowsView& rows, const CellMap& map,
+                             const Unplaced& rest);
+cudaError_t LaunchAddOrList(const Gpu& gpu, const ListView& list, const CellMap& map,
+                            const Unplaced& rest);
+
+cudaError_t LaunchCopyWords(const Gpu& gpu, const WordCopy* copies, size_t count, uint64_t longest);
+cudaError_t LaunchIota(const Gpu& gpu, uint64_t* out, uint64_t count);
+
+// Cell i of `to` becomes cell places[i] of `from`. The numbers are left alone.
+cudaError_t LaunchPermute(const Gpu& gpu, const ListView& from, const uint64_t* places,
+                          const ListView& to);
+
+// Replaces each number by how many of the list's are lower.
+cudaError_t LaunchSearch(const Gpu& gpu, const ListView& sorted, uint64_t* numbers, uint64_t count);
+
+// For every `min_cells`-th cell, writes its tile if that has so many, and otherwise kDropped.
+cudaError_t LaunchFindTiles(const Gpu& gpu, const ListView& merged, int tile_shift,
+                            uint64_t min_cells, uint64_t* tiles);
+
+// The two steps of a merge. With a null `work`, the first only sets `work_bytes`.
+cudaError_t LaunchRankEntries(const Gpu& gpu, const MergeView& view, void* work,
+                              size_t& work_bytes);
+cudaError_t LaunchMerge(const Gpu& gpu, const MergeView& view);
 
 // Puts the slots into the map's table, which must lack them and have room.
 cudaError_t LaunchInsert(const Gpu& gpu, const TileSlot* slots, size_t count, const CellMap& map);

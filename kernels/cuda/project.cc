@@ -32,23 +32,29 @@ absl::StatusOr<DeviceArray<Segment>> UploadAxes(Context& context, std::span<cons
   return uploaded;
 }
 
-// Calls `launch` with a view whose arrays are on the device, unless no tile is in a block.
-absl::Status WithView(Context& context, const CellMap& source, Tiles tiles,
-                      const Projection& projection, Run window,
-                      absl::FunctionRef<absl::Status(ProjectionView&)> launch) {
-  const Run hull = tiles.Hull();
+// Calls `launch` with a view of the tiles, and then with one of each list. Their arrays are on the
+// device.
+absl::Status ForEachView(Context& context, const CellMap& map, SourceCells source,
+                         const Projection& projection, Run window,
+                         absl::FunctionRef<absl::Status(ProjectionView&)> launch) {
   const uint64_t block_cells = projection.cells_per_block();
-  const uint64_t first_block = hull.first / block_cells;
-  const uint64_t end_block =
-      std::min<uint64_t>((hull.first + hull.count - 1) / block_cells + 1, projection.bases.size());
+  uint64_t first_block = UINT64_MAX;
+  uint64_t end_block = 0;
+  const auto cover = [&](Run cells) {
+    first_block = std::min(first_block, cells.first / block_cells);
+    end_block = std::max(end_block, (cells.first + cells.count - 1) / block_cells + 1);
+  };
+  if (!source.tiles.empty()) cover(Tiles{source.tiles, map.tile_shift}.Hull());
+  for (const CellList& list : source.lists) cover(list.bounds);
+  end_block = std::min<uint64_t>(end_block, projection.bases.size());
   if (first_block >= end_block) return absl::OkStatus();
   const auto reached = std::span(projection.bases).subspan(first_block, end_block - first_block);
 
-  BF_ASSIGN_OR_RETURN(const auto numbers, context.Upload(context.read_pool(), tiles.numbers));
+  BF_ASSIGN_OR_RETURN(const auto numbers, context.Upload(context.read_pool(), source.tiles));
   BF_ASSIGN_OR_RETURN(const auto bases, context.Upload(context.read_pool(), reached));
-  ProjectionView view = {.source = source,
+  ProjectionView view = {.source = map,
                          .tiles = numbers.get(),
-                         .cells = tiles.numbers.size() << tiles.shift,
+                         .cells = source.tiles.size() << map.tile_shift,
                          .bases = bases.get(),
                          .first_block = first_block,
                          .blocks = reached.size(),
@@ -63,43 +69,51 @@ absl::Status WithView(Context& context, const CellMap& source, Tiles tiles,
                        std::span(projection.block_factors).subspan(first_block, reached.size())));
     view.block_factors = factors.get();
   }
-  return launch(view);
+  if (view.cells > 0) BF_RETURN_IF_ERROR(launch(view));
+  view.tiles = nullptr;
+  for (const CellList& list : source.lists) {
+    view.list = ViewList(list, map.cell_words);
+    view.cells = list.count;
+    BF_RETURN_IF_ERROR(launch(view));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status SumTiles(Context& context, const ProjectionView& view, Word* out) {
-  const CellMap& source = view.source;
-  const Run window = {view.first, view.count};
+absl::Status SumCells(Context& context, const CellMap& map, SourceCells source,
+                      const Projection& projection, Run window, Word* out) {
   BF_ASSIGN_OR_RETURN(const auto totals, context.read_pool().AllocateZeros<Word>(
-                                             window.count * TotalWords(source.storage)));
-  const PrivateCopies copies = PlanCopies(
-      context.gpu(),
-      {.storage = source.storage, .cells = window, .entries = view.cells, .totals = true});
-  return BF_CUDA_STATUS(LaunchProject(context.gpu(), view, copies, totals.get(), out));
+                                             window.count * TotalWords(map.storage)));
+  const auto launch = [&](const ProjectionView& view) {
+    const PrivateCopies copies = PlanCopies(
+        context.gpu(),
+        {.storage = map.storage, .cells = window, .entries = view.cells, .totals = true});
+    return BF_CUDA_STATUS(LaunchProject(context.gpu(), view, copies, totals.get()));
+  };
+  BF_RETURN_IF_ERROR(ForEachView(context, map, source, projection, window, launch));
+  return BF_CUDA_STATUS(
+      LaunchWriteTotals(context.gpu(), totals.get(), {map.storage, out, window.count}));
 }
 
 }  // namespace
 
-absl::Status ProjectTiles(Context& context, const CellMap& source, std::span<const uint64_t> tiles,
+absl::Status ProjectCells(Context& context, const CellMap& map, SourceCells source,
                           const Projection& projection, Run window, Word* out) {
-  if (tiles.empty() || window.count == 0) return absl::OkStatus();
-  const auto moves = PlanMoves(projection, window, {tiles, source.tile_shift});
-  if (!moves) {
-    return WithView(context, source, {tiles, source.tile_shift}, projection, window,
-                    [&](const ProjectionView& view) { return SumTiles(context, view, out); });
-  }
+  if ((source.tiles.empty() && source.lists.empty()) || window.count == 0) return absl::OkStatus();
+  std::optional<std::vector<Move>> moves;
+  if (source.lists.empty()) moves = PlanMoves(projection, window, {source.tiles, map.tile_shift});
+  if (!moves) return SumCells(context, map, source, projection, window, out);
   if (moves->empty()) return absl::OkStatus();
   BF_ASSIGN_OR_RETURN(const auto uploaded, context.Upload<Move>(context.read_pool(), *moves));
-  return BF_CUDA_STATUS(LaunchMove(context.gpu(), source, uploaded.get(), moves->size(), out));
+  return BF_CUDA_STATUS(LaunchMove(context.gpu(), map, uploaded.get(), moves->size(), out));
 }
 
-absl::Status AddScaledTiles(Context& context, const CellMap& source,
-                            std::span<const uint64_t> tiles, const ScaledProjection& scaled,
-                            Word* into) {
-  if (tiles.empty() || scaled.window.count == 0) return absl::OkStatus();
+absl::Status AddScaledCells(Context& context, const CellMap& map, SourceCells source,
+                            const ScaledProjection& scaled, Word* into) {
+  if (scaled.window.count == 0) return absl::OkStatus();
   const auto launch = [&](ProjectionView& view) {
     view.factors = scaled.factors;
     // A ScaledTotal is no larger than a Total of this storage.
-    const Storage storage = scaled.reduction == Reduction::kSum && HasSquares(source.storage)
+    const Storage storage = scaled.reduction == Reduction::kSum && HasSquares(map.storage)
                                 ? Storage::kWeight
                                 : Storage::kDouble;
     const PrivateCopies copies = PlanCopies(
@@ -107,8 +121,7 @@ absl::Status AddScaledTiles(Context& context, const CellMap& source,
         {.storage = storage, .cells = scaled.window, .entries = view.cells, .totals = true});
     return BF_CUDA_STATUS(LaunchAddProjection(context.gpu(), view, scaled.reduction, copies, into));
   };
-  return WithView(context, source, {tiles, source.tile_shift}, scaled.projection, scaled.window,
-                  launch);
+  return ForEachView(context, map, source, scaled.projection, scaled.window, launch);
 }
 
 }  // namespace binfleet::cuda

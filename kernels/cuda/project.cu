@@ -27,15 +27,20 @@ __global__ void MoveCells(CellMap map, const Move* moves, size_t count, Word* ou
 }  // namespace
 
 cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& view, const PrivateCopies& copies,
-                          Word* totals, Word* out) {
+                          Word* totals) {
   return VisitStorage(view.source.storage, [&](auto storage) {
-    constexpr Storage kStorage = decltype(storage)::value;
-    auto* typed = reinterpret_cast<Total<kStorage>*>(totals);
+    using Sum = Total<decltype(storage)::value>;
     const unsigned blocks = BlocksFor(view.cells, tuning::kStretchCells);
-    const cudaError_t error =
-        LaunchPrivately(SumTiles<kStorage, Total<kStorage>>, blocks, gpu, view, typed, copies);
-    if (error != cudaSuccess) return error;
-    return LaunchOver(gpu, view.count, WriteTotals<kStorage>, typed, view.count, out);
+    return LaunchPrivately(SumTiles<decltype(storage)::value, Sum>, blocks, gpu, view,
+                           reinterpret_cast<Sum*>(totals), copies);
+  });
+}
+
+cudaError_t LaunchWriteTotals(const Gpu& gpu, const Word* totals, ReducedCells out) {
+  return VisitStorage(out.storage, [&](auto storage) {
+    constexpr Storage kStorage = decltype(storage)::value;
+    return LaunchOver(gpu, out.count, WriteTotals<kStorage>,
+                      reinterpret_cast<const Total<kStorage>*>(totals), out.count, out.words);
   });
 }
 

@@ -1,4 +1,4 @@
-// The kernel that sums tiles into a window of a projection.
+// The kernel that sums tiles or a list into a window of a projection.
 #ifndef BINFLEET_KERNELS_CUDA_PROJECT_CUH_
 #define BINFLEET_KERNELS_CUDA_PROJECT_CUH_
 
@@ -43,6 +43,16 @@ __device__ inline uint64_t PlaceOf(const ProjectionView& view, uint64_t cell, do
 template <Storage S, int N>
 __device__ void ReadCells(const ProjectionView& view, uint64_t first, uint64_t (&cells)[N],
                           Cell<S> (&values)[N]) {
+  if (view.tiles == nullptr) {
+    for (int i = 0; i < N; ++i) {
+      const uint64_t entry = first + i * kWarpSize;
+      values[i] = {};
+      if (entry >= view.cells) continue;
+      cells[i] = view.list.numbers[entry];
+      values[i] = Cell<S>::Read(InGlobalMemory(view.list.cell(entry)));
+    }
+    return;
+  }
   const int shift = view.source.tile_shift;
   Word* words = nullptr;
 #pragma unroll

@@ -10,15 +10,14 @@
 
 namespace binfleet::cuda {
 
-// Queues the work that writes what `tiles` give to the cells `window` of the projection's result to
-// `out`, whose Reduced cells start as zeros.
-absl::Status ProjectTiles(Context& context, const CellMap& source, std::span<const uint64_t> tiles,
+// Queues the work that writes what `source` gives to the cells `window` of the projection's result
+// to `out`, whose Reduced cells start as zeros.
+absl::Status ProjectCells(Context& context, const CellMap& map, SourceCells source,
                           const Projection& projection, Run window, Word* out);
 
-// Queues the work that adds what `tiles` give to `into`, which has the window's Reduced cells.
-absl::Status AddScaledTiles(Context& context, const CellMap& source,
-                            std::span<const uint64_t> tiles, const ScaledProjection& scaled,
-                            Word* into);
+// Queues the work that adds what `source` gives to `into`, which has the window's Reduced cells.
+absl::Status AddScaledCells(Context& context, const CellMap& map, SourceCells source,
+                            const ScaledProjection& scaled, Word* into);
 
 }  // namespace binfleet::cuda
 

@@ -31,6 +31,7 @@ bool NeedsCopy(const Column& column) { return column.is_array() && !column.on_de
 
 absl::StatusOr<DeviceAxes> DeviceAxes::Upload(Context& context, const Layout& layout) {
   DeviceAxes axes;
+  axes.block_cells_ = layout.cells_per_block();
   for (Binner binner : layout.binners()) {
     const size_t edge_count = binner.edges == nullptr ? 0 : binner.bins + 1;
     const size_t step_count = binner.step_count;
@@ -45,8 +46,9 @@ absl::StatusOr<DeviceAxes> DeviceAxes::Upload(Context& context, const Layout& la
   return axes;
 }
 
-RowsView DeviceAxes::View(std::span<const Column> coordinates) const {
-  RowsView rows;
+RowsView DeviceAxes::View(std::span<const Column> coordinates, uint64_t base) const {
+  // The fast path marks a dropped row by the top bit of its cell.
+  RowsView rows = {.regular = base + block_cells_ <= uint64_t{1} << 63, .base = base};
   for (size_t axis = 0; axis < coordinates.size(); ++axis) {
     if (!coordinates[axis].present()) continue;
     const double scale = ScaleOf(binners_[axis]);

@@ -20,9 +20,10 @@ class DeviceAxes {
   static absl::StatusOr<DeviceAxes> Upload(Context& context, const Layout& layout);
 
   // A view of the coordinates that are present, each still where it was.
-  RowsView View(std::span<const Column> coordinates) const;
+  RowsView View(std::span<const Column> coordinates, uint64_t base = 0) const;
 
  private:
+  uint64_t block_cells_ = 0;
   std::vector<Binner> binners_;
   std::vector<DeviceArray<double>> edges_;
   std::vector<DeviceArray<Step>> steps_;

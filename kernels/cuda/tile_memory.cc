@@ -25,9 +25,9 @@ uint64_t TileMemory::LargestBudget(uint64_t bytes) {
 }
 
 absl::Status TileMemory::Claim() {
-  BF_ASSIGN_OR_RETURN(buffer_, NewDeviceBuffer(RoundUp(ClaimedBytes(budget_), kAlignment)));
+  BF_ASSIGN_OR_RETURN(buffer_, NewDeviceBuffer(RoundUp(ClaimedBytes(budget()), kAlignment)));
   const absl::MutexLock lock(&mutex_);
-  free_.Give(0, Capacity(budget_));
+  free_.Give(0, Capacity(budget()));
   return absl::OkStatus();
 }
 
@@ -35,19 +35,20 @@ absl::StatusOr<std::unique_ptr<TileMemory::Allocation>> TileMemory::Allocate(uin
                                                                              uint64_t charge) {
   auto allocation = std::make_unique<Allocation>(*this, bytes);  // It outlives the lock.
   const absl::MutexLock lock(&mutex_);
-  if (charge > budget_ - charged_) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the cells need ", FormatBytes(charge), " more, but cuda:", ordinal_, " has ",
-        FormatBytes(budget_ - charged_), " left of its memory budget of ", FormatBytes(budget_)));
-  }
+  BF_RETURN_IF_ERROR(budget_.Take(charge));
+  allocation->charged_ = charge;
   if (buffer_ != nullptr) {
     BF_RETURN_IF_ERROR(Place(*allocation));
   } else {
     BF_ASSIGN_OR_RETURN(allocation->pooled_, pool_.Allocate<char>(bytes));
     allocation->data_ = allocation->pooled_.get();
   }
-  allocation->charged_ = charge;
-  charged_ += charge;
+  return allocation;
+}
+
+absl::StatusOr<std::unique_ptr<TileMemory::Allocation>> TileMemory::AllocateZeros(uint64_t bytes,
+                                                                                  uint64_t charge) {
+  BF_ASSIGN_OR_RETURN(std::unique_ptr<Allocation> allocation, Allocate(bytes, charge));
   BF_RETURN_IF_CUDA_ERROR(cudaMemsetAsync(allocation->data_, 0, bytes, stream_));
   return allocation;
 }
@@ -84,12 +85,12 @@ absl::Status TileMemory::Compact() {
   placed_ = std::move(moved);
   const uint64_t used = end - buffer_.get();
   free_ = {};
-  free_.Give(used, Capacity(budget_) - used);
+  free_.Give(used, Capacity(budget()) - used);
   return absl::OkStatus();
 }
 
 absl::Status TileMemory::MoveDown(std::span<const char> from, char* to) const {
-  char* const spare = buffer_.get() + RoundUp(Capacity(budget_), kAlignment);
+  char* const spare = buffer_.get() + RoundUp(Capacity(budget()), kAlignment);
   for (size_t done = 0; done < from.size(); done += kMoveBytes) {
     const size_t bytes = std::min(kMoveBytes, from.size() - done);
     BF_RETURN_IF_CUDA_ERROR(
@@ -102,7 +103,7 @@ absl::Status TileMemory::MoveDown(std::span<const char> from, char* to) const {
 
 void TileMemory::Free(Allocation& allocation) {
   const absl::MutexLock lock(&mutex_);
-  charged_ -= allocation.charged_;
+  budget_.Release(allocation.charged_);
   if (placed_.erase(allocation.data_) != 0) {
     free_.Give(allocation.data_ - buffer_.get(), allocation.bytes_);
   }

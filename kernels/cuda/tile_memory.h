@@ -11,10 +11,12 @@
 #include "absl/synchronization/mutex.h"
 #include "kernels/cuda/free_list.h"
 #include "kernels/cuda/pool.h"
+#include "kernels/memory_budget.h"
 
 namespace binfleet::cuda {
 
-// The memory of a device's tiles, within a budget, and of the hash tables that find them.
+// The memory of a device's tiles and pages, within a budget, and of the hash tables that find
+// tiles.
 //
 // Once claimed, it is one buffer, in which any tiles that fit the budget can be allocated: if the
 // free bytes are scattered, the buffer is compacted. Otherwise it comes from the driver as it is
@@ -50,20 +52,25 @@ class TileMemory {
   static uint64_t LargestBudget(uint64_t bytes);
 
   TileMemory(int ordinal, cudaStream_t stream, Pool pool, uint64_t budget)
-      : ordinal_(ordinal), stream_(stream), pool_(std::move(pool)), budget_(budget) {}
+      : stream_(stream), pool_(std::move(pool)), budget_(absl::StrCat("cuda:", ordinal), budget) {}
 
   // Call it before any allocation.
   absl::Status Claim() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  uint64_t budget() const { return budget_; }
+  bool is_claimed() const { return buffer_ != nullptr; }
+  uint64_t budget() const { return budget_.limit(); }
+  absl::Status Check(uint64_t bytes) const { return budget_.Check(bytes); }
 
-  // Both return zeroed memory and may compact, so the caller holds address_mutex() exclusively.
-  // Only tiles count against the budget.
+  // These may compact, so the caller holds address_mutex() exclusively. Tables do not count against
+  // the budget, and pages are not zeroed.
+  absl::StatusOr<std::unique_ptr<Allocation>> AllocatePage(uint64_t bytes) {
+    return Allocate(RoundUp(bytes, kAlignment), bytes);
+  }
   absl::StatusOr<std::unique_ptr<Allocation>> AllocateTiles(uint64_t bytes) {
-    return Allocate(bytes, bytes);
+    return AllocateZeros(bytes, bytes);
   }
   absl::StatusOr<std::unique_ptr<Allocation>> AllocateTable(uint64_t bytes) {
-    return Allocate(RoundUp(bytes, kAlignment), 0);
+    return AllocateZeros(RoundUp(bytes, kAlignment), 0);
   }
 
   // While it is held, shared or not, no other thread moves an allocation.
@@ -77,22 +84,22 @@ class TileMemory {
 
   absl::StatusOr<std::unique_ptr<Allocation>> Allocate(uint64_t bytes, uint64_t charge)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::StatusOr<std::unique_ptr<Allocation>> AllocateZeros(uint64_t bytes, uint64_t charge)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status Place(Allocation& allocation) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Compact() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status MoveDown(std::span<const char> from, char* to) const;
   void Free(Allocation& allocation) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  const int ordinal_;
   cudaStream_t stream_;
   const Pool pool_;
-  const uint64_t budget_;
+  MemoryBudget budget_;
   DeviceBuffer buffer_;  // Null unless it is claimed.
 
   absl::Mutex address_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   uint64_t compactions_ = 0;
 
   absl::Mutex mutex_;
-  uint64_t charged_ ABSL_GUARDED_BY(mutex_) = 0;
   FreeList free_ ABSL_GUARDED_BY(mutex_);
   std::map<char*, Allocation*> placed_ ABSL_GUARDED_BY(mutex_);  // In the buffer, by address.
 };

@@ -33,7 +33,7 @@ absl::Status TileTable::Reserve(std::span<const uint64_t> tiles) {
   Extent extent;
   BF_ASSIGN_OR_RETURN(extent.memory,
                       context_.tiles().AllocateTiles(lacking.size() * tile_words() * sizeof(Word)));
-  const bool flat = tiles_.empty() && lacking.back() - lacking.front() + 1 == lacking.size();
+  const bool flat = count_ == 0 && lacking.back() - lacking.front() + 1 == lacking.size();
   if (!flat) {
     extent.hashed = lacking;
     BF_RETURN_IF_ERROR(GrowSlots(hashed_.size() + lacking.size()));
@@ -49,7 +49,7 @@ absl::Status TileTable::Reserve(std::span<const uint64_t> tiles) {
   }
   hashed_.insert(extent.hashed.begin(), extent.hashed.end());
   extents_.push_back(std::move(extent));
-  tiles_.insert(tiles_.end(), lacking.begin(), lacking.end());
+  count_ += lacking.size();
   lowest_ = std::min(lowest_, lacking.front());
   highest_ = std::max(highest_, lacking.back());
   return absl::OkStatus();
@@ -113,16 +113,8 @@ absl::Status TileTable::CheckMisses() {
   return absl::InternalError("a fill touched a cell whose tile was not reserved");
 }
 
-std::span<const uint64_t> TileTable::SortedTiles() {
-  const auto unsorted = tiles_.begin() + static_cast<ptrdiff_t>(sorted_);
-  std::sort(unsorted, tiles_.end());
-  std::inplace_merge(tiles_.begin(), unsorted, tiles_.end());
-  sorted_ = tiles_.size();
-  return tiles_;
-}
-
 Run TileTable::cells() const {
-  if (tiles_.empty()) return {0, 0};
+  if (count_ == 0) return {0, 0};
   return {lowest_ << map_.tile_shift, (highest_ - lowest_ + 1) << map_.tile_shift};
 }
 

@@ -34,8 +34,7 @@ class TileTable {
   absl::Status CheckMisses();
 
   const CellMap& map() const { return map_; }
-  uint64_t bytes() const { return tiles_.size() * tile_words() * sizeof(Word); }
-  std::span<const uint64_t> SortedTiles();
+  uint64_t bytes() const { return count_ * tile_words() * sizeof(Word); }
 
   // The shortest run that holds every reserved cell.
   Run cells() const;
@@ -65,8 +64,7 @@ class TileTable {
   std::optional<uint64_t> entered_at_;
   std::span<Word> memory_;
   absl::flat_hash_set<uint64_t> hashed_;
-  std::vector<uint64_t> tiles_;
-  size_t sorted_ = 0;  // How many of tiles_ are in order.
+  uint64_t count_ = 0;
   uint64_t lowest_ = UINT64_MAX;
   uint64_t highest_ = 0;
 };

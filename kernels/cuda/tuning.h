@@ -67,6 +67,15 @@ inline constexpr int kOrderedThreads = 32;
 inline constexpr uint64_t kBudgetPerPartitionByte = 8;
 inline constexpr uint64_t kMinPartitionBytes = 64 << 20;
 inline constexpr uint64_t kMaxPartitionBytes = uint64_t{8} << 30;
+// A page of listed cells is this share of the budget, within these bounds. Merging one takes some
+// forty launches, so small pages are slow.
+inline constexpr uint64_t kBudgetPerPageByte = 512;
+inline constexpr uint64_t kMinPageBytes = 2 << 20;
+inline constexpr uint64_t kMaxPageBytes = 128 << 20;
+// The working memory for a batch of entries that are listed, and for the pages that it is merged
+// into, is at most this many times the larger of the two, with room for gaps.
+inline constexpr uint64_t kListWorkFactor = 12;
+
 // What the pool of working memory keeps between calls, besides a partition's.
 inline constexpr uint64_t kKeptWorkingBytes = 256 << 20;
 

@@ -10,6 +10,7 @@
 #include "core/likelihood.h"
 #include "core/limits.h"
 #include "core/storage.h"
+#include "kernels/cell_list.h"
 #include "kernels/total.h"
 
 namespace binfleet::cuda {
@@ -104,6 +105,44 @@ struct SumsView {
   const Word* words = nullptr;  // From cell `begin` on.
 };
 
+// Cells [begin, end) of a CellList.
+struct ListView {
+  BF_HOST_DEVICE Word* cell(uint64_t i) const { return words + i * cell_words; }
+
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t* numbers = nullptr;
+  Word* words = nullptr;
+  uint32_t cell_words = 1;
+};
+
+inline ListView ViewList(CellList list, uint32_t cell_words) {
+  if (list.count == 0) return {.cell_words = cell_words};
+  return {0, list.count, list.numbers(), list.words(cell_words), cell_words};
+}
+
+// Takes the entries that have no tile, in any order.
+struct Unplaced {
+  ListView list;
+  uint32_t* count = nullptr;
+};
+
+struct WordCopy {
+  const Word* from;
+  Word* to;
+  uint64_t count;
+};
+
+// The arguments of ListKernels::Merge, and two numbers for each entry of `sorted`.
+struct MergeView {
+  Storage storage = Storage::kDouble;
+  ListView unique;
+  ListView sorted;
+  uint32_t* ranks = nullptr;  // The cells of `unique` up to its number.
+  uint32_t* added = nullptr;  // The numbers up to its own that `unique` lacks.
+  ListView out;
+};
+
 // An AxisMap whose segments are in device memory.
 struct AxisMapView {
   uint64_t extent = 1;
@@ -113,10 +152,12 @@ struct AxisMapView {
   uint64_t segment_count = 0;  // With none, every bin stays as it is.
 };
 
-// The cells of `tiles`, on their way to the cells [first, first + count) of a projection.
+// The cells of `tiles` or of a list, on their way to the cells [first, first + count) of a
+// projection.
 struct ProjectionView {
   CellMap source;
   const uint64_t* tiles = nullptr;
+  ListView list;  // If there are no tiles.
   uint64_t cells = 0;
   const uint64_t* bases = nullptr;        // Of the blocks [first_block, first_block + blocks).
   const double* block_factors = nullptr;  // Of the same. Null if all are 1.

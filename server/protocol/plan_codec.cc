@@ -140,7 +140,7 @@ absl::Status CheckTerm(const worker_pb::Term& message, const Projection& project
   const auto is_block = [&layout](uint64_t block) { return block < layout.max_blocks(); };
   const bool fits =
       message.blocks_size() == message.bases_size() &&
-      std::ranges::all_of(message.blocks(), is_block) &&
+      std::ranges::all_of(message.blocks(), is_block) && std::ranges::is_sorted(message.blocks()) &&
       std::ranges::equal(projection.axes, layout.binners(), {}, &AxisMap::extent, &Binner::extent);
   return fits ? absl::OkStatus() : MalformedRead();
 }

@@ -18,7 +18,7 @@ worker_pb::Term ToProto(const PlannedTerm& term);
 // Without terms.
 worker_pb::Window ToProto(const PlannedSum& sum, Run window);
 
-// Adds a stored term to the window, unless the worker that is asked has none of its tiles.
+// Adds a stored term to the window, unless the worker that is asked has none of its cells.
 using StoredTermWriter =
     absl::FunctionRef<void(const PlannedTerm& stored, worker_pb::Window& window)>;
 

@@ -4,13 +4,30 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "core/cell_memory.h"
 #include "core/status.h"
-#include "core/windows.h"
-#include "kernels/projecting.h"
-#include "kernels/sum_terms.h"
 #include "server/protocol/plan_codec.h"
 
 namespace binfleet {
+namespace {
+
+std::span<const uint64_t> BlocksOf(const worker_pb::Term& message) {
+  return {message.blocks().data(), static_cast<size_t>(message.blocks_size())};
+}
+
+// Gives `all` the bases and factors of the message's blocks, which `listed` has one after another.
+void SetBlocks(const worker_pb::Term& message, const Projection& listed, Projection& all) {
+  for (int i = 0; i < message.blocks_size(); ++i) {
+    const uint64_t block = message.blocks(i);
+    if (block >= all.bases.size()) all.bases.resize(block + 1, kDropped);
+    all.bases[block] = listed.bases[i];
+    if (listed.block_factors.empty()) continue;
+    all.block_factors.resize(all.bases.size());
+    all.block_factors[block] = listed.block_factors[i];
+  }
+}
+
+}  // namespace
 
 absl::Status BookShard::Load(const worker_pb::LoadRequest& request, ObjectAccess& store,
                              const CancelCheck& check) {
@@ -40,8 +57,23 @@ absl::Status BookShard::Apply(const worker_pb::Change& change) {
     applied_ = LogPosition::Of(change);
   }
   absl::Status status = Change(change);
-  if (!status.ok()) Fail(status);
+  const absl::MutexLock status_lock(&status_mutex_);
+  health_.Update(status);
+  uses_at_ = applied_;
   return status;
+}
+
+void BookShard::ListUses(const std::set<uint32_t>& histograms, worker_pb::ShardUse& use) const {
+  const absl::MutexLock lock(&status_mutex_);
+  if (!health_.ok()) return;
+  *use.mutable_applied() = uses_at_.ToProto();
+  for (const uint32_t histogram : histograms) {
+    const auto found = uses_.find(histogram);
+    if (found == uses_.end()) continue;
+    worker_pb::MemoryUse& one = *use.add_uses();
+    one.set_histogram(histogram);
+    one.set_bytes(found->second);
+  }
 }
 
 absl::Status BookShard::Change(const worker_pb::Change& change) {
@@ -56,7 +88,11 @@ absl::Status BookShard::Change(const worker_pb::Change& change) {
     return absl::OkStatus();
   }
   BF_ASSIGN_OR_RETURN(HistogramShard * histogram, Find(change.histogram()));
-  return histogram->Apply(change);
+  BF_RETURN_IF_ERROR(histogram->Apply(change));
+  if (IsAlwaysDense(histogram->layout())) return absl::OkStatus();
+  const absl::MutexLock lock(&status_mutex_);
+  uses_[change.histogram()] = histogram->cells().bytes();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<worker_pb::Checkpoint> BookShard::Save(const worker_pb::SaveRequest& request,
@@ -67,14 +103,13 @@ absl::StatusOr<worker_pb::Checkpoint> BookShard::Save(const worker_pb::SaveReque
   began();
   if (dropped_) return ShardHasMoved();
   BF_RETURN_IF_ERROR(health());
-  const auto fetch = [&](const HistogramShard& histogram, std::span<const uint64_t> tiles,
-                         std::span<Word> words) -> absl::Status {
+  const auto on_device = [&](absl::FunctionRef<absl::Status()> step) -> absl::Status {
     if (dropped_) return ShardHasMoved();
     BF_RETURN_IF_ERROR(check());
     absl::ReleasableMutexLock turn(&turn_mutex_);
     const absl::MutexLock lock(&cells_mutex_);
     turn.Release();
-    absl::Status copied = histogram.cells().CopyTiles(tiles, words);
+    absl::Status copied = step();
     if (absl::IsInternal(copied)) Fail(copied);
     return copied;
   };
@@ -82,7 +117,7 @@ absl::StatusOr<worker_pb::Checkpoint> BookShard::Save(const worker_pb::SaveReque
   const bool allow_delta = !checkpoint_.empty() && request.parent() == checkpoint_;
   BF_ASSIGN_OR_RETURN(
       worker_pb::Checkpoint written,
-      WriteCheckpoint(store, request.name(), applied(), histograms_, allow_delta, fetch));
+      WriteCheckpoint(store, request.name(), applied(), histograms_, allow_delta, on_device));
   checkpoint_ = request.name();
   for (auto& [index, histogram] : histograms_) histogram.MarkSaved();
   return written;
@@ -135,10 +170,10 @@ absl::Status BookShard::UseInTurn(uint32_t histogram,
   return absl::UnavailableError(status.message());
 }
 
-absl::StatusOr<std::unique_ptr<Scratch>> BookShard::Gather(const worker_pb::TileList& tiles) {
-  std::unique_ptr<Scratch> cells;
-  BF_RETURN_IF_ERROR(UseInTurn(tiles.histogram(), [&](HistogramShard& histogram) -> absl::Status {
-    BF_ASSIGN_OR_RETURN(cells, histogram.cells().Gather(ViewTiles(tiles.tiles())));
+absl::StatusOr<StoredCells> BookShard::Read(uint32_t histogram, uint64_t first, size_t bytes) {
+  StoredCells cells;
+  BF_RETURN_IF_ERROR(UseInTurn(histogram, [&](HistogramShard& own) -> absl::Status {
+    BF_ASSIGN_OR_RETURN(cells, own.cells().Read(first, bytes / own.layout().cell_bytes()));
     return absl::OkStatus();
   }));
   return cells;
@@ -147,37 +182,57 @@ absl::StatusOr<std::unique_ptr<Scratch>> BookShard::Gather(const worker_pb::Tile
 absl::Status BookShard::AddTerm(const worker_pb::Term& message, const PlannedTerm& term,
                                 PartialSum& sum, const CancelCheck& check,
                                 uint64_t cells_per_step) {
-  std::vector<uint64_t> selected;
-  std::optional<std::span<const uint64_t>> rest;  // The tiles that are yet to be added.
+  if (message.blocks().empty()) return absl::OkStatus();
+  std::optional<HybridStore::Parts> rest;  // What is yet to be added.
   const auto add_step = [&](HistogramShard& histogram) -> absl::Status {
     BF_RETURN_IF_ERROR(check());
     if (!rest) BF_RETURN_IF_ERROR(CheckTerm(message, term.projection, histogram.layout()));
-    const int shift = histogram.layout().tile_shift();
     return WithAllBlocks(message, term.projection, [&](const Projection& projection) {
-      if (!rest && !message.has_tiles())
-        selected = SelectTiles(projection, sum.window, {histogram.SortedTiles(), shift});
-      if (!rest) rest = message.has_tiles() ? ViewTiles(message.tiles()) : selected;
-      const auto tiles =
-          rest->first(std::min(std::max<size_t>(cells_per_step >> shift, 1), rest->size()));
-      rest = rest->subspan(tiles.size());
-      if (tiles.empty()) return absl::OkStatus();
-      return binfleet::AddTerm(
-          backend_, sum.sum.storage,
-          {&histogram.cells(), &projection, tiles, term.factors, sum.sum.reduction}, sum.window,
-          sum.cells);
+      HybridStore& cells = histogram.cells();
+      if (!rest) {
+        BF_ASSIGN_OR_RETURN(rest, cells.Select(projection, sum.window, BlocksOf(message)));
+      }
+      if (rest->empty()) return absl::OkStatus();
+      return cells.AddTerm(rest->Take(cells_per_step, cells.layout().tile_shift()),
+                           {projection, sum.window, term.factors, sum.sum.reduction},
+                           sum.sum.storage, sum.cells);
     });
   };
   while (!rest || !rest->empty()) BF_RETURN_IF_ERROR(UseInTurn(message.histogram(), add_step));
   return absl::OkStatus();
 }
 
+absl::Status BookShard::AddTerm(const worker_pb::Term& message, const PlannedTerm& term,
+                                SparseSum& sum, const CancelCheck& check) {
+  Storage storage = Storage::kDouble;
+  BF_RETURN_IF_ERROR(UseInTurn(message.histogram(), [&](HistogramShard& histogram) {
+    storage = histogram.layout().storage();
+    return CheckTerm(message, term.projection, histogram.layout());
+  }));
+  Projection projection = {term.projection.axes};
+  SetBlocks(message, term.projection, projection);
+  const auto fetch = [&](uint64_t first) -> absl::StatusOr<SparseCells> {
+    SparseCells cells;
+    BF_RETURN_IF_ERROR(
+        UseInTurn(message.histogram(), [&](HistogramShard& histogram) -> absl::Status {
+          BF_ASSIGN_OR_RETURN(cells, histogram.cells().ReadFilled(first, sum.piece_cells()));
+          return absl::OkStatus();
+        }));
+    return cells;
+  };
+  return sum.AddTerm(projection, term.factors, storage, fetch, check);
+}
+
 bool BookShard::Reaches(const worker_pb::Term& message, const PlannedTerm& term, Run window) {
+  if (message.blocks().empty()) return false;
   bool reaches = true;  // After an error, so that AddTerm reports it.
-  UseInTurn(message.histogram(), [&](HistogramShard& histogram) {
-    const std::span blocks(message.blocks().data(), message.blocks().size());
-    const TileSource source = {&term.projection, histogram.layout().tile_shift(), nullptr, blocks};
-    reaches = binfleet::Reaches(source, histogram.SortedTiles(), window);
-    return absl::OkStatus();
+  UseInTurn(message.histogram(), [&](HistogramShard& histogram) -> absl::Status {
+    BF_RETURN_IF_ERROR(CheckTerm(message, term.projection, histogram.layout()));
+    return WithAllBlocks(
+        message, term.projection, [&](const Projection& projection) -> absl::Status {
+          BF_ASSIGN_OR_RETURN(reaches, histogram.cells().Reaches(projection, window));
+          return absl::OkStatus();
+        });
   }).IgnoreError();
   return reaches;
 }
@@ -192,14 +247,7 @@ absl::Status BookShard::WithAllBlocks(const worker_pb::Term& message, const Proj
     bases_ = std::move(projection.bases);
     if (has_factors) block_factors_ = std::move(projection.block_factors);
   };
-  for (int i = 0; i < message.blocks_size(); ++i) {
-    const uint64_t block = message.blocks(i);
-    if (block >= projection.bases.size()) projection.bases.resize(block + 1, kDropped);
-    projection.bases[block] = listed.bases[i];
-    if (!has_factors) continue;
-    projection.block_factors.resize(projection.bases.size());
-    projection.block_factors[block] = listed.block_factors[i];
-  }
+  SetBlocks(message, listed, projection);
   return use(projection);
 }
 

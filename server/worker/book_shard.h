@@ -4,14 +4,17 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "core/planned_sum.h"
+#include "kernels/sparse/sparse_sum.h"
 #include "server/worker/checkpoint.h"
 
 namespace binfleet {
@@ -49,7 +52,13 @@ class BookShard {
   LogPosition applied() const ABSL_LOCKS_EXCLUDED(status_mutex_);
   absl::Status health() const ABSL_LOCKS_EXCLUDED(status_mutex_);
 
-  absl::StatusOr<std::unique_ptr<Scratch>> Gather(const worker_pb::TileList& tiles)
+  // Lists the memory of those of these histograms that have ever changed, unless their charges are
+  // final. It never waits either.
+  void ListUses(const std::set<uint32_t>& histograms, worker_pb::ShardUse& use) const
+      ABSL_LOCKS_EXCLUDED(status_mutex_);
+
+  // As HybridStore::Read, for about this many bytes.
+  absl::StatusOr<StoredCells> Read(uint32_t histogram, uint64_t first, size_t bytes)
       ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
   // A window of a sum, while its terms are added.
@@ -65,7 +74,11 @@ class BookShard {
                        const CancelCheck& check, uint64_t cells_per_step = kCellsPerStep)
       ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
-  // False only if no tile adds to the window.
+  // The same for a sum of filled cells.
+  absl::Status AddTerm(const worker_pb::Term& message, const PlannedTerm& term, SparseSum& sum,
+                       const CancelCheck& check) ABSL_LOCKS_EXCLUDED(cells_mutex_);
+
+  // False only if no cell adds to the window.
   bool Reaches(const worker_pb::Term& message, const PlannedTerm& term, Run window)
       ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
@@ -104,6 +117,9 @@ class BookShard {
 
   mutable absl::Mutex status_mutex_;  // Never held during any work.
   LogPosition applied_ ABSL_GUARDED_BY(status_mutex_);
+  // What the histograms take at `uses_at_`, at most.
+  std::map<uint32_t, uint64_t> uses_ ABSL_GUARDED_BY(status_mutex_);
+  LogPosition uses_at_ ABSL_GUARDED_BY(status_mutex_);
   absl::Status health_ ABSL_GUARDED_BY(status_mutex_);
 };
 

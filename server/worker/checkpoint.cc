@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "core/cell_memory.h"
 #include "core/limits.h"
 #include "core/status.h"
 #include "core/tile_lists.h"
@@ -28,13 +29,15 @@ class CheckpointLoader {
  public:
   CheckpointLoader(ObjectAccess& store, Backend& backend) : reader_(store), backend_(backend) {}
 
-  absl::Status LoadPart(const worker_pb::Checkpoint& checkpoint, uint32_t part) {
+  absl::Status LoadPart(const worker_pb::Checkpoint& checkpoint, uint32_t part, bool is_newest) {
     BF_RETURN_IF_ERROR(reader_.Read(checkpoint, part));
     if (!std::exchange(begun_, true)) BF_RETURN_IF_ERROR(Reserve(reader_.part().manifest()));
     std::span<const Word> rest = reader_.words();
     for (const stored_pb::Piece& piece : reader_.part().pieces()) {
       if (piece.words() > rest.size()) return reader_.Damaged();
-      BF_RETURN_IF_ERROR(LoadPiece(piece, rest.first(piece.words())));
+      const std::span<const Word> words = rest.first(piece.words());
+      if (piece.singles() == 0) BF_RETURN_IF_ERROR(LoadTiles(piece, words));
+      if (piece.singles() > 0 && is_newest) BF_RETURN_IF_ERROR(LoadSingles(piece, words));
       rest = rest.subspan(piece.words());
     }
     return absl::OkStatus();
@@ -55,15 +58,28 @@ class CheckpointLoader {
             absl::StrCat(reader_.Damaged().message(), ": ", opened.status().message()));
       }
       BF_ASSIGN_OR_RETURN(HistogramShard histogram, std::move(opened));
-      const uint64_t last_tile = kMaxCells >> histogram.layout().tile_shift();
+      const uint64_t last_tile = (kMaxCells - 1) >> histogram.layout().tile_shift();
       if (!Ascends(tiles) || (!tiles.empty() && tiles.back() > last_tile)) return reader_.Damaged();
-      BF_RETURN_IF_ERROR(histogram.Reserve(tiles));
+      BF_RETURN_IF_ERROR(histogram.cells().Reserve(tiles));
       histograms_.insert_or_assign(listed.index(), std::move(histogram));
     }
     return absl::OkStatus();
   }
 
-  absl::Status LoadPiece(const stored_pb::Piece& piece, std::span<const Word> words) {
+  absl::Status LoadSingles(const stored_pb::Piece& piece, std::span<const Word> words) {
+    const auto found = histograms_.find(piece.histogram());
+    if (found == histograms_.end()) return reader_.Damaged();
+    const Layout& layout = found->second.layout();
+    const size_t count = words.size() / (1 + layout.cell_words());
+    const std::span<const uint64_t> numbers = words.first(count);
+    if (count != piece.singles() || words.size() % (1 + layout.cell_words()) != 0 ||
+        !Ascends(numbers) || numbers.back() / layout.cells_per_block() >= layout.max_blocks()) {
+      return reader_.Damaged();
+    }
+    return found->second.cells().Add(numbers, words.subspan(count));
+  }
+
+  absl::Status LoadTiles(const stored_pb::Piece& piece, std::span<const Word> words) {
     const auto found = histograms_.find(piece.histogram());
     if (found == histograms_.end()) return absl::OkStatus();  // It has been removed since.
     HistogramShard& histogram = found->second;
@@ -73,13 +89,14 @@ class CheckpointLoader {
 
     TileSet& loaded = loaded_[piece.histogram()];
     const auto is_wanted = [&](uint64_t tile) {
-      return histogram.tiles().Contains(tile) && !loaded.Contains(tile);
+      return histogram.cells().tiles().Contains(tile) && !loaded.Contains(tile);
     };
     for (size_t first = 0; first < tiles.size();) {
       const size_t end =
           std::find_if_not(tiles.begin() + first, tiles.end(), is_wanted) - tiles.begin();
-      BF_RETURN_IF_ERROR(histogram.Set(tiles.subspan(first, end - first),
-                                       words.subspan(first * step, (end - first) * step)));
+      BF_RETURN_IF_ERROR(
+          histogram.cells().Set({RunsOfTiles(tiles.subspan(first, end - first), histogram.layout()),
+                                 words.subspan(first * step, (end - first) * step)}));
       first = end + 1;
     }
     for (const uint64_t tile : tiles) loaded.Insert(tile);
@@ -93,6 +110,26 @@ class CheckpointLoader {
   HistogramShards histograms_;
   std::map<uint32_t, TileSet> loaded_;
 };
+
+// Writes these of the dense tiles, and all other cells.
+absl::Status WriteCells(uint32_t index, const HybridStore& cells, std::span<const uint64_t> tiles,
+                        RunOnDevice on_device, CheckpointWriter& writer) {
+  const Layout& layout = cells.layout();
+  for (const auto piece : IntoPieces(tiles, layout, CheckpointWriter::kPieceBytes)) {
+    BF_RETURN_IF_ERROR(writer.Add(index, piece, layout.tile_words(), [&](std::span<Word> words) {
+      return on_device([&] { return cells.CopyTiles(piece, words); });
+    }));
+  }
+  const size_t limit = CheckpointWriter::kPieceBytes / ListedCellBytes(layout);
+  for (SparseCells piece = {.end = 0}; cells.listed_count() > 0 && piece.end != kNoEnd;) {
+    BF_RETURN_IF_ERROR(on_device([&]() -> absl::Status {
+      BF_ASSIGN_OR_RETURN(piece, cells.ReadListed(piece.end, limit));
+      return absl::OkStatus();
+    }));
+    BF_RETURN_IF_ERROR(writer.Add(index, piece, layout.cell_words()));
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -122,6 +159,28 @@ absl::Status CheckpointWriter::Add(uint32_t histogram, std::span<const uint64_t>
     used_ += tile_words;
   }
   piece.set_words(used_ - first);
+  return absl::OkStatus();
+}
+
+absl::Status CheckpointWriter::Add(uint32_t histogram, const SparseCells& cells,
+                                   size_t cell_words) {
+  const size_t count = CountFilled(cells.words, cell_words);
+  if (count == 0) return absl::OkStatus();
+  if (used_ * sizeof(Word) >= kPieceBytes) BF_RETURN_IF_ERROR(PutPart());
+  stored_pb::Piece& piece = *part_.add_pieces();
+  piece.set_histogram(histogram);
+  piece.set_singles(count);
+  piece.set_words(count * (1 + cell_words));
+  words_.resize(std::max(words_.size(), used_ + piece.words()));
+  Word* number = &words_[used_];
+  Word* next = number + count;
+  for (size_t i = 0; i < cells.numbers.size(); ++i) {
+    const Word* cell = &cells.words[i * cell_words];
+    if (IsEmpty(cell, cell_words)) continue;
+    *number++ = cells.numbers[i];
+    next = std::copy_n(cell, cell_words, next);
+  }
+  used_ += piece.words();
   return absl::OkStatus();
 }
 
@@ -171,32 +230,34 @@ absl::Status CheckpointReader::Damaged() const {
 absl::StatusOr<worker_pb::Checkpoint> WriteCheckpoint(ObjectAccess& store, const std::string& name,
                                                       LogPosition position,
                                                       const HistogramShards& histograms,
-                                                      bool allow_delta, FetchTiles fetch) {
+                                                      bool allow_delta, RunOnDevice on_device) {
   stored_pb::Manifest manifest;
   *manifest.mutable_place() = position.ToProto();
   uint64_t all_bytes = 0;
-  uint64_t changed_bytes = 0;
+  uint64_t unchanged_bytes = 0;
   for (const auto& [index, histogram] : histograms) {
+    HybridStore& cells = histogram.cells();
+    BF_RETURN_IF_ERROR(on_device([&cells] { return cells.Settle(); }));
     stored_pb::Manifest::Histogram& listed = *manifest.add_histograms();
     listed.set_index(index);
     *listed.mutable_spec() = ToProto(histogram.layout().spec());
-    *listed.mutable_tiles() = ToProto(histogram.tiles().Sorted());
-    all_bytes += histogram.tile_count() * histogram.layout().tile_bytes();
-    changed_bytes += histogram.changed().Count() * histogram.layout().tile_bytes();
+    *listed.mutable_tiles() = ToProto(cells.tiles().Sorted());
+    all_bytes += cells.bytes();
+    unchanged_bytes +=
+        (cells.tile_count() - histogram.ChangedTiles().Count()) * histogram.layout().tile_bytes();
   }
-  const bool delta = allow_delta && changed_bytes <= all_bytes / 2;
+  const bool delta = allow_delta && 2 * unchanged_bytes >= all_bytes;
+
   CheckpointWriter writer(store, name, std::move(manifest));
-  for (const auto& item : histograms) {
-    const HistogramShard& histogram = item.second;
-    const std::vector<uint64_t> all = (delta ? histogram.changed() : histogram.tiles()).Sorted();
-    for (const auto tiles : IntoPieces(all, histogram.layout(), CheckpointWriter::kPieceBytes)) {
-      BF_RETURN_IF_ERROR(
-          writer.Add(item.first, tiles, histogram.layout().tile_words(),
-                     [&](std::span<Word> words) { return fetch(histogram, tiles, words); }));
-    }
+  for (const auto& [index, histogram] : histograms) {
+    const HybridStore& cells = histogram.cells();
+    const std::vector<uint64_t> tiles = (delta ? histogram.ChangedTiles() : cells.tiles()).Sorted();
+    BF_RETURN_IF_ERROR(WriteCells(index, cells, tiles, on_device, writer));
   }
   BF_ASSIGN_OR_RETURN(worker_pb::Checkpoint written, writer.Finish());
   written.set_delta(delta);
+  for (const auto& [index, histogram] : histograms)
+    AppendUse(index, histogram, *written.mutable_uses());
   return written;
 }
 
@@ -208,7 +269,7 @@ absl::StatusOr<HistogramShards> LoadCheckpoints(
   for (int i = checkpoints.size() - 1; i >= 0; --i) {
     for (uint32_t part = 0; part < checkpoints[i].parts(); ++part) {
       BF_RETURN_IF_ERROR(check());
-      BF_RETURN_IF_ERROR(loader.LoadPart(checkpoints[i], part));
+      BF_RETURN_IF_ERROR(loader.LoadPart(checkpoints[i], part, i + 1 == checkpoints.size()));
     }
   }
   return std::move(loader).Finish();

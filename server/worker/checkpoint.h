@@ -25,6 +25,9 @@ class CheckpointWriter {
   // `fetch` writes the cells of the tiles, which ascend, one after another.
   absl::Status Add(uint32_t histogram, std::span<const uint64_t> tiles, size_t tile_words,
                    absl::FunctionRef<absl::Status(std::span<Word>)> fetch);
+  // Cells that lie in no dense tile.
+  absl::Status Add(uint32_t histogram, const SparseCells& cells, size_t cell_words);
+
   absl::StatusOr<worker_pb::Checkpoint> Finish();
 
  private:
@@ -57,15 +60,14 @@ class CheckpointReader {
   std::span<const Word> words_;
 };
 
-// Copies tiles of a histogram to the host.
-using FetchTiles = absl::FunctionRef<absl::Status(
-    const HistogramShard&, std::span<const uint64_t> tiles, std::span<Word> words)>;
+// Runs a step that reads from the device, once it may.
+using RunOnDevice = absl::FunctionRef<absl::Status(absl::FunctionRef<absl::Status()> step)>;
 
 // It writes a delta if that is allowed, and saves enough.
 absl::StatusOr<worker_pb::Checkpoint> WriteCheckpoint(ObjectAccess& store, const std::string& name,
                                                       LogPosition position,
                                                       const HistogramShards& histograms,
-                                                      bool allow_delta, FetchTiles fetch);
+                                                      bool allow_delta, RunOnDevice on_device);
 
 // `checkpoints` are a whole one, and then its deltas.
 absl::StatusOr<HistogramShards> LoadCheckpoints(

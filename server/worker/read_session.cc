@@ -5,6 +5,7 @@
 
 #include "core/status.h"
 #include "proto/column_codec.h"
+#include "server/protocol/change_codec.h"
 #include "server/worker/window_sum.h"
 #include "spdlog/spdlog.h"
 
@@ -41,13 +42,9 @@ absl::Status ReadSession::Collect(const worker_pb::CollectRequest& request, cons
   BF_RETURN_IF_ERROR(CheckAtCut(request));
   if (request.has_windows()) return SendWindows(request, sink, check);
   if (request.has_likelihood()) return SendLikelihood(request, sink, check);
-  std::unique_ptr<Scratch> cells;
-  if (request.has_tiles()) {
-    BF_ASSIGN_OR_RETURN(const auto shard, shards_.Find(request.home()));
-    BF_ASSIGN_OR_RETURN(cells, shard->Gather(request.tiles()));
-  } else {
-    BF_ASSIGN_OR_RETURN(cells, SumWindow(request, request.window(), check));
-  }
+  if (request.has_stored()) return SendStored(request, sink, check);
+  if (request.has_filled()) return SendFilled(request, sink, check);
+  BF_ASSIGN_OR_RETURN(const auto cells, SumWindow(request, request.window(), check));
   return cells == nullptr ? absl::OkStatus() : SendCells(*cells, sink);
 }
 
@@ -60,6 +57,58 @@ absl::Status ReadSession::CheckAtCut(const worker_pb::CollectRequest& request) c
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status ReadSession::SendStored(const worker_pb::CollectRequest& request,
+                                     const PieceSink& sink, const CancelCheck& check) {
+  const worker_pb::StoredRun& wanted = request.stored();
+  BF_ASSIGN_OR_RETURN(const auto shard, shards_.Find(request.home()));
+  worker_pb::Piece piece;
+  piece.set_end(wanted.first());
+  for (uint64_t sent = 0; sent < wanted.max_bytes() && piece.end() != kNoEnd;) {
+    BF_RETURN_IF_ERROR(check());
+    BF_ASSIGN_OR_RETURN(const StoredCells cells,
+                        shard->Read(wanted.histogram(), piece.end(), kBatchBytes));
+    BF_RETURN_IF_ERROR(CheckAtCut(request));
+    piece.Clear();
+    *piece.mutable_tiles() = ToProto(cells.tiles);
+    AppendBytes(std::span(cells.tile_words), *piece.mutable_words());
+    AppendBytes(std::span(cells.listed.numbers), *piece.mutable_numbers());
+    AppendBytes(std::span(cells.listed.words), *piece.mutable_words());
+    piece.set_end(cells.listed.end);
+    sent += piece.words().size() + piece.numbers().size();
+    BF_RETURN_IF_ERROR(sink(piece));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadSession::SendFilled(const worker_pb::CollectRequest& request,
+                                     const PieceSink& sink, const CancelCheck& check) {
+  BF_ASSIGN_OR_RETURN(const SparseCells cells,
+                      SumOwnFilledCells(request.filled(), shards_, WhileAtCut(request, check)));
+  BF_RETURN_IF_ERROR(CheckAtCut(request));
+  const size_t count = cells.numbers.size();
+  const size_t words = count == 0 ? 0 : cells.words.size() / count;
+  const size_t step = kBatchBytes / sizeof(Word) / (1 + words);
+  worker_pb::Piece piece;
+  for (size_t first = 0; first == 0 || first < count; first += step) {
+    const size_t size = std::min(step, count - first);
+    piece.Clear();
+    AppendBytes(std::span(cells.numbers).subspan(first, size), *piece.mutable_numbers());
+    AppendBytes(std::span(cells.words).subspan(first * words, size * words),
+                *piece.mutable_words());
+    piece.set_end(first + size < count ? cells.numbers[first + size] : cells.end);
+    BF_RETURN_IF_ERROR(sink(piece));
+  }
+  return absl::OkStatus();
+}
+
+CancelCheck ReadSession::WhileAtCut(const worker_pb::CollectRequest& request,
+                                    const CancelCheck& check) const {
+  return [this, &request, &check] {
+    BF_RETURN_IF_ERROR(CheckAtCut(request));
+    return check();
+  };
 }
 
 absl::Status ReadSession::SendWindows(const worker_pb::CollectRequest& request,
@@ -99,12 +148,8 @@ absl::Status ReadSession::SendLikelihood(const worker_pb::CollectRequest& reques
 absl::StatusOr<std::unique_ptr<Scratch>> ReadSession::SumWindow(
     const worker_pb::CollectRequest& request, const worker_pb::Window& window,
     const CancelCheck& check) {
-  const CancelCheck while_at_cut = [&] {
-    BF_RETURN_IF_ERROR(CheckAtCut(request));
-    return check();
-  };
   BF_ASSIGN_OR_RETURN(std::unique_ptr<Scratch> cells,
-                      SumOwnPart(window, shards_, backend_, while_at_cut));
+                      SumOwnPart(window, shards_, backend_, WhileAtCut(request, check)));
   BF_RETURN_IF_ERROR(CheckAtCut(request));  // A shard that was dropped meanwhile looks empty.
   if (request.communicator() == 0) return cells;
   const absl::MutexLock lock(&mutex_);

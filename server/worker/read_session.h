@@ -34,6 +34,11 @@ class ReadSession {
                                                      const worker_pb::Window& window,
                                                      const CancelCheck& check)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  CancelCheck WhileAtCut(const worker_pb::CollectRequest& request, const CancelCheck& check) const;
+  absl::Status SendStored(const worker_pb::CollectRequest& request, const PieceSink& sink,
+                          const CancelCheck& check);
+  absl::Status SendFilled(const worker_pb::CollectRequest& request, const PieceSink& sink,
+                          const CancelCheck& check);
   absl::Status SendWindows(const worker_pb::CollectRequest& request, const PieceSink& sink,
                            const CancelCheck& check);
   absl::Status SendLikelihood(const worker_pb::CollectRequest& request, const PieceSink& sink,

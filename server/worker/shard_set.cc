@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "core/status.h"
@@ -48,12 +49,21 @@ absl::StatusOr<worker_pb::ApplyResponse> ShardSet::Apply(const worker_pb::ApplyR
   const absl::ReaderMutexLock applying(&apply_mutex_);
   if (request.membership().incarnation() != incarnation_) return NotThisWorker();
   worker_pb::ApplyResponse response;
+  std::map<HomeId, std::set<uint32_t>> changed;
   for (const worker_pb::Change& change : request.changes()) {
+    changed[change.home()].insert(change.histogram());
     const absl::Status status = ApplyChange(change);
     if (status.ok() || response.failures().contains(change.home())) continue;
     spdlog::error("a change failed: {}", status.ToString());
     (*response.mutable_failures())[change.home()] = std::string(status.message());
     if (absl::IsUnavailable(status)) response.add_unfetched(change.home());
+  }
+  for (const auto& [home, histograms] : changed) {
+    const absl::StatusOr<std::shared_ptr<BookShard>> shard = Find(home);
+    worker_pb::ShardUse use;
+    use.set_home(home);
+    if (shard.ok()) (*shard)->ListUses(histograms, use);
+    if (!use.uses().empty()) *response.add_shards() = std::move(use);
   }
   if (!response.failures().empty()) CheckDevice();
   return response;

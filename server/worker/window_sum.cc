@@ -59,4 +59,18 @@ absl::StatusOr<std::unique_ptr<Scratch>> SumOwnPart(const worker_pb::Window& win
   return backend.NewScratch(sum.storage, window.count());
 }
 
+absl::StatusOr<SparseCells> SumOwnFilledCells(const worker_pb::Window& window, ShardSet& shards,
+                                              const CancelCheck& check) {
+  std::vector<const worker_pb::Term*> stored;
+  BF_ASSIGN_OR_RETURN(const PlannedSum sum, FromProto(window, stored));
+  if (sum.has_computed_terms() || window.count() == 0) return Invalid("a read is malformed");
+  SparseSum cells(sum.storage, sum.reduction, window.first(), window.count());
+  for (const PlannedTerm& term : sum.terms) {
+    const worker_pb::Term& message = *stored[term.stored];
+    BF_ASSIGN_OR_RETURN(const auto shard, shards.Find(message.home()));
+    BF_RETURN_IF_ERROR(shard->AddTerm(message, term, cells, check));
+  }
+  return std::move(cells).Finish();
+}
+
 }  // namespace binfleet

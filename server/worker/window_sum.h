@@ -13,6 +13,10 @@ absl::StatusOr<std::unique_ptr<Scratch>> SumOwnPart(const worker_pb::Window& win
                                                     ShardSet& shards, Backend& backend,
                                                     const CancelCheck& check);
 
+// The same for CollectRequest.filled.
+absl::StatusOr<SparseCells> SumOwnFilledCells(const worker_pb::Window& window, ShardSet& shards,
+                                              const CancelCheck& check);
+
 }  // namespace binfleet
 
 #endif  // BINFLEET_SERVER_WORKER_WINDOW_SUM_H_

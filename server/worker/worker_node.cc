@@ -48,6 +48,7 @@ absl::StatusOr<worker_pb::ApplyResponse> WorkerNode::Apply(
     BF_ASSIGN_OR_RETURN(const worker_pb::ApplyResponse part, shards_.Apply(request));
     all.mutable_failures()->insert(part.failures().begin(), part.failures().end());
     all.mutable_unfetched()->MergeFrom(part.unfetched());
+    all.mutable_shards()->MergeFrom(part.shards());
   }
   return absl::UnavailableError("the changes broke off");
 }

@@ -39,9 +39,9 @@ TEST(LayoutTest, SizesTilesByTheBlock) {
 
 TEST(LayoutTest, KeepsCellNumbersWithinTheLimit) {
   const Axis wide = Axis::Integer("", 0, (int64_t{1} << 32) - 2);
-  EXPECT_THAT(Layout::Create({.axes = {wide, wide}}), IsInvalid("more cells than the limit"));
+  EXPECT_THAT(Layout::Create({.axes = {wide, wide}}), IsInvalid("64-bit index"));
   ASSERT_OK_AND_ASSIGN(const auto layout,
-                       Layout::Create({.axes = {wide, Axis::Integer("", 0, 1022),
+                       Layout::Create({.axes = {wide, Axis::Integer("", 0, 65'535),
                                                 Axis::IntCategory("", {}, /*growth=*/true)}}));
   EXPECT_EQ(layout->max_blocks() * layout->cells_per_block(), kMaxCells);
 }

@@ -185,15 +185,11 @@ class ScriptedShard final : public LoggedShard {
     for (int step = 1; step <= appended_; ++step) {
       if (HistogramOf(step) == HistogramOf(appended_)) expected[CellOf(step)] += step;
     }
-    worker_pb::TileList all;
-    all.set_histogram(1 - HistogramOf(appended_));
-    *all.mutable_tiles() = ToProto(AllTiles());
-    BF_RETURN_IF_ERROR(Expect(absl::IsNotFound(shard_.Gather(all).status()), "the histograms"));
-    all.set_histogram(HistogramOf(appended_));
-    BF_ASSIGN_OR_RETURN(const auto cells, shard_.Gather(all));
-    std::vector<Word> found(expected.size());
-    BF_RETURN_IF_ERROR(cells->Read(0, found));
-    return Expect(found == expected, "the cells");
+    const auto read = [&](uint32_t histogram) { return shard_.Read(histogram, 0, SIZE_MAX / 2); };
+    BF_RETURN_IF_ERROR(
+        Expect(absl::IsNotFound(read(1 - HistogramOf(appended_)).status()), "the histograms"));
+    BF_ASSIGN_OR_RETURN(const StoredCells cells, read(HistogramOf(appended_)));
+    return Expect(cells.tile_words == expected, "the cells");
   }
 
   absl::Status Save() {

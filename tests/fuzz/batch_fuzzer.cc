@@ -16,6 +16,8 @@
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/specs.h"
+#include "kernels/sparse/hybrid_store.h"
+#include "core/cell_memory.h"
 
 namespace binfleet {
 namespace {
@@ -55,7 +57,7 @@ const Rig& TheRig() {
 // other storages.
 using Counts = std::map<uint64_t, Word>;
 
-void Apply(const worker_pb::Change& change, const Layout& layout, CellStore& store) {
+void Apply(const worker_pb::Change& change, const Layout& layout, HybridStore& store) {
   if (change.has_events()) return Require(store.Fill(Require(ViewEvents(change.events(), layout))));
   if (change.has_sums()) return Require(store.Add(Require(ViewSums(change.sums(), layout))));
   Require(store.Scatter(Require(ViewEntries(change.entries(), layout))));
@@ -63,23 +65,20 @@ void Apply(const worker_pb::Change& change, const Layout& layout, CellStore& sto
 
 void Deliver(const ShardPayload& payload, const std::shared_ptr<const Layout>& layout,
              Counts& counts) {
-  const std::unique_ptr<CellStore> store = Require(TheRig().backend->NewStore(layout));
-  const std::vector<uint64_t> tiles = payload.tiles.Sorted();
-  Require(store->Reserve(tiles));
+  const std::unique_ptr<HybridStore> store = Require(HybridStore::Create(layout, *TheRig().backend));
   for (const Packet& bytes : payload.changes) {
     worker_pb::Change change;
     Require(change.ParseFromString(*bytes), "a change parses");
     Apply(change, *layout, *store);
   }
-  // This fails if a change went outside the tiles that the router noted.
-  const std::unique_ptr<Scratch> cells = Require(store->Gather(tiles));
-  if (layout->storage() != Storage::kInt64) return;
-  const Word* words = cells->data();
-  const uint64_t size = layout->tile_cells();
-  for (const uint64_t tile : tiles) {
-    for (uint64_t cell = tile * size; cell < (tile + 1) * size; ++cell, ++words) {
-      if (*words != 0 && (counts[cell] += *words) == 0) counts.erase(cell);
-    }
+  const SparseCells cells = Require(store->ReadFilled(0, SIZE_MAX / 2));
+  Require(store->bytes() <= MaxGrowth(*layout, payload.entries, payload.tiles) &&
+              store->bytes() <= DenseBytes(*layout, payload.ranges.Sorted()),
+          "the cells fit what the router has counted");
+  for (size_t i = 0; i < cells.numbers.size(); ++i) {
+    const uint64_t cell = cells.numbers[i];
+    Require(payload.ranges.Contains(cell >> RangeShift(*layout)), "the router has noted the range");
+    if (layout->storage() == Storage::kInt64 && (counts[cell] += cells.words[i]) == 0) counts.erase(cell);
   }
 }
 

@@ -115,19 +115,21 @@ absl::StatusOr<HistogramShards> Load(Builder& built, Directory& directory, Objec
   return LoadCheckpoints(store, built.checkpoints, backend, absl::OkStatus);
 }
 
-absl::Status Fetch(const HistogramShard& store, std::span<const uint64_t> tiles,
-                   std::span<Word> words) {
-  return Require(store.cells().Gather(tiles))->Read(0, words);
-}
+absl::Status AtOnce(absl::FunctionRef<absl::Status()> step) { return step(); }
 
-// The tiles' numbers, and then their cells.
+// The numbers of the filled cells, each followed by its words.
 std::map<uint32_t, std::vector<Word>> Contents(const HistogramShards& stores) {
   std::map<uint32_t, std::vector<Word>> contents;
   for (const auto& [index, store] : stores) {
-    const std::vector<uint64_t> tiles = store.tiles().Sorted();
-    std::vector<Word>& words = contents[index] = {tiles.begin(), tiles.end()};
-    words.resize(tiles.size() * (1 + store.layout().tile_words()));
-    if (!tiles.empty()) Require(Fetch(store, tiles, std::span(words).subspan(tiles.size())));
+    const SparseCells cells = Require(store.cells().ReadFilled(0, SIZE_MAX / 2));
+    const size_t size = store.layout().cell_words();
+    std::vector<Word>& words = contents[index];
+    for (size_t i = 0; i < cells.numbers.size(); ++i) {
+      const std::span<const Word> cell = std::span(cells.words).subspan(i * size, size);
+      if (IsEmpty(cell.data(), size)) continue;
+      words.push_back(cells.numbers[i]);
+      words.insert(words.end(), cell.begin(), cell.end());
+    }
   }
   return contents;
 }
@@ -152,13 +154,16 @@ absl::Status Fuzz(absl::string_view input) {
     return status;
   }
   for (auto& [index, histogram] : *loaded) {
-    const std::vector<uint64_t> tiles = histogram.tiles().Sorted();
-    if (!tiles.empty()) Require(histogram.Clear({&tiles.back(), 1}));
+    const std::vector<uint64_t> tiles = histogram.cells().tiles().Sorted();
+    if (tiles.empty()) continue;
+    worker_pb::Change change;
+    change.mutable_clear()->add_tiles(tiles.back());
+    Require(histogram.Apply(change));
   }
   const auto saved = Contents(*loaded);
   Checkpoints whole;
-  *whole.Add() = Require(WriteCheckpoint(*store, "whole", {1}, *loaded, false, Fetch));
-  *built.checkpoints.Add() = Require(WriteCheckpoint(*store, "delta", {1}, *loaded, true, Fetch));
+  *whole.Add() = Require(WriteCheckpoint(*store, "whole", {1}, *loaded, false, AtOnce));
+  *built.checkpoints.Add() = Require(WriteCheckpoint(*store, "delta", {1}, *loaded, true, AtOnce));
   loaded->clear();
   const auto reload = [&](const Checkpoints& checkpoints) {
     return Contents(Require(LoadCheckpoints(*store, checkpoints, *backend, absl::OkStatus)));

@@ -212,7 +212,7 @@ BAD_AXES = {
     "log of zero": ({"regular": {"bins": 4, "stop": 1, "transform": "TRANSFORM_LOG"}}, "finite"),
     "unknown transform": ({"regular": {"bins": 4, "stop": 1, "transform": 99}}, "transform"),
     "edges out of order": ({"variable": {"edges": [0, 2, 1]}}, "ascending"),
-    "growing range": ({"integer": {"start": 0, "stop": 4}, "growth": True}, "grow"),
+    "growing edges": ({"variable": {"edges": [0, 1, 3]}, "growth": True}, "grow"),
 }
 
 

@@ -4,7 +4,7 @@ target_link_libraries(binfleet_kernels_reference PUBLIC binfleet_core absl::flat
 
 binfleet_test(kernels_test
   SOURCES acceptance_test.cc arithmetic_test.cc backend_test.cc edge_test.cc fill_test.cc
-    fixed_test.cc host_test.cc project_test.cc store_test.cc
+    fixed_test.cc host_test.cc hybrid_test.cc project_test.cc store_test.cc
   LIBRARIES binfleet_kernels binfleet_kernels_reference hwy::hwy nlohmann_json::nlohmann_json
   SERIAL FullGpuTest.*)
 

@@ -32,8 +32,9 @@ template <typename Number = double>
 std::unique_ptr<Scratch> Reduced(Backend& backend, Storage storage,
                                  const std::vector<Number>& numbers, uint64_t merge = 1) {
   const uint64_t cells = numbers.size() / CellWords(storage);
+  const auto tiles = FirstTiles(*MakeLayout({Axis::Integer("", 0, 1 << 24)}, storage), cells);
   return StoreOf(backend, storage, numbers)
-      ->Project({{{cells, 1, {{0, 0, merge}}}}, {0}}, {0, cells / merge}, std::nullopt)
+      ->Project({{{cells, 1, {{0, 0, merge}}}}, {0}}, {0, cells / merge}, {tiles})
       .value();
 }
 
@@ -89,7 +90,7 @@ TEST_P(BackendTest, ProjectsCellsThatCancelAsExactArithmeticDoes) {
     // The wider window is too large for private copies.
     for (const uint64_t cells : {Cube::kSide, uint64_t{50'000}}) {
       const auto project = [&](std::span<const uint64_t> some) {
-        return store->Project(cube.projections[i], {0, cells}, some).value();
+        return store->Project(cube.projections[i], {0, cells}, {some}).value();
       };
       const std::vector<double> at_once = NumbersOf(*project(tiles));
       // As the coordinator adds the parts of two workers, which cancel one another.

@@ -8,6 +8,7 @@
 #include "kernels/cpu/simd.h"
 // After simd.h, which says what targets there are.
 #include "hwy/targets.h"
+#include "kernels/projecting.h"
 
 namespace binfleet {
 namespace {
@@ -114,10 +115,11 @@ absl::Status CheckedStore::CheckProjection(const Projection& projection,
   Reference expected = reference_.Project(projection);
   const std::vector<uint64_t> tiles = reference_.Tiles();
   for (const Run& window : windows) {
-    std::optional<std::span<const uint64_t>> listed;
-    if (++projections_ % 2 == 0) listed = tiles;
+    const std::vector<uint64_t> listed =
+        ++projections_ % 2 == 0 ? tiles
+                                : SelectTiles(projection, window, {tiles, layout_->tile_shift()});
     BF_ASSIGN_OR_RETURN(const std::vector<Word> words,
-                        ReadAll(store_->Project(projection, window, listed)));
+                        ReadAll(store_->Project(projection, window, {listed})));
     if (words.size() != window.count * layout_->cell_words()) {
       return absl::UnknownError(absl::StrCat(words.size(), " words for ", window.count, " cells"));
     }

@@ -109,7 +109,7 @@ struct Line {
   // Every `merge` cells, summed.
   std::unique_ptr<Scratch> Reduced(uint64_t merge) const {
     const uint64_t cells = layout->cells_per_block();
-    return store->Project({{{cells, 1, {{0, 0, merge}}}}, {0}}, {0, cells / merge}, std::nullopt)
+    return store->Project({{{cells, 1, {{0, 0, merge}}}}, {0}}, {0, cells / merge}, {tiles})
         .value();
   }
 
@@ -202,7 +202,7 @@ TEST_P(BackendTest, FixedProjectionsAreExact) {
         sums.Add(ExpectedTarget(projection, cells[i]), weights[i]);
       }
       ASSERT_OK_AND_ASSIGN(const std::vector<Word> found,
-                           ReadAll(line.store->Project(projection, {0, count}, std::nullopt)));
+                           ReadAll(line.store->Project(projection, {0, count}, {line.tiles})));
       EXPECT_TRUE(found == sums.Words({0, count})) << StorageName(storage) << ", " << count;
     }
   }

@@ -138,7 +138,7 @@ TEST_P(BackendTest, ProjectsOnlyTheTilesThatAreListed) {
   const uint64_t tile = cells.layout().tile_cells();
   ASSERT_OK(cells.Scatter({std::vector<uint64_t>{1, tile, 3 * tile}, std::vector{1, 2, 4}}));
   const auto project = [&](uint64_t stride, const std::vector<uint64_t>& tiles) {
-    return ReadAll(cells.store().Project({{{100'000, stride}}, {0}}, {0, 2}, tiles)).value();
+    return ReadAll(cells.store().Project({{{100'000, stride}}, {0}}, {0, 2}, {tiles})).value();
   };
   EXPECT_THAT(project(0, {0, 2, 3}), testing::ElementsAre(5, 0));
   EXPECT_THAT(project(0, {}), testing::ElementsAre(0, 0));

@@ -208,7 +208,7 @@ def test_handles_on_a_closed_fleet_fail_at_once():
     with binfleet.local(workers=1, device="cpu", memory=1 << 20) as fleet:
         book = fleet.book("b", {"h": binfleet.Spec(hist.axis.Integer(0, 10**9))})
         with pytest.raises(binfleet.CapacityError):
-            book["h"].fill(range(0, 10**9, 10**6))
+            book["h"].fill(range(0, 10**9, 10**4))
     with pytest.raises(binfleet.StateError, match="closed"):
         book.tasks()
     with pytest.raises(ValueError, match="workers"):

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -74,15 +75,9 @@ class CheckpointTest : public testing::Test {
     ASSERT_OK(Reload());
     EXPECT_EQ(shard_->applied().position, position_);
     for (const auto& [histogram, expected] : expected_) {
-      worker_pb::TileList all;
-      all.set_histogram(histogram);
-      *all.mutable_tiles() = FirstTiles(expected.size() / kTileWords);
-      const auto cells = shard_->Gather(all);
+      const absl::StatusOr<StoredCells> cells = shard_->Read(histogram, 0, SIZE_MAX / 2);
       ASSERT_EQ(cells.ok(), !expected.empty());
-      if (!cells.ok()) continue;
-      std::vector<Word> found(expected.size());
-      ASSERT_OK((*cells)->Read(0, found));
-      EXPECT_TRUE(found == expected) << histogram;
+      EXPECT_TRUE(!cells.ok() || cells->tile_words == expected) << histogram;
     }
   }
 
@@ -128,6 +123,37 @@ TEST_F(CheckpointTest, DeltasHoldOnlyWhatHasChangedClosedOrBeenCleared) {
   AddToTiles(0, 0, 15);
   EXPECT_FALSE(SaveAndLog().delta());
   ExpectToReload();
+}
+
+TEST_F(CheckpointTest, ListedCellsComeFromTheNewestCheckpointAlsoOnceTheirTileIsDense) {
+  Open(0, 200);  // So large that the others make deltas.
+  worker_pb::Change change;
+  *change.mutable_open() =
+      ToProto(Spec{{Axis::Integer("x", 0, int64_t{1} << 40)}, Storage::kInt64});
+  Apply(1, change);
+  const auto count = [&](uint64_t first, uint64_t cells) {
+    change.Clear();
+    auto* numbers = static_cast<uint64_t*>(
+        GrowArray(ColumnType::kUint64, cells, *change.mutable_entries()->mutable_cells()));
+    std::iota(numbers, numbers + cells, first);
+    Apply(1, change);
+  };
+  count(4096, 100);
+  count(uint64_t{1} << 39, 2);
+  EXPECT_LT(SaveAndLog().bytes(), 4000);
+  count(4096, 4096);
+  count(uint64_t{1} << 39, 1);
+  const worker_pb::Checkpoint delta = SaveAndLog();
+  EXPECT_TRUE(delta.delta());
+  ASSERT_EQ(delta.uses_size(), 1);
+  EXPECT_EQ(delta.uses(0).bytes(), 4096 * 8 + 2 * 22);
+
+  ExpectToReload();
+  ASSERT_OK_AND_ASSIGN(const StoredCells cells, shard_->Read(1, 0, 1 << 20));
+  std::vector<Word> expected(4096, 1);
+  std::fill_n(expected.begin(), 100, 2);
+  EXPECT_TRUE(cells.tile_words == expected);
+  EXPECT_EQ(cells.listed.words, (std::vector<Word>{2, 1}));
 }
 
 TEST_F(CheckpointTest, NoChangeIsLostWithACheckpointThatFailedOrWasNeverLogged) {

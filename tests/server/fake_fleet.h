@@ -197,7 +197,8 @@ class FakeFleetTest : public testing::Test {
   }
 
   absl::Status Commit(ShardKey shard, uint64_t new_units = 0, size_t bytes = 10) {
-    BF_RETURN_IF_ERROR(shards().Charge(shard.book, {{shard.id, new_units * kUnit}}));
+    ShardTable::Charges charges = {{{shard.id, 0, {new_units * kUnit, new_units * kUnit}}}};
+    BF_RETURN_IF_ERROR(shards().Charge(shard.book, charges));
     stored_pb::Entry entry;
     entry.mutable_commit()->set_book(shard.book);
     const Delivery delivery = {queues().LastOf(shard), {MakeChange(bytes)}};

@@ -63,7 +63,7 @@ class RemoteClaimsTest : public testing::Test {
     v1::Column indices;
     SetColumn(cells, indices);
     *batch.mutable_sparse()->mutable_indices() = indices.array();
-    RemoteClaims claims(known_, {.largest = 1 << 30, .total = 1 << 30}, lead_);
+    RemoteClaims claims(known_, 1 << 30, lead_);
     BatchValidator validator(claims, *binner_, keyed);
     EXPECT_OK(validator.Add(batch));
     return validator.TakeRouted();
@@ -171,7 +171,9 @@ TEST_F(ProposalTest, BringsAllThatTheLeadNeeds) {
   ASSERT_EQ(came.payloads.size(), 3);
   for (size_t i = 0; i < came.payloads.size(); ++i) {
     EXPECT_EQ(came.payloads[i].shard, sent.payloads[i].shard);
-    EXPECT_EQ(came.payloads[i].tiles.Sorted(), sent.payloads[i].tiles.Sorted());
+    EXPECT_EQ(came.payloads[i].ranges.Sorted(), sent.payloads[i].ranges.Sorted());
+    EXPECT_EQ(came.payloads[i].entries, sent.payloads[i].entries);
+    EXPECT_EQ(came.payloads[i].tiles, sent.payloads[i].tiles);
     EXPECT_EQ(*came.payloads[i].changes.at(0), *sent.payloads[i].changes.at(0));
   }
 }

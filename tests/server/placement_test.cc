@@ -5,7 +5,6 @@
 
 #include "server/coordinator/placement/block_directory.h"
 #include "server/coordinator/placement/range_assigner.h"
-#include "server/coordinator/placement/tile_ownership.h"
 #include "server/protocol/heartbeat.h"
 #include "tests/server/fakes.h"
 #include "tests/status_matchers.h"
@@ -113,21 +112,43 @@ TEST_F(PlacementTest, AHistogramHasAtMostEightReplicas) {
 }
 
 TEST_F(PlacementTest, ChargesAllShardsOrNone) {
-  EXPECT_THAT(
-      shards_.Charge(1, {{shards_.OpenShard(1, 1), kGiB}, {shards_.OpenShard(1, 2), 4 * kGiB}}),
+  ShardTable::Charges charges = {{{shards_.OpenShard(1, 1), 0, {kGiB, kGiB}},
+                                  {shards_.OpenShard(1, 2), 0, {4 * kGiB, 4 * kGiB}}}};
+  EXPECT_THAT(shards_.Charge(1, charges),
       FailsWith(absl::StatusCode::kResourceExhausted, "worker 2"));
   EXPECT_EQ(workers_.Find(1)->used, 0);
 }
 
-TEST(TileOwnershipTest, ARemovedHistogramGivesItsBytesByShard) {
-  TileOwnership ownership;
-  ownership.Resize(2);
-  ownership.Add(0, 1, TileSet(), 100);
-  ownership.Add(0, 1, TileSet(), 20);
-  ownership.Add(1, 2, TileSet(), 3);
-  EXPECT_EQ(ownership.Remove(0).at(1).bytes, 120);
-  EXPECT_TRUE(ownership.Of(0).empty());
-  EXPECT_EQ(ownership.Of(1).at(2).bytes, 3);
+TEST_F(PlacementTest, ATaskThatMayFitOnceTheWorkerHasReportedIsToBeRetried) {
+  const ShardId shard = shards_.OpenShard(1, 1);
+  const auto commit = [&](uint64_t position, uint64_t bytes) -> absl::Status {
+    ShardTable::Charges charges = {{{shard, 0, {100 * kGiB, bytes, /*is_reported=*/true}}}};
+    BF_RETURN_IF_ERROR(shards_.Charge(1, charges));
+    shards_.ConfirmCharge(1, charges, {{shard, {position, 0}}});
+    return absl::OkStatus();
+  };
+  ASSERT_OK(commit(1, kGiB / 4 * 3));
+  EXPECT_THAT(commit(2, kGiB / 2), FailsWith(absl::StatusCode::kUnavailable, "yet to report"));
+  EXPECT_THAT(commit(2, 2 * kGiB), FailsWith(absl::StatusCode::kResourceExhausted, "worker 1"));
+
+  worker_pb::ShardUse use;
+  use.set_home(ShardTable::Demand(shards_, {{1, shard}}).FindHome({1, shard}).value()->id);
+  use.mutable_applied()->set_position(1);
+  use.add_uses()->set_bytes(1000);
+  shards_.ReportUse({1, shard}, use);
+  EXPECT_EQ(workers_.Find(1)->used, 1000);
+  EXPECT_OK(commit(2, kGiB / 2));
+}
+
+TEST(RangesTest, EvenTheWidestHistogramHasFewAndTheirBytesAreExact) {
+  const Axis wide = Axis::Integer("", 0, (int64_t{1} << 32) - 3);
+  const auto widest = Layout::Create({{wide, wide}}).value();
+  EXPECT_EQ((widest->cells_per_block() - 1) >> RangeShift(*widest), 4095);
+  EXPECT_EQ(DenseBytes(*widest, std::array<uint64_t, 1>{7}), uint64_t{8} << 52);
+
+  // Its last range has one tile of the two.
+  const auto odd = Layout::Create({{Axis::Integer("", 0, (1 << 20) + 100)}}).value();
+  EXPECT_EQ(DenseBytes(*odd, std::array<uint64_t, 2>{0, 128}), 3 * odd->tile_bytes());
 }
 
 TEST(BlockDirectoryTest, ANumberThatNoTaskCommittedIsUsedAgain) {

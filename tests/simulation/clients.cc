@@ -16,6 +16,8 @@ namespace {
 
 constexpr uint64_t kTileCells = 4096;
 constexpr uint64_t kCells = 10 * kTileCells;
+// Too wide for tiles. The Checker knows its cells by their numbers plus this.
+constexpr uint64_t kWideCells = uint64_t{1} << 40;
 constexpr size_t kMaxOpenJobs = 6;
 
 std::string NameOf(size_t book) { return absl::StrCat("book", book); }
@@ -64,6 +66,18 @@ uint64_t AddCells(World& world, v1::FillRequest& request) {
   return weight;
 }
 
+// Rows that often meet in a few hundred cells, so that most of their charge is refunded.
+uint64_t AddScatteredRows(World& world, v1::FillRequest& request) {
+  std::vector<uint64_t> cells(1 + world.Below(100));
+  uint64_t weight = 0;
+  for (uint64_t& cell : cells) {
+    cell = world.Below(300) * (kWideCells / 300);
+    weight += Checker::Weigh(kWideCells + cell, 1);
+  }
+  AddRows("wide", cells, request);
+  return weight;
+}
+
 template <typename Item>
 Item TakeAny(World& world, std::vector<Item>& items) {
   std::swap(items[world.Below(items.size())], items.back());
@@ -99,6 +113,7 @@ BookPtr Clients::Open(CoordinatorProcess& lead, size_t book) {
     request.set_id(book + 1);
     AddBooking("marks", CellAxis(kTileCells), v1::PLACEMENT_REPLICATED, request);
     AddBooking("cells", CellAxis(kCells), v1::PLACEMENT_SHARDED, request);
+    AddBooking("wide", CellAxis(kWideCells), v1::PLACEMENT_SHARDED, request);
     AddBooking("labels", Axis::IntCategory("x", {}, /*growth=*/true), v1::PLACEMENT_SHARDED,
                request);
     state = lead.lead->catalog.Create(request);
@@ -116,8 +131,9 @@ std::shared_ptr<Clients::Job> Clients::NewJob(size_t book, const BookState& stat
   Checker& checker = books_[book].checkers[job->generation];
   // A few tasks share each label, so that some block is always being claimed.
   const uint64_t label = checker.task_count() / 4 + world_.Below(3);
-  job->task =
-      checker.AddTask(has_key, AddCells(world_, job->request) + Checker::Weigh(kCells + label, 1));
+  uint64_t weight = AddCells(world_, job->request) + Checker::Weigh(kCells + label, 1);
+  if (world_.OneIn(2)) weight += AddScatteredRows(world_, job->request);
+  job->task = checker.AddTask(has_key, weight);
   AddRows("labels", std::array{uint64_t{0}}, job->request);
   *job->request.mutable_batches()->rbegin()->add_new_blocks() =
       ToProto(BlockLabels{static_cast<int64_t>(label)});
@@ -254,18 +270,22 @@ absl::Status Clients::FetchPart(Read& read) {
                                                               absl::ZeroDuration())) {
     return absl::UnavailableError("a shard is on its way");
   }
-  const std::vector<uint64_t> tiles = holder->tiles.Sorted();
   worker_pb::CollectRequest request;
   *request.mutable_membership() = home->worker->membership;
   request.set_home(home->id);
-  request.mutable_tiles()->set_histogram(read.cut.histograms.at(name).state->index);
-  *request.mutable_tiles()->mutable_tiles() = ToProto(tiles);
+  request.mutable_stored()->set_histogram(read.cut.histograms.at(name).state->index);
+  request.mutable_stored()->set_max_bytes(UINT64_MAX);
   (*request.mutable_places())[home->id] = position.ToProto();
+  const uint64_t tile_cells = read.cut.histograms.at(name).state->layout->tile_cells();
   const auto pieces = home->worker->client->Collect(request, nullptr);
   for (worker_pb::Piece piece; pieces->Read(piece);) {
-    uint64_t word = piece.first_word();
+    const std::span<const uint64_t> tiles = ViewTiles(piece.tiles());
+    uint64_t word = 0;
     for (const int64_t count : ViewAs<int64_t>(piece.words())) {
-      const uint64_t cell = tiles[word / kTileCells] * kTileCells + word % kTileCells;
+      const uint64_t cell =
+          word < tiles.size() * tile_cells
+              ? tiles[word / tile_cells] * tile_cells + word % tile_cells
+              : ViewAs<uint64_t>(piece.numbers())[word - tiles.size() * tile_cells];
       ++word;
       if (count == 0) continue;
       if (name == "marks") {
@@ -273,7 +293,7 @@ absl::Status Clients::FetchPart(Read& read) {
       } else if (name == "labels") {
         read.reading.weight += Checker::Weigh(kCells + read.labels[cell], count);
       } else {
-        read.reading.weight += Checker::Weigh(cell, count);
+        read.reading.weight += Checker::Weigh(name == "wide" ? kWideCells + cell : cell, count);
       }
     }
   }

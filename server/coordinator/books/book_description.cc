@@ -39,8 +39,8 @@ v1::BookSummary SummarizeBook(const BookState& book) {
     out.set_placement(static_cast<v1::Placement>(histogram.placement));
     out.set_cells(histogram.blocks.live_count() * histogram.layout->cells_per_block());
     out.set_tasks(state->ledger.CountTasksOf(*FindBooked(schema.booked(), histogram.name)));
-    for (const auto& [shard, part] : state->tiles.Of(histogram.index)) {
-      out.set_bytes(out.bytes() + part.bytes);
+    for (const auto& [shard, bytes] : book.shards().ChargesOf(book.number(), histogram.index)) {
+      out.set_bytes(out.bytes() + bytes);
     }
   }
   return summary;

@@ -16,22 +16,48 @@
 namespace binfleet {
 namespace {
 
-// A checkpoint may still hold the tiles of a `removed` histogram, so they count until the next.
-void RecoverTiles(const BookState::Locked& state, HistogramState& histogram,
-                  const stored_pb::Commit::Share& share, bool removed) {
-  const std::span<const uint64_t> numbers = ViewTiles(share.tiles());
-  const uint64_t bytes = numbers.size() * histogram.layout->tile_bytes();
-  state.book().shards().RestoreBytes({state.book().number(), share.shard()}, bytes, removed);
-  if (removed) return;
-  histogram.ranges.Restore(share.shard(), numbers);
-  TileSet tiles;
-  for (const uint64_t tile : numbers) tiles.Insert(tile);
-  state->tiles.Add(histogram.index, share.shard(), tiles, bytes);
+// What the log has of one histogram in one shard.
+struct RecoveredShare {
+  RangeSet ranges;
+  uint64_t bytes = 0;
+  bool removed = false;
+};
+
+struct RecoveredBook {
+  std::map<uint32_t, HistogramPtr> histograms;  // All that it has had, by index.
+  std::map<std::pair<uint32_t, ShardId>, RecoveredShare> shares;
+};
+
+// The tiles come before the bytes.
+void AddShare(const HistogramState& histogram, const stored_pb::Commit::Share& logged, bool removed,
+              RecoveredShare& share) {
+  const int shift = histogram.ranges.range_shift() - histogram.layout->tile_shift();
+  for (const uint64_t tile : ViewTiles(logged.tiles())) share.ranges.Insert(tile >> shift);
+  share.bytes += logged.tiles().tiles_size() * histogram.layout->tile_bytes();
+  if (logged.has_bytes()) share.bytes = logged.bytes();
+  share.removed = share.removed || removed;
 }
 
-// Takes the book's edits before all else. `by_index` gathers all histograms that it has had.
+// A checkpoint may still hold the cells of a removed histogram, so they count until the next.
+void RestoreShares(BookState& book, const RecoveredBook& recovered) {
+  const BookState::Locked state(book);
+  for (const auto& [key, share] : recovered.shares) {
+    const auto [index, shard] = key;
+    HistogramState& histogram = *recovered.histograms.at(index);
+    const std::vector<uint64_t> ranges = share.ranges.Sorted();
+    if (ranges.empty()) continue;  // It was removed, and no checkpoint has it.
+    book.shards().RestoreCharge({book.number(), shard}, index,
+                                DenseBytes(*histogram.layout, ranges), share.bytes, share.removed);
+    if (share.removed) continue;
+    histogram.ranges.Restore(shard, ranges);
+    state->ranges.Add(index, shard, share.ranges);
+  }
+}
+
+// Takes the book's edits before all else.
 absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit,
-                           std::map<uint32_t, HistogramPtr>& by_index) {
+                           RecoveredBook& recovered) {
+  std::map<uint32_t, HistogramPtr>& by_index = recovered.histograms;
   const BookState::Locked state(book);
   if (by_index.size() < state->schema->index_count()) {
     for (const HistogramPtr& one : state->schema->histograms()) by_index[one->index] = one;
@@ -54,7 +80,7 @@ absl::Status RecoverCommit(BookState& book, const stored_pb::Commit& commit,
       histogram.blocks.Restore(block.number(), std::move(labels));
     }
     for (const stored_pb::Commit::Share& share : part.shares()) {
-      RecoverTiles(state, histogram, share, part.removed());
+      AddShare(histogram, share, part.removed(), recovered.shares[{part.index(), share.shard()}]);
     }
   }
   return ApplyLedgerAndTotals(state, commit);
@@ -71,14 +97,15 @@ absl::StatusOr<BookPtr> RecoverBook(const FleetRecord::Book& record, ShardTable&
   for (auto shard = std::ranges::lower_bound(all, record.number, {}, book_of);
        shard != all.end() && book_of(*shard) == record.number; ++shard) {
     shards.RestoreShard(*shard);
-    BookState::Locked(*book)->tiles.SetLatest(shard->key.id, shard->last);
+    BookState::Locked(*book)->ranges.SetLatest(shard->key.id, shard->last);
   }
   if (!record.damage.empty()) book->Damage(record.damage);
-  std::map<uint32_t, HistogramPtr> by_index;
+  RecoveredBook recovered;
   const auto recover = [&](const stored_pb::Commit& commit) {
-    return RecoverCommit(*book, commit, by_index);
+    return RecoverCommit(*book, commit, recovered);
   };
   BF_RETURN_IF_ERROR(log.ReadCommits(record.number, recover));
+  RestoreShares(*book, recovered);
   return book;
 }
 

@@ -31,7 +31,7 @@ void BookState::Committed::SetSchema(SchemaPtr next, uint64_t position) {
   schema = std::move(next);
   schema_position = position;
   totals.resize(schema->index_count());
-  tiles.Resize(schema->index_count());
+  ranges.Resize(schema->index_count());
 }
 
 absl::StatusOr<SchemaPtr> BookState::SchemaAfter(const Locked& state, const BookEdit& edit) {
@@ -75,7 +75,7 @@ absl::StatusOr<uint64_t> BookState::Close(const Locked& state, stored_pb::Entry 
   entry.set_removed(number_);
   BF_ASSIGN_OR_RETURN(const uint64_t position, sequencer().Append(entry));
   shards().CloseBook(number_);
-  state->tiles.Clear();
+  state->ranges.Clear();
   state->health =
       absl::FailedPreconditionError(absl::StrCat("book '", ref_.name, "' has been ", how));
   return position;

@@ -13,7 +13,7 @@
 #include "server/coordinator/books/book_schema.h"
 #include "server/coordinator/delivery/sequencer.h"
 #include "server/coordinator/placement/histogram_state.h"
-#include "server/coordinator/placement/tile_ownership.h"
+#include "server/coordinator/placement/range_ownership.h"
 
 namespace binfleet {
 
@@ -40,7 +40,7 @@ class BookState {
     uint64_t schema_position = 0;
     BookLedger ledger;
     std::vector<Totals> totals;  // By the histograms' indices.
-    TileOwnership tiles;
+    RangeOwnership ranges;
   };
 
   // The only way to reach that. The lock comes before those of the shard table and the sequencer,

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/cell_memory.h"
 #include "core/check.h"
 #include "core/status.h"
 #include "proto/spec_codec.h"
@@ -17,7 +18,7 @@
 namespace binfleet {
 namespace {
 
-// Collects the changes of one log entry, with those that open histograms and reserve their tiles.
+// Collects the changes of one log entry, with those that open histograms.
 class EntryBuilder {
  public:
   EntryBuilder(const BookState::Locked& state, stored_pb::Entry& entry)
@@ -32,7 +33,7 @@ class EntryBuilder {
                    const RoutedTask& task) {
     for (ShardPayload& payload : payloads) {
       if (payload.changes.empty() && payload.extents.empty()) continue;
-      AddTiles(histogram, payload);
+      AddRanges(histogram, payload);
       Delivery& delivery = deliveries_[payload.shard];
       const bool is_stored = !payload.extents.empty();
       std::ranges::move(payload.changes,
@@ -44,10 +45,10 @@ class EntryBuilder {
     }
   }
 
-  // Charges the new tiles to their shards, and appends the entry. On an error nothing has changed.
+  // Charges the shards for their growth, and appends the entry. On an error nothing has changed.
   absl::Status Append(ObjectPin segment = nullptr) {
     const BookState& book = state_.book();
-    TileOwnership& ownership = state_->tiles;
+    RangeOwnership& ownership = state_->ranges;
     std::map<ShardId, uint32_t> last_parts;
     for (auto& [shard, delivery] : deliveries_) {
       last_parts[shard] = delivery.CountChanges() - 1;
@@ -55,6 +56,9 @@ class EntryBuilder {
     }
     entry_.mutable_commit()->set_book(book.number());
     BF_RETURN_IF_ERROR(book.shards().Charge(book.number(), charges_));
+    for (const auto& [shard, histogram, bytes] : charges_.totals) {
+      AddShare(histogram, shard).set_bytes(bytes);
+    }
     const absl::StatusOr<uint64_t> position =
         book.sequencer().Append(entry_, std::move(deliveries_), std::move(segment));
     if (!position.ok()) {
@@ -62,48 +66,55 @@ class EntryBuilder {
       return position.status();
     }
     for (const auto& [shard, part] : last_parts) ownership.SetLatest(shard, {*position, part});
-    for (const auto& [histogram, payload, bytes] : growths_) {
-      ownership.Add(histogram, payload->shard, payload->tiles, bytes);
+    for (const auto& [histogram, payload] : extended_) {
+      ownership.Add(histogram, payload->shard, payload->ranges);
     }
+    book.shards().ConfirmCharge(book.number(), charges_, ownership.latest());
     return absl::OkStatus();
   }
 
  private:
-  // A payload that brings its shard new tiles.
-  struct Growth {
-    uint32_t histogram;
-    const ShardPayload* payload;
-    uint64_t bytes;
-  };
-
-  void AddTiles(const HistogramState& histogram, const ShardPayload& payload) {
-    const auto& parts = state_->tiles.Of(histogram.index);
-    const auto part = parts.find(payload.shard);
-    const bool opens = part == parts.end();
-    const std::vector<uint64_t> tiles =
-        opens ? payload.tiles.Sorted() : payload.tiles.Without(part->second.tiles);
-    const uint64_t bytes = tiles.size() * histogram.layout->tile_bytes();
-    charges_[payload.shard] += bytes;
-    if (!opens && tiles.empty()) return;
-    worker_pb::Change change;
-    if (opens) {
-      *change.mutable_open() = ToProto(histogram.layout->spec());
-      AddChange(payload.shard, histogram.index, change);
-    }
-    *change.mutable_reserve() = ToProto(tiles);
+  stored_pb::Commit::Share& AddShare(uint32_t histogram, ShardId shard) {
     stored_pb::Commit::Histogram& logged = *entry_.mutable_commit()->add_histograms();
-    logged.set_index(histogram.index);
-    logged.add_shares()->set_shard(payload.shard);
-    *logged.mutable_shares(0)->mutable_tiles() = change.reserve();
-    AddChange(payload.shard, histogram.index, std::move(change));
-    growths_.push_back({histogram.index, &payload, bytes});
+    logged.set_index(histogram);
+    logged.add_shares()->set_shard(shard);
+    return *logged.mutable_shares(0);
+  }
+
+  void AddRanges(const HistogramState& histogram, const ShardPayload& payload) {
+    const Layout& layout = *histogram.layout;
+    const auto& shards = state_->ranges.Of(histogram.index);
+    const auto present = shards.find(payload.shard);
+    const bool opens = present == shards.end();
+    const std::vector<uint64_t> ranges =
+        opens ? payload.ranges.Sorted() : payload.ranges.Without(present->second);
+    const uint64_t range_bytes = DenseBytes(layout, ranges);
+    // An always dense histogram has a range for each tile, so its charge is exact.
+    charges_.parts.push_back(
+        {payload.shard, histogram.index,
+         IsAlwaysDense(layout)
+             ? CellCharge::Growth{range_bytes, range_bytes}
+             : CellCharge::Growth{range_bytes, MaxGrowth(layout, payload.entries, payload.tiles),
+                                  true}});
+    if (opens) {
+      worker_pb::Change change;
+      *change.mutable_open() = ToProto(layout.spec());
+      AddChange(payload.shard, histogram.index, std::move(change));
+    }
+    if (ranges.empty()) return;
+    // As tiles, whose size is fixed by the format.
+    worker_pb::Tiles& tiles = *AddShare(histogram.index, payload.shard).mutable_tiles();
+    const int shift = histogram.ranges.range_shift() - layout.tile_shift();
+    for (const uint64_t range : ranges) tiles.add_tiles(range << shift);
+    extended_.emplace_back(histogram.index, &payload);
   }
 
   const BookState::Locked& state_;
   stored_pb::Entry& entry_;
   Deliveries deliveries_;
-  std::map<ShardId, uint64_t> charges_;
-  std::vector<Growth> growths_;
+  ShardTable::Charges charges_;
+  // The payloads that bring their shards new ranges, with their histograms.
+  std::vector<std::pair<uint32_t, const ShardPayload*>> extended_;
 };
 
 absl::StatusOr<KeyStatus> CheckHeader(const BookState::Locked& state, const TaskHeader& header) {

@@ -13,7 +13,7 @@ absl::StatusOr<Cut> CopyCut(BookState& book,
   BF_RETURN_IF_ERROR(state.CheckUsable());
   Cut cut = {
       .pin = std::make_unique<DeliveryQueues::ReadPin>(book.sequencer().queues(), book.number()),
-      .latest = state->tiles.latest(),
+      .latest = state->ranges.latest(),
       .schema = state->schema,
       .ledger = state->ledger.Begin(state->schema)};
   if (histograms) {
@@ -28,8 +28,9 @@ absl::StatusOr<Cut> CopyCut(BookState& book,
     histogram.moment = histogram.state->blocks.now();
     histogram.block_count = histogram.moment.committed;
     histogram.totals = state->totals[index];
-    for (const auto& [shard, part] : state->tiles.Of(index)) {
-      histogram.holders.push_back({shard, part.tiles});
+    std::map<ShardId, uint64_t> charges = book.shards().ChargesOf(book.number(), index);
+    for (const auto& [shard, ranges] : state->ranges.Of(index)) {
+      histogram.holders.push_back({shard, ranges, charges[shard]});
     }
   }
   return cut;

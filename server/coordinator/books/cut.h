@@ -18,7 +18,8 @@ namespace binfleet {
 struct Cut {
   struct Holder {
     ShardId shard;
-    TileSet tiles;
+    RangeSet ranges;
+    uint64_t bytes = 0;  // Its charge for the whole histogram.
   };
   struct Histogram {
     // Its labels and blocks that pass the filters.
@@ -31,9 +32,9 @@ struct Cut {
 
     std::shared_ptr<const HistogramState> state;
     BlockDirectory::Moment moment;
-    uint64_t block_count = 0;  // A listing with fewer leaves out blocks that may have tiles.
+    uint64_t block_count = 0;  // A listing with fewer leaves out blocks that may have cells.
     BookState::Totals totals;
-    std::vector<Holder> holders;  // The shards that have tiles of it, by id.
+    std::vector<Holder> holders;  // The shards that have cells of it, by id.
   };
 
   std::unique_ptr<DeliveryQueues::ReadPin> pin;

@@ -23,37 +23,22 @@ namespace {
 constexpr absl::Duration kRefundWait = absl::Seconds(10);
 constexpr size_t kMaxItemsPerChange = size_t{1} << 16;
 
-// Makes the changes that empty the ascending `blocks` in one shard's tiles.
+// Makes the changes that empty the ascending `blocks` in one shard.
 void AppendZeroing(const HistogramState& histogram, std::span<const uint64_t> blocks, ShardId shard,
-                   const TileSet& tiles, std::vector<ShardChange>& changes) {
-  const Layout& layout = *histogram.layout;
-  const uint64_t block_cells = layout.cells_per_block();
-  std::vector<uint64_t> whole;
-  std::vector<Run> parts;
-  for (const uint64_t tile : tiles.Sorted()) {
-    const uint64_t first = tile << layout.tile_shift();
-    const uint64_t end = first + layout.tile_cells();
-    for (auto block = std::ranges::lower_bound(blocks, first / block_cells);
-         block != blocks.end() && *block * block_cells < end; ++block) {
-      const uint64_t from = std::max(first, *block * block_cells);
-      const uint64_t count = std::min(end, (*block + 1) * block_cells) - from;
-      if (count == layout.tile_cells()) {
-        whole.push_back(tile);
-      } else {
-        parts.push_back({from, count});
-      }
-    }
+                   const RangeSet& ranges, std::vector<ShardChange>& changes) {
+  const uint64_t cells = histogram.layout->cells_per_block();
+  const int shift = histogram.ranges.range_shift();
+  std::vector<Run> runs;
+  for (const uint64_t block : blocks) {
+    uint64_t range = block * cells >> shift;
+    const uint64_t last = ((block + 1) * cells - 1) >> shift;
+    while (range <= last && !ranges.Contains(range)) ++range;
+    if (range <= last) runs.push_back({block * cells, cells});
   }
-  const auto piece_at = [](const auto& all, size_t first) {
-    return std::span(all).subspan(first, std::min(kMaxItemsPerChange, all.size() - first));
-  };
-  for (size_t first = 0; first < whole.size(); first += kMaxItemsPerChange) {
+  for (size_t first = 0; first < runs.size(); first += kMaxItemsPerChange) {
     changes.push_back({shard, histogram.index});
-    *changes.back().change.mutable_clear() = ToProto(piece_at(whole, first));
-  }
-  for (size_t first = 0; first < parts.size(); first += kMaxItemsPerChange) {
-    changes.push_back({shard, histogram.index});
-    AppendBytes(piece_at(parts, first), *changes.back().change.mutable_zero());
+    AppendBytes(std::span(runs).subspan(first, std::min(kMaxItemsPerChange, runs.size() - first)),
+                *changes.back().change.mutable_zero());
   }
 }
 
@@ -73,9 +58,9 @@ class Removal {
     BF_CHECK(ApplyLedgerAndTotals(state_, commit_).ok());
     for (const HistogramPtr& histogram : closed_) {
       histogram->ranges.Uncommit();
-      for (const auto& [shard, part] : state_->tiles.Remove(histogram->index)) {
-        book_.shards().RefundLater({book_.number(), shard}, part.bytes,
-                                   state_->tiles.latest().at(shard));
+      for (const auto& [shard, ranges] : state_->ranges.Remove(histogram->index)) {
+        book_.shards().RefundLater({book_.number(), shard}, histogram->index,
+                                   state_->ranges.latest().at(shard));
       }
     }
     for (const auto& [histogram, blocks] : dropped_) histogram->blocks.Drop(blocks);
@@ -95,7 +80,7 @@ class Removal {
     for (const std::string& name : names) {
       BF_ASSIGN_OR_RETURN(const HistogramPtr histogram, schema_->Find(name));
       AddPart(*closed_.emplace_back(histogram)).set_removed(true);
-      for (const auto& [shard, part] : state_->tiles.Of(histogram->index)) {
+      for (const auto& [shard, ranges] : state_->ranges.Of(histogram->index)) {
         changes_.push_back({shard, histogram->index});
         changes_.back().change.mutable_close();
       }
@@ -166,8 +151,8 @@ class Removal {
       stored_pb::Commit::Histogram& part = AddPart(*histogram);
       part.mutable_dropped()->Add(blocks.begin(), blocks.end());
       if (blocks.size() == histogram->blocks.live_count()) part.mutable_totals();  // All zero.
-      for (const auto& [shard, part] : state_->tiles.Of(histogram->index)) {
-        AppendZeroing(*histogram, blocks, shard, part.tiles, changes_);
+      for (const auto& [shard, ranges] : state_->ranges.Of(histogram->index)) {
+        AppendZeroing(*histogram, blocks, shard, ranges, changes_);
       }
       dropped_.emplace_back(histogram, std::move(blocks));
     }

@@ -13,13 +13,12 @@ namespace binfleet {
 // Claims that the lead keeps for a follower's task. Committed ones need no call.
 class RemoteClaims final : public Claims {
  public:
-  RemoteClaims(std::shared_ptr<KnownHistogram> known, ShardTable::Capacity capacity,
-               StageStream& lead)
-      : known_(std::move(known)), capacity_(capacity), lead_(lead) {}
+  RemoteClaims(std::shared_ptr<KnownHistogram> known, uint64_t largest_budget, StageStream& lead)
+      : known_(std::move(known)), largest_budget_(largest_budget), lead_(lead) {}
 
   const ValidatedBooking& histogram() const override { return known_->booking(); }
   uint32_t index() const override { return known_->index(); }
-  ShardTable::Capacity capacity() const override { return capacity_; }
+  uint64_t largest_budget() const override { return largest_budget_; }
 
   absl::StatusOr<uint64_t> ClaimBlock(const BlockLabels& labels) override;
   absl::StatusOr<ShardId> ClaimRange(uint64_t range) override;
@@ -36,7 +35,7 @@ class RemoteClaims final : public Claims {
   StageStream::Answer Ask(lead_pb::StageRequest::Claim claim, size_t count);
 
   const std::shared_ptr<KnownHistogram> known_;
-  const ShardTable::Capacity capacity_;
+  const uint64_t largest_budget_;
   StageStream& lead_;
   // Those that no task had committed.
   absl::flat_hash_map<BlockLabels, uint64_t, LabelHash> blocks_;

@@ -30,7 +30,7 @@ Committer::Outcome RemoteCommitter::NoteOpened(const StageStream::Answer& answer
   if (opened.fleet() != parts_.fleet)
     return absl::UnavailableError("the lead has another fleet now");
   view_ = {opened.run(), opened.book(), opened.revision(), view_.handle_revision};
-  capacity_ = {opened.largest_budget(), opened.total_budget()};
+  largest_budget_ = opened.largest_budget();
   return KeyStatus::kNew;
 }
 
@@ -47,7 +47,7 @@ absl::StatusOr<Claims*> RemoteCommitter::Find(const std::string& histogram) {
     known = std::make_shared<KnownHistogram>(loaded.front(), answer.description().index());
     parts_.claims.Add(view_, known);
   }
-  return &claims_.try_emplace(histogram, std::move(known), capacity_, *lead_).first->second;
+  return &claims_.try_emplace(histogram, std::move(known), largest_budget_, *lead_).first->second;
 }
 
 absl::Status RemoteCommitter::AddLedger(const v1::FillRequest& request) {

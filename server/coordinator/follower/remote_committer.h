@@ -50,7 +50,7 @@ class RemoteCommitter final : public Committer {
   const Parts parts_;
   std::unique_ptr<StageStream> lead_;
   ClaimCache::View view_;
-  ShardTable::Capacity capacity_;
+  uint64_t largest_budget_;
   std::map<std::string, RemoteClaims> claims_;  // By histogram.
   std::string segment_;
   std::string proposal_;  // Serialized.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/bytes.h"
+#include "core/cell_memory.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "server/protocol/change_codec.h"
@@ -53,7 +54,7 @@ ShardPayloads& BatchRouter::Flush() {
 }
 
 absl::Status BatchRouter::Route(const Events& events, std::span<const uint64_t> blocks) {
-  // Only the worker will know where the rows land, so it needs their blocks whole.
+  // Only the worker will know where the rows land, so it is charged for all ranges of their blocks.
   const uint64_t cells = layout_.cells_per_block();
   if (blocks.size() * cells > payloads_.largest_budget() / layout_.cell_bytes()) {
     const double bytes =
@@ -62,10 +63,18 @@ absl::Status BatchRouter::Route(const Events& events, std::span<const uint64_t> 
         absl::StrCat("the task does not fit in memory: a replica takes ", FormatBytes(bytes),
                      ", and the largest worker holds ", FormatBytes(payloads_.largest_budget())));
   }
-  BF_ASSIGN_OR_RETURN(const ShardPayloads::Slot slot, payloads_.SlotOfTile(0));
+  ShardPayloads::Slot slot = 0;
+  const int shift = RangeShift(layout_);
   for (const uint64_t block : blocks) {
-    payloads_.tiles(slot).InsertCells({block * cells, cells}, layout_.tile_shift());
+    const uint64_t last = (block + 1) * cells - 1;
+    for (uint64_t range = block * cells >> shift; range <= last >> shift; ++range) {
+      BF_ASSIGN_OR_RETURN(slot, payloads_.SlotOfTile(range << (shift - layout_.tile_shift())));
+    }
+    payloads_.Count(slot, 0,
+                    (last >> layout_.tile_shift()) - (block * cells >> layout_.tile_shift()) + 1);
   }
+  if (blocks.empty()) return absl::OkStatus();
+  payloads_.Count(slot, events.rows * events.width, 0);
   worker_pb::Change change;
   *change.mutable_events() = ToProto(events);
   payloads_.Add(slot, std::move(change));
@@ -75,6 +84,7 @@ absl::Status BatchRouter::Route(const Events& events, std::span<const uint64_t> 
 absl::Status BatchRouter::Route(const Sums& sums) {
   std::vector<worker_pb::Change> changes;
   std::span<const Word> rest = sums.words;
+  uint64_t last_tile = kDropped;
   for (size_t i = 0; i < sums.runs.size(); ++i) {
     Run run = sums.runs[i];
     while (run.count > 0) {
@@ -84,13 +94,14 @@ absl::Status BatchRouter::Route(const Sums& sums) {
       const std::span<const Word> words = rest.first(part.count * layout_.cell_words());
       rest = rest.subspan(words.size());
       run = {run.first + part.count, run.count - part.count};
-      if (IsEmpty(words.data(), words.size())) continue;  // Zeros must not cost a tile.
+      const uint64_t filled = CountFilled(words, layout_.cell_words());
+      if (filled == 0) continue;
       if (payloads_.NeedsPrefetch(tile)) {
         BF_RETURN_IF_ERROR(payloads_.Prefetch(NextTiles(
             {part.first, part.count + run.count}, sums.runs.subspan(i + 1), layout_.tile_shift())));
       }
       BF_ASSIGN_OR_RETURN(const ShardPayloads::Slot slot, payloads_.SlotOfTile(tile));
-      payloads_.tiles(slot).Insert(tile);
+      payloads_.Count(slot, filled, std::exchange(last_tile, tile) == tile ? 0 : 1);
       changes.resize(payloads_.all().size());
       Append(part, words, *changes[slot].mutable_sums());
     }
@@ -98,7 +109,7 @@ absl::Status BatchRouter::Route(const Sums& sums) {
   for (ShardPayloads::Slot slot = 0; slot < changes.size(); ++slot) {
     if (changes[slot].has_sums()) payloads_.Add(slot, std::move(changes[slot]));
   }
-  return payloads_.CheckFit();
+  return absl::OkStatus();
 }
 
 }  // namespace binfleet

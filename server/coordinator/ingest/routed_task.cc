@@ -16,8 +16,10 @@ absl::Status Malformed() { return Invalid("a follower's proposal is malformed");
 
 void SetPayload(const ShardPayload& payload, lead_pb::Proposal::Payload& message) {
   message.set_shard(payload.shard);
-  const std::vector<uint64_t> words = payload.tiles.ToWords();
-  AppendBytes(std::span(words), *message.mutable_tiles());
+  const std::vector<uint64_t> words = payload.ranges.ToWords();
+  AppendBytes(std::span(words), *message.mutable_ranges());
+  message.set_entries(payload.entries);
+  message.set_tiles(payload.tiles);
   *message.mutable_extents() = payload.extents;
   if (!payload.extents.empty()) return;
   for (const Packet& change : payload.changes) message.add_changes(*change);
@@ -56,7 +58,12 @@ absl::StatusOr<RoutedHistogram> HistogramOf(const lead_pb::Proposal::Histogram& 
   for (const lead_pb::Proposal::Payload& one : message.payloads()) {
     if (std::ranges::find(routed.owners, one.shard()) == routed.owners.end()) return Malformed();
     ShardPayload& payload = routed.payloads.emplace_back();
-    payload = {one.shard(), TileSet::FromWords(ViewAs<uint64_t>(one.tiles())), {}, one.extents()};
+    payload = {one.shard(),
+               RangeSet::FromWords(ViewAs<uint64_t>(one.ranges())),
+               one.entries(),
+               one.tiles(),
+               {},
+               one.extents()};
     for (const std::string& change : one.changes()) {
       payload.changes.push_back(std::make_shared<const std::string>(change));
     }

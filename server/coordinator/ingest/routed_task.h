@@ -17,7 +17,10 @@ namespace binfleet {
 // What one task has for one histogram in one shard.
 struct ShardPayload {
   ShardId shard = 0;
-  TileSet tiles;  // That the changes touch.
+  RangeSet ranges;  // That the changes touch.
+  // At least as many as the changes have entries, and tiles that those lie in. See MaxGrowth.
+  uint64_t entries = 0;
+  uint64_t tiles = 0;
   // Serialized, without their home and position. The log and the call to the worker share these
   // bytes. One that has been spilled to disk is null. The lead has none of a follower's segment.
   std::vector<Packet> changes;

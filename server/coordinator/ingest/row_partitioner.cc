@@ -74,12 +74,13 @@ absl::Status RowPartitioner::Partition(const BinnedRows& rows) {
                         : Gather<uint32_t>(buffer.positions, cell, *entries.mutable_cells());
     bytes += GatherColumn(buffer.positions, rows.weight, 1, *entries.mutable_weight());
     bytes += GatherColumn(buffer.positions, rows.sample, rows.width, *entries.mutable_sample());
+    payloads_.Count(slot, buffer.positions.size(), 0);
     buffer.positions.clear();
     buffer.bytes += bytes;
     // A little early, or the next rows would double the arrays for their last few bytes.
     if (buffer.bytes + 2 * bytes > kBatchBytes) Close(slot);
   }
-  return payloads_.CheckFit();
+  return absl::OkStatus();
 }
 
 absl::Status RowPartitioner::AssignRows(const BinnedRows& rows) {
@@ -121,20 +122,15 @@ absl::Status RowPartitioner::Replace(TileGroup& group, std::span<const uint64_t>
     BF_RETURN_IF_ERROR(payloads_.Prefetch(std::move(tiles)));
   }
   BF_ASSIGN_OR_RETURN(const Slot slot, payloads_.SlotOfTile(tile));
-  RecordTiles(group);
+  CountTiles(group);
   group = {.number = tile >> group_shift_, .slot = slot};
   if (slot >= buffers_.size()) buffers_.resize(slot + 1);
   return absl::OkStatus();
 }
 
-void RowPartitioner::RecordTiles(const TileGroup& group) {
-  const uint64_t origin = (group.number << group_shift_) / 64 * 64;
-  // Each step takes the lowest run of ones.
-  for (uint64_t bits = group.touched; bits != 0; bits &= bits + (bits & -bits)) {
-    const int first = std::countr_zero(bits);
-    const Run tiles = {origin + first, static_cast<uint64_t>(std::countr_one(bits >> first))};
-    payloads_.tiles(group.slot).InsertCells(tiles, /*tile_shift=*/0);
-  }
+// A group that comes back to the cache is counted again.
+void RowPartitioner::CountTiles(const TileGroup& group) {
+  if (group.touched != 0) payloads_.Count(group.slot, 0, std::popcount(group.touched));
 }
 
 void RowPartitioner::Close(Slot slot) {
@@ -150,7 +146,7 @@ void RowPartitioner::CloseAll() {
 
 void RowPartitioner::Flush() {
   CloseAll();
-  for (const TileGroup& group : std::exchange(groups_, {})) RecordTiles(group);
+  for (const TileGroup& group : std::exchange(groups_, {})) CountTiles(group);
   entries_ = 0;
   buffers_.clear();
 }

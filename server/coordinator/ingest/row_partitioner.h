@@ -27,7 +27,7 @@ class RowPartitioner {
 
   absl::Status Partition(const BinnedRows& rows);
 
-  // Adds its changes and their tiles to the payloads, and empties its cache.
+  // Adds its changes and its counts of tiles to the payloads, and empties its cache.
   void Flush();
 
   // The memory that it holds.
@@ -57,7 +57,7 @@ class RowPartitioner {
   absl::Status AssignRows(const BinnedRows& rows);
   // By the group of the first of `cells`. The others are those that come next.
   absl::Status Replace(TileGroup& group, std::span<const uint64_t> cells);
-  void RecordTiles(const TileGroup& group);
+  void CountTiles(const TileGroup& group);
   void Close(Slot slot);
   void CloseAll();
 

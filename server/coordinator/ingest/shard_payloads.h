@@ -24,7 +24,7 @@ class ShardPayloads {
 
   // For a replicated histogram: claims the replica that takes all tiles until the next call.
   absl::Status NextReplica();
-  // Claims the tile's range, if need be.
+  // Claims the tile's range, if need be, and notes it in the payload.
   absl::StatusOr<Slot> SlotOfTile(uint64_t tile);
 
   // If the lead must be asked for the tile's range, the next tiles had better go along.
@@ -32,14 +32,14 @@ class ShardPayloads {
     return !replica_ && claims_.NeedsPrefetch(tile >> tiles_shift_);
   }
   absl::Status Prefetch(std::vector<uint64_t> tiles);
-  TileSet& tiles(Slot slot) { return payloads_[slot].tiles; }
+  // See ShardPayload.
+  void Count(Slot slot, uint64_t entries, uint64_t tiles) {
+    payloads_[slot].entries += entries;
+    payloads_[slot].tiles += tiles;
+  }
   void Add(Slot slot, worker_pb::Change change);
 
-  // Fails as soon as it is certain that the workers could never hold its tiles. Their numbers
-  // would otherwise take more memory here than the rows do.
-  absl::Status CheckFit();
-  uint64_t largest_budget() const { return capacity_.largest; }  // Once it has a payload.
-  bool cannot_fit() const { return cannot_fit_; }
+  uint64_t largest_budget() const { return claims_.largest_budget(); }
 
   const ValidatedBooking& histogram() const { return claims_.histogram(); }
   std::span<ShardPayload> all() { return payloads_; }
@@ -56,13 +56,11 @@ class ShardPayloads {
   Claims& claims_;
   const int tiles_shift_;  // From a tile to its range.
   std::vector<ShardPayload> payloads_;
-  ShardTable::Capacity capacity_;
   std::optional<Slot> replica_;
   absl::flat_hash_map<uint64_t, Slot> slot_of_range_;
   std::vector<uint64_t> units_;  // The ranges or replicas.
   std::vector<ShardId> owners_;
   uint64_t change_bytes_ = 0;
-  bool cannot_fit_ = false;
 };
 
 }  // namespace binfleet

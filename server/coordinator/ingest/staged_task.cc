@@ -39,11 +39,6 @@ absl::Status StagedTask::Add(const v1::FillRequest& request) {
   return absl::OkStatus();
 }
 
-bool StagedTask::cannot_fit() const {
-  return std::ranges::any_of(
-      histograms_, [](const auto& one) { return one.second.router().payloads().cannot_fit(); });
-}
-
 ShardPayloads& StagedTask::Flush(BatchValidator& histogram) {
   const uint64_t before = histogram.bytes();
   ShardPayloads& payloads = histogram.router().Flush();

@@ -26,8 +26,6 @@ class StagedTask {
 
   // Takes the request's batches. After an error the task must be abandoned.
   absl::Status Add(const v1::FillRequest& request);
-  // The error was that the workers could never hold the task's tiles.
-  bool cannot_fit() const;
   // Comes after the last Add, and makes the checks that need the whole task.
   absl::Status Seal();
 

@@ -185,8 +185,14 @@ absl::Status MetadataDb::ReadCommits(BookNumber book, CommitLog::CommitSink sink
   };
   BF_RETURN_IF_ERROR(each("SELECT * FROM removed_tiles WHERE book = ?1",
                           [&](const Row& row) { return add_share(row, /*removed=*/true); }));
-  return each("SELECT * FROM tiles WHERE book = ?1",
-              [&](const Row& row) { return add_share(row, /*removed=*/false); });
+  BF_RETURN_IF_ERROR(each("SELECT * FROM tiles WHERE book = ?1",
+                          [&](const Row& row) { return add_share(row, /*removed=*/false); }));
+  return each("SELECT * FROM charges WHERE book = ?1", [&](const Row& row) {
+    stored_pb::Commit::Share& share = *histogram(row).add_shares();
+    share.set_shard(row.Number(2));
+    share.set_bytes(row.Number(3));
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace binfleet

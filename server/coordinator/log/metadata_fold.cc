@@ -47,6 +47,7 @@ absl::Status ApplyHistogram(Database& database, BookNumber book, uint64_t positi
   }
   for (const stored_pb::Commit::Share& share : histogram.shares()) {
     const uint64_t shard = share.shard();
+    if (!share.closed() && !share.has_tiles()) continue;
     BF_RETURN_IF_ERROR(
         share.closed()
             ? database.Run("DELETE FROM tiles WHERE book = ?1 AND histogram = ?2 AND shard = ?3",
@@ -80,7 +81,8 @@ absl::Status ForgetContents(Database& database, BookNumber book) {
        {"DELETE FROM nonces WHERE book = ?1", "DELETE FROM totals WHERE book = ?1",
         "DELETE FROM blocks WHERE book = ?1", "DELETE FROM dropped_blocks WHERE book = ?1",
         "DELETE FROM tiles WHERE book = ?1", "DELETE FROM removed_tiles WHERE book = ?1",
-        "DELETE FROM shards WHERE book = ?1", "DELETE FROM checkpoints WHERE book = ?1"}) {
+        "DELETE FROM charges WHERE book = ?1", "DELETE FROM shards WHERE book = ?1",
+        "DELETE FROM checkpoints WHERE book = ?1"}) {
     BF_RETURN_IF_ERROR(database.Run(sql, {book}));
   }
   return ForgetLedger(database, book);
@@ -209,6 +211,9 @@ void MetadataFold::Gather(uint64_t position, const stored_pb::Commit& commit) {
   if (!commit.nonce().empty()) gathered.nonces[commit.time()] += commit.nonce();
   for (const stored_pb::Commit::Histogram& histogram : commit.histograms()) {
     if (histogram.has_totals()) gathered.totals[histogram.index()] = histogram.totals();
+    for (const stored_pb::Commit::Share& share : histogram.shares()) {
+      if (share.has_bytes()) gathered.charges[{histogram.index(), share.shard()}] = share.bytes();
+    }
   }
   for (const stored_pb::Commit::Delivery& delivery : commit.deliveries()) {
     gathered.last[delivery.shard()] = {position, delivery.changes() - 1};
@@ -249,6 +254,12 @@ absl::Status MetadataFold::Write(BookNumber book, const Gathered& gathered) {
         R"(INSERT INTO totals VALUES (?1, ?2, ?3, ?4)
            ON CONFLICT (book, histogram) DO UPDATE SET magnitude = ?3, weighted = ?4)",
         {book, uint64_t{index}, totals.magnitude(), uint64_t{totals.weighted()}}));
+  }
+  for (const auto& [key, bytes] : gathered.charges) {
+    BF_RETURN_IF_ERROR(database_.Run(
+        R"(INSERT INTO charges VALUES (?1, ?2, ?3, ?4)
+           ON CONFLICT (book, histogram, shard) DO UPDATE SET bytes = ?4)",
+        {book, uint64_t{key.first}, uint64_t{key.second}, bytes}));
   }
   for (const auto& [shard, last] : gathered.last) {
     BF_RETURN_IF_ERROR(database_.Run(

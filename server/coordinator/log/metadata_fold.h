@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <utility>
 
 #include "server/protocol/log_position.h"
 #include "server/protocol/messages.h"
@@ -29,6 +30,7 @@ class MetadataFold {
     std::map<uint64_t, uint64_t> unkeyed;   // By the position in the ledger.
     std::map<int64_t, std::string> nonces;  // By the second.
     std::map<uint32_t, stored_pb::Commit::Totals> totals;
+    std::map<std::pair<uint32_t, ShardId>, uint64_t> charges;
     std::map<ShardId, LogPosition> last;
   };
 

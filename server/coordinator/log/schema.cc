@@ -41,8 +41,9 @@ constexpr char kMetadataVersion1[] = R"(
 // `ledger` keeps the keys of format 1, and `ledger_parts` all that follows them. `fingerprints`
 // overrides those of the entries. `unkeyed` counts the tasks that entries stand for. A row of
 // `nonces` may hold many. `removed_tiles` are those of removed histograms that a shard's checkpoint
-// may still hold. `workers` keeps those of format 1, whose ids became their shards'.
-// `cursor.segment` is 0 once an entry of the SQL log has been folded.
+// may still hold. `charges` has the latest `Share.bytes` for both. `workers` keeps those of format
+// 1, whose ids became their shards'. `cursor.segment` is 0 once an entry of the SQL log has been
+// folded.
 constexpr char kMetadataVersion2[] = R"(
   CREATE TABLE ledger_parts(book INTEGER, part BLOB);
   CREATE INDEX ledger_parts_by_book ON ledger_parts(book);
@@ -56,6 +57,8 @@ constexpr char kMetadataVersion2[] = R"(
                        PRIMARY KEY (book, position)) WITHOUT ROWID;
   CREATE TABLE removed_tiles(book INTEGER, histogram INTEGER, shard INTEGER, tiles BLOB,
                              position INTEGER);
+  CREATE TABLE charges(book INTEGER, histogram INTEGER, shard INTEGER, bytes INTEGER,
+                       PRIMARY KEY (book, histogram, shard)) WITHOUT ROWID;
   CREATE TABLE checkpoints(book INTEGER, shard INTEGER, checkpoint BLOB);
   CREATE INDEX checkpoints_by_shard ON checkpoints(book, shard);
   CREATE TABLE capacity(id INTEGER PRIMARY KEY, capacity BLOB);
@@ -101,6 +104,8 @@ constexpr char kPostgresVersion1[] = R"(
   CREATE TABLE tiles(book int8, histogram int8, shard int8, tiles bytea);
   CREATE INDEX ON tiles(book, histogram, shard);
   CREATE TABLE removed_tiles(book int8, histogram int8, shard int8, tiles bytea, position int8);
+  CREATE TABLE charges(book int8, histogram int8, shard int8, bytes int8,
+                       PRIMARY KEY (book, histogram, shard));
   CREATE TABLE shards(book int8, shard int8, last int8, last_part int8, saved int8,
                       saved_part int8, PRIMARY KEY (book, shard));
   CREATE TABLE checkpoints(book int8, shard int8, checkpoint bytea, rowid bigserial,

@@ -189,7 +189,7 @@ absl::Status SqlLog::ReadCommits(BookNumber book, CommitSink sink) {
 absl::StatusOr<uint64_t> SqlLog::Append(stored_pb::Entry& entry, EntryData data) {
   const uint64_t bytes = entry.ByteSizeLong() + data.frames.size();
   if (bytes > kMaxEntryBytes) {
-    return absl::ResourceExhaustedError(absl::StrCat("the task's keys, labels and tiles take ",
+    return absl::ResourceExhaustedError(absl::StrCat("the task's keys, labels and ranges take ",
                                                      FormatBytes(bytes), "; the limit is ",
                                                      FormatBytes(kMaxEntryBytes)));
   }

@@ -18,7 +18,7 @@ class Claims {
 
   virtual const ValidatedBooking& histogram() const = 0;
   virtual uint32_t index() const = 0;  // See HistogramState.
-  virtual ShardTable::Capacity capacity() const = 0;
+  virtual uint64_t largest_budget() const = 0;
 
   virtual absl::StatusOr<uint64_t> ClaimBlock(const BlockLabels& labels) = 0;
   virtual absl::StatusOr<ShardId> ClaimRange(uint64_t range) = 0;
@@ -45,7 +45,7 @@ class LocalClaims final : public Claims {
   HistogramState& state() const { return histogram_; }
   const ValidatedBooking& histogram() const override { return histogram_; }
   uint32_t index() const override { return histogram_.index; }
-  ShardTable::Capacity capacity() const override { return histogram_.ranges.capacity(); }
+  uint64_t largest_budget() const override { return histogram_.ranges.largest_budget(); }
 
   absl::StatusOr<uint64_t> ClaimBlock(const BlockLabels& labels) override;
   absl::StatusOr<ShardId> ClaimRange(uint64_t range) override;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/bytes.h"
+#include "core/cell_memory.h"
 #include "core/check.h"
 #include "core/status.h"
 
@@ -17,6 +18,8 @@ constexpr uint64_t kMaxAutoReplicatedBytes = 1 << 20;
 // a range would pass 2^24 cells, so that none is a large part of a worker's memory.
 constexpr int kRangesPerBlockShift = 8;
 constexpr int kMaxRangeShift = 24;
+// But a block has at most 2^12, or those 2^8 if it is one of many, since each takes memory here.
+constexpr int kMaxRangesShift = 12;
 // Smaller histograms have too few ranges to fill the workers evenly if they all agreed.
 constexpr uint64_t kMinColocatedCells = 1 << 20;
 
@@ -24,15 +27,28 @@ constexpr uint64_t kMinColocatedCells = 1 << 20;
 constexpr size_t kMaxReplicas = 8;
 
 uint64_t BlockBytes(const Layout& layout) {
-  return (layout.cells_per_block() + layout.tile_cells() - 1) / layout.tile_cells() *
-         layout.tile_bytes();
+  return SaturatedProduct((layout.cells_per_block() - 1) / layout.tile_cells() + 1,
+                          layout.tile_bytes());
 }
 
 }  // namespace
 
 int RangeShift(const Layout& layout) {
   const auto block_shift = static_cast<int>(std::bit_width(layout.cells_per_block() - 1));
-  return std::clamp(block_shift - kRangesPerBlockShift, layout.tile_shift(), kMaxRangeShift);
+  const int usual = std::max(block_shift - kRangesPerBlockShift, layout.tile_shift());
+  if (layout.grows()) return usual;
+  return std::max(std::min(usual, kMaxRangeShift), block_shift - kMaxRangesShift);
+}
+
+uint64_t DenseBytes(const Layout& layout, std::span<const uint64_t> ranges) {
+  const int shift = RangeShift(layout) - layout.tile_shift();
+  const uint64_t end =
+      ((layout.max_blocks() * layout.cells_per_block() - 1) >> layout.tile_shift()) + 1;
+  uint64_t tiles = 0;
+  for (const uint64_t range : ranges) {
+    tiles += std::min((range + 1) << shift, end) - std::min(range << shift, end);
+  }
+  return SaturatedProduct(tiles, layout.tile_bytes());
 }
 
 absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout,
@@ -60,9 +76,9 @@ RangeAssigner::RangeAssigner(const Layout& layout, Placement placement, uint64_t
       colocation_(sharded_ && !layout.grows() && layout.cells_per_block() >= kMinColocatedCells
                       ? &colocation
                       : nullptr),
-      tile_shift_(layout.tile_shift()),
       range_shift_(RangeShift(layout)),
-      unit_bytes_(static_cast<int64_t>(sharded_ ? layout.cell_bytes() << range_shift_
+      unit_bytes_(static_cast<int64_t>(sharded_ ? layout.cell_bytes()
+                                                      << std::min(range_shift_, kMaxRangeShift)
                                                 : BlockBytes(layout))),
       turn_(first_turn) {}
 
@@ -202,10 +218,10 @@ void RangeAssigner::Release(std::span<const uint64_t> units) {
   if (assignments_.size() < assignments_.capacity() / 8) assignments_.rehash(0);
 }
 
-void RangeAssigner::Restore(ShardId shard, std::span<const uint64_t> tiles) {
+void RangeAssigner::Restore(ShardId shard, std::span<const uint64_t> ranges) {
   const absl::MutexLock lock(&mutex_);
-  for (const uint64_t tile : tiles) {
-    const uint64_t unit = sharded_ ? RangeOf(tile) : shard;
+  for (const uint64_t range : ranges) {
+    const uint64_t unit = sharded_ ? range : shard;
     if (assignments_.contains(unit)) continue;
     Assign(unit, shard, /*worker=*/0);
     assignments_[unit].committed = true;

@@ -21,6 +21,9 @@ absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout
 // Range r of a histogram holds cells [r << shift, (r + 1) << shift), which are whole tiles.
 int RangeShift(const Layout& layout);
 
+// What the ranges would take if all their tiles were dense.
+uint64_t DenseBytes(const Layout& layout, std::span<const uint64_t> ranges);
+
 // Decides which shards get the cells of one histogram. It assigns units: ranges if the histogram is
 // sharded, and replicas otherwise. A task claims units while it is staged, and their assignments
 // last for good if it commits. Each claim is released once, so an abandoned task leaves none.
@@ -32,8 +35,7 @@ class RangeAssigner {
                 ShardChooser& shards, Colocation& colocation);
 
   int range_shift() const { return range_shift_; }
-  uint64_t RangeOf(uint64_t tile) const { return tile >> (range_shift_ - tile_shift_); }
-  ShardTable::Capacity capacity() const { return shards_.table().capacity(); }
+  uint64_t largest_budget() const { return shards_.table().largest_budget(); }
   // Whether its ranges follow the Colocation.
   bool is_colocated() const { return colocation_ != nullptr; }
 
@@ -48,8 +50,8 @@ class RangeAssigner {
   void Commit(std::span<const uint64_t> units);
   void Release(std::span<const uint64_t> units);
 
-  // Gives a shard the units of the tiles that the log has for it, unless they have an owner.
-  void Restore(ShardId shard, std::span<const uint64_t> tiles);
+  // Gives a shard the units of the ranges that the log has for it, unless they have an owner.
+  void Restore(ShardId shard, std::span<const uint64_t> ranges);
   // For a histogram that has been removed. Open tasks' units go when they are released.
   void Uncommit();
 
@@ -72,7 +74,6 @@ class RangeAssigner {
   ShardChooser& shards_;
   const bool sharded_;
   Colocation* const colocation_;
-  const int tile_shift_;
   const int range_shift_;
   const int64_t unit_bytes_;
 

@@ -7,6 +7,8 @@ add_library(coordinator_query
   read_scheduler.cc
   read_stream.cc
   small_results.cc
+  sparse_query.cc
+  stored_copy.cc
   stored_term.cc
   term_sources.cc
   window_query.cc)

@@ -18,9 +18,9 @@ std::set<WorkerId> FleetEvaluator::FindHolders(const PlannedTerm& stored, Run wi
   std::set<WorkerId> holders;
   if (source.numbers.empty()) return holders;
   for (const Cut::Holder& holder : source.holders) {
-    const auto [tiles, added] = sorted_tiles_.try_emplace(&holder.tiles);
-    if (added) tiles->second = holder.tiles.Sorted();
-    if (Reaches(TilesOfTerm(stored, source, holder), tiles->second, window))
+    const auto [ranges, added] = sorted_ranges_.try_emplace(&holder.ranges);
+    if (added) ranges->second = holder.ranges.Sorted();
+    if (Reaches(RangesOfTerm(stored, source, holder), ranges->second, window))
       holders.insert(read_.HomeOf(source, holder).worker->id());
   }
   return holders;

@@ -33,7 +33,7 @@ class FleetEvaluator final : public Evaluator {
 
   const PinnedRead& read_;
   const std::span<const TermSource* const> sources_;
-  std::map<const TileSet*, std::vector<uint64_t>> sorted_tiles_;
+  std::map<const RangeSet*, std::vector<uint64_t>> sorted_ranges_;
 };
 
 }  // namespace binfleet

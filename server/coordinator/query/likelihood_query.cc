@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "proto/column_codec.h"
 #include "proto/selection_codec.h"
+#include "server/coordinator/query/sparse_query.h"
 #include "server/coordinator/query/window_query.h"
 
 namespace binfleet {
@@ -68,6 +69,11 @@ absl::StatusOr<double> ReadLikelihood(std::span<const BookPtr> books,
                       PlanLikelihood(observed, expected, shapes, request.flow()));
   BF_RETURN_IF_ERROR(read->ReserveMemory(ticket, WindowQueryBytes(*read, sums, plan.observed) +
                                                      WindowQueryBytes(*read, sums, plan.expected)));
+
+  if (IsMostlyEmpty(plan)) {
+    BF_ASSIGN_OR_RETURN(const std::optional<double> sum, NewSparseQuery(*read, sums).SumNll(plan));
+    if (sum) return *sum;
+  }
 
   const WindowQuery query(*read, sums, std::array{&plan.observed, &plan.expected});
   BF_ASSIGN_OR_RETURN(const std::vector<Window> windows,

@@ -160,22 +160,19 @@ std::vector<const Shape*> PinnedRead::Shapes(const Terms& terms) const {
   return shapes;
 }
 
-absl::Status PinnedRead::FetchTiles(const TermSource& source, const Cut::Holder& holder,
-                                    std::span<const uint64_t> tiles,
-                                    std::vector<Word>& words) const {
-  const HistogramState& histogram = *source.histogram;
-  const auto request = [&](WorkerId /*holder*/) {
-    worker_pb::CollectRequest message;
-    message.set_home(HomeOf(source, holder).id);
-    message.mutable_tiles()->set_histogram(histogram.index);
-    *message.mutable_tiles()->mutable_tiles() = ToProto(tiles);
-    return message;
-  };
-  words.resize(tiles.size() * histogram.layout->tile_words());
-  const CellFormat format = CellFormat::Plain(histogram.layout->storage());
-  return Retry([&] {
-    return Sum({request, format, {HomeOf(source, holder).worker->id()}}, words);
-  });
+absl::Status PinnedRead::Collect(
+    ShardKey shard, absl::FunctionRef<worker_pb::CollectRequest(HomeId)> request,
+    absl::FunctionRef<absl::Status(const worker_pb::Piece&)> use) const {
+  const ShardTable::Home& home = homes_.at(shard);
+  const Job job = {.request = [&](WorkerId /*holder*/) { return request(home.id); },
+                   .holders = {home.worker->id()}};
+  const PartialSumReducer::Job prepared = Prepare(job);
+  worker_pb::CollectRequest message = prepared.request(home.worker->id());
+  *message.mutable_membership() = home.worker->membership;
+  const CancelCheck check = WhilePresent(prepared);
+  const auto call = home.worker->client->Collect(message, check);
+  for (worker_pb::Piece piece; call->Read(piece);) BF_RETURN_IF_ERROR(use(piece));
+  return Annotate(call->Finish(), home.worker->Describe());
 }
 
 absl::Status PinnedRead::Sum(const Job& job, std::span<Word> sum) const {

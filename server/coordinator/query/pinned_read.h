@@ -93,9 +93,9 @@ class PinnedRead {
   absl::Status Sum(const Job& job, std::span<Word> sum) const;
   absl::StatusOr<bool> AllReduce(const Job& job, std::span<Word> sum) const;
 
-  // Tiles of the first book as they are in one shard, one after another.
-  absl::Status FetchTiles(const TermSource& source, const Cut::Holder& holder,
-                          std::span<const uint64_t> tiles, std::vector<Word>& words) const;
+  // Passes on the pieces that one shard's worker answers with. For use within Retry.
+  absl::Status Collect(ShardKey shard, absl::FunctionRef<worker_pb::CollectRequest(HomeId)> request,
+                       absl::FunctionRef<absl::Status(const worker_pb::Piece&)> use) const;
 
  private:
   // Waits while the shards are on their way to the cut. With a ticket, it keeps no other read

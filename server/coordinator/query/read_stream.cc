@@ -9,21 +9,19 @@
 
 #include "core/remainder.h"
 #include "core/status.h"
-#include "core/tile_lists.h"
 #include "proto/cell_encoder.h"
 #include "proto/column_codec.h"
 #include "proto/selection_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/query/small_results.h"
+#include "server/coordinator/query/sparse_query.h"
+#include "server/coordinator/query/stored_copy.h"
 #include "server/coordinator/query/window_query.h"
 
 namespace binfleet {
 namespace {
 
 using ResponseSink = std::function<absl::Status(const v1::ReadResponse&)>;
-
-// Of tiles, in one call to their owner.
-constexpr size_t kPieceBytes = size_t{32} << 20;
 
 absl::StatusOr<std::vector<Terms>> SumsOf(const v1::ReadRequest& request) {
   std::vector<Terms> sums;
@@ -89,16 +87,19 @@ class ResultReader {
     if (layout_.grows()) BF_RETURN_IF_ERROR(SendBlocks(plan_.result.blocks, batches_));
     if (fetched) {
       BF_RETURN_IF_ERROR(encoder_.Add(0, RoundCells(CellFormat::Reduced(plan_.storage), *fetched)));
+    } else if (IsAsStored()) {
+      BF_RETURN_IF_ERROR(CopyStoredCells(read_, read_.source(terms_[0]), encoder_));
     } else {
-      BF_RETURN_IF_ERROR(CanCopyTiles() ? ReadTiles() : ReadWindows());
+      BF_ASSIGN_OR_RETURN(const bool done, ReadFilledCells());
+      if (!done) BF_RETURN_IF_ERROR(ReadWindows());
     }
     return encoder_.Flush();
   }
 
  private:
   // Whether the result is a histogram of the first book as it is stored, with one owner for each
-  // tile.
-  bool CanCopyTiles() const {
+  // cell.
+  bool IsAsStored() const {
     const Term& term = terms_[0];
     if (terms_.size() > 1 || term.factor != 1 || term.remove || !term.selection.indices.empty() ||
         term.selection.operation != nullptr || term.selection.book != 0) {
@@ -114,6 +115,13 @@ class ResultReader {
     batch.set_histogram(name_);
     *response.mutable_batch() = std::move(batch);
     return sink_(response);
+  }
+
+  // Returns false if windows serve better.
+  absl::StatusOr<bool> ReadFilledCells() {
+    if (!IsMostlyEmpty(plan_)) return false;
+    return NewSparseQuery(read_, {&terms_, 1})
+        .Read(plan_, std::bind_front(&CellEncoder::AddSingles, &encoder_));
   }
 
   absl::Status ReadWindows() {
@@ -134,44 +142,6 @@ class ResultReader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadTiles() {
-    for (const Cut::Holder& holder : read_.source(terms_[0]).holders) {
-      const std::vector<uint64_t> tiles = holder.tiles.Sorted();
-      for (const auto piece : IntoPieces(tiles, layout_, kPieceBytes)) {
-        BF_RETURN_IF_ERROR(ReadPiece(holder, piece));
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadPiece(const Cut::Holder& owner, std::span<const uint64_t> tiles) {
-    BF_RETURN_IF_ERROR(read_.FetchTiles(read_.source(terms_[0]), owner, tiles, piece_));
-    const std::vector<uint64_t>& numbers = read_.source(terms_[0]).numbers;
-    for (size_t i = 0; i < tiles.size(); ++i) {
-      BF_RETURN_IF_ERROR(
-          EncodeTile(tiles[i], numbers,
-                     std::span(piece_).subspan(i * layout_.tile_words(), layout_.tile_words())));
-    }
-    return absl::OkStatus();
-  }
-
-  // The result numbers the committed blocks without gaps.
-  absl::Status EncodeTile(uint64_t tile, const std::vector<uint64_t>& numbers,
-                          std::span<const Word> words) {
-    const uint64_t cells = layout_.cells_per_block();
-    const uint64_t begin = tile << layout_.tile_shift();
-    const uint64_t end = begin + layout_.tile_cells();
-    for (auto block = std::ranges::lower_bound(numbers, begin / cells);
-         block != numbers.end() && *block * cells < end; ++block) {
-      const uint64_t from = std::max(begin, *block * cells);
-      const uint64_t to = std::min(end, (*block + 1) * cells);
-      BF_RETURN_IF_ERROR(encoder_.Add((block - numbers.begin()) * cells + from % cells,
-                                      words.subspan((from - begin) * layout_.cell_words(),
-                                                    (to - from) * layout_.cell_words())));
-    }
-    return absl::OkStatus();
-  }
-
   const PinnedRead& read_;
   const Terms& terms_;
   Plan& plan_;
@@ -180,7 +150,6 @@ class ResultReader {
   const std::string name_;
   const BatchSink batches_ = [this](v1::Batch batch) { return Send(std::move(batch)); };
   CellEncoder encoder_;
-  std::vector<Word> piece_;
 };
 
 // Returns the start of the cut's ledger.

@@ -7,14 +7,14 @@
 
 namespace binfleet {
 
-TileSource TilesOfTerm(const PlannedTerm& term, const TermSource& source,
-                       const Cut::Holder& holder) {
-  return {&term.projection, source.shape.layout->tile_shift(), &holder.tiles, source.numbers,
+RangeSource RangesOfTerm(const PlannedTerm& term, const TermSource& source,
+                         const Cut::Holder& holder) {
+  return {&term.projection, source.histogram->ranges.range_shift(), &holder.ranges, source.numbers,
           source.is_subset};
 }
 
 worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source, HomeId home,
-                             const std::optional<std::vector<uint64_t>>& tiles) {
+                             const std::optional<std::vector<uint64_t>>& ranges) {
   worker_pb::Term message = ToProto(term);
   message.set_home(home);
   message.set_histogram(source.histogram->index);
@@ -31,17 +31,17 @@ worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source, 
         message.add_block_factors(projection.block_factors[next]);
     }
   };
-  if (!tiles) {
+  if (!ranges) {
     add_blocks_until(UINT64_MAX);
     return message;
   }
-  const int shift = source.shape.layout->tile_shift();
-  for (const uint64_t tile : *tiles) {
-    const auto first = std::ranges::lower_bound(blocks, (tile << shift) / cells);
+  const int shift = source.histogram->ranges.range_shift();
+  for (const uint64_t range : *ranges) {
+    const Run own = CellsOfRanges(range, range, shift);
+    const auto first = std::ranges::lower_bound(blocks, own.first / cells);
     next = std::max<size_t>(next, first - blocks.begin());
-    add_blocks_until((tile + 1) << shift);
+    add_blocks_until(own.first + own.count);
   }
-  message.mutable_tiles()->mutable_tiles()->Add(tiles->begin(), tiles->end());
   return message;
 }
 

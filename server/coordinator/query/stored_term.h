@@ -11,12 +11,12 @@
 
 namespace binfleet {
 
-TileSource TilesOfTerm(const PlannedTerm& term, const TermSource& source,
-                       const Cut::Holder& holder);
+RangeSource RangesOfTerm(const PlannedTerm& term, const TermSource& source,
+                         const Cut::Holder& holder);
 
-// With `tiles`, the worker looks at no others, and is told only of their blocks.
+// With `ranges`, the worker is told only of their blocks.
 worker_pb::Term DescribeTerm(const PlannedTerm& term, const TermSource& source, HomeId home,
-                             const std::optional<std::vector<uint64_t>>& tiles = std::nullopt);
+                             const std::optional<std::vector<uint64_t>>& ranges = std::nullopt);
 
 }  // namespace binfleet
 

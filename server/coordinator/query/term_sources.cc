@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/container/flat_hash_set.h"
+#include "core/cell_memory.h"
 #include "core/status.h"
 #include "server/coordinator/query/label_filters.h"
 
@@ -34,50 +35,50 @@ uint64_t FixedAxisBytes(const Layout& layout) {
   return bytes;
 }
 
-uint64_t TileSetBytes(const Cut::Histogram& histogram) {
+uint64_t RangeSetBytes(const Cut::Histogram& histogram) {
   uint64_t bytes = 0;
-  for (const Cut::Holder& holder : histogram.holders) bytes += holder.tiles.memory_bytes();
+  for (const Cut::Holder& holder : histogram.holders) bytes += holder.ranges.memory_bytes();
   return bytes;
 }
 
-// The most that a source's own sets of tiles take.
-uint64_t SourceTileBytes(const SourceRequest& request) {
+// The most that a source's own sets of ranges take.
+uint64_t SourceRangeBytes(const SourceRequest& request) {
   const Cut::Histogram& histogram = *request.histogram;
-  constexpr uint64_t kBytesPerWord = 64;  // A word holds 64 tiles, and its table may be sparse.
-  const Layout& layout = *histogram.state->layout;
-  const uint64_t words = (layout.cells_per_block() >> layout.tile_shift()) / 64 + 2;
-  return std::min(TileSetBytes(histogram),
+  constexpr uint64_t kBytesPerWord = 64;  // A word holds 64 ranges, and its table may be sparse.
+  const HistogramState& state = *histogram.state;
+  const uint64_t words = (state.layout->cells_per_block() >> state.ranges.range_shift()) / 64 + 2;
+  return std::min(RangeSetBytes(histogram),
                   request.size.blocks * words * kBytesPerWord * histogram.holders.size());
 }
 
-// Takes time for the fewer of the blocks' tiles and the holder's.
-TileSet TilesOfBlocks(const TileSet& tiles, std::span<const uint64_t> blocks,
-                      const Layout& layout) {
-  const uint64_t cells = layout.cells_per_block();
-  const int shift = layout.tile_shift();
-  TileSet kept;
-  if (blocks.size() * (cells >> shift) <= tiles.CountAtLeast() * 64) {
+// Takes time for the fewer of the blocks' ranges and the holder's.
+RangeSet RangesOfBlocks(const RangeSet& ranges, std::span<const uint64_t> blocks,
+                        const HistogramState& histogram) {
+  const uint64_t cells = histogram.layout->cells_per_block();
+  const int shift = histogram.ranges.range_shift();
+  RangeSet kept;
+  if (blocks.size() * (cells >> shift) <= ranges.CountAtLeast() * 64) {
     for (const uint64_t block : blocks) {
       const uint64_t last = ((block + 1) * cells - 1) >> shift;
-      for (uint64_t tile = block * cells >> shift; tile <= last; ++tile) {
-        if (tiles.Contains(tile)) kept.Insert(tile);
+      for (uint64_t range = block * cells >> shift; range <= last; ++range) {
+        if (ranges.Contains(range)) kept.Insert(range);
       }
     }
     return kept;
   }
-  for (const uint64_t tile : tiles.Sorted()) {
-    const auto block = std::ranges::lower_bound(blocks, (tile << shift) / cells);
-    if (block != blocks.end() && *block * cells < (tile + 1) << shift) kept.Insert(tile);
+  for (const uint64_t range : ranges.Sorted()) {
+    const auto block = std::ranges::lower_bound(blocks, (range << shift) / cells);
+    if (block != blocks.end() && *block * cells >> shift <= range) kept.Insert(range);
   }
   return kept;
 }
 
-// A tile lies in several shards if it is replicated, or if a drain in format 1 was cut short.
-bool ShareTiles(const std::vector<Cut::Holder>& holders) {
-  TileSet seen;
+// A range lies in several shards if it is replicated, or if format 1 had divided it.
+bool ShareRanges(const std::vector<Cut::Holder>& holders) {
+  RangeSet seen;
   for (const Cut::Holder& holder : holders) {
-    if (holder.tiles.Overlaps(seen)) return true;
-    seen.Merge(holder.tiles);
+    if (holder.ranges.Overlaps(seen)) return true;
+    seen.Merge(holder.ranges);
   }
   return false;
 }
@@ -93,14 +94,17 @@ absl::StatusOr<TermSource> ListSource(const SourceRequest& request, ReadScope sc
   source.is_subset = source.numbers.size() < cut.block_count;
   if (scope == ReadScope::kAxesOnly) return source;
   for (const Cut::Holder& holder : cut.holders) {
-    TileSet tiles =
-        source.is_subset ? TilesOfBlocks(holder.tiles, source.numbers, layout) : holder.tiles;
-    if (source.is_subset && tiles.empty()) continue;
-    source.tile_count += tiles.Count();
-    source.holders.push_back({holder.shard, std::move(tiles)});
+    RangeSet ranges = source.is_subset ? RangesOfBlocks(holder.ranges, source.numbers, *cut.state)
+                                       : holder.ranges;
+    if (ranges.empty()) continue;
+    const uint64_t count = ranges.Count();
+    source.range_count += count;
+    source.shape.stored_cells +=
+        std::min(holder.bytes / layout.cell_bytes(),
+                 SaturatedProduct(count, uint64_t{1} << cut.state->ranges.range_shift()));
+    source.holders.push_back({holder.shard, std::move(ranges)});
   }
-  source.shape.stored_cells = source.tile_count << layout.tile_shift();
-  source.shape.has_partial_cells = source.holders.size() > 1 && ShareTiles(source.holders);
+  source.shape.has_partial_cells = source.holders.size() > 1 && ShareRanges(source.holders);
   return source;
 }
 
@@ -141,7 +145,7 @@ class TermSources::Lister {
       : cuts_(cuts), scope_(scope), check_(check), sources_(sources) {
     for (const BookCut* book : std::set(cuts.begin(), cuts.end())) {
       for (const auto& [name, histogram] : book->cut.histograms)
-        held_bytes_ += TileSetBytes(histogram);
+        held_bytes_ += RangeSetBytes(histogram);
     }
   }
 
@@ -198,7 +202,7 @@ class TermSources::Lister {
     const SourceRequest& request =
         requests_.emplace_back(SourceRequest{cuts_[term.selection.book]->book->number(), &histogram,
                                              &own, histogram.Measure(own), FixedAxisBytes(layout)});
-    held_bytes_ += request.size.bytes + SourceTileBytes(request);
+    held_bytes_ += request.size.bytes + SourceRangeBytes(request);
     if (layout.grows()) held_bytes_ += request.fixed_bytes;  // It has its own Layout.
     return entry->second;
   }

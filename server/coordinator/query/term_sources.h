@@ -19,10 +19,10 @@ struct TermSource {
   const HistogramState* histogram = nullptr;
   Shape shape;
   std::vector<uint64_t> numbers;  // Of shape.blocks, ascending.
-  // The shards that have tiles of those blocks, with just those tiles.
+  // The shards that have ranges of those blocks, with just those ranges.
   std::vector<Cut::Holder> holders;
-  uint64_t tile_count = 0;  // On all holders together.
-  bool is_subset = false;   // The histogram has other blocks too.
+  uint64_t range_count = 0;  // On all holders together.
+  bool is_subset = false;    // The histogram has other blocks too.
 };
 
 enum class ReadScope : uint8_t {

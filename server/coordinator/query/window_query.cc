@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "server/coordinator/query/fleet_evaluator.h"
+#include "server/coordinator/query/sparse_query.h"
 #include "server/coordinator/query/stored_term.h"
 #include "server/protocol/plan_codec.h"
 
@@ -28,7 +29,7 @@ uint64_t RequestBytes(const PinnedRead& read, std::span<const Term* const> store
     if (term.computed != nullptr) {
       bytes += numbers * (kMessageBytesPerNumber + kSerializedBytesPerNumber);
       for (const ComputedCells::Operand& operand : term.computed->operands) {
-        // Its cells for one run, as much again for their way here, and its sorted tiles.
+        // Its cells for one run, as much again for their way here, and its sorted ranges.
         const uint64_t cells = std::min(operand.count, 2 * kMaxComputedRun);
         bytes += 2 * cells * CellFormat::Reduced(operand.sum.storage).words() * sizeof(Word) +
                  RequestBytes(read, stored, operand.sum, true);
@@ -36,9 +37,9 @@ uint64_t RequestBytes(const PinnedRead& read, std::span<const Term* const> store
       continue;
     }
     const TermSource& source = read.source(*stored[term.stored]);
-    const uint64_t tiles = source.is_subset || in_pieces ? source.tile_count : 0;
-    bytes += (numbers + tiles) * kMessageBytesPerNumber +
-             (numbers * source.holders.size() + tiles) * kSerializedBytesPerNumber;
+    const uint64_t ranges = source.is_subset || in_pieces ? source.range_count : 0;
+    bytes += (numbers + ranges) * kMessageBytesPerNumber +
+             numbers * source.holders.size() * kSerializedBytesPerNumber;
   }
   return bytes;
 }
@@ -48,14 +49,17 @@ uint64_t RequestBytes(const PinnedRead& read, std::span<const Term* const> store
 uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums, const Plan& plan) {
   const uint64_t words = CellFormat::Reduced(plan.storage).words();
   // As much again for the workers' parts in gRPC's buffers, or for the gross sums of a remainder.
+  // Only operations can make a result that is mostly empty go by windows after all.
+  const bool has_windows = !IsMostlyEmpty(plan) || plan.has_computed_terms();
   const uint64_t cell_bytes =
-      2 * std::min(plan.result.cells(), kWindowCells) * words * sizeof(Word);
+      has_windows ? 2 * std::min(plan.result.cells(), kWindowCells) * words * sizeof(Word) : 0;
   std::vector<const Term*> stored;
   for (const Terms& terms : sums) std::ranges::copy(StoredTerms(terms), std::back_inserter(stored));
   const bool has_gross_sum = std::ranges::any_of(
       plan.terms, [](const PlannedTerm& term) { return term.factors.variance < 0; });
-  return cell_bytes + (has_gross_sum ? 2 : 1) *
-                          RequestBytes(read, stored, plan, plan.result.cells() > kWindowCells);
+  return std::max(cell_bytes, IsMostlyEmpty(plan) ? SparseQueryBytes(plan) : 0) +
+         (has_gross_sum ? 2 : 1) *
+             RequestBytes(read, stored, plan, plan.result.cells() > kWindowCells);
 }
 
 WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
@@ -75,7 +79,7 @@ WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
       if (source.numbers.empty()) continue;
       for (const Cut::Holder& holder : source.holders) {
         sources_.push_back({sum, &term, &holder});
-        tiles_.push_back(TilesOfTerm(term, source, holder));
+        ranges_.push_back(RangesOfTerm(term, source, holder));
       }
     }
   }
@@ -83,7 +87,7 @@ WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
 
 absl::StatusOr<std::vector<Window>> WindowQuery::Windows(uint64_t step) const {
   const Shape& result = plans_[0]->result;
-  if (!has_computed_terms()) return SplitIntoWindows(tiles_, result.cells(), step);
+  if (!has_computed_terms()) return SplitIntoWindows(ranges_, result.cells(), step);
   for (const Plan* plan : plans_) {
     BF_RETURN_IF_ERROR(read_.Retry([&] { return evaluator_->FixSmallOperands(*plan); }));
   }
@@ -92,18 +96,18 @@ absl::StatusOr<std::vector<Window>> WindowQuery::Windows(uint64_t step) const {
 
 worker_pb::Window WindowQuery::Describe(size_t sum, const Window& window, WorkerId worker) const {
   worker_pb::Window message = ToProto(*plans_[sum], window.cells);
-  for (const auto& [number, tiles] : window.sources) {
+  for (const auto& [number, ranges] : window.sources) {
     const Source& source = sources_[number];
     if (source.sum != sum || HomeOf(source).worker->id() != worker) continue;
     *message.add_terms() =
-        DescribeTerm(*source.term, *stored_[source.term->stored], HomeOf(source).id, tiles);
+        DescribeTerm(*source.term, *stored_[source.term->stored], HomeOf(source).id, ranges);
   }
   return message;
 }
 
 PinnedRead::Job WindowQuery::NewJob(const Window& window) const {
   std::set<WorkerId> holders;
-  for (const auto& [number, tiles] : window.sources)
+  for (const auto& [number, ranges] : window.sources)
     holders.insert(HomeOf(sources_[number]).worker->id());
   PinnedRead::Job job = {.holders = {holders.begin(), holders.end()}};
   // Pieces of a large result often lie on one worker, and then the others need not add zeros.

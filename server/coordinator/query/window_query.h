@@ -54,7 +54,7 @@ class WindowQuery {
   std::vector<const Plan*> plans_;
   std::vector<const TermSource*> stored_;  // By PlannedTerm::stored.
   std::vector<Source> sources_;
-  std::vector<TileSource> tiles_;  // Of each source.
+  std::vector<RangeSource> ranges_;  // Of each source.
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Evaluator> evaluator_;
 };

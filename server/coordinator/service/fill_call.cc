@@ -65,8 +65,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     if (read_ahead) ReadNext();
     const absl::Status status = Add(request);
     if (committing_) {
-      refusal_.Update(status);
-      if (refusal_.ok()) refusal_ = task_->Seal();
+      refusal_ = status.ok() ? task_->Seal() : status;
     } else if (!status.ok()) {
       return Finish(status);
     }
@@ -85,16 +84,9 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   }
 
   absl::Status Add(const v1::FillRequest& request) {
-    if (!task_) return absl::OkStatus();
     absl::Status status = task_->Add(request);
     if (status.ok() && (request.has_ledger() || request.numbers_size() + request.keys_size() > 0)) {
       status = committer_->AddLedger(request);
-    }
-    if (!status.ok() && task_->cannot_fit()) {
-      // The commit is where clients expect this refusal, so the rest is read and dropped.
-      refusal_ = std::move(status);
-      Release(/*failed=*/true);
-      return absl::OkStatus();
     }
     BF_RETURN_IF_ERROR(status);
     lease_->SetBytes(task_->memory_bytes());
@@ -107,7 +99,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
 
   // Spills the task if all open tasks together hold more than `bytes`.
   absl::Status SpillAbove(uint64_t bytes) {
-    if (!task_ || resources_.open_tasks.bytes() <= bytes) return absl::OkStatus();
+    if (resources_.open_tasks.bytes() <= bytes) return absl::OkStatus();
     absl::Status status = task_->Spill();
     lease_->SetBytes(task_->memory_bytes());
     return status;
@@ -116,7 +108,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   // Not reading on is what slows the client down.
   void ReadNextIfRoom(MonotonicTime give_up) {
     const OpenTasks& tasks = resources_.open_tasks;
-    // The last eighth of the limit is for what cannot be spilled, such as labels and tiles'
+    // The last eighth of the limit is for what cannot be spilled, such as labels and ranges'
     // numbers.
     const absl::Status spilled = SpillAbove(tasks.byte_limit() - tasks.byte_limit() / 8);
     // Tasks that have spilled nearly all may pass the limit, so that a few idle ones stop nobody.
@@ -211,7 +203,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   const CallPtr call_;
   const std::unique_ptr<Committer> committer_;
   std::optional<OpenTasks::Lease> lease_;
-  std::optional<StagedTask> task_;  // Empty once the task has been refused.
+  std::optional<StagedTask> task_;
   absl::Status refusal_;
   bool committing_ = false;  // The message that is being staged has `commit`.
   std::atomic<int> running_steps_ = 0;

@@ -51,9 +51,7 @@ void StageSession::Open(const lead_pb::StageRequest::Open& request, const Done& 
   opened.set_run(starts.back().incarnation);
   opened.set_book(committer_.task().book().number());
   opened.set_revision(committer_.task().book_revision());
-  const ShardTable::Capacity capacity = coordinator_.shards.capacity();
-  opened.set_largest_budget(capacity.largest);
-  opened.set_total_budget(capacity.total);
+  opened.set_largest_budget(coordinator_.shards.largest_budget());
   done(answer);
 }
 

@@ -1,4 +1,5 @@
 add_library(coordinator_shards
+  cell_charge.cc
   change_sender.cc
   checkpointer.cc
   home_planner.cc
@@ -6,6 +7,7 @@ add_library(coordinator_shards
   shard_loader.cc
   shard_map.cc
   shard_table.cc
+  shard_table_charges.cc
   shard_table_saves.cc)
 target_link_libraries(coordinator_shards
   PUBLIC coordinator_delivery

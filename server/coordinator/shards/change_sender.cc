@@ -11,7 +11,8 @@
 namespace binfleet {
 namespace {
 
-// Far above the slowest change, which reserves a whole device. A call that outlasts it is repeated.
+// Far above the slowest change, which may reserve a whole device. A call that outlasts it is
+// repeated.
 constexpr absl::Duration kApplyTimeout = absl::Minutes(5);
 
 }  // namespace
@@ -33,6 +34,10 @@ absl::Status Shipment::Send() const {
       WaitAtMost(kApplyTimeout, absl::DeadlineExceededError("its device hangs"), link_.check);
   BF_ASSIGN_OR_RETURN(const worker_pb::ApplyResponse answer,
                       link_.worker->client->Apply(messages_, check));
+  for (const worker_pb::ShardUse& use : answer.shards()) {
+    const auto change = std::ranges::find(changes_, use.home(), &QueuedChange::home);
+    if (change != changes_.end()) link_.shards.ReportUse(change->shard, use);
+  }
   // In the order of the homes, which a message's map lacks.
   const std::map<HomeId, std::string> failures(answer.failures().begin(), answer.failures().end());
   for (const auto& [home, cause] : failures) {

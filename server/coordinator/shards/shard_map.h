@@ -4,11 +4,13 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/coordinator/cluster/worker_table.h"
 #include "server/coordinator/delivery/delivery_queues.h"
 #include "server/coordinator/log/garbage_collector.h"
+#include "server/coordinator/shards/cell_charge.h"
 
 namespace binfleet {
 
@@ -22,8 +24,9 @@ struct ShardRecord {
   uint64_t footprint() const { return bytes + stale_bytes; }
   bool lacks_memory() const { return home == 0 || charged < footprint(); }
 
-  bool committed = false;  // Until then only open tasks know of it.
-  uint64_t bytes = 0;
+  bool committed = false;                  // Until then only open tasks know of it.
+  std::map<uint32_t, CellCharge> charges;  // By histogram.
+  uint64_t bytes = 0;                      // Their sum.
   // Of removed histograms. They count until a checkpoint has passed `stale_until`.
   uint64_t stale_bytes = 0;
   LogPosition stale_until;
@@ -48,6 +51,8 @@ struct ShardRecord {
 
 struct BookShards {
   std::map<ShardId, ShardRecord> shards;
+  // The shards and histograms whose charges differ from those in the log.
+  std::set<std::pair<ShardId, uint32_t>> unlogged;
   ShardId last_id = 0;
   MonotonicTime last_use = -kNever;
   bool closed = false;

@@ -1,4 +1,5 @@
-// What ShardTable does for books, fills, reads and workers. shard_table_saves.cc has the rest.
+// What ShardTable does for books, fills, reads and workers. The other two files of its name have
+// the charges for memory and the checkpoints.
 #include "server/coordinator/shards/shard_table.h"
 
 #include <algorithm>
@@ -19,11 +20,6 @@ constexpr uint64_t kFreeMemoryWeight = 16;
 
 uint64_t Sum(std::span<const uint64_t> numbers) {
   return std::reduce(numbers.begin(), numbers.end());
-}
-
-uint64_t GrowthOf(const std::map<ShardId, uint64_t>& bytes, ShardId shard) {
-  const auto found = bytes.find(shard);
-  return found == bytes.end() ? 0 : found->second;
 }
 
 }  // namespace
@@ -98,15 +94,6 @@ void ShardTable::RestoreShard(const FleetRecord::Shard& recovered) {
   map_.queues().RestoreShard(recovered.key, recovered.last);
 }
 
-void ShardTable::RestoreBytes(ShardKey shard, uint64_t bytes, bool stale) {
-  const absl::MutexLock lock(&mutex_);
-  ShardRecord* found = map_.Find(shard);
-  if (found == nullptr) return;
-  (stale ? found->stale_bytes : found->bytes) += bytes;
-  if (stale) map_.to_save().insert(shard);
-  settled_ = settled_ && !stale;
-}
-
 absl::StatusOr<ShardTable::Spread> ShardTable::SpreadOf(BookNumber book) {
   const absl::MutexLock lock(&mutex_);
   Spread spread = {.capacity_workers = peak_budgets_.size()};
@@ -157,15 +144,13 @@ std::vector<uint64_t> ShardTable::PresentBudgets() const {
   return budgets;
 }
 
-ShardTable::Capacity ShardTable::capacity() const {
+uint64_t ShardTable::largest_budget() const {
   const absl::MutexLock lock(&mutex_);
-  Capacity capacity;
+  uint64_t largest = 0;
   for (const std::vector<uint64_t>& budgets : {PresentBudgets(), peak_budgets_}) {
-    if (budgets.empty()) continue;
-    capacity = {std::max(capacity.largest, std::ranges::max(budgets)),
-                std::max(capacity.total, Sum(budgets))};
+    for (const uint64_t budget : budgets) largest = std::max(largest, budget);
   }
-  return capacity;
+  return largest;
 }
 
 std::vector<uint64_t> ShardTable::UpdateCapacity(bool shrink) {
@@ -175,100 +160,6 @@ std::vector<uint64_t> ShardTable::UpdateCapacity(bool shrink) {
     peak_budgets_ = std::move(present);
   }
   return peak_budgets_;
-}
-
-absl::Status ShardTable::CheckCapacity(const BookShards& book,
-                                       const std::map<ShardId, uint64_t>& bytes) const {
-  std::vector<uint64_t> sizes;
-  for (const auto& [id, shard] : book.shards)
-    sizes.push_back(shard.footprint() + GrowthOf(bytes, id));
-  const std::vector<uint64_t> present = PresentBudgets();
-  if (FitsInto(sizes, present) || FitsInto(sizes, peak_budgets_)) return absl::OkStatus();
-  const uint64_t total = std::max(Sum(present), Sum(peak_budgets_));
-  return DoesNotFit(
-      absl::StrCat("its book would take ", FormatBytes(Sum(sizes)),
-                   Sum(sizes) > total
-                       ? ""
-                       : absl::StrCat(" in shards of up to ", FormatBytes(std::ranges::max(sizes))),
-                   ", and the workers hold ", FormatBytes(total), "; add workers"));
-}
-
-// Gives the new shards their first homes, as far as memory is free.
-absl::Status ShardTable::CheckFit(BookShards& book, const std::map<ShardId, uint64_t>& bytes,
-                                  std::map<ShardId, WorkerId>& first_homes) {
-  std::map<WorkerId, WorkerTable::Entry> workers;
-  for (const WorkerTable::Entry& entry : workers_.List()) workers[entry.worker->id()] = entry;
-  const auto takes_shards = [](const auto& one) {
-    return !one.second.draining && !one.second.away();
-  };
-  absl::Status shortage;
-  for (const auto& [id, growth] : bytes) {
-    const ShardRecord& shard = book.shards.at(id);
-    auto worker = workers.find(shard.committed ? shard.worker : shard.preferred);
-    if (!shard.committed &&
-        (worker == workers.end() || !takes_shards(*worker) || worker->second.free() < growth)) {
-      worker = std::ranges::max_element(workers, {}, [&](const auto& one) {
-        return std::pair(takes_shards(one), one.second.free());
-      });
-      if (worker != workers.end() && !takes_shards(*worker)) worker = workers.end();
-    }
-    if (worker == workers.end()) {
-      shortage.Update(absl::UnavailableError("the task's worker has left, or is away"));
-    } else if (WorkerTable::Entry& entry = worker->second; entry.free() < growth) {
-      shortage.Update(DoesNotFit(absl::StrCat(
-          "it needs ", FormatBytes(growth), " on ", entry.worker->Describe(), ", which has ",
-          FormatBytes(entry.free()), " free of ", FormatBytes(entry.budget()),
-          "; delete a book, or add workers and drain this one")));
-    } else {
-      entry.used += growth;
-      if (!shard.committed) first_homes[id] = worker->first;
-    }
-  }
-  if (!durable_) return shortage;
-  const auto is_resident = [](const auto& one) {
-    return !one.second.committed || !one.second.lacks_memory();
-  };
-  // Otherwise other books can make way, or this one's shards can move.
-  return shortage.ok() && std::ranges::all_of(book.shards, is_resident)
-             ? shortage
-             : CheckCapacity(book, bytes);
-}
-
-absl::Status ShardTable::Charge(BookNumber book, const std::map<ShardId, uint64_t>& bytes) {
-  const absl::MutexLock lock(&mutex_);
-  BookShards& own = map_.books().at(book);
-  std::map<ShardId, WorkerId> first_homes;
-  if (std::ranges::any_of(bytes, [&](const auto& one) {
-        return one.second > 0 || !own.shards.at(one.first).committed;
-      })) {
-    BF_RETURN_IF_ERROR(CheckFit(own, bytes, first_homes));
-  }
-  own.last_use = workers_.clock().Now();
-  bool replan = false;
-  for (const auto& [id, growth] : bytes) {
-    ShardRecord& shard = own.shards.at(id);
-    const bool waited = shard.wanted && shard.lacks_memory();
-    shard.bytes += growth;
-    shard.committed = shard.wanted = true;
-    if (first_homes.contains(id) && map_.FreeOn(first_homes[id]) >= shard.footprint()) {
-      map_.Assign({book, id}, shard, first_homes[id]);
-    } else if (growth > 0) {
-      map_.Recharge({book, id}, shard);
-    }
-    settled_ = settled_ && !shard.lacks_memory();
-    replan = replan || (!waited && shard.lacks_memory());
-  }
-  if (replan) Schedule();
-  return absl::OkStatus();
-}
-
-void ShardTable::UndoCharge(BookNumber book, const std::map<ShardId, uint64_t>& bytes) {
-  const absl::MutexLock lock(&mutex_);
-  for (const auto& [id, growth] : bytes) {
-    ShardRecord& shard = map_.books().at(book).shards.at(id);
-    shard.bytes -= growth;
-    map_.Recharge({book, id}, shard);
-  }
 }
 
 ShardTable::Demand::Demand(ShardTable& table, std::vector<ShardKey> shards) : table_(table) {

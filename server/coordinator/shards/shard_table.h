@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
 #include "server/coordinator/delivery/sequencer.h"
 #include "server/coordinator/shards/home_scheduler.h"
@@ -42,9 +43,10 @@ class ShardTable {
   // Frees its memory, once it has been damaged or removed.
   void CloseBook(BookNumber book);
   void ForgetBook(BookNumber book);
-  // For the log's books: each shard, and then its tiles.
+  // For the log's books: each shard, and then its charges. Those of removed histograms are `stale`.
   void RestoreShard(const FleetRecord::Shard& recovered);
-  void RestoreBytes(ShardKey shard, uint64_t bytes, bool stale);
+  void RestoreCharge(ShardKey shard, uint32_t histogram, uint64_t range_bytes, uint64_t bytes,
+                     bool stale);
 
   // Fills.
 
@@ -67,19 +69,43 @@ class ShardTable {
   ShardId OpenShard(BookNumber book, WorkerId worker);
   void Prefer(ShardKey shard, WorkerId worker);
 
-  // The memory that a book may count on.
-  struct Capacity {
-    uint64_t largest = 0;  // Of one worker.
-    uint64_t total = 0;
-  };
-  Capacity capacity() const;
+  // Of the workers that a book may count on.
+  uint64_t largest_budget() const;
 
-  // Before a commit, for each of its shards: the bytes of its new tiles. RESOURCE_EXHAUSTED if the
-  // book could then not be in memory, and nothing has changed.
-  absl::Status Charge(BookNumber book, const std::map<ShardId, uint64_t>& bytes);
-  void UndoCharge(BookNumber book, const std::map<ShardId, uint64_t>& bytes);
-  // For tiles that the change at `position` frees.
-  void RefundLater(ShardKey shard, uint64_t bytes, LogPosition position);
+  // What one commit does to the memory of its shards.
+  struct Charges {
+    struct Part {
+      ShardId shard;
+      uint32_t histogram;
+      CellCharge::Growth growth;
+    };
+    struct Total {
+      ShardId shard;
+      uint32_t histogram;
+      uint64_t bytes;
+    };
+
+    std::vector<Part> parts;  // Each shard and histogram once.
+    // Set by Charge: the book's charges that have changed, which the commit's entry must record.
+    std::vector<Total> totals;
+  };
+
+  // Before a commit. On an error nothing has changed: RESOURCE_EXHAUSTED if the book could then not
+  // be in memory, or UNAVAILABLE if that depends on reports that are yet to come.
+  absl::Status Charge(BookNumber book, Charges& charges);
+  // One of these two follows. `latest` has each shard's last change.
+  void ConfirmCharge(BookNumber book, const Charges& charges,
+                     const std::map<ShardId, LogPosition>& latest);
+  void UndoCharge(BookNumber book, const Charges& charges);
+
+  // From the shard's worker.
+  void ReportUse(ShardKey shard, const worker_pb::ShardUse& use);
+
+  // What one histogram is charged in each shard.
+  std::map<ShardId, uint64_t> ChargesOf(BookNumber book, uint32_t histogram) const;
+
+  // For a histogram that the change at `position` frees.
+  void RefundLater(ShardKey shard, uint32_t histogram, LogPosition position);
   // Whether such memory of the book will soon be free.
   bool ExpectsRefund(BookNumber book);
   // UNAVAILABLE if one of these shards, or any, cannot be saved, so that the log cannot shrink.
@@ -120,7 +146,7 @@ class ShardTable {
   void Reschedule();
   // For a draining worker. It fails if its shards have nowhere to go.
   absl::StatusOr<bool> IsEmpty(WorkerId worker);
-  // The budgets that `capacity` goes by. They are the greatest so far, unless `shrink`.
+  // The budgets that a book may count on. They are the greatest so far, unless `shrink`.
   std::vector<uint64_t> UpdateCapacity(bool shrink);
 
   // Loads and checkpoints. A call that names a home does nothing once the shard has left it.
@@ -159,6 +185,14 @@ class ShardTable {
   bool WantsSave(const ShardRecord& shard) const;
   absl::Status CheckFit(BookShards& book, const std::map<ShardId, uint64_t>& bytes,
                         std::map<ShardId, WorkerId>& first_homes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status ExplainShortage(BookShards& book, std::map<ShardId, uint64_t> bytes,
+                               absl::Status shortage) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Applies `change` to one charge, and passes the difference on to the shard and its home.
+  void UpdateCharge(ShardKey key, uint32_t histogram, absl::FunctionRef<void(CellCharge&)> change)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ApplyUses(ShardKey key, LogPosition applied,
+                 const google::protobuf::RepeatedPtrField<worker_pb::MemoryUse>& uses)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckCapacity(const BookShards& book, const std::map<ShardId, uint64_t>& bytes) const
       ABSL_SHARED_LOCKS_REQUIRED(mutex_);

@@ -52,9 +52,11 @@ void ShardTable::MarkDueCheckpoints(std::span<const CommitLog::Unsaved> unsaved)
   }
 }
 
-void ShardTable::RefundLater(ShardKey shard, uint64_t bytes, LogPosition position) {
+void ShardTable::RefundLater(ShardKey shard, uint32_t histogram, LogPosition position) {
   const absl::MutexLock lock(&mutex_);
   ShardRecord& own = *map_.Find(shard);
+  const uint64_t bytes = own.charges[histogram].bytes();
+  own.charges.erase(histogram);
   own.bytes -= bytes;
   own.stale_bytes += bytes;
   own.stale_until = position;
@@ -62,7 +64,7 @@ void ShardTable::RefundLater(ShardKey shard, uint64_t bytes, LogPosition positio
   if (own.lacks_memory()) Schedule();
 }
 
-// Without a log there is no checkpoint that could bring the tiles back.
+// Without a log there is no checkpoint that could bring the cells back.
 void ShardTable::RefundApplied(ShardKey key, ShardRecord& shard) {
   if (durable_ || shard.stale_bytes == 0 ||
       !map_.queues().AwaitApplied(key, shard.home, shard.stale_until, absl::ZeroDuration())) {
@@ -202,6 +204,7 @@ absl::Status ShardTable::AppendCheckpoint(ShardKey key, ShardRecord& shard,
   *logged.mutable_objects() = checkpoint.objects;
   BF_RETURN_IF_ERROR(sequencer_.Append(entry, {}, checkpoint.pin).status());
   shard.saved = LogPosition::Of(logged.place());
+  ApplyUses(key, shard.saved, checkpoint.objects.uses());
   if (!checkpoint.objects.delta()) shard.checkpoints.clear();
   shard.checkpoints.push_back(std::move(checkpoint));
   shard.failures = 0;

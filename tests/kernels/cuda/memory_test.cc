@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/limits.h"
 #include "kernels/cuda/free_list.h"
 #include "kernels/cuda/tuning.h"
 #include "tests/kernels/cuda/cuda_test.h"

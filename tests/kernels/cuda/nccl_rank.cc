@@ -151,8 +151,9 @@ class Rank {
     BF_ASSIGN_OR_RETURN(const auto store, backend_->NewStore(layout));
     BF_RETURN_IF_ERROR(store->Reserve(std::vector<uint64_t>{0}));
     BF_RETURN_IF_ERROR(store->Set({{&cells, 1}, words}));
-    BF_ASSIGN_OR_RETURN(const auto scratch, store->Project({{{cells.count, 1, {{0, 0, 2}}}}, {0}},
-                                                           {0, std::size(kPairs)}, std::nullopt));
+    BF_ASSIGN_OR_RETURN(const auto scratch,
+                        store->Project({{{cells.count, 1, {{0, 0, 2}}}}, {0}},
+                                       {0, std::size(kPairs)}, {std::vector<uint64_t>{0}}));
     BF_RETURN_IF_ERROR(communicator.AllReduce(*scratch, Wait()));
     BF_RETURN_IF_ERROR(scratch->Read(0, words));
     for (const Word word : RoundCells(scratch->format(), words)) {

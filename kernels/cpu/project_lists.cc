@@ -1,0 +1,89 @@
+#include "kernels/cpu/project_lists.h"
+
+#include <array>
+#include <cstring>
+
+#include "kernels/cpu/memory.h"
+#include "kernels/cpu/private_copies.h"
+#include "kernels/scaled_total.h"
+#include "kernels/sparse/cell_mapper.h"
+#include "kernels/total.h"
+
+namespace binfleet::cpu {
+namespace {
+
+// Calls add(total, cell, factor) for each cell that reaches the window, and then finish(total,
+// place) for each place that one has reached. Threads share out the lists if the window is small,
+// and otherwise the window.
+template <typename Sum, typename Add, typename Finish>
+absl::Status SumLists(size_t cell_words, std::span<const CellList> lists,
+                      const Projection& projection, Run window, ThreadPool& pool, const Add& add,
+                      const Finish& finish) {
+  if (lists.empty()) return absl::OkStatus();
+  constexpr size_t kSumWords = sizeof(Sum) / sizeof(Word);
+  size_t work = 0;
+  for (const CellList& list : lists) work += list.count;
+  const size_t threads = pool.ThreadsFor(work);
+  const size_t copies = SuitsPrivateCopies(window.count, kSumWords, work, threads) ? threads : 1;
+  BF_ASSIGN_OR_RETURN(const ZeroedWords memory,
+                      ZeroedWords::Allocate(copies * window.count * kSumWords));
+  auto* totals = reinterpret_cast<Sum*>(memory.words().data());
+
+  const CellMapper mapper(projection);
+  pool.ForEach(threads, [&](size_t thread) {
+    const bool has_copy = copies == threads;
+    const Run own = has_copy ? PartOf({0, lists.size()}, thread, threads) : Run{0, lists.size()};
+    const Run part = has_copy ? window : PartOf(window, thread, threads);
+    Sum* first = totals + (has_copy ? thread * window.count : part.first - window.first);
+    for (const CellList& list : lists.subspan(own.first, own.count)) {
+      if (!has_copy && Intersect(projection.Bounds(list.bounds), part).count == 0) continue;
+      const Word* cell = list.words(cell_words);
+      for (const uint64_t number : std::span(list.numbers(), list.count)) {
+        double factor = 1;
+        const uint64_t place = mapper.Target(number, factor) - part.first;
+        if (place < part.count) add(first[place], cell, factor);
+        cell += cell_words;
+      }
+    }
+  });
+  pool.ForEachRange(window.count, [&](Run part, size_t /*thread*/) {
+    for (uint64_t i = part.first; i < part.first + part.count; ++i) {
+      for (size_t copy = 1; copy < copies; ++copy) totals[i].Add(totals[copy * window.count + i]);
+      if (!IsEmpty(&memory.words()[i * kSumWords], kSumWords)) finish(totals[i], i);
+    }
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status AddLists(Storage storage, std::span<const CellList> lists,
+                      const Projection& projection, Run window, Word* into, ThreadPool& pool) {
+  const size_t words = CellFormat::Reduced(storage).words();
+  return VisitStorage(storage, [&]<Storage kStorage>(StorageTag<kStorage>) {
+    using Sum = Total<kStorage>;
+    const auto add = [](Sum& total, const Word* cell, double /*factor*/) { total.AddPlain(cell); };
+    const auto finish = [&](const Sum& total, uint64_t place) {
+      std::array<Word, kMaxCellWords> reduced = {};
+      total.Write(reduced.data(), 0);
+      AddMultiple(kStorage, into + place * words, kStorage, reduced.data(), {});
+    };
+    return SumLists<Sum>(CellWords(storage), lists, projection, window, pool, add, finish);
+  });
+}
+
+absl::Status AddScaledLists(Storage storage, std::span<const CellList> lists,
+                            const ScaledProjection& scaled, Word* into, ThreadPool& pool) {
+  return VisitScaledTotal(storage, scaled.reduction, [&]<typename Sum>(auto /*storage*/, Sum) {
+    const auto add = [&](Sum& total, const Word* cell, double factor) {
+      total.AddPlain(cell, Times(scaled.factors, factor));
+    };
+    const auto finish = [into](const Sum& total, uint64_t place) {
+      reinterpret_cast<Sum*>(into)[place].Add(total);
+    };
+    return SumLists<Sum>(CellWords(storage), lists, scaled.projection, scaled.window, pool, add,
+                         finish);
+  });
+}
+
+}  // namespace binfleet::cpu
