@@ -17,7 +17,7 @@ inline constexpr int kComputedTileShift = 12;
 // With its operands, a run of Weight cells takes about 100 MiB.
 inline constexpr uint64_t kMaxComputedRun = uint64_t{1} << 19;
 
-// The one device that has tiles for some cells, by a number of the caller's, or one of these.
+// The one device that holds some cells, by a number of the caller's, or one of these.
 using HolderId = uint64_t;
 inline constexpr HolderId kNoHolder = 0;
 inline constexpr HolderId kSeveralHolders = UINT64_MAX;
@@ -27,7 +27,7 @@ inline HolderId JoinHolders(HolderId a, HolderId b) {
   return a == b ? a : kSeveralHolders;
 }
 
-// Who has tiles of a stored term that may reach a window of its sum.
+// Who has cells of a stored term that may reach a window of its sum.
 using HolderFinder = absl::FunctionRef<HolderId(const PlannedTerm& stored, Run window)>;
 
 struct ComputedRun {

@@ -142,8 +142,8 @@ void AddWorkers(const v1::FleetStatus& status, Exposition& out) {
   add("binfleet_worker_draining", "1 while its cells move to the others.", &Worker::draining);
   add("binfleet_worker_checkpoint_failing", "1 if its latest checkpoint failed.",
       [](const Worker& worker) { return !worker.checkpoint_error().empty(); });
-  add("binfleet_worker_memory_used_bytes", "Memory that its tiles take.", &Worker::memory_used);
-  add("binfleet_worker_memory_budget_bytes", "Memory that its tiles may take.",
+  add("binfleet_worker_memory_used_bytes", "Memory that its cells take.", &Worker::memory_used);
+  add("binfleet_worker_memory_budget_bytes", "Memory that its cells may take.",
       &Worker::memory_budget);
 }
 
@@ -158,7 +158,7 @@ void AddBooks(const std::vector<BookPtr>& books, Exposition& out) {
     }
   };
   add("binfleet_book_tasks", "Tasks that the book holds.", &BookProgress::tasks);
-  add("binfleet_book_memory_bytes", "Memory of its tiles on all workers.", &BookProgress::bytes);
+  add("binfleet_book_memory_bytes", "Memory of its cells on all workers.", &BookProgress::bytes);
   add("binfleet_book_damaged", "1 if it has lost cells.", &BookProgress::damaged);
 }
 

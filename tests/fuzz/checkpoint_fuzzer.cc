@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "proto/spec_codec.h"
+#include "server/protocol/change_codec.h"
 #include "server/storage/frame.h"
 #include "server/store/folder_store.h"
 #include "server/worker/checkpoint.h"

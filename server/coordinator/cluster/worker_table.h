@@ -95,7 +95,7 @@ class WorkerTable {
   std::map<WorkerId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
-// The refusal of a task whose tiles have no room.
+// The refusal of a task whose cells have no room.
 absl::Status DoesNotFit(const std::string& why);
 
 }  // namespace binfleet

@@ -11,7 +11,7 @@ namespace binfleet {
 inline constexpr size_t kMaxCoalescedBytes = 64 << 10;
 
 // Joins small changes of one form to one histogram, because a GPU takes as long to launch a kernel
-// for ten entries as for ten thousand. Data moves only to a later change, so its tiles are reserved
+// for ten entries as for ten thousand. Data moves only to a later change, so its histogram is open
 // by then; and no read falls between the changes of a request.
 void Coalesce(worker_pb::ApplyRequest& request);
 
