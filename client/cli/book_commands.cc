@@ -58,7 +58,7 @@ absl::StatusOr<std::string> DescribeShortfall(const Book& book, const std::strin
   const auto found =
       std::ranges::find(summary.histograms, histogram, &BookSummary::Histogram::name);
   if (found == summary.histograms.end() || found->tasks >= summary.tasks) return "";
-  return absl::StrCat("filled by ", FormatCount(static_cast<int64_t>(found->tasks)), " of ",
+  return absl::StrCat("filled by ", FormatCount(found->tasks), " of ",
                       FormatCount(summary.tasks, "task"), "\n");
 }
 

@@ -65,14 +65,8 @@ std::string Repeat(absl::string_view text, size_t count) {
   return repeated;
 }
 
-std::string FormatCount(int64_t count) {
-  std::string text = absl::StrCat(count);
-  for (int at = std::ssize(text) - 3; at > (count < 0 ? 1 : 0); at -= 3) text.insert(at, 1, ',');
-  return text;
-}
-
 std::string FormatCount(uint64_t count, absl::string_view noun) {
-  return absl::StrCat(FormatCount(static_cast<int64_t>(count)), " ", noun, count == 1 ? "" : "s");
+  return absl::StrCat(FormatCount(count), " ", noun, count == 1 ? "" : "s");
 }
 
 std::string FormatNumber(double number) {

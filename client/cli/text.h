@@ -2,6 +2,7 @@
 #ifndef BINFLEET_CLIENT_CLI_TEXT_H_
 #define BINFLEET_CLIENT_CLI_TEXT_H_
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -26,7 +27,13 @@ std::string PadRight(const std::string& text, size_t width);
 std::string Repeat(absl::string_view text, size_t count);
 
 // "10,851".
-std::string FormatCount(int64_t count);
+template <std::integral Integer>
+std::string FormatCount(Integer count) {
+  std::string text = absl::StrCat(count);
+  const int sign = text[0] == '-' ? 1 : 0;
+  for (int at = std::ssize(text) - 3; at > sign; at -= 3) text.insert(at, 1, ',');
+  return text;
+}
 // "1 row", "10,851 rows".
 std::string FormatCount(uint64_t count, absl::string_view noun);
 // A whole number as a count, and any other to six digits.
