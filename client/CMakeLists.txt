@@ -1,4 +1,5 @@
 add_library(binfleet_client
+  bin_decoder.cc
   book.cc
   book_calls.cc
   book_edit.cc

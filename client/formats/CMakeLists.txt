@@ -19,6 +19,7 @@ add_library(binfleet_formats
   csv/parser.cc
   csv/reader.cc
   hdf5/array.cc
+  hdf5/deflate.cc
   hdf5/description.cc
   hdf5/file_reader.cc
   hdf5/file_writer.cc

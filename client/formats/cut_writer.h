@@ -9,10 +9,10 @@
 #include <utility>
 #include <vector>
 
+#include "client/bin_decoder.h"
 #include "client/book.h"
 #include "client/formats/file_writer.h"
 #include "client/formats/io/progress_counter.h"
-#include "core/growing_bins.h"
 
 namespace binfleet {
 
@@ -36,20 +36,13 @@ class CutWriter : public ReadSink {
   std::vector<LedgerEntry> TakeLedger() { return std::move(ledger_); }
 
  private:
-  void FindBins(uint64_t cell);
-
   const std::vector<Booking> bookings_;
   const std::string path_;
   std::unique_ptr<FileWriter>& file_;
   ProgressCounter progress_;
   size_t histograms_ = 0;
   std::vector<LedgerEntry> ledger_;
-
-  // For the latest histogram: each growing axis's labels, and each block's bins on those axes.
-  std::shared_ptr<const Layout> layout_;
-  std::vector<BinFinder> labels_;
-  std::vector<uint32_t> block_bins_;
-  std::vector<uint64_t> bins_;
+  std::optional<BinDecoder> decoder_;  // For the latest histogram.
 };
 
 }  // namespace binfleet

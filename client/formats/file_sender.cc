@@ -38,8 +38,11 @@ class CellSender {
 
   absl::Status Add(const CellRow& row) {
     const std::vector<size_t>& fixed = layout_.fixed_axes();
-    if (!fixed.empty() && row.axis == fixed.back()) return AddRun(row.bins, row.words);
-    return ForEachCell(row, spec_.storage, std::bind_front(&CellSender::AddRun, this));
+    const bool lone = row.words.size() == layout_.cell_words();
+    if (lone && IsEmpty(row.words.data(), row.words.size())) return absl::OkStatus();
+    if (lone || (!fixed.empty() && row.axis == fixed.back())) return AddRun(row.bins, row.words);
+    return ForEachCell(row, spec_.storage,
+                       [this](auto bins, auto cell) { return AddRun(bins, cell); });
   }
 
   absl::Status Flush() {

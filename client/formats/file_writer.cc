@@ -81,13 +81,8 @@ absl::Status FileWriter::AddCells(size_t histogram, const CellRow& row) {
   });
 }
 
-absl::Status FileWriter::AddToPartition(const CellRow& row, size_t partition, SortedCells& cells) {
-  const size_t cell_words = CellWords(cells.storage);
-  uint64_t filled = 0;
-  for (size_t at = 0; at < row.words.size(); at += cell_words) {
-    filled += IsEmpty(&row.words[at], cell_words) ? 0 : 1;
-  }
-  cells.filled += filled;
+absl::Status FileWriter::AddToPartition(const CellRow& row, size_t partition,
+                                        const SortedCells& cells) {
   return cells.order.Place(row, cells.storage,
                            [this, partition](CellKey first, std::span<const Word> words) {
                              return sorter_.Add(partition, first, words);
@@ -105,12 +100,11 @@ absl::Status FileWriter::Write(const BookRef& book, std::vector<LedgerEntry> led
         return sorter_.Read(partition, sink, watcher);
       };
     };
-    if (partitions_[i].exact == partitions_[i].uhi) cells_[i].exact.filled = cells_[i].uhi.filled;
     attach(partitions_[i].uhi, cells_[i].uhi);
     attach(partitions_[i].exact, cells_[i].exact);
     const Spec& spec = contents_.histograms[i].spec();
     if (IsFixed(spec.storage)) RoundOnReading(spec, cells_[i].uhi);
-    BF_ASSIGN_OR_RETURN(contents_.histograms[i].checksums, ComputeChecksums(spec, cells_[i]));
+    BF_ASSIGN_OR_RETURN(contents_.histograms[i].checksums, SurveyCells(spec, cells_[i]));
     filled = filled || cells_[i].uhi.filled > 0 || cells_[i].exact.filled > 0;
   }
   // An empty snapshot cannot be counted twice, so books that start from the same one can be merged.

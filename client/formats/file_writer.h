@@ -54,7 +54,7 @@ class FileWriter {
   FileWriter(Format format, std::unique_ptr<PendingFile> file)
       : format_(format), file_(std::move(file)), sorter_(file_->folder()) {}
 
-  absl::Status AddToPartition(const CellRow& row, size_t partition, SortedCells& cells);
+  absl::Status AddToPartition(const CellRow& row, size_t partition, const SortedCells& cells);
 
   const Format format_;
   const std::unique_ptr<PendingFile> file_;

@@ -12,7 +12,7 @@ namespace binfleet {
 
 absl::Status ForEachCell(
     const CellRow& row, Storage storage,
-    const std::function<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)>& sink) {
+    absl::FunctionRef<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)> sink) {
   const size_t words = CellWords(storage);
   std::array<uint64_t, kMaxAxes> bins;
   for (size_t i = 0; i * words < row.words.size(); ++i) {
@@ -38,7 +38,8 @@ CellOrder::CellOrder(std::vector<uint64_t> extents, std::span<const size_t> lead
     : extents_(std::move(extents)),
       leading_(leading.size()),
       axes_(leading.begin(), leading.end()),
-      strides_(extents_.size()) {
+      strides_(extents_.size()),
+      divisors_(extents_.begin(), extents_.end()) {
   for (size_t axis = 0; axis < extents_.size(); ++axis) {
     if (std::ranges::count(leading, axis) == 0) axes_.push_back(axis);
   }
@@ -47,18 +48,34 @@ CellOrder::CellOrder(std::vector<uint64_t> extents, std::span<const size_t> lead
     strides_[*axis] = stride;
     stride *= extents_[*axis];
   }
+  c_order_ = std::ranges::is_sorted(axes_);
+  narrow_ = High64(stride) == 0;
 }
 
 CellKey CellOrder::Key(std::span<const uint64_t> bins) const {
+  if (narrow_) {
+    uint64_t key = 0;
+    for (size_t i = 0; i < bins.size(); ++i) key += Low64(strides_[i]) * bins[i];
+    return key;
+  }
   CellKey key = 0;
-  for (size_t axis = 0; axis < bins.size(); ++axis) key += strides_[axis] * bins[axis];
+  for (size_t i = 0; i < bins.size(); ++i) key += strides_[i] * bins[i];
   return key;
 }
 
 void CellOrder::FindBins(CellKey key, std::span<uint64_t> bins) const {
-  for (const size_t axis : axes_) {
-    bins[axis] = static_cast<uint64_t>(key / strides_[axis]);
-    key -= strides_[axis] * bins[axis];
+  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+    bins[*axis] = divisors_[*axis].TakeRemainder(key);
+  }
+}
+
+void CellOrder::FindBinsOnAxis(std::span<const CellKey> keys, size_t axis,
+                               std::span<uint64_t> bins) const {
+  const Divisor stride(Low64(strides_[axis]));
+  const Divisor extent = divisors_[axis];
+  for (size_t i = 0; i < keys.size(); ++i) {
+    CellKey rest = narrow_ ? stride.Quotient(Low64(keys[i])) : keys[i] / strides_[axis];
+    bins[i] = extent.TakeRemainder(rest);
   }
 }
 

@@ -7,8 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "absl/numeric/int128.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "client/divisor.h"
 #include "core/spec.h"
 
 namespace binfleet {
@@ -24,10 +25,10 @@ using CellRowSink = std::function<absl::Status(const CellRow&)>;
 // Passes on each cell that is not empty as a row of its own, whose bins the sink may change.
 absl::Status ForEachCell(
     const CellRow& row, Storage storage,
-    const std::function<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)>& sink);
+    absl::FunctionRef<absl::Status(std::span<uint64_t> bins, std::span<const Word> cell)> sink);
 
 // Several growing axes can span more cells than 64 bits can number.
-using CellKey = absl::uint128;
+using CellKey = Uint128;
 
 // Takes consecutive cells.
 using KeyedSink = std::function<absl::Status(CellKey first, std::span<const Word> words)>;
@@ -44,9 +45,12 @@ class CellOrder {
   explicit CellOrder(std::vector<uint64_t> extents, std::span<const size_t> leading = {});
 
   const std::vector<uint64_t>& extents() const { return extents_; }
+  bool is_c_order() const { return c_order_; }
 
   CellKey Key(std::span<const uint64_t> bins) const;
   void FindBins(CellKey key, std::span<uint64_t> bins) const;
+  // The bin of each key on one axis.
+  void FindBinsOnAxis(std::span<const CellKey> keys, size_t axis, std::span<uint64_t> bins) const;
 
   // Passes on a row, whole if its cells are consecutive in this order.
   absl::Status Place(const CellRow& row, Storage storage, const KeyedSink& sink) const;
@@ -63,7 +67,10 @@ class CellOrder {
   std::vector<uint64_t> extents_;
   size_t leading_;
   std::vector<size_t> axes_;  // From the slowest to the fastest.
+  bool c_order_;
+  bool narrow_;  // Whether all keys and strides fit in 64 bits.
   std::vector<CellKey> strides_;
+  std::vector<Divisor> divisors_;  // The extents.
 };
 
 // A rectangular part of an array.

@@ -41,7 +41,7 @@ class ExternalCellSorter {
     std::vector<Piece> pieces;
     std::vector<Word> words;
   };
-  // A part of the scratch file: pieces in order of key, each followed by its words.
+  // A part of the scratch file: pieces in order of key.
   struct SortedRun {
     uint64_t begin;
     uint64_t end;

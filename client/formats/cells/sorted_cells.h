@@ -18,16 +18,11 @@ struct SortedCells {
   // Visits those that are not empty.
   absl::Status ForEach(const std::function<absl::Status(std::span<const uint64_t> bins,
                                                         std::span<const Word> cell)>& visit) const;
-  absl::Status ForEachRow(const CellRowSink& sink) const {
-    return read([&](CellKey first, std::span<const Word> words) {
-      return order.Split(first, words, storage, sink);
-    });
-  }
 
   Storage storage;
   CellOrder order;
   std::function<absl::Status(const KeyedSink&)> read;
-  uint64_t filled = 0;  // An upper bound on the number of cells that are not empty.
+  uint64_t filled = 0;  // How many are not empty.
 };
 
 // What a format has to write of one histogram.

@@ -1,20 +1,15 @@
 #include "client/formats/hdf5/array.h"
 
-#include <libdeflate.h>
-
 #include <algorithm>
 #include <array>
-#include <new>
 #include <set>
 #include <utility>
 
+#include "client/formats/hdf5/deflate.h"
 #include "core/status.h"
 
 namespace binfleet::h5 {
 namespace {
-
-// Higher levels take several times as long, and save a few percent.
-constexpr int kDeflateLevel = 1;
 
 // HDF5 1.10 finds a dataset's nth chunk by walking its index from the start. These weigh listing
 // the stored chunks that way against looking up every position.
@@ -23,30 +18,37 @@ constexpr double kStepsPerLookup = 100;
 
 std::vector<hsize_t> Sizes(std::span<const uint64_t> sizes) { return {sizes.begin(), sizes.end()}; }
 
-hid_t NativeType(NumberType type) {
-  return type == NumberType::kInt64 ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE;
+hid_t NativeType(NumberType type, size_t width = sizeof(Word)) {
+  if (type == NumberType::kFloat64) return H5T_NATIVE_DOUBLE;
+  if (width <= 2) return width == 1 ? H5T_NATIVE_INT8 : H5T_NATIVE_INT16;
+  return width == 4 ? H5T_NATIVE_INT32 : H5T_NATIVE_INT64;
 }
 
-// Gives the first of the chunk's numbers. The zlib format ends in a checksum, which this verifies.
-absl::Status DecodeChunk(const std::string& encoded, size_t count, std::span<Word> numbers) {
-  const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
-      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  if (inflater == nullptr) throw std::bad_alloc();
-  thread_local std::vector<uint8_t> buffer;
-  buffer.resize(count * sizeof(Word));
-  const uint8_t* planes = buffer.data();
-  if (libdeflate_zlib_decompress(inflater.get(), encoded.data(), encoded.size(), buffer.data(),
-                                 buffer.size(), nullptr) != LIBDEFLATE_SUCCESS) {
-    return Invalid("damaged: a chunk of cells fails its checksum");
-  }
+template <typename Signed>
+void Unshuffle(const uint8_t* planes, size_t count, std::span<Word> numbers) {
   for (size_t i = 0; i < numbers.size(); ++i) {
     Word number = 0;
 #pragma GCC unroll 8
-    for (size_t byte = 0; byte < sizeof(Word); ++byte) {
+    for (size_t byte = 0; byte < sizeof(Signed); ++byte) {
       number |= Word{planes[byte * count + i]} << (8 * byte);
     }
-    numbers[i] = number;
+    numbers[i] = static_cast<Word>(int64_t{static_cast<Signed>(number)});
   }
+}
+
+// Gives the first of the chunk's numbers.
+absl::Status DecodeChunk(const std::string& encoded, size_t count, size_t width,
+                         std::span<Word> numbers) {
+  thread_local std::vector<uint8_t> planes;
+  planes.resize(std::max(planes.size(), count * width));
+  if (!Inflate(encoded, {planes.data(), count * width})) {
+    return Invalid("damaged: a chunk of cells fails its checksum");
+  }
+  const auto unshuffle = width == 1   ? Unshuffle<int8_t>
+                         : width == 2 ? Unshuffle<int16_t>
+                         : width == 4 ? Unshuffle<int32_t>
+                                      : Unshuffle<int64_t>;
+  unshuffle(planes.data(), count, numbers);
   return absl::OkStatus();
 }
 
@@ -126,7 +128,8 @@ class Dataset : public StoredArray {
       return absent_is_zero_ ? Decoder() : ReadThroughLibrary(box, type);
     }
     const uint64_t count = Box{{}, chunk_}.cells();
-    if (!our_filters_ || H5Tequal(*type_, NativeType(type)) <= 0 || !IsPrefixOfChunk(box) ||
+    const size_t width = H5Tget_size(*type_);
+    if (!our_filters_ || H5Tequal(*type_, NativeType(type, width)) <= 0 || !IsPrefixOfChunk(box) ||
         bytes > (count + 1024) * 2 * sizeof(Word)) {
       return ReadThroughLibrary(box, type);
     }
@@ -135,8 +138,8 @@ class Dataset : public StoredArray {
     BF_RETURN_IF_ERROR(
         Check(H5Dread_chunk(*id_, H5P_DEFAULT, start.data(), &skipped_filters, encoded.data())));
     if (skipped_filters != 0) return ReadThroughLibrary(box, type);
-    return [encoded = std::move(encoded), count](std::span<Word> numbers) {
-      return DecodeChunk(encoded, count, numbers);
+    return [encoded = std::move(encoded), count, width](std::span<Word> numbers) {
+      return DecodeChunk(encoded, count, width, numbers);
     };
   }
 
@@ -206,38 +209,30 @@ absl::StatusOr<std::unique_ptr<StoredArray>> OpenArray(hid_t group, const std::s
 
 absl::StatusOr<Id> CreateArray(hid_t group, const std::string& name, NumberType type,
                                std::span<const uint64_t> shape,
-                               std::span<const uint64_t> chunk_shape, bool grows) {
-  std::vector<hsize_t> limits = Sizes(shape);
-  if (grows) limits.back() = H5S_UNLIMITED;
+                               std::span<const uint64_t> chunk_shape, size_t width) {
   BF_ASSIGN_OR_RETURN(const Id space,
-                      Id::Of(H5Screate_simple(shape.size(), Sizes(shape).data(), limits.data())));
+                      Id::Of(H5Screate_simple(shape.size(), Sizes(shape).data(), nullptr)));
   BF_ASSIGN_OR_RETURN(const Id creation, Id::Of(H5Pcreate(H5P_DATASET_CREATE)));
-  if (std::ranges::count(limits, 0) == 0) {
+  if (std::ranges::count(shape, 0) == 0) {
     BF_RETURN_IF_ERROR(Check(H5Pset_chunk(*creation, shape.size(), Sizes(chunk_shape).data())));
     BF_RETURN_IF_ERROR(Check(H5Pset_shuffle(*creation)));
     BF_RETURN_IF_ERROR(Check(H5Pset_deflate(*creation, kDeflateLevel)));
   }
-  return Id::Of(H5Dcreate2(group, name.c_str(), NativeType(type), *space, H5P_DEFAULT, *creation,
-                           H5P_DEFAULT));
+  return Id::Of(H5Dcreate2(group, name.c_str(), NativeType(type, width), *space, H5P_DEFAULT,
+                           *creation, H5P_DEFAULT));
 }
 
-std::string EncodeChunk(std::span<const Word> numbers) {
-  thread_local const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)>
-      deflater(libdeflate_alloc_compressor(kDeflateLevel), libdeflate_free_compressor);
-  if (deflater == nullptr) throw std::bad_alloc();
-  const size_t bytes = numbers.size_bytes();
-  const size_t bound = libdeflate_zlib_compress_bound(deflater.get(), bytes);
-  thread_local std::vector<char> buffer;
-  buffer.resize(bytes + bound);
-  char* planes = buffer.data();
+std::string EncodeChunk(std::span<const Word> numbers, size_t width) {
   const size_t count = numbers.size();
-  for (size_t byte = 0; byte < sizeof(Word); ++byte) {
+  thread_local std::vector<char> buffer;
+  buffer.resize(std::max(buffer.size(), count * width));
+  char* planes = buffer.data();
+  for (size_t byte = 0; byte < width; ++byte) {
     for (size_t i = 0; i < count; ++i) {
       planes[byte * count + i] = static_cast<char>(numbers[i] >> (8 * byte));
     }
   }
-  return {planes + bytes,
-          libdeflate_zlib_compress(deflater.get(), planes, bytes, planes + bytes, bound)};
+  return Deflate({planes, count * width}, count);
 }
 
 absl::Status WriteChunk(hid_t array, std::span<const uint64_t> start, const std::string& encoded) {

@@ -15,13 +15,13 @@ namespace binfleet::h5 {
 
 absl::StatusOr<std::unique_ptr<StoredArray>> OpenArray(hid_t group, const std::string& name);
 
-// With `grows`, H5Dset_extent may lengthen the last dimension.
+// Integers take `width` bytes each: 1, 2, 4 or 8.
 absl::StatusOr<Id> CreateArray(hid_t group, const std::string& name, NumberType type,
                                std::span<const uint64_t> shape,
-                               std::span<const uint64_t> chunk_shape, bool grows);
+                               std::span<const uint64_t> chunk_shape, size_t width = sizeof(Word));
 
 // A whole chunk as such an array stores it. Thread-safe.
-std::string EncodeChunk(std::span<const Word> numbers);
+std::string EncodeChunk(std::span<const Word> numbers, size_t width);
 absl::Status WriteChunk(hid_t array, std::span<const uint64_t> start, const std::string& encoded);
 
 }  // namespace binfleet::h5

@@ -1,10 +1,9 @@
 #include "client/formats/hdf5/file_writer.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "client/formats/cells/chunk_threads.h"
+#include "client/chunk_threads.h"
 #include "client/formats/hdf5/array.h"
 #include "client/formats/hdf5/description.h"
 #include "client/formats/uhi/fields.h"
@@ -17,9 +16,10 @@ namespace {
 using h5::Id;
 
 // A histogram is sparse if it is larger than this and has fewer than one cell in kSparseRatio
-// filled. Chunks would then be mostly zeros, and no reader could hold the dense form.
+// filled. Compressing the zeros would then take longer than the index, and few readers could hold
+// the dense form.
 constexpr double kMaxDenseCells = 1 << 26;
-constexpr double kSparseRatio = 64;
+constexpr double kSparseRatio = 8;
 
 // Compresses chunks a round at a time, and writes them.
 class ChunkQueue {
@@ -27,8 +27,8 @@ class ChunkQueue {
   // Fills in all of a chunk's numbers, on any thread.
   using Maker = std::function<void(std::span<Word>)>;
 
-  void Add(hid_t array, std::vector<uint64_t> start, size_t numbers, Maker make) {
-    chunks_.push_back({array, std::move(start), numbers, std::move(make)});
+  void Add(hid_t array, std::vector<uint64_t> start, size_t numbers, size_t width, Maker make) {
+    chunks_.push_back({array, std::move(start), numbers, width, std::move(make)});
   }
 
   absl::Status Flush() {
@@ -36,7 +36,7 @@ class ChunkQueue {
       thread_local std::vector<Word> numbers;
       numbers.resize(chunks_[i].numbers);
       chunks_[i].make(numbers);
-      chunks_[i].encoded = h5::EncodeChunk(numbers);
+      chunks_[i].encoded = h5::EncodeChunk(numbers, chunks_[i].width);
       return absl::OkStatus();
     }));
     for (const Chunk& chunk : chunks_) {
@@ -51,6 +51,7 @@ class ChunkQueue {
     hid_t array;
     std::vector<uint64_t> start;
     size_t numbers;
+    size_t width;
     Maker make;
     std::string encoded;
   };
@@ -61,11 +62,11 @@ class ChunkQueue {
 
 absl::StatusOr<std::vector<Id>> CreateFields(hid_t group, Storage storage,
                                              std::span<const uint64_t> shape,
-                                             std::span<const uint64_t> chunk_shape, bool grows) {
+                                             std::span<const uint64_t> chunk_shape) {
   std::vector<Id> arrays;
   for (const Field& field : FieldsOf(storage)) {
-    BF_ASSIGN_OR_RETURN(
-        Id array, h5::CreateArray(group, field.key, TypeOf(storage), shape, chunk_shape, grows));
+    BF_ASSIGN_OR_RETURN(Id array,
+                        h5::CreateArray(group, field.key, TypeOf(storage), shape, chunk_shape));
     arrays.push_back(std::move(array));
   }
   return arrays;
@@ -74,7 +75,7 @@ absl::StatusOr<std::vector<Id>> CreateFields(hid_t group, Storage storage,
 void QueueFields(std::span<const Id> arrays, const std::vector<uint64_t>& start, Storage storage,
                  std::span<const Word> cells, ChunkQueue& queue) {
   for (size_t field = 0; field < arrays.size(); ++field) {
-    queue.Add(*arrays[field], start, cells.size() / CellWords(storage),
+    queue.Add(*arrays[field], start, cells.size() / CellWords(storage), sizeof(Word),
               std::bind_front(ExtractField, storage, field, cells));
   }
 }
@@ -90,7 +91,7 @@ absl::Status WriteDense(hid_t group, const SortedCells& cells, ChunkQueue& queue
   const CellOrder order = cells.order.extents().empty() ? CellOrder({1}) : cells.order;
   const std::vector<uint64_t> shape = order.BoxShape(kChunkCells);
   BF_ASSIGN_OR_RETURN(std::vector<Id> arrays,
-                      CreateFields(group, cells.storage, order.extents(), shape, false));
+                      CreateFields(group, cells.storage, order.extents(), shape));
   const size_t cell_words = CellWords(cells.storage);
   const size_t chunk_words = Box{{}, shape}.cells() * cell_words;
   std::vector<Word> round;
@@ -124,49 +125,91 @@ absl::Status WriteDense(hid_t group, const SortedCells& cells, ChunkQueue& queue
   return CloseAll(arrays);
 }
 
-// Lists the filled cells. `table` gets a row for each axis. Their contents go to UHI's fields, or
-// with `exact` to further rows.
-absl::Status WriteListed(hid_t group, const char* table, bool exact, const SortedCells& cells,
-                         ChunkQueue& queue) {
-  const size_t rank = cells.order.extents().size();
-  const size_t cell_words = CellWords(cells.storage);
-  const size_t rows = rank + (exact ? cell_words : 0);
-  const uint64_t length = std::clamp<uint64_t>(cells.filled, 1, kChunkCells);
-  std::vector<Id> fields;
-  if (!exact) {
-    BF_ASSIGN_OR_RETURN(fields, CreateFields(group, cells.storage, {{0}}, {{length}}, true));
+// The bytes of the narrowest signed integer that holds any bin.
+size_t BinWidth(std::span<const uint64_t> extents) {
+  size_t width = 1;
+  for (const uint64_t extent : extents) {
+    while (width < sizeof(Word) && extent > uint64_t{1} << (8 * width - 1)) width *= 2;
   }
-  BF_ASSIGN_OR_RETURN(Id index, h5::CreateArray(group, table, NumberType::kInt64, {{rows, 0}},
-                                                {{1, length}}, true));
-  std::vector<Word> columns(rows * length);
-  std::vector<Word> words(cell_words * length);
-  uint64_t listed = 0;
-  // What is left of the chunk before lies beyond the arrays' end, as padding.
-  const auto write_chunk = [&] {
-    const uint64_t first = (listed - 1) / length * length;
-    const std::array<hsize_t, 2> extent = {rows, listed};
-    BF_RETURN_IF_ERROR(h5::Check(H5Dset_extent(*index, extent.data())));
-    for (const Id& field : fields) BF_RETURN_IF_ERROR(h5::Check(H5Dset_extent(*field, &extent[1])));
-    for (size_t row = 0; row < rows; ++row) {
-      queue.Add(*index, {row, first}, length, [&, row](std::span<Word> numbers) {
-        std::copy_n(&columns[row * length], length, numbers.begin());
-      });
-    }
-    QueueFields(fields, {first}, cells.storage, words, queue);
-    return queue.Flush();
-  };
-  BF_RETURN_IF_ERROR(cells.ForEach([&](std::span<const uint64_t> bins, std::span<const Word> cell) {
-    const size_t at = listed++ % length;
-    for (size_t row = 0; row < rows; ++row) {
-      columns[row * length + at] = row < rank ? bins[row] : cell[row - rank];
-    }
-    std::ranges::copy(cell, &words[at * cell_words]);
-    return at + 1 == length ? write_chunk() : absl::OkStatus();
-  }));
-  if (listed % length != 0) BF_RETURN_IF_ERROR(write_chunk());
-  BF_RETURN_IF_ERROR(index.Close());
-  return CloseAll(fields);
+  return width;
 }
+
+// Lists the filled cells. A table gets a row for each axis. Their contents go to UHI's fields, or
+// with `exact` to further rows.
+class ListWriter {
+ public:
+  ListWriter(const SortedCells& cells, bool exact, ChunkQueue& queue)
+      : cells_(cells),
+        queue_(queue),
+        exact_(exact),
+        cell_words_(CellWords(cells.storage)),
+        rank_(cells.order.extents().size()),
+        rows_(rank_ + (exact ? cell_words_ : 0)),
+        width_(exact ? sizeof(Word) : BinWidth(cells.order.extents())),
+        length_(std::clamp<uint64_t>(cells.filled, 1, kChunkCells)) {}
+
+  absl::Status Write(hid_t group, const char* name) {
+    if (!exact_) {
+      BF_ASSIGN_OR_RETURN(fields_,
+                          CreateFields(group, cells_.storage, {{cells_.filled}}, {{length_}}));
+    }
+    BF_ASSIGN_OR_RETURN(Id table,
+                        h5::CreateArray(group, name, NumberType::kInt64, {{rows_, cells_.filled}},
+                                        {{1, length_}}, width_));
+    const size_t round_cells = std::min(kRoundChunks, cells_.filled / length_ + 1) * length_;
+    keys_.resize(round_cells);
+    words_.resize(round_cells * cell_words_);
+    size_t held = 0;
+    BF_RETURN_IF_ERROR(cells_.read([&](CellKey key, std::span<const Word> words) {
+      for (size_t at = 0; at < words.size(); at += cell_words_, ++key) {
+        if (IsEmpty(&words[at], cell_words_)) continue;
+        keys_[held] = key;
+        std::copy_n(&words[at], cell_words_, &words_[held * cell_words_]);
+        if (++held == round_cells) BF_RETURN_IF_ERROR(WriteRound(*table, std::exchange(held, 0)));
+      }
+      return absl::OkStatus();
+    }));
+    BF_RETURN_IF_ERROR(WriteRound(*table, held));
+    BF_RETURN_IF_ERROR(table.Close());
+    return CloseAll(fields_);
+  }
+
+ private:
+  static constexpr uint64_t kRoundChunks = 16;
+
+  absl::Status WriteRound(hid_t table, size_t count) {
+    // The last chunk's padding, which lies beyond the arrays' end.
+    std::fill(keys_.begin() + count, keys_.end(), 0);
+    std::fill(words_.begin() + count * cell_words_, words_.end(), 0);
+    for (size_t at = 0; at < count; at += length_, written_ += length_) {
+      const auto keys = std::span(keys_).subspan(at, length_);
+      const auto words = std::span(words_).subspan(at * cell_words_, length_ * cell_words_);
+      QueueFields(fields_, {written_}, cells_.storage, words, queue_);
+      for (size_t row = 0; row < rows_; ++row) {
+        const auto make = [this, keys, words, row](std::span<Word> numbers) {
+          if (row < rank_) return cells_.order.FindBinsOnAxis(keys, row, numbers);
+          for (size_t i = 0; i < length_; ++i) numbers[i] = words[i * cell_words_ + row - rank_];
+        };
+        queue_.Add(table, {row, written_}, length_, width_, make);
+      }
+    }
+    return queue_.Flush();
+  }
+
+  const SortedCells& cells_;
+  ChunkQueue& queue_;
+  const bool exact_;
+  const size_t cell_words_;
+  const size_t rank_;
+  const size_t rows_;
+  const size_t width_;     // Of the table's numbers, in bytes.
+  const uint64_t length_;  // Of a chunk.
+  std::vector<Id> fields_;
+  uint64_t written_ = 0;
+  // The cells of one round.
+  std::vector<CellKey> keys_;
+  std::vector<Word> words_;
+};
 
 absl::Status WriteHistogram(hid_t file, const Contents& contents, size_t position,
                             const HistogramCells& cells, ChunkQueue& queue) {
@@ -177,11 +220,11 @@ absl::Status WriteHistogram(hid_t file, const Contents& contents, size_t positio
   const bool sparse =
       CountCells(cells.uhi.order.extents()) >
       std::max(kMaxDenseCells, kSparseRatio * static_cast<double>(cells.uhi.filled));
-  BF_RETURN_IF_ERROR(sparse ? WriteListed(*storage, "index", /*exact=*/false, cells.uhi, queue)
+  BF_RETURN_IF_ERROR(sparse ? ListWriter(cells.uhi, /*exact=*/false, queue).Write(*storage, "index")
                             : WriteDense(*storage, cells.uhi, queue));
   if (!NeedsExactCells(histogram.spec())) return absl::OkStatus();
   BF_ASSIGN_OR_RETURN(const Id section, h5::OpenMember(*group, kSectionPath));
-  return WriteListed(*section, "cells", /*exact=*/true, cells.exact, queue);
+  return ListWriter(cells.exact, /*exact=*/true, queue).Write(*section, "cells");
 }
 
 absl::Status Write(const Contents& contents, std::span<const HistogramCells> cells,

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "client/formats/cells/chunk_threads.h"
+#include "client/chunk_threads.h"
 #include "client/formats/io/progress_counter.h"
 #include "client/formats/uhi/checksum.h"
 #include "client/formats/uhi/fields.h"
@@ -19,6 +19,8 @@ namespace {
 constexpr size_t kMaxGapCells = 8;
 // Bounds the bookkeeping where a file's chunks are tiny.
 constexpr size_t kMaxRoundChunks = 4096;
+// A round of listed cells stays in the last-level cache.
+constexpr uint64_t kListedRoundWords = kRoundWords / 4;
 // Numbers that take time and room to read, although the file does not store them.
 constexpr double kMaxUnstoredNumbers = 1 << 24;
 
@@ -26,11 +28,6 @@ absl::Status Decode(const StoredArray::Decoder& decoder, std::span<Word> numbers
   if (decoder) return decoder(numbers);
   std::ranges::fill(numbers, 0);
   return absl::OkStatus();
-}
-
-absl::Status ReadBox(StoredArray& array, const Box& box, NumberType type, std::span<Word> numbers) {
-  BF_ASSIGN_OR_RETURN(const StoredArray::Decoder decoder, array.Fetch(box, type));
-  return Decode(decoder, numbers);
 }
 
 absl::Status WrongShape(absl::string_view key, const StoredArray& array,
@@ -88,32 +85,14 @@ class ArrayReader {
     }
     if (!sparse) return ReadDense();
     BF_RETURN_IF_ERROR(CheckShape("index", *index->second, {extents_.size(), listed}));
-    std::vector<Word> numbers;
-    return ReadListed(*index->second, listed, [&](Run run, std::span<Word> cells) {
-      numbers.resize(fields_.size() * run.count);
-      for (size_t i = 0; i < fields_.size(); ++i) {
-        BF_RETURN_IF_ERROR(ReadBox(*fields_[i], {{run.first}, {run.count}}, TypeOf(storage_),
-                                   {&numbers[i * run.count], run.count}));
-      }
-      Assemble(numbers, cells);
-      return absl::OkStatus();
-    });
+    return ReadListed(*index->second, listed);
   }
 
   absl::Status ReadExact(StoredArray& table) {
     const uint64_t listed = table.shape().empty() ? 0 : table.shape().back();
     BF_RETURN_IF_ERROR(CheckShape("cells", table, {extents_.size() + cell_words_, listed}));
     BF_RETURN_IF_ERROR(CheckStored("cells", table));
-    std::vector<Word> row;
-    return ReadListed(table, listed, [&](Run run, std::span<Word> cells) {
-      row.resize(run.count);
-      for (size_t word = 0; word < cell_words_; ++word) {
-        const Box box = {{extents_.size() + word, run.first}, {1, run.count}};
-        BF_RETURN_IF_ERROR(ReadBox(table, box, NumberType::kInt64, row));
-        for (size_t i = 0; i < run.count; ++i) cells[i * cell_words_ + word] = row[i];
-      }
-      return absl::OkStatus();
-    });
+    return ReadListed(table, listed);
   }
 
  private:
@@ -126,7 +105,7 @@ class ArrayReader {
   using Starts = std::set<std::vector<uint64_t>>;
 
   void Assemble(std::span<const Word> numbers, std::span<Word> cells) const {
-    if (assemble_) return AssembleCells(storage_, numbers, cells);
+    if (assemble_ && !fields_.empty()) return AssembleCells(storage_, numbers, cells);
     const size_t count = cells.size() / cell_words_;
     for (size_t field = 0; field < cell_words_; ++field) {
       for (size_t i = 0; i < count; ++i)
@@ -155,31 +134,52 @@ class ArrayReader {
     return starts;
   }
 
-  absl::Status ReadListed(StoredArray& index, uint64_t listed,
-                          absl::FunctionRef<absl::Status(Run, std::span<Word>)> read_cells) {
+  // The table has a row for each axis. The contents are in the fields, or else in its further rows.
+  absl::Status ReadListed(StoredArray& table, uint64_t listed) {
     ProgressCounter progress(watcher_, listed * cell_words_ * sizeof(Word));
-    std::vector<uint64_t> bins(extents_.size());
-    std::vector<Word> rows;
-    std::vector<Word> cells;
-    for (uint64_t first = 0; first < listed; first += kChunkCells) {
-      const uint64_t count = std::min(kChunkCells, listed - first);
-      rows.resize(bins.size() * count);
-      cells.resize(cell_words_ * count);
-      for (size_t axis = 0; axis < bins.size(); ++axis) {
-        BF_RETURN_IF_ERROR(ReadBox(index, {{axis, first}, {1, count}}, NumberType::kInt64,
-                                   {&rows[axis * count], count}));
-      }
-      BF_RETURN_IF_ERROR(read_cells({first, count}, cells));
-      for (size_t i = 0; i < count; ++i) {
-        for (size_t axis = 0; axis < bins.size(); ++axis) {
-          bins[axis] = rows[axis * count + i];
-          if (bins[axis] < extents_[axis]) continue;
-          return Invalid("the index lists bin ", BitCast<int64_t>(bins[axis]), " of axis ", axis,
-                         ", which has ", extents_[axis]);
+    const size_t rows = extents_.size() + (fields_.empty() ? cell_words_ : 0);
+    const size_t columns = rows + fields_.size();
+    const uint64_t round_cells =
+        std::max<uint64_t>(kListedRoundWords / kChunkCells / columns, 1) * kChunkCells;
+    for (uint64_t begin = 0; begin < listed; begin += round_cells) {
+      const uint64_t end = std::min(begin + round_cells, listed);
+      numbers_.resize((end - begin) * columns);
+      std::vector<std::pair<StoredArray::Decoder, std::span<Word>>> parts;
+      Word* next = numbers_.data();
+      for (uint64_t first = begin; first < end; first += kChunkCells) {
+        const uint64_t count = std::min(kChunkCells, end - first);
+        for (size_t i = 0; i < columns; ++i, next += count) {
+          BF_ASSIGN_OR_RETURN(StoredArray::Decoder decoder,
+                              i < rows
+                                  ? table.Fetch({{i, first}, {1, count}}, NumberType::kInt64)
+                                  : fields_[i - rows]->Fetch({{first}, {count}}, TypeOf(storage_)));
+          parts.emplace_back(std::move(decoder), std::span(next, count));
         }
-        BF_RETURN_IF_ERROR(sink_({bins, 0, {&cells[i * cell_words_], cell_words_}}));
       }
-      BF_RETURN_IF_ERROR(progress.Advance(cells.size() * sizeof(Word)));
+      BF_RETURN_IF_ERROR(threads_.ForEach(
+          parts.size(), [&](size_t i) { return Decode(parts[i].first, parts[i].second); }));
+      for (size_t i = 0; i < parts.size(); i += columns) {
+        const size_t count = parts[i].second.size();
+        BF_RETURN_IF_ERROR(PassOnListed({parts[i].second.data(), count * columns}, count));
+        BF_RETURN_IF_ERROR(progress.Advance(count * cell_words_ * sizeof(Word)));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // `numbers` has the bins of `count` cells, axis by axis, and then their contents.
+  absl::Status PassOnListed(std::span<const Word> numbers, size_t count) {
+    std::vector<uint64_t> bins(extents_.size());
+    cells_.resize(count * cell_words_);
+    Assemble(numbers.subspan(bins.size() * count), cells_);
+    for (size_t i = 0; i < count; ++i) {
+      for (size_t axis = 0; axis < bins.size(); ++axis) {
+        bins[axis] = numbers[axis * count + i];
+        if (bins[axis] < extents_[axis]) continue;
+        return Invalid("the index lists bin ", BitCast<int64_t>(bins[axis]), " of axis ", axis,
+                       ", which has ", extents_[axis]);
+      }
+      BF_RETURN_IF_ERROR(sink_({bins, 0, {&cells_[i * cell_words_], cell_words_}}));
     }
     return absl::OkStatus();
   }
@@ -278,7 +278,7 @@ class ArrayReader {
   const std::vector<uint64_t> extents_;
   const CellRowSink& sink_;
   const Watcher& watcher_;
-  std::vector<StoredArray*> fields_;
+  std::vector<StoredArray*> fields_;  // None for exact cells.
   std::vector<Word> numbers_;
   std::vector<Word> cells_;
   ChunkThreads threads_;

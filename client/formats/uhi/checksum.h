@@ -20,18 +20,22 @@ class CellChecksum {
 
   // The row's words are the numbers of each cell in turn.
   void Add(const CellRow& row);
+  // Likewise for cells that are consecutive in C order.
+  void Add(CellKey first, std::span<const Word> numbers);
 
   uint64_t value() const { return value_; }
 
  private:
+  void AddNumbers(uint64_t position, uint64_t step, std::span<const Word> numbers);
+
   std::vector<uint64_t> strides_;
   size_t numbers_per_cell_;
   NumberType type_;
   uint64_t value_ = 0;
 };
 
-// The checksums of what a format is about to write.
-absl::StatusOr<Checksums> ComputeChecksums(const Spec& spec, const HistogramCells& cells);
+// Returns the checksums of what a format is about to write. The same pass sets `filled`.
+absl::StatusOr<Checksums> SurveyCells(const Spec& spec, HistogramCells& cells);
 
 }  // namespace binfleet
 

@@ -18,6 +18,11 @@
 
 namespace binfleet {
 
+// Arrays are written, and where possible read, in chunks of up to this many cells.
+inline constexpr uint64_t kChunkCells = uint64_t{1} << 15;
+// Chunks are compressed or inflated side by side, until they hold this many words.
+inline constexpr uint64_t kRoundWords = uint64_t{1} << 22;
+
 // The type to which a file's numbers are converted.
 enum class NumberType : uint8_t { kFloat64, kInt64 };
 

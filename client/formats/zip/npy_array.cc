@@ -9,7 +9,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "client/formats/cells/chunk_threads.h"
 #include "client/formats/io/spill_buffer.h"
 #include "core/limits.h"
 #include "core/status.h"

@@ -1,5 +1,5 @@
-#ifndef BINFLEET_CLIENT_FORMATS_CELLS_CHUNK_THREADS_H_
-#define BINFLEET_CLIENT_FORMATS_CELLS_CHUNK_THREADS_H_
+#ifndef BINFLEET_CLIENT_CHUNK_THREADS_H_
+#define BINFLEET_CLIENT_CHUNK_THREADS_H_
 
 #include <algorithm>
 #include <new>
@@ -12,12 +12,7 @@
 
 namespace binfleet {
 
-// Arrays are written, and where possible read, in chunks of up to this many cells.
-inline constexpr uint64_t kChunkCells = uint64_t{1} << 15;
-// Chunks are compressed or inflated side by side, until they hold this many words.
-inline constexpr uint64_t kRoundWords = uint64_t{1} << 22;
-
-// Compression is most of the work on a large file, so it gets several cores.
+// Several cores for the chunks of a large result or file, to sort, compress or inflate them.
 class ChunkThreads {
  public:
   absl::Status ForEach(size_t chunks, absl::FunctionRef<absl::Status(size_t chunk)> work) {
@@ -39,4 +34,4 @@ class ChunkThreads {
 
 }  // namespace binfleet
 
-#endif  // BINFLEET_CLIENT_FORMATS_CELLS_CHUNK_THREADS_H_
+#endif  // BINFLEET_CLIENT_CHUNK_THREADS_H_
