@@ -5,8 +5,10 @@ add_library(binfleet_client
   book_edit.cc
   book_read.cc
   connection.cc
+  coo.cc
   dense_accumulator.cc
   encoder.cc
+  filled_cells.cc
   fleet.cc
   histogram.cc
   program_fingerprint.cc

@@ -101,6 +101,10 @@ class Book {
   // the `others`, which are books of the same fleet.
   absl::StatusOr<Histogram> ReadSum(const Terms& terms, std::span<const Book> others = {}) const;
 
+  // Streams that sum, as one result. A CooBuilder takes just its filled cells.
+  absl::Status StreamSum(const Terms& terms, ReadSink& sink,
+                         std::span<const Book> others = {}) const;
+
   // The axes and storage of that sum, with their present labels. It reads no cells.
   absl::StatusOr<Spec> ReadSpec(const Terms& terms, std::span<const Book> others = {}) const;
 

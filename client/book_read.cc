@@ -37,11 +37,10 @@ class ReadDecoder {
       return AddCells({{batch.dense().first(), cells.size() / layout_->cell_bytes()}}, cells);
     }
     if (!batch.has_sparse()) return absl::OkStatus();
-    std::vector<Run> runs;
-    for (const uint64_t index : ViewAs<uint64_t>(batch.sparse().indices().data())) {
-      runs.push_back({index, 1});
-    }
-    return AddCells(runs, batch.sparse().cells());
+    const auto indices = ViewAs<uint64_t>(batch.sparse().indices().data());
+    runs_.resize(indices.size());
+    for (size_t i = 0; i < indices.size(); ++i) runs_[i] = {indices[i], 1};
+    return AddCells(runs_, batch.sparse().cells());
   }
 
  private:
@@ -65,6 +64,7 @@ class ReadDecoder {
   }
 
   absl::Status AddBlocks(const std::vector<BlockLabels>& blocks) {
+    if (blocks.size() > (UINT64_MAX - cells_) / layout_->cells_per_block()) return Malformed();
     cells_ += blocks.size() * layout_->cells_per_block();
     return sink_.OnBlocks(blocks);
   }
@@ -83,6 +83,7 @@ class ReadDecoder {
   LedgerTables declared_;
   std::shared_ptr<const Layout> layout_;
   uint64_t cells_ = 0;
+  std::vector<Run> runs_;  // Kept for its memory.
 };
 
 // Makes one attempt. Sets `began` once the sink has been called.
@@ -95,6 +96,13 @@ absl::Status ReadOnce(const Connection& connection, const Channel& channel,
     BF_RETURN_IF_ERROR(decoder.Decode(message));
   }
   return call.Finish();
+}
+
+absl::Status Stream(const Connection& connection, const v1::ReadRequest& request, ReadSink& sink) {
+  bool began = false;
+  return connection.Retry(
+      [&](const Channel& channel) { return ReadOnce(connection, channel, request, sink, began); },
+      [&] { return !began || sink.restarts(); });
 }
 
 // Puts the results of a read together in memory.
@@ -167,6 +175,13 @@ absl::StatusOr<Histogram> Book::ReadSum(const Terms& terms, std::span<const Book
   return std::move(results[0].second);
 }
 
+absl::Status Book::StreamSum(const Terms& terms, ReadSink& sink,
+                             std::span<const Book> others) const {
+  auto request = RequestTo<v1::ReadRequest>(*this, others);
+  BF_ASSIGN_OR_RETURN(*request.add_sums(), ToProto(terms));
+  return Stream(*connection_, request, sink);
+}
+
 absl::StatusOr<Spec> Book::ReadSpec(const Terms& terms, std::span<const Book> others) const {
   auto request = RequestTo<v1::ReadRequest>(*this, others);
   BF_ASSIGN_OR_RETURN(*request.add_sums(), ToProto(terms));
@@ -205,10 +220,7 @@ absl::Status Book::Read(const std::vector<Selection>& selections, bool with_task
   }
   request.set_with_tasks(with_tasks);
   request.set_entries(true);
-  bool began = false;
-  return connection_->Retry(
-      [&](const Channel& channel) { return ReadOnce(*connection_, channel, request, sink, began); },
-      [&] { return !began || sink.restarts(); });
+  return Stream(*connection_, request, sink);
 }
 
 }  // namespace binfleet

@@ -12,6 +12,13 @@
 #include "kernels/host.h"
 
 namespace binfleet {
+namespace {
+
+constexpr char kOtherWaysToRead[] =
+    "; select or project a part of it, read its filled cells with to_coo() in Python, or write a "
+    "snapshot";
+
+}  // namespace
 
 CellSummary Histogram::Summary(size_t cell) const {
   CellSummary summary = Summarize(spec, &words[cell * CellWords(spec.storage)]);
@@ -34,16 +41,22 @@ void Histogram::Round() {
   words.resize(count * CellWords(spec.storage));
 }
 
+absl::StatusOr<std::vector<size_t>> CompleteOrder(const Layout& layout,
+                                                  std::span<const size_t> order) {
+  std::vector<size_t> positions(order.begin(), order.end());
+  if (positions.empty()) {
+    positions.resize(layout.axes().size());
+    std::iota(positions.begin(), positions.end(), 0);
+  }
+  BF_RETURN_IF_ERROR(layout.CheckAxes(positions));
+  if (positions.size() != layout.axes().size()) return Invalid("an order must list every axis");
+  return positions;
+}
+
 absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layout,
                                               std::span<const size_t> order) {
   const std::vector<Axis>& axes = layout->axes();
-  std::vector<size_t> positions(order.begin(), order.end());
-  if (positions.empty()) {
-    positions.resize(axes.size());
-    std::iota(positions.begin(), positions.end(), 0);
-  }
-  BF_RETURN_IF_ERROR(layout->CheckAxes(positions));
-  if (positions.size() != axes.size()) return Invalid("an order must list every axis");
+  BF_ASSIGN_OR_RETURN(const std::vector<size_t> positions, CompleteOrder(*layout, order));
 
   DenseOrder dense;
   dense.spec_ = layout->spec();
@@ -53,7 +66,8 @@ absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layo
   for (auto position = positions.rbegin(); position != positions.rend(); ++position) {
     dense.strides_[*position] = dense.cells_;
     if (__builtin_mul_overflow(dense.cells_, axes[*position].extent(), &dense.cells_)) {
-      return absl::ResourceExhaustedError("the axes span more than 2^64 cells; select fewer");
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the result has more than 2^64 cells", kOtherWaysToRead));
     }
   }
   const std::vector<size_t>& fixed = layout->fixed_axes();
@@ -96,10 +110,9 @@ absl::StatusOr<HistogramBuilder> HistogramBuilder::Create(std::shared_ptr<const 
   const auto cell_bytes = static_cast<double>(layout->cell_bytes());
   BF_ASSIGN_OR_RETURN(DenseOrder dense, DenseOrder::Create(std::move(layout), order));
   const double bytes = static_cast<double>(dense.cells()) * cell_bytes;
-  const absl::Status too_large = absl::ResourceExhaustedError(
-      absl::StrCat("the result has ", dense.cells(), " cells and would take ", FormatBytes(bytes),
-                   " of memory", held_bytes > 0 ? " beside the results before it" : "",
-                   "; select or project a part of it, or write a snapshot"));
+  const absl::Status too_large = absl::ResourceExhaustedError(absl::StrCat(
+      "the result has ", dense.cells(), " cells and would take ", FormatBytes(bytes), " of memory",
+      held_bytes > 0 ? " beside the results before it" : "", kOtherWaysToRead));
   // Only half, since the caller needs memory to work with the result.
   if (bytes + static_cast<double>(held_bytes) > static_cast<double>(UsableMemoryBytes()) / 2)
     return too_large;

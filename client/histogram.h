@@ -29,6 +29,10 @@ struct Histogram {
   std::vector<Word> words;
 };
 
+// Checks an order of the layout's axes. An empty one becomes that which keeps them as they are.
+absl::StatusOr<std::vector<size_t>> CompleteOrder(const Layout& layout,
+                                                  std::span<const size_t> order);
+
 // Maps the cell numbers of a result, which go block by block, to positions in C order over all
 // axes.
 class DenseOrder {

@@ -3,6 +3,7 @@
 #ifndef BINFLEET_CLIENT_API_CLIENT_H_
 #define BINFLEET_CLIENT_API_CLIENT_H_
 
+#include "client/coo.h"
 #include "client/fleet.h"
 #include "client/formats/snapshot.h"
 #include "client/launch/local_fleet.h"

@@ -49,4 +49,21 @@ absl::StatusOr<LoadedHistograms> LoadNamedHistograms(const std::string& path,
   return LoadAll(file, watcher);
 }
 
+absl::StatusOr<std::vector<std::pair<std::string, FilledCells>>> LoadFilledCells(
+    const std::string& path, std::span<const std::string> names, const Watcher& watcher) {
+  BF_ASSIGN_OR_RETURN(const std::string folder, TemporaryFolder());
+  BF_ASSIGN_OR_RETURN(const FileReader file,
+                      FileReader::Open(path, folder, watcher, std::nullopt, names));
+  std::vector<std::pair<std::string, FilledCells>> loaded;
+  for (const StoredHistogram& stored : file.contents().histograms) {
+    FilledCellsBuilder builder(stored.layout);
+    const auto add = [&](const CellRow& row) {
+      return builder.AddRow(row.bins, row.axis, row.words);
+    };
+    BF_RETURN_IF_ERROR(file.ReadCells(loaded.size(), add, watcher));
+    loaded.emplace_back(stored.name, std::move(builder).Finish());
+  }
+  return loaded;
+}
+
 }  // namespace binfleet

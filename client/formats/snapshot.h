@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/filled_cells.h"
 #include "client/fleet.h"
 #include "client/formats/io/watcher.h"
 
@@ -35,6 +36,10 @@ absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadHistograms(
 // Reads the cells of these alone. A name that the file lacks is NOT_FOUND.
 absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> LoadNamedHistograms(
     const std::string& path, std::span<const std::string> names, const Watcher& watcher = {});
+
+// Reads just the filled cells, for LocalHistogram::Create. No names means every histogram.
+absl::StatusOr<std::vector<std::pair<std::string, FilledCells>>> LoadFilledCells(
+    const std::string& path, std::span<const std::string> names = {}, const Watcher& watcher = {});
 
 // Makes a new book of a file, with its ledger. If that fails, the book is deleted.
 absl::StatusOr<Book> RestoreBook(const Fleet& fleet, const std::string& name,

@@ -82,6 +82,40 @@ std::vector<Run> CellsOfBox(const Layout& layout, std::span<const uint64_t> bloc
   return runs;
 }
 
+struct CellCount {
+  uint64_t cells = 0;
+  uint64_t tiles = 0;  // At most.
+  uint64_t magnitude = 0;
+};
+
+// Also checks that the cells lie in this many blocks.
+absl::StatusOr<CellCount> CountGiven(const Layout& layout, uint64_t blocks,
+                                     std::span<const Sums> cells) {
+  const uint64_t end = blocks * layout.cells_per_block();
+  CellCount count;
+  uint64_t latest_tile = UINT64_MAX;
+  for (const Sums& some : cells) {
+    uint64_t given = 0;
+    for (const Run& run : some.runs) {
+      if (run.count == 0 || run.first > end || run.count > end - run.first) {
+        return Invalid("a run of cells lies outside the blocks");
+      }
+      given = SaturatedSum(given, run.count);
+      const uint64_t first_tile = run.first >> layout.tile_shift();
+      count.tiles += first_tile == latest_tile ? 0 : 1;
+      latest_tile = (run.first + run.count - 1) >> layout.tile_shift();
+      count.tiles += latest_tile - first_tile;
+    }
+    if (SaturatedProduct(given, layout.cell_words()) != some.words.size()) {
+      return Invalid("the runs and the cells differ in length");
+    }
+    count.cells += given;
+    BF_ASSIGN_OR_RETURN(const uint64_t magnitude, MagnitudeOfCells(layout.storage(), some.words));
+    BF_ASSIGN_OR_RETURN(count.magnitude, AddMagnitudes(count.magnitude, magnitude));
+  }
+  return count;
+}
+
 }  // namespace
 
 absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backend,
@@ -97,6 +131,29 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backen
   std::vector<Run> bins;
   for (const Axis& axis : layout->axes()) bins.push_back({0, axis.extent()});
   BF_RETURN_IF_ERROR(histogram.Set(bins, cells));
+  return histogram;
+}
+
+absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backend,
+                                                      std::span<const BlockLabels> blocks,
+                                                      std::span<const Sums> cells) {
+  const bool weighted = IsNotedWeighted(spec);
+  BF_ASSIGN_OR_RETURN(LocalHistogram histogram, Create(std::move(spec), backend));
+  const Layout& layout = *histogram.layout_;
+  histogram.weighted_ = weighted;
+  histogram.keeps_order_ = true;
+  std::vector<uint64_t> numbers;
+  for (const BlockLabels& labels : blocks) {
+    BF_RETURN_IF_ERROR(layout.CheckBlock(labels));
+    numbers.push_back(histogram.blocks_.Number(labels));
+  }
+  if (histogram.blocks_.size() != blocks.size() || blocks.size() > layout.max_blocks()) {
+    return Invalid("a label combination is given twice, or there are too many");
+  }
+  BF_ASSIGN_OR_RETURN(const CellCount count, CountGiven(layout, blocks.size(), cells));
+  histogram.magnitude_ = count.magnitude;
+  BF_RETURN_IF_ERROR(histogram.MakeRoom(numbers, count.cells, [&] { return count.tiles; }));
+  for (const Sums& some : cells) BF_RETURN_IF_ERROR(histogram.store_->Add(some));
   return histogram;
 }
 

@@ -28,6 +28,10 @@ class LocalHistogram {
   // combination of the labels that the growing axes list, in C order.
   static absl::StatusOr<LocalHistogram> Create(Spec spec, Backend& backend,
                                                std::span<const Word> cells = {});
+  // Starts with the sum of `cells`, which lie in `blocks`, as those of FilledCells do.
+  static absl::StatusOr<LocalHistogram> Create(Spec spec, Backend& backend,
+                                               std::span<const BlockLabels> blocks,
+                                               std::span<const Sums> cells);
 
   // May return before a GPU has finished. A fill that is wrong or too large changes nothing.
   absl::Status Add(const Fill& fill);

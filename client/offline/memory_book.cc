@@ -241,6 +241,11 @@ absl::StatusOr<Histogram> MemoryBook::ReadSum(const Terms& terms) const {
   return LocalHistogram::ReadSum(terms, histograms);
 }
 
+absl::Status MemoryBook::StreamSum(const Terms& terms, ReadSink& sink) const {
+  BF_ASSIGN_OR_RETURN(const auto histograms, FindAll(terms));
+  return LocalHistogram::StreamSum(terms, histograms, sink);
+}
+
 absl::StatusOr<Spec> MemoryBook::ReadSpec(const Terms& terms) const {
   BF_ASSIGN_OR_RETURN(const auto histograms, FindAll(terms));
   std::vector<Spec> specs;

@@ -58,6 +58,7 @@ class MemoryBook {
 
   absl::StatusOr<const LocalHistogram*> Find(const std::string& histogram) const;
   absl::StatusOr<Histogram> ReadSum(const Terms& terms) const;
+  absl::Status StreamSum(const Terms& terms, ReadSink& sink) const;
   absl::StatusOr<Spec> ReadSpec(const Terms& terms) const;
   absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> ReadAll() const;
   absl::StatusOr<double> PoissonNll(const Terms& observed, const Terms& expected, bool flow) const;

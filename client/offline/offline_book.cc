@@ -240,6 +240,10 @@ absl::StatusOr<Histogram> OfflineBook::ReadSum(const Terms& terms) const {
   return state_->With([&](const MemoryBook& book) { return book.ReadSum(terms); });
 }
 
+absl::Status OfflineBook::StreamSum(const Terms& terms, ReadSink& sink) const {
+  return state_->With([&](const MemoryBook& book) { return book.StreamSum(terms, sink); });
+}
+
 absl::StatusOr<Spec> OfflineBook::ReadSpec(const Terms& terms) const {
   return state_->With([&](const MemoryBook& book) { return book.ReadSpec(terms); });
 }

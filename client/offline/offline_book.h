@@ -60,6 +60,7 @@ class OfflineBook {
   absl::StatusOr<std::vector<LedgerEntry>> ListEntries() const;
 
   absl::StatusOr<Histogram> ReadSum(const Terms& terms) const;
+  absl::Status StreamSum(const Terms& terms, ReadSink& sink) const;
   absl::StatusOr<Spec> ReadSpec(const Terms& terms) const;
   absl::StatusOr<std::vector<std::pair<std::string, Histogram>>> ReadAll() const;
   absl::StatusOr<double> PoissonNll(const Terms& observed, const Terms& expected,

@@ -5,8 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS STABLE_ABI
-  books.cc cells.cc direct_read.cc files.cc fills.cc fleet.cc module.cc reads.cc selections.cc specs.cc
-  tasks.cc)
+  books.cc cells.cc direct_read.cc files.cc fills.cc fleet.cc module.cc reads.cc selections.cc
+  sparse_reads.cc specs.cc tasks.cc)
 target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_launch binfleet_local
   binfleet_offline binfleet_rpc)
 

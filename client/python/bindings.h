@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "client/filled_cells.h"
 #include "client/histogram.h"
 #include "core/fill.h"
 #include "nanobind/nanobind.h"
@@ -27,7 +28,8 @@ void BindFills(nb::module_& module);
 void BindTasks(nb::module_& module);
 void BindBooks(nb::module_& module);
 void BindFleet(nb::module_& module);
-void BindReads(nb::module_& module);  // Adds to the class Book, so it follows BindBooks.
+void BindReads(nb::module_& module);        // Adds to the class Book, so it follows BindBooks.
+void BindSparseReads(nb::module_& module);  // Likewise.
 void BindFiles(nb::module_& module);
 void BindDirectRead(nb::module_& module);
 
@@ -54,6 +56,16 @@ inline std::string ToPath(const nb::bytes& path) { return {path.c_str(), path.si
 
 // A spec, and its cells as an array of words.
 nb::tuple ToPython(Histogram histogram);
+// A spec, and (blocks, pieces). A piece has an array of runs and one of cells, each as rows.
+nb::tuple ToPython(FilledCells cells);
+
+using ConstWords = nb::ndarray<const Word, nb::c_contig, nb::device::cpu>;
+
+// Views such a piece.
+inline Sums ToSums(const ConstWords& runs, const ConstWords& words) {
+  return {{reinterpret_cast<const Run*>(runs.data()), runs.size() / 2},
+          {words.data(), words.size()}};
+}
 
 // A fill, and the arrays that it views.
 struct HeldFill {

@@ -58,6 +58,15 @@ void BindFiles(nb::module_& module) {
     }
     return histograms;
   });
+  module.def("load_filled", [](const nb::bytes& file, const std::vector<std::string>& names) {
+    const std::string path = ToPath(file);
+    const Watcher watcher = {.interrupted = Interrupted, .unfinished = LogUnfinished};
+    nb::dict histograms;
+    for (auto& [name, cells] : ValueOf([&] { return LoadFilledCells(path, names, watcher); })) {
+      histograms[nb::cast(name)] = ToPython(std::move(cells));
+    }
+    return histograms;
+  });
   module.def("restore", [](const Fleet& fleet, const std::string& name, const nb::bytes& file) {
     const std::string path = ToPath(file);
     return ValueOf([&] { return RestoreBook(fleet, name, path, InputWatcher()); });

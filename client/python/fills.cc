@@ -11,6 +11,7 @@
 #include "nanobind/stl/pair.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/unique_ptr.h"
+#include "nanobind/stl/variant.h"
 #include "nanobind/stl/vector.h"
 
 namespace binfleet::python {
@@ -99,21 +100,32 @@ void BindDevices(nb::module_& module) {
 }
 
 void BindLocalHistogram(nb::module_& module) {
-  using Words = nb::ndarray<const Word, nb::c_contig, nb::device::cpu>;
   nb::class_<LocalHistogram>(module, "LocalHistogram")
       .def(
           "__init__",
-          [](LocalHistogram* self, const Spec& spec, Backend& backend, const Words& words) {
+          [](LocalHistogram* self, const Spec& spec, Backend& backend, const ConstWords& words) {
             const std::span cells(words.data(), words.size());
             new (self) LocalHistogram(
                 ValueOf([&] { return LocalHistogram::Create(spec, backend, cells); }));
+          },
+          nb::keep_alive<1, 3>())
+      .def(
+          "__init__",
+          [](LocalHistogram* self, const Spec& spec, Backend& backend,
+             const std::vector<BlockLabels>& blocks,
+             const std::vector<std::pair<ConstWords, ConstWords>>& pieces) {
+            std::vector<Sums> cells;
+            cells.reserve(pieces.size());
+            for (const auto& [runs, words] : pieces) cells.push_back(ToSums(runs, words));
+            new (self) LocalHistogram(
+                ValueOf([&] { return LocalHistogram::Create(spec, backend, blocks, cells); }));
           },
           nb::keep_alive<1, 3>())
       .def("add", [](LocalHistogram& self,
                      const HeldFill& held) { Invoke([&] { return self.Add(held.fill); }); })
       .def("set",
            [](LocalHistogram& self, const std::vector<std::pair<uint64_t, uint64_t>>& ranges,
-              const Words& words) {
+              const ConstWords& words) {
              std::vector<Run> bins;
              bins.reserve(ranges.size());
              for (const auto& [begin, end] : ranges) bins.push_back({begin, end - begin});

@@ -78,6 +78,7 @@ NB_MODULE(_core, module) {
   binfleet::python::BindBooks(module);
   binfleet::python::BindFleet(module);
   binfleet::python::BindReads(module);
+  binfleet::python::BindSparseReads(module);
   binfleet::python::BindFiles(module);
   binfleet::python::BindDirectRead(module);
 }

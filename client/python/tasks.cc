@@ -9,7 +9,6 @@
 #include "client/task.h"
 #include "core/axis.h"
 #include "kernels/backend.h"
-#include "nanobind/stl/pair.h"
 #include "nanobind/stl/string.h"
 #include "nanobind/stl/tuple.h"
 #include "nanobind/stl/variant.h"
@@ -18,14 +17,9 @@
 namespace binfleet::python {
 namespace {
 
-// Each of `spans` is a run's first cell and its count.
-void AddCellsToTask(Task& task, const std::string& histogram,
-                    const std::vector<std::pair<uint64_t, uint64_t>>& spans, const Words& words,
-                    bool weighted) {
-  std::vector<Run> runs;
-  runs.reserve(spans.size());
-  for (const auto& [first, count] : spans) runs.push_back({first, count});
-  Invoke([&] { return task.AddCells(histogram, {runs, {words.data(), words.size()}}, weighted); });
+void AddCellsToTask(Task& task, const std::string& histogram, const ConstWords& runs,
+                    const ConstWords& words, bool weighted) {
+  Invoke([&] { return task.AddCells(histogram, ToSums(runs, words), weighted); });
 }
 
 // A name, a shape, whether the values are integers, and a list of them.

@@ -96,3 +96,11 @@ def test_uhi_fixtures(cli, book, shared_dir):
 def test_too_many_transformed_bins_are_refused(cli, book):
     histograms = [f"h{i}=x:800000:1:10:log" for i in range(3)]
     assert "transformed axes have 2400000 bins" in cli.error("book", book, *histograms)
+
+
+def test_the_most_cells_that_a_histogram_may_have(cli, book):
+    axes = "h=x:65536:0:1:noflow,y:65536:0:1:noflow,z:65535:0:1:noflow,t:{}:0:1:noflow"
+    assert "span more cells" in cli.error("book", book, axes.format(65538))
+    cli("book", book, axes.format(65537))
+    assert f"{2**64 - 2**32:,}" in cli("ls")
+    assert "to_coo()" in cli.error("show", book, "--json")

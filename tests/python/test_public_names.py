@@ -9,13 +9,14 @@ import pytest
 import binfleet
 
 READS = "axes counts density kind nan_bin ndim poisson_nll project subtract sum to_hist values "
-READS += "variances without dot group max min rss scale show stack "
+READS += "to_coo variances without dot group max min rss scale show stack "
 READS += "plot plot1d plot2d plot2d_full plot_pie plot_pull plot_ratio"
 FILLS = "fill fill_flattened"
 FLEET = "address book books drain restore retire status"
 BOOK = "delete get items keys missing name reset snapshot task tasks to_hists values"
 MEMBERS = {
     "Book": f"{BOOK} add coverage drop remove",
+    "Coo": "axes cells count index indices shape",
     "Fleet": FLEET,
     "Hist": f"{READS} {FILLS} copy device spec synchronize",
     "Histogram": f"{READS} {FILLS} book name spec",

@@ -3,6 +3,7 @@
 from binfleet import _core
 from binfleet._book import Book
 from binfleet._compare import allclose
+from binfleet._coo import Coo
 from binfleet._errors import (
     AuthenticationError,
     CapacityError,
@@ -39,6 +40,7 @@ __all__ = [
     "BookSummary",
     "CapacityError",
     "ConflictError",
+    "Coo",
     "DataLossError",
     "Error",
     "ExistsError",

@@ -1,15 +1,19 @@
 """A filled histogram, rearranged into the blocks of the booked one that it is added to."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from binfleet import _cells, _core, _metadata
+from binfleet import _cells, _coo, _core, _metadata
 from binfleet._core import AxisKind
 from binfleet._read import Readable
 from binfleet._spec import Spec, is_hist
 
 _CATEGORIES = (AxisKind.IntCategory, AxisKind.StrCategory)
+
+# A larger histogram of binfleet is read as a list of its filled cells.
+_MAX_DENSE_CELLS = 1 << 24
 
 Block = tuple[int | str, ...]  # A label for each growing axis.
 
@@ -17,13 +21,18 @@ Block = tuple[int | str, ...]  # A label for each growing axis.
 class Addend(NamedTuple):
     labels: list[Block]  # These create the labels in their order, and have no cells.
     blocks: list[Block]
-    cells: _cells.Words  # By block, offset and word.
+    pieces: list[tuple[_cells.Words, _cells.Words]]  # As in _cells.Filled.
+    cells_per_block: int
     weighted: bool
 
     def send(self, task: _core.Task, histogram: str) -> None:
         numbers = task.add_blocks(histogram, self.labels + self.blocks)[len(self.labels) :]
-        size = self.cells.shape[1]
-        task.add_cells(histogram, [(n * size, size) for n in numbers], self.cells, self.weighted)
+        size = np.uint64(self.cells_per_block)
+        starts = np.array(numbers, np.uint64) * size
+        for runs, cells in self.pieces:
+            blocks, offsets = np.divmod(runs[:, 0], size)
+            renumbered = np.column_stack([starts[blocks] + offsets, runs[:, 1]])
+            task.add_cells(histogram, renumbered, cells, self.weighted)
 
 
 def is_histogram(value: object) -> bool:
@@ -32,8 +41,12 @@ def is_histogram(value: object) -> bool:
 
 def make_addend(booked: Spec, source: Any) -> Addend:
     """Raises ValueError unless each cell of `source` has exactly one place in `booked`."""
+    bins = None
     if isinstance(source, Readable):
-        core, words = source._read_cells()
+        if _coo.count_cells(source._terms()) > _MAX_DENSE_CELLS:
+            core, bins, words = _coo.read_listed(source._terms(), _core.CooBins.all)
+        else:
+            core, words = source._read_cells()
         given, weighted = Spec._wrap(core), _metadata.is_weighted(core)
     else:
         given = Spec(*source.axes, storage=source.storage_type)
@@ -51,6 +64,11 @@ def make_addend(booked: Spec, source: Any) -> Addend:
         if difference := _find_difference(axis, partner):
             raise ValueError(f"{_describe(axis)} differs in its {difference}")
 
+    size = math.prod(axis.extent for axis in booked._axes if not axis.growth)
+    if bins is not None:
+        words = _cells.convert(words, core, booked._core)
+        blocks, pieces = _number_listed(booked._core, pairs, bins[moved], words)
+        return Addend(_label_blocks(blocks, pairs[: len(growing)]), blocks, pieces, size, weighted)
     if isinstance(source, Readable):
         cells = _cells.convert(_cells.shaped(core, words), core, booked._core)
         cells = cells.transpose(*moved, len(moved))
@@ -58,7 +76,10 @@ def make_addend(booked: Spec, source: Any) -> Addend:
         cells = _cells.from_view(np.asarray(source.view(flow=True)).transpose(moved), booked._core)
     for position, (axis, partner) in enumerate(pairs):
         cells = _align_bins(cells, position, axis, partner)
-    return Addend(*_split_blocks(cells, pairs[: len(growing)]), weighted)
+    blocks, cells = _split_blocks(cells, pairs[: len(growing)])
+    runs = np.array([(block * size, size) for block in range(len(blocks))], np.uint64)
+    pieces = [(runs.reshape(-1, 2), cells)]
+    return Addend(_label_blocks(blocks, pairs[: len(growing)]), blocks, pieces, size, weighted)
 
 
 def _describe(axis: _core.Axis) -> str:
@@ -169,15 +190,46 @@ def _empty_ends(
 
 def _split_blocks(
     cells: _cells.Words, growing: list[tuple[_core.Axis, _core.Axis]]
-) -> tuple[list[Block], list[Block], _cells.Words]:
+) -> tuple[list[Block], _cells.Words]:
     """Most combinations of labels may be empty, so few of those become blocks."""
     labels = [_labels(booked, given) for booked, given in growing]
-    size = int(np.prod(cells.shape[len(growing) : -1]))
     filled = cells.any(axis=tuple(range(len(growing), cells.ndim)))
     places = np.argwhere(filled)
     blocks = [tuple(axis[i] for axis, i in zip(labels, row, strict=True)) for row in places]
-    kept = np.ascontiguousarray(cells if filled.all() else cells[filled])
+    return blocks, np.ascontiguousarray(cells if filled.all() else cells[filled])
 
+
+def _number_listed(
+    booked: _core.Spec, pairs: list[tuple[_core.Axis, _core.Axis]], bins: Any, cells: _cells.Words
+) -> tuple[list[Block], list[tuple[_cells.Words, _cells.Words]]]:
+    """As _align_bins and _split_blocks, for cells with a row of `bins` for each pair of axes."""
+    for row, (axis, given) in zip(bins, pairs, strict=True):
+        if axis.growth or axis.kind in _CATEGORIES:
+            marks = np.zeros((given.extent, 1), np.uint64)  # Each bin in use holds itself, plus 1.
+            marks[row, 0] = row + 1
+            aligned = _align_bins(marks, 0, axis, given)[:, 0]
+            places = np.zeros(given.extent + 1, np.int64)
+            places[aligned] = np.arange(len(aligned))
+            row[:] = places[row + 1]
+    labels = [_labels(axis, given) for axis, given in pairs if axis.growth]
+    axes = [*(_numbered_axis(len(some)) for some in labels), *(a for a, _ in pairs[len(labels) :])]
+    spec = _core.Spec(axes, booked.storage, {}, booked.reproducible, booked.max_weight)
+    numbered, pieces = _core.number_listed(spec, bins, cells)[1]
+    blocks = [tuple(some[int(i)] for some, i in zip(labels, row, strict=True)) for row in numbered]
+    return blocks, pieces
+
+
+def _numbered_axis(size: int) -> _core.Axis:
+    """A growing axis on which each bin is its own label."""
+    axis = _core.Axis()
+    axis.kind, axis.labels, axis.growth = _core.AxisKind.IntCategory, list(range(size)), True
+    axis.underflow = axis.overflow = False
+    return axis
+
+
+def _label_blocks(blocks: list[Block], growing: list[tuple[_core.Axis, _core.Axis]]) -> list[Block]:
+    """Blocks that create the given labels in their order."""
+    labels = [_labels(booked, given) for booked, given in growing]
     # An empty label that was booked is left out, so that the ledger does not tie the task to it.
     listed = []
     for position, (booked, _) in enumerate(growing):
@@ -190,4 +242,4 @@ def _split_blocks(
     if all(labels):
         model = (blocks or diagonal or [tuple(some[0] for some in listed)])[0]
         diagonal += _empty_ends(growing, blocks, model)
-    return diagonal, blocks, kept.reshape(len(blocks), size, cells.shape[-1])
+    return diagonal

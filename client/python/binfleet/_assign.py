@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,7 +63,7 @@ def _to_view(spec: Spec, value: Any) -> Any:
     if not dtype.names:
         return array.astype(dtype)
     shape = array.shape if array.dtype.names else array.shape[:-1]
-    axis = bh.axis.Integer(0, int(np.prod(shape)), underflow=False, overflow=False)
+    axis = bh.axis.Integer(0, math.prod(shape), underflow=False, overflow=False)
     view = bh.Histogram(axis, storage=spec.storage_type()).view().reshape(shape)
     view[...] = array
     return view

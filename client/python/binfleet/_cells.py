@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 Words: TypeAlias = NDArray[np.uint64]
 
+# The labels of each block, and pieces: runs as rows of (first cell, count), and their cells.
+Filled: TypeAlias = tuple[list[list[int | str]], list[tuple[Words, Words]]]
+
 MEANS = (Storage.Mean, Storage.WeightedMean)
 
 _PIECE = 1 << 16
@@ -39,12 +42,18 @@ def to_hist(spec: _core.Spec, words: Words) -> hist.Hist[Any]:
             cells = cells[*before, :-1]
     _core.to_accumulators(spec, words)
 
-    result = _empty_hist(spec)
+    result = empty_hist(spec)
     view = np.asarray(result.view(flow=True))
     # The order of the axes is reversed in memory, so one pass for all fields saves cache misses.
     whole = f"V{view.itemsize}"
     view.view(whole)[...] = cells[..., : _field_count(spec)].view(whole)[..., 0]
     return _with_variance_known(result, spec)
+
+
+def to_view(spec: _core.Spec, words: Words) -> Any:
+    """A list of cells as hist's view of their storage. It overwrites the words."""
+    like = empty_hist(spec, []).view()
+    return numbers(spec, words).view(like.dtype)[:, 0].view(type(like))
 
 
 def are_as_in_hist(spec: _core.Spec) -> bool:
@@ -64,7 +73,7 @@ def read_directly(book: _core.Book, term: _core.Term) -> hist.Hist[Any] | None:
         if not 0 < size <= _core.usable_memory_bytes() // 2:
             return None
         try:
-            result = _empty_hist(spec)
+            result = empty_hist(spec)
         except MemoryError:
             return None
         made.append((result, spec))
@@ -73,10 +82,12 @@ def read_directly(book: _core.Book, term: _core.Term) -> hist.Hist[Any] | None:
     return _with_variance_known(*made[0]) if _core.read_into(book, term, allocate) else None
 
 
-def _empty_hist(spec: _core.Spec) -> hist.Hist[Any]:
+def empty_hist(spec: _core.Spec, axes: list[Any] | None = None) -> hist.Hist[Any]:
+    """With other `axes` of hist, it takes only the storage and the metadata of the spec."""
     import hist
 
-    result: Any = hist.Hist(*map(_axes.to_hist, spec.copy_axes()), storage=spec.storage.name)
+    axes = list(map(_axes.to_hist, spec.copy_axes())) if axes is None else axes
+    result: Any = hist.Hist(*axes, storage=spec.storage.name)
     result.__dict__.update(_metadata.unflatten(spec.metadata))
     return result  # type: ignore[no-any-return]
 
@@ -114,10 +125,10 @@ def is_empty(source: Any) -> bool:
 
 
 def numbers(spec: _core.Spec, words: Words) -> NDArray[Any]:
-    """What the cells stand for, so that they can be compared. It overwrites the words."""
+    """The fields of hist's accumulator, for each of a list of cells. It overwrites the words."""
     _core.to_accumulators(spec, words)
-    cells = shaped(spec, words).view(np.int64 if spec.storage is Storage.Int64 else np.float64)
-    return cells[..., : _field_count(spec)]
+    cells = words.view(np.int64 if spec.storage is Storage.Int64 else np.float64)
+    return np.ascontiguousarray(cells[:, : _field_count(spec)])
 
 
 def _field_count(spec: _core.Spec) -> int:

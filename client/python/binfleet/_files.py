@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from binfleet import _cells, _core, _root_reader
-from binfleet._errors import NotFoundError
+from binfleet._errors import CapacityError, NotFoundError
+from binfleet._hist import Hist
 
 if TYPE_CHECKING:
     import hist
@@ -26,10 +27,21 @@ FilePath: TypeAlias = str | os.PathLike[str]
 _booked: ContextVar[Mapping[str, Spec] | None] = ContextVar("booked", default=None)
 
 
-def load(path: FilePath, names: Iterable[str] | None = None) -> dict[str, hist.Hist[Any]]:
+@overload
+def load(
+    path: FilePath, names: Iterable[str] | None = None, *, sparse: Literal[False] = False
+) -> dict[str, hist.Hist[Any]]: ...
+@overload
+def load(
+    path: FilePath, names: Iterable[str] | None = None, *, sparse: Literal[True]
+) -> dict[str, Hist]: ...
+def load(
+    path: FilePath, names: Iterable[str] | None = None, *, sparse: bool = False
+) -> dict[str, Any]:
     """The histograms of a snapshot, a ROOT file, or plain UHI in HDF5, JSON or zip.
 
-    Given `names`, it reads only those, and returns them in that order.
+    Given `names`, it reads only those, and returns them in that order. With `sparse`, each is a
+    binfleet.Hist, whose memory follows its filled cells.
     """
     if isinstance(names, str):
         raise TypeError("load() takes a list of names, not one name")
@@ -41,8 +53,16 @@ def load(path: FilePath, names: Iterable[str] | None = None) -> dict[str, hist.H
         return {}
     if _root_reader.is_root(os.fsdecode(file)):
         with _reading_root(file) as root:
-            return dict(_root_reader.read(root, wanted))
-    stored = _core.load(file, wanted or [])
+            found = _root_reader.read(root, wanted)
+            return {name: Hist(one) if sparse else one for name, one in found}
+    if sparse:
+        filled = _core.load_filled(file, wanted or [])
+        return {name: Hist._of_filled(*filled.pop(name), "cpu") for name in wanted or list(filled)}
+    try:
+        stored = _core.load(file, wanted or [])
+    except CapacityError as error:
+        cause = str(error).partition("; select or project")[0]
+        raise CapacityError(f"{cause}; sparse=True loads only the filled cells") from None
     return {name: _cells.to_hist(*stored.pop(name)) for name in wanted or list(stored)}
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, Self, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
-from binfleet import _assign, _cells, _core, _fork, _gpu, _metadata, _terms
+from binfleet import _assign, _cells, _coo, _core, _fork, _gpu, _metadata, _terms
 from binfleet._fill import Fillable, Rows
 from binfleet._locators import PresentLabels, on_one_cut
 from binfleet._read import Readable, Selection
@@ -17,6 +18,10 @@ from binfleet._terms import Term, Terms
 
 if TYPE_CHECKING:
     import hist
+    from numpy.typing import NDArray
+
+# Dense cells come from hist, and from the pickles of version 0.1.0.
+_Cells: TypeAlias = _cells.Filled | _cells.Words | None
 
 
 class Hist(Fillable, Readable["Hist"]):
@@ -40,21 +45,20 @@ class Hist(Fillable, Readable["Hist"]):
         device: str = "cpu",
     ) -> None:
         source = axes[0] if len(axes) == 1 else None
-        if isinstance(source, Mapping):
-            import hist
-
-            source = hist.Hist(dict(source))
-        if not isinstance(source, Spec | Readable) and not is_hist(source):
+        if not isinstance(source, Spec | Readable | Mapping) and not is_hist(source):
             source = Spec(*axes, storage=storage, name=name, label=label, metadata=metadata)
         elif any(option is not None for option in (storage, name, label, metadata)):
             raise TypeError("a template brings its own storage, name, label and metadata")
-        spec, cells, weighted = _contents(source)
         names = axis_names(nanflow)
+        spec, cells, weighted = _contents(source, names)
         check_named(names, {axis.name for axis in spec._axes})
-        if cells is not None and (added := names - set(spec.nanflow)):
-            cells = np.pad(cells, [(0, int(axis.name in added)) for axis in spec._axes] + [(0, 0)])
         template = spec._with_options(names, reproducible, max_weight)
-        if cells is not None:
+        if isinstance(cells, tuple):
+            blocks, pieces = cells
+            cells = blocks, [(r, _cells.convert(w, spec._core, template._core)) for r, w in pieces]
+        elif cells is not None:
+            if added := names - set(spec.nanflow):
+                cells = np.pad(cells, [(0, int(a.name in added)) for a in spec._axes] + [(0, 0)])
             cells = _cells.convert(cells, spec._core, template._core)
         self.__setstate__((template, cells, weighted, device))
 
@@ -62,8 +66,14 @@ class Hist(Fillable, Readable["Hist"]):
     def _from_uhi_(cls, data: Mapping[str, Any], /) -> Self:
         return cls(data)
 
+    @classmethod
+    def _of_filled(cls, core: _core.Spec, cells: _cells.Filled, device: str) -> Self:
+        result = cls.__new__(cls)
+        result.__setstate__((*_unpack(core, cells), device))
+        return result
+
     def __getstate__(self) -> tuple[Any, ...]:
-        return *_contents(self), self._device
+        return *_contents(self, set()), self._device
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         spec, cells, weighted, device = state
@@ -71,10 +81,13 @@ class Hist(Fillable, Readable["Hist"]):
         self._lock = _fork.Lock()
         self._set_contents(spec, cells, weighted)
 
-    def _set_contents(self, spec: Spec, cells: _cells.Words | None, weighted: bool) -> None:
+    def _set_contents(self, spec: Spec, cells: _Cells, weighted: bool) -> None:
         backend = _gpu.backend(self._device)
         core = _metadata.with_weighted(spec._core, weighted)
-        self._core = _core.LocalHistogram(core, backend, _in_blocks(spec, cells))
+        if isinstance(cells, tuple):
+            self._core = _core.LocalHistogram(core, backend, *cells)
+        else:
+            self._core = _core.LocalHistogram(core, backend, _in_blocks(spec, cells))
         self._template = spec
 
     @property
@@ -120,13 +133,8 @@ class Hist(Fillable, Readable["Hist"]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Hist) and not is_hist(other):
             return NotImplemented
-        (spec, words), (other_spec, other_words) = (
-            one._read_cells() for one in (self, other if isinstance(other, Hist) else Hist(other))
-        )
-        mine, theirs = map(_as_compared, (spec, other_spec))
-        return mine.equals(theirs) and np.array_equal(
-            _cells.numbers(spec, words), _cells.numbers(other_spec, other_words)
-        )
+        mine, theirs = map(_comparable, (self, other if isinstance(other, Hist) else Hist(other)))
+        return mine[0].equals(theirs[0]) and all(map(np.array_equal, mine[1:], theirs[1:]))
 
     def __iadd__(self, other: Readable[Any]) -> Hist:
         return self._replace_with(Selection(self._terms()) + other)
@@ -143,8 +151,10 @@ class Hist(Fillable, Readable["Hist"]):
     def _replace_with(self, result: Selection) -> Hist:
         """Holds the lock from the read to the write, so that no other thread's change is lost."""
         terms = result._terms()
+        recorder = _core.CellRecorder(_terms.result_order(terms), set())
         with _locked(terms):
-            spec, cells, weighted = _unpack(*_read_locked(terms))
+            _stream_locked(terms, recorder)
+            spec, cells, weighted = _unpack(*recorder.finish())
             if self._template.reproducible and not spec.reproducible:
                 raise ValueError(
                     "the result has floating-point sums, so a reproducible histogram cannot take "
@@ -157,9 +167,7 @@ class Hist(Fillable, Readable["Hist"]):
         return (Term.whole(self),)
 
     def _result(self, terms: Terms) -> Hist:
-        result = Hist.__new__(Hist)
-        result.__setstate__((*_unpack(*on_one_cut(self._read, terms)), self._device))
-        return result
+        return Hist._of_filled(*_record(terms, set()), self._device)
 
     @property
     def _home(self) -> str:
@@ -173,10 +181,14 @@ class Hist(Fillable, Readable["Hist"]):
 
     def _read(self, terms: Terms) -> tuple[_core.Spec, _cells.Words]:
         with _locked(terms):
-            return _read_locked(terms)
+            return _core.read_local(_terms.to_core(terms), [one._core for one in _stored(terms)])
 
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
         return _cells.to_hist(*self._read(terms))
+
+    def _stream(self, terms: Terms, sink: _core.ReadSink) -> None:
+        with _locked(terms):
+            _stream_locked(terms, sink)
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         with _locked(observed + expected):
@@ -211,26 +223,45 @@ def _stored(terms: Terms) -> list[Hist]:
     return cast(list[Hist], _terms.stored(terms))
 
 
-def _read_locked(terms: Terms) -> tuple[_core.Spec, _cells.Words]:
-    return _core.read_local(_terms.to_core(terms), [source._core for source in _stored(terms)])
+def _stream_locked(terms: Terms, sink: _core.ReadSink) -> None:
+    _core.stream_local(_terms.to_core(terms), [source._core for source in _stored(terms)], sink)
 
 
-def _unpack(core: _core.Spec, words: _cells.Words) -> tuple[Spec, _cells.Words, bool]:
+def _record(terms: Terms, nanflow: set[str]) -> tuple[_core.Spec, _cells.Filled]:
+    recorder = _core.CellRecorder(_terms.result_order(terms), nanflow)
+    on_one_cut(partial(_terms.reader(terms)._stream, sink=recorder), terms)
+    return recorder.finish()
+
+
+def _comparable(histogram: Hist) -> tuple[_core.Spec, NDArray[Any], NDArray[Any]]:
+    """Its axes and metadata, and the bins and numbers of the cells that differ from zero."""
+    spec, bins, words = _coo.read_listed(histogram._terms(), _core.CooBins.all)
+    numbers = _cells.numbers(spec, words)
+    kept = numbers.any(axis=1)
+    return _as_compared(spec), bins[:, kept], numbers[kept]
+
+
+def _unpack(core: _core.Spec, cells: _cells.Filled) -> tuple[Spec, _cells.Filled, bool]:
     """What a read gave, in the form of _contents."""
-    weighted = _metadata.is_weighted(core)
-    return (
-        Spec._wrap(_metadata.with_weighted(core, weighted=False)),
-        _cells.shaped(core, words),
-        weighted,
-    )
+    spec = Spec._wrap(_metadata.with_weighted(core, weighted=False))
+    return spec, cells, _metadata.is_weighted(core)
 
 
-def _contents(source: Any) -> tuple[Spec, _cells.Words | None, bool]:
-    """The spec, the cells if there are any, and whether weights went into them."""
+def _contents(source: Any, nanflow: set[str]) -> tuple[Spec, _Cells, bool]:
+    """The spec, the cells if there are any, and whether weights went into them.
+
+    Filled cells are numbered by their spec, so theirs has the NaN bins of `nanflow` already.
+    """
     if isinstance(source, Spec):
         return source, None, False
     if isinstance(source, Readable):
-        return _unpack(*source._read_cells())
+        return _unpack(*_record(source._terms(), nanflow))
+    if isinstance(source, Mapping):
+        import hist
+
+        if "index" in source.get("storage", ()):
+            return _coo.from_uhi(source, nanflow)
+        source = hist.Hist(dict(source))
     spec = Spec._of_hist(source)
     view = source.view(flow=True)
     cells = None if _cells.is_empty(source) else _cells.from_view(view, spec._core)

@@ -88,6 +88,10 @@ class Histogram(Fillable, Readable[Selection]):
                 return result
         return _cells.to_hist(*self._read(terms))
 
+    def _stream(self, terms: Terms, sink: _core.ReadSink) -> None:
+        books = _Books(self._book)
+        books.first.stream(_terms.to_core(terms, books.address), sink, books.others)
+
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         books = _Books(self._book)
         named = (_terms.to_core(terms, books.address) for terms in (observed, expected))

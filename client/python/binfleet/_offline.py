@@ -170,6 +170,9 @@ class _OfflineHistogram(Histogram):
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]:
         return _cells.to_hist(*self._read(terms))
 
+    def _stream(self, terms: Terms, sink: _core.ReadSink) -> None:
+        self._home._core.stream(_by_name(terms), sink)
+
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         return self._home._core.poisson_nll(_by_name(observed), _by_name(expected), flow)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from binfleet import _axes, _axis_maps, _cells, _core, _indices, _operations, _terms
+from binfleet import _axes, _axis_maps, _cells, _coo, _core, _indices, _operations, _terms
 from binfleet._core import Action, LocatorKind, OperationKind
 from binfleet._errors import Error
 from binfleet._indices import Locator, Step
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Result = TypeVar("Result")
+
+# boost-histogram reads only UHI's dense form, so that is kept for whatever is likely to fit.
+_MAX_DENSE_UHI_CELLS = 1 << 28
 
 
 class Readable(Plottable, Generic[Result]):
@@ -158,7 +161,17 @@ class Readable(Plottable, Generic[Result]):
         """Copies the cells into a hist.Hist. Raises CapacityError if memory is too small."""
         return _to_hist(self._terms())
 
+    def to_coo(self, flow: bool = False) -> _coo.Coo:
+        """The filled cells as (indices, cells), in C order. It makes no dense array.
+
+        `to_hist().view(flow)[tuple(indices)]` would give the same cells. The pair also has the
+        `axes` and the `shape` of this read.
+        """
+        return _coo.read(self._terms(), bool(flow))
+
     def _to_uhi_(self) -> dict[str, Any]:
+        if _coo.count_cells(self._terms()) > _MAX_DENSE_UHI_CELLS:
+            return _coo.to_uhi(self.to_coo(flow=True))
         return self.to_hist()._to_uhi_()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:

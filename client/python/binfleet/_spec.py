@@ -70,9 +70,11 @@ class Spec:
         return spec
 
     @classmethod
-    def _of_hist(cls, source: Any) -> Self:
+    def _of_hist(cls, source: Any, axes: Any = None) -> Self:
         spec = cls.__new__(cls)
-        spec._describe(source.axes, source.storage_type, source.__dict__, ())
+        spec._describe(
+            source.axes if axes is None else axes, source.storage_type, source.__dict__, ()
+        )
         return spec
 
     def _with_options(

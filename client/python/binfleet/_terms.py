@@ -35,6 +35,8 @@ class TermSource(Protocol):
 
     def _read_hist(self, terms: Terms) -> hist.Hist[Any]: ...
 
+    def _stream(self, terms: Terms, sink: _core.ReadSink) -> None: ...
+
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float: ...
 
 
@@ -165,6 +167,12 @@ def reader(terms: Terms) -> TermSource:
     """The first histogram, which reads the terms."""
     source = terms[0].source
     return reader(source.operands[0]) if isinstance(source, Operation) else source
+
+
+def result_order(terms: Terms) -> list[int]:
+    """For each axis of the result, its position in a stream, which keeps the source's order."""
+    kept = terms[0].kept
+    return [sorted(kept).index(axis) for axis in kept]
 
 
 def map_steps(terms: Terms, change: Callable[[Term, int, Step], Step | None]) -> Terms:
