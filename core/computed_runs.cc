@@ -75,7 +75,9 @@ class RunFinder {
     if (first >= computed_.count) return absl::OkStatus();
     const Run cells = {first, std::min(size, computed_.count - first)};
     if (Intersect(term_.projection.Bounds(cells), window_).count == 0) return absl::OkStatus();
-    if (IsSparse(computed_) && HolderOfCells(computed_, cells, find_) == kNoHolder)
+    const bool has_gaps =
+        computed_.keeps_zeros || computed_.function.kind == CellFunction::Kind::kScale;
+    if (has_gaps && IsSparse(computed_) && HolderOfCells(computed_, cells, find_) == kNoHolder)
       return absl::OkStatus();
     if (size <= kMinComputedRun) return Add(cells);
     BF_RETURN_IF_ERROR(Visit(first, size / 2));

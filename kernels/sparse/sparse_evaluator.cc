@@ -110,7 +110,7 @@ std::optional<PlannedSum> Renumber(const ComputedCells::Operand& operand) {
   const Projection& lookup = operand.lookup;
   if (!lookup.keeps_offsets()) return std::nullopt;
   const uint64_t block_cells = lookup.cells_per_block();
-  std::vector<uint64_t> starts((operand.count + block_cells - 1) / block_cells, kDropped);
+  std::vector<uint64_t> starts(operand.count / block_cells, kDropped);
   for (size_t block = 0; block < lookup.bases.size(); ++block) {
     if (lookup.bases[block] >= operand.count) continue;
     uint64_t& start = starts[lookup.bases[block] / block_cells];
