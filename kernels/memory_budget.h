@@ -19,6 +19,7 @@ class MemoryBudget {
   MemoryBudget(std::string device, uint64_t limit) : device_(std::move(device)), limit_(limit) {}
 
   uint64_t limit() const { return limit_; }
+  uint64_t used() const { return used_; }
 
   absl::Status Take(uint64_t bytes) {
     uint64_t used = used_;

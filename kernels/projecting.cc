@@ -6,22 +6,49 @@
 namespace binfleet {
 namespace {
 
-// Accepts or rejects whole ranges of tiles at a time.
-void Select(const Projection& projection, Run window, Tiles tiles,
-            std::vector<uint64_t>& selected) {
-  const std::span<const uint64_t> numbers = tiles.numbers;
-  const Run bounds = projection.Bounds(tiles.Hull());
-  const uint64_t inside = Intersect(bounds, window).count;
-  if (inside == 0) return;
-  if (numbers.size() == 1 || inside == bounds.count) {
-    selected.insert(selected.end(), numbers.begin(), numbers.end());
-    return;
+// Stretches are divided up to this many times over although all their targets lie in the window, to
+// find those that a slice drops. Beyond that, the slice cuts finer than they do.
+constexpr size_t kMaxDivisions = 256;
+
+struct StretchSelector {
+  Run BoundsOf(Run items) const { return projection.Bounds(cells_of(items)); }
+  bool Reaches(Run bounds) const { return Intersect(bounds, window).count > 0; }
+
+  void Select(Run items, Run bounds, size_t divisions) const {
+    if (items.count == 1 || (divisions == 0 && Intersect(bounds, window).count == bounds.count)) {
+      return accept(items);
+    }
+    const Run low = {items.first, items.count / 2};
+    const Run high = {low.first + low.count, items.count - low.count};
+    const Run low_bounds = BoundsOf(low);
+    const Run high_bounds = BoundsOf(high);
+    if (Reaches(low_bounds) && Reaches(high_bounds)) divisions /= 2;
+    if (Reaches(low_bounds)) Select(low, low_bounds, divisions);
+    if (Reaches(high_bounds)) Select(high, high_bounds, divisions);
   }
-  Select(projection, window, {numbers.first(numbers.size() / 2), tiles.shift}, selected);
-  Select(projection, window, {numbers.subspan(numbers.size() / 2), tiles.shift}, selected);
+
+  const Projection& projection;
+  Run window;
+  absl::FunctionRef<Run(Run)> cells_of;
+  absl::FunctionRef<void(Run)> accept;
+};
+
+bool DropsBins(const AxisMap& axis) {
+  return std::ranges::find(axis.bins, kDropped, &Segment::to) != axis.bins.end();
 }
 
 }  // namespace
+
+void SelectStretches(const Projection& projection, Run window, size_t count,
+                     absl::FunctionRef<Run(Run items)> cells_of,
+                     absl::FunctionRef<void(Run items)> accept) {
+  if (count == 0) return;
+  const StretchSelector selector = {projection, window, cells_of, accept};
+  const Run bounds = selector.BoundsOf({0, count});
+  if (!selector.Reaches(bounds)) return;
+  selector.Select({0, count}, bounds,
+                  std::ranges::any_of(projection.axes, DropsBins) ? kMaxDivisions : 0);
+}
 
 std::vector<uint64_t> TilesOfRun(Run cells, int shift) {
   std::vector<uint64_t> tiles(cells.count >> shift);
@@ -31,7 +58,13 @@ std::vector<uint64_t> TilesOfRun(Run cells, int shift) {
 
 std::vector<uint64_t> SelectTiles(const Projection& projection, Run window, Tiles tiles) {
   std::vector<uint64_t> selected;
-  if (!tiles.numbers.empty()) Select(projection, window, tiles, selected);
+  const auto part = [&tiles](Run items) { return tiles.numbers.subspan(items.first, items.count); };
+  SelectStretches(
+      projection, window, tiles.numbers.size(),
+      [&](Run items) {
+        return Tiles{part(items), tiles.shift}.Hull();
+      },
+      [&](Run items) { selected.insert(selected.end(), part(items).begin(), part(items).end()); });
   return selected;
 }
 

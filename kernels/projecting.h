@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/projection.h"
 
 namespace binfleet {
@@ -25,6 +26,12 @@ struct Tiles {
 
 // The numbers of the tiles that make up a run.
 std::vector<uint64_t> TilesOfRun(Run cells, int shift);
+
+// Calls `accept`, in order, with those of `count` ascending stretches of cells that may reach the
+// window, many at a time. `cells_of` gives the shortest run that holds some of them.
+void SelectStretches(const Projection& projection, Run window, size_t count,
+                     absl::FunctionRef<Run(Run items)> cells_of,
+                     absl::FunctionRef<void(Run items)> accept);
 
 // Those of `tiles` that may reach the window.
 std::vector<uint64_t> SelectTiles(const Projection& projection, Run window, Tiles tiles);

@@ -105,7 +105,7 @@ def measure_wide(daemons: Daemons, rows: int) -> None:
     report("`to_coo()` of one bin of the first axis", seconds, "s")
 
     path = daemons.folder / "wide.h5"
-    report("their snapshot", timed(lambda: daemons.run("snapshot", "wide", path))[1], "s")
+    report("their snapshot", timed(lambda: daemons.run("snapshot", "wide", "--output", path))[1], "s")
     report("its size", path.stat().st_size / rows, "B a cell", below=30)
     report(
         "the coordinator's peak",
@@ -114,7 +114,7 @@ def measure_wide(daemons: Daemons, rows: int) -> None:
         below=200,
     )
     book.delete()
-    report("restoring it", timed(lambda: daemons.run("restore", path))[1], "s")
+    report("restoring it", timed(lambda: daemons.run("restore", "wide", path))[1], "s")
     check_ends(daemons.fleet["wide"]["h"].project("a", "j").to_hist(), expected)
     report("the coordinator's peak since", resident_bytes(daemons.coordinator, "VmHWM") / 1e6, "MB")
     daemons.fleet["wide"].delete()
@@ -148,7 +148,7 @@ def measure_reads(daemons: Daemons, count: int) -> None:
     report(f"`to_coo()` of {count:.0e} cells out of 5e8", seconds, "s", below=1)
 
     path = daemons.folder / "cube.h5"
-    seconds = timed(lambda: daemons.run("snapshot", "cube", path, "--force"), runs=3)[1]
+    seconds = timed(lambda: daemons.run("snapshot", "cube", "--output", path, "--force"), runs=3)[1]
     with h5py.File(path) as file:
         stored = file["h/storage"]
         np.testing.assert_array_equal(np.ravel_multi_index(tuple(stored["index"][:]), shape), cells)

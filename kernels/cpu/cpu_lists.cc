@@ -1,6 +1,9 @@
 #include "kernels/cpu/cpu_lists.h"
 
+#include <malloc.h>
+
 #include <algorithm>
+#include <atomic>
 #include <new>
 #include <utility>
 
@@ -10,6 +13,15 @@
 
 namespace binfleet::cpu {
 namespace {
+
+// A page is often rewritten on another thread than it was made on, and malloc reuses freed memory
+// only for threads of the same arena. So the system gets it back before it adds up.
+void TrimAfterFreeing(uint64_t bytes, const MemoryBudget& budget) {
+  static std::atomic<uint64_t> freed = 0;
+  if ((freed += bytes) < std::max(kMinTrimBytes, budget.used() / kUsedBytesPerUntrimmed)) return;
+  freed = 0;
+  malloc_trim(0);
+}
 
 class HostList final : public ListMemory {
  public:
@@ -30,7 +42,9 @@ class HostList final : public ListMemory {
         words_(words),
         budget_(budget) {}
   ~HostList() override {
-    if (budget_ != nullptr) budget_->Release(words_ * sizeof(Word));
+    if (budget_ == nullptr) return;
+    budget_->Release(words_ * sizeof(Word));
+    TrimAfterFreeing(words_ * sizeof(Word), *budget_);
   }
 
   Word* data() const override { return data_.get(); }

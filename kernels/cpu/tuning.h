@@ -52,6 +52,10 @@ inline constexpr size_t kPageCells = size_t{16} << 10;
 inline constexpr size_t kMinListedBatch = size_t{64} << 10;
 inline constexpr size_t kMaxListedBatch = size_t{512} << 10;
 
+// Freed pages go back to the system once they are this share of the cells, and this large.
+inline constexpr uint64_t kUsedBytesPerUntrimmed = 16;
+inline constexpr uint64_t kMinTrimBytes = uint64_t{32} << 20;
+
 // Less memory than this comes from the heap, where a tiny histogram does not cost a page.
 inline constexpr size_t kMinMappedBytes = size_t{64} << 10;
 // A store's slabs double up to this size, so that many small reservations make few mappings.

@@ -55,9 +55,13 @@ absl::StatusOr<Pool> Pool::Create(int ordinal, cudaStream_t stream, uint64_t kep
   pool.ordinal_ = ordinal;
   pool.stream_ = stream;
   pool.pool_ = Owner<cudaMemPool_t, cudaMemPoolDestroy>(handle);
-  BF_RETURN_IF_CUDA_ERROR(
-      cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
+  BF_RETURN_IF_ERROR(pool.SetKeptBytes(kept_bytes));
   return pool;
+}
+
+absl::Status Pool::SetKeptBytes(uint64_t bytes) const {
+  return BF_CUDA_STATUS(
+      cudaMemPoolSetAttribute(pool_.get(), cudaMemPoolAttrReleaseThreshold, &bytes));
 }
 
 absl::StatusOr<Pool> Pool::WithReservation(size_t bytes, size_t alignment) const {

@@ -33,6 +33,8 @@ class Pool {
   // The pool returns to the driver whatever free memory it holds beyond `kept_bytes`.
   static absl::StatusOr<Pool> Create(int ordinal, cudaStream_t stream, uint64_t kept_bytes);
 
+  absl::Status SetKeptBytes(uint64_t bytes) const;
+
   // A pool that reserves `bytes` of the device now, and falls back to this pool when they are used
   // up. The driver's own pool is no reservation: the driver may reclaim its cached memory.
   absl::StatusOr<Pool> WithReservation(size_t bytes, size_t alignment = 256) const;

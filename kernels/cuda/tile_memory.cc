@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/bytes.h"
+#include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
 namespace {
@@ -104,6 +105,12 @@ absl::Status TileMemory::MoveDown(std::span<const char> from, char* to) const {
 void TileMemory::Free(Allocation& allocation) {
   const absl::MutexLock lock(&mutex_);
   budget_.Release(allocation.charged_);
+  if (!is_claimed()) {
+    // A page's successor comes at once, and mapping its memory anew would take as long as the
+    // merge.
+    const uint64_t used = budget_.used();
+    pool_.SetKeptBytes(used + std::min(used, tuning::kKeptPageBytes)).IgnoreError();
+  }
   if (placed_.erase(allocation.data_) != 0) {
     free_.Give(allocation.data_ - buffer_.get(), allocation.bytes_);
   }

@@ -72,6 +72,8 @@ inline constexpr uint64_t kMaxPartitionBytes = uint64_t{8} << 30;
 inline constexpr uint64_t kBudgetPerPageByte = 512;
 inline constexpr uint64_t kMinPageBytes = 2 << 20;
 inline constexpr uint64_t kMaxPageBytes = 128 << 20;
+// The freed memory that is kept for the next pages, unless the budget has been claimed.
+inline constexpr uint64_t kKeptPageBytes = 4 * kMaxPageBytes;
 // The working memory for a batch of entries that are listed, and for the pages that it is merged
 // into, is at most this many times the larger of the two, with room for gaps.
 inline constexpr uint64_t kListWorkFactor = 12;

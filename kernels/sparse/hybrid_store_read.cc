@@ -10,21 +10,16 @@
 namespace binfleet {
 namespace {
 
-// Accepts or rejects many lists at a time.
 void SelectLists(const Projection& projection, Run window, std::span<const CellList> lists,
                  std::vector<CellList>& selected) {
-  if (lists.empty()) return;
-  const uint64_t first = lists.front().bounds.first;
-  const Run bounds =
-      projection.Bounds({first, lists.back().bounds.first + lists.back().bounds.count - first});
-  const uint64_t inside = Intersect(bounds, window).count;
-  if (inside == 0) return;
-  if (lists.size() == 1 || inside == bounds.count) {
-    selected.insert(selected.end(), lists.begin(), lists.end());
-    return;
-  }
-  SelectLists(projection, window, lists.first(lists.size() / 2), selected);
-  SelectLists(projection, window, lists.subspan(lists.size() / 2), selected);
+  const auto cells_of = [lists](Run items) {
+    const uint64_t first = lists[items.first].bounds.first;
+    const Run last = lists[items.first + items.count - 1].bounds;
+    return Run{first, last.first + last.count - first};
+  };
+  SelectStretches(projection, window, lists.size(), cells_of, [&](Run items) {
+    std::ranges::copy(lists.subspan(items.first, items.count), std::back_inserter(selected));
+  });
 }
 
 bool AnyTileReaches(const Projection& projection, Run window, Tiles tiles) {

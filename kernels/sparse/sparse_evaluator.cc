@@ -23,6 +23,8 @@ constexpr uint64_t kMaxDenseComputed = uint64_t{1} << 22;
 // A filled cell costs about as much as this many cells of a window.
 constexpr uint64_t kCellsPerStored = 4;
 
+// Parts are merged in pieces of about this size, which are sorted within the cache.
+constexpr size_t kMergedPieceCells = size_t{1} << 16;
 constexpr size_t kComputedPieceCells = kSparseReadCells / 4;
 
 bool HasMostlyEmptyTerm(const PlannedSum& sum) {
@@ -84,12 +86,14 @@ class SparseCursor {
   SparseCells piece_ = {.end = 0};
 };
 
-// Moves all cursors to `first`, and returns the lowest of their ends.
+// Moves all cursors to `first`, and returns the end of a piece that they all have.
 absl::StatusOr<uint64_t> SeekAll(std::span<SparseCursor> cursors, uint64_t first) {
   uint64_t end = kNoEnd;
   for (SparseCursor& cursor : cursors) {
     BF_RETURN_IF_ERROR(cursor.Seek(first));
-    end = std::min(end, cursor.end());
+    const std::span<const uint64_t> numbers = cursor.Numbers(first, kNoEnd);
+    const size_t share = kMergedPieceCells / cursors.size() + 1;
+    end = std::min(end, numbers.size() > share ? numbers[share] : cursor.end());
   }
   return end;
 }

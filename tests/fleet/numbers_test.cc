@@ -181,7 +181,7 @@ TEST_P(NumbersTest, LateWorkersOfEitherKindJoinTheMerge) {
 }
 
 // Keeps the filled cells of a Double histogram that is too large to hold.
-class FilledCells : public ReadSink {
+class CellsByNumber : public ReadSink {
  public:
   absl::Status OnHistogram(const std::string& /*name*/,
                            std::shared_ptr<const Layout> /*layout*/) override {
@@ -221,7 +221,7 @@ TEST_P(NumbersTest, ATrillionCellsCostOnlyTheTilesThatAreTouched) {
     ++cells[x[i] * kBins + y[i]];
     ++on_y[y[i]];
   }
-  FilledCells whole;
+  CellsByNumber whole;
   ASSERT_OK(book.Read({}, false, whole));
   EXPECT_EQ(whole.cells, cells);
   EXPECT_EQ(Values(book.Read({"h", {{1}}})), on_y);
@@ -244,10 +244,10 @@ TEST_P(NumbersTest, ResultsLargerThanAPieceArriveWhole) {
       cells[i] = cells[kBins + i] = static_cast<double>(i);
       on_x[i] = 2 * cells[i];
     }
-    FilledCells projected;
+    CellsByNumber projected;
     ASSERT_OK(book.Read({{"h", {{1}}}}, false, projected));
     EXPECT_EQ(projected.cells, on_x);
-    FilledCells whole;
+    CellsByNumber whole;
     ASSERT_OK(book.Read({}, false, whole));
     EXPECT_EQ(whole.cells, cells);
   }

@@ -29,10 +29,10 @@ INSTANTIATE_TEST_SUITE_P(All, HybridTest,
 constexpr std::array<uint64_t, 1> kOnlyBlock = {0};
 constexpr uint64_t kSide = 512;
 
-using FilledCells = std::map<uint64_t, std::vector<Word>>;
+using CellsByNumber = std::map<uint64_t, std::vector<Word>>;
 
-FilledCells ReadFilledCells(HybridStore& store, size_t limit = 50'000) {
-  FilledCells cells;
+CellsByNumber ReadFilledCells(HybridStore& store, size_t limit = 50'000) {
+  CellsByNumber cells;
   const size_t words = store.layout().cell_words();
   for (uint64_t first = 0; first != kNoEnd;) {
     const SparseCells piece = store.ReadFilled(first, limit).value();
@@ -198,11 +198,11 @@ TEST_P(HybridTest, ATileTurnsDenseAtTheCellThatMakesItPay) {
     ASSERT_OK(store->Settle());
     EXPECT_EQ(store->tile_count(), 0);
     EXPECT_EQ(store->bytes(), numbers.size() * ListedCellBytes(*layout));
-    const FilledCells before = ReadFilledCells(*store, 100);
+    const CellsByNumber before = ReadFilledCells(*store, 100);
 
     const uint64_t last = 6 * layout->tile_cells() - 1;
     ASSERT_OK(store->Scatter({std::vector{last}}));
-    FilledCells after = ReadFilledCells(*store);
+    CellsByNumber after = ReadFilledCells(*store);
     EXPECT_EQ(store->bytes(), layout->tile_bytes());
     EXPECT_EQ(after.erase(last), 1);
     EXPECT_EQ(after, before);
@@ -244,7 +244,7 @@ TEST_P(HybridTest, OneHotCellAmongScatteredOnesTakesEveryEntry) {
   const auto store = HybridStore::Create(layout, *backend_).value();
   std::vector<uint64_t> numbers = ThinningCells(input_, 400'000, uint64_t{1} << 40);
   for (size_t i = 0; i < numbers.size(); i += 1 + input_.Below(2)) numbers[i] = 123'456'789;
-  FilledCells expected;
+  CellsByNumber expected;
   for (const uint64_t number : numbers) ++expected.try_emplace(number, 1, 0).first->second[0];
   ASSERT_OK(store->Scatter({std::span(numbers).first(300'000)}));
   ASSERT_OK(store->Scatter({std::span(numbers).subspan(300'000)}));
@@ -280,7 +280,7 @@ TEST_P(BackendTest, BinsRowsUpToTheLastCellThatAnIndexHolds) {
   Events events = input_.MakeEvents(*layout, 5000);
   events.weight = {};
   ASSERT_OK(store->Fill(events));
-  FilledCells expected;
+  CellsByNumber expected;
   for (size_t row = 0; row < events.rows; ++row) {
     ++expected.try_emplace(ExpectedOffset(*layout, events, row), 1, 0).first->second[0];
   }
