@@ -1,6 +1,9 @@
 #include "core/label.h"
 
+#include <algorithm>
+
 #include "absl/hash/hash.h"
+#include "absl/strings/ascii.h"
 #include "core/bytes.h"
 #include "core/limits.h"
 #include "core/status.h"
@@ -42,6 +45,7 @@ absl::Status CheckText(absl::string_view what, absl::string_view text) {
   if (text.size() > kMaxNameBytes) {
     return Invalid(what, " has ", text.size(), " bytes; the limit is ", kMaxNameBytes);
   }
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return absl::OkStatus();
   try {
     // nlohmann::json is the only dependency that has a public call to validate UTF-8.
     (void)nlohmann::json(std::string(text)).dump();

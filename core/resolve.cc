@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_join.h"
 #include "core/growing_bins.h"
 #include "core/key_codes.h"
@@ -71,6 +72,10 @@ class ResolvedFill::Resolver {
   }
 
  private:
+  // A fill of a few rows should allocate little, so the usual sizes are inline.
+  using Groups = absl::InlinedVector<BlockLabels, 1>;
+  using ByWeight = absl::InlinedVector<uint64_t, 1>;  // A number for each of a row's weights.
+
   absl::Status MatchAxes() {
     const size_t rank = layout_.axes().size();
     by_axis_.assign(rank, nullptr);
@@ -204,6 +209,7 @@ class ResolvedFill::Resolver {
 
   absl::Status TakeFixedAxes() {
     spread_offsets_.assign(events_.width, 0);
+    events_.coordinates.reserve(layout_.fixed_axes().size());
     for (size_t i = 0; i < layout_.fixed_axes().size(); ++i) {
       const size_t axis = layout_.fixed_axes()[i];
       Column column = by_axis_[axis]->values;
@@ -231,14 +237,33 @@ class ResolvedFill::Resolver {
   }
 
   absl::StatusOr<Column> LabelIndices(size_t axis) {
+    if (HasOneLabel(axis)) {
+      BF_ASSIGN_OR_RETURN(const Label label, OneLabel(axis));
+      return Column(static_cast<uint32_t>(layout_.LabelIndex(axis, std::get<std::string>(label))));
+    }
     BF_ASSIGN_OR_RETURN(CodedLabels coded, EncodeLabels(axis));
     std::vector<uint32_t> indices;
     for (const Label& label : coded.labels) {
       indices.push_back(layout_.LabelIndex(axis, std::get<std::string>(label)));
     }
-    if (!LengthOf(*by_axis_[axis])) return Column(indices[0]);
     for (uint32_t& code : coded.codes) code = indices[code];
     return Keep(coded.codes);
+  }
+
+  // Whether a scalar gives its label to all rows, which then need no codes.
+  bool HasOneLabel(size_t axis) const {
+    return by_axis_[axis]->values.scalar && !layout_.axes()[axis].grows_range();
+  }
+
+  absl::StatusOr<Label> OneLabel(size_t axis) const {
+    absl::StatusOr<Label> label = LabelOf(axis, by_axis_[axis]->values.At<int64_t>(0));
+    if (label.ok()) BF_RETURN_IF_ERROR(CheckLabel(axis, *label));
+    return label;
+  }
+
+  absl::Status CheckLabel(size_t axis, const Label& label) const {
+    if (!by_axis_[axis]->strings || !layout_.axes()[axis].growth) return absl::OkStatus();
+    return CheckText("a label", std::get<std::string>(label));
   }
 
   absl::StatusOr<CodedLabels> EncodeLabels(size_t axis) {
@@ -264,10 +289,7 @@ class ResolvedFill::Resolver {
       coded.codes[row] = entry->second;
     }
     coded.labels = labels.keys();
-    for (const Label& label : coded.labels) {
-      if (!coordinate.strings || !layout_.axes()[axis].growth) break;
-      BF_RETURN_IF_ERROR(CheckText("a label", std::get<std::string>(label)));
-    }
+    for (const Label& label : coded.labels) BF_RETURN_IF_ERROR(CheckLabel(axis, label));
     return coded;
   }
 
@@ -285,16 +307,17 @@ class ResolvedFill::Resolver {
 
   // Splits the rows into groups that agree on every growing axis, one axis after another.
   absl::Status GroupRows() {
-    groups_ = {{}};
+    groups_.emplace_back().reserve(layout_.growing_axes().size());
     std::vector<uint32_t> group_of_row;
     for (const size_t axis : layout_.growing_axes()) {
+      if (HasOneLabel(axis) && !by_axis_[axis]->each) {
+        BF_ASSIGN_OR_RETURN(Label label, OneLabel(axis));
+        BF_RETURN_IF_ERROR(LabelAllGroups(std::move(label)));
+        continue;
+      }
       BF_ASSIGN_OR_RETURN(CodedLabels coded, EncodeLabels(axis));
       if (by_axis_[axis]->each || coded.labels.size() == 1) {
-        uint64_t bytes = 0;
-        for (BlockLabels& group : groups_) {
-          group.push_back(coded.labels[0]);
-          BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
-        }
+        BF_RETURN_IF_ERROR(LabelAllGroups(coded.labels[0]));
         if (by_axis_[axis]->each) SpreadOf(axis).coded = std::move(coded);
       } else {
         BF_RETURN_IF_ERROR(SplitGroups(coded, group_of_row));
@@ -304,8 +327,18 @@ class ResolvedFill::Resolver {
     return absl::OkStatus();
   }
 
+  absl::Status LabelAllGroups(Label label) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i + 1 < groups_.size(); ++i) {
+      groups_[i].push_back(label);
+      BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(groups_[i])));
+    }
+    groups_.back().push_back(std::move(label));
+    return CheckLabelBytes(bytes + Footprint(groups_.back()));
+  }
+
   absl::Status SplitGroups(CodedLabels& coded, std::vector<uint32_t>& group_of_row) {
-    std::vector<BlockLabels> split;
+    Groups split;
     uint64_t bytes = 0;
     const uint64_t labels = coded.labels.size();
     const auto pair_of = [&](size_t row) { return group_of_row[row] * labels + coded.codes[row]; };
@@ -332,7 +365,7 @@ class ResolvedFill::Resolver {
       if (layout_.axes()[spread.axis].growth) growing.push_back(std::move(spread));
     }
     size_t blocks_per_group = 1;
-    std::vector<uint64_t> blocks(events_.width);  // Within its group, for each of a row's weights.
+    ByWeight blocks(events_.width);  // Within its group.
     for (const SpreadAxis& spread : growing) {
       blocks_per_group *= spread.coded.labels.size();
       for (size_t k = 0; k < events_.width; ++k) {
@@ -355,7 +388,7 @@ class ResolvedFill::Resolver {
         SetSpreadLabels(growing, block, group);
         BF_RETURN_IF_ERROR(CheckLabelBytes(bytes += Footprint(group)));
         if (has_range) BF_RETURN_IF_ERROR(CheckReach(layout_.spec(), group));
-        out_.blocks_.push_back(group);
+        out_.blocks_.push_back(block + 1 == blocks_per_group ? std::exchange(group, {}) : group);
       }
     }
     events_.bases = out_.bases_;
@@ -398,10 +431,10 @@ class ResolvedFill::Resolver {
   ResolvedFill& out_;
   Events& events_;
 
-  std::vector<const Coordinate*> by_axis_;
-  std::vector<SpreadAxis> spreads_;       // In the order of the fill's coordinates.
-  std::vector<uint64_t> spread_offsets_;  // Within a block, for each of a row's weights.
-  std::vector<BlockLabels> groups_;
+  absl::InlinedVector<const Coordinate*, 8> by_axis_;
+  std::vector<SpreadAxis> spreads_;  // In the order of the fill's coordinates.
+  ByWeight spread_offsets_;          // Within a block.
+  Groups groups_;
 };
 
 absl::StatusOr<ResolvedFill> ResolvedFill::Create(const Layout& layout, const Fill& fill,
@@ -415,6 +448,7 @@ absl::StatusOr<ResolvedFill> ResolvedFill::Create(const Layout& layout, const Fi
 
 absl::Status CheckRoomForBlocks(const Layout& layout, const Numbering<BlockLabels>& present,
                                 const ResolvedFill& fill) {
+  if (present.size() + fill.blocks().size() <= layout.max_blocks()) return absl::OkStatus();
   const auto is_new = [&present](const BlockLabels& labels) { return !present.Find(labels); };
   const uint64_t blocks = present.size() + std::ranges::count_if(fill.blocks(), is_new);
   return blocks <= layout.max_blocks() ? absl::OkStatus() : TooManyBlocks(layout.max_blocks());
