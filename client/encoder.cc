@@ -36,11 +36,11 @@ absl::StatusOr<double> EstimateWeightSquares(const Events& events, Backend& back
 Encoder::Encoder(std::shared_ptr<const Layout> layout, BatchSink sink)
     : layout_(std::move(layout)),
       sink_(std::move(sink)),
-      rows_(*layout_, sink_),
+      rows_(*layout_, std::bind_front(&Encoder::Send, this)),
       cells_(layout_->storage(), [this](v1::Batch batch) {
         batch.set_weighted(weighted_);
         batch.set_weight_squares(std::exchange(weight_squares_, 0));
-        return sink_(std::move(batch));
+        return Send(std::move(batch));
       }) {}
 
 absl::Status Encoder::Admit(const ResolvedFill& fill) const {
@@ -53,7 +53,7 @@ absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_b
   BF_RETURN_IF_ERROR(precision_.AddFill(fill, std::bind_front(&Backend::Fetch, &backend)));
   magnitude_ += fill.magnitude();
   weighted_ = weighted_ || fill.events().weight.present();
-  BF_ASSIGN_OR_RETURN(const std::vector<uint64_t> blocks, AddBlocks(fill.blocks()));
+  const std::vector<uint64_t> blocks = NumberBlocks(fill.blocks());
   fill.Renumber(blocks);
 
   const Events& events = fill.events();
@@ -75,14 +75,27 @@ absl::Status Encoder::Add(ResolvedFill& fill, Backend& backend, uint64_t spare_b
 }
 
 absl::StatusOr<std::vector<uint64_t>> Encoder::AddBlocks(std::span<const BlockLabels> blocks) {
-  const size_t declared = blocks_.size();
+  std::vector<uint64_t> numbers = NumberBlocks(blocks);
+  BF_RETURN_IF_ERROR(DeclareBlocks());
+  return numbers;
+}
+
+std::vector<uint64_t> Encoder::NumberBlocks(std::span<const BlockLabels> blocks) {
   std::vector<uint64_t> numbers;
   numbers.reserve(blocks.size());
   for (const BlockLabels& labels : blocks) numbers.push_back(blocks_.Number(labels));
-  if (layout_->grows()) {
-    BF_RETURN_IF_ERROR(SendBlocks(std::span(blocks_.keys()).subspan(declared), sink_));
-  }
   return numbers;
+}
+
+absl::Status Encoder::DeclareBlocks() {
+  if (!layout_->grows()) return absl::OkStatus();
+  const size_t declared = std::exchange(declared_blocks_, blocks_.size());
+  return SendBlocks(std::span(blocks_.keys()).subspan(declared), sink_);
+}
+
+absl::Status Encoder::Send(v1::Batch batch) {
+  BF_RETURN_IF_ERROR(DeclareBlocks());
+  return sink_(std::move(batch));
 }
 
 absl::Status Encoder::AddCells(const Sums& sums, bool weighted) {
@@ -92,21 +105,24 @@ absl::Status Encoder::AddCells(const Sums& sums, bool weighted) {
     BF_RETURN_IF_ERROR(cells_.Add(run.first, rest.first(run.count * layout_->cell_words())));
     rest = rest.subspan(run.count * layout_->cell_words());
   }
+  cell_bytes_ = cells_.held_bytes();
   return absl::OkStatus();
 }
 
 absl::Status Encoder::Flush() {
+  BF_RETURN_IF_ERROR(DeclareBlocks());  // Labels count even if all their rows were dropped.
   for (const auto& [backend, accumulator] : accumulators_) {
     BF_RETURN_IF_ERROR(
         accumulator.Read(blocks_.size(), std::bind_front(&CellEncoder::Add, &cells_)));
   }
   accumulators_.clear();
   BF_RETURN_IF_ERROR(cells_.Flush());
+  cell_bytes_ = 0;
   return rows_.Flush();
 }
 
 uint64_t Encoder::held_bytes() const {
-  uint64_t bytes = rows_.held_bytes() + cells_.held_bytes();
+  uint64_t bytes = rows_.held_bytes() + cell_bytes_;
   for (const auto& [backend, accumulator] : accumulators_) bytes += accumulator.bytes();
   return bytes;
 }

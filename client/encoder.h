@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "client/dense_accumulator.h"
 #include "client/row_packer.h"
@@ -33,6 +34,7 @@ class Encoder {
   // Sends all that it holds.
   absl::Status Flush();
 
+  const Layout& layout() const { return *layout_; }
   uint64_t held_bytes() const;
 
   // Checks the fills' weights here, since the fleet may see only their sums.
@@ -40,12 +42,18 @@ class Encoder {
 
  private:
   uint64_t cells() const { return blocks_.size() * layout_->cells_per_block(); }
+  std::vector<uint64_t> NumberBlocks(std::span<const BlockLabels> blocks);
+  absl::Status DeclareBlocks();
+  absl::Status Send(v1::Batch batch);
 
   const std::shared_ptr<const Layout> layout_;
   const BatchSink sink_;
   Numbering<BlockLabels> blocks_;
+  // Blocks are declared only before a batch that may need them, so that many share a batch.
+  size_t declared_blocks_ = 0;
   RowPacker rows_;
   CellEncoder cells_;
+  size_t cell_bytes_ = 0;  // What `cells_` holds, which is slow to ask for each fill.
   std::map<Backend*, DenseAccumulator> accumulators_;
   Precision precision_{layout_->spec()};
   uint64_t magnitude_ = 0;

@@ -28,15 +28,21 @@ std::vector<int64_t> CommonSpread(const Events& events) {
   return spread;
 }
 
-void AppendIndices(std::span<const uint64_t> cells, size_t kept, ColumnType type,
-                   v1::Array& array) {
-  VisitType(type, [&](auto zero) {
+// Appends the cells that are not dropped, and returns their count.
+size_t AppendIndices(std::span<const uint64_t> cells, ColumnType type, v1::Array& array) {
+  const size_t before = array.data().size();
+  const size_t kept = VisitType(type, [&](auto zero) {
     using T = decltype(zero);
-    T* index = static_cast<T*>(GrowArray(type, kept, array));
+    T* indices = static_cast<T*>(GrowArray(type, cells.size(), array));
+    size_t count = 0;
     for (const uint64_t cell : cells) {
-      if (cell != kDropped) *index++ = static_cast<T>(cell);
+      indices[count] = static_cast<T>(cell);  // The next one overwrites a dropped cell.
+      count += cell != kDropped ? 1 : 0;
     }
+    return count;
   });
+  array.mutable_data()->resize(before + kept * SizeOf(type));
+  return kept;
 }
 
 // Appends the values of the cells that are kept. Each cell has `width` values of its own, or shares
@@ -47,10 +53,22 @@ absl::Status AppendValues(const Column& column, std::span<const uint64_t> cells,
     SetColumn(column, message);
     return absl::OkStatus();
   }
-  auto* out = static_cast<char*>(GrowArray(column.type, kept * width, *message.mutable_array()));
-  if (kept == cells.size() && repeat == 1) return backend.Fetch(column, out);
-  std::vector<char> values(column.bytes());
-  BF_RETURN_IF_ERROR(backend.Fetch(column, values.data()));
+  v1::Array& array = *message.mutable_array();
+  const bool whole = kept == cells.size() && repeat == 1;
+  const auto* values = static_cast<const char*>(column.data);
+  if (whole && !column.on_device) {  // GrowArray would first write zeros.
+    array.set_type(static_cast<v1::Array::Type>(column.type));
+    array.mutable_data()->append(values, column.bytes());
+    return absl::OkStatus();
+  }
+  auto* out = static_cast<char*>(GrowArray(column.type, kept * width, array));
+  if (whole) return backend.Fetch(column, out);
+  std::vector<char> fetched;
+  if (column.on_device) {
+    fetched.resize(column.bytes());
+    BF_RETURN_IF_ERROR(backend.Fetch(column, fetched.data()));
+    values = fetched.data();
+  }
   const size_t bytes = width * SizeOf(column.type);
   for (size_t i = 0; i < cells.size(); ++i) {
     if (cells[i] != kDropped) out = std::copy_n(&values[i / repeat * bytes], bytes, out);
@@ -81,6 +99,7 @@ absl::Status RowPacker::Add(const Events& events, uint64_t cells, Backend& backe
   }
   const size_t step =
       std::max<size_t>(kBatchBytes / std::max<size_t>(RowBytes(events, cells), 8), 1);
+  std::vector<uint64_t> scratch;
   for (size_t first = 0; first < events.rows; first += step) {
     const Events chunk = events.Slice(first, std::min(step, events.rows - first));
     Events indexed = chunk;
@@ -88,22 +107,24 @@ absl::Status RowPacker::Add(const Events& events, uint64_t cells, Backend& backe
       indexed.width = 1;
       indexed.bases = first_bases;
     }
-    BF_RETURN_IF_ERROR(AddChunk(chunk, indexed, backend));
+    BF_RETURN_IF_ERROR(AddChunk(chunk, indexed, backend, scratch));
     if (held_bytes_ >= kBatchBytes / 2) BF_RETURN_IF_ERROR(Flush());
   }
   return absl::OkStatus();
 }
 
-// `indexed` is `chunk` with only those weights that get an index.
-absl::Status RowPacker::AddChunk(const Events& chunk, const Events& indexed, Backend& backend) {
-  std::vector<uint64_t> cells(chunk.rows);
+// `indexed` is `chunk` with only those weights that get an index. `cells` is scratch memory.
+absl::Status RowPacker::AddChunk(const Events& chunk, const Events& indexed, Backend& backend,
+                                 std::vector<uint64_t>& cells) {
+  cells.resize(chunk.rows);
   BF_RETURN_IF_ERROR(backend.Bin(layout_, chunk, cells));
   indexed.ToCells(cells);
-  const size_t kept = cells.size() - std::ranges::count(cells, kDropped);
-  if (kept == 0) return absl::OkStatus();
+  if (std::ranges::all_of(cells, [](uint64_t cell) { return cell == kDropped; })) {
+    return absl::OkStatus();
+  }
 
   v1::Sparse& sparse = *batch_.mutable_sparse();
-  AppendIndices(cells, kept, form_.index, *sparse.mutable_indices());
+  const size_t kept = AppendIndices(cells, form_.index, *sparse.mutable_indices());
   BF_RETURN_IF_ERROR(AppendValues(chunk.weight, cells, kept, chunk.width / indexed.width, 1,
                                   backend, *sparse.mutable_weight()));
   BF_RETURN_IF_ERROR(

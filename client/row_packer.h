@@ -44,7 +44,8 @@ class RowPacker {
     bool operator==(const Form&) const = default;
   };
 
-  absl::Status AddChunk(const Events& chunk, const Events& indexed, Backend& backend);
+  absl::Status AddChunk(const Events& chunk, const Events& indexed, Backend& backend,
+                        std::vector<uint64_t>& cells);
 
   const Layout& layout_;
   const BatchSink sink_;

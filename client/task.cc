@@ -23,10 +23,16 @@ class Task::Impl {
 
   absl::Status Add(const std::string& histogram, const Fill& fill, Backend* given) {
     BF_RETURN_IF_ERROR(health_);
-    BF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, book_->FindLayout(histogram));
+    const auto known = encoders_.find(histogram);
+    const bool is_new = known == encoders_.end();
+    std::shared_ptr<const Layout> layout;
+    if (is_new) {
+      BF_ASSIGN_OR_RETURN(layout, book_->FindLayout(histogram));
+    }
     Backend& backend = given != nullptr ? *given : *cpu_;
-    BF_ASSIGN_OR_RETURN(ResolvedFill resolved, backend.Resolve(*layout, fill));
-    Encoder& encoder = EncoderOf(histogram, layout);
+    BF_ASSIGN_OR_RETURN(ResolvedFill resolved,
+                        backend.Resolve(is_new ? *layout : known->second.layout(), fill));
+    Encoder& encoder = is_new ? EncoderOf(histogram, layout) : known->second;
     BF_RETURN_IF_ERROR(encoder.Admit(resolved));
     // Part of the fill may have been sent, so from here on an error fails the task.
     if (sink_->answered()) return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "proto/cell_encoder.h"
 
 #include <algorithm>
+#include <string>
 
 #include "core/cell_memory.h"
 #include "core/status.h"
@@ -56,11 +57,15 @@ absl::Status CellEncoder::AddSegment(uint64_t first, std::span<const Word> words
   v1::Sparse& sparse = *sparse_.mutable_sparse();
   auto* index =
       static_cast<uint64_t*>(GrowArray(ColumnType::kUint64, filled, *sparse.mutable_indices()));
+  std::string& bytes = *sparse.mutable_cells();
+  const size_t before = bytes.size();
+  bytes.resize(before + filled * cell_words_ * sizeof(Word));
+  auto* out = reinterpret_cast<Word*>(bytes.data() + before);
   for (size_t i = 0; i < cells; ++i) {
-    const std::span<const Word> cell = words.subspan(i * cell_words_, cell_words_);
-    if (IsEmpty(cell.data(), cell_words_)) continue;
+    const Word* cell = &words[i * cell_words_];
+    if (IsEmpty(cell, cell_words_)) continue;
     *index++ = first + i;
-    AppendBytes(cell, *sparse.mutable_cells());
+    for (size_t word = 0; word < cell_words_; ++word) *out++ = cell[word];
   }
   return SendSparseIfFull();
 }
