@@ -4,6 +4,7 @@ target_sources(binfleet_kernels PRIVATE
   cpu_lists.cc
   edge_guide.cc
   fill.cc
+  fill_threads.cc
   memory.cc
   pipeline.cc
   project.cc

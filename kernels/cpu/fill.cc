@@ -5,6 +5,7 @@
 #include <atomic>
 #include <vector>
 
+#include "kernels/cpu/fill_threads.h"
 #include "kernels/cpu/pipeline.h"
 #include "kernels/cpu/private_copies.h"
 #include "kernels/cpu/scatter.h"
@@ -20,10 +21,9 @@ class Filler {
   Filler(const Source& source, const CellMap& map, ThreadPool& pool)
       : source_(source),
         map_(map),
-        pool_(pool),
         rows_{0, source.events.rows},
         entries_(rows_.count * source.events.width),
-        threads_(pool.ThreadsFor(entries_)),
+        team_(FillThreads::TeamFor(entries_, pool)),
         has_runs_(source.HasRuns()) {}
 
   bool Fill() {
@@ -112,19 +112,56 @@ class Filler {
 
   const Source& source_;
   const CellMap& map_;
-  ThreadPool& pool_;
   const Run rows_;
   const size_t entries_;
-  const size_t threads_;
+  const FillThreads::Team team_;
+  ThreadPool& pool_ = team_.pool;
+  const size_t threads_ = team_.threads;
   const bool has_runs_;
   std::atomic<bool> complete_ = true;
   std::vector<SparseCells> rests_;  // By thread, if entries without a tile are kept.
 };
 
+// Scalar labels send all rows to one block. Filling a flat copy of it spares each row the search
+// for its tile. Returns false, having changed nothing, for any other fill.
+bool FillCopyOfBlock(const Source& source, const CellMap& map, ThreadPool& pool) {
+  const Events& events = source.events;
+  if (map.is_flat() || events.bases.size() != 1 || events.bases[0] == kDropped) return false;
+  const uint64_t cells = source.layout.cells_per_block();
+  const size_t max_words =
+      std::min(kMaxPrivateBytes / sizeof(Word), events.rows * kMaxCopiedWordsPerRow);
+  if (cells > max_words / map.cell_words) return false;
+
+  const uint64_t offset = events.bases[0] % cells;
+  const Run block = {events.bases[0] - offset, cells};
+  std::vector<Word> copy;
+  copy.reserve(cells * map.cell_words);
+  map.ForEachPiece(block, [&](Run piece) {
+    const Word* words = map.Find(piece.first);
+    if (words != nullptr) copy.insert(copy.end(), words, words + piece.count * map.cell_words);
+  });
+  if (copy.size() != cells * map.cell_words) return false;
+
+  Events rebased = events;
+  rebased.bases = {&offset, 1};
+  const absl::flat_hash_map<uint64_t, Word*> no_tiles;
+  CellMap flat = map;
+  flat.flat = copy.data();
+  flat.flat_cells = cells;
+  flat.sparse = &no_tiles;
+  if (!Filler({.layout = source.layout, .events = rebased}, flat, pool).Fill()) return false;
+  map.ForEachPiece(block, [&](Run piece) {
+    std::copy_n(&copy[(piece.first - block.first) * map.cell_words], piece.count * map.cell_words,
+                map.Find(piece.first));
+  });
+  return true;
+}
+
 }  // namespace
 
 bool FillCells(const Source& source, const CellMap& map, ThreadPool& pool) {
-  return source.events.rows == 0 || source.events.width == 0 || Filler(source, map, pool).Fill();
+  if (source.events.rows == 0 || source.events.width == 0) return true;
+  return FillCopyOfBlock(source, map, pool) || Filler(source, map, pool).Fill();
 }
 
 std::vector<SparseCells> FillOrListCells(const Source& source, const CellMap& map,

@@ -28,7 +28,15 @@ inline void SumPrivateCopies(ThreadPool& pool, size_t threads, Storage storage,
     if (thread > 0) copies[thread - 1].resize(cells.size());
     add(thread, thread == 0 ? cells : copies[thread - 1]);
   });
-  for (const std::vector<Word>& copy : copies) AddCells(storage, cells, copy);
+  const size_t words = CellWords(storage);
+  const size_t parts = ThreadsWorthUsing(cells.size() * copies.size(), threads);
+  pool.ForEach(parts, [&](size_t part) {
+    const Run run = PartOf({0, cells.size() / words}, part, parts);
+    for (const std::span<const Word> copy : copies) {
+      AddCells(storage, cells.subspan(run.first * words, run.count * words),
+               copy.subspan(run.first * words, run.count * words));
+    }
+  });
 }
 
 }  // namespace binfleet::cpu

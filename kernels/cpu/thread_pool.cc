@@ -6,14 +6,14 @@
 
 namespace binfleet::cpu {
 
+size_t ThreadsWorthUsing(size_t work, size_t most) {
+  return std::clamp<size_t>(work / kMinWorkPerThread, 1, most);
+}
+
 ThreadPool::~ThreadPool() {
   const absl::MutexLock lock(&mutex_);
   stopping_ = true;
   job_added_.SignalAll();
-}
-
-size_t ThreadPool::ThreadsFor(size_t work) const {
-  return std::clamp<size_t>(work / kMinWorkPerThread, 1, threads_);
 }
 
 void ThreadPool::ForEach(size_t parts, absl::FunctionRef<void(size_t)> run) {
@@ -22,12 +22,19 @@ void ThreadPool::ForEach(size_t parts, absl::FunctionRef<void(size_t)> run) {
     return;
   }
   Job job = {.run = run, .parts = parts};
-  const absl::MutexLock lock(&mutex_);
-  while (helpers_.size() + 1 < threads_) helpers_.emplace_back([this] { Help(); });
-  jobs_.push_back(&job);
+  {
+    const absl::MutexLock lock(&mutex_);
+    const size_t helpers = std::min(wanted_helpers_ + parts, threads_) - 1;
+    while (helpers_.size() < helpers) helpers_.emplace_back([this] { Help(); });
+    wanted_helpers_ += parts - 1;
+    jobs_.push_back(&job);
+  }
+  // Under the lock, the helpers would queue for it, and each would wake only after the last.
   for (size_t i = 1; i < parts; ++i) job_added_.Signal();
+  const absl::MutexLock lock(&mutex_);
   while (job.started < parts) RunNextPart(job);
   while (job.finished < parts) job_finished_.Wait(&mutex_);
+  wanted_helpers_ -= parts - 1;
 }
 
 void ThreadPool::ForEachRange(size_t count, absl::FunctionRef<void(Run, size_t)> run) {

@@ -13,6 +13,9 @@
 
 namespace binfleet::cpu {
 
+// How many threads, up to `most`, are worth using for this many entries or cells.
+size_t ThreadsWorthUsing(size_t work, size_t most);
+
 // A fork-join pool, in which the caller works too. Threads start when first needed. Thread-safe.
 class ThreadPool {
  public:
@@ -20,8 +23,7 @@ class ThreadPool {
   explicit ThreadPool(size_t threads) : threads_(threads) {}
   ~ThreadPool();
 
-  // How many threads are worth using for this many entries or cells.
-  size_t ThreadsFor(size_t work) const;
+  size_t ThreadsFor(size_t work) const { return ThreadsWorthUsing(work, threads_); }
 
   // Calls `run` with each of 0..parts-1, and waits. The caller takes parts too, so a busy pool
   // never holds it up.
@@ -46,7 +48,8 @@ class ThreadPool {
   absl::Mutex mutex_;
   absl::CondVar job_added_;
   absl::CondVar job_finished_;
-  std::deque<Job*> jobs_ ABSL_GUARDED_BY(mutex_);  // Those with parts yet to start.
+  std::deque<Job*> jobs_ ABSL_GUARDED_BY(mutex_);      // Those with parts yet to start.
+  size_t wanted_helpers_ ABSL_GUARDED_BY(mutex_) = 0;  // By all jobs that have not ended.
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::jthread> helpers_ ABSL_GUARDED_BY(mutex_);  // Last, so it is joined first.
 };

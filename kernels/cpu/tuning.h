@@ -35,10 +35,16 @@ inline constexpr size_t kMinRunWidth = 8;
 
 // Less work than this, in entries or cells, does not pay for waking a thread.
 inline constexpr size_t kMinWorkPerThread = size_t{32} << 10;
+// A fill's buckets grow with the square of its threads, so a caller gets no more than this.
+inline constexpr size_t kMaxAskedThreads = 256;
 
 // Each thread gets its own copy of cells up to this size, given this much work for each cell.
 inline constexpr size_t kMaxPrivateBytes = size_t{1} << 20;
 inline constexpr size_t kMinWorkPerPrivateCell = 2;
+
+// A fill of one block works on a contiguous copy of it, if that takes up to kMaxPrivateBytes and
+// has up to this many words for each row.
+inline constexpr size_t kMaxCopiedWordsPerRow = 8;
 
 // Entries that a thread sorts by owner before the owners scatter them.
 inline constexpr size_t kRoundEntries = size_t{32} << 10;
