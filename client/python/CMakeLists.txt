@@ -4,9 +4,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS STABLE_ABI
-  books.cc cells.cc direct_read.cc files.cc fills.cc fleet.cc module.cc reads.cc selections.cc
-  sparse_reads.cc specs.cc tasks.cc)
+# Without NOMINSIZE, the linker would give the whole library this module's -Os copies of templates.
+nanobind_add_module(binfleet_python NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI
+  books.cc cells.cc direct_read.cc files.cc fills.cc fleet.cc module.cc plain_fills.cc reads.cc
+  selections.cc sparse_reads.cc specs.cc tasks.cc)
 target_link_libraries(binfleet_python PRIVATE binfleet_formats binfleet_client binfleet_launch binfleet_local
   binfleet_offline binfleet_rpc)
 

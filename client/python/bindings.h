@@ -11,7 +11,6 @@
 #include "absl/status/statusor.h"
 #include "client/filled_cells.h"
 #include "client/histogram.h"
-#include "core/fill.h"
 #include "nanobind/nanobind.h"
 #include "nanobind/ndarray.h"
 
@@ -25,6 +24,7 @@ void BindSpecs(nb::module_& module);
 void BindSelections(nb::module_& module);
 void BindCells(nb::module_& module);
 void BindFills(nb::module_& module);
+void BindPlainFills(nb::module_& module);
 void BindTasks(nb::module_& module);
 void BindBooks(nb::module_& module);
 void BindFleet(nb::module_& module);
@@ -66,12 +66,6 @@ inline Sums ToSums(const ConstWords& runs, const ConstWords& words) {
   return {{reinterpret_cast<const Run*>(runs.data()), runs.size() / 2},
           {words.data(), words.size()}};
 }
-
-// A fill, and the arrays that it views.
-struct HeldFill {
-  Fill fill;
-  std::vector<nb::ndarray<nb::ro>> host_arrays;
-};
 
 }  // namespace binfleet::python
 

@@ -6,6 +6,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "client/local/local_histogram.h"
 #include "client/python/bindings.h"
+#include "client/python/held_fill.h"
+#include "kernels/cpu/fill_threads.h"
 #include "kernels/device/device.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/pair.h"
@@ -31,7 +33,9 @@ ColumnType TypeOfArray(const Array& array) {
 
 class FillBuilder {
  public:
-  HeldFill Build(const nb::list& coordinates, nb::handle weight, nb::handle sample) && {
+  explicit FillBuilder(HeldFill& held) : held_(held) {}
+
+  void Build(const nb::list& coordinates, nb::handle weight, nb::handle sample) && {
     for (const nb::handle item : coordinates) {
       Coordinate& coordinate = held_.fill.coordinates.emplace_back();
       coordinate.axis = nb::cast<std::string>(item[0]);
@@ -41,13 +45,27 @@ class FillBuilder {
     }
     held_.fill.weight = View(weight);
     held_.fill.sample = View(sample);
-    if (!device_arrays_.empty()) {
-      held_.fill.owner = std::make_shared<std::vector<Array>>(std::move(device_arrays_));
-    }
-    return std::move(held_);
+    KeepDeviceArrays();
+  }
+
+  // Completes the columns that view_plain has only marked as being on a GPU.
+  void SetGpuArrays(const nb::list& capsules) && {
+    size_t next = 0;
+    const auto complete = [&](Column& column) {
+      if (column.on_device) column = View(capsules[next++]);
+    };
+    for (Coordinate& coordinate : held_.fill.coordinates) complete(coordinate.values);
+    complete(held_.fill.weight);
+    complete(held_.fill.sample);
+    KeepDeviceArrays();
   }
 
  private:
+  void KeepDeviceArrays() {
+    if (device_arrays_.empty()) return;
+    held_.fill.owner = std::make_shared<std::vector<Array>>(std::move(device_arrays_));
+  }
+
   Column View(nb::handle values) {
     if (values.is_none()) return {};
     if (nb::isinstance<nb::float_>(values)) return nb::cast<double>(values);
@@ -65,7 +83,7 @@ class FillBuilder {
     return {TypeOfArray(array), array.data(), array.size(), on_device};
   }
 
-  HeldFill held_;
+  HeldFill& held_;
   std::vector<Array> device_arrays_;
 };
 
@@ -91,7 +109,7 @@ void BindDevices(nb::module_& module) {
   });
   module.def("open_backend", [](const std::string& name) {
     const Device device = ValueOf([&] { return Device::Parse(name); });
-    // One thread, as in hist: other jobs use the other cores, and a fork copies no threads.
+    // One thread unless a fill asks for more, as in hist: other jobs use the other cores.
     return ValueOf([&] { return OpenBackend(device, {.threads = 1}); });
   });
   nb::class_<Backend>(module, "Backend")
@@ -121,8 +139,11 @@ void BindLocalHistogram(nb::module_& module) {
                 ValueOf([&] { return LocalHistogram::Create(spec, backend, blocks, cells); }));
           },
           nb::keep_alive<1, 3>())
-      .def("add", [](LocalHistogram& self,
-                     const HeldFill& held) { Invoke([&] { return self.Add(held.fill); }); })
+      .def("add",
+           [](LocalHistogram& self, const HeldFill& held, size_t threads) {
+             const cpu::FillThreads scope(threads);
+             Invoke([&] { return self.Add(held.fill); });
+           })
       .def("set",
            [](LocalHistogram& self, const std::vector<std::pair<uint64_t, uint64_t>>& ranges,
               const ConstWords& words) {
@@ -141,9 +162,14 @@ void BindFills(nb::module_& module) {
       .def(
           "__init__",
           [](HeldFill* self, const nb::list& coordinates, nb::handle weight, nb::handle sample) {
-            new (self) HeldFill(FillBuilder().Build(coordinates, weight, sample));
+            HeldFill held;
+            FillBuilder(held).Build(coordinates, weight, sample);
+            new (self) HeldFill(std::move(held));
           },
-          nb::arg(), nb::arg().none(), nb::arg().none());
+          nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("set_gpu_arrays", [](HeldFill& self, const nb::list& capsules) {
+        FillBuilder(self).SetGpuArrays(capsules);
+      });
   module.def("number_rows", &NumberRows, nb::arg(), nb::arg().noconvert(),
              nb::call_guard<nb::gil_scoped_release>());
   BindDevices(module);

@@ -74,6 +74,7 @@ NB_MODULE(_core, module) {
   binfleet::python::BindSelections(module);
   binfleet::python::BindCells(module);
   binfleet::python::BindFills(module);
+  binfleet::python::BindPlainFills(module);
   binfleet::python::BindTasks(module);
   binfleet::python::BindBooks(module);
   binfleet::python::BindFleet(module);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/python/bindings.h"
+#include "client/python/held_fill.h"
 #include "client/task.h"
 #include "core/axis.h"
 #include "kernels/backend.h"

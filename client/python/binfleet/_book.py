@@ -49,7 +49,7 @@ class Book(Mapping[str, Histogram]):
         return self._version[0]
 
     def _open(self) -> OpenBook:
-        return self._connection.open(*self._version)
+        return self._connection.open(self._version)
 
     def _move_to(self, core: _core.Book) -> None:
         self._connection.remember(core)

@@ -60,6 +60,34 @@ def column(data: Any) -> Column:
     return _from_numpy(np.asarray(data))
 
 
+def plain_array(data: Any) -> Any:
+    """The NumPy array that an awkward array merely wraps, or a flat CuPy array; otherwise None."""
+    library = _gpu.library(data)
+    if library == "cupy":
+        flat = type(data) is sys.modules["cupy"].ndarray and data.ndim == 1
+        return data if flat and _gpu.device_of(data) else None
+    if library != "awkward" or not isinstance(data, sys.modules["awkward"].Array):
+        return None
+    layout, contents = data.layout, sys.modules["awkward"].contents
+    if type(layout) is contents.NumpyArray:
+        return _buffer(layout, layout.data)
+    if type(layout) is not contents.IndexedArray or type(layout.content) is not contents.NumpyArray:
+        return None
+    # A cut on a record array leaves its fields in this form.
+    index, values = _buffer(layout, layout.index.data), _buffer(layout.content, layout.content.data)
+    if index is None or values is None or not index.size:
+        return None
+    fits = index[index.argmin()] >= 0 and index[index.argmax()] < len(values)
+    return values[index] if fits else None
+
+
+def _buffer(layout: Any, data: Any) -> NDArray[Any] | None:
+    """A buffer of a layout with no special meaning, if it is in host memory already."""
+    if type(data) is not np.ndarray and getattr(data, "is_materialized", False):
+        data = data.materialize()
+    return data if type(data) is np.ndarray and layout.parameter("__array__") is None else None
+
+
 def _masked(made: Column, missing: Any) -> Column:
     if not missing.any():
         return made

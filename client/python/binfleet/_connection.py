@@ -83,8 +83,9 @@ class Connection:
             self._books.popitem(last=False)
         return book
 
-    def open(self, ref: Ref, revision: int) -> OpenBook:
-        return self._books.get((ref, revision)) or self.remember(self.core.open_book(ref, revision))
+    def open(self, version: tuple[Ref, int]) -> OpenBook:
+        """Takes a book and its revision."""
+        return self._books.get(version) or self.remember(self.core.open_book(*version))
 
     def close(self) -> None:
         _pending_commits.wait_for_fleet(self.address)

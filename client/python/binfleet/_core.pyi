@@ -186,6 +186,22 @@ class Fill:
         sample: object,
         /,
     ) -> None: ...
+    def set_gpu_arrays(self, capsules: list[object], /) -> None:
+        """Takes one for each of the GPU arrays that view_plain has returned."""
+
+def view_plain(
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    weight: object,
+    sample: object,
+    unwrap: Callable[[Any], Any],
+    /,
+) -> tuple[Fill, list[Any]] | None:
+    """A fill and its GPU arrays, or None if an argument would need converting.
+
+    It knows str, float, int and flat NumPy arrays. `unwrap` turns anything else into a NumPy array,
+    a GPU array or None.
+    """
 
 def number_rows(rows: NDArray[np.uint8], codes: NDArray[np.uint32], /) -> list[int]: ...
 
@@ -228,7 +244,7 @@ class LocalHistogram:
     def __init__(
         self, spec: Spec, backend: Backend, blocks: list[list[_Label]], pieces: list[_Piece], /
     ) -> None: ...
-    def add(self, fill: Fill, /) -> None: ...
+    def add(self, fill: Fill, threads: int, /) -> None: ...
     def set(self, box: Sequence[tuple[int, int]], words: _Words, /) -> None: ...
     def spec(self) -> Spec: ...
 

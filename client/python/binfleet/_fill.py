@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from binfleet import _core, _flatten, _gpu
-from binfleet._columns import Column, column
+from binfleet._columns import Column, column, plain_array
 from binfleet._spec import Spec
 
 
@@ -40,29 +40,25 @@ def each(labels: Any = None) -> Each:
     return Each(made)
 
 
-class Rows:
+class ConvertedRows:
     """The columns of one fill, without the rows that have a missing entry."""
 
     def __init__(
         self, spec: Spec, coordinates: Mapping[int | str, Any], weight: Any, sample: Any
     ) -> None:
         self._coordinates = coordinates
-        self._columns = {
+        self.columns = {
             axis: _named_column(axis, data)
             for axis, data in coordinates.items()
             if not isinstance(data, Each)
         }
         for name, data in (("weight", weight), ("sample", sample)):
             if data is not None:
-                self._columns[name] = _named_column(name, data)
+                self.columns[name] = _named_column(name, data)
         self._check_shapes(spec)
-        if any(made.missing is not None for made in self._columns.values()):
+        if any(made.missing is not None for made in self.columns.values()):
             self._skip_missing()
-        devices = {_gpu.device_of(made.values) for made in self._columns.values() if made.shape}
-        devices.discard(None)
-        if len(devices) > 1:
-            raise ValueError("the columns of one fill must not be on different GPUs")
-        self.device = devices.pop() if devices else None
+        self.device = _one_gpu(made.values for made in self.columns.values() if made.shape)
 
     def _check_shapes(self, spec: Spec) -> None:
         sizes = {
@@ -70,7 +66,7 @@ class Rows:
             for axis, data in self._coordinates.items()
             if isinstance(data, Each)
         }
-        for name, made in self._columns.items():
+        for name, made in self.columns.items():
             if name in ("weight", "sample") and made.strings is not None:
                 raise TypeError(f"{name} takes numbers, not strings")
             if name == "weight" and sizes:
@@ -86,23 +82,23 @@ class Rows:
                 raise ValueError(f"{_describe(name)} has shape {made.shape}; use {hint}")
 
     def _skip_missing(self) -> None:
-        lengths = {made.shape[0] for made in self._columns.values() if made.shape}
+        lengths = {made.shape[0] for made in self.columns.values() if made.shape}
         if len(lengths) > 1:
             return  # The library refuses that, with the lengths as the user gave them.
         keep = np.ones(lengths.pop() if lengths else 1, bool)
-        for name, made in self._columns.items():
+        for name, made in self.columns.items():
             if made.missing is not None and made.missing.ndim > 1:
                 # A weight that is missing from a matrix takes only its own entry with it.
-                self._columns[name] = Column(np.where(made.missing, 0, made.values))
+                self.columns[name] = Column(np.where(made.missing, 0, made.values))
                 keep &= ~made.missing.all(axis=tuple(range(1, made.missing.ndim)))
             elif made.missing is not None:
                 keep &= ~made.missing
         rows = np.flatnonzero(keep)
-        for name, made in self._columns.items():
+        for name, made in self.columns.items():
             if made.shape:
-                self._columns[name] = Column(made.values[rows], made.strings)
+                self.columns[name] = Column(made.values[rows], made.strings)
             elif made.missing is not None:
-                self._columns[name] = Column(np.empty(0))
+                self.columns[name] = Column(np.empty(0))
 
     def send(self, add: Callable[[_core.Fill], None]) -> None:
         """Calls `add` with views of the columns."""
@@ -120,12 +116,55 @@ class Rows:
         coordinates = []
         for axis, data in self._coordinates.items():
             spreads = isinstance(data, Each)
-            made = data._labels if spreads else self._columns[axis]
+            made = data._labels if spreads else self.columns[axis]
             name = axis if isinstance(axis, str) else ""
             coordinates.append((name, view(made), made.strings if made else None, spreads))
-        weight, sample = self._columns.get("weight"), self._columns.get("sample")
+        weight, sample = self.columns.get("weight"), self.columns.get("sample")
         add(_core.Fill(coordinates, view(weight), view(sample)))
         _gpu.hand_back(on_gpu, stream)
+
+
+class PlainRows:
+    """A fill whose arguments the library takes as they are, so that a small one costs little."""
+
+    __slots__ = ("_fill", "_given", "_on_gpu", "device")
+
+    def __init__(self, fill: _core.Fill, on_gpu: list[Any], given: _Given) -> None:
+        self._fill, self._on_gpu, self._given = fill, on_gpu, given
+        self.device = _one_gpu(on_gpu) if on_gpu else None
+
+    @property
+    def columns(self) -> dict[int | str, Column]:
+        return _convert(*self._given).columns
+
+    def send(self, add: Callable[[_core.Fill], None]) -> None:
+        if self.device is None:
+            add(self._fill)
+            return
+        stream = _gpu.backend(self.device).stream
+        arrays = list(map(_gpu.contiguous, self._on_gpu))
+        self._fill.set_gpu_arrays(_gpu.export_cupy(arrays, stream))
+        add(self._fill)
+        _gpu.hand_back(arrays[:1], stream)
+
+
+Rows: TypeAlias = ConvertedRows | PlainRows
+_Given: TypeAlias = tuple[Spec, tuple[Any, ...], dict[str, Any], Any, Any]
+
+
+def _convert(
+    spec: Spec, args: tuple[Any, ...], kwargs: dict[str, Any], weight: Any, sample: Any
+) -> ConvertedRows:
+    coordinates: dict[Any, Any] = dict(enumerate(args))
+    return ConvertedRows(spec, coordinates | kwargs, weight, sample)
+
+
+def _one_gpu(arrays: Iterable[Any]) -> str | None:
+    devices = set(map(_gpu.device_of, arrays))
+    devices.discard(None)
+    if len(devices) > 1:
+        raise ValueError("the columns of one fill must not be on different GPUs")
+    return devices.pop() if devices else None
 
 
 def _count_bins(spec: Spec, axis: int | str) -> int:
@@ -169,7 +208,7 @@ class Fillable(ABC):
     def _fill_spec(self) -> Spec: ...
 
     @abstractmethod
-    def _add(self, rows: Rows) -> None: ...
+    def _add(self, rows: Rows, threads: int | None) -> None: ...
 
     def fill(
         self,
@@ -182,10 +221,12 @@ class Fillable(ABC):
     ) -> Self:
         """Fills as hist does: a column or a scalar for each axis, by position or by name.
 
-        Rows with a masked or missing entry are skipped. `threads` is accepted and has no effect.
+        Rows with a masked or missing entry are skipped. A Hist on the CPU uses up to `threads`
+        threads, where 0 means all cores; elsewhere that has no effect.
         """
-        coordinates: dict[Any, Any] = dict(enumerate(args))
-        self._add(Rows(self._fill_spec(), coordinates | kwargs, weight, sample))
+        given = self._fill_spec(), args, kwargs, weight, sample
+        plain = _core.view_plain(args, kwargs, weight, sample, plain_array)
+        self._add(PlainRows(plain[0], plain[1], given) if plain else _convert(*given), threads)
         return self
 
     def fill_flattened(
@@ -213,5 +254,5 @@ class Fillable(ABC):
             given | {"weight": weight, "sample": sample}, spreads=len(coordinates) - len(given)
         )
         weight, sample = flat.pop("weight"), flat.pop("sample")
-        self._add(Rows(spec, coordinates | flat, weight, sample))
+        self._add(ConvertedRows(spec, coordinates | flat, weight, sample), threads)
         return self

@@ -1,16 +1,17 @@
 """Arrays on a GPU, which are taken through DLPack."""
 
-import os
 import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from binfleet import _core
+from binfleet import _core, _fork
 from binfleet._errors import StateError
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
+_NO_WAIT = -1  # As DLPack's stream.
 
 # Each with the process that opened it.
 _backends: dict[str, tuple[_core.Backend, int]] = {}
@@ -18,15 +19,17 @@ _backends: dict[str, tuple[_core.Backend, int]] = {}
 
 def backend(device: str) -> _core.Backend:
     """The one backend of "cpu" or "cuda:N" in this process."""
+    if (known := _backends.get(device)) and known[1] == _fork.pid:
+        return known[0]
     if device != "cpu" and any(
-        name != "cpu" and pid != os.getpid() for name, (_, pid) in list(_backends.items())
+        name != "cpu" and pid != _fork.pid for name, (_, pid) in list(_backends.items())
     ):
         raise StateError(
             "CUDA cannot be used in a process that was forked after its parent had used it; "
             "start processes with the 'spawn' method"
         )
     if device not in _backends:
-        _backends.setdefault(device, (_core.open_backend(device), os.getpid()))
+        _backends.setdefault(device, (_core.open_backend(device), _fork.pid))
     return _backends[device][0]
 
 
@@ -42,7 +45,12 @@ def device_of(array: Any) -> str | None:
 
 def library(array: object) -> str:
     """The package that an object's class, or the class that it extends, comes from."""
-    packages = [kind.__module__.partition(".")[0] for kind in type(array).__mro__]
+    return _library_of(type(array).__mro__)
+
+
+@lru_cache(maxsize=256)
+def _library_of(classes: tuple[type, ...]) -> str:
+    packages = [kind.__module__.partition(".")[0] for kind in classes]
     known = (name for name in packages if name in ("awkward", "cupy", "pandas", "pyarrow", "torch"))
     return next(known, packages[0])
 
@@ -55,9 +63,10 @@ def widen(tensor: Any) -> Any:
 
 def contiguous(array: Any) -> Any:
     """The array itself, unless its strides or its type call for a copy on the GPU."""
-    if library(array) == "torch":
+    name = library(array)
+    if name == "torch":
         return array.contiguous()
-    if library(array) == "cupy":
+    if name == "cupy" and (array.dtype.char == "e" or not array.flags.c_contiguous):
         with array.device:
             dtype = np.float32 if array.dtype == np.float16 else array.dtype
             return array.astype(dtype, order="C", copy=False)
@@ -73,6 +82,12 @@ def export(array: Any, stream: int) -> object:
         with sys.modules["torch"].cuda.device(array.device):
             return array.__dlpack__(stream=stream)
     return array.__dlpack__(stream=stream)
+
+
+def export_cupy(arrays: list[Any], stream: int) -> list[object]:
+    """As export, for arrays on one GPU. One wait serves all, since CuPy has one current stream."""
+    with arrays[0].device:
+        return [one.__dlpack__(stream=_NO_WAIT if i else stream) for i, one in enumerate(arrays)]
 
 
 def hand_back(arrays: Iterable[Any], stream: int) -> None:

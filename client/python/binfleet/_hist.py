@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -112,15 +113,18 @@ class Hist(Fillable, Readable["Hist"]):
     def _fill_spec(self) -> Spec:
         return self._template
 
-    def _add(self, rows: Rows) -> None:
+    def _add(self, rows: Rows, threads: int | None) -> None:
+        count = 1 if threads is None else operator.index(threads)
+        if count < 0:
+            raise ValueError(f"threads must be positive, or 0 for all cores, not {count}")
         if rows.device not in (None, self._device):
             raise ValueError(
                 f"a column is on {rows.device}, but the histogram is on {self._device}; "
                 f"make it with device={rows.device!r}, or copy the column"
             )
         _gpu.backend(self._device)  # Raises where a fork has made it unusable.
-        with self._lock:
-            rows.send(self._core.add)
+        with self._lock.checked():
+            rows.send(lambda fill: self._core.add(fill, count))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Sets bins as hist does. A value that is long enough sets the flow bins of open ends."""

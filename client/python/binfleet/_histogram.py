@@ -41,12 +41,12 @@ class Histogram(Fillable, Readable[Selection]):
     @property
     def spec(self) -> Spec:
         """As it was booked: without the bins that fills have added."""
-        return self._book._open().spec(self._name)
+        return self._fill_spec()
 
     def _fill_spec(self) -> Spec:
-        return self.spec
+        return self._book._open().spec(self._name)
 
-    def _add(self, rows: Rows) -> None:
+    def _add(self, rows: Rows, threads: int | None) -> None:
         if task := _open_blocks.task_to_join(self._book._ref):
             task._add(self._name, rows)
         else:

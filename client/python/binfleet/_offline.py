@@ -65,7 +65,7 @@ class _NoFleet:
     def core(self) -> NoReturn:
         raise StateError("an offline book has no fleet; restore its file into one for that")
 
-    def open(self, ref: Ref, revision: int) -> OpenBook:
+    def open(self, version: tuple[Ref, int]) -> OpenBook:
         return self._book
 
     def remember(self, core: _core.Book) -> OpenBook:

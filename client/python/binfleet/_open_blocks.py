@@ -32,12 +32,12 @@ def leave(task: Task) -> None:
 
 def task_to_join(book: Ref) -> Task | None:
     """Refuses a fill that seems to be part of a keyed task, but cannot be sure to join it."""
-    blocks = [task for task in _blocks.get() if task._in_block]
+    blocks = _blocks.get()
     for task in reversed(blocks):
-        if task._ref == book:
+        if task._in_block and task._ref == book:
             return task
     for task in blocks:
-        if task.key is not None:
+        if task._in_block and task.key is not None:
             raise StateError(
                 f"a fill of book {book[0]!r} cannot join {task!r}, and would count again with each "
                 "repeat of that; give it a task of its own book"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -64,7 +63,7 @@ class Task:
         self._may_skip = may_skip
         self._known_counted = False
         self._in_block = False
-        self._pid = os.getpid()
+        self._pid = _fork.pid
         self._lock = _fork.Lock()
         self._filled = False
         self._histograms: set[str] = set()  # Those that it has filled.
@@ -127,7 +126,7 @@ class Task:
         return iter(self._book.names)
 
     def _running(self) -> _core.Task:
-        if self._pid != os.getpid():
+        if self._pid != _fork.pid:
             raise StateError("a task cannot cross a fork; begin one in the child")
         if self._core is None:
             raise StateError("the task has ended")
@@ -135,9 +134,13 @@ class Task:
 
     def _add(self, histogram: str, rows: Rows) -> None:
         backend = _gpu.backend(rows.device) if rows.device else None
-        with self._lock, raising_conflicts():
+        with self._lock.checked():
             core = self._running()
-            rows.send(lambda fill: core.add(histogram, fill, backend))
+            try:
+                rows.send(lambda fill: core.add(histogram, fill, backend))
+            except ExistsError:
+                with raising_conflicts():  # It is too slow to enter for every fill.
+                    raise
             self._filled = True
             self._histograms.add(histogram)
             if backend is not None:
@@ -229,7 +232,7 @@ class Task:
         return f"<binfleet.Task {key or 'with no key'} of book {self._ref[0]!r}>"
 
     def __del__(self) -> None:
-        if self._filled and self._core is not None and self._pid == os.getpid():
+        if self._filled and self._core is not None and self._pid == _fork.pid:
             message = "a task was filled but never committed; use `with book.task(...)`"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
@@ -245,7 +248,7 @@ class TaskHistogram(Fillable):
     def _fill_spec(self) -> Spec:
         return self._spec
 
-    def _add(self, rows: Rows) -> None:
+    def _add(self, rows: Rows, threads: int | None) -> None:
         self._task._add(self._name, rows)
 
     def __iadd__(self, other: Any) -> Self:

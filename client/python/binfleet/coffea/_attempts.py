@@ -26,7 +26,7 @@ class _HashingTask(Task):
         self._fills = fills
 
     def _add(self, histogram: str, rows: Rows) -> None:
-        self._fills.append(hash_state((histogram, rows._columns)))
+        self._fills.append(hash_state((histogram, rows.columns)))
         super()._add(histogram, rows)
 
     def _add_cells(self, histogram: str, addend: Addend) -> None:

@@ -111,7 +111,7 @@ class _RecordingTask(Task):
         self.fills: list[str] = []
 
     def _add(self, histogram: str, rows: Rows) -> None:
-        self.fills.append(tokenize(histogram, rows._columns))
+        self.fills.append(tokenize(histogram, rows.columns))
 
     def _add_cells(self, histogram: str, addend: Addend) -> None:
         self.fills.append(tokenize(histogram, *addend))
