@@ -203,7 +203,7 @@ class CellsByNumber : public ReadSink {
   std::map<uint64_t, double> cells;
 };
 
-TEST_P(NumbersTest, ATrillionCellsCostOnlyTheTilesThatAreTouched) {
+TEST_P(NumbersTest, ATrillionCellsCostOnlyThoseThatAreFilled) {
   constexpr int64_t kBins = 1'000'000;
   const Book book = MakeBook({{Cells("x", kBins), Cells("y", kBins)}});
   std::mt19937 random(1);
@@ -225,7 +225,7 @@ TEST_P(NumbersTest, ATrillionCellsCostOnlyTheTilesThatAreTouched) {
   ASSERT_OK(book.Read({}, false, whole));
   EXPECT_EQ(whole.cells, cells);
   EXPECT_EQ(Values(book.Read({"h", {{1}}})), on_y);
-  EXPECT_EQ(Connect().ListBooks()->at(0).histograms[0].bytes, 1000 * 4096 * sizeof(double));
+  EXPECT_EQ(Connect().ListBooks()->at(0).histograms[0].bytes, 1000 * 22);
   EXPECT_THAT(book.Read({"h"}), FailsWith(absl::StatusCode::kResourceExhausted, "snapshot"));
 }
 

@@ -1,6 +1,7 @@
 // Workers that are full, late, slow or gone. There is never a silent partial answer.
 #include <csignal>
 #include <future>
+#include <numeric>
 
 #include "tests/fleet/fleet_fixture.h"
 
@@ -25,14 +26,21 @@ std::vector<int64_t> InTiles(int64_t first, int64_t count) {
   return x;
 }
 
+// A row in each cell of them, so that they take all their memory.
+std::vector<int64_t> FullTiles(int64_t first, int64_t count) {
+  std::vector<int64_t> x(count * kTileCells);
+  std::iota(x.begin(), x.end(), first * kTileCells);
+  return x;
+}
+
 TEST_P(WorkersTest, RangesAreSpreadAndALateWorkerTakesNewOnes) {
   Start({.workers = 2});
   const Book book = MakeBook(Tiled(), Placement::kSharded);
-  ASSERT_OK(FillOnce(book, {{InTiles(0, 20)}}));
+  ASSERT_OK(FillOnce(book, {{FullTiles(0, 20)}}));
   const auto late = StartWorker(GetParam(), "1GiB");
-  ASSERT_OK(FillOnce(book, {{InTiles(0, 30)}}));
+  ASSERT_OK(FillOnce(book, {{FullTiles(0, 30)}}));
   for (const auto& worker : Status().workers) EXPECT_EQ(worker.memory_used, 10 * kTileBytes);
-  EXPECT_EQ(Total(book).value(), 50);
+  EXPECT_EQ(Total(book).value(), 50 * kTileCells);
 }
 
 TEST_P(WorkersTest, ATaskThatDoesNotFitIsRefusedWholeUntilThereIsRoom) {
@@ -40,13 +48,13 @@ TEST_P(WorkersTest, ATaskThatDoesNotFitIsRefusedWholeUntilThereIsRoom) {
   const Book book = MakeBook(Tiled());
   const auto full = FailsWith(StatusCode::kResourceExhausted, "does not fit");
   EXPECT_THAT(Connect().CreateBook("copies", {{"h", Tiled(), Placement::kReplicated}}), full);
-  ASSERT_OK(FillOnce(book, {{InTiles(0, 20)}}));
-  EXPECT_THAT(FillOnce(book, {{InTiles(0, 25)}}, TaskKey{"a"}), full);
-  EXPECT_EQ(Total(book).value(), 20);
+  ASSERT_OK(FillOnce(book, {{FullTiles(0, 20)}}));
+  EXPECT_THAT(FillOnce(book, {{FullTiles(0, 25)}}, TaskKey{"a"}), full);
+  EXPECT_EQ(Total(book).value(), 20 * kTileCells);
 
   const auto late = StartWorker("cpu", "1MiB");
-  EXPECT_EQ(FillOnce(book, {{InTiles(0, 25)}}, TaskKey{"a"}).value(), Outcome::kCounted);
-  EXPECT_EQ(Total(book).value(), 45);
+  EXPECT_EQ(FillOnce(book, {{FullTiles(0, 25)}}, TaskKey{"a"}).value(), Outcome::kCounted);
+  EXPECT_EQ(Total(book).value(), 45 * kTileCells);
 }
 
 TEST_P(WorkersTest, TheSmallHistogramsOfOneTaskAreSpreadOverTheWorkers) {
@@ -80,9 +88,9 @@ TEST_P(WorkersTest, DeletedMemoryCanBeTakenAgainAtOnce) {
   Start({.workers = 2, .memory_bytes = 10 * kTileBytes});
   for (int i = 0; i < 20; ++i) {
     const Book book = MakeBook(Tiled());
-    ASSERT_OK(FillOnce(book, {{InTiles(i, 20)}}));
+    ASSERT_OK(FillOnce(book, {{FullTiles(i, 20)}}));
     if (i % 2 == 1) {
-      EXPECT_EQ(Total(book).value(), 20);
+      EXPECT_EQ(Total(book).value(), 20 * kTileCells);
     }
     ASSERT_OK(Connect().DeleteBook(book.ref()));
   }
