@@ -247,13 +247,13 @@ def test_bad_tasks_leave_nothing(alike):
 def test_tasks_that_do_not_fit(alike):
     def scenario(fleet, channel):
         axis = hist.axis.Integer(0, 2000 * 4096, name="x", underflow=False, overflow=False)
-        fleet.book("book", {"h": hist.Hist(axis, growing())})
-        every_tile = np.arange(2000) * 4096
-        batches = [events(every_tile, label=label) for label in "abcdef"]
-        results = [send(channel, messages({"name": "book"}, *batches[:n])) for n in (3, 6)]
+        fleet.book("book", {"h": binfleet.Spec(axis, growing(), storage="weight")})
+        scattered = np.arange(0, axis.size, 20)  # They take 13 MB.
+        batches = [events(scattered, label=label) for label in "abcdefghijklmnopqrst"]
+        results = [send(channel, messages({"name": "book"}, *batches[:n])) for n in (15, 20)]
         assert send(channel, messages({"name": "book"}, events(ROWS, label="g"))) == "counted"
         assert list(fleet["book"]["h"].project("label").to_hist().axes[0]) == ["g"]
-        assert fleet["book"]["h"].sum() == len(ROWS)
+        assert fleet["book"]["h"].sum().value == len(ROWS)
         return [re.sub(r"[\d.]+", "N", result) for result in results]
 
     assert codes(alike(scenario)) == 2 * ["RESOURCE_EXHAUSTED"]

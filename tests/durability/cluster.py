@@ -143,6 +143,10 @@ class Twin:
             self.expect(rows)
         return self
 
+    def fill_tiles(self, labels=3):
+        """Fills every cell of these labels, so that later tasks take no more memory."""
+        return self.run(labels, rows=16 * TILE)
+
     def check(self):
         assert [(key.name, key.start, key.stop) for key in self.book.tasks()] == self.keys
         for name in "wide", "counts":

@@ -15,7 +15,7 @@ import binfleet
 @pytest.mark.parametrize("durable", [True, False])
 def test_a_drain_moves_everything_while_fills_and_reads_go_on(start, durable):
     cluster = start(workers=3, durable=durable)
-    twin = Twin(cluster.fleet).run(6)
+    twin = Twin(cluster.fleet).fill_tiles().run(3)
     drained = Event()
 
     def work():
@@ -51,7 +51,7 @@ def test_the_last_worker_drains_into_the_store(start):
 
 def test_in_memory_a_drain_that_cannot_end_is_refused_until_there_is_room(start):
     cluster = start(workers=1, memory="1200KiB", durable=False)
-    twin = Twin(cluster.fleet).run()
+    twin = Twin(cluster.fleet).fill_tiles(labels=1)
     with pytest.raises(binfleet.Error, match="no other worker"):
         cluster.fleet.drain(1)
     with pytest.raises(binfleet.NotFoundError, match="no worker 7"):

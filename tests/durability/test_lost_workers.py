@@ -21,7 +21,7 @@ ENDS = pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lamb
 @pytest.mark.parametrize("flags", [(), QUICK], ids=["log", "checkpoints"])
 def test_shards_move_with_no_command(start, how, flags):
     cluster = start(*flags, workers=3)
-    twin, ramp = Twin(cluster.fleet).run(6), Ramp(cluster.fleet, "ramp", 1).run()
+    twin, ramp = Twin(cluster.fleet).fill_tiles().run(3), Ramp(cluster.fleet, "ramp", 1).run()
     if flags:
         cluster.await_checkpoints()
     twin.book, ramp.book = cluster.hasty(twin.book), cluster.hasty(ramp.book)

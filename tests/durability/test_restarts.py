@@ -186,13 +186,13 @@ def test_a_checkpoint_writes_only_the_tiles_that_changed(start):
     axis = hist.axis.Integer(0, 64 * TILE, underflow=False, overflow=False)
     h = cluster.fleet.book("book", {"h": hist.Hist(axis)})["h"]
     sizes = []
-    for x in np.arange(64) * TILE, [5], [TILE, 9 * TILE]:
+    for x in np.arange(64 * TILE), [5], [TILE, 9 * TILE]:
         h.fill(x)
         cluster.await_checkpoints()
         sizes.append(sum(path.stat().st_size for path in cluster.objects()) // (8 * TILE))
     assert sizes == [64, 65, 67]
     cluster.restart_all()
-    assert h.to_hist().values()[[0, 5, TILE, 9 * TILE, 63 * TILE]].tolist() == [1, 1, 2, 2, 1]
+    assert h.to_hist().values()[[0, 5, TILE, 9 * TILE, 63 * TILE]].tolist() == [1, 2, 2, 2, 1]
 
 
 def test_a_local_fleet_starts_again_with_fewer_workers(tmp_path, device):

@@ -36,12 +36,12 @@ def test_the_coordinator_stays_within_its_limits_while_its_workers_are_suspended
     cluster.await_idle()
 
 
-def test_a_task_that_no_worker_could_hold_is_not_kept_until_its_commit(start):
-    cluster = start(*LIMITS, workers=2)
+def test_a_task_that_no_worker_could_hold_is_refused_and_leaves_nothing(start):
+    cluster = start(*LIMITS, workers=2, memory="2MiB")
     axes = [hist.axis.Regular(10_000, 0, 1, name=name) for name in "xyz"]
     book = cluster.fleet.book("sparse", {"h": binfleet.Spec(*axes)})
     with cluster.peaks() as peaks, pytest.raises(binfleet.Error, match="does not fit in memory"):
-        book["h"].fill(*np.random.default_rng(0).random((3, 3_000_000)))
+        book["h"].fill(*np.random.default_rng(0).random((3, 300_000)))
     assert peaks["staged_bytes"] <= STAGING
     cluster.await_idle()
     book["h"].fill([0.5, 0.25], 0.5, 0.5)
