@@ -19,14 +19,19 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xcompiler=-ffp-contract=off>")
 
 if(BINFLEET_CUDA)
-  # Machine code for Hopper, and PTX that the driver compiles for any GPU since Turing.
-  set(CMAKE_CUDA_ARCHITECTURES "90-real;75-virtual" CACHE STRING "GPUs to compile for")
+  include(${CMAKE_CURRENT_LIST_DIR}/gpus.cmake)
   # The static runtime looks for a driver only when asked, so one build runs without a GPU too.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
     message(FATAL_ERROR "${CMAKE_CUDA_COMPILER} is older than CUDA 12. Set BINFLEET_CUDA=OFF to build "
       "without it; with pip, add -C cmake.define.BINFLEET_CUDA=OFF.")
+  endif()
+  if(BINFLEET_ALL_GPUS)
+    add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)  # Drivers before 12.4 cannot read it.
+      add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
+    endif()
   endif()
   # Debian 12's CMake is one patch release too old to know this flag.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
