@@ -1,4 +1,5 @@
 # All that a build needs, from conda-forge and without root. See docs/tutorial.md.
+# `./dev package` installs the parts Tools and Libraries.
 name: binfleet
 channels: [conda-forge, nodefaults]
 dependencies:
@@ -7,7 +8,6 @@ dependencies:
   - cmake >=3.25
   - cxx-compiler
   - ninja
-  - patchelf
   - pkg-config
   - sysroot_linux-64 2.28  # What is built here then runs on EL 8 and later.
   # Libraries

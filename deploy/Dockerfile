@@ -3,30 +3,20 @@
 #   docker build -f deploy/Dockerfile -t binfleet:cuda --build-arg DEVICE=cuda .
 ARG DEVICE=cpu
 
-# The tarball needs the glibc that it was built on, so each pair of stages has one distribution.
-FROM debian:12-slim AS cpu-tools
-FROM debian:12-slim AS cpu-base
+FROM debian:12-slim AS build
+ARG DEVICE
+WORKDIR /src
+COPY . .
+RUN if [ "$DEVICE" = cpu ]; then export BINFLEET_CUDA=OFF; fi \
+    && ./dev package \
+    && mkdir /opt/binfleet \
+    && tar -xf dist/binfleet-*.tar.gz -C /opt/binfleet --strip-components=1 --no-same-owner
 
-FROM nvidia/cuda:13.0.2-devel-ubuntu24.04 AS cuda-tools
-# Not every CUDA image has NCCL, and apt's newest is for a later CUDA.
-ARG NCCL=2.28.3-1+cuda13.0
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends --allow-change-held-packages --allow-downgrades \
-        libnccl2="$NCCL" libnccl-dev="$NCCL" \
-    && cp -L /usr/lib/*-linux-gnu/libnccl.so.2 /opt \
-    && rm -rf /var/lib/apt/lists/*
+FROM debian:12-slim AS cpu-base
 
 # The CUDA runtime is linked in, and the engine brings the driver. That leaves NCCL.
 FROM nvidia/cuda:13.0.2-base-ubuntu24.04 AS cuda-base
-COPY --from=cuda-tools /opt/libnccl.so.2 /usr/lib/
-
-# hadolint ignore=DL3006
-FROM ${DEVICE}-tools AS build
-WORKDIR /src
-COPY . .
-RUN ./dev package tarball \
-    && mkdir /opt/binfleet \
-    && tar -xf dist/binfleet-*.tar.gz -C /opt/binfleet --strip-components=1 --no-same-owner
+COPY --from=build /src/build/package/toolchain/lib/libnccl.so.2 /usr/lib/
 
 # hadolint ignore=DL3006
 FROM ${DEVICE}-base

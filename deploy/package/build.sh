@@ -11,7 +11,8 @@ unset CFLAGS CMAKE_PREFIX_PATH CONDA_PREFIX CPATH CPLUS_INCLUDE_PATH CPPFLAGS CU
   LD_LIBRARY_PATH LDFLAGS LIBRARY_PATH NVCC_PREPEND_FLAGS PKG_CONFIG_PATH PYTHONHOME PYTHONPATH
 export PATH=$toolchain/bin:$PATH PYTHONNOUSERSITE=1 PIP_ROOT_USER_ACTION=ignore
 export CC=$toolchain/bin/$host-gcc CXX=$toolchain/bin/$host-g++
-export CUDAHOSTCXX=$CXX CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+export CUDAHOSTCXX=$CXX CUDAARCHS=${BINFLEET_PACKAGE_GPUS:-}
+export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 settings=(
   "CMAKE_FIND_ROOT_PATH=$toolchain/$host/sysroot;$work"
   CMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY
@@ -26,11 +27,11 @@ fi
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-# Builds a wheel with the Python of environment $1, which gets dependency group $2.
+# Builds a wheel with the Python of environment $1.
 build_wheel() {
   local pip=("$work/$1/bin/python" -m pip --quiet --disable-pip-version-check)
-  "${pip[@]}" install --group "$2"
-  # The cache would keep the last Python and the last CUDAARCHS. Ninja keeps what is compiled.
+  "${pip[@]}" install --group package
+  # The cache would keep the last Python and the last GPUs. Ninja keeps what is compiled.
   rm -f "$work/cmake/CMakeCache.txt"
   "${pip[@]}" wheel --no-deps --no-build-isolation -C "build-dir=$work/cmake" \
     "${settings[@]/#/-Ccmake.define.}" -w "$stage/wheels" .
@@ -38,7 +39,7 @@ build_wheel() {
 
 # nanobind's stable ABI starts at Python 3.12, so 3.11 gets an extension module of its own. Its split
 # mode would serve both, but only for modules that share the host's C++ runtime.
-build_wheel python3.11 compile
-build_wheel toolchain package
+build_wheel python3.11
+build_wheel toolchain
 cmake --install "$work/cmake" --component programs --strip --prefix "$stage/programs" >/dev/null
 python "$(dirname "$0")/pack.py" "$stage/wheels" "$stage/programs" "$out"

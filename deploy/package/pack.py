@@ -127,6 +127,8 @@ def pack_wheel(wheels: Path, stage: Path, out: Path) -> Path:
     # The second folder is where the extra `nccl` puts that library.
     set_search_path(programs, "$ORIGIN/../../binfleet.libs:$ORIGIN/../../nvidia/nccl/lib")
 
+    for stale in out.glob(f"{metadata.stem}-*.whl"):  # One with other tags would stay beside it.
+        stale.unlink()
     run("wheel", "pack", "-d", out, root)
     return out / f"{metadata.stem}-{WHEEL_TAG}.whl"
 
