@@ -6,7 +6,7 @@ import sys
 import rattler
 
 
-async def install(prefix, *packages):
+async def install(prefix: str, *packages: str) -> None:
     host = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], packages, virtual_packages=host)
     # Given none as installed, it removes nothing that is in the prefix.

@@ -2,8 +2,8 @@
 
 `auditwheel repair` renames only the files, and never bundles libstdc++, of which conda-forge's
 libraries need a later one than Enterprise Linux has. But the loader binds symbols by name: to any
-library that was loaded globally, as PyTorch and ROOT load theirs, and for C++'s unique symbols to any
-library at all. So the symbols get names of their own too.
+library that was loaded globally, as PyTorch and ROOT load theirs, and for C++'s unique symbols to
+any library at all. So the symbols get names of their own too.
 """
 
 import io

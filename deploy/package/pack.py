@@ -23,8 +23,8 @@ GLIBC = r"ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util)\.so.*"
 GLIBC_AND_UNWINDER = GLIBC + r"|libgcc_s\.so.*"
 WHEEL_TAG = f"cp311-abi3-manylinux_2_28_{platform.machine()}"
 
-# Where OpenSSL looks for authorities, and so libpq with sslrootcert=system. Enterprise Linux has the
-# file, and Debian and Ubuntu have the folder.
+# Where OpenSSL looks for authorities, and so libpq with sslrootcert=system. Enterprise Linux has
+# the file, and Debian and Ubuntu have the folder.
 HOST_AUTHORITIES = {"ssl/cert.pem": "/etc/pki/tls/cert.pem", "ssl/certs": "/etc/ssl/certs"}
 
 

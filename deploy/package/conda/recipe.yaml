@@ -84,4 +84,5 @@ tests:
 
 about:
   summary: Histograms in a fleet of GPU workers, filled as hist's are
+  license: BSD-3-Clause
   license_file: LICENSE
