@@ -58,7 +58,7 @@ requirements:
     - pugixml
     - python
     - scikit-build-core >=1.0
-    - spdlog
+    - spdlog >=1.15  # Or the solver would take an old one, to go with the newest fmt.
     - xxhash
     - zlib
     - if: cuda
