@@ -9,7 +9,7 @@ dependencies:
   - cxx-compiler
   - ninja
   - pkg-config
-  - sysroot_linux-64 2.28  # What is built here then runs on EL 8 and later.
+  - sysroot_linux-64 2.28.*  # What is built here then runs on EL 8 and later.
   # Libraries
   - cli11
   - gmock

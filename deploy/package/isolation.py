@@ -22,13 +22,13 @@ from elftools.elf.hash import ELFHashTable
 HOST_VERSIONS = re.compile("(CXXABI|GLIBCXX|ZLIB)_.*")
 
 
-def binutil(name: str) -> str:
+def tool(name: str) -> str:
     return f"{platform.machine()}-conda-linux-gnu-{name}"
 
 
 def _symbols(binary: Path) -> Iterable[tuple[str, str, str]]:
     """The name, version and nm's letter of each dynamic symbol."""
-    listing = subprocess.check_output([binutil("nm"), "-D", "-P", binary], text=True)
+    listing = subprocess.check_output([tool("nm"), "-D", "-P", binary], text=True)
     for line in listing.splitlines():
         symbol, kind, *_ = line.split()
         name, _, version = symbol.partition("@")

@@ -56,12 +56,25 @@ def without_toolchain_paths(library: bytes) -> bytes:
     return library
 
 
+def write_empty_icu_data(library: Path) -> None:
+    """ICU's tables would add 13 MB. They serve only libcurl's cookies, which are switched off."""
+    source = f"const char icudt{library.suffix[1:]}_dat[64] = {{0}};"
+    flags = ["-shared", "-fPIC", "-nostdlib", f"-Wl,-soname,{library.name}", "-x", "c", "-"]
+    subprocess.run(
+        [isolation.tool("gcc"), *flags, "-o", library], input=source.encode(), check=True
+    )
+
+
 def copy_libraries(names: Iterable[str], folder: Path) -> None:
     folder.mkdir()
     for name in names:
         library = folder / name
-        library.write_bytes(without_toolchain_paths((TOOLCHAIN / "lib" / name).read_bytes()))
-        run(isolation.binutil("strip"), "--strip-unneeded", library)
+        if name.startswith("libicudata."):
+            write_empty_icu_data(library)
+        else:
+            shutil.copyfile(TOOLCHAIN / "lib" / name, library)
+        run(isolation.tool("strip"), "--strip-unneeded", library)
+        library.write_bytes(without_toolchain_paths(library.read_bytes()))
 
 
 def copy_licences(names: Collection[str], folder: Path) -> None:
