@@ -11,7 +11,7 @@ import platform
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
@@ -19,7 +19,8 @@ from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 from elftools.elf.hash import ELFHashTable
 
 # auditwheel takes these for demands on the host, whichever library defines them.
-HOST_VERSIONS = re.compile("(CXXABI|GLIBCXX|ZLIB)_.*")
+HOST_VERSIONS = re.compile("(CXXABI|GCC|GLIBCXX|ZLIB)_.*")
+UNWINDER = "libgcc_s.so.1"
 
 
 def tool(name: str) -> str:
@@ -35,8 +36,8 @@ def _symbols(binary: Path) -> Iterable[tuple[str, str, str]]:
         yield name, version, kind
 
 
-def _lower_version_names(binary: Path) -> None:
-    """Turns GLIBCXX_3.4 into glibcxx_3.4, in the library that defines it and in its users."""
+def _lower_version_names(binary: Path, libraries: Collection[str]) -> None:
+    """Turns GLIBCXX_3.4 into glibcxx_3.4, where `binary` defines it or takes it from `libraries`."""
     image = bytearray(binary.read_bytes())
     elf = ELFFile(io.BytesIO(image))
 
@@ -58,36 +59,50 @@ def _lower_version_names(binary: Path) -> None:
             else:
                 version_at = entry_at + entry["vn_aux"]
                 for version in versions:
-                    rename(version.name, strings + version["vna_name"], version_at)  # vna_hash
+                    if entry.name in libraries:
+                        rename(version.name, strings + version["vna_name"], version_at)  # vna_hash
                     version_at += version["vna_next"]
                 entry_at += entry["vn_next"]
     binary.write_bytes(image)
+
+
+def _private_name(library: str) -> str:
+    return library.replace(".so", "-binfleet.so", 1)
+
+
+def _rebind(binary: Path, libraries: Collection[str], symbols: Iterable[str]) -> None:
+    """Makes `binary` use the private names of these libraries and symbols."""
+    _lower_version_names(binary, libraries)
+    with tempfile.NamedTemporaryFile("w") as table:
+        table.writelines(f"{name} {name}.binfleet\n" for name in sorted(symbols))
+        table.flush()
+        subprocess.check_call(["patchelf", "--rename-dynamic-symbols", table.name, binary])
+    flags = [word for name in libraries for word in ("--replace-needed", name, _private_name(name))]
+    subprocess.check_call(["patchelf", *flags, binary])
 
 
 def isolate(folder: Path, users: list[Path]) -> None:
     """Renames the libraries in `folder` and their symbols, there and in the binaries `users`."""
     libraries = sorted(folder.iterdir())
     symbols = {binary: list(_symbols(binary)) for binary in libraries + users}
-    # U, v and w are undefined, and A is the name of a version.
-    defined = {name for path in libraries for name, _, kind in symbols[path] if kind not in "UvwA"}
-    # One library may have its own version of a function that another takes from the host.
-    defined -= {
-        name
-        for listed in symbols.values()
-        for name, version, _ in listed
-        if version.startswith(("GLIBC_", "GCC_"))
+    # One library may have its own version of a function that another takes from glibc.
+    of_glibc = {
+        name for listed in symbols.values() for name, version, _ in listed if "GLIBC_" in version
     }
-    new_names = {path.name: path.name.replace(".so", "-binfleet.so", 1) for path in libraries}
-    replacements = [word for pair in new_names.items() for word in ("--replace-needed", *pair)]
+    # U, v and w are undefined, and A is the name of a version.
+    exports = {
+        path.name: {name for name, _, kind in symbols[path] if kind not in "UvwA"} - of_glibc
+        for path in libraries
+    }
 
     for binary, listed in symbols.items():
-        _lower_version_names(binary)
-        with tempfile.NamedTemporaryFile("w") as table:
-            names = defined.intersection(name for name, _, _ in listed)
-            table.writelines(f"{name} {name}.binfleet\n" for name in sorted(names))
-            table.flush()
-            subprocess.check_call(["patchelf", "--rename-dynamic-symbols", table.name, binary])
-        subprocess.check_call(["patchelf", *replacements, binary])
+        private = dict(exports)
+        # glibc ends a thread with the host's unwinder, and no other may take part. The bundled copy
+        # is for the libraries that want only its arithmetic, some of which the host's lacks.
+        if any(name.startswith("_Unwind_") and kind == "U" for name, _, kind in listed):
+            del private[UNWINDER]
+        names = {name for name, _, _ in listed}
+        _rebind(binary, private, {name for defined in private.values() for name in names & defined})
     for library in libraries:
-        subprocess.check_call(["patchelf", "--set-soname", new_names[library.name], library])
-        library.rename(folder / new_names[library.name])
+        subprocess.check_call(["patchelf", "--set-soname", _private_name(library.name), library])
+        library.rename(folder / _private_name(library.name))

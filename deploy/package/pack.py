@@ -19,8 +19,6 @@ import isolation
 
 TOOLCHAIN = Path(sys.prefix)
 GLIBC = r"ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util)\.so.*"
-# Python's threads unwind through the module when they are ended, so a process needs one unwinder.
-GLIBC_AND_UNWINDER = GLIBC + r"|libgcc_s\.so.*"
 WHEEL_TAG = f"cp311-abi3-manylinux_2_28_{platform.machine()}"
 
 # Where OpenSSL looks for authorities, and so libpq with sslrootcert=system. Enterprise Linux has
@@ -32,13 +30,13 @@ def run(*command: str | Path) -> str:
     return subprocess.check_output(command, text=True)
 
 
-def find_libraries(binaries: Iterable[Path], of_host: str) -> set[str]:
-    """The names of the libraries that `binaries` load, except those that match `of_host`."""
+def find_libraries(binaries: Iterable[Path]) -> set[str]:
+    """The names of the libraries that `binaries` load, except glibc's, which belong to the host."""
     found: set[str] = set()
     pending = list(binaries)
     while pending:
         for name in run("patchelf", "--print-needed", pending.pop()).split():
-            if name not in found and not re.fullmatch(of_host, name):
+            if name not in found and not re.fullmatch(GLIBC, name):
                 found.add(name)
                 pending.append(TOOLCHAIN / "lib" / name)
     return found
@@ -101,7 +99,7 @@ def pack_tarball(installed: Path, stage: Path, out: Path) -> Path:
     root = stage / f"{name}-{version}-linux-{platform.machine()}"
     shutil.copytree(installed, root)
     programs = list(root.glob("bin/*"))
-    libraries = find_libraries(programs, GLIBC)
+    libraries = find_libraries(programs)
     copy_libraries(libraries, root / "lib")
     copy_licences(libraries, root / "share/doc/binfleet/licences")
     set_search_path(programs, "$ORIGIN/../lib")
@@ -130,7 +128,7 @@ def pack_wheel(wheels: Path, stage: Path, out: Path) -> Path:
     root = join_wheels(wheels, stage)
     (metadata,) = root.glob("*.dist-info")
     modules, programs = list(root.glob("binfleet/*.so")), list(root.glob("binfleet/bin/*"))
-    libraries = find_libraries(modules + programs, GLIBC_AND_UNWINDER)
+    libraries = find_libraries(modules + programs)
     folder = root / "binfleet.libs"
     copy_libraries(libraries, folder)
     copy_licences(libraries, metadata / "licenses/bundled")

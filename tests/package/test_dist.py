@@ -35,13 +35,13 @@ def taken_from_host(binary, folder):
 
 
 def on_glibc_2_28(folders, *command, **environment):
-    """Runs a command where there is nothing but `folders` and the libraries of the sysroot."""
+    """Runs a command where there is nothing but `folders` and AlmaLinux 8's system libraries."""
     probe = ["bwrap", "--unshare-user", "--ro-bind", "/", "/", "true"]
     if not shutil.which("bwrap") or subprocess.run(probe, capture_output=True).returncode:
         pytest.skip("bubblewrap is not installed, or cannot make containers here")
     (glibc,) = TOOLCHAIN.glob("*/sysroot/lib64")
     container = ["bwrap", "--unshare-user", "--die-with-parent", "--ro-bind", glibc, "/lib64"]
-    container += ["--ro-bind", TOOLCHAIN / "lib/libgcc_s.so.1", "/usr/lib64/libgcc_s.so.1"]
+    container += ["--ro-bind", WORK / "gcc8" / "lib", "/usr/lib64"]
     container += ["--dev", "/dev", "--ro-bind", "/proc", "/proc", "--tmpfs", "/tmp"]
     for folder in folders:
         container += ["--ro-bind", folder, folder]
@@ -133,14 +133,16 @@ with binfleet.local(workers=2, data_dir="/tmp/books") as fleet:
     book["h"].fill(x=[0.5, 1.5, 1.5])
     book.snapshot("/tmp/b.h5")
     try:
-        fleet.book("absent")
+        fleet["absent"]
     except KeyError:
         print(binfleet.load("/tmp/b.h5")["h"].values().tolist())
 """
     command = [WORK / python / "bin" / "python", "-c", program]
-    # NumPy takes its C++ runtime from the host.
-    (tmp_path / "libstdc++.so.6").symlink_to(TOOLCHAIN / "lib" / "libstdc++.so.6")
-    paths = {"PYTHONPATH": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path)}
+    # Conda's Python would bring a later C++ runtime.
+    paths = {
+        "PYTHONPATH": str(tmp_path),
+        "LD_PRELOAD": "/usr/lib64/libstdc++.so.6 /usr/lib64/libgcc_s.so.1",
+    }
     assert on_glibc_2_28([WORK, site, tmp_path], *command, **paths) == "[1.0, 2.0]\n"
 
 

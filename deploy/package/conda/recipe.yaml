@@ -24,6 +24,7 @@ build:
     content:
       # The compiler's own list has twice as many architectures as it takes to cover every GPU.
       - export CUDAARCHS=$BINFLEET_PACKAGE_GPUS
+      - export CMAKE_GENERATOR=Ninja
       - $PYTHON -m pip install -v --no-deps --no-build-isolation -C cmake.define.BINFLEET_CUDA=$BINFLEET_CUDA .
 
 requirements:
