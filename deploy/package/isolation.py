@@ -37,7 +37,7 @@ def _symbols(binary: Path) -> Iterable[tuple[str, str, str]]:
 
 
 def _lower_version_names(binary: Path, libraries: Collection[str]) -> None:
-    """Turns GLIBCXX_3.4 into glibcxx_3.4, where `binary` defines it or takes it from `libraries`."""
+    """Turns GLIBCXX_3.4 into glibcxx_3.4, if `binary` defines it or takes it from `libraries`."""
     image = bytearray(binary.read_bytes())
     elf = ELFFile(io.BytesIO(image))
 
