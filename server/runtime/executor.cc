@@ -10,7 +10,7 @@ Executor::~Executor() {
     const absl::MutexLock lock(&mutex_);
     stopping_ = true;
     threads.swap(threads_);
-    posted_.SignalAll();
+    for (absl::CondVar* sleeper : std::exchange(sleepers_, {})) sleeper->Signal();
   }
   for (std::thread& thread : threads) thread.join();
 }
@@ -28,7 +28,10 @@ void Executor::PostAfter(absl::Duration delay, Work work) {
 }
 
 void Executor::WakeThread() {
-  posted_.Signal();
+  if (!sleepers_.empty()) {
+    sleepers_.back()->Signal();
+    sleepers_.pop_back();
+  }
   const size_t wanted = ready_.size() + (delayed_.empty() ? 0 : 1);
   if (idle_ >= wanted || threads_.size() >= max_threads_ || stopping_) return;
   threads_.emplace_back([this] {
@@ -53,7 +56,10 @@ Executor::Work Executor::Next() {
     }
     if (stopping_) return nullptr;
     ++idle_;
-    posted_.WaitWithTimeout(&mutex_, until_due);
+    absl::CondVar woken;
+    sleepers_.push_back(&woken);
+    woken.WaitWithTimeout(&mutex_, until_due);
+    std::erase(sleepers_, &woken);
     --idle_;
   }
 }

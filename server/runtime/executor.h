@@ -34,7 +34,9 @@ class Executor {
 
   const size_t max_threads_;
   absl::Mutex mutex_;
-  absl::CondVar posted_;
+  // Those that wait, and have not been woken. The last goes first, so that a light load stays on
+  // few threads: malloc keeps memory for each that has been busy.
+  std::vector<absl::CondVar*> sleepers_ ABSL_GUARDED_BY(mutex_);
   std::deque<Work> ready_ ABSL_GUARDED_BY(mutex_);
   std::multimap<MonotonicTime, Work> delayed_ ABSL_GUARDED_BY(mutex_);
   size_t idle_ ABSL_GUARDED_BY(mutex_) = 0;
