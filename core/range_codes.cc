@@ -24,12 +24,15 @@ constexpr uint32_t kTooFar = UINT32_MAX;
 // boost-histogram's index, operation for operation, for the first value on the axis as booked.
 class RegularKeys {
  public:
-  explicit RegularKeys(const Axis& axis) : RegularKeys(axis, axis.AsBooked()) {}
-
-  double Position(double x) const { return (x - min_) / delta_ * bins_; }
+  explicit RegularKeys(const Axis& axis)
+      : booked_(BookedBinsOf(axis)),
+        lowest_(static_cast<double>(FirstLabel(axis) - kMaxGrownBins)),
+        end_(static_cast<double>(FirstLabel(axis) + axis.bins + kMaxGrownBins)),
+        shift_(kFirstInnerKey + kMaxGrownBins - FirstLabel(axis)),
+        nanflow_(axis.nanflow) {}
 
   uint32_t operator()(double x) const {
-    const double position = Position(x);
+    const double position = booked_.Position(x);
     if (position >= lowest_ && position < end_) {
       const auto whole = static_cast<int64_t>(position);  // std::floor is a call before SSE4.
       return whole - (position < static_cast<double>(whole) ? 1 : 0) + shift_;
@@ -40,18 +43,7 @@ class RegularKeys {
   }
 
  private:
-  RegularKeys(const Axis& axis, const Axis& booked)
-      : min_(booked.start),
-        delta_(booked.stop - booked.start),
-        bins_(static_cast<double>(booked.bins)),
-        lowest_(static_cast<double>(FirstLabel(axis) - kMaxGrownBins)),
-        end_(static_cast<double>(FirstLabel(axis) + axis.bins + kMaxGrownBins)),
-        shift_(kFirstInnerKey + kMaxGrownBins - FirstLabel(axis)),
-        nanflow_(axis.nanflow) {}
-
-  double min_;
-  double delta_;
-  double bins_;
+  BookedBins booked_;
   double lowest_;
   double end_;
   int64_t shift_;
@@ -111,6 +103,11 @@ absl::StatusOr<CodedLabels> CodeValues(const Axis& axis, std::span<const T> valu
 
 }  // namespace
 
+BookedBins BookedBinsOf(const Axis& axis) {
+  const Axis booked = axis.AsBooked();
+  return {booked.start, booked.stop - booked.start, static_cast<double>(booked.bins)};
+}
+
 absl::StatusOr<CodedLabels> CodeRange(const Axis& axis, const Column& values) {
   return VisitType(values.type, [&](auto zero) -> absl::StatusOr<CodedLabels> {
     using T = decltype(zero);
@@ -126,7 +123,7 @@ absl::StatusOr<CodedLabels> CodeRange(const Axis& axis, const Column& values) {
 
 int64_t IndexInRange(const Axis& axis, double x) {
   const double index =
-      std::floor(RegularKeys(axis).Position(x)) - static_cast<double>(FirstLabel(axis));
+      std::floor(BookedBinsOf(axis).Position(x)) - static_cast<double>(FirstLabel(axis));
   if (index < 0) return -1;
   return index < static_cast<double>(axis.bins) ? static_cast<int64_t>(index) : axis.bins;
 }

@@ -10,6 +10,7 @@
 #include "core/axis.h"
 #include "core/column.h"
 #include "core/label.h"
+#include "core/row_classes.h"
 
 namespace binfleet {
 
@@ -21,6 +22,8 @@ struct CodedLabels {
 
 // `values` are on the host. Refuses one that is more than kMaxGrownBins outside the axis.
 absl::StatusOr<CodedLabels> CodeRange(const Axis& axis, const Column& values);
+
+BookedBins BookedBinsOf(const Axis& axis);
 
 // The index that a fill gives x on a growing regular axis, or that of flow if it has no such bin.
 int64_t IndexInRange(const Axis& axis, double x);

@@ -106,17 +106,10 @@ absl::StatusOr<uint64_t> MagnitudeOfWeights(const Spec& spec, const Column& weig
 }
 
 absl::StatusOr<uint64_t> MagnitudeOfCells(Storage storage, std::span<const Word> cells) {
-  if (storage == Storage::kInt64) {
-    return WeightMagnitude({ColumnType::kInt64, cells.data(), cells.size()}, cells.size());
-  }
-  if (!IsFixed(storage)) return 0;
-  const size_t words = CellWords(storage);
+  if (storage != Storage::kInt64 && !IsFixed(storage)) return 0;
   uint64_t total = 0;
-  for (size_t at = 0; at < cells.size() && total <= kMaxMagnitude; at += words) {
-    if (IsEmpty(&cells[at], words)) continue;
-    const FixedSums sums = FixedSums::Read(&cells[at], HasSquares(storage));
-    const uint64_t top = std::max(sums.sum.Abs().words[1], sums.squares.Abs().words[2]);
-    total += std::min(top, kMaxMagnitude) + 1;
+  for (size_t at = 0; at < cells.size() && total <= kMaxMagnitude; at += CellWords(storage)) {
+    total += std::min(MagnitudeOfCell(storage, &cells[at]), kMaxMagnitude + 1);
   }
   return AddMagnitudes(0, total);
 }

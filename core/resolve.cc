@@ -47,14 +47,8 @@ absl::Status TooManyBlocks(uint64_t limit) {
 
 class ResolvedFill::Resolver {
  public:
-  Resolver(const Layout& layout, const Fill& fill, const FetchColumn& fetch,
-           const WeighColumn& weigh, ResolvedFill& out)
-      : layout_(layout),
-        fill_(fill),
-        fetch_(fetch),
-        weigh_(weigh),
-        out_(out),
-        events_(out.events_) {}
+  Resolver(const Layout& layout, const Fill& fill, const DeviceColumns& device, ResolvedFill& out)
+      : layout_(layout), fill_(fill), device_(device), out_(out), events_(out.events_) {}
 
   absl::Status Resolve() {
     BF_RETURN_IF_ERROR(MatchAxes());
@@ -67,8 +61,11 @@ class ResolvedFill::Resolver {
       return absl::OkStatus();
     }
     BF_RETURN_IF_ERROR(TakeFixedAxes());
+    BF_RETURN_IF_ERROR(ClassifyOnDevice());
     BF_RETURN_IF_ERROR(GroupRows());
-    return MakeBases();
+    BF_RETURN_IF_ERROR(MakeBases());
+    if (classes_ && events_.group.present()) GroupByClass();
+    return absl::OkStatus();
   }
 
  private:
@@ -199,8 +196,8 @@ class ResolvedFill::Resolver {
   }
 
   absl::StatusOr<uint64_t> Magnitude() {
-    if (fill_.weight.on_device && weigh_) {
-      BF_ASSIGN_OR_RETURN(const std::optional<uint64_t> magnitude, weigh_(fill_.weight));
+    if (fill_.weight.on_device && device_.weigh) {
+      BF_ASSIGN_OR_RETURN(const std::optional<uint64_t> magnitude, device_.weigh(fill_.weight));
       if (magnitude) return *magnitude;
     }
     BF_ASSIGN_OR_RETURN(const Column weight, OnHost(fill_.weight));
@@ -303,6 +300,46 @@ class ResolvedFill::Resolver {
     if (key >= 0 || coordinate.values.type != ColumnType::kUint64) return key;
     return Invalid(layout_.DescribeAxis(axis), ": label ", static_cast<uint64_t>(key),
                    " does not fit in a signed 64-bit integer");
+  }
+
+  // If the device has all arrays of growing axes, replaces them by a row of each class.
+  absl::Status ClassifyOnDevice() {
+    if (!device_.classify) return absl::OkStatus();
+    std::vector<size_t> axes;
+    std::vector<ClassColumn> columns;
+    for (const size_t axis : layout_.growing_axes()) {
+      const Coordinate& coordinate = *by_axis_[axis];
+      if (coordinate.each || !LengthOf(coordinate)) continue;
+      if (!coordinate.values.on_device) return absl::OkStatus();
+      const Axis& described = layout_.axes()[axis];
+      axes.push_back(axis);
+      columns.push_back(
+          {coordinate.values, described.is_continuous() ? BookedBinsOf(described) : BookedBins()});
+    }
+    if (columns.empty()) return absl::OkStatus();
+    BF_ASSIGN_OR_RETURN(classes_, device_.classify(columns));
+    if (!classes_) return absl::OkStatus();
+    examples_.reserve(axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) {
+      Coordinate& example = examples_.emplace_back(*by_axis_[axes[i]]);
+      example.values = {WidestType(example.values), classes_->examples[i].data(),
+                        classes_->order.size()};
+      by_axis_[axes[i]] = &example;
+    }
+    return absl::OkStatus();
+  }
+
+  // Gives each class the bases of its example's group.
+  void GroupByClass() {
+    const size_t width = events_.width;
+    std::vector<uint64_t> bases(classes_->order.size() * width);
+    for (size_t i = 0; i < classes_->order.size(); ++i) {
+      std::copy_n(&out_.bases_[events_.group.At<size_t>(i) * width], width,
+                  &bases[classes_->order[i] * width]);
+    }
+    events_.bases = out_.bases_ = std::move(bases);
+    events_.group = classes_->of_rows;
+    out_.classes_ = std::move(classes_->owner);
   }
 
   // Splits the rows into groups that agree on every growing axis, one axis after another.
@@ -418,16 +455,15 @@ class ResolvedFill::Resolver {
 
   absl::StatusOr<Column> OnHost(const Column& column) {
     if (!column.on_device) return column;
-    if (!fetch_) return Invalid("a column is on a GPU, but the fill has no device");
+    if (!device_.fetch) return Invalid("a column is on a GPU, but the fill has no device");
     void* host = Allocate(column.bytes());
-    BF_RETURN_IF_ERROR(fetch_(column, host));
+    BF_RETURN_IF_ERROR(device_.fetch(column, host));
     return Column(column.type, host, column.size);
   }
 
   const Layout& layout_;
   const Fill& fill_;
-  const FetchColumn& fetch_;
-  const WeighColumn& weigh_;
+  const DeviceColumns& device_;
   ResolvedFill& out_;
   Events& events_;
 
@@ -435,14 +471,15 @@ class ResolvedFill::Resolver {
   std::vector<SpreadAxis> spreads_;  // In the order of the fill's coordinates.
   ByWeight spread_offsets_;          // Within a block.
   Groups groups_;
+  std::optional<RowClasses> classes_;
+  std::vector<Coordinate> examples_;
 };
 
 absl::StatusOr<ResolvedFill> ResolvedFill::Create(const Layout& layout, const Fill& fill,
-                                                  const FetchColumn& fetch,
-                                                  const WeighColumn& weigh) {
+                                                  const DeviceColumns& device) {
   ResolvedFill resolved;
   resolved.cells_per_block_ = layout.cells_per_block();
-  BF_RETURN_IF_ERROR(Resolver(layout, fill, fetch, weigh, resolved).Resolve());
+  BF_RETURN_IF_ERROR(Resolver(layout, fill, device, resolved).Resolve());
   return resolved;
 }
 

@@ -12,24 +12,29 @@
 #include "core/fill.h"
 #include "core/layout.h"
 #include "core/numbering.h"
+#include "core/row_classes.h"
 
 namespace binfleet {
 
 // Copies a device array to host memory of its size.
 using FetchColumn = std::function<absl::Status(const Column& column, void* host)>;
 
-// MagnitudeOfWeights for a device array, computed on the device. On nullopt, the caller fetches the
-// array and checks it on the host.
-using WeighColumn = std::function<absl::StatusOr<std::optional<uint64_t>>(const Column& weight)>;
+// What a fill with columns on a device needs of it. If one of the last two is absent or gives
+// nullopt, the arrays are fetched, and the host does the work.
+struct DeviceColumns {
+  FetchColumn fetch = nullptr;
+  // MagnitudeOfWeights.
+  std::function<absl::StatusOr<std::optional<uint64_t>>(const Column& weight)> weigh = nullptr;
+  std::function<absl::StatusOr<std::optional<RowClasses>>(std::span<const ClassColumn>)> classify =
+      nullptr;
+};
 
 // A fill that has passed every check, in the form that backends take. Resolving changes nothing
 // else, so a bad fill leaves no trace. It views the arrays of the fill.
 class ResolvedFill {
  public:
-  // Device columns that the host has to see (labels, weights to check) go through `fetch`.
   static absl::StatusOr<ResolvedFill> Create(const Layout& layout, const Fill& fill,
-                                             const FetchColumn& fetch = nullptr,
-                                             const WeighColumn& weigh = nullptr);
+                                             const DeviceColumns& device = {});
 
   ResolvedFill(ResolvedFill&&) = default;
   ResolvedFill& operator=(ResolvedFill&&) = default;
@@ -55,6 +60,7 @@ class ResolvedFill {
   std::vector<BlockLabels> blocks_;
   std::vector<uint64_t> bases_;
   std::vector<std::vector<Word>> arrays_;  // Columns that resolving made.
+  std::shared_ptr<const void> classes_;    // Owns the groups, if they are on a device.
   uint64_t cells_per_block_ = 1;
   uint64_t magnitude_ = 0;
 };

@@ -21,8 +21,16 @@
 #include "core/resolve.h"
 #include "core/status.h"
 #include "kernels/cell_list.h"
+#include "kernels/restriding.h"
 
 namespace binfleet {
+
+// What the choice and the shape of kernels follow.
+struct GpuLimits {
+  int multiprocessors = 0;
+  size_t shared_bytes = 0;  // For one block.
+  size_t cache_bytes = 0;   // L2
+};
 
 struct BackendOptions {
   // For cells. 0 means `memory_share` of the memory that is free on a GPU, or of a host's memory.
@@ -34,6 +42,8 @@ struct BackendOptions {
   bool claim_memory = false;
   // For the CPU backend, the caller's included. 0 means one for each core that it may run on.
   int threads = 0;
+  // For tests, which make one GPU work as others would.
+  std::optional<GpuLimits> gpu_limits = std::nullopt;
 };
 
 // Cells in device memory, apart from any histogram. They are complete when the scratch is returned.
@@ -136,6 +146,10 @@ class CellStore {
   // Like Add, but overwrites the cells. The runs do not overlap.
   virtual absl::Status Set(const Sums& sums) = 0;
 
+  // Overwrites cells with Reduced ones of the same storage, each at the place that `order`
+  // transposes it to. Returns their MagnitudeOfCells, and may leave the scratch changed.
+  virtual absl::StatusOr<uint64_t> SetRounded(CellRun from, const Restriding& order) = 0;
+
   // Copies tiles, one after another, as Plain cells. Those that were never reserved are zeros.
   virtual absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) = 0;
 
@@ -221,11 +235,21 @@ class Backend {
     return std::nullopt;
   }
 
-  // Checks a fill whose columns may be on this device.
-  absl::StatusOr<ResolvedFill> Resolve(const Layout& layout, const Fill& fill) {
-    return ResolvedFill::Create(
-        layout, fill, [this](const Column& column, void* host) { return Fetch(column, host); },
-        [&](const Column& weight) { return Weigh(layout, weight); });
+  // For arrays of one length above zero on this device. On nullopt, the caller fetches them.
+  virtual absl::StatusOr<std::optional<RowClasses>> Classify(
+      std::span<const ClassColumn> /*columns*/) {
+    return std::nullopt;
+  }
+
+  // Checks a fill whose columns may be on this device. The groups of its rows are on the host,
+  // unless the fill is for a store of this device.
+  absl::StatusOr<ResolvedFill> Resolve(const Layout& layout, const Fill& fill,
+                                       bool stays_on_device = false) {
+    DeviceColumns device = {
+        .fetch = [this](const Column& column, void* host) { return Fetch(column, host); },
+        .weigh = [&](const Column& weight) { return Weigh(layout, weight); }};
+    if (stays_on_device) device.classify = [this](auto columns) { return Classify(columns); };
+    return ResolvedFill::Create(layout, fill, device);
   }
 
   // Waits until all work has finished, and reports what went wrong in it.

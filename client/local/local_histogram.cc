@@ -8,6 +8,7 @@
 #include "client/local/staged_fills.h"
 #include "core/cell_memory.h"
 #include "core/growing_bins.h"
+#include "core/plan.h"
 #include "core/precision.h"
 #include "core/status.h"
 #include "core/variance.h"
@@ -23,6 +24,8 @@ constexpr size_t kBinnedWeights = size_t{1} << 20;
 constexpr uint64_t kMaxSmallBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxCellsPerEntry = 8;
 constexpr uint64_t kMaxBytesPerStoredByte = 4;
+// A result gets whole blocks if it is small, or at most this many times as large as its operands.
+constexpr uint64_t kMaxCellsPerOperandCell = 2;
 
 bool WholeBlocksPay(const HybridStore& store, uint64_t blocks, uint64_t entries) {
   const Layout& layout = store.layout();
@@ -157,6 +160,30 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backen
   return histogram;
 }
 
+absl::StatusOr<std::optional<LocalHistogram>> LocalHistogram::CreateDense(
+    const Shape& shape, std::span<const size_t> order, Backend& backend) {
+  const uint64_t bytes = SaturatedProduct(shape.cells(), shape.layout->cell_bytes());
+  if (bytes > kMaxSmallBytes && shape.cells() / kMaxCellsPerOperandCell > shape.stored_cells) {
+    return std::nullopt;
+  }
+  BF_ASSIGN_OR_RETURN(LocalHistogram result, Create(InOrder(shape.layout->spec(), order), backend));
+  result.weighted_ = IsNotedWeighted(shape.layout->spec());
+  result.keeps_order_ = true;
+  const std::vector<size_t>& growing = shape.layout->growing_axes();
+  std::vector<uint64_t> numbers;
+  for (const BlockLabels& labels : shape.blocks) {
+    BlockLabels ordered;
+    for (const size_t axis : result.layout_->growing_axes()) {
+      ordered.push_back(labels[std::ranges::find(growing, order[axis]) - growing.begin()]);
+    }
+    numbers.push_back(result.blocks_.Number(ordered));
+  }
+  const absl::Status reserved = result.store_->ReserveBlocks(numbers);
+  if (absl::IsResourceExhausted(reserved)) return std::nullopt;
+  BF_RETURN_IF_ERROR(reserved);
+  return result;
+}
+
 LocalHistogram::LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
                                std::unique_ptr<HybridStore> store)
     : layout_(std::move(layout)), backend_(&backend), store_(std::move(store)) {}
@@ -190,7 +217,8 @@ absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word
 }
 
 absl::Status LocalHistogram::Add(const Fill& fill) {
-  BF_ASSIGN_OR_RETURN(ResolvedFill resolved, backend_->Resolve(*layout_, fill));
+  BF_ASSIGN_OR_RETURN(ResolvedFill resolved,
+                      backend_->Resolve(*layout_, fill, /*stays_on_device=*/true));
   if (resolved.events().rows == 0) return absl::OkStatus();
   BF_ASSIGN_OR_RETURN(const uint64_t magnitude, AddMagnitudes(magnitude_, resolved.magnitude()));
   BF_RETURN_IF_ERROR(CheckRoomForBlocks(*layout_, blocks_, resolved));
@@ -261,8 +289,14 @@ absl::StatusOr<uint64_t> LocalHistogram::CountNewTiles(const Events& events) con
   const size_t step = std::max<size_t>(kBinnedWeights / events.width, 1);
   const uint64_t max_tiles = backend_->memory_budget() / layout_->tile_bytes();
   std::vector<uint64_t> cells;
+  std::vector<uint32_t> groups;
   for (size_t first = 0; first < events.rows; first += step) {
-    const Events chunk = events.Slice(first, std::min(step, events.rows - first));
+    Events chunk = events.Slice(first, std::min(step, events.rows - first));
+    if (chunk.group.on_device) {
+      groups.resize(chunk.rows);
+      BF_RETURN_IF_ERROR(backend_->Fetch(chunk.group, groups.data()));
+      chunk.group = groups;
+    }
     cells.resize(chunk.rows);
     BF_RETURN_IF_ERROR(backend_->Bin(*layout_, chunk, cells));
     chunk.ToCells(cells);

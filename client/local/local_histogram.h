@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "client/histogram.h"
 #include "core/numbering.h"
+#include "core/planned_sum.h"
 #include "core/selection.h"
 #include "kernels/backend.h"
 #include "kernels/sparse/hybrid_store.h"
@@ -66,6 +67,12 @@ class LocalHistogram {
                                            std::span<const LocalHistogram* const> histograms,
                                            bool flow);
 
+  // The result as a histogram on the same device, with its axes in `order`, as CellRecorder has
+  // it. A dense result never leaves the device.
+  static absl::StatusOr<LocalHistogram> Evaluate(const Terms& terms,
+                                                 std::span<const LocalHistogram* const> histograms,
+                                                 std::vector<size_t> order);
+
   // Passes on the result as a book's Read does, with its axes in the order of the first histogram.
   static absl::Status StreamSum(const Terms& terms,
                                 std::span<const LocalHistogram* const> histograms, ReadSink& sink);
@@ -85,6 +92,12 @@ class LocalHistogram {
 
   LocalHistogram(std::shared_ptr<const Layout> layout, Backend& backend,
                  std::unique_ptr<HybridStore> store);
+
+  // With all of the shape's blocks, under the same numbers. Nullopt if those may be mostly empty,
+  // or do not fit.
+  static absl::StatusOr<std::optional<LocalHistogram>> CreateDense(const Shape& shape,
+                                                                   std::span<const size_t> order,
+                                                                   Backend& backend);
 
   // Refuses a change of this many entries in these blocks unless it fits. `count_tiles` gives the
   // number of tiles that it touches, if that is needed.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/book.h"
+#include "client/filled_cells.h"
 #include "client/local/local_histogram.h"
 #include "core/plan.h"
 #include "core/remainder.h"
@@ -33,6 +34,22 @@ Terms Unzip(std::span<const LocalHistogram::Operand> operands,
 absl::Status CheckCount(std::span<const LocalHistogram* const> histograms, size_t stored_terms) {
   if (!histograms.empty() && histograms.size() == stored_terms) return absl::OkStatus();
   return Invalid("a sum needs at least one term, and a histogram for each");
+}
+
+// From the cells of one layout to those of another, whose axis i is axis order[i] of the first.
+Restriding Transposition(const Layout& from, const Layout& to, std::span<const size_t> order) {
+  std::vector<uint64_t> strides(order.size());
+  for (size_t i = 0; i < to.binners().size(); ++i) {
+    strides[order[to.fixed_axes()[i]]] = to.binners()[i].stride;
+  }
+  Restriding transposition;
+  bool moves = false;
+  for (size_t i = 0; i < from.binners().size(); ++i) {
+    const uint64_t stride = strides[from.fixed_axes()[i]];
+    transposition.AddAxis(from.binners()[i].extent(), stride);
+    moves = moves || stride != from.binners()[i].stride;
+  }
+  return moves ? transposition : Restriding();
 }
 
 }  // namespace
@@ -81,6 +98,27 @@ class LocalHistogram::Query final : public Evaluator {
             ClampRemainder(spec, cells, [&] { return Fetch(*gross, window.cells); }));
       }
       BF_RETURN_IF_ERROR(use({{&window.cells, 1}, cells}));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Stream(const std::string& name, const Plan& plan, ReadSink& sink) {
+    BF_RETURN_IF_ERROR(sink.OnHistogram(name, plan.result.layout));
+    const std::vector<BlockLabels> unlabelled(1);
+    BF_RETURN_IF_ERROR(
+        sink.OnBlocks(plan.result.layout->grows() ? plan.result.blocks : unlabelled));
+    return Read(plan, [&sink](const Sums& cells) { return sink.OnCells(cells); });
+  }
+
+  // `result` is from CreateDense.
+  absl::Status Write(const Plan& plan, std::span<const size_t> order, LocalHistogram& result) {
+    const Restriding places = Transposition(*plan.result.layout, *result.layout_, order);
+    BF_ASSIGN_OR_RETURN(const std::vector<Window> windows, Windows(std::array{&plan}));
+    for (const Window& window : windows) {
+      BF_ASSIGN_OR_RETURN(const std::unique_ptr<Scratch> cells, SumOrZeros(plan, window.cells));
+      BF_ASSIGN_OR_RETURN(const uint64_t magnitude,
+                          result.store_->SetRounded({*cells, window.cells.first}, places));
+      BF_ASSIGN_OR_RETURN(result.magnitude_, AddMagnitudes(result.magnitude_, magnitude));
     }
     return absl::OkStatus();
   }
@@ -193,11 +231,34 @@ absl::Status LocalHistogram::StreamSum(const Terms& terms,
   Query query(histograms);
   BF_ASSIGN_OR_RETURN(const std::vector<const Shape*> shapes, query.Shapes());
   BF_ASSIGN_OR_RETURN(const Plan plan, PlanSum(terms, shapes));
-  BF_RETURN_IF_ERROR(
-      sink.OnHistogram(StoredTerms(terms)[0]->selection.histogram, plan.result.layout));
-  const std::vector<BlockLabels> unlabelled(1);
-  BF_RETURN_IF_ERROR(sink.OnBlocks(plan.result.layout->grows() ? plan.result.blocks : unlabelled));
-  return query.Read(plan, [&sink](const Sums& cells) { return sink.OnCells(cells); });
+  return query.Stream(StoredTerms(terms)[0]->selection.histogram, plan, sink);
+}
+
+absl::StatusOr<LocalHistogram> LocalHistogram::Evaluate(
+    const Terms& terms, std::span<const LocalHistogram* const> histograms,
+    std::vector<size_t> order) {
+  BF_RETURN_IF_ERROR(CheckCount(histograms, StoredTerms(terms).size()));
+  Backend& backend = *histograms[0]->backend_;
+  Query query(histograms);
+  BF_ASSIGN_OR_RETURN(const std::vector<const Shape*> shapes, query.Shapes());
+  BF_ASSIGN_OR_RETURN(const Plan plan, PlanSum(terms, shapes));
+  BF_ASSIGN_OR_RETURN(order, CompleteOrder(*plan.result.layout, order));
+  // The host merges the lists of sparse results, and checks what `without` leaves.
+  if (!IsMostlyEmpty(plan) && !PlanGrossSum(plan)) {
+    BF_ASSIGN_OR_RETURN(std::optional<LocalHistogram> dense,
+                        CreateDense(plan.result, order, backend));
+    if (dense) {
+      BF_RETURN_IF_ERROR(query.Write(plan, order, *dense));
+      return *std::move(dense);
+    }
+  }
+  CellRecorder recorder(std::move(order));
+  BF_RETURN_IF_ERROR(query.Stream("", plan, recorder));
+  BF_ASSIGN_OR_RETURN(FilledCells filled, recorder.Finish());
+  std::vector<Sums> cells;
+  cells.reserve(filled.pieces.size());
+  for (const FilledCells::Piece& piece : filled.pieces) cells.push_back({piece.runs, piece.words});
+  return Create(std::move(filled.spec), backend, filled.blocks, cells);
 }
 
 absl::StatusOr<double> LocalHistogram::PoissonNll(std::span<const Operand> observed,

@@ -45,27 +45,11 @@ class FillBuilder {
     }
     held_.fill.weight = View(weight);
     held_.fill.sample = View(sample);
-    KeepDeviceArrays();
-  }
-
-  // Completes the columns that view_plain has only marked as being on a GPU.
-  void SetGpuArrays(const nb::list& capsules) && {
-    size_t next = 0;
-    const auto complete = [&](Column& column) {
-      if (column.on_device) column = View(capsules[next++]);
-    };
-    for (Coordinate& coordinate : held_.fill.coordinates) complete(coordinate.values);
-    complete(held_.fill.weight);
-    complete(held_.fill.sample);
-    KeepDeviceArrays();
-  }
-
- private:
-  void KeepDeviceArrays() {
     if (device_arrays_.empty()) return;
     held_.fill.owner = std::make_shared<std::vector<Array>>(std::move(device_arrays_));
   }
 
+ private:
   Column View(nb::handle values) {
     if (values.is_none()) return {};
     if (nb::isinstance<nb::float_>(values)) return nb::cast<double>(values);
@@ -152,6 +136,13 @@ void BindLocalHistogram(nb::module_& module) {
              for (const auto& [begin, end] : ranges) bins.push_back({begin, end - begin});
              Invoke([&] { return self.Set(bins, {words.data(), words.size()}); });
            })
+      .def_static(
+          "evaluate",
+          [](const Terms& terms, const std::vector<const LocalHistogram*>& histograms,
+             const std::vector<size_t>& order, const Backend& /*kept_alive*/) {
+            return ValueOf([&] { return LocalHistogram::Evaluate(terms, histograms, order); });
+          },
+          nb::keep_alive<0, 4>())
       .def("spec", &LocalHistogram::spec);
 }
 
@@ -166,10 +157,7 @@ void BindFills(nb::module_& module) {
             FillBuilder(held).Build(coordinates, weight, sample);
             new (self) HeldFill(std::move(held));
           },
-          nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("set_gpu_arrays", [](HeldFill& self, const nb::list& capsules) {
-        FillBuilder(self).SetGpuArrays(capsules);
-      });
+          nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("number_rows", &NumberRows, nb::arg(), nb::arg().noconvert(),
              nb::call_guard<nb::gil_scoped_release>());
   BindDevices(module);

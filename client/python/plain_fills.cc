@@ -1,12 +1,16 @@
 // Views the arguments of a fill directly, if none of them needs converting. It checks nothing and
 // words no error: ConvertedRows in _fill.py takes the other fills, and the library checks both.
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "client/python/bindings.h"
 #include "client/python/held_fill.h"
+#include "nanobind/stl/optional.h"
+#include "nanobind/stl/string.h"
 
 namespace binfleet::python {
 namespace {
@@ -81,10 +85,13 @@ class PlainViewer {
     }
     if (!weight.is_none() && !ViewNumbers(weight, fill.weight)) return nb::none();
     if (!sample.is_none() && !ViewNumbers(sample, fill.sample)) return nb::none();
-    return nb::make_tuple(std::move(held_), on_gpu_);
+    if (!gpu_arrays_.empty()) fill.owner = std::make_shared<GpuArrays>(std::move(gpu_arrays_));
+    return nb::make_tuple(std::move(held_), ordinal_);
   }
 
  private:
+  using GpuArrays = std::vector<nb::ndarray<>>;  // Any thread may let go of these.
+
   bool ViewCoordinate(nb::handle data, Coordinate& coordinate) {
     if (!PyUnicode_CheckExact(data.ptr())) return ViewNumbers(data, coordinate.values);
     std::optional<std::string> label = ToUtf8(data);
@@ -108,8 +115,21 @@ class PlainViewer {
     const nb::object array = unwrap_(data);
     if (array.is_none()) return false;
     if (array.type().is(ndarray_)) return ViewArray(array, column);
-    column.on_device = true;  // Fill.set_gpu_arrays completes it.
-    on_gpu_.append(array);
+    return ViewGpuArray(data, array, column);
+  }
+
+  bool ViewGpuArray(nb::handle array, nb::handle description, Column& column) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): CuPy gives the address as a number.
+    auto* data = reinterpret_cast<void*>(nb::cast<uintptr_t>(description[0]));
+    const auto size = nb::cast<size_t>(description[1]);
+    const ColumnType type = TypeOfFormat(nb::cast<std::string>(description[2]).c_str());
+    const int ordinal = nb::cast<int>(description[3]);
+    if (type == ColumnType::kNone || reinterpret_cast<uintptr_t>(data) % SizeOf(type) != 0 ||
+        std::exchange(ordinal_, ordinal).value_or(ordinal) != ordinal) {
+      return false;
+    }
+    column = {type, data, size, /*on_device=*/true};
+    gpu_arrays_.emplace_back(data, 1, &size, array);
     return true;
   }
 
@@ -124,7 +144,8 @@ class PlainViewer {
   const nb::handle ndarray_;
   const nb::handle unwrap_;
   HeldFill held_;
-  nb::list on_gpu_;
+  GpuArrays gpu_arrays_;
+  std::optional<int> ordinal_;
 };
 
 }  // namespace

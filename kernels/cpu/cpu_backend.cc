@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "core/computed_runs.h"
+#include "core/reproducible.h"
 #include "core/status.h"
 #include "kernels/computing.h"
 #include "kernels/cpu/cpu_lists.h"
@@ -124,6 +125,18 @@ class CpuStore : public CellStore {
   absl::Status Set(const Sums& sums) override {
     return ForEachPiece(
         sums, [](Word* cells, std::span<const Word> words) { std::ranges::copy(words, cells); });
+  }
+
+  absl::StatusOr<uint64_t> SetRounded(CellRun from, const Restriding& order) override {
+    const Run run = {from.first, from.cells.cells()};
+    const auto cells = RoundCells(from.cells.format(), {from.cells.data(), from.cells.words()});
+    std::vector<Run> runs = {run};
+    if (order.rank > 0) {
+      runs.resize(run.count);
+      for (uint64_t i = 0; i < run.count; ++i) runs[i] = {order.Transpose(run.first + i), 1};
+    }
+    BF_RETURN_IF_ERROR(Set({runs, cells}));
+    return MagnitudeOfCells(layout_->storage(), cells);
   }
 
   absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) override {

@@ -1,6 +1,8 @@
 target_sources(binfleet_kernels PRIVATE
   buckets.cc
   buckets.cu
+  classes.cc
+  classes.cu
   context.cc
   count.cu
   cuda_backend.cc
@@ -21,11 +23,15 @@ target_sources(binfleet_kernels PRIVATE
   scaled_project.cu
   self_test.cu
   sort.cu
+  spread.cc
+  spread.cu
+  step_guide.cc
   strategy.cc
   tile_memory.cc
   tile_table.cc
   tiles.cu
-  uploader.cc)
+  uploader.cc
+  weigh.cu)
 target_link_libraries(binfleet_kernels PRIVATE
   CUDA::cudart_static absl::cleanup absl::flat_hash_set absl::function_ref absl::inlined_vector
   absl::synchronization ${CMAKE_DL_LIBS})

@@ -68,6 +68,17 @@ __device__ inline bool Holds(const PrivateCopies& copies, uint64_t target, bool&
   return held;
 }
 
+// Whether the warp's items are worth combining, as far as the first show. With a copy for each lane
+// that takes a bin which every item hits, and otherwise two neighbours that meet.
+template <int N>
+__device__ bool IsHot(const PrivateCopies& copies, const uint64_t (&targets)[N]) {
+  if (copies.copies >= kWarpSize) return __all_sync(kAllLanes, targets[0] == targets[1]);
+  const auto own = static_cast<uint32_t>(targets[0]);
+  const uint32_t next = __shfl_sync(kAllLanes, own, Lane() + 1);
+  const bool meets = own == next || targets[0] == targets[1];
+  return __any_sync(kAllLanes, meets && targets[0] != kDropped);
+}
+
 template <Storage S, typename View>
 __global__ void __launch_bounds__(tuning::kPrivateThreads)
     AddPrivately(const __grid_constant__ View view, const __grid_constant__ CellMap map,
@@ -80,14 +91,12 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     uint64_t targets[kItems<S>];
     Cell<S> values[kItems<S>];
     Produce(view, map, items, targets, values);
-    // With a copy for each lane, only a bin that every item hits is worth combining.
-    const bool hot = __all_sync(kAllLanes, targets[0] == targets[1]);
-    if (copies.copies < kWarpSize || hot) Combine(targets, values);
+    if (IsHot(copies, targets)) Combine(targets, values);
 #pragma unroll
     for (int i = 0; i < kItems<S>; ++i) {
       if (!Holds(copies, targets[i], missed)) continue;
       const auto cell = static_cast<uint32_t>(targets[i] - copies.first);
-      SharedAtomicAdd(own + cell * cell_stride, values[i], copies.copies);
+      SharedAtomicAdd(own + cell * cell_stride, values[i], copies.paired);
     }
   });
   if (missed) map.ReportMiss();
@@ -104,13 +113,20 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
   }
 }
 
+template <typename Kernel>
+cudaError_t AllowShared(Kernel* kernel, const Gpu& gpu) {
+  return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                              static_cast<int>(gpu.shared_bytes));
+}
+
 // Launches blocks that may each take all of a multiprocessor's shared memory.
 template <typename... Arguments>
 cudaError_t LaunchWithShared(void (*kernel)(Arguments...), dim3 blocks, size_t bytes,
                              const Gpu& gpu, const Arguments&... arguments) {
-  const cudaError_t error = cudaFuncSetAttribute(
-      kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(gpu.shared_bytes));
-  if (error != cudaSuccess) return error;
+  constexpr size_t kBytesWithoutAsking = 48 << 10;
+  if (bytes > kBytesWithoutAsking) {
+    if (const cudaError_t error = AllowShared(kernel, gpu); error != cudaSuccess) return error;
+  }
   kernel<<<blocks, tuning::kPrivateThreads, bytes, gpu.stream>>>(arguments...);
   return cudaGetLastError();
 }

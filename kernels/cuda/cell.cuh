@@ -11,6 +11,12 @@
 
 namespace binfleet::cuda {
 
+// The types that kernels load weights as, and the next narrower ones.
+template <Storage S>
+using WeightOf = std::conditional_t<S == Storage::kInt64, int64_t, double>;
+template <Storage S>
+using NarrowWeightOf = std::conditional_t<S == Storage::kInt64, int32_t, float>;
+
 template <Storage S>
 struct Cell {
   static constexpr int kWords = CellWords(S);
@@ -19,6 +25,18 @@ struct Cell {
     Cell cell;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) cell.words[i] = from[i];
+    return cell;
+  }
+
+  // One entry, of any storage but the means.
+  __device__ static Cell OfWeight(WeightOf<S> weight, double fixed_scale) {
+    Cell cell;
+    if constexpr (IsFixed(S)) {
+      FixedSums::OfWeight(weight * fixed_scale, HasSquares(S)).Write(cell.words, HasSquares(S));
+    } else {
+      cell.words[0] = BitCast<Word>(weight);
+      if constexpr (S == Storage::kWeight) cell.words[1] = AsWord(weight * weight);
+    }
     return cell;
   }
 
@@ -82,10 +100,10 @@ __device__ inline void AddCount(const CellMap& map, uint64_t cell, uint32_t coun
 
 // Shared memory adds doubles in a compare-and-swap loop, so each form saves trips to its banks.
 template <Storage S>
-__device__ void SharedAtomicAdd(Word* into, const Cell<S>& cell, uint32_t copies) {
+__device__ void SharedAtomicAdd(Word* into, const Cell<S>& cell, bool paired) {
   if constexpr (S == Storage::kWeight) {
 #if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12040
-    if (copies == 1) {  // Lanes meet in banks at random, so both words are swapped at once.
+    if (paired) {
       auto* pair = reinterpret_cast<ulonglong2*>(into);
       for (ulonglong2 seen = *pair;;) {
         Cell<S> sum = {seen.x, seen.y};

@@ -30,7 +30,7 @@ absl::Status CopyToHost(void* host, const void* device, size_t bytes, cudaStream
 absl::StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal, const BackendOptions& options) {
   BF_ASSIGN_OR_RETURN(const DeviceScope scope, DeviceScope::Enter(ordinal));
   std::unique_ptr<Context> context(new Context(ordinal));
-  BF_RETURN_IF_ERROR(context->Describe());
+  BF_RETURN_IF_ERROR(context->Describe(options.gpu_limits));
   // A blocking stream, so that kernels wait for what CuPy and PyTorch queue on the default one.
   BF_ASSIGN_OR_RETURN(context->kernel_stream_, NewStream(cudaStreamDefault));
   context->gpu_.stream = context->kernel_stream_.get();
@@ -43,13 +43,18 @@ absl::StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal, const Backen
   return context;
 }
 
-absl::Status Context::Describe() {
+absl::Status Context::Describe(const std::optional<GpuLimits>& limits) {
   cudaDeviceProp properties;
   BF_RETURN_IF_CUDA_ERROR(cudaGetDeviceProperties(&properties, ordinal_));
   model_ = properties.name;
   gpu_.multiprocessors = properties.multiProcessorCount;
   gpu_.shared_bytes = properties.sharedMemPerBlockOptin;
   gpu_.cache_bytes = properties.l2CacheSize;
+  if (limits) {
+    gpu_.multiprocessors = limits->multiprocessors;
+    gpu_.shared_bytes = std::min(gpu_.shared_bytes, limits->shared_bytes);
+    gpu_.cache_bytes = limits->cache_bytes;
+  }
   return absl::OkStatus();
 }
 

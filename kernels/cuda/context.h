@@ -95,7 +95,7 @@ class Context {
 
   explicit Context(int ordinal) : ordinal_(ordinal) {}
 
-  absl::Status Describe();
+  absl::Status Describe(const std::optional<GpuLimits>& limits);
   absl::Status SelfTest() const;
   absl::StatusOr<uint64_t> ChooseBudget(const BackendOptions& options) const;
   absl::Status MakePools(uint64_t budget);

@@ -20,8 +20,9 @@ __device__ void AddCopies(const uint32_t* counts, const PrivateCopies& copies, c
   }
 }
 
+template <typename Rows>
 __global__ void __launch_bounds__(tuning::kPrivateThreads)
-    CountPrivately(const __grid_constant__ RowsView rows, const __grid_constant__ CellMap map,
+    CountPrivately(const __grid_constant__ Rows rows, const __grid_constant__ CellMap map,
                    const __grid_constant__ PrivateCopies copies) {
   uint32_t* counts = ClearCopies<uint32_t>(copies);
   const uint32_t own = threadIdx.x & (copies.copies - 1);
@@ -126,8 +127,12 @@ cudaError_t LaunchCount(const Gpu& gpu, const RowsView& rows, const CellMap& map
                         const PrivateCopies& copies) {
   const uint64_t entries = rows.end - rows.begin;
   const unsigned blocks = BlocksFor(entries, tuning::kPrivateThreads * tuning::kCountItems);
+  if (IsIrregular(rows)) {
+    return LaunchPrivately(CountPrivately<IrregularRows>, blocks, gpu, IrregularRows{rows}, map,
+                           copies);
+  }
   if (!IsAlongAxis(rows, copies)) {
-    return LaunchPrivately(CountPrivately, blocks, gpu, rows, map, copies);
+    return LaunchPrivately(CountPrivately<RowsView>, blocks, gpu, rows, map, copies);
   }
   CoordinateView axis = rows.coordinates[0];
   axis.column = axis.column.Slice(rows.begin, entries);

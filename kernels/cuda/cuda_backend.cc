@@ -9,6 +9,7 @@
 #include "core/computed_runs.h"
 #include "core/reproducible.h"
 #include "kernels/computing.h"
+#include "kernels/cuda/classes.h"
 #include "kernels/cuda/communicator.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cuda_lists.h"
@@ -20,10 +21,6 @@
 
 namespace binfleet::cuda {
 namespace {
-
-ReducedCells CellsOf(Scratch& scratch) {
-  return {scratch.format().storage, scratch.data(), scratch.cells()};
-}
 
 class CudaBackend final : public Backend {
  public:
@@ -139,19 +136,25 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<std::optional<uint64_t>> Weigh(const Layout& layout,
                                                 const Column& weight) override {
-    // The magnitudes of more weights than this could pass the limit.
-    const uint64_t max_size = kMaxMagnitude / ScaledMagnitude(1);
-    if (!IsFixed(layout.storage()) || weight.size == 0 || weight.size > max_size) {
-      return std::nullopt;
-    }
+    if (weight.size == 0) return 0;
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
     BF_ASSIGN_OR_RETURN(const auto out, context_->fill_pool().AllocateZeros<Weighed>(1));
-    BF_RETURN_IF_CUDA_ERROR(LaunchWeigh(context_->gpu(), weight, layout.spec().max_weight,
-                                        WeightScale(layout.spec()), out.get()));
+    if (IsFixed(layout.storage())) {
+      BF_RETURN_IF_CUDA_ERROR(LaunchWeighFixed(context_->gpu(), weight, layout.spec().max_weight,
+                                               WeightScale(layout.spec()), out.get()));
+    } else {
+      BF_RETURN_IF_CUDA_ERROR(LaunchWeighWhole(context_->gpu(), weight, out.get()));
+    }
     Weighed found;
     BF_RETURN_IF_ERROR(context_->Download(&found, out.get(), sizeof(found)));
     if (found.refused) return std::nullopt;
     return found.magnitude;
+  }
+
+  absl::StatusOr<std::optional<RowClasses>> Classify(
+      std::span<const ClassColumn> columns) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_->Enter());
+    return ClassifyRows(*context_, columns);
   }
 
   absl::Status Synchronize() override {

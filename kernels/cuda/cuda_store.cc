@@ -14,6 +14,7 @@
 #include "kernels/cuda/project.h"
 #include "kernels/cuda/rows.h"
 #include "kernels/cuda/scratch.h"
+#include "kernels/cuda/spread.h"
 #include "kernels/cuda/strategy.h"
 #include "kernels/cuda/tile_table.h"
 #include "kernels/cuda/tuning.h"
@@ -93,6 +94,18 @@ class CudaStore final : public CellStore {
   absl::Status Add(const Sums& sums) override { return SendSums(sums, LaunchAdd); }
   absl::Status Set(const Sums& sums) override { return SendSums(sums, LaunchSet); }
 
+  absl::StatusOr<uint64_t> SetRounded(CellRun from, const Restriding& order) override {
+    BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
+    BF_ASSIGN_OR_RETURN(const auto sum, context_.read_pool().AllocateZeros<Weighed>(1));
+    BF_RETURN_IF_ERROR(table_.WithAddresses([&] {
+      return BF_CUDA_STATUS(LaunchSetRounded(context_.gpu(), CellsOf(from.cells), from.first, order,
+                                             table_.map(), sum.get()));
+    }));
+    Weighed found;
+    BF_RETURN_IF_ERROR(context_.Download(&found, sum.get(), sizeof(found)));
+    return AddMagnitudes(0, found.refused ? UINT64_MAX : found.magnitude);
+  }
+
   absl::StatusOr<std::unique_ptr<Scratch>> Gather(std::span<const uint64_t> tiles) override {
     BF_ASSIGN_OR_RETURN(const DeviceScope scope, context_.Enter());
     const CellMap& map = table_.map();
@@ -157,13 +170,18 @@ class CudaStore final : public CellStore {
       BF_ASSIGN_OR_RETURN(axes_, DeviceAxes::Upload(context_, *layout_));
     }
     const bool has_one_base = events.bases.size() == 1 && events.bases[0] != kDropped;
-    DeviceEvents prepared = {
-        .rows = axes_->View(events.coordinates, has_one_base ? events.bases[0] : 0)};
+    uint64_t highest_base = 0;
+    for (const uint64_t base : events.bases) {
+      if (base != kDropped) highest_base = std::max(highest_base, base);
+    }
+    DeviceEvents prepared = {.rows = axes_->View(events.coordinates, highest_base)};
     RowsView& rows = prepared.rows;
     rows.width = events.width;
     rows.sample = events.sample;
     if (events.weight.present()) rows.weight = events.weight;
-    if (!has_one_base) {
+    if (has_one_base) {
+      rows.base = highest_base;
+    } else {
       BF_ASSIGN_OR_RETURN(prepared.bases, context_.Upload(context_.fill_pool(), events.bases));
       rows.bases = prepared.bases.get();
       rows.group = events.group;
@@ -211,9 +229,15 @@ class CudaStore final : public CellStore {
     const Run reach = Reach(rows, events.bases, table_.cells());
     return ForEachChunk(
         context_, rows, events.rows, rows.width == 1 ? SIZE_MAX : tuning::kMaxBinnedRows,
-        [&](const RowsView& chunk, size_t /*first_row*/) {
-          return chunk.width == 1 ? AddRows(chunk, reach, rest)
-                                  : Spread(chunk, reach, prepared->offsets.get(), rest);
+        [&](const RowsView& chunk, size_t /*first_row*/) -> absl::Status {
+          if (chunk.width == 1) return AddRows(chunk, reach, rest);
+          if (rest == nullptr) {
+            const uint64_t groups = events.bases.size() / events.width;
+            BF_ASSIGN_OR_RETURN(const bool added,
+                                AddSummedRows(context_, table_.map(), chunk, groups));
+            if (added) return absl::OkStatus();
+          }
+          return Spread(chunk, reach, prepared->offsets.get(), rest);
         });
   }
 

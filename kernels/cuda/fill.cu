@@ -4,18 +4,19 @@
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/locate.cuh"
 
+#include <concepts>
+
 namespace binfleet::cuda {
 
 static_assert(sizeof(RowsView) + sizeof(CellMap) + sizeof(PartitionKeys) <= 4096,
               "the most that every GPU takes as the arguments of a kernel");
 
 // Weights are loaded first, so that they arrive while the rows are binned.
-template <Storage S, int N>
-__device__ void Produce(const RowsView& rows, const CellMap& map, Items items,
-                        uint64_t (&targets)[N], Cell<S> (&values)[N]) {
-  constexpr bool kWhole = S == Storage::kInt64;
-  std::conditional_t<kWhole, int64_t, double> weights[N];
-  Load<std::conditional_t<kWhole, int32_t, float>>(rows.weight, items, weights);
+template <std::derived_from<RowsView> Rows, Storage S, int N>
+__device__ void Produce(const Rows& rows, const CellMap& map, Items items, uint64_t (&targets)[N],
+                        Cell<S> (&values)[N]) {
+  WeightOf<S> weights[N];
+  Load<NarrowWeightOf<S>>(rows.weight, items, weights);
   Locate(rows, items, targets);
 #pragma unroll
   for (int i = 0; i < N; ++i) {
@@ -24,12 +25,8 @@ __device__ void Produce(const RowsView& rows, const CellMap& map, Items items,
       if (targets[i] == kDropped) continue;
       const uint32_t row = static_cast<uint32_t>(items.entry(i)) / rows.width;
       AddSample(S, values[i].words, weights[i], ValueAt<double>(rows.sample, row));
-    } else if constexpr (IsFixed(S)) {
-      FixedSums::OfWeight(weights[i] * map.weight_scale, HasSquares(S))
-          .Write(values[i].words, HasSquares(S));
     } else {
-      values[i].words[0] = BitCast<Word>(weights[i]);
-      if constexpr (S == Storage::kWeight) values[i].words[1] = AsWord(weights[i] * weights[i]);
+      values[i] = Cell<S>::OfWeight(weights[i], map.weight_scale);
     }
   }
 }
@@ -37,8 +34,8 @@ __device__ void Produce(const RowsView& rows, const CellMap& map, Items items,
 namespace {
 
 // Calls visit(position, cell) for each of the thread's entries.
-template <typename Visitor>
-__device__ void ForEachCell(const RowsView& rows, const Visitor& visit) {
+template <typename Rows, typename Visitor>
+__device__ void ForEachCell(const Rows& rows, const Visitor& visit) {
   ForEachItems<tuning::kCountItems>(rows.begin, rows.end, [&](Items items) {
     uint64_t cells[tuning::kCountItems];
     Locate(rows, items, cells);
@@ -49,8 +46,8 @@ __device__ void ForEachCell(const RowsView& rows, const Visitor& visit) {
   });
 }
 
-__global__ void __launch_bounds__(tuning::kThreads)
-    BinRows(const __grid_constant__ RowsView rows, uint64_t* cells) {
+__global__ void __launch_bounds__(tuning::kThreads, 4)
+    BinRows(const __grid_constant__ IrregularRows rows, uint64_t* cells) {
   ForEachCell(rows, [&](uint64_t position, uint64_t cell) { cells[position] = cell; });
 }
 
@@ -72,6 +69,15 @@ __global__ void __launch_bounds__(tuning::kThreads, 4)
   });
 }
 
+__global__ void __launch_bounds__(tuning::kThreads, 4)
+    KeyRows(const __grid_constant__ IrregularRows rows, uint32_t bins, uint32_t no_key,
+            uint64_t* out) {
+  ForEachCell(rows, [&](uint64_t row, uint64_t bin) {
+    const uint64_t group = rows.group.present() ? ValueAt<uint64_t>(rows.group, row) : 0;
+    out[row] = (bin == kDropped ? no_key : group * bins + bin) << 32 | row;
+  });
+}
+
 unsigned BlocksToLocate(const RowsView& rows) {
   return BlocksFor(rows.end - rows.begin, tuning::kThreads * tuning::kCountItems);
 }
@@ -80,7 +86,9 @@ unsigned BlocksToLocate(const RowsView& rows) {
 
 cudaError_t LaunchFill(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                        const PrivateCopies& copies) {
-  return copies.counts ? LaunchCount(gpu, rows, map, copies) : Accumulate(gpu, rows, map, copies);
+  if (copies.counts) return LaunchCount(gpu, rows, map, copies);
+  if (IsIrregular(rows)) return Accumulate(gpu, IrregularRows{rows}, map, copies);
+  return Accumulate(gpu, rows, map, copies);
 }
 
 // Blocks start in order. Each claims shared memory that it has no use for, so that few run at once.
@@ -95,7 +103,13 @@ cudaError_t LaunchFillOrList(const Gpu& gpu, const RowsView& rows, const CellMap
 }
 
 cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells) {
-  BinRows<<<BlocksToLocate(rows), tuning::kThreads, 0, gpu.stream>>>(rows, cells);
+  BinRows<<<BlocksToLocate(rows), tuning::kThreads, 0, gpu.stream>>>({rows}, cells);
+  return cudaGetLastError();
+}
+
+cudaError_t LaunchKeyRows(const Gpu& gpu, const RowsView& rows, uint32_t bins, uint32_t no_key,
+                          uint64_t* out) {
+  KeyRows<<<BlocksToLocate(rows), tuning::kThreads, 0, gpu.stream>>>({rows}, bins, no_key, out);
   return cudaGetLastError();
 }
 

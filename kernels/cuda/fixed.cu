@@ -1,4 +1,4 @@
-// The kernels that only fixed cells need: slabs, the check of weights, and an all-reduce's steps.
+// The kernels that only fixed cells need: slabs, and an all-reduce's steps.
 #include <algorithm>
 
 #include "kernels/cuda/accumulate.cuh"
@@ -217,25 +217,6 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
   }
 }
 
-__global__ void Weigh(const __grid_constant__ Column weight, double max_weight, double scale,
-                      Weighed* out) {
-  Cell<Storage::kInt64> magnitude = {};
-  bool refused = false;
-  ForEachItems<tuning::kCountItems>(0, weight.size, [&](Items items) {
-    double weights[tuning::kCountItems];
-    Load<float>(weight, items, weights);
-#pragma unroll
-    for (int i = 0; i < tuning::kCountItems; ++i) {
-      refused |= !(fabs(weights[i]) <= max_weight);
-      if (items.has(i)) magnitude.words[0] += ScaledMagnitude(weights[i] * scale);
-    }
-  });
-  if (refused) out->refused = true;
-  uint64_t place = 0;
-  CombineLanes(place, magnitude);
-  if (place != kDropped) AtomicAdd(&out->magnitude, magnitude);
-}
-
 __global__ void SplitCells(ReducedCells cells, uint64_t* halves) {
   ForEachIndex(cells.count, [&](uint64_t i) {
     const FixedSums sums = FixedSums::Read(cells.cell(i), HasSquares(cells.storage));
@@ -266,11 +247,6 @@ cudaError_t LaunchFillInSlabs(const Gpu& gpu, const RowsView& rows, const CellMa
   return LaunchWithShared(HasSquares(map.storage) ? AddInSlabs<true> : AddInSlabs<false>,
                           dim3(slabs.count, BlocksFor(entries, stretch)), slabs.bytes, gpu, rows,
                           map, slabs, stretch);
-}
-
-cudaError_t LaunchWeigh(const Gpu& gpu, const Column& weight, double max_weight, double scale,
-                        Weighed* out) {
-  return LaunchOver(gpu, weight.size, Weigh, weight, max_weight, scale, out);
 }
 
 cudaError_t LaunchSplitCells(const Gpu& gpu, ReducedCells cells, uint64_t* halves) {

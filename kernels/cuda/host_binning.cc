@@ -10,7 +10,7 @@
 namespace binfleet::cuda {
 
 bool IsOnHost(const Events& events) {
-  return !events.weight.on_device && !events.sample.on_device &&
+  return !events.weight.on_device && !events.sample.on_device && !events.group.on_device &&
          std::ranges::none_of(events.coordinates, &Column::on_device);
 }
 

@@ -109,6 +109,13 @@ __device__ void Load(const Column& column, Items items, T (&values)[N]) {
   }
 }
 
+// As Load, but bytes are quick too, since booleans and small counts come as those.
+template <int N>
+__device__ void LoadIntegers(const Column& column, Items items, int64_t (&values)[N]) {
+  if (column.type == ColumnType::kUint8) return LoadAs<uint8_t>(column.data, items, values);
+  Load<int32_t>(column, items, values);
+}
+
 }  // namespace binfleet::cuda
 
 #endif  // BINFLEET_KERNELS_CUDA_ITEMS_CUH_

@@ -41,15 +41,34 @@ cudaError_t LaunchFillInOrder(const Gpu& gpu, const RowsView& rows, const CellMa
 cudaError_t LaunchFillInSlabs(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                               const Slabs& slabs);
 
-// Adds the ScaledMagnitude of each weight to `out`, which starts as zeros.
-cudaError_t LaunchWeigh(const Gpu& gpu, const Column& weight, double max_weight, double scale,
-                        Weighed* out);
+// Writes the keys of a SpreadView, for rows of one entry with `bins` cells in each
+// group.
+cudaError_t LaunchKeyRows(const Gpu& gpu, const RowsView& rows, uint32_t bins, uint32_t no_key,
+                          uint64_t* out);
+// The first takes the keys in the order of the rows, and the second sorted.
+cudaError_t LaunchAddInTeams(const Gpu& gpu, const SpreadView& view, const CellMap& map,
+                             uint32_t teams);
+cudaError_t LaunchAddSorted(const Gpu& gpu, const SpreadView& view, const CellMap& map);
+
+cudaError_t LaunchClassify(const Gpu& gpu, const ClassView& view);
+// Writes the column's values in these rows, in its WidestType.
+cudaError_t LaunchTakeExamples(const Gpu& gpu, const Column& column, const uint32_t* rows,
+                               uint32_t count, Word* out);
+
+// These add each weight's magnitude, in fixed or in Int64 cells, to `out`, which starts as zeros.
+cudaError_t LaunchWeighFixed(const Gpu& gpu, const Column& weight, double max_weight, double scale,
+                             Weighed* out);
+cudaError_t LaunchWeighWhole(const Gpu& gpu, const Column& weight, Weighed* out);
 
 // Adds entries of weight 1 to `map`. The buckets need a slot for each entry, in whole rounds.
 cudaError_t LaunchCountInBuckets(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                                  const Buckets& buckets);
 
 cudaError_t LaunchSet(const Gpu& gpu, const SumsView& sums, const CellMap& map);
+
+// As CellStore::SetRounded. `magnitude` starts as zeros.
+cudaError_t LaunchSetRounded(const Gpu& gpu, ReducedCells from, uint64_t first,
+                             const Restriding& order, const CellMap& map, Weighed* magnitude);
 
 // Adds to the window's Totals.
 cudaError_t LaunchProject(const Gpu& gpu, const ProjectionView& view, const PrivateCopies& copies,
@@ -82,7 +101,7 @@ cudaError_t LaunchJoin(const Gpu& gpu, const SplitView& view);
 cudaError_t LaunchSplitCells(const Gpu& gpu, ReducedCells cells, uint64_t* halves);
 cudaError_t LaunchJoinCells(const Gpu& gpu, const uint64_t* halves, ReducedCells cells);
 
-// Writes the cell of each entry, or kDropped.
+// Writes the cell of each row, or kDropped. The rows are those of OneEntryPerRow.
 cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells);
 
 // What a partition sorts. An entry's key is the place of its cell in memory, counted from

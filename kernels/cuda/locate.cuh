@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/items.cuh"
+#include "kernels/cuda/step_guide.h"
 #include "kernels/cuda/views.h"
 
 namespace binfleet::cuda {
@@ -71,30 +72,110 @@ class Guesser {
   uint32_t middle_bin_;
 };
 
-// Adds the offsets along plain regular axes, without a branch. Returns false if it is unsure.
+// Marks a dropped row while offsets are added. No sum of them disturbs it.
+inline constexpr uint64_t kDroppedBit = uint64_t{1} << 63;
+
+// Each of these adds the offsets along one axis.
 template <int N>
-__device__ bool GuessOffsets(const RowsView& rows, Items items, uint64_t (&cells)[N]) {
-  constexpr uint64_t kDroppedBit = uint64_t{1} << 63;  // No sum of offsets disturbs it.
-  bool unsure = false;
-#pragma unroll 1
-  for (uint32_t axis = 0; axis < rows.rank; ++axis) {
-    const CoordinateView& coordinate = rows.coordinates[axis];
-    const Binner& binner = coordinate.binner;
-    double x[N];
-    Load<float>(coordinate.column, items, x);
-    const Guesser guesser(coordinate);
-    const uint64_t stride = binner.stride;
-    const uint32_t extent =
-        std::min<uint64_t>(binner.underflow + binner.bins + binner.overflow, UINT32_MAX);
+__device__ void AddGuessed(const CoordinateView& axis, const double (&x)[N], uint64_t (&cells)[N],
+                           bool& unsure) {
+  const Binner& binner = axis.binner;
+  const Guesser guesser(axis);
+  const uint64_t stride = binner.stride;
+  const uint32_t extent =
+      std::min<uint64_t>(binner.underflow + binner.bins + binner.overflow, UINT32_MAX);
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      const uint32_t bin = guesser.Bin(x[i], unsure);
-      cells[i] = bin < extent ? cells[i] + bin * stride : kDroppedBit;
+  for (int i = 0; i < N; ++i) {
+    const uint32_t bin = guesser.Bin(x[i], unsure);
+    cells[i] = bin < extent ? cells[i] + bin * stride : kDroppedBit;
+  }
+}
+
+template <typename T, int N>
+__device__ void AddGuided(const CoordinateView& axis, const T (&x)[N], uint64_t (&cells)[N]) {
+  constexpr int kPiece = N < tuning::kGuidedItems ? N : tuning::kGuidedItems;
+#pragma unroll
+  for (int first = 0; first < N; first += kPiece) {
+    uint32_t bins[kPiece];
+    StepGuide::Bin(axis.guide, &x[first], bins);
+#pragma unroll
+    for (int i = 0; i < kPiece; ++i) {
+      uint64_t& cell = cells[first + i];
+      cell = bins[i] != StepGuide::kNoBin ? cell + bins[i] * axis.binner.stride : kDroppedBit;
     }
   }
+}
+
+// For an integer or boolean axis, and values that int64 holds.
+template <int N>
+__device__ void AddIntegers(const CoordinateView& axis, const int64_t (&x)[N],
+                            uint64_t (&cells)[N]) {
+  const Binner& binner = axis.binner;
+  const bool boolean = binner.rule == Binner::Rule::kBoolean;
+  const uint64_t extent = binner.underflow + binner.bins + binner.overflow;
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const int64_t value = boolean ? x[i] != 0 : x[i];
+    const uint64_t index = std::min<uint64_t>(value - uint64_t(binner.start), binner.bins);
+    const uint64_t bin = (value < binner.start ? UINT64_MAX : index) + binner.underflow;
+    cells[i] = bin < extent ? cells[i] + bin * binner.stride : kDroppedBit;
+  }
+}
+
+static __device__ __noinline__ uint64_t AddExactly(const CoordinateView& axis, uint32_t row,
+                                                   uint64_t cell) {
+  const uint64_t bin = axis.binner.Bin(axis.column, row);
+  return bin != kDropped ? cell + bin * axis.binner.stride : kDroppedBit;
+}
+
+template <int N>
+__device__ void MarkDropped(uint64_t (&cells)[N]) {
 #pragma unroll
   for (int i = 0; i < N; ++i) cells[i] = cells[i] >= kDroppedBit ? kDropped : cells[i];
+}
+
+// These two add the offsets along all axes, and return false if they are unsure.
+template <int N>
+__device__ bool GuessOffsets(const RowsView& rows, Items items, uint64_t (&cells)[N]) {
+  bool unsure = false;
+#pragma unroll 1
+  for (uint32_t position = 0; position < rows.rank; ++position) {
+    double x[N];
+    Load<float>(rows.coordinates[position].column, items, x);
+    AddGuessed(rows.coordinates[position], x, cells, unsure);
+  }
+  MarkDropped(cells);
   return !unsure;
+}
+
+template <int N>
+__device__ bool AddOffsets(const RowsView& rows, Items items, uint64_t (&cells)[N]) {
+  bool unsure = false;
+#pragma unroll 1
+  for (uint32_t position = 0; position < rows.rank; ++position) {
+    const CoordinateView& axis = rows.coordinates[position];
+    const BinMethod method = rows.methods[position];
+    if (method == BinMethod::kExact) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) cells[i] = AddExactly(axis, items.entry(i), cells[i]);
+    } else if (axis.binner.takes_floats()) {
+      double x[N];
+      Load<float>(axis.column, items, x);
+      method == BinMethod::kGuess ? AddGuessed(axis, x, cells, unsure) : AddGuided(axis, x, cells);
+    } else {
+      int64_t x[N];
+      LoadIntegers(axis.column, items, x);
+      method == BinMethod::kInteger ? AddIntegers(axis, x, cells) : AddGuided(axis, x, cells);
+    }
+  }
+  MarkDropped(cells);
+  return !unsure;
+}
+
+template <int N>
+__device__ void LocateExactly(const RowsView& rows, Items items, uint64_t (&cells)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) cells[i] = items.has(i) ? ExactCell(rows, items.entry(i)) : kDropped;
 }
 
 // The cell of each item, or kDropped.
@@ -106,8 +187,27 @@ __device__ void Locate(const RowsView& rows, Items items, uint64_t (&cells)[N]) 
     for (int i = 0; i < N; ++i) cells[i] = rows.base;
     if (rows.regular && GuessOffsets(rows, items, cells)) return;
   }
+  LocateExactly(rows, items, cells);
+}
+
+template <int N>
+__device__ void Locate(const IrregularRows& rows, Items items, uint64_t (&cells)[N]) {
+  if (rows.narrow && items.has(N - 1)) {
+    if (rows.bases == nullptr) {
 #pragma unroll
-  for (int i = 0; i < N; ++i) cells[i] = items.has(i) ? ExactCell(rows, items.entry(i)) : kDropped;
+      for (int i = 0; i < N; ++i) cells[i] = rows.base;
+    } else {
+      uint32_t groups[N] = {};
+      if (rows.group.present()) Load<uint32_t>(rows.group, items, groups);
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        const uint64_t base = __ldg(rows.bases + groups[i]);
+        cells[i] = base != kDropped ? base : kDroppedBit;
+      }
+    }
+    if (AddOffsets(rows, items, cells)) return;
+  }
+  LocateExactly(rows, items, cells);
 }
 
 }  // namespace binfleet::cuda

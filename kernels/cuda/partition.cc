@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/sort.h"
+#include "kernels/cuda/strategy.h"
 #include "kernels/cuda/tuning.h"
 
 namespace binfleet::cuda {
@@ -24,8 +25,7 @@ class Partition {
         places_(slabs.count != 0 ? slabs.cells : table.memory().size() >> unit_bits_),
         weighted_(weight.is_array()),
         widens_(weighted_ && SizeOf(weight.type) < sizeof(Word)) {
-    const uint64_t range_bytes = table.memory().size_bytes() >> tuning::kPartitionPassBits;
-    passes_ = slabs.count == 0 && range_bytes > tuning::kMaxRangeBytes ? 2 : 1;
+    if (slabs.count == 0) passes_ = PartitionPasses(context.gpu(), table.memory().size_bytes());
     job_.end_bit = static_cast<int>(std::bit_width(places_));
     job_.begin_bit = std::max(0, job_.end_bit - passes_ * tuning::kPartitionPassBits);
     job_.key_bytes = job_.end_bit <= 32 ? sizeof(uint32_t) : sizeof(uint64_t);

@@ -2,8 +2,10 @@
 #include <bit>
 #include <cfloat>
 
+#include "core/batch.h"
 #include "kernels/cuda/accumulate.cuh"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/magnitude.cuh"
 #include "kernels/cuda/total.cuh"
 
 namespace binfleet::cuda {
@@ -23,6 +25,23 @@ __global__ void SetCells(SumsView sums, CellMap map) {
     if (into == nullptr) return;
     for (uint32_t k = 0; k < map.cell_words; ++k) into[k] = sums.words[i * map.cell_words + k];
   });
+}
+
+__global__ void SetRounded(ReducedCells from, uint64_t first,
+                           const __grid_constant__ Restriding order,
+                           const __grid_constant__ CellMap map, Weighed* magnitude) {
+  const bool compensated = CellFormat::Reduced(from.storage).compensated;
+  MagnitudeSum sum;
+  ForEachIndex(from.count, [&](uint64_t i) {
+    Word* into = map.Expect(order.Transpose(first + i));
+    if (into == nullptr) return;
+    const Word* cell = from.cell(i);
+    for (uint32_t k = 0; k < map.cell_words; ++k) {
+      into[k] = compensated ? AsWord(NumberOf(from.storage, cell, k).Rounded()) : cell[k];
+    }
+    sum.Add(MagnitudeOfCell(from.storage, cell));
+  });
+  sum.AddTo(magnitude);
 }
 
 __global__ void AddMultiples(ReducedCells into, ReducedCells from, Factors factors) {
@@ -101,6 +120,11 @@ cudaError_t LaunchAdd(const Gpu& gpu, const SumsView& sums, const CellMap& map) 
 
 cudaError_t LaunchSet(const Gpu& gpu, const SumsView& sums, const CellMap& map) {
   return LaunchOver(gpu, sums.end - sums.begin, SetCells, sums, map);
+}
+
+cudaError_t LaunchSetRounded(const Gpu& gpu, ReducedCells from, uint64_t first,
+                             const Restriding& order, const CellMap& map, Weighed* magnitude) {
+  return LaunchOver(gpu, from.count, SetRounded, from, first, order, map, magnitude);
 }
 
 cudaError_t LaunchAddMultiple(const Gpu& gpu, ReducedCells into, ReducedCells from,

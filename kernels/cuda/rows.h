@@ -20,13 +20,13 @@ class DeviceAxes {
   static absl::StatusOr<DeviceAxes> Upload(Context& context, const Layout& layout);
 
   // A view of the coordinates that are present, each still where it was.
-  RowsView View(std::span<const Column> coordinates, uint64_t base = 0) const;
+  RowsView View(std::span<const Column> coordinates, uint64_t highest_base = 0) const;
 
  private:
   uint64_t block_cells_ = 0;
-  std::vector<Binner> binners_;
-  std::vector<DeviceArray<double>> edges_;
-  std::vector<DeviceArray<Step>> steps_;
+  std::vector<CoordinateView> axes_;  // Without columns.
+  std::vector<BinMethod> methods_;
+  DeviceArray<Word> tables_;
 };
 
 // What has to be uploaded for each row.
@@ -43,7 +43,7 @@ absl::Status ForEachChunk(Context& context, const RowsView& rows, size_t count, 
 absl::StatusOr<DeviceArray<uint64_t>> AllocateOffsets(Context& context, size_t rows);
 
 // Writes the offset of each of a chunk's rows within its block, or kDropped.
-absl::Status BinChunk(const Gpu& gpu, RowsView chunk, uint64_t* offsets);
+absl::Status BinChunk(const Gpu& gpu, const RowsView& chunk, uint64_t* offsets);
 
 }  // namespace binfleet::cuda
 

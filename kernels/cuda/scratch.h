@@ -11,6 +11,10 @@
 
 namespace binfleet::cuda {
 
+inline ReducedCells CellsOf(Scratch& scratch) {
+  return {scratch.format().storage, scratch.data(), scratch.cells()};
+}
+
 class DeviceScratch final : public Scratch {
  public:
   static absl::StatusOr<std::unique_ptr<Scratch>> Zeros(Context& context, CellFormat format,

@@ -30,6 +30,7 @@ PrivateCopies PlanCopies(const Gpu& gpu, const Workload& work) {
           .cells = static_cast<uint32_t>(cells),
           .copies = copies,
           .counts = counts,
+          .paired = copies <= tuning::kMaxPairedCopies,
           .bytes = copies * cells * cell_bytes};
 }
 
@@ -77,6 +78,26 @@ bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes
   const size_t cell_bytes = CellWords(work.storage) * sizeof(Word);
   const uint64_t cells = std::min(work.cells.count, resident_bytes / cell_bytes);
   return cells * cell_bytes > tuning::kMinPartitionCaches * gpu.cache_bytes;
+}
+
+int PartitionPasses(const Gpu& gpu, uint64_t bytes) {
+  const auto range_bytes = static_cast<double>(bytes >> tuning::kPartitionPassBits);
+  return range_bytes > tuning::kMaxRangeCacheShare * static_cast<double>(gpu.cache_bytes) ? 2 : 1;
+}
+
+bool SummingRowsPays(uint64_t rows, uint32_t width, uint64_t groups, uint64_t bins) {
+  return width >= tuning::kMinSummedWidth && rows * width >= tuning::kMinSummedWeights &&
+         bins <= rows / tuning::kMinRowsPerSummedBin / groups;
+}
+
+uint32_t PlanTeams(const Gpu& gpu, Storage storage, const Column& weight, uint32_t width,
+                   uint32_t keys) {
+  const bool sums_floats = storage == Storage::kDouble || storage == Storage::kWeight;
+  if (!sums_floats || !weight.is_array() || !weight.is_float()) return 0;
+  const uint64_t copy_bytes = uint64_t{keys} * width * CellWords(storage) * sizeof(Word);
+  const uint32_t teams =
+      std::min<uint64_t>(tuning::kTeamThreads / width, gpu.shared_bytes / copy_bytes);
+  return teams * width >= tuning::kTeamThreads / 2 ? teams : 0;
 }
 
 }  // namespace binfleet::cuda

@@ -1,5 +1,5 @@
-// Chooses how a batch is added to its cells: private copies, buckets, slabs, a partition or global
-// atomics.
+// Chooses how a batch is added to its cells: private copies, buckets, slabs, a partition, teams,
+// sorted rows or global atomics.
 #ifndef BINFLEET_KERNELS_CUDA_STRATEGY_H_
 #define BINFLEET_KERNELS_CUDA_STRATEGY_H_
 
@@ -29,6 +29,16 @@ Buckets PlanBuckets(const Gpu& gpu, const Workload& work);
 Slabs PlanSlabs(const Gpu& gpu, const Workload& work);
 
 bool PartitionPays(const Gpu& gpu, const Workload& work, uint64_t resident_bytes);
+
+// Of a partition's sort, for cells that span this much memory.
+int PartitionPasses(const Gpu& gpu, uint64_t bytes);
+
+// For rows of `width` weights, each of which lies in one of so many groups and bins.
+bool SummingRowsPays(uint64_t rows, uint32_t width, uint64_t groups, uint64_t bins);
+
+// The teams of a block for such rows, with `keys` groups and bins in all. 0 if they must be sorted.
+uint32_t PlanTeams(const Gpu& gpu, Storage storage, const Column& weight, uint32_t width,
+                   uint32_t keys);
 
 }  // namespace binfleet::cuda
 

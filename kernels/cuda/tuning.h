@@ -22,6 +22,32 @@ inline constexpr int kValueVectors = 2;
 // A count along one axis has this many blocks for each multiprocessor, so that none idles long.
 inline constexpr int kAxisBlocks = 2;
 
+// The values that a thread looks up in a StepGuide at once. More would not stay in registers.
+inline constexpr int kGuidedItems = 2;
+// A StepGuide tries these slots for each step in turn, since a small table stays in the L1 cache.
+inline constexpr uint32_t kGuideSlotsPerStep[] = {3, 12};
+inline constexpr uint32_t kMaxGuideSlots = 1 << 20;
+// Its last slots are up to 2^this times as wide as its first.
+inline constexpr int kMaxGuideOctaves = 64;
+
+// More classes of rows than this are left to the host, which has the limit and words the error.
+inline constexpr uint32_t kMaxClasses = 1 << 20;
+// A block's table of the classes that it has met takes 40 KiB, which every GPU has.
+inline constexpr int kClassCacheBits = 11;
+inline constexpr uint32_t kClassCacheProbes = 4;
+
+// Rows of several weights are summed by bin if they are this wide, have this many weights in all,
+// and share a bin this often.
+inline constexpr uint32_t kMinSummedWidth = 8;
+inline constexpr uint64_t kMinSummedWeights = 1 << 22;
+inline constexpr uint64_t kMinRowsPerSummedBin = 2;
+// A block of teams has up to this many threads, and needs half of them to keep memory busy.
+inline constexpr uint32_t kTeamThreads = 512;
+// The weights that each of those threads has on their way.
+inline constexpr int kTeamLoadBytes = 96;
+// The sorted rows that a thread sums. It adds to global memory at least once for them.
+inline constexpr uint32_t kSortedStretchRows = 128;
+
 // A projection's warp takes this many cells in a row, which tend to have few targets.
 inline constexpr uint64_t kStretchCells = 2048;
 // Blocks for each multiprocessor, in a kernel that takes one cell at a time.
@@ -32,6 +58,9 @@ inline constexpr uint64_t kMinEntriesPerPrivateCell = 32;
 // With a copy for each lane, no two threads of a warp contend. Two for each lane also halve the
 // number of warps that share a copy.
 inline constexpr size_t kMaxCopies = 64;
+// With no more copies than this, lanes meet in banks at random, so both words of a Weight cell are
+// swapped at once where the GPU can.
+inline constexpr uint32_t kMaxPairedCopies = 8;
 // More copies than fit in this would take the L1 cache that loads in flight need.
 inline constexpr size_t kMaxCopiesBytes = 128 << 10;
 
@@ -55,10 +84,10 @@ inline constexpr uint32_t kRoundEntries = 1 << 14;
 // A partition pays when the cells are this many times the L2 cache, and the batch is large.
 inline constexpr uint64_t kMinPartitionCaches = 2;
 inline constexpr uint64_t kMinPartitionEntries = 1 << 20;
-// One pass of the sort makes 2^8 ranges. If those would be larger than this, there are two.
-// For 48 GB of cells, one pass and three passes are both over a tenth slower than two.
+// One pass of the sort makes 2^8 ranges. If those would pass this share of the cache, there are
+// two. For 48 GB of cells, one pass and three passes are both over a tenth slower than two.
 inline constexpr int kPartitionPassBits = 8;
-inline constexpr uint64_t kMaxRangeBytes = 32 << 20;
+inline constexpr double kMaxRangeCacheShare = 0.64;
 // After two passes, each multiprocessor adds the entries with only this many small blocks, so
 // that they reach memory nearly in order. Full occupancy is about a tenth slower.
 inline constexpr int kOrderedBlocks = 4;

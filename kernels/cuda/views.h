@@ -9,8 +9,10 @@
 #include "core/column.h"
 #include "core/likelihood.h"
 #include "core/limits.h"
+#include "core/row_classes.h"
 #include "core/storage.h"
 #include "kernels/cell_list.h"
+#include "kernels/restriding.h"
 #include "kernels/total.h"
 
 namespace binfleet::cuda {
@@ -66,10 +68,17 @@ struct CellMap {
   double weight_scale = 1;     // The WeightScale of fixed cells.
 };
 
+// How a kernel finds the bins along an axis.
+enum class BinMethod : uint8_t { kGuess, kGuide, kInteger, kExact };
+
 struct CoordinateView {
   Binner binner;
   Column column;
-  double scale = 0;  // Bins for each unit of a plain regular axis; otherwise 0.
+  // They share a word, since a kernel's arguments have room for little more than kMaxAxes of these.
+  union {
+    double scale = 0;   // For kGuess: the bins for each unit of a plain regular axis.
+    const Word* guide;  // For kGuide: a StepGuide.
+  };
 };
 
 // Entries [begin, end) of Events or Entries. Entry e is weight e % width of row e / width.
@@ -80,14 +89,65 @@ struct RowsView {
   uint64_t end = 0;
   uint32_t width = 1;
   uint32_t rank = 0;
-  bool regular = true;  // Every coordinate has a scale.
+  bool narrow = true;   // No cell has the top bit, which the fast paths take for a dropped row.
+  bool regular = true;  // It is narrow, and every method is kGuess.
   Column offsets;       // Of each row, if it has been binned. They replace the coordinates.
   Column group;
   const uint64_t* bases = nullptr;  // If null, every entry has `base`.
   uint64_t base = 0;                // 0 where there are offsets.
   Column weight = 1;
   Column sample;
+  BinMethod methods[kMaxAxes] = {};
   CoordinateView coordinates[kMaxAxes];
+};
+
+// Kernels for this type have every BinMethod, and groups, on their fast path. That takes registers
+// which would cost plain regular axes up to a quarter of their rate. The rows are not binned yet,
+// and have one weight each.
+struct IrregularRows : RowsView {};
+
+inline bool IsIrregular(const RowsView& rows) {
+  return rows.width == 1 && !rows.offsets.present() && (!rows.regular || rows.bases != nullptr);
+}
+
+// The same rows, each with its offset within its block for a cell.
+inline RowsView OneEntryPerRow(RowsView rows) {
+  rows.end /= rows.width;
+  rows.width = 1;
+  rows.bases = nullptr;
+  rows.base = 0;
+  return rows;
+}
+
+// Rows of `width` weights. A row's key is its group and bins.
+struct SpreadView {
+  const uint64_t* keyed = nullptr;  // A key in the upper half, and its row in the lower.
+  uint32_t rows = 0;
+  uint32_t width = 0;
+  uint32_t no_key = 0;  // Of a dropped row. It is above all others.
+  Restriding offsets;
+  const uint64_t* bases = nullptr;
+  Column weight;
+  Column sample;
+};
+
+// A hash table of 2^bits slots, whose states start as zeros.
+struct ClassTable {
+  int64_t* keys = nullptr;
+  uint32_t* earlier = nullptr;
+  uint32_t* states = nullptr;
+  int bits = 0;
+};
+
+// Gives rows the same class if they have the same key in `column`.
+struct ClassView {
+  ClassColumn column;
+  uint32_t* classes = nullptr;
+  bool refines = false;  // They must also have had the same class before.
+  ClassTable table;
+  uint32_t* count = nullptr;  // If it ends above the limit, the classes mean nothing.
+  uint32_t limit = 0;
+  uint32_t* first_rows = nullptr;  // Of the classes 0 to `limit`. They start as UINT32_MAX.
 };
 
 // A run of Sums: the cell that it starts at, and how many cells of the batch come before it.
@@ -203,6 +263,7 @@ struct PrivateCopies {
   uint32_t cells = 0;
   uint32_t copies = 0;  // A power of two.
   bool counts = false;  // A cell is a 32-bit count of entries.
+  bool paired = false;  // See tuning::kMaxPairedCopies.
   size_t bytes = 0;
 };
 
@@ -220,7 +281,7 @@ struct Slabs {
   size_t bytes = 0;
 };
 
-// What a check of weights found.
+// A sum of magnitudes, unless it has passed kMaxMagnitude or met a bad weight.
 struct Weighed {
   uint64_t magnitude = 0;
   bool refused = false;

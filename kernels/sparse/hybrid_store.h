@@ -61,6 +61,10 @@ class HybridStore {
   absl::Status Scatter(const Entries& entries);
   absl::Status Add(const Sums& sums);
   absl::Status Set(const Sums& sums);
+  // As that of CellStore, within whole blocks.
+  absl::StatusOr<uint64_t> SetRounded(CellRun from, const Restriding& order) {
+    return dense_.store().SetRounded(from, order);
+  }
   // As Add, for single cells.
   absl::Status Add(std::span<const uint64_t> numbers, std::span<const Word> words);
   // The runs are ascending. Their cells keep their memory.

@@ -21,7 +21,7 @@ absl::StatusOr<ResolvedFill> Resolve(std::vector<Axis> axes, const Fill& fill,
                                      const FetchColumn& fetch = nullptr) {
   BF_ASSIGN_OR_RETURN(const auto layout,
                       Layout::Create({.axes = std::move(axes), .storage = storage}));
-  return ResolvedFill::Create(*layout, fill, fetch);
+  return ResolvedFill::Create(*layout, fill, {fetch});
 }
 
 std::vector<uint64_t> Bases(const ResolvedFill& fill) {
@@ -176,6 +176,24 @@ TEST_F(ResolveTest, FetchesLabelsThatAreOnADevice) {
   const std::vector<BlockLabels> blocks = {{18}, {17}};
   EXPECT_TRUE(Resolve({Year()}, fill, Storage::kDouble, fetch).value().blocks() == blocks);
   EXPECT_THAT(Resolve({Year()}, fill), IsInvalid("on a GPU"));
+}
+
+TEST_F(ResolveTest, LabelsOneRowOfEachClassThatADeviceFinds) {
+  const Column on_device(ColumnType::kInt32, nullptr, 4, /*on_device=*/true);
+  // The codes are 2, 1, 2 and 0, and the first and the last mean the same label.
+  const std::vector<uint32_t> classes = {1, 2, 1, 0};
+  const auto classify = [&](std::span<const ClassColumn> columns) {
+    EXPECT_EQ(columns.size(), 1);
+    return RowClasses{.of_rows = classes, .order = {1, 2, 0}, .examples = {{2, 1, 0}}};
+  };
+  ASSERT_OK_AND_ASSIGN(const auto layout, Layout::Create({.axes = {Process(), X(), Year()}}));
+  ASSERT_OK_AND_ASSIGN(
+      const ResolvedFill fill,
+      ResolvedFill::Create(*layout, {{Coordinate({"a", "b", "a"}, on_device), four_, 18}},
+                           {.classify = classify}));
+  EXPECT_TRUE(fill.blocks() == (std::vector<BlockLabels>{{"a", 18}, {"b", 18}}));
+  EXPECT_THAT(Values(fill.events().group), ElementsAre(1, 2, 1, 0));
+  EXPECT_THAT(Bases(fill), ElementsAre(0, 0, 5));
 }
 
 }  // namespace

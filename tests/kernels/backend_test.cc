@@ -9,6 +9,7 @@
 // After simd.h, which says what targets there are.
 #include "hwy/targets.h"
 #include "kernels/projecting.h"
+#include "tests/kernels/gpu_limits.h"
 
 namespace binfleet {
 namespace {
@@ -37,7 +38,8 @@ void BackendTest::SetUp() {
 void BackendTest::Reopen(uint64_t memory_bytes) {
   backend_.reset();
   ASSERT_OK_AND_ASSIGN(backend_, OpenBackend(GetParam().device, {.memory_bytes = memory_bytes,
-                                                                 .threads = GetParam().threads}));
+                                                                 .threads = GetParam().threads,
+                                                                 .gpu_limits = ChosenGpuLimits()}));
 }
 
 std::shared_ptr<const Layout> MakeLayout(std::vector<Axis> axes, Storage storage) {

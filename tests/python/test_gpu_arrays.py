@@ -66,6 +66,25 @@ def test_columns_of_every_kind(gpu, create, storage, bins):
     assert_same(actual.to_hist(), expected.fill(host=host, **columns))
 
 
+def test_growing_axes_whose_columns_are_all_on_the_gpu(gpu, create):
+    rng = np.random.default_rng(0)
+    expected = hist.Hist(
+        hist.axis.IntCategory([], growth=True),
+        hist.axis.Variable([-1, 0, 0.5, 3]),
+        hist.axis.Integer(0, 2, growth=True),
+        hist.axis.Regular(4, 0, 1, growth=True),
+        hist.axis.IntCategory([3, 1]),
+        storage="Weight",
+    )
+    actual = create(expected)
+    for rows in 1, 50_000, 300:
+        k = rng.integers(-3, 5, (3, rows))
+        columns = k[0] * 11, rng.normal(size=rows), k[1].astype("i1"), rng.normal(size=rows), k[2]
+        actual.fill(*map(gpu.array, columns), weight=gpu.array(k[0] + 4.0))
+        expected.fill(*columns, weight=k[0] + 4.0)
+    assert_same(actual.to_hist(), expected)
+
+
 def test_strides_halves_scalars_gaps_and_nothing(gpu, create):
     x = np.arange(12).reshape(6, 2) / 4
     actual, expected = create(counter()), counter()

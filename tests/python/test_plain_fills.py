@@ -1,9 +1,6 @@
 """Fills that skip the conversion of their columns, and fills on several threads."""
 
 import os
-import sys
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import awkward as ak
 import hist
@@ -12,7 +9,7 @@ import pytest
 from same_hist import assert_same
 
 import binfleet
-from binfleet import _core, _gpu
+from binfleet import _core
 from binfleet._columns import plain_array
 
 X = np.array([0, 1, 1, 3, 2, 100])
@@ -125,37 +122,6 @@ def test_many_small_fills_with_scalar_labels(new_book, storage):
 def test_a_label_counts_though_its_rows_are_dropped(create):
     expected = hist.Hist.new.StrCat([], growth=True).Reg(1000, 0, 1, flow=False).Double()
     assert_same(create(expected).fill("a", 2.0).to_hist(), expected.fill("a", 2.0))
-
-
-def test_cupy_columns_reach_their_axes_after_one_wait(monkeypatch):
-    """A stand-in for CuPy that hands out host memory, so that this needs no GPU."""
-    streams, handed_back = [], []
-
-    class Array:
-        __module__ = "cupy"
-        device = nullcontext()
-
-        def __init__(self, values):
-            self.values = values
-            self.ndim, self.dtype, self.flags = values.ndim, values.dtype, values.flags
-
-        def __dlpack_device__(self):
-            return 2, 0
-
-        def __dlpack__(self, stream):
-            streams.append(stream)
-            return self.values.__dlpack__()
-
-    expected = template("WeightedMean")
-    actual = binfleet.Hist(expected)
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=Array))
-        patch.setattr(_gpu, "backend", lambda _: SimpleNamespace(stream=7))
-        patch.setattr(_gpu, "hand_back", lambda _, stream: handed_back.append(stream))
-        patch.setattr(actual, "_device", "cuda:0")
-        actual.fill(sample=Array(X * 2.0), x=Array(X), process="a", weight=Array(X + 1))
-    assert (streams, handed_back) == ([7, -1, -1], [7])
-    assert_same(actual.to_hist(), expected.fill("a", X, weight=X + 1, sample=X * 2.0))
 
 
 @pytest.mark.parametrize("storage", ["Int64", "Weight", "WeightedMean"])

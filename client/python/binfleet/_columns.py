@@ -61,11 +61,10 @@ def column(data: Any) -> Column:
 
 
 def plain_array(data: Any) -> Any:
-    """The NumPy array that an awkward array merely wraps, or a flat CuPy array; otherwise None."""
+    """The NumPy array that an awkward array merely wraps, or where a flat CuPy array lies."""
     library = _gpu.library(data)
     if library == "cupy":
-        flat = type(data) is sys.modules["cupy"].ndarray and data.ndim == 1
-        return data if flat and _gpu.device_of(data) else None
+        return _gpu.describe_cupy(data)
     if library != "awkward" or not isinstance(data, sys.modules["awkward"].Array):
         return None
     layout, contents = data.layout, sys.modules["awkward"].contents

@@ -186,8 +186,6 @@ class Fill:
         sample: object,
         /,
     ) -> None: ...
-    def set_gpu_arrays(self, capsules: list[object], /) -> None:
-        """Takes one for each of the GPU arrays that view_plain has returned."""
 
 def view_plain(
     args: tuple[Any, ...],
@@ -196,11 +194,11 @@ def view_plain(
     sample: object,
     unwrap: Callable[[Any], Any],
     /,
-) -> tuple[Fill, list[Any]] | None:
-    """A fill and its GPU arrays, or None if an argument would need converting.
+) -> tuple[Fill, int | None] | None:
+    """A fill and the number of its GPU, or None if an argument would need converting.
 
     It knows str, float, int and flat NumPy arrays. `unwrap` turns anything else into a NumPy array,
-    a GPU array or None.
+    None, or a GPU array's address, length, type code and GPU.
     """
 
 def number_rows(rows: NDArray[np.uint8], codes: NDArray[np.uint32], /) -> list[int]: ...
@@ -246,6 +244,14 @@ class LocalHistogram:
     ) -> None: ...
     def add(self, fill: Fill, threads: int, /) -> None: ...
     def set(self, box: Sequence[tuple[int, int]], words: _Words, /) -> None: ...
+    @staticmethod
+    def evaluate(
+        terms: Sequence[Term],
+        histograms: Sequence[LocalHistogram],
+        order: list[int],
+        backend: Backend,
+        /,
+    ) -> LocalHistogram: ...
     def spec(self) -> Spec: ...
 
 def read_local(terms: Sequence[Term], histograms: Sequence[LocalHistogram], /) -> _Cells: ...

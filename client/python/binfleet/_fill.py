@@ -127,25 +127,21 @@ class ConvertedRows:
 class PlainRows:
     """A fill whose arguments the library takes as they are, so that a small one costs little."""
 
-    __slots__ = ("_fill", "_given", "_on_gpu", "device")
+    __slots__ = ("_fill", "_given", "_ordinal", "device")
 
-    def __init__(self, fill: _core.Fill, on_gpu: list[Any], given: _Given) -> None:
-        self._fill, self._on_gpu, self._given = fill, on_gpu, given
-        self.device = _one_gpu(on_gpu) if on_gpu else None
+    def __init__(self, fill: _core.Fill, ordinal: int | None, given: _Given) -> None:
+        self._fill, self._ordinal, self._given = fill, ordinal, given
+        self.device = None if ordinal is None else f"cuda:{ordinal}"
 
     @property
     def columns(self) -> dict[int | str, Column]:
         return _convert(*self._given).columns
 
     def send(self, add: Callable[[_core.Fill], None]) -> None:
-        if self.device is None:
+        if self._ordinal is None or _gpu.is_cupy_stream_default(self._ordinal):
             add(self._fill)
-            return
-        stream = _gpu.backend(self.device).stream
-        arrays = list(map(_gpu.contiguous, self._on_gpu))
-        self._fill.set_gpu_arrays(_gpu.export_cupy(arrays, stream))
-        add(self._fill)
-        _gpu.hand_back(arrays[:1], stream)
+        else:
+            _convert(*self._given).send(add)
 
 
 Rows: TypeAlias = ConvertedRows | PlainRows

@@ -11,7 +11,7 @@ from binfleet import _core, _fork
 from binfleet._errors import StateError
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
-_NO_WAIT = -1  # As DLPack's stream.
+_LEGACY_STREAMS = (0, 1)  # The null stream, and cudaStreamLegacy.
 
 # Each with the process that opened it.
 _backends: dict[str, tuple[_core.Backend, int]] = {}
@@ -84,10 +84,19 @@ def export(array: Any, stream: int) -> object:
     return array.__dlpack__(stream=stream)
 
 
-def export_cupy(arrays: list[Any], stream: int) -> list[object]:
-    """As export, for arrays on one GPU. One wait serves all, since CuPy has one current stream."""
-    with arrays[0].device:
-        return [one.__dlpack__(stream=_NO_WAIT if i else stream) for i, one in enumerate(arrays)]
+def describe_cupy(array: Any) -> tuple[int, int, str, int] | None:
+    """A flat array's address, length, type code and GPU. DLPack takes ten times as long."""
+    if type(array) is not sys.modules["cupy"].ndarray or array.ndim != 1:
+        return None
+    memory, size = array.data, array.size
+    if size == 0 or not array.flags.c_contiguous:
+        return None
+    return memory.ptr, size, array.dtype.char, memory.device_id
+
+
+def is_cupy_stream_default(ordinal: int) -> bool:
+    """Whether CuPy works on the legacy default stream, which takes turns with ours by itself."""
+    return sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr in _LEGACY_STREAMS
 
 
 def hand_back(arrays: Iterable[Any], stream: int) -> None:

@@ -80,9 +80,6 @@ class Hist(Fillable, Readable["Hist"]):
         spec, cells, weighted, device = state
         self._device = _core.device_name(str(device))
         self._lock = _fork.Lock()
-        self._set_contents(spec, cells, weighted)
-
-    def _set_contents(self, spec: Spec, cells: _Cells, weighted: bool) -> None:
         backend = _gpu.backend(self._device)
         core = _metadata.with_weighted(spec._core, weighted)
         if isinstance(cells, tuple):
@@ -155,23 +152,28 @@ class Hist(Fillable, Readable["Hist"]):
     def _replace_with(self, result: Selection) -> Hist:
         """Holds the lock from the read to the write, so that no other thread's change is lost."""
         terms = result._terms()
-        recorder = _core.CellRecorder(_terms.result_order(terms), set())
         with _locked(terms):
-            _stream_locked(terms, recorder)
-            spec, cells, weighted = _unpack(*recorder.finish())
+            core, spec = _evaluate_locked(terms, self._device)
             if self._template.reproducible and not spec.reproducible:
                 raise ValueError(
                     "the result has floating-point sums, so a reproducible histogram cannot take "
                     "it in place; write h = h * 2 or h = h + other to get an ordinary one"
                 )
-            self._set_contents(spec, cells, weighted)
+            self._core, self._template = core, spec
         return self
 
     def _terms(self) -> Terms:
         return (Term.whole(self),)
 
     def _result(self, terms: Terms) -> Hist:
-        return Hist._of_filled(*_record(terms, set()), self._device)
+        def evaluate(located: Terms) -> tuple[_core.LocalHistogram, Spec]:
+            with _locked(located):
+                return _evaluate_locked(located, self._device)
+
+        result = Hist.__new__(Hist)
+        result._device, result._lock = self._device, _fork.Lock()
+        result._core, result._template = on_one_cut(evaluate, terms)
+        return result
 
     @property
     def _home(self) -> str:
@@ -192,7 +194,7 @@ class Hist(Fillable, Readable["Hist"]):
 
     def _stream(self, terms: Terms, sink: _core.ReadSink) -> None:
         with _locked(terms):
-            _stream_locked(terms, sink)
+            _core.stream_local(_terms.to_core(terms), [one._core for one in _stored(terms)], sink)
 
     def _poisson_nll(self, observed: Terms, expected: Terms, flow: bool) -> float:
         with _locked(observed + expected):
@@ -227,8 +229,12 @@ def _stored(terms: Terms) -> list[Hist]:
     return cast(list[Hist], _terms.stored(terms))
 
 
-def _stream_locked(terms: Terms, sink: _core.ReadSink) -> None:
-    _core.stream_local(_terms.to_core(terms), [source._core for source in _stored(terms)], sink)
+def _evaluate_locked(terms: Terms, device: str) -> tuple[_core.LocalHistogram, Spec]:
+    sources = [source._core for source in _stored(terms)]
+    core = _core.LocalHistogram.evaluate(
+        _terms.to_core(terms), sources, _terms.result_order(terms), _gpu.backend(device)
+    )
+    return core, Spec._wrap(core.spec())
 
 
 def _record(terms: Terms, nanflow: set[str]) -> tuple[_core.Spec, _cells.Filled]:

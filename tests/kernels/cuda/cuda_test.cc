@@ -41,6 +41,32 @@ TEST(CudaStrategyTest, FollowsTheCellsAndTheBatch) {
   EXPECT_FALSE(PartitionPays(gpu, work(kManyBins, kLargeBatch), 1 << 20));
 }
 
+TEST(CudaStrategyTest, FollowsTheGpu) {
+  const auto gpu_of = [](const GpuLimits& limits) {
+    return cuda::Gpu{nullptr, limits.multiprocessors, limits.shared_bytes, limits.cache_bytes};
+  };
+  const cuda::Gpu t4 = gpu_of(kT4);
+  const cuda::Gpu l40s = gpu_of(kL40s);
+  const auto work = [](uint64_t cells, Storage storage = Storage::kWeight, bool counts = false) {
+    return cuda::Workload{storage, {0, cells}, uint64_t{1} << 28, counts};
+  };
+  EXPECT_EQ(PlanCopies(t4, work(102)).copies, 32);
+  EXPECT_EQ(PlanCopies(t4, work(5000)).copies, 0);
+  EXPECT_EQ(PlanCopies(l40s, work(5000)).copies, 1);
+  EXPECT_TRUE(PartitionPays(t4, work(1'000'000), 16'000'000));
+  EXPECT_FALSE(PartitionPays(l40s, work(10'000'000), 160'000'000));
+  EXPECT_EQ(PartitionPasses(t4, uint64_t{1} << 30), 2);
+  EXPECT_EQ(PartitionPasses(l40s, uint64_t{10} << 30), 1);
+  for (const cuda::Gpu& gpu : {t4, l40s}) {
+    for (uint64_t cells = 1; cells < 100'000'000; cells += cells / 8 + 1) {
+      EXPECT_LE(PlanCopies(gpu, work(cells, Storage::kWeightedMean)).bytes, gpu.shared_bytes);
+      EXPECT_LE(PlanSlabs(gpu, work(cells, Storage::kFixedWeight)).bytes, gpu.shared_bytes);
+      const cuda::Buckets buckets = PlanBuckets(gpu, work(cells, Storage::kDouble, true));
+      EXPECT_LE(buckets.cells == 0 ? 0 : buckets.places() * sizeof(uint32_t), gpu.shared_bytes);
+    }
+  }
+}
+
 TEST_F(CudaTest, MixesHostAndDeviceColumns) {
   for (const Storage storage : kStorages) {
     for (const size_t width : {1, 7}) {

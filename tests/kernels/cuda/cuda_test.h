@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/runtime.h"
 #include "tests/kernels/backend_test.h"
+#include "tests/kernels/gpu_limits.h"
 
 namespace binfleet {
 
@@ -27,7 +28,8 @@ class CudaTest : public testing::Test {
   void SetUp() override {
     if (CountGpus() == 0) GTEST_SKIP() << "there is no GPU";
     // So small a budget gives a partition little working memory, and large fills go in pieces.
-    ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.cuda = true}, {.memory_bytes = 700 << 20}));
+    ASSERT_OK_AND_ASSIGN(backend_, OpenBackend({.cuda = true}, {.memory_bytes = 700 << 20,
+                                                                .gpu_limits = ChosenGpuLimits()}));
   }
 
   // A copy on the device, which lasts as long as the test. Anything but an array stays as it is.
