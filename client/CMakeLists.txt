@@ -16,6 +16,7 @@ add_library(binfleet_client
   replay_file.cc
   retry_clock.cc
   row_packer.cc
+  spare_buffers.cc
   task.cc
   upload.cc)
 target_link_libraries(binfleet_client PUBLIC binfleet_kernels PRIVATE binfleet_rpc absl::cleanup)

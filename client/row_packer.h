@@ -12,7 +12,9 @@
 namespace binfleet {
 
 // Bins rows and packs them into sparse batches: an index no wider than it has to be, and weights
-// in the width that they came in. Fills of the same form share a batch.
+// in the width that they came in. Fills of the same form share a batch. A fill of several
+// batches is binned by other threads, if there are cores for them, but only the caller's calls the
+// sink.
 class RowPacker {
  public:
   RowPacker(const Layout& layout, BatchSink sink) : layout_(layout), sink_(std::move(sink)) {}
@@ -44,8 +46,12 @@ class RowPacker {
     bool operator==(const Form&) const = default;
   };
 
-  absl::Status AddChunk(const Events& chunk, const Events& indexed, Backend& backend,
-                        std::vector<uint64_t>& cells);
+  absl::Status AddOnThreads(const Events& events, size_t step, size_t threads, Backend& backend);
+  absl::Status FlushIfFull();
+  // These two only read the packer, so several threads may run them.
+  absl::Status Append(const Events& events, Backend& backend, v1::Batch& batch) const;
+  absl::Status AppendChunk(const Events& chunk, const Events& indexed, Backend& backend,
+                           std::vector<uint64_t>& cells, v1::Sparse& sparse) const;
 
   const Layout& layout_;
   const BatchSink sink_;

@@ -137,7 +137,8 @@ class Task::Impl {
   const std::unique_ptr<TaskSink> sink_;
   const std::shared_ptr<const BookDescription> book_;
   const size_t coalesce_bytes_;
-  // One thread, since a batch job is given one core, and other jobs use the rest.
+  // One thread, since a batch job is given one core, and other jobs use the rest. RowPacker adds
+  // two for a large fill, if the process may use more cores.
   const std::unique_ptr<Backend> cpu_ = cpu::OpenBackend({.threads = 1});
   const bool has_key_;
   std::map<std::string, Encoder> encoders_;

@@ -6,6 +6,7 @@
 #include <random>
 #include <utility>
 
+#include "client/spare_buffers.h"
 #include "core/limits.h"
 #include "core/status.h"
 #include "proto/column_codec.h"
@@ -13,6 +14,28 @@
 #include "proto/spec_codec.h"
 
 namespace binfleet {
+namespace {
+
+void KeepData(v1::Array& array) { KeepAsSpare(std::move(*array.mutable_data())); }
+
+// The request's rows become spare buffers, and so does the packet once it has been released.
+Packet PackInSpare(v1::FillRequest request) {
+  std::string bytes;
+  ReserveFromSpares(bytes, request.ByteSizeLong());
+  request.AppendToString(&bytes);
+  for (v1::Batch& batch : *request.mutable_batches()) {
+    if (!batch.has_sparse()) continue;
+    v1::Sparse& sparse = *batch.mutable_sparse();
+    KeepData(*sparse.mutable_indices());
+    if (sparse.weight().has_array()) KeepData(*sparse.mutable_weight()->mutable_array());
+    if (sparse.sample().has_array()) KeepData(*sparse.mutable_sample()->mutable_array());
+  }
+  return {new std::string(std::move(bytes)), [](std::string* released) {
+            KeepAsSpare(std::move(*std::unique_ptr<std::string>(released)));
+          }};
+}
+
+}  // namespace
 
 Upload::Upload(std::shared_ptr<const Connection> connection, const BookRef& book,
                const std::optional<TaskKey>& key, const TaskOptions& options, Restore restore)
@@ -71,7 +94,7 @@ absl::StatusOr<Outcome> Upload::Commit() {
 }
 
 absl::Status Upload::Send() {
-  Packet packet = Pack(std::exchange(request_, {}));
+  Packet packet = PackInSpare(std::exchange(request_, {}));
   bytes_ += packet->size();
   request_bytes_ = 0;
   packets_.Append(std::move(packet));

@@ -40,7 +40,12 @@ Events Events::Slice(size_t first, size_t count) const {
 }
 
 void Events::ToCells(std::vector<uint64_t>& offsets) const {
-  if (width == 1 && !group.present() && bases[0] == 0) return;
+  if (width == 1 && !group.present() && bases[0] != kDropped) {
+    const uint64_t base = bases[0];
+    if (base == 0) return;
+    for (uint64_t& offset : offsets) offset += offset == kDropped ? 0 : base;
+    return;
+  }
   offsets.resize(rows * width);
   // Backwards, so that no offset is overwritten before it is read.
   for (size_t row = rows; row-- > 0;) {

@@ -6,6 +6,7 @@ binfleet_test(fleet_test
     numbers_test.cc
     offline_test.cc
     reads_test.cc
+    spare_buffers_test.cc
     tasks_test.cc
     workers_test.cc
   LIBRARIES binfleet_client binfleet_launch binfleet_local binfleet_offline binfleet_rpc)
