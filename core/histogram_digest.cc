@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/block_shift.h"
 #include "core/growing_bins.h"
 #include "core/reproducible.h"
 #include "core/stable_hash.h"
@@ -105,17 +106,10 @@ void DigestBuilder::AddRows(std::span<const uint64_t> cells, size_t width, const
   uint64_t shift = seed_;
   std::vector<uint64_t> keys;
   if (layout_.grows()) {
-    const uint64_t block_cells = layout_.cells_per_block();
-    uint64_t first = -block_cells;
-    keys.assign(cells.begin(), cells.end());
-    for (uint64_t& key : keys) {
-      if (key == kDropped) continue;
-      if (key - first >= block_cells) {
-        shift = KeyShiftOfBlock(key / block_cells);
-        first = key / block_cells * block_cells;
-      }
-      key += shift;
-    }
+    keys.resize(cells.size());
+    ShiftByBlock(
+        cells, layout_.cells_per_block(), layout_.max_blocks() * layout_.cells_per_block(),
+        [this](uint64_t block) { return KeyShiftOfBlock(block); }, keys.data());
     cells = keys;
     shift = 0;
   }

@@ -1,7 +1,7 @@
 binfleet_test(server_test
   SOURCES cell_charge_test.cc checkpoint_test.cc delivery_test.cc follower_test.cc homes_test.cc membership_test.cc
           partial_sum_reducer_test.cc placement_test.cc read_cost_test.cc read_scheduler_test.cc
-          spill_file_test.cc
+          row_partitioner_test.cc spill_file_test.cc
   LIBRARIES binfleet_memory_disks coordinator_follower server_worker)
 
 # Not binfleet_test, which would start a process, and so a PostgreSQL, for each test.

@@ -67,6 +67,15 @@ TEST_F(PlacementTest, SharesRangesOutByFreeMemoryAndKeepsThemOnceCommitted) {
   EXPECT_EQ(WorkersOf({assigner_.ClaimRange(100).value()})[0], 3);
 }
 
+TEST_F(PlacementTest, OnlyCommittedRangesAreFoundWithoutAClaim) {
+  std::vector<ShardId> owners = ClaimAll(assigner_);
+  assigner_.Commit(std::span(ranges_).first(60));
+  std::fill(owners.begin() + 60, owners.end(), 0);
+  std::vector<ShardId> found(ranges_.size());
+  assigner_.FindCommitted(ranges_, found);
+  EXPECT_EQ(found, owners);
+}
+
 TEST_F(PlacementTest, AnAbandonedTaskLeavesNoAssignmentAndNoColocation) {
   ClaimAll(assigner_);
   assigner_.Release(ranges_);
@@ -115,7 +124,7 @@ TEST_F(PlacementTest, ChargesAllShardsOrNone) {
   ShardTable::Charges charges = {{{shards_.OpenShard(1, 1), 0, {kGiB, kGiB}},
                                   {shards_.OpenShard(1, 2), 0, {4 * kGiB, 4 * kGiB}}}};
   EXPECT_THAT(shards_.Charge(1, charges),
-      FailsWith(absl::StatusCode::kResourceExhausted, "worker 2"));
+              FailsWith(absl::StatusCode::kResourceExhausted, "worker 2"));
   EXPECT_EQ(workers_.Find(1)->used, 0);
 }
 

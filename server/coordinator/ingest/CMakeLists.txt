@@ -1,6 +1,7 @@
 add_library(coordinator_ingest
   batch_router.cc
   batch_validator.cc
+  entries_buffer.cc
   open_tasks.cc
   routed_task.cc
   row_partitioner.cc

@@ -85,6 +85,7 @@ absl::Status BatchRouter::Route(const Sums& sums) {
   std::vector<worker_pb::Change> changes;
   std::span<const Word> rest = sums.words;
   uint64_t last_tile = kDropped;
+  ShardPayloads::Slot slot = 0;  // Of that tile.
   for (size_t i = 0; i < sums.runs.size(); ++i) {
     Run run = sums.runs[i];
     while (run.count > 0) {
@@ -96,17 +97,24 @@ absl::Status BatchRouter::Route(const Sums& sums) {
       run = {run.first + part.count, run.count - part.count};
       const uint64_t filled = CountFilled(words, layout_.cell_words());
       if (filled == 0) continue;
-      if (payloads_.NeedsPrefetch(tile)) {
-        BF_RETURN_IF_ERROR(payloads_.Prefetch(NextTiles(
-            {part.first, part.count + run.count}, sums.runs.subspan(i + 1), layout_.tile_shift())));
+      if (std::exchange(last_tile, tile) != tile) {
+        if (payloads_.NeedsPrefetch(tile)) {
+          const Run left = {part.first, part.count + run.count};
+          BF_RETURN_IF_ERROR(
+              payloads_.Prefetch(NextTiles(left, sums.runs.subspan(i + 1), layout_.tile_shift())));
+        }
+        BF_ASSIGN_OR_RETURN(slot, payloads_.SlotOfTile(tile));
+        payloads_.Count(slot, 0, 1);
+        changes.resize(payloads_.all().size());
+        // Room for a tile's worth spares a small histogram's words the steps of doubling.
+        std::string& bytes = *changes[slot].mutable_sums()->mutable_words();
+        bytes.reserve(std::min(words.size_bytes() + rest.size_bytes(), layout_.tile_bytes()));
       }
-      BF_ASSIGN_OR_RETURN(const ShardPayloads::Slot slot, payloads_.SlotOfTile(tile));
-      payloads_.Count(slot, filled, std::exchange(last_tile, tile) == tile ? 0 : 1);
-      changes.resize(payloads_.all().size());
+      payloads_.Count(slot, filled, 0);
       Append(part, words, *changes[slot].mutable_sums());
     }
   }
-  for (ShardPayloads::Slot slot = 0; slot < changes.size(); ++slot) {
+  for (slot = 0; slot < changes.size(); ++slot) {
     if (changes[slot].has_sums()) payloads_.Add(slot, std::move(changes[slot]));
   }
   return absl::OkStatus();

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "core/block_shift.h"
 #include "core/limits.h"
 #include "core/reproducible.h"
 #include "core/resolve.h"
@@ -15,6 +17,9 @@ namespace {
 
 // A batch is routed this many weights at a time, which keeps the working arrays in cache.
 constexpr size_t kChunkEntries = size_t{1} << 13;
+
+// The declared blocks may all be the same, and only distinct ones count towards the task's bytes.
+constexpr size_t kReservedBlocks = 56;
 
 size_t ChunkRows(size_t width) { return std::max<size_t>(kChunkEntries / width, 1); }
 
@@ -43,7 +48,10 @@ RoutedHistogram BatchValidator::TakeRouted() {
   if (digest_) {
     routed.digest = digest_->Finish(weighted_);
   } else if (layout_.grows() ? !claimed_.empty() : payloads.change_bytes() > 0) {
-    routed.filled = DescribeBlocks(histogram().name, layout_, seen_.keys());
+    std::vector<BlockLabels> blocks;
+    blocks.reserve(numbers_.size());
+    for (const auto& [labels, number] : numbers_) blocks.push_back(labels);
+    routed.filled = DescribeBlocks(histogram().name, layout_, blocks);
   }
   routed.blocks = std::move(claimed_);
   payloads.MoveInto(routed);
@@ -61,8 +69,9 @@ absl::Status BatchValidator::DeclareBlocks(const v1::Batch& batch) {
     blocks.push_back(std::move(labels));
   }
   BF_RETURN_IF_ERROR(claims_.PrefetchBlocks(blocks));
-  for (const BlockLabels& labels : blocks) {
-    BF_ASSIGN_OR_RETURN(const uint64_t number, NumberOf(labels));
+  if (numbers_.empty()) numbers_.reserve(std::min(blocks.size(), kReservedBlocks));
+  for (BlockLabels& labels : blocks) {
+    BF_ASSIGN_OR_RETURN(const uint64_t number, NumberOf(std::move(labels)));
     declared_.push_back(number);
   }
   return absl::OkStatus();
@@ -86,13 +95,14 @@ absl::Status BatchValidator::Add(const v1::Batch& batch) {
   return sparse.cells().empty() ? AddRows(sparse, indices) : AddCells(sparse, indices);
 }
 
-absl::StatusOr<uint64_t> BatchValidator::NumberOf(const BlockLabels& labels) {
-  if (const std::optional<uint64_t> seen = seen_.Find(labels)) return claimed_[*seen];
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it moves into the table.
+absl::StatusOr<uint64_t> BatchValidator::NumberOf(BlockLabels labels) {
+  if (const auto seen = numbers_.find(labels); seen != numbers_.end()) return seen->second;
   BF_ASSIGN_OR_RETURN(const uint64_t number, claims_.ClaimBlock(labels));
-  seen_.Number(labels);
   if (digest_ && layout_.grows()) digest_->AddBlock(number, labels);
   end_ = std::max(end_, (number + 1) * layout_.cells_per_block());
-  label_bytes_ += 4 * Footprint(labels);  // Twice here, and twice in the block directory.
+  label_bytes_ += 4 * Footprint(labels);  // Here, in the digest, and twice in the block directory.
+  numbers_.emplace(std::move(labels), number);
   return claimed_.emplace_back(number);
 }
 
@@ -177,8 +187,19 @@ absl::Status BatchValidator::AddCells(const v1::Sparse& message, const Column& i
   std::vector<uint64_t> cells;
   BF_RETURN_IF_ERROR(Translate(indices, std::array<int64_t, 1>{0}, cells));
   std::vector<Run> runs;
-  runs.reserve(cells.size());
-  for (const uint64_t cell : cells) runs.push_back({cell, 1});
+  uint64_t block_end = 0;  // Of the last run's block, or 0 until that is needed.
+  for (const uint64_t cell : cells) {
+    const bool follows = !runs.empty() && cell == runs.back().first + runs.back().count;
+    if (follows && block_end == 0) {
+      block_end = ((cell - 1) / layout_.cells_per_block() + 1) * layout_.cells_per_block();
+    }
+    if (follows && cell < block_end) {
+      ++runs.back().count;
+    } else {
+      runs.push_back({cell, 1});
+      block_end = 0;
+    }
+  }
   return AddSums({runs, words});
 }
 
@@ -211,21 +232,15 @@ absl::Status BatchValidator::Translate(const Column& indices, std::span<const in
   cells.resize(indices.size * spread.size());
   return VisitType(indices.type, [&](auto zero) {
     const auto* values = static_cast<const decltype(zero)*>(indices.data);
-    uint64_t* cell = cells.data();
-    size_t row = 0;
-    if (spread.size() == 1 && spread[0] == 0 && !declared_.empty()) {
-      // Most batches have one weight a row, and stay in the first block.
-      const uint64_t block_cells = layout_.cells_per_block();
-      const uint64_t base = declared_[0] * block_cells;
-      for (const auto value : std::span(values, indices.size)) {
-        // NOLINTNEXTLINE(bugprone-signed-char-misuse): as below.
-        const auto index = static_cast<uint64_t>(value);
-        if (index >= block_cells) break;
-        *cell++ = base + index;
-      }
-      row = cell - cells.data();
+    const uint64_t block_cells = layout_.cells_per_block();
+    const auto shift_of = [&](uint64_t block) { return (declared_[block] - block) * block_cells; };
+    // Most batches have one weight a row. If an index is wrong, the loop below names it.
+    if (spread.size() == 1 && spread[0] == 0 &&
+        ShiftByBlock(std::span(values, indices.size), block_cells, limit, shift_of, cells.data())) {
+      return absl::OkStatus();
     }
-    for (; row < indices.size; ++row) {
+    uint64_t* cell = cells.data();
+    for (size_t row = 0; row < indices.size; ++row) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): a negative number wraps to beyond the limit.
       const auto index = static_cast<uint64_t>(values[row]);
       if (index >= limit) return Outside(absl::StrCat(+values[row]));

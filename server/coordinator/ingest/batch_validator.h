@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "binfleet/v1/batch.pb.h"
 #include "core/histogram_digest.h"
-#include "core/numbering.h"
 #include "core/precision.h"
 #include "kernels/backend.h"
 #include "server/coordinator/ingest/batch_router.h"
@@ -42,7 +42,7 @@ class BatchValidator {
 
  private:
   absl::Status DeclareBlocks(const v1::Batch& batch);
-  absl::StatusOr<uint64_t> NumberOf(const BlockLabels& labels);
+  absl::StatusOr<uint64_t> NumberOf(BlockLabels labels);
   absl::Status Count(const absl::StatusOr<uint64_t>& magnitude);
 
   absl::Status AddEvents(const v1::Events& message);
@@ -69,8 +69,8 @@ class BatchValidator {
   uint64_t label_bytes_ = 0;
   uint64_t end_ = 0;  // Of the cells of its blocks.
 
-  Numbering<BlockLabels> seen_;     // In the order in which their labels will appear.
-  std::vector<uint64_t> claimed_;   // The fleet's number for each of those.
+  absl::flat_hash_map<BlockLabels, uint64_t, LabelHash> numbers_;  // The fleet's.
+  std::vector<uint64_t> claimed_;   // The same, in the order in which their labels will appear.
   std::vector<uint64_t> declared_;  // The fleet's number for each of the client's blocks.
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
+#include <numeric>
 #include <utility>
 
 #include "core/status.h"
@@ -15,28 +17,57 @@ namespace {
 constexpr uint64_t kEntriesPerGroup = 4;
 constexpr uint64_t kMaxGroups = uint64_t{1} << 16;
 
-// Appends value(i) for each i of `positions`, and returns the bytes.
+constexpr size_t kCacheLineBytes = 64;
+
+// Each slot's bucket is its number plus one. Those beyond stand for the misses, in their order.
+constexpr uint32_t kDroppedBucket = 0;
+
+// The message of a column, without its array's data.
+void SetForm(const Column& column, v1::Column& message) {
+  if (!column.is_array()) return SetColumn(column, message);
+  message.mutable_array()->set_type(static_cast<v1::Array::Type>(column.type));
+}
+
+// Sets `order` to the positions of the rows, bucket by bucket and otherwise as they came. Returns
+// where each bucket starts in it, and the end. A single loop that counted and stored would take
+// twice as long: each count would wait for the address of the store before it.
+std::vector<uint32_t> SortByBucket(std::span<const uint32_t> buckets, size_t count,
+                                   std::span<uint32_t> ranks, std::span<uint32_t> order) {
+  std::vector<uint32_t> starts(count + 1);
+  const size_t rows = buckets.size();
+#pragma GCC unroll 4
+  for (size_t i = 0; i < rows; ++i) ranks[i] = starts[buckets[i]]++;
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), uint32_t{0});
+#pragma GCC unroll 4
+  for (size_t i = 0; i < rows; ++i) ranks[i] += starts[buckets[i]];
+#pragma GCC unroll 4
+  for (size_t i = 0; i < rows; ++i) order[ranks[i]] = i;
+  return starts;
+}
+
+// Appends value(i) for each i of `positions`.
 template <typename T, typename Value>
-size_t Gather(std::span<const uint32_t> positions, const Value& value, v1::Array& array) {
-  std::string& data = *array.mutable_data();
-  data.reserve(std::bit_ceil(data.size() + positions.size() * sizeof(T)));
-  T* next = static_cast<T*>(GrowArray(TypeOf<T>(), positions.size(), array));
-  for (const uint32_t i : positions) *next++ = static_cast<T>(value(i));
-  return positions.size() * sizeof(T);
+void Gather(std::span<const uint32_t> positions, Value value, EntriesBuffer::Field field,
+            EntriesBuffer& buffer) {
+  const size_t count = positions.size();
+  T* out = static_cast<T*>(buffer.Extend(field, count * sizeof(T)));
+  // The processor's own prefetcher does not follow so many short streams.
+  for (size_t i = 0; i < count; i += kCacheLineBytes / sizeof(T)) __builtin_prefetch(out + i, 1);
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i) out[i] = static_cast<T>(value(positions[i]));
 }
 
 // Each value of `column` belongs to `repeat` entries.
-size_t GatherColumn(std::span<const uint32_t> positions, const Column& column, size_t repeat,
-                    v1::Column& message) {
-  if (!column.is_array()) {
-    SetColumn(column, message);
-    return 0;
-  }
-  return VisitType(column.type, [&](auto zero) {
+void GatherColumn(std::span<const uint32_t> positions, const Column& column, size_t repeat,
+                  EntriesBuffer::Field field, EntriesBuffer& buffer) {
+  if (!column.is_array()) return;
+  VisitType(column.type, [&](auto zero) {
     using T = decltype(zero);
     const auto* values = static_cast<const T*>(column.data);
-    const auto value = [=](size_t i) { return values[repeat == 1 ? i : i / repeat]; };
-    return Gather<T>(positions, value, *message.mutable_array());
+    const auto own = [=](size_t i) { return values[i]; };
+    const auto shared = [=](size_t i) { return values[i / repeat]; };
+    repeat == 1 ? Gather<T>(positions, own, field, buffer)
+                : Gather<T>(positions, shared, field, buffer);
   });
 }
 
@@ -49,95 +80,132 @@ RowPartitioner::RowPartitioner(ShardPayloads& payloads)
 
 uint64_t RowPartitioner::bytes() const {
   uint64_t bytes = groups_.size() * sizeof(TileGroup);
-  for (const OutputBuffer& buffer : buffers_) {
-    // The change's arrays grow by doubling.
-    bytes += 2 * buffer.bytes + buffer.positions.capacity() * sizeof(uint32_t);
-  }
+  for (const EntriesBuffer& buffer : buffers_) bytes += sizeof(buffer) + buffer.memory_bytes();
   return bytes;
 }
 
 absl::Status RowPartitioner::Partition(const BinnedRows& rows) {
+  const bool wide = rows.end - 1 > UINT32_MAX;
+  SetFormat(wide, rows);
+  GrowCache(rows);
+  const size_t count = rows.cells.size();
+  // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would zero it.
+  const auto scratch = std::make_unique_for_overwrite<uint32_t[]>(3 * count);
+  const std::span buckets(scratch.get(), count);
+  const std::span ranks(scratch.get() + count, count);
+  const std::span order(scratch.get() + 2 * count, count);
+  BF_RETURN_IF_ERROR(ResolveMisses(FindBuckets(rows.cells, buckets), buckets));
+  const std::vector<uint32_t> starts = SortByBucket(buckets, buffers_.size() + 1, ranks, order);
+
+  const auto cell = [cells = rows.cells.data()](size_t i) { return cells[i]; };
+  for (Slot slot = 0; slot < buffers_.size(); ++slot) {
+    const auto positions = order.subspan(starts[slot + 1], starts[slot + 2] - starts[slot + 1]);
+    if (positions.empty()) continue;
+    EntriesBuffer& buffer = buffers_[slot];
+    wide ? Gather<uint64_t>(positions, cell, EntriesBuffer::kCells, buffer)
+         : Gather<uint32_t>(positions, cell, EntriesBuffer::kCells, buffer);
+    GatherColumn(positions, rows.weight, 1, EntriesBuffer::kWeight, buffer);
+    GatherColumn(positions, rows.sample, rows.width, EntriesBuffer::kSample, buffer);
+    payloads_.Count(slot, positions.size(), 0);
+    if (buffer.bytes() >= kBatchBytes - kBatchBytes / 8) Close(slot);
+  }
+  return absl::OkStatus();
+}
+
+void RowPartitioner::SetFormat(bool wide, const BinnedRows& rows) {
   const auto values = [](const Column& column) {
     return Values(column.type, column.scalar, column.bits);
   };
-  const bool wide = rows.end - 1 > UINT32_MAX;
   const RowFormat format = {wide, values(rows.weight), values(rows.sample)};
-  if (std::exchange(format_, format) != format) CloseAll();
-  BF_RETURN_IF_ERROR(AssignRows(rows));
-
-  const auto cell = [cells = rows.cells](size_t i) { return cells[i]; };
-  for (Slot slot = 0; slot < buffers_.size(); ++slot) {
-    OutputBuffer& buffer = buffers_[slot];
-    if (buffer.positions.empty()) continue;
-    worker_pb::Entries& entries = *buffer.change.mutable_entries();
-    size_t bytes = wide ? Gather<uint64_t>(buffer.positions, cell, *entries.mutable_cells())
-                        : Gather<uint32_t>(buffer.positions, cell, *entries.mutable_cells());
-    bytes += GatherColumn(buffer.positions, rows.weight, 1, *entries.mutable_weight());
-    bytes += GatherColumn(buffer.positions, rows.sample, rows.width, *entries.mutable_sample());
-    payloads_.Count(slot, buffer.positions.size(), 0);
-    buffer.positions.clear();
-    buffer.bytes += bytes;
-    // A little early, or the next rows would double the arrays for their last few bytes.
-    if (buffer.bytes + 2 * bytes > kBatchBytes) Close(slot);
-  }
-  return absl::OkStatus();
+  if (format == format_) return;
+  CloseAll();
+  format_ = format;
+  worker_pb::Change change;
+  change.set_histogram(payloads_.index());
+  worker_pb::Entries& entries = *change.mutable_entries();
+  entries.mutable_cells()->set_type(wide ? v1::Array::TYPE_UINT64 : v1::Array::TYPE_UINT32);
+  SetForm(rows.weight, *entries.mutable_weight());
+  SetForm(rows.sample, *entries.mutable_sample());
+  head_ = change.SerializeAsString();
 }
 
-absl::Status RowPartitioner::AssignRows(const BinnedRows& rows) {
+void RowPartitioner::GrowCache(const BinnedRows& rows) {
+  entries_ += rows.cells.size();
+  const uint64_t all = ((rows.end - 1) >> tile_shift_ >> group_shift_) + 1;
+  const uint64_t wanted = std::min({all, entries_ / kEntriesPerGroup + 1, kMaxGroups});
+  if (wanted <= groups_.size()) return;
+  const std::vector<TileGroup> old =
+      std::exchange(groups_, std::vector<TileGroup>(std::bit_ceil(wanted)));
+  for (const TileGroup& group : old) {
+    if (group.touched != 0) groups_[group.number & (groups_.size() - 1)] = group;
+  }
+}
+
+RowPartitioner::Misses RowPartitioner::FindBuckets(std::span<const uint64_t> cells,
+                                                   std::span<uint32_t> buckets) {
   const int tile_shift = tile_shift_;
   const int group_shift = group_shift_;
-  entries_ += rows.cells.size();
-  const uint64_t all = ((rows.end - 1) >> tile_shift >> group_shift) + 1;
-  const uint64_t wanted = std::min({all, entries_ / kEntriesPerGroup + 1, kMaxGroups});
-  if (wanted > groups_.size()) {
-    const std::vector<TileGroup> old =
-        std::exchange(groups_, std::vector<TileGroup>(std::bit_ceil(wanted)));
-    for (const TileGroup& group : old) {
-      if (group.touched != 0) groups_[group.number & (groups_.size() - 1)] = group;
-    }
-  }
-  const std::span<TileGroup> groups = groups_;
-  const std::span<const uint64_t> cells = rows.cells;
-  for (uint32_t i = 0; i < cells.size(); ++i) {
-    if (cells[i] == kDropped) continue;
+  TileGroup* const groups = groups_.data();
+  const uint64_t mask = groups_.size() - 1;
+  const size_t count = cells.size();
+  Misses misses;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i) {
     const uint64_t tile = cells[i] >> tile_shift;
     const uint64_t number = tile >> group_shift;
-    TileGroup& group = groups[number & (groups.size() - 1)];
+    TileGroup& group = groups[number & mask];
+    // kDropped lies beyond every group, so it needs no test of its own.
     if (group.number != number) [[unlikely]] {
-      BF_RETURN_IF_ERROR(Replace(group, cells.subspan(i)));
+      if (cells[i] == kDropped) {
+        buckets[i] = kDroppedBucket;
+        continue;
+      }
+      Replace(group, number, misses);
     }
     group.touched |= uint64_t{1} << (tile % 64);
-    buffers_[group.slot].positions.push_back(uint32_t{i});
+    buckets[i] = group.bucket;
   }
-  return absl::OkStatus();
+  return misses;
 }
 
-absl::Status RowPartitioner::Replace(TileGroup& group, std::span<const uint64_t> cells) {
-  const uint64_t tile = cells.front() >> tile_shift_;
-  if (payloads_.NeedsPrefetch(tile)) {
-    std::vector<uint64_t> tiles;
-    for (const uint64_t cell : cells) {
-      if (cell != kDropped) tiles.push_back(cell >> tile_shift_);
-    }
-    BF_RETURN_IF_ERROR(payloads_.Prefetch(std::move(tiles)));
+void RowPartitioner::Replace(TileGroup& group, uint64_t number, Misses& misses) {
+  const size_t first_miss = buffers_.size() + 1;
+  if (group.bucket >= first_miss) {
+    misses.evicted.push_back(group);
+  } else {
+    CountTiles(group);
   }
-  BF_ASSIGN_OR_RETURN(const Slot slot, payloads_.SlotOfTile(tile));
-  CountTiles(group);
-  group = {.number = tile >> group_shift_, .slot = slot};
-  if (slot >= buffers_.size()) buffers_.resize(slot + 1);
+  group = {.number = number, .bucket = static_cast<uint32_t>(first_miss + misses.tiles.size())};
+  misses.tiles.push_back(number << group_shift_);
+}
+
+absl::Status RowPartitioner::ResolveMisses(Misses misses, std::span<uint32_t> buckets) {
+  if (misses.tiles.empty()) return absl::OkStatus();
+  BF_ASSIGN_OR_RETURN(const std::vector<Slot> slots, payloads_.SlotsOfTiles(misses.tiles));
+  std::vector<uint32_t> resolved(buffers_.size() + 1);
+  std::iota(resolved.begin(), resolved.end(), 0);
+  for (const Slot slot : slots) resolved.push_back(slot + 1);
+  buffers_.resize(payloads_.all().size());
+  const auto resolve = [&resolved](uint32_t& bucket) { bucket = resolved[bucket]; };
+  std::ranges::for_each(buckets, resolve);
+  // In this order, so that each place in the cache gets the bucket of its last miss.
+  for (size_t i = 0; i < slots.size(); ++i) {
+    groups_[misses.tiles[i] >> group_shift_ & (groups_.size() - 1)].bucket = slots[i] + 1;
+  }
+  for (TileGroup& group : misses.evicted) {
+    resolve(group.bucket);
+    CountTiles(group);
+  }
   return absl::OkStatus();
 }
 
 // A group that comes back to the cache is counted again.
 void RowPartitioner::CountTiles(const TileGroup& group) {
-  if (group.touched != 0) payloads_.Count(group.slot, 0, std::popcount(group.touched));
+  if (group.touched != 0) payloads_.Count(group.bucket - 1, 0, std::popcount(group.touched));
 }
 
 void RowPartitioner::Close(Slot slot) {
-  OutputBuffer& buffer = buffers_[slot];
-  if (buffer.bytes == 0) return;
-  buffer.bytes = 0;
-  payloads_.Add(slot, std::exchange(buffer.change, {}));
+  if (buffers_[slot].bytes() > 0) payloads_.Add(slot, buffers_[slot].Take(head_));
 }
 
 void RowPartitioner::CloseAll() {

@@ -2,10 +2,14 @@
 #define BINFLEET_SERVER_COORDINATOR_INGEST_ROW_PARTITIONER_H_
 
 #include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
 #include <tuple>
 #include <vector>
 
 #include "core/batch.h"
+#include "server/coordinator/ingest/entries_buffer.h"
 #include "server/coordinator/ingest/shard_payloads.h"
 
 namespace binfleet {
@@ -25,6 +29,7 @@ class RowPartitioner {
  public:
   explicit RowPartitioner(ShardPayloads& payloads);
 
+  // After an error the partitioner is of no further use.
   absl::Status Partition(const BinnedRows& rows);
 
   // Adds its changes and its counts of tiles to the payloads, and empties its cache.
@@ -40,23 +45,24 @@ class RowPartitioner {
   struct TileGroup {
     uint64_t number = kDropped;
     uint64_t touched = 0;  // A bit for each tile of the 64 that it lies among.
-    Slot slot = 0;
+    uint32_t bucket = 0;
   };
 
-  // What is on its way to one payload.
-  struct OutputBuffer {
-    std::vector<uint32_t> positions;  // Positions in the present rows.
-    worker_pb::Change change;
-    uint64_t bytes = 0;
+  // The groups that some rows brought into the cache. Their owners are looked up together.
+  struct Misses {
+    std::vector<uint64_t> tiles;     // The first of each.
+    std::vector<TileGroup> evicted;  // Those that have left it again.
   };
 
   // All that rows must agree on to share a change: wide cells, then weights and samples.
   using Values = std::tuple<ColumnType, bool, uint64_t>;
   using RowFormat = std::tuple<bool, Values, Values>;
 
-  absl::Status AssignRows(const BinnedRows& rows);
-  // By the group of the first of `cells`. The others are those that come next.
-  absl::Status Replace(TileGroup& group, std::span<const uint64_t> cells);
+  void SetFormat(bool wide, const BinnedRows& rows);
+  void GrowCache(const BinnedRows& rows);
+  Misses FindBuckets(std::span<const uint64_t> cells, std::span<uint32_t> buckets);
+  [[gnu::noinline]] void Replace(TileGroup& group, uint64_t number, Misses& misses);
+  absl::Status ResolveMisses(Misses misses, std::span<uint32_t> buckets);
   void CountTiles(const TileGroup& group);
   void Close(Slot slot);
   void CloseAll();
@@ -66,8 +72,9 @@ class RowPartitioner {
   const int group_shift_;          // From a tile to its group.
   std::vector<TileGroup> groups_;  // A direct-mapped cache, which grows with `entries_`.
   uint64_t entries_ = 0;
-  std::vector<OutputBuffer> buffers_;  // By slot.
-  RowFormat format_;
+  std::vector<EntriesBuffer> buffers_;  // By slot.
+  std::optional<RowFormat> format_;
+  std::string head_;  // For EntriesBuffer::Take, in that format.
 };
 
 }  // namespace binfleet

@@ -1,6 +1,6 @@
 #include "server/coordinator/ingest/shard_payloads.h"
 
-#include <algorithm>
+#include <utility>
 
 #include "core/status.h"
 #include "server/protocol/change_codec.h"
@@ -22,10 +22,9 @@ absl::Status ShardPayloads::NextReplica() {
 }
 
 ShardPayloads::Slot ShardPayloads::SlotOfShard(ShardId shard) {
-  const auto found = std::ranges::find(payloads_, shard, &ShardPayload::shard);
-  if (found != payloads_.end()) return found - payloads_.begin();
-  payloads_.push_back({.shard = shard});
-  return payloads_.size() - 1;
+  const auto [found, added] = slot_of_shard_.try_emplace(shard, payloads_.size());
+  if (added) payloads_.push_back({.shard = shard});
+  return found->second;
 }
 
 absl::StatusOr<ShardPayloads::Slot> ShardPayloads::SlotOfTile(uint64_t tile) {
@@ -45,6 +44,27 @@ absl::StatusOr<ShardPayloads::Slot> ShardPayloads::SlotOfTile(uint64_t tile) {
   return slot_of_range_[range] = slot;
 }
 
+absl::StatusOr<std::vector<ShardPayloads::Slot>> ShardPayloads::SlotsOfTiles(
+    std::span<const uint64_t> tiles) {
+  std::vector<uint64_t> ranges(tiles.begin(), tiles.end());
+  for (uint64_t& range : ranges) range >>= tiles_shift_;
+  std::vector<ShardId> owners(ranges.size());
+  if (!replica_) {
+    claims_.FindCommitted(ranges, owners);
+    BF_RETURN_IF_ERROR(claims_.PrefetchRanges(ranges));
+  }
+  std::vector<Slot> slots(ranges.size());
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (owners[i] == 0) {
+      BF_ASSIGN_OR_RETURN(slots[i], SlotOfTile(tiles[i]));
+    } else {
+      slots[i] = SlotOfShard(owners[i]);
+      payloads_[slots[i]].ranges.Insert(ranges[i]);
+    }
+  }
+  return slots;
+}
+
 absl::Status ShardPayloads::Prefetch(std::vector<uint64_t> tiles) {
   for (uint64_t& tile : tiles) tile >>= tiles_shift_;
   return claims_.PrefetchRanges(tiles);
@@ -58,7 +78,11 @@ void ShardPayloads::MoveInto(RoutedHistogram& routed) {
 
 void ShardPayloads::Add(Slot slot, worker_pb::Change change) {
   change.set_histogram(claims_.index());
-  change_bytes_ += Footprint(*payloads_[slot].changes.emplace_back(Pack(change)));
+  Add(slot, Pack(change));
+}
+
+void ShardPayloads::Add(Slot slot, Packet change) {
+  change_bytes_ += Footprint(*payloads_[slot].changes.emplace_back(std::move(change)));
 }
 
 uint64_t ShardPayloads::bookkeeping_bytes() const {

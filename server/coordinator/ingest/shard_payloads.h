@@ -26,6 +26,8 @@ class ShardPayloads {
   absl::Status NextReplica();
   // Claims the tile's range, if need be, and notes it in the payload.
   absl::StatusOr<Slot> SlotOfTile(uint64_t tile);
+  // The same for many, and much faster for ranges that have been committed.
+  absl::StatusOr<std::vector<Slot>> SlotsOfTiles(std::span<const uint64_t> tiles);
 
   // If the lead must be asked for the tile's range, the next tiles had better go along.
   bool NeedsPrefetch(uint64_t tile) const {
@@ -38,10 +40,12 @@ class ShardPayloads {
     payloads_[slot].tiles += tiles;
   }
   void Add(Slot slot, worker_pb::Change change);
+  void Add(Slot slot, Packet change);  // It must have the histogram's index.
 
   uint64_t largest_budget() const { return claims_.largest_budget(); }
 
   const ValidatedBooking& histogram() const { return claims_.histogram(); }
+  uint32_t index() const { return claims_.index(); }
   std::span<ShardPayload> all() { return payloads_; }
 
   uint64_t change_bytes() const { return change_bytes_; }  // Spilled or not.
@@ -57,8 +61,9 @@ class ShardPayloads {
   const int tiles_shift_;  // From a tile to its range.
   std::vector<ShardPayload> payloads_;
   std::optional<Slot> replica_;
-  absl::flat_hash_map<uint64_t, Slot> slot_of_range_;
-  std::vector<uint64_t> units_;  // The ranges or replicas.
+  absl::flat_hash_map<ShardId, Slot> slot_of_shard_;
+  absl::flat_hash_map<uint64_t, Slot> slot_of_range_;  // Of those that it has claimed.
+  std::vector<uint64_t> units_;                        // The ranges or replicas.
   std::vector<ShardId> owners_;
   uint64_t change_bytes_ = 0;
 };

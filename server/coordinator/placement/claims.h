@@ -24,6 +24,10 @@ class Claims {
   virtual absl::StatusOr<ShardId> ClaimRange(uint64_t range) = 0;
   virtual absl::StatusOr<ShardId> ClaimReplica() = 0;
 
+  // Sets the owners of those ranges that are known to need no claim, and leaves the others.
+  virtual void FindCommitted(std::span<const uint64_t> /*ranges*/,
+                             std::span<ShardId> /*owners*/) const {}
+
   // Where a claim takes a round trip to the lead, these let one trip serve many.
   virtual absl::Status PrefetchBlocks(std::span<const BlockLabels> /*blocks*/) {
     return absl::OkStatus();
@@ -50,6 +54,9 @@ class LocalClaims final : public Claims {
   absl::StatusOr<uint64_t> ClaimBlock(const BlockLabels& labels) override;
   absl::StatusOr<ShardId> ClaimRange(uint64_t range) override;
   absl::StatusOr<ShardId> ClaimReplica() override;
+  void FindCommitted(std::span<const uint64_t> ranges, std::span<ShardId> owners) const override {
+    histogram_.ranges.FindCommitted(ranges, owners);
+  }
 
   // Claims what a follower has used, perhaps from memory. False unless all of it still holds.
   bool Reclaim(std::span<const uint64_t> blocks, std::span<const uint64_t> units,

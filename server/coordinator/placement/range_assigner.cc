@@ -142,6 +142,17 @@ absl::StatusOr<ShardId> RangeAssigner::ClaimRange(uint64_t range) {
   return assignment.owner;
 }
 
+void RangeAssigner::FindCommitted(std::span<const uint64_t> ranges, std::span<ShardId> owners) {
+  const absl::ReaderMutexLock lock(&mutex_);
+  const auto& assignments = assignments_;
+  constexpr size_t kAhead = 16;  // With many labels, the table is far larger than the cache.
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (i + kAhead < ranges.size()) assignments.prefetch(ranges[i + kAhead]);
+    const auto found = assignments.find(ranges[i]);
+    if (found != assignments.end() && found->second.committed) owners[i] = found->second.owner;
+  }
+}
+
 ShardId RangeAssigner::ReplicaOn(const ShardTable::Room& room) const {
   for (const ShardId shard : room.shards) {
     if (assignments_.contains(shard)) return shard;
@@ -196,6 +207,7 @@ bool RangeAssigner::IsCommitted(uint64_t unit) {
 }
 
 void RangeAssigner::Commit(std::span<const uint64_t> units) {
+  if (units.empty()) return;
   const absl::MutexLock lock(&mutex_);
   for (const uint64_t unit : units) {
     Assignment& assignment = assignments_[unit];
@@ -206,6 +218,7 @@ void RangeAssigner::Commit(std::span<const uint64_t> units) {
 }
 
 void RangeAssigner::Release(std::span<const uint64_t> units) {
+  if (units.empty()) return;
   const absl::MutexLock lock(&mutex_);
   for (const uint64_t unit : units) {
     Assignment& assignment = assignments_[unit];

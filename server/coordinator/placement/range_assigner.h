@@ -41,6 +41,9 @@ class RangeAssigner {
 
   // For a sharded histogram. The unit is the range, and this returns its shard.
   absl::StatusOr<ShardId> ClaimRange(uint64_t range);
+  // Sets the owners of those ranges that are committed, and leaves the others. Such a range needs
+  // no claim: it keeps its shard until the histogram is removed, and then no task of it commits.
+  void FindCommitted(std::span<const uint64_t> ranges, std::span<ShardId> owners);
   // For a replicated one. The unit is the shard whose turn it is to take a batch.
   absl::StatusOr<ShardId> ClaimReplica();
 
