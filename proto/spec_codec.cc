@@ -208,6 +208,7 @@ v1::Block ToProto(const BlockLabels& labels) {
 
 absl::StatusOr<BlockLabels> FromProto(const v1::Block& message, const Layout& layout) {
   BlockLabels labels;
+  labels.reserve(layout.growing_axes().size());
   for (const v1::Label& label : message.labels()) {
     if (!label.has_text() && !label.has_integer()) return Invalid("a label has no value");
     labels.push_back(label.has_text() ? Label(label.text()) : Label(label.integer()));

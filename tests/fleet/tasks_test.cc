@@ -62,6 +62,45 @@ TEST_P(TasksTest, ARepeatedKeyChangesNothing) {
   EXPECT_THAT(book.ListTasks().value(), ElementsAre(key));
 }
 
+TEST_P(TasksTest, AFillOfManyBatchesPutsEachWeightInItsCell) {
+  constexpr int64_t kBins = 1'000'000;
+  const Book book = MakeBook({{Cells("x", kBins), Axis::StrCategory("p", {}, /*growth=*/true)}});
+  std::vector<int64_t> x(700'001);
+  std::vector<float> weights(x.size());
+  std::vector<double> expected(2 * kBins);
+  for (size_t i = 0; i < x.size(); ++i) {
+    // Whole batches are dropped, and lone rows too.
+    const bool dropped = (i > 100'000 && i < 400'000) || i % 1001 == 0;
+    x[i] = dropped ? -1 : static_cast<int64_t>(i * 7919 % kBins);
+    weights[i] = static_cast<float>(i % 13 + 1);
+    if (dropped) continue;
+    expected[2 * x[i]] += 2 * weights[i];
+    expected[2 * x[i] + 1] += 2;
+  }
+  for (int i = 0; i < 2; ++i) {  // The second finds its ranges committed.
+    Task task = book.NewTask();
+    ASSERT_OK(task.Add("h", {{x, "a"}, weights}));
+    ASSERT_OK(task.Add("h", {{x, "b"}}));
+    ASSERT_OK(task.Commit());
+  }
+  EXPECT_TRUE(Values(book.Read({"h"})) == expected);
+}
+
+TEST_P(TasksTest, NeighbouringCellsOfTwoLabelsHaveTheContentsOfTheirRows) {
+  const Book book = MakeBook({{Cells("x", 500), Axis::StrCategory("p", {}, /*growth=*/true)}});
+  std::vector<Word> words(1000);
+  for (const size_t cell : {498, 499, 500, 501}) words[cell] = BitCast<Word>(1.0);
+  const std::vector<binfleet::Run> runs = {{0, words.size()}};
+  Task summed = book.NewTask(TaskKey{"same"});
+  ASSERT_OK(summed.AddBlocks("h", std::vector<BlockLabels>{{"a"}, {"b"}}));
+  ASSERT_OK(summed.AddCells("h", {runs, words}));
+  EXPECT_EQ(summed.Commit().value(), Outcome::kCounted);
+  Task rows = book.NewTask(TaskKey{"same"});
+  ASSERT_OK(rows.Add("h", {{std::vector{498, 499}, "a"}}));
+  ASSERT_OK(rows.Add("h", {{std::vector{0, 1}, "b"}}));
+  EXPECT_EQ(rows.Commit().value(), Outcome::kDuplicate);
+}
+
 TEST_P(TasksTest, OfAttemptsThatRunAtOnceExactlyOneCounts) {
   const Book book = MakeBook({{Cells("x", kWide)}});
   const std::vector<int64_t> x = ManyRows();

@@ -117,17 +117,6 @@ class EntryBuilder {
   std::vector<std::pair<uint32_t, const ShardPayload*>> extended_;
 };
 
-absl::StatusOr<KeyStatus> CheckHeader(const BookState::Locked& state, const TaskHeader& header) {
-  const bool restores = header.restore != v1::Task::RESTORE_NONE;
-  BF_RETURN_IF_ERROR(restores ? state->health : state.CheckUsable());
-  BF_ASSIGN_OR_RETURN(const KeyStatus status, state->ledger.Check(header, *state->schema));
-  if (restores && !state->restoring && status == KeyStatus::kNew) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("book '", state.book().ref().name, "' is not being restored"));
-  }
-  return status;
-}
-
 absl::Status AddTotalsAndLabels(const BookState::Locked& state, const HistogramState& histogram,
                                 const RoutedHistogram& filled, stored_pb::Commit& commit) {
   const BookState::Totals& before = state->totals[histogram.index];
@@ -216,8 +205,15 @@ absl::Status CheckEdits(const BookState::Locked& state, const OpenTask& task,
 
 }  // namespace
 
-absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& header) {
-  return CheckHeader(BookState::Locked(book), header);
+absl::StatusOr<KeyStatus> CheckTask(const BookState::Locked& state, const TaskHeader& header) {
+  const bool restores = header.restore != v1::Task::RESTORE_NONE;
+  BF_RETURN_IF_ERROR(restores ? state->health : state.CheckUsable());
+  BF_ASSIGN_OR_RETURN(const KeyStatus status, state->ledger.Check(header, *state->schema));
+  if (restores && !state->restoring && status == KeyStatus::kNew) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("book '", state.book().ref().name, "' is not being restored"));
+  }
+  return status;
 }
 
 absl::StatusOr<KeyStatus> CommitTask(const OpenTask& task, RoutedTask& routed, ObjectPin segment) {
@@ -227,7 +223,7 @@ absl::StatusOr<KeyStatus> CommitTask(const OpenTask& task, RoutedTask& routed, O
       header.attempt ? BookLedger::Unkeyed() : DescribeUnkeyed(routed);
 
   const BookState::Locked state(task.book());
-  BF_ASSIGN_OR_RETURN(const KeyStatus by_header, CheckHeader(state, header));
+  BF_ASSIGN_OR_RETURN(const KeyStatus by_header, CheckTask(state, header));
   if (by_header != KeyStatus::kNew) return by_header;
   BF_RETURN_IF_ERROR(CheckEdits(state, task, routed, !digests.empty()));
   stored_pb::Entry entry;

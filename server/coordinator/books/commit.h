@@ -12,7 +12,7 @@
 namespace binfleet {
 
 // Looks at the header alone, so kNew means that the commit has to decide.
-absl::StatusOr<KeyStatus> CheckTask(const BookState& book, const TaskHeader& header);
+absl::StatusOr<KeyStatus> CheckTask(const BookState::Locked& state, const TaskHeader& header);
 
 // The task must be sealed, and `segment` must pin the one that it has. kNew means that it has now
 // counted. Otherwise, and on any error, no cell has changed.

@@ -25,10 +25,10 @@ absl::StatusOr<TaskHeader> ParseTaskHeader(const v1::Task& message) {
   return header;
 }
 
-OpenTask::OpenTask(BookPtr book, TaskHeader header)
+OpenTask::OpenTask(BookPtr book, SchemaPtr schema, TaskHeader header)
     : book_(std::move(book)),
       header_(std::move(header)),
-      schema_(book_->schema()),
+      schema_(std::move(schema)),
       book_revision_(schema_->revision()) {
   if (header_.revision == 0 || header_.revision > book_revision_) header_.revision = book_revision_;
 }

@@ -18,7 +18,8 @@ absl::StatusOr<TaskHeader> ParseTaskHeader(const v1::Task& message);
 // entries for the ledger. Destroying it before its commit leaves nothing. Not thread-safe.
 class OpenTask {
  public:
-  OpenTask(BookPtr book, TaskHeader header);
+  // `schema` is the book's present one.
+  OpenTask(BookPtr book, SchemaPtr schema, TaskHeader header);
 
   absl::StatusOr<LocalClaims*> Find(const std::string& histogram);
   // Takes the request's numbers, keys and ledger. After an error the task must be abandoned.

@@ -9,6 +9,7 @@
 
 #include "core/bytes.h"
 #include "core/status.h"
+#include "google/protobuf/arena.h"
 #include "server/coordinator/ingest/staged_task.h"
 
 namespace binfleet {
@@ -26,6 +27,18 @@ absl::Status NoCommit() {
   return Invalid("the task ended without a commit, or with a malformed message; nothing counted");
 }
 
+using RequestPtr = std::shared_ptr<const v1::FillRequest>;
+
+// Null if the message is absent or malformed. The arena spares each label several allocations.
+RequestPtr ParseRequest(const ReceivedMessage& message) {
+  google::protobuf::ArenaOptions options;
+  options.start_block_size = 2 << 10;
+  options.max_block_size = 32 << 10;
+  const auto arena = std::make_shared<google::protobuf::Arena>(options);
+  auto* request = google::protobuf::Arena::CreateMessage<v1::FillRequest>(arena.get());
+  return message.Parse(*request) ? RequestPtr(arena, request) : nullptr;
+}
+
 // The steps, in order: Begin, then Stage for each message, then AwaitRoom, Commit and Finish. Each
 // arranges for the next. Only ReadNext runs beside another step: while Stage routes one message, it
 // receives and parses the next, and whichever of the two ends last calls Continue.
@@ -39,17 +52,18 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
     committer_->Open(
         next_->task(), [this, self = shared_from_this()](const Committer::Outcome& status) {
           if (!status.ok() || *status != KeyStatus::kNew) return Finish(status);
-          const v1::FillRequest request = *std::exchange(next_, std::nullopt);
+          const RequestPtr request = std::exchange(next_, nullptr);
           lease_.emplace(resources_.open_tasks);
-          task_.emplace(request.task(), std::bind_front(&Committer::Find, committer_.get()),
+          task_.emplace(request->task(), std::bind_front(&Committer::Find, committer_.get()),
                         resources_.binner, resources_.spill_file);
-          Stage(request);
+          Stage(*request);
         });
   }
 
  private:
   absl::Status ParseFirst(const ReceivedMessage& first) {
-    if (!first.Parse(next_.emplace())) return NoRequest();
+    next_ = ParseRequest(first);
+    if (next_ == nullptr) return NoRequest();
     const v1::Task& task = next_->task();
     const Right right = task.restore() == v1::Task::RESTORE_NONE ? Right::kFill : Right::kAdmin;
     BF_RETURN_IF_ERROR(call_->caller().Require(right, task.book().name()));
@@ -130,7 +144,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
       message_follows_ = static_cast<bool>(message);
       if (message && !committing_) {
         return Post([this, message] {
-          if (!message.Parse(next_.emplace())) next_.reset();
+          next_ = ParseRequest(message);
           if (--running_steps_ == 0) Continue();
         });
       }
@@ -142,8 +156,8 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
 
   void Continue() {
     if (committing_) return AwaitRoom();
-    const std::optional<v1::FillRequest> request = std::exchange(next_, std::nullopt);
-    if (!request) return Finish(NoCommit());
+    const RequestPtr request = std::exchange(next_, nullptr);
+    if (request == nullptr) return Finish(NoCommit());
     if (!request->has_task()) return Stage(*request);
     Finish(Invalid("only the first message of a fill has its task"));
   }
@@ -208,7 +222,7 @@ class FillCall : public std::enable_shared_from_this<FillCall> {
   bool committing_ = false;  // The message that is being staged has `commit`.
   std::atomic<int> running_steps_ = 0;
   bool message_follows_ = false;
-  std::optional<v1::FillRequest> next_;  // Empty if it is absent or malformed.
+  RequestPtr next_;
 };
 
 }  // namespace

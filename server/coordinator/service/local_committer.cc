@@ -12,9 +12,15 @@ Committer::Outcome LocalCommitter::Open(const v1::Task& task) {
     return absl::UnavailableError("the coordinator is stopping");
   BF_ASSIGN_OR_RETURN(TaskHeader header, ParseTaskHeader(task));
   BF_ASSIGN_OR_RETURN(BookPtr book, coordinator_.catalog.Find(task.book()));
-  // This only saves the work. The commit looks again, for attempts that run at once.
-  BF_ASSIGN_OR_RETURN(const KeyStatus status, CheckTask(*book, header));
-  task_.emplace(std::move(book), std::move(header));
+  SchemaPtr schema;
+  KeyStatus status = KeyStatus::kNew;
+  {
+    const BookState::Locked state(*book);
+    // This only saves the work. The commit looks again, for attempts that run at once.
+    BF_ASSIGN_OR_RETURN(status, CheckTask(state, header));
+    schema = state->schema;
+  }
+  task_.emplace(std::move(book), std::move(schema), std::move(header));
   return status;
 }
 
