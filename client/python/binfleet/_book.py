@@ -30,7 +30,7 @@ class Book(Mapping[str, Histogram]):
     another handle's `remove`, `reset(name)` or `drop`, it cannot fill what that took away.
     """
 
-    __slots__ = ("_connection", "_run", "_version")
+    __slots__ = ("_connection", "_handles", "_run", "_version")
 
     def __init__(
         self,
@@ -42,6 +42,7 @@ class Book(Mapping[str, Histogram]):
         /,
     ) -> None:
         self._connection, self._version = connection, (ref, revision)
+        self._handles: dict[str, Histogram] = {}  # An analysis asks for one with each small fill.
         self._run = Run(None if fingerprint is None or run is None else Stamp(fingerprint, run))
 
     @property
@@ -74,8 +75,12 @@ class Book(Mapping[str, Histogram]):
         return self._ref[0]
 
     def __getitem__(self, histogram: str) -> Histogram:
-        self._open().spec(histogram)
-        return Histogram(self, histogram)
+        handle = self._handles.get(histogram) if isinstance(histogram, str) else None
+        if handle is None or handle._version is not self._version:
+            handle = Histogram(self, histogram)
+            handle._fill_spec()  # It raises if there is none.
+            self._handles[histogram] = handle
+        return handle
 
     def __setitem__(self, histogram: str, value: object) -> NoReturn:
         raise TypeError(

@@ -23,12 +23,13 @@ class Histogram(Fillable, Readable[Selection]):
     own, with no key.
     """
 
-    __slots__ = ("_book", "_name")
+    __slots__ = ("_book", "_name", "_spec", "_version")
 
     def __init__(self, book: Book, name: str, /) -> None:
         if not hasattr(book, "_open"):
             raise TypeError("a Histogram comes from book[name]; binfleet.Hist takes axes")
         self._book, self._name = book, name
+        self._version: object = None  # Of the book, when `_spec` was looked up.
 
     @property
     def book(self) -> Book:
@@ -44,10 +45,14 @@ class Histogram(Fillable, Readable[Selection]):
         return self._fill_spec()
 
     def _fill_spec(self) -> Spec:
-        return self._book._open().spec(self._name)
+        book = self._book
+        if (version := book._version) is not self._version:
+            self._spec: Spec = book._connection.open(version).spec(self._name)
+            self._version = version
+        return self._spec
 
     def _add(self, rows: Rows, threads: int | None) -> None:
-        if task := _open_blocks.task_to_join(self._book._ref):
+        if task := _open_blocks.task_to_join(self._book._version[0]):
             task._add(self._name, rows)
         else:
             with self._book.task() as task:
