@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <future>
 #include <iostream>
 #include <memory>
 #include <random>
@@ -114,6 +115,7 @@ absl::StatusOr<Sender> LibrarySender(const Case& run, const Input& input,
   BF_ASSIGN_OR_RETURN(const Book book, fleet.OpenBook({kBook}));
   return [&run, &input, book](const std::string& name) -> absl::StatusOr<uint64_t> {
     uint64_t bytes = 0;
+    std::future<absl::StatusOr<Outcome>> committing;
     for (size_t first = 0; first < run.rows;) {
       const size_t stop = std::min(first + run.task_rows, run.rows);
       Task task = name.empty() ? book.NewTask() : book.NewTask(KeyOf(run, name, first));
@@ -123,9 +125,12 @@ absl::StatusOr<Sender> LibrarySender(const Case& run, const Input& input,
         BF_RETURN_IF_ERROR(task.Add(kHistogram, Rows(run, input, first, end - first)));
         first = end;
       }
-      BF_RETURN_IF_ERROR(task.Commit().status());
-      bytes += task.bytes_sent();
+      if (committing.valid()) BF_RETURN_IF_ERROR(committing.get().status());
+      if (!run.commit_async) BF_RETURN_IF_ERROR(task.Commit().status());
+      bytes += task.bytes_sent();  // With commit_async, it lacks the last message.
+      if (run.commit_async) committing = std::move(task).CommitAsync();
     }
+    if (committing.valid()) BF_RETURN_IF_ERROR(committing.get().status());
     return bytes;
   };
 }

@@ -68,6 +68,27 @@ uint64_t MemoryOf(pid_t process, const std::string& field) {
   return kibibytes * 1024;
 }
 
+// What the kernel has done for the processes.
+struct KernelWork {
+  double seconds = 0;
+  uint64_t page_faults = 0;
+};
+
+KernelWork KernelWorkOf(const std::vector<pid_t>& processes) {
+  KernelWork work;
+  for (const pid_t process : processes) {
+    std::ifstream stat(absl::StrCat("/proc/", process, "/stat"));
+    std::string word;
+    std::getline(stat, word, ')');
+    // The fields have the numbers of proc(5).
+    for (int field = 3; field <= 15 && stat >> word; ++field) {
+      if (field == 10) work.page_faults += std::stoull(word);
+      if (field == 15) work.seconds += std::stod(word) / static_cast<double>(sysconf(_SC_CLK_TCK));
+    }
+  }
+  return work;
+}
+
 std::string List(const std::vector<std::string>& items) {
   return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
 }
@@ -92,6 +113,7 @@ absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& 
   const double client_cpu = CpuSeconds({getpid()});
   const double server_cpu = CpuSeconds(target.coordinators);
   const double worker_cpu = CpuSeconds(target.workers);
+  const KernelWork kernel_before = KernelWorkOf(target.coordinators);
   std::map<pid_t, double> process_cpu;
   for (const pid_t process : target.coordinators) process_cpu[process] = CpuSeconds({process});
   for (const pid_t process : target.workers) process_cpu[process] = CpuSeconds({process});
@@ -105,15 +127,18 @@ absl::StatusOr<std::string> RunPass(const Case& run, const std::vector<Sender>& 
   }
   const absl::Duration acknowledged = absl::Now() - start;
   BF_RETURN_IF_ERROR(finish());
+  const KernelWork kernel = KernelWorkOf(target.coordinators);
   const auto format_cpu = [](std::string* text, const std::pair<const pid_t, double>& before) {
     absl::StrAppendFormat(text, R"("%d": %g)", before.first,
                           CpuSeconds({before.first}) - before.second);
   };
   return absl::StrFormat(
       R"({"seconds": %g, "acknowledged": %g, "bytes": %d, "client_cpu": %g, "server_cpu": %g, )"
+      R"("server_kernel_cpu": %g, "server_page_faults": %d, )"
       R"("worker_cpu": %g, "process_cpu": {%s}, "sendings": [%s], "keyed": %s})",
       absl::ToDoubleSeconds(absl::Now() - start), absl::ToDoubleSeconds(acknowledged), bytes,
       CpuSeconds({getpid()}) - client_cpu, CpuSeconds(target.coordinators) - server_cpu,
+      kernel.seconds - kernel_before.seconds, kernel.page_faults - kernel_before.page_faults,
       CpuSeconds(target.workers) - worker_cpu, absl::StrJoin(process_cpu, ", ", format_cpu),
       absl::StrJoin(sendings, ", "), run.keyed(pass) ? "true" : "false");
 }
@@ -257,6 +282,8 @@ void AddCaseFlags(CLI::App& app, Case& run) {
   app.add_option("--repeat", run.repeat, "How often a pass sends the input")
       ->check(CLI::PositiveNumber);
   app.add_flag("--share-work", run.share_work, "Faster clients take over the repeats of others");
+  app.add_flag("--commit-async", run.commit_async,
+               "A library client fills the next task while the last one commits");
   app.add_option("--passes", run.passes)->check(CLI::PositiveNumber);
   app.add_flag("--read-whole", run.read_whole, "Also stream every cell back")->excludes(labels);
   app.add_flag("--keep-book", run.keep_book, "Leave it in the fleet");

@@ -3,6 +3,9 @@
 The default groups need a GPU with 40 GB, 16 cores and 10 GB of disk. `resident` needs a GPU
 with 141 GB and a host with 100 GB. It fails if a result is wrong, and marks each missed target.
 
+`--groups fills` holds one client's rate, the cost of labels and the coordinator's CPU time against
+their targets, beside a bare gRPC server. It takes about 30 s on 16 cores.
+
 `--groups contents` measures what the ledger's check of contents costs. Within each case, passes
 with keys alternate with passes without, for which the coordinator computes no summary and keeps
 no ledger entry. The target is at most 5% of the rows a second. It takes about 30 s on 16 cores.
@@ -133,6 +136,43 @@ def sweeps(bench: Bench) -> Iterator[Row]:
         yield {"case": f"workers: {workers}"} | figures(result)
 
 
+def fills(bench: Bench) -> Iterator[Row]:
+    one = "--clients 1 --passes 6"
+    cases = {
+        "one client": one,
+        "one client, commits in the background": f"{one} --commit-async",
+        "eight clients": "--passes 4",
+        "eight clients, 1,000 labels": "--bins 100 100 100 --labels 1000 --passes 4",
+    }
+    plain = f"{ROW_CASES['plain, clients: 1']} --passes 4"
+    *results, peer = bench.run("", *cases.values(), plain)
+
+    def costs(result: Json, passes: str, rows: float) -> Row:
+        def nanoseconds(field: str) -> float:
+            return statistics.median(warm(result, field, passes)) / rows * 1e9
+
+        row: Row = {"M rows/s": 1e3 / nanoseconds("seconds")}
+        row["until acknowledged"] = 1e3 / nanoseconds("acknowledged")
+        row |= {f"ns a row, {stage}": nanoseconds(field) for field, stage in STAGES.items()}
+        row["coordinator's in the kernel"] = nanoseconds("server_kernel_cpu")
+        return row | {"its page faults in 1,000 rows": nanoseconds("server_page_faults") / 1e6}
+
+    alone, overlapped, eight, labelled = (costs(r, "passes", r["rows"]) for r in results)
+    share = float(labelled["M rows/s"]) / float(eight["M rows/s"])
+    verdicts = (
+        (alone, "100 M rows/s", float(alone["M rows/s"]) >= 100),
+        (overlapped, "", True),
+        (eight, "15 ns of the coordinator", float(eight["ns a row, coordinator"]) <= 15),
+        (labelled, f"0.8 of the unlabelled rate; it is {share:.2f}", share >= 0.8),
+    )
+    for name, (row, target, met) in zip(cases, verdicts, strict=True):
+        yield {"case": name} | row | {"target": target + ("" if met else ", missed")}
+    # It only receives, and is given as many bytes for a row as the library sends.
+    row_bytes = results[0]["passes"][0]["bytes"] / results[0]["rows"]
+    bare = costs(peer, "sink_passes", peer["sink_passes"][0]["bytes"] / row_bytes)
+    yield {"case": "one client, gRPC alone"} | bare | {"target": ""}
+
+
 def contents(bench: Bench) -> Iterator[Row]:
     # The rows of a replicated histogram are binned by the coordinator only for the check.
     cases = ROW_CASES | {
@@ -193,7 +233,7 @@ def resident(bench: Bench) -> Iterator[Row]:
 
 
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    group.__name__: group for group in (targets, checkpoints, sweeps, contents, resident)
+    group.__name__: group for group in (targets, checkpoints, sweeps, fills, contents, resident)
 }
 
 

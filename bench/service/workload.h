@@ -27,6 +27,7 @@ struct Case {
   size_t file_tasks = 0;
   int repeat = 1;
   bool share_work = false;
+  bool commit_async = false;
   int passes = 6;
   bool read_whole = false;
   bool half_unkeyed = false;
