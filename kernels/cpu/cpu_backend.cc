@@ -162,8 +162,11 @@ class CpuStore : public CellStore {
   absl::StatusOr<std::unique_ptr<Scratch>> Project(const Projection& projection, Run window,
                                                    SourceCells source) override {
     const Storage storage = layout_->storage();
-    BF_ASSIGN_OR_RETURN(auto scratch,
-                        CpuScratch::Allocate(CellFormat::Reduced(storage), window.count));
+    const CellFormat format = CellFormat::Reduced(storage);
+    BF_ASSIGN_OR_RETURN(ZeroedWords memory, ZeroedWords::Allocate(window.count * format.words()));
+    // So many cells tend to touch every page.
+    if (source.tiles.size() << layout_->tile_shift() >= window.count / 2) memory.PreferHugePages();
+    auto scratch = std::make_unique<CpuScratch>(format, std::move(memory));
     Word* cells = scratch->data();
     BF_RETURN_IF_ERROR(ProjectTiles(table_.map(), source.tiles, projection, window, cells, pool_));
     BF_RETURN_IF_ERROR(AddLists(storage, source.lists, projection, window, cells, pool_));

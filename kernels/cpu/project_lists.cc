@@ -14,20 +14,22 @@ namespace {
 
 // Calls add(total, cell, factor) for each cell that reaches the window, and then finish(total,
 // place) for each place that one has reached. Threads share out the lists if the window is small,
-// and otherwise the window.
+// and otherwise the window. If the result's cells are Sums, `in_place` points to them, and a large
+// window then needs neither totals nor `finish`.
 template <typename Sum, typename Add, typename Finish>
 absl::Status SumLists(size_t cell_words, std::span<const CellList> lists,
-                      const Projection& projection, Run window, ThreadPool& pool, const Add& add,
-                      const Finish& finish) {
+                      const Projection& projection, Run window, Sum* in_place, ThreadPool& pool,
+                      const Add& add, const Finish& finish) {
   if (lists.empty()) return absl::OkStatus();
   constexpr size_t kSumWords = sizeof(Sum) / sizeof(Word);
   size_t work = 0;
   for (const CellList& list : lists) work += list.count;
   const size_t threads = pool.ThreadsFor(work);
   const size_t copies = SuitsPrivateCopies(window.count, kSumWords, work, threads) ? threads : 1;
+  const bool has_totals = in_place == nullptr || copies > 1;
   BF_ASSIGN_OR_RETURN(const ZeroedWords memory,
-                      ZeroedWords::Allocate(copies * window.count * kSumWords));
-  auto* totals = reinterpret_cast<Sum*>(memory.words().data());
+                      ZeroedWords::Allocate(has_totals ? copies * window.count * kSumWords : 0));
+  Sum* totals = has_totals ? reinterpret_cast<Sum*>(memory.words().data()) : in_place;
 
   const CellMapper mapper(projection);
   pool.ForEach(threads, [&](size_t thread) {
@@ -46,6 +48,7 @@ absl::Status SumLists(size_t cell_words, std::span<const CellList> lists,
       }
     }
   });
+  if (!has_totals) return absl::OkStatus();
   pool.ForEachRange(window.count, [&](Run part, size_t /*thread*/) {
     for (uint64_t i = part.first; i < part.first + part.count; ++i) {
       for (size_t copy = 1; copy < copies; ++copy) totals[i].Add(totals[copy * window.count + i]);
@@ -68,7 +71,9 @@ absl::Status AddLists(Storage storage, std::span<const CellList> lists,
       total.Write(reduced.data(), 0);
       AddMultiple(kStorage, into + place * words, kStorage, reduced.data(), {});
     };
-    return SumLists<Sum>(CellWords(storage), lists, projection, window, pool, add, finish);
+    Sum* in_place = Sum::kCompensated ? nullptr : reinterpret_cast<Sum*>(into);
+    return SumLists<Sum>(CellWords(storage), lists, projection, window, in_place, pool, add,
+                         finish);
   });
 }
 
@@ -78,11 +83,10 @@ absl::Status AddScaledLists(Storage storage, std::span<const CellList> lists,
     const auto add = [&](Sum& total, const Word* cell, double factor) {
       total.AddPlain(cell, Times(scaled.factors, factor));
     };
-    const auto finish = [into](const Sum& total, uint64_t place) {
-      reinterpret_cast<Sum*>(into)[place].Add(total);
-    };
-    return SumLists<Sum>(CellWords(storage), lists, scaled.projection, scaled.window, pool, add,
-                         finish);
+    auto* cells = reinterpret_cast<Sum*>(into);
+    const auto finish = [cells](const Sum& total, uint64_t place) { cells[place].Add(total); };
+    return SumLists<Sum>(CellWords(storage), lists, scaled.projection, scaled.window, cells, pool,
+                         add, finish);
   });
 }
 

@@ -119,6 +119,11 @@ class HybridStore {
   absl::Status AddListed(absl::StatusOr<OwnedList> entries);
   absl::Status AddSums(const Sums& sums, bool overwrites);
   absl::Status Flatten(std::span<const uint64_t> tiles);
+  // The two ways of AddTerm.
+  absl::Status AddInPlace(SourceCells source, const ScaledProjection& term, Storage storage,
+                          std::unique_ptr<Scratch>& sum);
+  absl::Status ProjectAndAdd(SourceCells source, const ScaledProjection& term, Storage storage,
+                             std::unique_ptr<Scratch>& sum);
 
   const std::shared_ptr<const Layout> layout_;
   Backend& backend_;

@@ -1,5 +1,6 @@
 // The reads of HybridStore.
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <utility>
 
@@ -43,6 +44,15 @@ std::vector<Run> CellsOfBlocks(std::span<const uint64_t> blocks, uint64_t block_
     runs.back().count += block_cells;
   }
   return runs;
+}
+
+// Adding listed cells in place spares several passes over the window. It rounds each product and
+// keeps fewer residuals, so it serves only where no product is inexact and no two cells meet.
+bool SuitsAddingInPlace(const ScaledProjection& term, Storage storage) {
+  return CellFormat::Reduced(storage).compensated && std::abs(term.factors.value) == 1 &&
+         std::abs(term.factors.variance) == 1 &&
+         term.projection.bases.size() < term.window.count &&  // Or the next test would cost more.
+         term.projection.IsOneToOne();
 }
 
 }  // namespace
@@ -172,13 +182,27 @@ absl::Status HybridStore::AddTerm(const Parts& parts, const ScaledProjection& te
                                   std::unique_ptr<Scratch>& sum) {
   if (parts.changes != changes_) return absl::AbortedError("the cells changed during a read");
   const SourceCells source = {parts.tiles, parts.lists};
-  const Run window = term.window;
   if (term.reduction != Reduction::kSum || term.projection.has_factors()) {
-    if (sum == nullptr) {
-      BF_ASSIGN_OR_RETURN(sum, backend_.NewScratch(storage, window.count));
-    }
-    return dense_.store().AddProjection(term, source, *sum);
+    return AddInPlace(source, term, storage, sum);
   }
+  if (parts.lists.empty() || storage != layout_->storage() || !SuitsAddingInPlace(term, storage)) {
+    return ProjectAndAdd(source, term, storage, sum);
+  }
+  if (!parts.tiles.empty()) BF_RETURN_IF_ERROR(ProjectAndAdd({parts.tiles}, term, storage, sum));
+  return AddInPlace({.lists = parts.lists}, term, storage, sum);
+}
+
+absl::Status HybridStore::AddInPlace(SourceCells source, const ScaledProjection& term,
+                                     Storage storage, std::unique_ptr<Scratch>& sum) {
+  if (sum == nullptr) {
+    BF_ASSIGN_OR_RETURN(sum, backend_.NewScratch(storage, term.window.count));
+  }
+  return dense_.store().AddProjection(term, source, *sum);
+}
+
+absl::Status HybridStore::ProjectAndAdd(SourceCells source, const ScaledProjection& term,
+                                        Storage storage, std::unique_ptr<Scratch>& sum) {
+  const Run window = term.window;
   BF_ASSIGN_OR_RETURN(auto part, dense_.store().Project(term.projection, window, source));
   const bool as_it_is =
       part->format().storage == storage && term.factors.value == 1 && term.factors.variance == 1;

@@ -141,6 +141,25 @@ def test_the_likelihood_of_wide_histograms(create):
     assert observed.poisson_nll(expected) == pytest.approx(math.fsum(terms), rel=1e-13)
 
 
+def test_a_sum_of_tiles_and_lists_keeps_what_its_terms_cancel(new_book):
+    spec, cells = wide("xy", 600), np.arange(600 * 600)
+    book = new_book({"model": spec, "huge": spec, "counts": wide("xy", 600, "Int64")})
+    model, huge, counts = book["model"], book["huge"], book["counts"]
+    small = 0.25 + cells % 5
+    kept = (cells < 200_000) | (cells % 997 == 0)  # Tiles, and then a list.
+    centres = np.array(np.divmod(cells, 600)) + 0.5
+    model.fill(*centres[:, kept], weight=small[kept])
+    huge.fill(*centres[:, ::997], weight=1e17)
+    counts.fill(*centres[:, ::997])
+
+    for same in model + huge - huge, huge + model - huge, huge - (huge - model):
+        np.testing.assert_array_equal(same.values().ravel(), small * kept)
+        terms = small * kept - (cells % 997 == 0) * np.log(small)
+        assert counts.poisson_nll(same) == pytest.approx(math.fsum(terms), rel=1e-14)
+    variances = small**2 * kept + (cells % 997 == 0) * 1e34
+    np.testing.assert_allclose((model - huge).variances().ravel(), variances, rtol=1e-15)
+
+
 @pytest.mark.parametrize("storage", STORAGES)
 def test_cells_equal_hists_while_their_tiles_turn_dense(create, storage):
     rng = np.random.default_rng(6)
