@@ -65,16 +65,22 @@ std::vector<Window> SplitIntoWindows(std::span<const RangeSource> sources, uint6
                                      uint64_t step) {
   std::vector<Window> windows;
   if (cells <= step) {
-    // Looking at every range here would take longer than the read.
     Window whole = {{0, cells}};
     for (size_t i = 0; i < sources.size(); ++i) {
       const RangeSource& source = sources[i];
-      if (source.ranges->empty()) continue;
-      auto& ranges = whole.sources[i];
-      if (!source.is_subset) continue;
-      ranges = source.ranges->Sorted();
-      std::erase_if(
-          *ranges, [&](uint64_t range) { return BoundsOfRanges(source, range, range).count == 0; });
+      const auto adds_nothing = [&source](uint64_t range) {
+        return BoundsOfRanges(source, range, range).count == 0;
+      };
+      if (source.is_subset) {
+        std::vector<uint64_t> ranges = source.ranges->Sorted();
+        std::erase_if(ranges, adds_nothing);
+        if (!ranges.empty()) whole.sources[i] = std::move(ranges);
+      } else if (source.blocks.size() == 1) {
+        if (!std::ranges::all_of(source.ranges->Sorted(), adds_nothing))
+          whole.sources[i] = std::nullopt;
+      } else if (!source.ranges->empty()) {
+        whole.sources[i] = std::nullopt;  // Looking at every range would take longer than the read.
+      }
     }
     if (cells > 0 && !whole.sources.empty()) windows.push_back(std::move(whole));
     return windows;

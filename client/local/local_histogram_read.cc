@@ -145,8 +145,12 @@ class LocalHistogram::Query final : public Evaluator {
   HybridStore& StoreOf(const PlannedTerm& term) const { return *histograms_[term.stored]->store_; }
 
   absl::StatusOr<std::vector<Window>> Windows(std::span<const Plan* const> plans) {
-    for (const Plan* plan : plans) BF_RETURN_IF_ERROR(FixSmallOperands(*plan));
-    return WholeWindows(plans[0]->result.cells(), plans[0]->result.stored_cells);
+    uint64_t stored_cells = 0;
+    for (const Plan* plan : plans) {
+      BF_RETURN_IF_ERROR(FixSmallOperands(*plan));
+      stored_cells += plan->result.stored_cells;
+    }
+    return WholeWindows(plans[0]->result.cells(), stored_cells);
   }
 
   absl::StatusOr<std::vector<Word>> Fetch(const Plan& plan, Run window) {

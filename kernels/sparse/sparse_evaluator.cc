@@ -27,6 +27,10 @@ constexpr uint64_t kCellsPerStored = 4;
 constexpr size_t kMergedPieceCells = size_t{1} << 16;
 constexpr size_t kComputedPieceCells = kSparseReadCells / 4;
 
+bool HasFewStored(uint64_t cells, uint64_t stored_cells) {
+  return cells > kMaxDenseResult && stored_cells < cells / kCellsPerStored;
+}
+
 bool HasMostlyEmptyTerm(const PlannedSum& sum) {
   return std::ranges::any_of(sum.terms, [](const PlannedTerm& term) {
     const ComputedCells* computed = term.computed.get();
@@ -200,9 +204,13 @@ bool AreFinite(const SparseCells& cells, Storage storage) {
 }  // namespace
 
 bool IsMostlyEmpty(const Plan& plan) {
-  const uint64_t cells = plan.result.cells();
-  return (cells > kMaxDenseResult && plan.result.stored_cells < cells / kCellsPerStored) ||
-         HasMostlyEmptyTerm(plan);
+  return HasFewStored(plan.result.cells(), plan.result.stored_cells) || HasMostlyEmptyTerm(plan);
+}
+
+bool IsMostlyEmpty(const LikelihoodPlan& plan) {
+  const uint64_t stored = plan.observed.result.stored_cells + plan.expected.result.stored_cells;
+  return HasFewStored(plan.observed.result.cells(), stored) || HasMostlyEmptyTerm(plan.observed) ||
+         HasMostlyEmptyTerm(plan.expected);
 }
 
 absl::StatusOr<FetchCells> SparseEvaluator::OpenComputed(const ComputedCells& computed) const {

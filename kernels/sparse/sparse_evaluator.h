@@ -21,9 +21,8 @@ inline constexpr size_t kSparseReadCells = size_t{1} << 20;
 
 // Whether the result, or one that is computed on the way to it, is large and mostly empty.
 bool IsMostlyEmpty(const Plan& plan);
-inline bool IsMostlyEmpty(const LikelihoodPlan& plan) {
-  return IsMostlyEmpty(plan.observed) || IsMostlyEmpty(plan.expected);
-}
+// A likelihood has a term wherever either side has a cell, so both sides count together.
+bool IsMostlyEmpty(const LikelihoodPlan& plan);
 
 // Works out sums on the host, piece by piece in the order of their cells.
 class SparseEvaluator {

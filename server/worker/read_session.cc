@@ -133,13 +133,23 @@ absl::Status ReadSession::SendWindows(const worker_pb::CollectRequest& request,
 absl::Status ReadSession::SendLikelihood(const worker_pb::CollectRequest& request,
                                          const PieceSink& sink, const CancelCheck& check) {
   const worker_pb::Likelihood& likelihood = request.likelihood();
-  BF_ASSIGN_OR_RETURN(const auto observed, SumWindow(request, likelihood.observed(), check));
-  BF_ASSIGN_OR_RETURN(const auto expected, SumWindow(request, likelihood.expected(), check));
-  if (observed == nullptr) return absl::OkStatus();
-  BF_ASSIGN_OR_RETURN(
-      const Compensated total,
-      backend_.SumNll(*observed, *expected, ViewAs<CountedBins>(likelihood.counted()),
-                      likelihood.observed().first()));
+  if (likelihood.observed_size() != likelihood.expected_size()) {
+    return Invalid("the windows of a likelihood are not in pairs");
+  }
+  if (request.communicator() != 0 && likelihood.observed_size() > 1) {
+    return Invalid("several windows cannot be all-reduced");
+  }
+  Compensated total;
+  for (int i = 0; i < likelihood.observed_size(); ++i) {
+    BF_ASSIGN_OR_RETURN(const auto observed, SumWindow(request, likelihood.observed(i), check));
+    BF_ASSIGN_OR_RETURN(const auto expected, SumWindow(request, likelihood.expected(i), check));
+    if (observed == nullptr) return absl::OkStatus();
+    BF_ASSIGN_OR_RETURN(
+        const Compensated part,
+        backend_.SumNll(*observed, *expected, ViewAs<CountedBins>(likelihood.counted()),
+                        likelihood.observed(i).first()));
+    total.Add(part);
+  }
   worker_pb::Piece piece;
   AppendBytes(std::span(&total, 1), *piece.mutable_words());
   return sink(piece);

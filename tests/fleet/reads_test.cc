@@ -1,6 +1,8 @@
 // Selections, sums and likelihoods on the workers. tests/python compares random ones with hist's.
+#include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "tests/fleet/fleet_fixture.h"
 
@@ -135,6 +137,94 @@ TEST_P(ReadsTest, TheLikelihoodOfTwoHugeHistogramsMovesNoCells) {
   EXPECT_NEAR(book.PoissonNll({{{"data"}}}, {{{"model"}}}).value(), 20 * PlainNll(3, 2.5) + 25,
               1e-13);
   EXPECT_EQ(Status().merges.grpc + Status().merges.nccl, 0);
+}
+
+// 256 ranges, of which each is a window.
+constexpr int kModelCells = 1 << 21;
+constexpr int kDataStep = 5003;
+
+double ModelAt(int cell) { return 0.5 + cell % 7; }
+
+// "model" has every cell, and "data" a count in every kDataStep-th. Returns their likelihood.
+double FillModelAndData(const Book& with_model, const Book& with_data, bool data_backwards) {
+  std::vector<int> cells(kModelCells);
+  std::iota(cells.begin(), cells.end(), 0);
+  std::vector<double> weights(kModelCells);
+  std::ranges::transform(cells, weights.begin(), ModelAt);
+  Task task = with_model.NewTask();
+  EXPECT_OK(task.Add("model", {{cells}, weights}));
+  EXPECT_OK(task.Commit());
+
+  long double nll = std::accumulate(weights.begin(), weights.end(), 0.0L);
+  std::vector<int> seen;
+  for (int cell = 0; cell < kModelCells; cell += kDataStep) {
+    seen.push_back(cell);
+    nll += PlainNll(3, ModelAt(cell)) - ModelAt(cell);
+  }
+  const auto middle = seen.begin() + std::ssize(seen) / 3;
+  std::vector<std::vector<int>> parts = {{seen.begin(), middle}, {middle, seen.end()}};
+  if (data_backwards) std::swap(parts[0], parts[1]);
+  for (const std::vector<int>& part : parts) {
+    Task counting = with_data.NewTask();
+    EXPECT_OK(counting.Add("data", {{part}, 3}));
+    EXPECT_OK(counting.Commit());
+  }
+  return static_cast<double>(nll);
+}
+
+Book BookModelAndData(const Fleet& fleet, const std::string& name) {
+  const std::vector<Axis> axes = {Cells("x", kModelCells)};
+  return fleet
+      .CreateBook(name, {{"data", {axes, Storage::kInt64}}, {"model", {axes, Storage::kWeight}}})
+      .value();
+}
+
+TEST_P(ReadsTest, FewCountsAgainstADenseModelTakeOneCallToEachWorker) {
+  Start();
+  const Book book = BookModelAndData(Connect(), "book");
+  const double nll = FillModelAndData(book, book, /*data_backwards=*/true);
+  EXPECT_NEAR(book.PoissonNll({{{"data"}}}, {{{"model"}}}).value(), nll, 1e-14 * nll);
+  EXPECT_EQ(Status().merges.grpc, 1);
+  EXPECT_EQ(Status().merges.nccl, 0);
+  EXPECT_EQ(book.PoissonNll({{{"model"}}}, {{{"data"}}}).value(), INFINITY);
+}
+
+TEST_P(ReadsTest, ALikelihoodHasMoreWindowsThanOneCallTakes) {
+  Start({.workers = 1});
+  const Book book = BookModelAndData(Connect(), "book");
+  const double nll = FillModelAndData(book, book, /*data_backwards=*/false);
+  EXPECT_NEAR(book.PoissonNll({{{"data"}}}, {{{"model"}}}).value(), nll, 1e-14 * nll);
+}
+
+TEST_P(ReadsTest, ALikelihoodHasWindowsOnOneWorkerAndOnTwo) {
+  Start({.workers = 2});
+  const Book model = BookModelAndData(Connect(), "model");
+  const Book data = BookModelAndData(Connect(), "data");
+  const double nll = FillModelAndData(model, data, /*data_backwards=*/true);
+  const Terms expected = {{{.histogram = "model", .book = 1}}};
+  EXPECT_NEAR(data.PoissonNll({{{"data"}}}, expected, false, {&model, 1}).value(), nll,
+              1e-14 * nll);
+  EXPECT_GT(Status().merges.grpc + Status().merges.nccl, 2);
+}
+
+TEST_P(ReadsTest, ABinOrAFewAreAskedOfTheirOwnerAlone) {
+  const Book book = MakeBook({{Cells("x", 1 << 20)}}, Placement::kSharded);
+  // Ranges go round the three workers, so each of these is on another.
+  ASSERT_OK(FillOnce(book, {{std::vector{4095, 4096, 8192}}, std::vector{1, 2, 3}}));
+  const auto bin = [&](int index) {
+    return Values(book.Read({.histogram = "h", .indices = {{0, Pick{Locator::Index(index)}}}}));
+  };
+  EXPECT_THAT(bin(4095), ElementsAre(1));
+  EXPECT_THAT(bin(4096), ElementsAre(2));
+  EXPECT_THAT(bin(8193), ElementsAre(0));
+  EXPECT_THAT(bin(500'000), ElementsAre(0));  // Nobody has its range.
+  const Slice few = {Locator::Index(4096), Locator::Index(4098)};
+  EXPECT_THAT(Values(book.Read({.histogram = "h", .indices = {{0, few}}})), ElementsAre(2, 0));
+  EXPECT_EQ(Status().merges.grpc + Status().merges.nccl, 0);
+
+  EXPECT_EQ(Total(book).value(), 6);
+  EXPECT_EQ(Status().merges.grpc, 1);
+  EXPECT_EQ(Status().merges.nccl, 0);
 }
 
 TEST_P(ReadsTest, ABookIsClosedUntilItsRestoreHasEnded) {

@@ -137,6 +137,9 @@ def _factor(step: Any) -> int:
 
 
 def _locator(item: Any, call: Callable[[Any], Locator]) -> Locator:
+    if type(item) is int:  # Testing for SupportsIndex takes longer than all the rest.
+        return Locator(LocatorKind.index, offset=_offset(item))
+
     import boost_histogram as bh
     import uhi.tag
 

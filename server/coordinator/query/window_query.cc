@@ -44,22 +44,36 @@ uint64_t RequestBytes(const PinnedRead& read, std::span<const Term* const> store
   return bytes;
 }
 
-}  // namespace
-
-uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums, const Plan& plan) {
+uint64_t QueryBytes(const PinnedRead& read, std::span<const Terms> sums, const Plan& plan,
+                    bool mostly_empty, bool has_operations) {
   const uint64_t words = CellFormat::Reduced(plan.storage).words();
   // As much again for the workers' parts in gRPC's buffers, or for the gross sums of a remainder.
   // Only operations can make a result that is mostly empty go by windows after all.
-  const bool has_windows = !IsMostlyEmpty(plan) || plan.has_computed_terms();
+  const bool has_windows = !mostly_empty || has_operations;
   const uint64_t cell_bytes =
       has_windows ? 2 * std::min(plan.result.cells(), kWindowCells) * words * sizeof(Word) : 0;
   std::vector<const Term*> stored;
   for (const Terms& terms : sums) std::ranges::copy(StoredTerms(terms), std::back_inserter(stored));
   const bool has_gross_sum = std::ranges::any_of(
       plan.terms, [](const PlannedTerm& term) { return term.factors.variance < 0; });
-  return std::max(cell_bytes, IsMostlyEmpty(plan) ? SparseQueryBytes(plan) : 0) +
+  return std::max(cell_bytes, mostly_empty ? SparseQueryBytes(plan) : 0) +
          (has_gross_sum ? 2 : 1) *
              RequestBytes(read, stored, plan, plan.result.cells() > kWindowCells);
+}
+
+}  // namespace
+
+uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums, const Plan& plan) {
+  return QueryBytes(read, sums, plan, IsMostlyEmpty(plan), plan.has_computed_terms());
+}
+
+uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums,
+                          const LikelihoodPlan& plan) {
+  const bool mostly_empty = IsMostlyEmpty(plan);
+  const bool has_operations =
+      plan.observed.has_computed_terms() || plan.expected.has_computed_terms();
+  return QueryBytes(read, sums, plan.observed, mostly_empty, has_operations) +
+         QueryBytes(read, sums, plan.expected, mostly_empty, has_operations);
 }
 
 WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
@@ -88,10 +102,12 @@ WindowQuery::WindowQuery(const PinnedRead& read, std::span<const Terms> sums,
 absl::StatusOr<std::vector<Window>> WindowQuery::Windows(uint64_t step) const {
   const Shape& result = plans_[0]->result;
   if (!has_computed_terms()) return SplitIntoWindows(ranges_, result.cells(), step);
+  uint64_t stored_cells = 0;
   for (const Plan* plan : plans_) {
     BF_RETURN_IF_ERROR(read_.Retry([&] { return evaluator_->FixSmallOperands(*plan); }));
+    stored_cells += plan->result.stored_cells;
   }
-  return WholeWindows(result.cells(), result.stored_cells);
+  return WholeWindows(result.cells(), stored_cells);
 }
 
 worker_pb::Window WindowQuery::Describe(size_t sum, const Window& window, WorkerId worker) const {
@@ -110,9 +126,13 @@ PinnedRead::Job WindowQuery::NewJob(const Window& window) const {
   for (const auto& [number, ranges] : window.sources)
     holders.insert(HomeOf(sources_[number]).worker->id());
   PinnedRead::Job job = {.holders = {holders.begin(), holders.end()}};
-  // Pieces of a large result often lie on one worker, and then the others need not add zeros.
-  const bool in_pieces = window.cells.count < plans_[0]->result.cells();
-  if (!IsMean(plans_[0]->storage)) job.gpus_to_reduce = in_pieces ? 2 : 1;
+  // An all-reduce waits for every rank. That saves nothing for one cell, nor for a part of the
+  // histogram that lies on one worker.
+  if (IsMean(plans_[0]->storage) || window.cells.count == 1) return job;
+  const bool is_whole = window.cells.count == plans_[0]->result.cells() &&
+                        window.sources.size() == sources_.size() &&
+                        std::ranges::none_of(stored_, &TermSource::is_subset);
+  job.gpus_to_reduce = is_whole ? 1 : 2;
   return job;
 }
 

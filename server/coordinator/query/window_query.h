@@ -15,6 +15,8 @@ namespace binfleet {
 // What the coordinator holds for one plan in a WindowQuery of the sums: its largest window, and its
 // requests.
 uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums, const Plan& plan);
+uint64_t WindowQueryBytes(const PinnedRead& read, std::span<const Terms> sums,
+                          const LikelihoodPlan& plan);
 
 // Has the workers work out planned sums over the same cells, window by window.
 class WindowQuery {
