@@ -74,6 +74,10 @@ absl::StatusOr<DenseOrder> DenseOrder::Create(std::shared_ptr<const Layout> layo
   for (auto axis = fixed.rbegin();
        axis != fixed.rend() && dense.strides_[*axis] == dense.contiguous_; ++axis) {
     dense.contiguous_ *= axes[*axis].extent();
+    ++dense.contiguous_axes_;
+  }
+  for (auto axis = fixed.rbegin(); axis != fixed.rend(); ++axis) {
+    dense.fixed_.push_back({Divisor(axes[*axis].extent()), dense.strides_[*axis]});
   }
   for (const size_t axis : layout->growing_axes()) dense.labels_.emplace_back(axes[axis]);
   dense.layout_ = std::move(layout);
@@ -94,14 +98,13 @@ absl::Status DenseOrder::AddBlocks(std::span<const BlockLabels> blocks) {
 }
 
 Run DenseOrder::Place(uint64_t cell) const {
-  uint64_t offset = cell % layout_->cells_per_block();
-  Run run = {bases_[cell / layout_->cells_per_block()], contiguous_ - offset % contiguous_};
-  for (size_t i = 0; i < layout_->fixed_axes().size(); ++i) {
-    const uint64_t stride = layout_->binners()[i].stride;
-    run.first += offset / stride * strides_[layout_->fixed_axes()[i]];
-    offset %= stride;
+  uint64_t offset = 0;
+  uint64_t within = 0;  // The offset among the contiguous cells.
+  for (size_t i = 0; i < fixed_.size(); ++i) {
+    offset += fixed_[i].extent.TakeRemainder(cell) * fixed_[i].stride;
+    if (i < contiguous_axes_) within = offset;
   }
-  return run;
+  return {bases_[cell] + offset, contiguous_ - within};
 }
 
 absl::StatusOr<HistogramBuilder> HistogramBuilder::Create(std::shared_ptr<const Layout> layout,

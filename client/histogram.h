@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/divisor.h"
 #include "core/batch.h"
 #include "core/growing_bins.h"
 #include "core/layout.h"
@@ -52,13 +53,20 @@ class DenseOrder {
   Run Place(uint64_t cell) const;
 
  private:
+  struct FixedAxis {
+    Divisor extent;
+    uint64_t stride;
+  };
+
   DenseOrder() = default;
 
   std::shared_ptr<const Layout> layout_;
   Spec spec_;
   uint64_t cells_ = 1;
   std::vector<uint64_t> strides_;  // For each axis of the layout.
+  std::vector<FixedAxis> fixed_;   // From the last to the first.
   uint64_t contiguous_ = 1;        // Cells of the last fixed axes that keep their order.
+  size_t contiguous_axes_ = 0;
   std::vector<BinFinder> labels_;
   std::vector<uint64_t> bases_;
 };

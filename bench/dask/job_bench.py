@@ -39,7 +39,7 @@ class Size:
 
 SIZES = {
     "1350": Size((27,), 11, {TREE: 1 / 1.1}),
-    "1e7": Size((100, 50, 40), 3, {HISTSERV: 5, TREE: 5}),
+    "1e7": Size((100, 50, 40), 3, {HISTSERV: 6, TREE: 5}),
     "1e8": Size((100, 100, 200), 1, {HISTSERV: 5, TREE: 5}),
 }
 

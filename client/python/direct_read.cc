@@ -3,7 +3,9 @@
 #include <memory>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "client/book.h"
 #include "client/python/bindings.h"
@@ -50,32 +52,43 @@ class DirectSink : public ReadSink {
     return order_->AddBlocks(blocks);
   }
 
+  // Each store misses the cache. So all places are found first, and can then be fetched ahead.
   absl::Status OnCells(const Sums& cells) override {
+    constexpr size_t kAhead = 16;
     const size_t cell_words = layout_->cell_words();
+    FindPlaces(cells.runs, cells.words.size() / cell_words);
+    Word* const words = words_->data();
     const Word* from = cells.words.data();
-    for (const Run& run : cells.runs) {
-      for (uint64_t cell = run.first, end = run.first + run.count; cell < end;) {
-        const uint64_t count = std::min(end - cell, line_cells_ - cell % line_cells_);
-        Word* into = words_->data() + order_->Place(cell).first * cell_words;
-        for (uint64_t i = 0; i < count; ++i, from += cell_words) {
-          // Each store misses the cache, and the zeros are there already.
-          if (!IsEmpty(from, cell_words)) {
-            for (size_t k = 0; k < cell_words; ++k) into[i * step_ * cell_words + k] = from[k];
-          }
-        }
-        cell += count;
-      }
+    for (size_t i = 0; i < places_.size(); ++i, from += cell_words) {
+      if (i + kAhead < places_.size())
+        __builtin_prefetch(words + places_[i + kAhead] * cell_words, 1);
+      for (size_t k = 0; k < cell_words; ++k) words[places_[i] * cell_words + k] = from[k];
     }
     return absl::OkStatus();
   }
 
  private:
+  void FindPlaces(std::span<const Run> runs, size_t count) {
+    places_.resize(count);
+    uint64_t* next = places_.data();
+    for (const Run& run : runs) {
+      for (uint64_t cell = run.first, end = run.first + run.count; cell < end;) {
+        const uint64_t line_end =
+            run.count == 1 ? end : std::min(end, cell - cell % line_cells_ + line_cells_);
+        for (uint64_t place = order_->Place(cell).first; cell < line_end; ++cell, place += step_) {
+          *next++ = place;
+        }
+      }
+    }
+  }
+
   const nb::handle allocate_;
   std::shared_ptr<const Layout> layout_;
   std::optional<DenseOrder> order_;
   std::optional<Words> words_;
-  uint64_t line_cells_ = 1;  // Along the last fixed axis, which is consecutive in the fleet
-  uint64_t step_ = 1;        // and has this stride here.
+  std::vector<uint64_t> places_;  // Kept for its memory.
+  uint64_t line_cells_ = 1;       // Along the last fixed axis, which is consecutive in the fleet
+  uint64_t step_ = 1;             // and has this stride here.
 };
 
 // False if the read ran out of room after its start. Book.read can then start again, or say why
