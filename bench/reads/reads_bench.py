@@ -1,134 +1,158 @@
 """Times reads of a huge histogram that is built to cancel, and checks them by exact arithmetic.
 
-python bench/reads/reads_bench.py --device cuda --gigabytes 18
+python bench/reads/reads_bench.py --device cuda
+python bench/reads/reads_bench.py --device cpu --gigabytes 0.5
 """
 
 import argparse
+import math
+import multiprocessing
+import os
 import statistics
 import time
-from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from decimal import Decimal, getcontext
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from typing import Any, TypeVar
 
 import hist
 import numpy as np
-import numpy.typing as npt
+from cancelling import CELL_BYTES, EXPECTED, HUGE, OBSERVED, Cells
+from dense_peer import DensePeer
 
 import binfleet
 
 T = TypeVar("T")
-Cells = npt.NDArray[np.int64]
 
-STEP = 61  # Every 61st cell is filled, so every tile is resident.
-RARE = 200_000  # Of the filled cells, one in so many has a huge neighbour, and one has data.
-HUGE = 1e16
-SMALL = 0.1 * np.arange(1, 8)
-EXPECTED, OBSERVED = 1_000_000_000.5, 1_000_020_000  # The three parts of their term cancel to 1e-9.
 TOLERANCE = 1e-14
-CHUNK = 1 << 21
+PEER_TOLERANCE = 1e-9  # It does not compensate its sums.
+LIKELIHOOD_TARGET, BIN_TARGET = 2.0, 0.002  # Seconds.
+BINS_READ = 200
 
 
-def fill(book: binfleet.Book, name: str, bins: list[int], cells: Cells, weight: Any) -> None:
-    book[name].fill(*np.unravel_index(cells, bins), weight=weight)
+@dataclass(frozen=True)
+class Row:
+    what: str
+    seconds: float
+    error: float
+    target: float | None = None
+
+    def markdown(self) -> str:
+        target = "" if self.target is None else f"{self.target:g}"
+        target += ", missed" if self.target is not None and self.seconds > self.target else ""
+        return f"| {self.what} | {self.seconds:.3g} | {self.error:.1e} | {target} |"
 
 
-def fill_small(book: binfleet.Book, bins: list[int], count: int, first: int) -> None:
-    numbers = np.arange(first, min(first + CHUNK, count))
-    fill(book, "model", bins, numbers * STEP, SMALL[numbers % len(SMALL)])
-
-
-def exact_term(n: int, mu: float) -> Fraction:
-    """mu - n log(mu) + log(n!) to 30 places, for n near a billion."""
-    getcontext().prec = 50
-    tau = Decimal("6.2831853071795864769252867665590057683943387987502")
-    count, mean = Decimal(n), Decimal(mu)
-    log_factorial = count * count.ln() - count + (tau * count).ln() / 2
-    log_factorial += 1 / (12 * count) - 1 / (360 * count**3)
-    return Fraction(mean - count * mean.ln() + log_factorial)
-
-
-def timed(read: Callable[[], T]) -> tuple[T, float]:
-    """The result, and the median time of three runs after the first."""
-    result, times = read(), []
-    for _ in range(3):
+def timed(reads: Iterable[Callable[[], T]]) -> tuple[list[T], float]:
+    """The results, and the median time of the reads after the first."""
+    results, times = [], []
+    for read in reads:
         start = time.perf_counter()
-        result = read()
+        results.append(read())
         times.append(time.perf_counter() - start)
-    return result, statistics.median(times)
+    return results, statistics.median(times[1:])
 
 
-def report(what: str, seconds: float, found: list[float], exact: list[Fraction]) -> None:
-    error = max(abs(Fraction(a) / b - 1) for a, b in zip(found, exact, strict=True))
-    print(f"| {what} | {seconds:.3f} | {float(error):.1e} |")
-    if error > TOLERANCE:
-        raise SystemExit(f"{what} is wrong")
+def repeated(read: Callable[[], T]) -> tuple[T, float]:
+    results, seconds = timed([read] * 4)
+    return results[-1], seconds
 
 
-def exact_projection(bins: list[int], axis: int, count: int, rest: Counter[int]) -> list[Fraction]:
-    tally = np.zeros(bins[axis] * len(SMALL), np.int64)
-    stride = int(np.prod(bins[axis + 1 :]))
-    for first in range(0, count, CHUNK):
-        numbers = np.arange(first, min(first + CHUNK, count))
-        kinds = numbers * STEP // stride % bins[axis] * len(SMALL) + numbers % len(SMALL)
-        tally += np.bincount(kinds, minlength=len(tally))
-    sums = [
-        sum((int(times) * Fraction(w) for times, w in zip(row, SMALL, strict=True)), Fraction())
-        for row in tally.reshape(-1, len(SMALL))
-    ]
-    for cell, halves in rest.items():
-        sums[cell // stride % bins[axis]] += Fraction(halves, 2)
-    return sums
+def check(what: str, found: Any, exact: list[Fraction], tolerance: float = TOLERANCE) -> float:
+    """The largest relative error."""
+    pairs = zip(np.ravel(found), exact, strict=True)
+    error = float(max(abs(Fraction(a) - b) / (abs(b) or 1) for a, b in pairs))
+    if error > tolerance:
+        raise SystemExit(f"{what} is wrong by {error:.1e}")
+    return error
 
 
-def run(fleet: binfleet.Fleet, bins: list[int]) -> None:
-    axes = [hist.axis.Integer(0, n, underflow=False, overflow=False) for n in bins]
-    weighted = binfleet.Spec(*axes, storage=hist.storage.Weight())
-    counted = binfleet.Spec(*axes, storage=hist.storage.Int64())
+def fill_slabs(model: binfleet.Histogram, cells: Cells, slabs: range) -> None:
+    y, z = np.unravel_index(np.arange(0, cells.slab, 2), cells.bins[1:])
+    for x in slabs:
+        model.fill(x, y, z, weight=cells.small[x])
+
+
+def fill(fleet: binfleet.Fleet, cells: Cells) -> binfleet.Book:
+    axes = [hist.axis.Integer(0, n, flow=False) for n in cells.bins]
+    weighted = binfleet.Spec(*axes, storage="Weight")
+    counted = binfleet.Spec(*axes, storage="Int64")
     book = fleet.book("bench", {"model": weighted, "huge": weighted, "data": counted})
-    count = int(np.prod(bins)) // STEP - 1
-    with ThreadPoolExecutor(8) as threads:
-        list(threads.map(partial(fill_small, book, bins, count), range(0, count, CHUNK)))
-    rare = np.arange(0, count, RARE)[: count // RARE // 2 * 2] * STEP
-    signs = np.resize([1, -1], len(rare))  # They lie far apart, on different workers.
+    clients = max(len(os.sched_getaffinity(0)) // 2, 1)  # Processes, to have a connection each.
+    with ProcessPoolExecutor(clients, multiprocessing.get_context("spawn")) as pool:
+        shares = (range(first, cells.bins[0], clients) for first in range(clients))
+        list(pool.map(partial(fill_slabs, book["model"], cells), shares))
     for name in "model", "huge":
-        fill(book, name, bins, rare + 1, signs * HUGE)
-    fill(book, "model", bins, rare + 2, EXPECTED)
-    fill(book, "data", bins, rare + 2, OBSERVED)
-    rest = Counter({int(c) + 1: int(s * 2 * HUGE) for c, s in zip(rare, signs, strict=True)})
-    rest.update({int(cell) + 2: int(2 * EXPECTED) for cell in rare})
+        book[name].fill(*np.unravel_index(cells.huge, cells.bins), weight=cells.signs * HUGE)
+    seen = np.unravel_index(cells.seen, cells.bins)
+    book["model"].fill(*seen, weight=EXPECTED)
+    book["data"].fill(*seen, weight=OBSERVED)
+    return book
 
+
+def read_sums(book: binfleet.Book, cells: Cells) -> Iterator[Row]:
     model = book["model"]
-    print("| Read | Seconds | Largest relative error |\n|---|--:|--:|")
-    for axis in range(len(bins)):
-        exact = exact_projection(bins, axis, count, rest)
-        values, seconds = timed(model.project(axis).values)
-        report(f"projection onto axis {axis}", seconds, list(values), exact)
-    total = sum(exact, Fraction())
-    found, seconds = timed(model.sum)
-    report("sum", seconds, [found.value], [total])
-    nll, seconds = timed(lambda: book["data"].poisson_nll(model - book["huge"]))
-    terms = len(rare) * (exact_term(OBSERVED, EXPECTED) - Fraction(EXPECTED))
-    report("likelihood of `data` against `model - huge`", seconds, [nll], [total + terms])
-    status = fleet.status()
-    resident = fleet.books()[0].histograms[0].bytes / 1e9
-    print(f"{resident:.1f} GB in `model`, on {len(status.workers)} x {status.workers[0].model}")
-    print(status.merges)
+    for axis in range(len(cells.bins)):
+        what = f"a projection onto axis {axis}"
+        values, seconds = repeated(model.project(axis).values)
+        yield Row(what, seconds, check(what, values, cells.projection(axis)))
+    total, seconds = repeated(model.sum)
+    yield Row("the sum", seconds, check("the sum", total.value, [cells.total()]))
+    what = "the likelihood of `data` against `model - huge`"
+    nll, seconds = repeated(lambda: book["data"].poisson_nll(model - book["huge"]))
+    yield Row(what, seconds, check(what, nll, [cells.likelihood()]), LIKELIHOOD_TARGET)
+
+
+def read_bins(book: binfleet.Book, cells: Cells) -> Row:
+    """Each read is of another bin: a random one, or one of the rare."""
+    anywhere = np.random.default_rng(1).integers(math.prod(cells.bins), size=BINS_READ)
+    numbers = [*anywhere, *cells.huge[:2], *cells.seen[:2]]
+    model = book["model"]
+    indices = (tuple(map(int, np.unravel_index(number, cells.bins))) for number in numbers)
+    found, seconds = timed(partial(model.__getitem__, index) for index in indices)
+    exact = [cells.value(number) for number in numbers]
+    error = check("one bin", [cell.value for cell in found], exact, tolerance=0)
+    return Row("one bin", seconds, error, BIN_TARGET)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--workers", type=int, default=4)
-    parser.add_argument("--gigabytes", type=float, default=18, help="of memory, for each worker")
-    parser.add_argument("--bins", type=int, nargs="+", default=[2000, 2000, 1000])
+    parser.add_argument("--gigabytes", type=float, default=64, help="of cells in `model`")
     options = parser.parse_args()
-    memory = int(options.gigabytes * 1e9)
+    cells = Cells(options.gigabytes)
+    size = math.prod(cells.bins) * CELL_BYTES
+    memory = int(1.1 * size / options.workers) + 2**28
+
     with binfleet.local(options.workers, device=options.device, memory=memory) as fleet:
-        run(fleet, options.bins)
+        start = time.perf_counter()
+        book = fill(fleet, cells)
+        book["model"].sum()
+        held = fleet.books()[0].histograms[0].bytes
+        if not 0.99 < held / size < 1.01:
+            raise SystemExit(f"`model` takes {held} bytes, and not {size}")
+        print(
+            f"{held / 1e9:.1f} GB on {options.workers} x {fleet.status().workers[0].model}, "
+            f"filled in {time.perf_counter() - start:.0f} s",
+            flush=True,
+        )
+        print("\n| Read | Seconds | Largest relative error | Target |\n|---|--:|--:|---|")
+        print(read_bins(book, cells).markdown(), flush=True)
+        for row in read_sums(book, cells):
+            print(row.markdown(), flush=True)
+        _, call_seconds = timed([fleet.status] * BINS_READ)
+        print(f"\n{fleet.status().merges}")
+
+    print("\n| Peer | Seconds | Largest relative error |\n|---|--:|--:|")
+    print(f"| a call for the status, which asks no worker | {call_seconds:.3g} | |", flush=True)
+    peer = DensePeer(cells, options.device)
+    for what, read, exact in peer.reads():
+        found, seconds = repeated(read)
+        error = check(f"{what} by {peer.name}", found, exact, PEER_TOLERANCE)
+        print(f"| {what} by {peer.name} | {seconds:.3g} | {error:.1e} |", flush=True)
 
 
 if __name__ == "__main__":
