@@ -78,4 +78,23 @@ absl::StatusOr<Sums> ViewSums(const worker_pb::Sums& message, const Layout& layo
   return sums;
 }
 
+EntriesForm FormOf(const worker_pb::Entries& entries) {
+  const auto scalar = [](const v1::Column& column) {
+    return column.has_array() ? "" : column.SerializeAsString();
+  };
+  return {entries.cells().type(), entries.weight().array().type(), scalar(entries.weight()),
+          entries.sample().array().type(), scalar(entries.sample())};
+}
+
+void Append(const worker_pb::Entries& from, worker_pb::Entries& to) {
+  const auto append = [](const v1::Array& values, v1::Array* array) {
+    array->mutable_data()->append(values.data());
+  };
+  append(from.cells(), to.mutable_cells());
+  if (from.weight().has_array())
+    append(from.weight().array(), to.mutable_weight()->mutable_array());
+  if (from.sample().has_array())
+    append(from.sample().array(), to.mutable_sample()->mutable_array());
+}
+
 }  // namespace binfleet

@@ -7,6 +7,9 @@
 #include "core/layout.h"
 #include "server/protocol/messages.h"
 
+#include <string>
+#include <tuple>
+
 namespace binfleet {
 
 // The memory that a serialized change takes while it waits, with its place in a queue.
@@ -21,6 +24,12 @@ std::span<const uint64_t> ViewTiles(const worker_pb::Tiles& message);
 absl::StatusOr<Events> ViewEvents(const worker_pb::Events& message, const Layout& layout);
 absl::StatusOr<Entries> ViewEntries(const worker_pb::Entries& message, const Layout& layout);
 absl::StatusOr<Sums> ViewSums(const worker_pb::Sums& message, const Layout& layout);
+
+// Equal for entries that can be joined: the types of their arrays, and their scalars.
+using EntriesForm = std::tuple<int, int, std::string, int, std::string>;
+EntriesForm FormOf(const worker_pb::Entries& entries);
+// Both have one form.
+void Append(const worker_pb::Entries& from, worker_pb::Entries& to);
 
 }  // namespace binfleet
 

@@ -45,7 +45,7 @@ absl::Status BookShard::Load(const worker_pb::LoadRequest& request, ObjectAccess
   return absl::OkStatus();
 }
 
-absl::Status BookShard::Apply(const worker_pb::Change& change) {
+absl::Status BookShard::Apply(std::span<const worker_pb::Change* const> changes) {
   const absl::MutexLock changing(&change_mutex_);
   absl::ReleasableMutexLock turn(&turn_mutex_);
   const absl::MutexLock lock(&cells_mutex_);
@@ -53,10 +53,12 @@ absl::Status BookShard::Apply(const worker_pb::Change& change) {
   if (dropped_) return absl::OkStatus();
   {
     const absl::MutexLock status_lock(&status_mutex_);
-    if (!health_.ok() || LogPosition::Of(change) <= applied_) return health_;
-    applied_ = LogPosition::Of(change);
+    while (!changes.empty() && LogPosition::Of(*changes[0]) <= applied_)
+      changes = changes.subspan(1);
+    if (!health_.ok() || changes.empty()) return health_;
+    applied_ = LogPosition::Of(*changes.back());
   }
-  absl::Status status = Change(change);
+  absl::Status status = Change(changes);
   const absl::MutexLock status_lock(&status_mutex_);
   health_.Update(status);
   uses_at_ = applied_;
@@ -76,7 +78,8 @@ void BookShard::ListUses(const std::set<uint32_t>& histograms, worker_pb::ShardU
   }
 }
 
-absl::Status BookShard::Change(const worker_pb::Change& change) {
+absl::Status BookShard::Change(std::span<const worker_pb::Change* const> changes) {
+  const worker_pb::Change& change = *changes[0];
   if (change.has_slice()) return absl::UnavailableError("it could not fetch a slice of a segment");
   if (change.has_close()) {
     histograms_.erase(change.histogram());
@@ -88,7 +91,7 @@ absl::Status BookShard::Change(const worker_pb::Change& change) {
     return absl::OkStatus();
   }
   BF_ASSIGN_OR_RETURN(HistogramShard * histogram, Find(change.histogram()));
-  BF_RETURN_IF_ERROR(histogram->Apply(change));
+  BF_RETURN_IF_ERROR(changes.size() > 1 ? histogram->Scatter(changes) : histogram->Apply(change));
   if (IsAlwaysDense(histogram->layout())) return absl::OkStatus();
   const absl::MutexLock lock(&status_mutex_);
   uses_[change.histogram()] = histogram->cells().bytes();

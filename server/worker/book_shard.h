@@ -1,6 +1,7 @@
 #ifndef BINFLEET_SERVER_WORKER_BOOK_SHARD_H_
 #define BINFLEET_SERVER_WORKER_BOOK_SHARD_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -37,7 +38,10 @@ class BookShard {
                     const CancelCheck& check) ABSL_LOCKS_EXCLUDED(change_mutex_);
 
   // Skips a change that it has applied before.
-  absl::Status Apply(const worker_pb::Change& change) ABSL_LOCKS_EXCLUDED(change_mutex_);
+  absl::Status Apply(const worker_pb::Change& change) { return Apply(std::array{&change}); }
+  // The same in one step. If there are several, all have entries for one histogram.
+  absl::Status Apply(std::span<const worker_pb::Change* const> changes)
+      ABSL_LOCKS_EXCLUDED(change_mutex_);
 
   // Changes wait meanwhile, and reads go on. `began` is called once changes are locked out.
   absl::StatusOr<worker_pb::Checkpoint> Save(const worker_pb::SaveRequest& request,
@@ -83,7 +87,8 @@ class BookShard {
       ABSL_LOCKS_EXCLUDED(cells_mutex_);
 
  private:
-  absl::Status Change(const worker_pb::Change& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(cells_mutex_);
+  absl::Status Change(std::span<const worker_pb::Change* const> changes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(cells_mutex_);
   absl::StatusOr<HistogramShard*> Find(uint32_t histogram)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(cells_mutex_);
 

@@ -1,6 +1,7 @@
 #include "server/worker/histogram_shard.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -38,11 +39,8 @@ absl::Status HistogramShard::Apply(const worker_pb::Change& change) {
       }
       return cells_->Fill(events);
     }
-    case worker_pb::Change::kEntries: {
-      BF_ASSIGN_OR_RETURN(const Entries entries, ViewEntries(change.entries(), layout()));
-      NoteChanged(entries.cells);
-      return cells_->Scatter(entries);
-    }
+    case worker_pb::Change::kEntries:
+      return Scatter(change.entries());
     case worker_pb::Change::kSums: {
       BF_ASSIGN_OR_RETURN(const Sums sums, ViewSums(change.sums(), layout()));
       for (const Run& run : sums.runs) NoteChanged(run);
@@ -51,6 +49,26 @@ absl::Status HistogramShard::Apply(const worker_pb::Change& change) {
     default:
       return Invalid("a change has no action that this worker knows");
   }
+}
+
+absl::Status HistogramShard::Scatter(std::span<const worker_pb::Change* const> changes) {
+  for (size_t first = 0, end = 0; first < changes.size(); first = end) {
+    const worker_pb::Entries& entries = changes[first]->entries();
+    std::optional<worker_pb::Entries> joined;
+    for (end = first + 1; end < changes.size() && cells_->listed_count() > 0; ++end) {
+      if (FormOf(changes[end]->entries()) != FormOf(entries)) break;
+      if (!joined) joined = entries;
+      Append(changes[end]->entries(), *joined);
+    }
+    BF_RETURN_IF_ERROR(Scatter(joined ? *joined : entries));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status HistogramShard::Scatter(const worker_pb::Entries& message) {
+  BF_ASSIGN_OR_RETURN(const Entries entries, ViewEntries(message, layout()));
+  NoteChanged(entries.cells);
+  return cells_->Scatter(entries);
 }
 
 absl::Status HistogramShard::Zero(std::span<const Run> runs) {

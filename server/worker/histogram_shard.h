@@ -24,6 +24,9 @@ class HistogramShard {
 
   // Any change to cells or tiles.
   absl::Status Apply(const worker_pb::Change& change);
+  // For changes that all have entries. Those for lists are joined, since each batch of them makes a
+  // GPU sort, and the host wait for it.
+  absl::Status Scatter(std::span<const worker_pb::Change* const> changes);
 
   // Those that have become dense are among them.
   TileSet ChangedTiles() const;
@@ -32,6 +35,7 @@ class HistogramShard {
  private:
   HistogramShard() = default;
 
+  absl::Status Scatter(const worker_pb::Entries& message);
   absl::Status Zero(std::span<const Run> runs);
   void NoteChanged(const Column& cells);
   void NoteChanged(Run cells);

@@ -50,9 +50,16 @@ absl::StatusOr<worker_pb::ApplyResponse> ShardSet::Apply(const worker_pb::ApplyR
   if (request.membership().incarnation() != incarnation_) return NotThisWorker();
   worker_pb::ApplyResponse response;
   std::map<HomeId, std::set<uint32_t>> changed;
-  for (const worker_pb::Change& change : request.changes()) {
+  for (std::span rest(request.changes().data(), request.changes_size()); !rest.empty();) {
+    const worker_pb::Change& change = *rest[0];
+    const auto joins = [&change](const worker_pb::Change* next) {
+      return change.has_entries() && next->has_entries() && next->home() == change.home() &&
+             next->histogram() == change.histogram();
+    };
+    const std::span run(rest.begin(), std::find_if_not(rest.begin() + 1, rest.end(), joins));
+    rest = rest.subspan(run.size());
     changed[change.home()].insert(change.histogram());
-    const absl::Status status = ApplyChange(change);
+    const absl::Status status = ApplyRun(run);
     if (status.ok() || response.failures().contains(change.home())) continue;
     spdlog::error("a change failed: {}", status.ToString());
     (*response.mutable_failures())[change.home()] = std::string(status.message());
@@ -69,7 +76,8 @@ absl::StatusOr<worker_pb::ApplyResponse> ShardSet::Apply(const worker_pb::ApplyR
   return response;
 }
 
-absl::Status ShardSet::ApplyChange(const worker_pb::Change& change) {
+absl::Status ShardSet::ApplyRun(std::span<const worker_pb::Change* const> run) {
+  const worker_pb::Change& change = *run[0];
   const HomeId home = change.home();
   if (change.has_create()) {
     const absl::MutexLock lock(&mutex_);
@@ -80,7 +88,7 @@ absl::Status ShardSet::ApplyChange(const worker_pb::Change& change) {
   }
   const absl::StatusOr<std::shared_ptr<BookShard>> shard = Find(home);
   if (!shard.ok()) return absl::OkStatus();  // The coordinator has given this home up.
-  if (!change.has_drop()) return (*shard)->Apply(change);
+  if (!change.has_drop()) return (*shard)->Apply(run);
   (*shard)->Drop();
   const absl::MutexLock lock(&mutex_);
   shards_.erase(home);

@@ -44,7 +44,7 @@ class ShardSet {
   absl::Status fatal_error() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  absl::Status ApplyChange(const worker_pb::Change& change) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status ApplyRun(std::span<const worker_pb::Change* const> run) ABSL_LOCKS_EXCLUDED(mutex_);
   void CheckDevice() ABSL_LOCKS_EXCLUDED(mutex_);
 
   Backend& backend_;

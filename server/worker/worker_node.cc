@@ -39,16 +39,34 @@ absl::Status WorkerNode::BeginMembership(const worker_pb::Welcome& welcome) {
 
 absl::StatusOr<worker_pb::ApplyResponse> WorkerNode::Apply(
     const std::function<bool(worker_pb::ApplyRequest&)>& receive) {
+  // Large changes come one to a message. Up to this many wait for each other, to be joined.
+  constexpr int kMaxHeldChanges = 16;
   worker_pb::ApplyResponse all;
-  for (worker_pb::ApplyRequest request; receive(request);) {
-    if (request.changes().empty() && IsCurrentIncarnation(request.membership())) return all;
-    BF_ASSIGN_OR_RETURN(const auto session, SessionOf(request.membership()));
-    ExpandSlices(request, std::bind_front(&ShardSet::Needs, &shards_), parts_.slices,
-                 session->store);
-    BF_ASSIGN_OR_RETURN(const worker_pb::ApplyResponse part, shards_.Apply(request));
+  worker_pb::ApplyRequest held;
+  const auto apply_held = [&]() -> absl::Status {
+    if (held.changes().empty()) return absl::OkStatus();
+    BF_ASSIGN_OR_RETURN(const worker_pb::ApplyResponse part,
+                        shards_.Apply(std::exchange(held, {})));
     all.mutable_failures()->insert(part.failures().begin(), part.failures().end());
     all.mutable_unfetched()->MergeFrom(part.unfetched());
     all.mutable_shards()->MergeFrom(part.shards());
+    return absl::OkStatus();
+  };
+  for (worker_pb::ApplyRequest request; receive(request);) {
+    if (request.changes().empty() && IsCurrentIncarnation(request.membership())) {
+      BF_RETURN_IF_ERROR(apply_held());
+      return all;
+    }
+    BF_ASSIGN_OR_RETURN(const auto session, SessionOf(request.membership()));
+    const bool may_wait = request.changes_size() == 1 && request.changes(0).has_entries();
+    if (!may_wait || !IsSame(held.membership(), request.membership())) {
+      BF_RETURN_IF_ERROR(apply_held());
+    }
+    ExpandSlices(request, std::bind_front(&ShardSet::Needs, &shards_), parts_.slices,
+                 session->store);
+    *held.mutable_membership() = request.membership();
+    for (worker_pb::Change& change : *request.mutable_changes()) held.add_changes()->Swap(&change);
+    if (!may_wait || held.changes_size() == kMaxHeldChanges) BF_RETURN_IF_ERROR(apply_held());
   }
   return absl::UnavailableError("the changes broke off");
 }

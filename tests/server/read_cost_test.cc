@@ -161,6 +161,40 @@ TEST_F(BookShardTest, ACancelledReadStopsWithinATermAndDamagesNothing) {
   EXPECT_OK(shard_.health());
 }
 
+TEST_F(BookShardTest, JoinsListedEntriesOfOneFormAndSkipsThoseThatComeAgain) {
+  worker_pb::Change open;
+  *open.mutable_open() =
+      ToProto(Layout::Create({{Axis::Integer("x", 0, 1 << 30)}}).value()->spec());
+  ASSERT_OK(Apply(open));
+  const std::vector<uint32_t> cells = {3, 20'000};
+  const std::vector<float> narrow = {1, 2};
+  const std::vector<double> wide = {10, 20};
+  std::vector<worker_pb::Change> changes;
+  for (const Column& weight :
+       std::vector<Column>{narrow, narrow, narrow, wide, wide, 100, 100, 1000}) {
+    worker_pb::Change& change = changes.emplace_back();
+    change.set_position(++position_);
+    AppendBytes(std::span(cells), *change.mutable_entries()->mutable_cells()->mutable_data());
+    change.mutable_entries()->mutable_cells()->set_type(v1::Array::TYPE_UINT32);
+    SetColumn(weight, *change.mutable_entries()->mutable_weight());
+  }
+  std::vector<const worker_pb::Change*> run;
+  for (const worker_pb::Change& change : changes) {
+    run.push_back(&change);
+    if (run.size() != 1 && run.size() != changes.size()) continue;
+    ASSERT_OK(shard_.Apply(run));
+  }
+  ASSERT_OK(shard_.Apply(run));
+  EXPECT_EQ(shard_.applied().position, position_);
+  for (worker_pb::Term& term : *total_.mutable_terms()) {
+    term = ToProto(PlannedTerm{{.axes = {{(1 << 30) + 2, 0}}}});
+    term.add_blocks(0);
+    term.add_bases(0);
+  }
+  ASSERT_OK_AND_ASSIGN(const auto sum, SumTotal(absl::OkStatus, kTileCells));
+  EXPECT_EQ(NumberOf(Storage::kDouble, sum->data(), 0).Rounded(), 2 * (9 + 60 + 400 + 2000));
+}
+
 TEST_F(BookShardTest, AFailureLastsAndSendsReadsToTheNextHome) {
   EXPECT_THAT(Apply({}), IsInvalid("no action"));
   EXPECT_THAT(Apply({}), IsInvalid("no action"));

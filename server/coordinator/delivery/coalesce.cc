@@ -1,26 +1,16 @@
 #include "server/coordinator/delivery/coalesce.h"
+#include "server/protocol/change_codec.h"
 
 #include <algorithm>
 #include <map>
-#include <string>
 #include <tuple>
 
 namespace binfleet {
 namespace {
 
-// The type of an array, or the whole of a scalar.
-std::pair<int, std::string> FormOf(const v1::Column& column) {
-  return {column.array().type(), column.has_array() ? "" : column.SerializeAsString()};
-}
-
-auto FormOf(const worker_pb::Change& change) {
-  const worker_pb::Entries& entries = change.entries();
-  return std::tuple(change.home(), change.histogram(), change.action_case(), entries.cells().type(),
-                    FormOf(entries.weight()), FormOf(entries.sample()));
-}
-
-void Append(const v1::Column& from, v1::Column& to) {
-  if (from.has_array()) to.mutable_array()->mutable_data()->append(from.array().data());
+auto KeyOf(const worker_pb::Change& change) {
+  return std::tuple(change.home(), change.histogram(), change.action_case(),
+                    FormOf(change.entries()));
 }
 
 // Leaves `earlier` with no action. It appends and then swaps, so that each byte is copied once.
@@ -32,9 +22,7 @@ void MoveInto(worker_pb::Change& earlier, worker_pb::Change& later) {
     sums.Swap(later.mutable_sums());
   } else {
     worker_pb::Entries& entries = *earlier.mutable_entries();
-    entries.mutable_cells()->mutable_data()->append(later.entries().cells().data());
-    Append(later.entries().weight(), *entries.mutable_weight());
-    Append(later.entries().sample(), *entries.mutable_sample());
+    Append(later.entries(), entries);
     entries.Swap(later.mutable_entries());
   }
   earlier.clear_action();
@@ -44,12 +32,12 @@ void MoveInto(worker_pb::Change& earlier, worker_pb::Change& later) {
 
 void Coalesce(worker_pb::ApplyRequest& request) {
   auto& changes = *request.mutable_changes();
-  std::map<decltype(FormOf(changes[0])), worker_pb::Change*> latest;
+  std::map<decltype(KeyOf(changes[0])), worker_pb::Change*> latest;
   for (worker_pb::Change& change : changes) {
     // Cells that were moved or dropped must not be added again behind their removal.
     if (change.has_clear() || change.has_zero() || change.has_close()) latest.clear();
     if (!change.has_entries() && !change.has_sums()) continue;
-    worker_pb::Change*& earlier = latest[FormOf(change)];
+    worker_pb::Change*& earlier = latest[KeyOf(change)];
     if (earlier != nullptr) MoveInto(*earlier, change);
     earlier = &change;
   }
