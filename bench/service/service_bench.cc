@@ -42,9 +42,6 @@ struct Target {
 struct Options {
   Target running;
   LocalFleetOptions fleet = {.workers = 4, .log_level = "warning"};
-  int cpu_workers = 0;
-  std::string cpu_memory = "1GB";
-  int cpu_threads = 4;
 };
 
 double CpuSeconds(const std::vector<pid_t>& processes) {
@@ -245,20 +242,9 @@ absl::Status RunCases(const Options& options, const Target& target,
 
 absl::Status RunCases(const Options& options, const std::vector<Case>& cases) {
   if (!options.running.addresses.empty()) return RunCases(options, options.running, cases);
-  std::vector<std::unique_ptr<Process>> cpu_workers;  // They outlast the coordinator.
   BF_ASSIGN_OR_RETURN(const std::unique_ptr<LocalFleet> fleet, LocalFleet::Start(options.fleet));
   Target target = {.addresses = {fleet->address()}, .coordinators = {fleet->coordinator().pid()}};
   for (int i = 0; i < options.fleet.workers; ++i) target.workers.push_back(fleet->worker(i).pid());
-  for (int i = 0; i < options.cpu_workers; ++i) {
-    BF_ASSIGN_OR_RETURN(
-        std::unique_ptr<Process> worker,
-        Process::Start({fs::read_symlink("/proc/self/exe").replace_filename("binfleetd"), "worker",
-                        "--coordinator", fleet->address(), "--device=cpu", "--memory",
-                        options.cpu_memory, "--threads", absl::StrCat(options.cpu_threads),
-                        "--log-level=warning", "--parent", absl::StrCat(getpid())}));
-    BF_RETURN_IF_ERROR(worker->AwaitReady().status());
-    target.workers.push_back(cpu_workers.emplace_back(std::move(worker))->pid());
-  }
   return RunCases(options, target, cases);
 }
 
@@ -304,9 +290,6 @@ int Main(int argc, char** argv) {
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
   app.add_option("--data-dir", options.fleet.data_dir)->check(CLI::NonexistentPath);
   app.add_option("--coordinator-flag", options.fleet.coordinator_flags)->allow_extra_args(false);
-  app.add_option("--cpu-workers", options.cpu_workers, "Beside the others");
-  app.add_option("--cpu-memory", options.cpu_memory, "For each of those");
-  app.add_option("--cpu-threads", options.cpu_threads, "For each of those");
   const auto add_list = [&app](const char* name, auto& values, const char* help) {
     return app.add_option(name, values, help)->delimiter(',')->allow_extra_args(false);
   };

@@ -1,7 +1,7 @@
 """Times the service beside its peers, and prints Markdown tables.
 
-The default groups need a GPU with 40 GB, 16 cores and 10 GB of disk. `resident` needs a GPU
-with 141 GB and a host with 100 GB. It fails if a result is wrong, and marks each missed target.
+The default groups need a GPU with 40 GB, 16 cores and 10 GB of disk. It fails if a result is wrong,
+and marks each missed target.
 
 `--groups fills` holds one client's rate, the cost of labels and the coordinator's CPU time against
 their targets, beside a bare gRPC server. It takes about 30 s on 16 cores.
@@ -224,16 +224,8 @@ def against(bench: Bench, other: Bench, rounds: int, durable_only: bool) -> Iter
             yield row | {"ratio": ratio, "target": "0.9" + (", missed" if ratio < 0.9 else "")}
 
 
-def resident(bench: Bench) -> Iterator[Row]:
-    fleet = "--workers 1 --memory 140GB --cpu-workers 2 --cpu-memory 33GB --cpu-threads 8"
-    (result,) = bench.run(fleet, "--bins 2500 2500 2001 --rows 50000000 --passes 3")
-    row: Row = {"case": f"{result['cells']:,} cells"} | figures(result)
-    row["GB of cells"] = " + ".join(f"{one['bytes'] / 1e9:.1f}" for one in result["workers"])
-    yield row | {"projections, s": ", ".join(f"{one:.2f}" for one in result["projections"])}
-
-
 GROUPS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    group.__name__: group for group in (targets, checkpoints, sweeps, fills, contents, resident)
+    group.__name__: group for group in (targets, checkpoints, sweeps, fills, contents)
 }
 
 
@@ -252,7 +244,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS)[:-1])
+    choice.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
     choice.add_argument("--against", type=Path, metavar="DIR", help="another build's programs")
     parser.add_argument("--rounds", type=int, default=3, help="of each build, with --against")
     parser.add_argument("--durable-only", action="store_true", help="with --against")

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import h5py
 import hist
 import numpy as np
-from scattered import chunks, check_ends, draw, report, resident_bytes, sum_onto_ends, wide_spec
+from scattered import check_ends, chunks, draw, report, resident_bytes, sum_onto_ends, wide_spec
 
 import binfleet
 
@@ -105,7 +105,9 @@ def measure_wide(daemons: Daemons, rows: int) -> None:
     report("`to_coo()` of one bin of the first axis", seconds, "s")
 
     path = daemons.folder / "wide.h5"
-    report("their snapshot", timed(lambda: daemons.run("snapshot", "wide", "--output", path))[1], "s")
+    report(
+        "their snapshot", timed(lambda: daemons.run("snapshot", "wide", "--output", path))[1], "s"
+    )
     report("its size", path.stat().st_size / rows, "B a cell", below=30)
     report(
         "the coordinator's peak",

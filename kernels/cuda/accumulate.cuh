@@ -85,7 +85,9 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
                  const __grid_constant__ PrivateCopies copies) {
   Word* words = ClearCopies<Word>(copies);
   const uint32_t cell_stride = Cell<S>::kWords * copies.copies;
-  Word* own = words + (threadIdx.x & (copies.copies - 1)) * Cell<S>::kWords;
+  // Each warp starts at another copy, since Combine leaves a hot bin's sum with the first lane.
+  const uint32_t copy = (threadIdx.x + threadIdx.x / kWarpSize) & (copies.copies - 1);
+  Word* own = words + copy * Cell<S>::kWords;
   bool missed = false;
   ForEachItems<kItems<S>>(view.begin, view.end, [&](Items items) {
     uint64_t targets[kItems<S>];
@@ -105,8 +107,8 @@ __global__ void __launch_bounds__(tuning::kPrivateThreads)
     Cell<S> sum = {};
 #pragma unroll 1
     for (uint32_t k = 0; k < copies.copies; ++k) {
-      const uint32_t copy = (k + cell) & (copies.copies - 1);
-      sum.Add(Cell<S>::Read(words + cell * cell_stride + copy * Cell<S>::kWords));
+      const uint32_t next = (k + cell) & (copies.copies - 1);
+      sum.Add(Cell<S>::Read(words + cell * cell_stride + next * Cell<S>::kWords));
     }
     if (sum.empty()) continue;
     if (Word* into = map.Expect(copies.first + cell)) AtomicAdd(InGlobalMemory(into), sum);

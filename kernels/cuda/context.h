@@ -16,6 +16,7 @@
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/pool.h"
 #include "kernels/cuda/tile_memory.h"
+#include "kernels/cuda/tuning.h"
 #include "kernels/cuda/uploader.h"
 
 namespace binfleet::cuda {
@@ -56,7 +57,7 @@ class Context {
   const Pool& copy_pool() const { return copy_pool_; }
   absl::Mutex& copy_mutex() { return copy_mutex_; }
 
-  // A copy in the pool, or null if there are no values.
+  // A copy in the pool, or null if there are no values. They must not be in pinned memory.
   template <typename T>
   absl::StatusOr<DeviceArray<T>> Upload(const Pool& pool, std::span<const T> values) {
     if (values.empty()) return DeviceArray<T>();
@@ -67,6 +68,11 @@ class Context {
 
   template <typename T>
   absl::Status UploadTo(std::span<const T> values, T* device) {
+    if (values.empty()) return absl::OkStatus();
+    if (values.size_bytes() <= tuning::kMaxInlineCopyBytes) {
+      return BF_CUDA_STATUS(cudaMemcpyAsync(device, values.data(), values.size_bytes(),
+                                            cudaMemcpyHostToDevice, gpu_.stream));
+    }
     return uploader_->SendInChunks(values, [&](std::span<const T> chunk, size_t first) {
       return BF_CUDA_STATUS(cudaMemcpyAsync(device + first, chunk.data(), chunk.size_bytes(),
                                             cudaMemcpyDeviceToDevice, gpu_.stream));

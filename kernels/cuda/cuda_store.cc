@@ -170,18 +170,13 @@ class CudaStore final : public CellStore {
       BF_ASSIGN_OR_RETURN(axes_, DeviceAxes::Upload(context_, *layout_));
     }
     const bool has_one_base = events.bases.size() == 1 && events.bases[0] != kDropped;
-    uint64_t highest_base = 0;
-    for (const uint64_t base : events.bases) {
-      if (base != kDropped) highest_base = std::max(highest_base, base);
-    }
-    DeviceEvents prepared = {.rows = axes_->View(events.coordinates, highest_base)};
+    DeviceEvents prepared = {
+        .rows = axes_->View(events.coordinates, has_one_base ? events.bases[0] : 0)};
     RowsView& rows = prepared.rows;
     rows.width = events.width;
     rows.sample = events.sample;
     if (events.weight.present()) rows.weight = events.weight;
-    if (has_one_base) {
-      rows.base = highest_base;
-    } else {
+    if (!has_one_base) {
       BF_ASSIGN_OR_RETURN(prepared.bases, context_.Upload(context_.fill_pool(), events.bases));
       rows.bases = prepared.bases.get();
       rows.group = events.group;

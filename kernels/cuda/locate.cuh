@@ -73,35 +73,37 @@ class Guesser {
 };
 
 // Marks a dropped row while offsets are added. No sum of them disturbs it.
-inline constexpr uint64_t kDroppedBit = uint64_t{1} << 63;
+template <typename Offset>
+inline constexpr Offset kDroppedBit = Offset{1} << (8 * sizeof(Offset) - 1);
 
 // Each of these adds the offsets along one axis.
-template <int N>
-__device__ void AddGuessed(const CoordinateView& axis, const double (&x)[N], uint64_t (&cells)[N],
+template <typename Offset, int N>
+__device__ void AddGuessed(const CoordinateView& axis, const double (&x)[N], Offset (&offsets)[N],
                            bool& unsure) {
   const Binner& binner = axis.binner;
   const Guesser guesser(axis);
-  const uint64_t stride = binner.stride;
+  const auto stride = static_cast<Offset>(binner.stride);
   const uint32_t extent =
       std::min<uint64_t>(binner.underflow + binner.bins + binner.overflow, UINT32_MAX);
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     const uint32_t bin = guesser.Bin(x[i], unsure);
-    cells[i] = bin < extent ? cells[i] + bin * stride : kDroppedBit;
+    offsets[i] = bin < extent ? offsets[i] + bin * stride : kDroppedBit<Offset>;
   }
 }
 
 template <typename T, int N>
-__device__ void AddGuided(const CoordinateView& axis, const T (&x)[N], uint64_t (&cells)[N]) {
+__device__ void AddGuided(const CoordinateView& axis, const T (&x)[N], uint32_t (&offsets)[N]) {
   constexpr int kPiece = N < tuning::kGuidedItems ? N : tuning::kGuidedItems;
+  const auto stride = static_cast<uint32_t>(axis.binner.stride);
 #pragma unroll
   for (int first = 0; first < N; first += kPiece) {
     uint32_t bins[kPiece];
     StepGuide::Bin(axis.guide, &x[first], bins);
 #pragma unroll
     for (int i = 0; i < kPiece; ++i) {
-      uint64_t& cell = cells[first + i];
-      cell = bins[i] != StepGuide::kNoBin ? cell + bins[i] * axis.binner.stride : kDroppedBit;
+      uint32_t& offset = offsets[first + i];
+      offset = bins[i] != StepGuide::kNoBin ? offset + bins[i] * stride : kDroppedBit<uint32_t>;
     }
   }
 }
@@ -109,29 +111,25 @@ __device__ void AddGuided(const CoordinateView& axis, const T (&x)[N], uint64_t 
 // For an integer or boolean axis, and values that int64 holds.
 template <int N>
 __device__ void AddIntegers(const CoordinateView& axis, const int64_t (&x)[N],
-                            uint64_t (&cells)[N]) {
+                            uint32_t (&offsets)[N]) {
   const Binner& binner = axis.binner;
   const bool boolean = binner.rule == Binner::Rule::kBoolean;
-  const uint64_t extent = binner.underflow + binner.bins + binner.overflow;
+  const auto stride = static_cast<uint32_t>(binner.stride);
+  const auto bins = static_cast<uint32_t>(binner.bins);
+  const uint32_t extent = binner.underflow + bins + binner.overflow;
 #pragma unroll
   for (int i = 0; i < N; ++i) {
     const int64_t value = boolean ? x[i] != 0 : x[i];
-    const uint64_t index = std::min<uint64_t>(value - uint64_t(binner.start), binner.bins);
-    const uint64_t bin = (value < binner.start ? UINT64_MAX : index) + binner.underflow;
-    cells[i] = bin < extent ? cells[i] + bin * binner.stride : kDroppedBit;
+    const uint32_t index = std::min<uint64_t>(value - static_cast<uint64_t>(binner.start), bins);
+    const uint32_t bin = (value < binner.start ? UINT32_MAX : index) + binner.underflow;
+    offsets[i] = bin < extent ? offsets[i] + bin * stride : kDroppedBit<uint32_t>;
   }
 }
 
-static __device__ __noinline__ uint64_t AddExactly(const CoordinateView& axis, uint32_t row,
-                                                   uint64_t cell) {
+static __device__ __noinline__ uint32_t AddExactly(const CoordinateView& axis, uint32_t row,
+                                                   uint32_t offset) {
   const uint64_t bin = axis.binner.Bin(axis.column, row);
-  return bin != kDropped ? cell + bin * axis.binner.stride : kDroppedBit;
-}
-
-template <int N>
-__device__ void MarkDropped(uint64_t (&cells)[N]) {
-#pragma unroll
-  for (int i = 0; i < N; ++i) cells[i] = cells[i] >= kDroppedBit ? kDropped : cells[i];
+  return bin != kDropped ? offset + bin * axis.binner.stride : kDroppedBit<uint32_t>;
 }
 
 // These two add the offsets along all axes, and return false if they are unsure.
@@ -144,12 +142,13 @@ __device__ bool GuessOffsets(const RowsView& rows, Items items, uint64_t (&cells
     Load<float>(rows.coordinates[position].column, items, x);
     AddGuessed(rows.coordinates[position], x, cells, unsure);
   }
-  MarkDropped(cells);
+#pragma unroll
+  for (int i = 0; i < N; ++i) cells[i] = cells[i] >= kDroppedBit<uint64_t> ? kDropped : cells[i];
   return !unsure;
 }
 
 template <int N>
-__device__ bool AddOffsets(const RowsView& rows, Items items, uint64_t (&cells)[N]) {
+__device__ bool AddOffsets(const RowsView& rows, Items items, uint32_t (&offsets)[N]) {
   bool unsure = false;
 #pragma unroll 1
   for (uint32_t position = 0; position < rows.rank; ++position) {
@@ -157,18 +156,18 @@ __device__ bool AddOffsets(const RowsView& rows, Items items, uint64_t (&cells)[
     const BinMethod method = rows.methods[position];
     if (method == BinMethod::kExact) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) cells[i] = AddExactly(axis, items.entry(i), cells[i]);
+      for (int i = 0; i < N; ++i) offsets[i] = AddExactly(axis, items.entry(i), offsets[i]);
     } else if (axis.binner.takes_floats()) {
       double x[N];
       Load<float>(axis.column, items, x);
-      method == BinMethod::kGuess ? AddGuessed(axis, x, cells, unsure) : AddGuided(axis, x, cells);
+      method == BinMethod::kGuess ? AddGuessed(axis, x, offsets, unsure)
+                                  : AddGuided(axis, x, offsets);
     } else {
       int64_t x[N];
       LoadIntegers(axis.column, items, x);
-      method == BinMethod::kInteger ? AddIntegers(axis, x, cells) : AddGuided(axis, x, cells);
+      method == BinMethod::kInteger ? AddIntegers(axis, x, offsets) : AddGuided(axis, x, offsets);
     }
   }
-  MarkDropped(cells);
   return !unsure;
 }
 
@@ -192,22 +191,26 @@ __device__ void Locate(const RowsView& rows, Items items, uint64_t (&cells)[N]) 
 
 template <int N>
 __device__ void Locate(const IrregularRows& rows, Items items, uint64_t (&cells)[N]) {
-  if (rows.narrow && items.has(N - 1)) {
-    if (rows.bases == nullptr) {
-#pragma unroll
-      for (int i = 0; i < N; ++i) cells[i] = rows.base;
-    } else {
-      uint32_t groups[N] = {};
-      if (rows.group.present()) Load<uint32_t>(rows.group, items, groups);
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        const uint64_t base = __ldg(rows.bases + groups[i]);
-        cells[i] = base != kDropped ? base : kDroppedBit;
-      }
-    }
-    if (AddOffsets(rows, items, cells)) return;
+  const Items all = {static_cast<uint32_t>(items.first), N * kWarpSize};
+  uint32_t offsets[N] = {};
+  if (!rows.short_offsets || !items.has(N - 1) || !AddOffsets(rows, all, offsets)) {
+    return LocateExactly(rows, items, cells);
   }
-  LocateExactly(rows, items, cells);
+  if (rows.bases == nullptr) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      cells[i] = offsets[i] < kDroppedBit<uint32_t> ? rows.base + offsets[i] : kDropped;
+    }
+    return;
+  }
+  uint32_t groups[N] = {};
+  if (rows.group.present()) Load<uint32_t>(rows.group, all, groups);
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const uint64_t base = __ldg(rows.bases + groups[i]);
+    cells[i] =
+        offsets[i] < kDroppedBit<uint32_t> && base != kDropped ? base + offsets[i] : kDropped;
+  }
 }
 
 }  // namespace binfleet::cuda

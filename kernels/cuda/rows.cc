@@ -80,9 +80,10 @@ absl::StatusOr<DeviceAxes> DeviceAxes::Upload(Context& context, const Layout& la
   return axes;
 }
 
-RowsView DeviceAxes::View(std::span<const Column> coordinates, uint64_t highest_base) const {
-  RowsView rows = {.narrow = highest_base + block_cells_ <= uint64_t{1} << 63};
-  rows.regular = rows.narrow;
+RowsView DeviceAxes::View(std::span<const Column> coordinates, uint64_t base) const {
+  RowsView rows = {.regular = base + block_cells_ <= uint64_t{1} << 63,
+                   .short_offsets = block_cells_ < uint64_t{1} << 31,
+                   .base = base};
   for (size_t axis = 0; axis < coordinates.size(); ++axis) {
     const Column& column = coordinates[axis];
     if (!column.present()) continue;

@@ -20,7 +20,7 @@ class DeviceAxes {
   static absl::StatusOr<DeviceAxes> Upload(Context& context, const Layout& layout);
 
   // A view of the coordinates that are present, each still where it was.
-  RowsView View(std::span<const Column> coordinates, uint64_t highest_base = 0) const;
+  RowsView View(std::span<const Column> coordinates, uint64_t base = 0) const;
 
  private:
   uint64_t block_cells_ = 0;

@@ -111,7 +111,7 @@ std::vector<Word> StepGuide::Create(const Binner& binner) {
   }
   Steps steps = StepsOf(binner);
   StepGuide guide = ChooseSlots(steps.positions);
-  guide.steps = steps.starts.size() + 2 * uint64_t{guide.first_stride};
+  guide.steps = steps.starts.size() + 2 * size_t{guide.first_stride};
   steps.starts.resize(guide.steps, INT64_MAX);
   std::vector<uint32_t> numbers = std::move(steps.bins);
   numbers.resize(guide.steps, numbers.back());

@@ -49,7 +49,7 @@ struct StepGuide {
     }
     for (uint32_t stride = head.first_stride; stride != 0; stride /= 2) {
       for (int i = 0; i < N; ++i) {
-        if (keys[i] >= static_cast<int64_t>(Read(starts + found[i] + stride))) found[i] += stride;
+        if (keys[i] >= static_cast<int64_t>(Read(starts + (found[i] + stride)))) found[i] += stride;
       }
     }
     for (int i = 0; i < N; ++i) bins[i] = Read(step_bins + found[i]);
@@ -77,7 +77,7 @@ struct StepGuide {
   uint32_t shift = 0;
   uint32_t last_slot = 0;
   uint32_t first_stride = 0;  // Of the search within a slot.
-  uint64_t steps = 0;         // With copies of the last, so that no search passes the end.
+  uint32_t steps = 0;         // With copies of the last, so that no search passes the end.
 };
 
 }  // namespace binfleet::cuda

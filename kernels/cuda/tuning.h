@@ -23,7 +23,7 @@ inline constexpr int kValueVectors = 2;
 inline constexpr int kAxisBlocks = 2;
 
 // The values that a thread looks up in a StepGuide at once. More would not stay in registers.
-inline constexpr int kGuidedItems = 2;
+inline constexpr int kGuidedItems = 4;
 // A StepGuide tries these slots for each step in turn, since a small table stays in the L1 cache.
 inline constexpr uint32_t kGuideSlotsPerStep[] = {3, 12};
 inline constexpr uint32_t kMaxGuideSlots = 1 << 20;
@@ -125,6 +125,8 @@ inline constexpr size_t kSpareBytes = 64 << 20;
 // Host input travels through this many pairs of pinned and device buffers.
 inline constexpr size_t kUploadSlots = 4;
 inline constexpr size_t kUploadBytes = 16 << 20;
+// The driver takes a table this small along with the commands, which spares it those buffers.
+inline constexpr size_t kMaxInlineCopyBytes = 16 << 10;
 // Smaller arrays are copied to a pinned buffer without asking whether they are pinned already.
 inline constexpr size_t kMinDirectCopyBytes = 1 << 20;
 // One core copies at a fraction of the bus's speed, so a few share an array, in parts this large.

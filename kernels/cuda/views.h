@@ -89,9 +89,10 @@ struct RowsView {
   uint64_t end = 0;
   uint32_t width = 1;
   uint32_t rank = 0;
-  bool narrow = true;   // No cell has the top bit, which the fast paths take for a dropped row.
-  bool regular = true;  // It is narrow, and every method is kGuess.
-  Column offsets;       // Of each row, if it has been binned. They replace the coordinates.
+  // The fast paths mark a dropped row by the top bit of its cell, or of its offset.
+  bool regular = true;        // Every method is kGuess, and every cell is below 2^63.
+  bool short_offsets = true;  // Every offset is below 2^31.
+  Column offsets;             // Of each row, if it has been binned. They replace the coordinates.
   Column group;
   const uint64_t* bases = nullptr;  // If null, every entry has `base`.
   uint64_t base = 0;                // 0 where there are offsets.

@@ -11,6 +11,7 @@ from binfleet import _core, _fork
 from binfleet._errors import StateError
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
+_NO_WAIT = -1  # As DLPack's stream.
 _LEGACY_STREAMS = (0, 1)  # The null stream, and cudaStreamLegacy.
 
 # Each with the process that opened it.
@@ -76,8 +77,9 @@ def contiguous(array: Any) -> Any:
 def export(array: Any, stream: int) -> object:
     """A DLPack capsule. The stream waits for the work that the producer has queued."""
     if library(array) == "cupy":
+        ordered = is_cupy_stream_default(array.data.device_id)
         with array.device:
-            return array.__dlpack__(stream=stream)
+            return array.__dlpack__(stream=_NO_WAIT if ordered else stream)
     if library(array) == "torch":
         with sys.modules["torch"].cuda.device(array.device):
             return array.__dlpack__(stream=stream)
@@ -107,6 +109,8 @@ def hand_back(arrays: Iterable[Any], stream: int) -> None:
     """
     for name, array in {library(array): array for array in arrays}.items():
         if name == "cupy":
+            if is_cupy_stream_default(array.data.device_id):
+                continue
             cuda = sys.modules["cupy"].cuda
             with array.device:
                 event = cuda.Event(disable_timing=True)

@@ -45,7 +45,7 @@ def position(names: Sequence[str], axis: str | int) -> int:
     if isinstance(axis, str):
         if axis and axis in names:
             return names.index(axis)
-    elif not isinstance(axis, SupportsIndex):
+    elif not hasattr(axis, "__index__"):  # isinstance takes microseconds for a protocol.
         raise TypeError(f"an axis is given by its name or its position, not as {axis!r}")
     elif -len(names) <= axis < len(names):
         return range(len(names))[axis]
