@@ -83,7 +83,8 @@ __global__ void __launch_bounds__(tuning::kThreads, kMinBlocks<S>)
   }
 }
 
-// Each `width` threads of a block are a team, with a copy of all cells.
+// Each `width` threads of a block are a team, with a copy of all cells. Dropped rows have cells
+// too, which spares a branch.
 template <Storage S, typename Weight>
 __global__ void __launch_bounds__(tuning::kTeamThreads, 1)
     AddInTeams(const __grid_constant__ SpreadView view, const __grid_constant__ CellMap map) {
@@ -93,37 +94,53 @@ __global__ void __launch_bounds__(tuning::kTeamThreads, 1)
   const uint32_t teams = blockDim.x / width;
   const uint32_t k = threadIdx.x % width;
   const uint32_t team = threadIdx.x / width;
-  const uint32_t cells = view.no_key * width;
+  const uint32_t cells = (view.no_key + 1) * width;
   auto* copies = reinterpret_cast<Slot*>(ClearShared<Word>(teams * cells * Cell<S>::kWords));
   Slot* own = copies + team * cells + k;
+
+  const Weight* weights = static_cast<const Weight*>(view.weight.data) + k;
+  const auto add = [](Slot sum, Weight weight) {
+    sum.Add(Cell<S>::OfWeight(weight, 1));
+    return sum;
+  };
 
   // The next rows are on their way while these are added.
   Weight next[kN];
   const auto load = [&](uint32_t first) {
-    const Weight* weights =
-        static_cast<const Weight*>(view.weight.data) + uint64_t{first} * width + k;
+    if (first + kN > view.rows) return;
 #pragma unroll
-    for (int i = 0; i < kN; ++i) next[i] = first + i < view.rows ? __ldcs(weights + i * width) : 0;
+    for (int i = 0; i < kN; ++i) next[i] = __ldcs(weights + (first + i) * width);
   };
   const uint32_t step = gridDim.x * teams * kN;
   uint32_t first = (blockIdx.x * teams + team) * kN;
-  for (load(first); first < view.rows; first += step) {
-    const auto* keyed = reinterpret_cast<const uint32_t*>(view.keyed + first);
+  for (load(first); first + kN <= view.rows; first += step) {
+    const auto* keyed = reinterpret_cast<const Vector*>(view.keyed + first);
     uint32_t keys[kN];
     Weight now[kN];
 #pragma unroll
-    for (int i = 0; i < kN; ++i)
-      keys[i] = first + i < view.rows ? __ldg(keyed + 2 * i + 1) : view.no_key;
+    for (int i = 0; i < kN; i += 2) {
+      const Vector pair = __ldg(keyed + i / 2);
+      keys[i] = pair.y;
+      keys[i + 1] = pair.w;
+    }
 #pragma unroll
     for (int i = 0; i < kN; ++i) now[i] = next[i];
     load(first + step);
+    // Two at a time, since each waits for shared memory.
 #pragma unroll
-    for (int i = 0; i < kN; ++i) {
-      if (keys[i] == view.no_key) continue;
-      Slot sum = own[keys[i] * width];
-      sum.Add(Cell<S>::OfWeight(now[i], 1));
-      own[keys[i] * width] = sum;
+    for (int i = 0; i < kN; i += 2) {
+      Slot& one = own[keys[i] * width];
+      Slot& other = own[keys[i + 1] * width];
+      Slot later = other;
+      const Slot sum = add(one, now[i]);
+      if (keys[i] == keys[i + 1]) later = sum;
+      one = sum;
+      other = add(later, now[i + 1]);
     }
+  }
+  for (; first < view.rows; ++first) {
+    Slot& last = own[(view.keyed[first] >> 32) * width];
+    last = add(last, weights[first * width]);
   }
   __syncthreads();
   for (uint32_t key = team; key < view.no_key; key += teams) {
@@ -145,7 +162,8 @@ cudaError_t LaunchAddInTeams(const Gpu& gpu, const SpreadView& view, const CellM
   auto* kernel = map.storage == Storage::kWeight ? TeamKernel<Storage::kWeight>(view.weight.type)
                                                  : TeamKernel<Storage::kDouble>(view.weight.type);
   if (const cudaError_t error = AllowShared(kernel, gpu); error != cudaSuccess) return error;
-  const size_t bytes = size_t{teams} * view.no_key * view.width * map.cell_words * sizeof(Word);
+  const size_t bytes =
+      size_t{teams} * (view.no_key + 1) * view.width * map.cell_words * sizeof(Word);
   kernel<<<gpu.multiprocessors, teams * view.width, bytes, gpu.stream>>>(view, map);
   return cudaGetLastError();
 }

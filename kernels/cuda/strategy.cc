@@ -94,7 +94,7 @@ uint32_t PlanTeams(const Gpu& gpu, Storage storage, const Column& weight, uint32
                    uint32_t keys) {
   const bool sums_floats = storage == Storage::kDouble || storage == Storage::kWeight;
   if (!sums_floats || !weight.is_array() || !weight.is_float()) return 0;
-  const uint64_t copy_bytes = uint64_t{keys} * width * CellWords(storage) * sizeof(Word);
+  const uint64_t copy_bytes = (uint64_t{keys} + 1) * width * CellWords(storage) * sizeof(Word);
   const uint32_t teams =
       std::min<uint64_t>(tuning::kTeamThreads / width, gpu.shared_bytes / copy_bytes);
   return teams * width >= tuning::kTeamThreads / 2 ? teams : 0;
