@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/check.h"
 #include "core/status.h"
 
 namespace binfleet {
@@ -33,7 +34,7 @@ std::string FrameHeader(std::string_view bytes) {
 void AppendFrame(const google::protobuf::MessageLite& message, std::string& out) {
   const size_t start = out.size();
   out.resize(start + sizeof(Header));
-  message.AppendToString(&out);
+  BF_CHECK(message.AppendToString(&out));  // It fails only past 2 GiB.
   const Header header = Header::Of(std::string_view(out).substr(start + sizeof(Header)));
   std::memcpy(&out[start], &header, sizeof(Header));
 }

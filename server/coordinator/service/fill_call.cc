@@ -35,7 +35,7 @@ RequestPtr ParseRequest(const ReceivedMessage& message) {
   options.start_block_size = 2 << 10;
   options.max_block_size = 32 << 10;
   const auto arena = std::make_shared<google::protobuf::Arena>(options);
-  auto* request = google::protobuf::Arena::CreateMessage<v1::FillRequest>(arena.get());
+  auto* request = v1::FillRequest::default_instance().New(arena.get());
   return message.Parse(*request) ? RequestPtr(arena, request) : nullptr;
 }
 
