@@ -24,7 +24,7 @@ constexpr size_t kBinnedWeights = size_t{1} << 20;
 constexpr uint64_t kMaxSmallBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxCellsPerEntry = 8;
 constexpr uint64_t kMaxBytesPerStoredByte = 4;
-// A result gets whole blocks if it is small, or at most this many times as large as its operands.
+// A result that is not small also has to be at most this many times as large as its operands.
 constexpr uint64_t kMaxCellsPerOperandCell = 2;
 
 bool WholeBlocksPay(const HybridStore& store, uint64_t blocks, uint64_t entries) {
@@ -155,20 +155,23 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Create(Spec spec, Backend& backen
   }
   BF_ASSIGN_OR_RETURN(const CellCount count, CountGiven(layout, blocks.size(), cells));
   histogram.magnitude_ = count.magnitude;
+  histogram.entries_ = count.cells;
   BF_RETURN_IF_ERROR(histogram.MakeRoom(numbers, count.cells, [&] { return count.tiles; }));
   for (const Sums& some : cells) BF_RETURN_IF_ERROR(histogram.store_->Add(some));
   return histogram;
 }
 
 absl::StatusOr<std::optional<LocalHistogram>> LocalHistogram::CreateDense(
-    const Shape& shape, std::span<const size_t> order, Backend& backend) {
+    const Shape& shape, uint64_t entries, std::span<const size_t> order, Backend& backend) {
   const uint64_t bytes = SaturatedProduct(shape.cells(), shape.layout->cell_bytes());
-  if (bytes > kMaxSmallBytes && shape.cells() / kMaxCellsPerOperandCell > shape.stored_cells) {
+  if (bytes > kMaxSmallBytes && (shape.cells() / kMaxCellsPerEntry > entries ||
+                                 shape.cells() / kMaxCellsPerOperandCell > shape.stored_cells)) {
     return std::nullopt;
   }
   BF_ASSIGN_OR_RETURN(LocalHistogram result, Create(InOrder(shape.layout->spec(), order), backend));
   result.weighted_ = IsNotedWeighted(shape.layout->spec());
   result.keeps_order_ = true;
+  result.entries_ = std::min(entries, shape.cells());
   const std::vector<size_t>& growing = shape.layout->growing_axes();
   std::vector<uint64_t> numbers;
   for (const BlockLabels& labels : shape.blocks) {
@@ -213,6 +216,7 @@ absl::Status LocalHistogram::Set(std::span<const Run> bins, std::span<const Word
   BF_RETURN_IF_ERROR(MakeRoom(numbers, filled, [filled] { return filled; }));
   for (const BlockLabels& labels : blocks) blocks_.Number(labels);
   magnitude_ = magnitude;
+  entries_ = SaturatedSum(entries_, filled);
   return store_->Set({runs, cells});
 }
 
@@ -229,10 +233,11 @@ absl::Status LocalHistogram::Add(const Fill& fill) {
   const auto [numbers, new_blocks] = ProposeNumbers(blocks_, resolved.blocks());
   resolved.Renumber(numbers);
   const Events& events = resolved.events();
-  BF_RETURN_IF_ERROR(
-      MakeRoom(numbers, events.rows * events.width, [&] { return CountNewTiles(events); }));
+  const uint64_t entries = events.rows * events.width;
+  BF_RETURN_IF_ERROR(MakeRoom(numbers, entries, [&] { return CountNewTiles(events); }));
   for (const BlockLabels& labels : resolved.blocks()) blocks_.Number(labels);
   magnitude_ = magnitude;
+  entries_ = SaturatedSum(entries_, entries);
   weighted_ = weighted_ || events.weight.present();
   return store_->Fill(events);
 }
@@ -252,6 +257,7 @@ absl::Status LocalHistogram::Add(const StagedFills& fills) {
   numbers.reserve(fills.blocks().size());
   for (const BlockLabels& labels : fills.blocks()) numbers.push_back(blocks_.Number(labels));
   magnitude_ += fills.magnitude();
+  entries_ = SaturatedSum(entries_, fills.MaxBytes() / layout_->cell_bytes());
   weighted_ = weighted_ || fills.weighted();
   return fills.AddTo(*store_, numbers);
 }

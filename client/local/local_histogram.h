@@ -94,8 +94,9 @@ class LocalHistogram {
                  std::unique_ptr<HybridStore> store);
 
   // With all of the shape's blocks, under the same numbers. Nullopt if those may be mostly empty,
-  // or do not fit.
+  // or do not fit. `entries` are those of its operands.
   static absl::StatusOr<std::optional<LocalHistogram>> CreateDense(const Shape& shape,
+                                                                   uint64_t entries,
                                                                    std::span<const size_t> order,
                                                                    Backend& backend);
 
@@ -110,6 +111,9 @@ class LocalHistogram {
   std::unique_ptr<HybridStore> store_;
   Numbering<BlockLabels> blocks_;
   uint64_t magnitude_ = 0;
+  // An estimate of the filled cells, from above. Memory does not tell, since small histograms have
+  // whole blocks however empty they are.
+  uint64_t entries_ = 0;
   bool weighted_ = false;  // See core/variance.h.
   // The histogram was created from cells, perhaps of a selection that chose the order of the
   // labels. Even a reproducible histogram keeps that order until an axis grows.

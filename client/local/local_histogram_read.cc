@@ -78,6 +78,13 @@ class LocalHistogram::Query final : public Evaluator {
     return shapes;
   }
 
+  // Of the histograms that Shapes has found, each counted once.
+  uint64_t entries() const {
+    uint64_t sum = 0;
+    for (const auto& [histogram, shape] : shapes_) sum = SaturatedSum(sum, histogram->entries_);
+    return sum;
+  }
+
   // Passes on the result's cells, as Plain ones.
   absl::Status Read(const Plan& plan, absl::FunctionRef<absl::Status(const Sums&)> use) {
     if (IsMostlyEmpty(plan)) {
@@ -250,7 +257,7 @@ absl::StatusOr<LocalHistogram> LocalHistogram::Evaluate(
   // The host merges the lists of sparse results, and checks what `without` leaves.
   if (!IsMostlyEmpty(plan) && !PlanGrossSum(plan)) {
     BF_ASSIGN_OR_RETURN(std::optional<LocalHistogram> dense,
-                        CreateDense(plan.result, order, backend));
+                        CreateDense(plan.result, query.entries(), order, backend));
     if (dense) {
       BF_RETURN_IF_ERROR(query.Write(plan, order, *dense));
       return *std::move(dense);

@@ -143,6 +143,7 @@ void BindLocalHistogram(nb::module_& module) {
             return ValueOf([&] { return LocalHistogram::Evaluate(terms, histograms, order); });
           },
           nb::keep_alive<0, 4>())
+      .def("bytes", &LocalHistogram::bytes)
       .def("spec", &LocalHistogram::spec);
 }
 

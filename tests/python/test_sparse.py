@@ -1,6 +1,7 @@
 """Histograms that are nearly empty, against NumPy's sums over their rows."""
 
 import math
+import sys
 
 import hist
 import numpy as np
@@ -65,6 +66,23 @@ def test_a_scattered_row_costs_a_few_words_once_the_workers_have_reported(fleet,
     assert_cells(book["h"], distinct, values, variances)
     (summary,) = (one for one in fleet.books() if one.name == book.name)
     assert 24 <= summary.histograms[0].bytes / len(values) <= 43
+
+
+def test_a_running_sum_of_nearly_empty_histograms_stays_small(device):
+    spec = binfleet.Spec(
+        hist.axis.IntCategory([], growth=True), *wide("xy", 400).axes, storage="Weight"
+    )
+    total, rows = binfleet.Hist(spec, device=device), []
+    for label in range(20):
+        bins, weight = scattered(label, 10, rank=2, bins=400)
+        part = binfleet.Hist(spec, device=device)
+        part.fill(label, *(bins + 0.5), weight=weight)
+        assert sys.getsizeof(part) > 400 * 400 * 16  # It is small enough to be dense.
+        total = total + part
+        rows.append(np.vstack([np.full(10, label), bins, weight]))
+    *bins, weight = np.hstack(rows)
+    assert_cells(total, *summed(np.array(bins, int), weight, weight**2))
+    assert sys.getsizeof(total) < 400 * 400 * 16
 
 
 def test_selections_of_ten_axes(create):

@@ -202,6 +202,11 @@ class Hist(Fillable, Readable["Hist"]):
             sums = _terms.to_core(observed), _terms.to_core(expected)
             return _core.poisson_nll_local(*sums, histograms, flow)
 
+    def __sizeof__(self) -> int:
+        """Includes the cells, on either device. Dask decides by this what to move and to spill."""
+        with self._lock:
+            return super().__sizeof__() + self._core.bytes()
+
     def __repr__(self) -> str:
         return f"Hist({self.spec!r}, device={self._device!r})"
 
