@@ -15,7 +15,7 @@ namespace stored_pb = stored::v1;
 namespace lead_pb = lead::v1;
 
 // See RegisterRequest.protocol.
-inline constexpr uint32_t kWorkerProtocol = 3;
+inline constexpr uint32_t kWorkerProtocol = 4;
 
 inline bool IsSame(const worker_pb::Membership& a, const worker_pb::Membership& b) {
   return a.fleet() == b.fleet() && a.coordinator() == b.coordinator() && a.worker() == b.worker() &&
