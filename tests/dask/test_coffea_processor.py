@@ -422,7 +422,7 @@ def test_a_lone_histogram_takes_the_key_and_keeps_its_description(bench, book):
         ({"a/b": 1, "a": {"b": 2}}, ValueError, "would both be named"),
         ({1: new_hist(), "1": new_hist()}, ValueError, "would both be named"),
         ({frozenset(): 1}, TypeError, "keys of a processor"),
-        ({"a": hist.Hist.new.Reg(2, 0, 1, growth=True).Double()}, ValueError, "grow"),
+        ({"a": hist.Hist.new.Var([0, 1], growth=True).Double()}, ValueError, "grow"),
         (
             {"b": new_hist().fill("tt", 0), "h": hist.Hist.new.Bool().Double()},
             ValueError,
