@@ -342,7 +342,7 @@ int Main(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // By default, malloc gives each batch's memory back to the system, and faults it in again.
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, role == "coordinator" ? 16 << 20 : 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, role == "coordinator" ? 4 << 20 : 32 << 20);
   // Each of malloc's arenas keeps what it has once needed, and a coordinator's batches visit all.
   if (role == "coordinator") {
     mallopt(M_ARENA_MAX,

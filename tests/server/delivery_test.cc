@@ -147,12 +147,16 @@ class BackpressureTest : public QueuesFixture {
   }
 
   std::future<absl::Status> Enqueue(Backpressure::Request request) {
+    return Enqueue(std::move(request), backpressure_);
+  }
+
+  static std::future<absl::Status> Enqueue(Backpressure::Request request, Backpressure& queue) {
     const auto outcome = std::make_shared<std::promise<absl::Status>>();
     std::future<absl::Status> future = outcome->get_future();
-    backpressure_.Enqueue(std::move(request),
-                          [outcome](const absl::StatusOr<Backpressure::Reservation>& room) {
-                            outcome->set_value(room.status());
-                          });
+    queue.Enqueue(std::move(request),
+                  [outcome](const absl::StatusOr<Backpressure::Reservation>& room) {
+                    outcome->set_value(room.status());
+                  });
     return future;
   }
 
@@ -176,6 +180,25 @@ TEST_F(BackpressureTest, ALargeTaskWaitsForAnEmptyBacklogAndIsNotOvertaken) {
   EXPECT_TRUE(Eventually([&] { return !HasRoom(8, kKiB); }));
   Deliver();
   EXPECT_OK(large.get());
+}
+
+TEST_F(BackpressureTest, ABookWaitsWhileItsWorkerHasAWholeDeliveryToTake) {
+  Backpressure roomy({100 * kDeliveryBytes, kDeliveryBytes}, sequencer_);
+  const auto has_room = [&](BookNumber book) { return roomy.TryReserve({book, 1}) != nullptr; };
+  Commit(7, kDeliveryBytes / 2);
+  EXPECT_TRUE(has_room(7));
+  Commit(7, kDeliveryBytes / 2);
+  EXPECT_FALSE(has_room(7));
+  EXPECT_TRUE(has_room(9));  // Another book of that worker.
+  EXPECT_THAT(Enqueue({7, 1, {}, [] { return absl::CancelledError("left"); }}, roomy).get(),
+              FailsWith(absl::StatusCode::kCancelled, "still applying"));
+
+  queues_.SetAway(1, true);  // Waiting would not help.
+  EXPECT_TRUE(has_room(7));
+  queues_.SetAway(1, false);
+  std::future<absl::Status> waiting = Enqueue({7, 1, {}, absl::OkStatus}, roomy);
+  EXPECT_THAT(queues_.Take(1), testing::SizeIs(2));
+  EXPECT_OK(waiting.get());
 }
 
 TEST_F(BackpressureTest, AWaitThatIsCancelledNamesTheLimit) {

@@ -48,6 +48,14 @@ bool Backpressure::BacklogHasRoom(const Request& request, const Usage& usage) co
          usage.flowing + request.bytes <= limit - std::min(usage.blocked, limit / 2);
 }
 
+const char* Backpressure::CauseOfWait(const Request& request) const {
+  if (!LogHasRoom(request, sequencer_.log().fullness())) {
+    return "the log has reached the coordinator's --journal-limit";
+  }
+  if (sequencer_.queues().Lags(request.book)) return "a worker is still applying earlier tasks";
+  return "the backlog has reached the coordinator's --backlog-limit";
+}
+
 Backpressure::Reservation Backpressure::Reserve(const Request& request) {
   reserved_[request.book] += request.bytes;
   reserved_bytes_ += request.bytes;
@@ -61,6 +69,7 @@ Backpressure::Reservation Backpressure::Reserve(const Request& request) {
 Backpressure::Reservation Backpressure::TryReserve(const Request& request) {
   const absl::MutexLock lock(&mutex_);
   if (flowing_task_waits_ || !LogHasRoom(request, sequencer_.log().fullness())) return nullptr;
+  if (sequencer_.queues().Lags(request.book)) return nullptr;
   const uint64_t total = sequencer_.queues().bytes() + reserved_bytes_ + request.bytes;
   const bool room = total <= limits_.backlog_bytes / 2 || BacklogHasRoom(request, MeasureUsage());
   return room ? Reserve(request) : nullptr;
@@ -85,11 +94,15 @@ bool Backpressure::ServeWaiters() {
     if (poll) next_poll_ = MonotonicNow() + kPollInterval;
     const double fullness = sequencer_.log().fullness();
     Usage usage = MeasureUsage();
+    std::map<BookNumber, bool> lagging;
     flowing_task_waits_ = false;
     for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
       const Request& request = waiter->request;
       const bool blocked = usage.blocked_books.contains(request.book);
-      const bool its_turn = (blocked || !flowing_task_waits_) && LogHasRoom(request, fullness);
+      const auto [lags, is_new] = lagging.try_emplace(request.book);
+      if (is_new) lags->second = sequencer_.queues().Lags(request.book);
+      const bool its_turn =
+          !lags->second && (blocked || !flowing_task_waits_) && LogHasRoom(request, fullness);
       if (its_turn && BacklogHasRoom(request, usage)) {
         (blocked ? usage.blocked : usage.flowing) += request.bytes;
         served.emplace_back(std::move(waiter->done), Reserve(request));
@@ -107,10 +120,7 @@ bool Backpressure::ServeWaiters() {
     const absl::Status status = waiter->request.check();
     if (status.ok()) continue;
     const absl::MutexLock lock(&mutex_);
-    const char* cause = LogHasRoom(waiter->request, sequencer_.log().fullness())
-                            ? "the backlog has reached the coordinator's --backlog-limit"
-                            : "the log has reached the coordinator's --journal-limit";
-    served.emplace_back(std::move(waiter->done), Annotate(status, cause));
+    served.emplace_back(std::move(waiter->done), Annotate(status, CauseOfWait(waiter->request)));
     waiters_.erase(waiter);
     flowing_task_waits_ = flowing_task_waits_ && !waiters_.empty();
   }

@@ -14,8 +14,9 @@
 
 namespace binfleet {
 
-// Makes commits wait while the backlog or the log has no room for them, which is what slows clients
-// down to the workers' pace. Thread-safe.
+// Makes commits wait while the backlog or the log has no room for them, or while their book lags:
+// a longer queue would not make its workers faster, and would cost memory and delay reads.
+// Thread-safe.
 //
 // Books whose changes cannot flow share half of the backlog, and tasks for shards that cannot
 // be saved leave an eighth of the log free. So neither stops the other books.
@@ -64,6 +65,7 @@ class Backpressure {
   bool LogHasRoom(const Request& request, double fullness) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool BacklogHasRoom(const Request& request, const Usage& usage) const;
+  const char* CauseOfWait(const Request& request) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Reservation Reserve(const Request& request) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns false once it is time to stop.
   bool ServeWaiters() ABSL_LOCKS_EXCLUDED(mutex_);

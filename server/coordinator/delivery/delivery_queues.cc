@@ -258,6 +258,7 @@ std::vector<QueuedChange> DeliveryQueues::Take(WorkerId worker) {
   if (taken.empty()) return taken;
   found->fresh_bytes = 0;
   found->gather_until = total >= kGatherBytes ? MonotonicTime() : MonotonicNow() + kGatherTime;
+  if (total >= kGatherBytes) progress_.SignalAll();  // A book may have stopped lagging.
   return taken;
 }
 
@@ -416,6 +417,19 @@ std::map<BookNumber, uint64_t> DeliveryQueues::BlockedBooks() const {
     if (book != blocked.end()) book->second += shard.queued_bytes + shard.taken_bytes;
   }
   return blocked;
+}
+
+bool DeliveryQueues::Lags(BookNumber book) const {
+  if (bytes_ < kDeliveryBytes) return false;
+  const absl::MutexLock lock(&mutex_);
+  std::map<WorkerId, uint64_t> waiting;
+  for (auto key = with_bytes_.lower_bound({book}); key != with_bytes_.end() && key->book == book;
+       ++key) {
+    const Shard& shard = shards_.at(*key);
+    if (shard.is_behind() || IsStalled(*key, shard)) continue;
+    if ((waiting[shard.worker] += shard.queued_bytes) >= kDeliveryBytes) return true;
+  }
+  return false;
 }
 
 }  // namespace binfleet

@@ -39,7 +39,7 @@ struct QueuedSlice {
 };
 
 // About the most that one call takes to a worker.
-inline constexpr uint64_t kDeliveryBytes = uint64_t{16} << 20;
+inline constexpr uint64_t kDeliveryBytes = uint64_t{8} << 20;
 
 // Knows how far each shard's home has come, and what it may be given next. No change leaves before
 // it is synced. The newest changes wait in memory; a shard that lacks older ones is *behind*, and
@@ -132,6 +132,8 @@ class DeliveryQueues {
   uint64_t bytes() const { return bytes_; }
   // The books with a shard whose changes cannot flow, with the bytes of each.
   std::map<BookNumber, uint64_t> BlockedBooks() const;
+  // Whether a worker that is taking the book's changes has a full delivery of them yet to take.
+  bool Lags(BookNumber book) const;
 
  private:
   static constexpr uint64_t kNoLimit = UINT64_MAX;

@@ -52,8 +52,8 @@ absl::Status ShardLoader::Load(const DeliveryQueues::Recovery& recovery) {
 absl::Status ShardLoader::Replay(const DeliveryQueues::Recovery& recovery) {
   if (!shipment_) {
     BF_ASSIGN_OR_RETURN(std::vector<LoggedChange> logged,
-                        link_.shards.sequencer().log().ReadChanges(recovery.shard, recovery.after,
-                                                                   recovery.until, kDeliveryBytes));
+                        link_.shards.sequencer().log().ReadChanges(
+                            recovery.shard, recovery.after, recovery.until, 2 * kDeliveryBytes));
     if (logged.empty()) {
       if (recovery.after < recovery.must_reach) {
         return absl::DataLossError(

@@ -186,7 +186,7 @@ class ShardTable {
   absl::Status CheckFit(BookShards& book, const std::map<ShardId, uint64_t>& bytes,
                         std::map<ShardId, WorkerId>& first_homes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status ExplainShortage(BookShards& book, std::map<ShardId, uint64_t> bytes,
+  absl::Status ExplainShortage(BookShards& book, const std::map<ShardId, uint64_t>& bytes,
                                absl::Status shortage) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Applies `change` to one charge, and passes the difference on to the shard and its home.
   void UpdateCharge(ShardKey key, uint32_t histogram, absl::FunctionRef<void(CellCharge&)> change)

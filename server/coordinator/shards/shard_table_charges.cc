@@ -101,16 +101,17 @@ absl::Status ShardTable::CheckFit(BookShards& book, const std::map<ShardId, uint
              : CheckCapacity(book, bytes);
 }
 
-absl::Status ShardTable::ExplainShortage(BookShards& book, std::map<ShardId, uint64_t> bytes,
+absl::Status ShardTable::ExplainShortage(BookShards& book, const std::map<ShardId, uint64_t>& bytes,
                                          absl::Status shortage) {
   uint64_t refundable = 0;
   map_.ForEach([&](ShardKey /*key*/, const ShardRecord& shard, const BookShards& /*book*/) {
     for (const auto& [histogram, charge] : shard.charges) refundable += charge.refundable();
   });
   if (refundable == 0) return shortage;
-  for (auto& [id, growth] : bytes) growth -= std::min(growth, refundable);
+  std::map<ShardId, uint64_t> rest;
+  for (const auto& [id, growth] : bytes) rest[id] = growth - std::min(growth, refundable);
   std::map<ShardId, WorkerId> first_homes;
-  if (!CheckFit(book, bytes, first_homes).ok()) return shortage;
+  if (!CheckFit(book, rest, first_homes).ok()) return shortage;
   return absl::UnavailableError(absl::StrCat(
       "the workers have yet to report what earlier tasks needed; until then ", shortage.message()));
 }
