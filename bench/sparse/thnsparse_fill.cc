@@ -1,5 +1,6 @@
-// Fills ROOT's THnSparse from the rows in a file, for cpu_bench.py. It prints the CPU seconds, the
-// bytes of memory that the fills took, the filled cells, and the sums of their values and variances.
+// Fills ROOT's THnSparse from the rows in a file, for thnsparse_bench.py. It prints the CPU
+// seconds, the bytes of memory that the fills took, the filled cells, and the sums of their values
+// and variances.
 #include <THnSparse.h>
 #include <TSystem.h>
 

@@ -5,8 +5,10 @@
 #include <map>
 #include <memory>
 
+#include "core/cell_memory.h"
 #include "core/status.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/sparse/hybrid_store.h"
 #include "proto/column_codec.h"
 #include "proto/spec_codec.h"
 #include "server/coordinator/ingest/batch_validator.h"
@@ -16,8 +18,6 @@
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/message_mutator.h"
 #include "tests/fuzz/specs.h"
-#include "kernels/sparse/hybrid_store.h"
-#include "core/cell_memory.h"
 
 namespace binfleet {
 namespace {
@@ -65,7 +65,8 @@ void Apply(const worker_pb::Change& change, const Layout& layout, HybridStore& s
 
 void Deliver(const ShardPayload& payload, const std::shared_ptr<const Layout>& layout,
              Counts& counts) {
-  const std::unique_ptr<HybridStore> store = Require(HybridStore::Create(layout, *TheRig().backend));
+  const std::unique_ptr<HybridStore> store =
+      Require(HybridStore::Create(layout, *TheRig().backend));
   for (const Packet& bytes : payload.changes) {
     worker_pb::Change change;
     Require(change.ParseFromString(*bytes), "a change parses");
@@ -78,7 +79,8 @@ void Deliver(const ShardPayload& payload, const std::shared_ptr<const Layout>& l
   for (size_t i = 0; i < cells.numbers.size(); ++i) {
     const uint64_t cell = cells.numbers[i];
     Require(payload.ranges.Contains(cell >> RangeShift(*layout)), "the router has noted the range");
-    if (layout->storage() == Storage::kInt64 && (counts[cell] += cells.words[i]) == 0) counts.erase(cell);
+    if (layout->storage() == Storage::kInt64 && (counts[cell] += cells.words[i]) == 0)
+      counts.erase(cell);
   }
 }
 

@@ -1,7 +1,7 @@
 """Times scattered fills of a binfleet.Hist on one core, beside ROOT's THnSparse in C++.
 
 micromamba create -p ./root -c conda-forge root_base
-python bench/sparse/cpu_bench.py --root ./root
+python bench/sparse/thnsparse_bench.py --root ./root
 """
 
 import argparse
