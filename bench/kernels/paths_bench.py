@@ -129,7 +129,7 @@ def weight_vectors(args: argparse.Namespace) -> None:
         columns = list(rng.random((len(shape), DISTINCT_ROWS)))
         on_gpu = [repeated(one, rows) for one in columns]
         axes = [Regular(bins, 0, 1) for bins in shape]
-        expected = hist.Hist(*axes, Integer(0, WEIGHTS, flow=False), storage="Weight")
+        expected = hist.Hist(*axes, Integer(0, WEIGHTS, flow=False), storage=hist.storage.Weight())
         h = binfleet.Hist(expected, device="cuda")
 
         def fill(h: binfleet.Hist = h, on_gpu: list[Any] = on_gpu) -> None:
@@ -148,7 +148,7 @@ def small_calls(args: argparse.Namespace) -> None:
     x, weight = np.random.default_rng(0).random((2, 200_000))
     labels = [(f"process {p}", f"variation {v}") for p in range(5) for v in range(20)]
     axes = [StrCategory([], growth=True, name=name) for name in ("process", "variation")]
-    expected = hist.Hist(*axes, Regular(25, 0, 1, name="x"), storage="Weight")
+    expected = hist.Hist(*axes, Regular(25, 0, 1, name="x"), storage=hist.storage.Weight())
     h = binfleet.Hist(expected, device="cuda")
 
     def fill(into: Any, x: Any, weight: Any, repeats: int) -> None:
@@ -166,12 +166,15 @@ def small_calls(args: argparse.Namespace) -> None:
 
 def results(args: argparse.Namespace) -> None:
     columns = np.random.default_rng(0).random((2, 1 << 22))
-    expected = hist.Hist(Regular(3000, 0, 1), Regular(3000, 0, 1), storage="Weight").fill(*columns)
+    expected = hist.Hist(
+        Regular(3000, 0, 1), Regular(3000, 0, 1), storage=hist.storage.Weight()
+    ).fill(*columns)
     h = binfleet.Hist(expected, device="cuda")
-    for name, operation in {
+    operations: dict[str, Callable[[Any], Any]] = {
         "a + 2 * a": lambda a: a + 2 * a,
         "a[:, ::rebin(2)]": lambda a: a[:, :: hist.rebin(2)],
-    }.items():
+    }
+    for name, operation in operations.items():
         seconds = timed(lambda: operation(h), args.runs)  # noqa: B023
         peer = timed(lambda: operation(expected), 1)  # noqa: B023
         check(operation(h), operation(expected), 1)

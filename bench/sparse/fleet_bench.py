@@ -84,7 +84,7 @@ def measure_wide(daemons: Daemons, rows: int) -> None:
         return sum_onto_ends(columns, weight)
 
     with ThreadPoolExecutor(CLIENTS) as pool:
-        expected = sum(pool.map(fill, chunks(rows, TASK_ROWS)))
+        expected = np.sum(list(pool.map(fill, chunks(rows, TASK_ROWS))), axis=0)
     projection, first = timed(book["h"].project("a", "j").to_hist)
     check_ends(projection, expected)
     report(

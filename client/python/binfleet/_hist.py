@@ -86,7 +86,7 @@ class Hist(Fillable, Readable["Hist"]):
             self._core = _core.LocalHistogram(core, backend, *cells)
         else:
             self._core = _core.LocalHistogram(core, backend, _in_blocks(spec, cells))
-        self._template = spec
+        self._template: Spec = spec
 
     @property
     def device(self) -> str:
