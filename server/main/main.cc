@@ -160,7 +160,7 @@ void AddCoordinatorFlags(CLI::App& command, CoordinatorOptions& options) {
   AddSize(command, "--staging-limit", options.staging_limit,
           "Memory for open tasks, and the most that one may take (default 8GiB)");
   AddSize(command, "--backlog-limit", options.backlog_limit,
-          "Fills wait while workers are this far behind (default 2GiB)");
+          "The most memory for tasks that workers have yet to apply (default 2GiB)");
   AddSize(command, "--read-memory", options.read_memory,
           "Large reads wait while others hold this much (default 256MiB)");
   AddSize(command, "--spill-limit", options.spill_limit,

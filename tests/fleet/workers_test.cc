@@ -125,6 +125,19 @@ TEST_P(WorkersTest, FillsGoOnWhileAWorkerIsFrozenUntilTheBacklogIsFull) {
   EXPECT_EQ(total.get(), (tasks + too_many) * kTiles);
 }
 
+TEST_P(WorkersTest, LargeFillsDoNotKeepToThePaceOfAFrozenWorker) {
+  Start({.workers = 1});
+  const Book book = MakeBook(Tiled(), Placement::kSharded);
+  const std::vector<int64_t> x = FullTiles(0, kTiles);
+  ASSERT_OK(FillOnce(book, {{x}}));
+  ASSERT_EQ(Total(book).value(), x.size());
+  processes().worker(0).Signal(SIGSTOP);
+  size_t tasks = 1;
+  for (; Status().backlog_bytes < 48 << 20; ++tasks) ASSERT_OK(FillOnce(book, {{x}}));
+  processes().worker(0).Signal(SIGCONT);
+  EXPECT_EQ(Total(book).value(), tasks * x.size());
+}
+
 TEST_P(WorkersTest, SmallTasksOfEveryFormThatQueueUpAreAllApplied) {
   Start({.workers = 1});
   const Book small = MakeBook({{Cells("x", 1)}, Storage::kMean}, Placement::kSharded, "small");

@@ -182,12 +182,12 @@ TEST_F(BackpressureTest, ALargeTaskWaitsForAnEmptyBacklogAndIsNotOvertaken) {
   EXPECT_OK(large.get());
 }
 
-TEST_F(BackpressureTest, ABookWaitsWhileItsWorkerHasAWholeDeliveryToTake) {
-  Backpressure roomy({100 * kDeliveryBytes, kDeliveryBytes}, sequencer_);
+TEST_F(BackpressureTest, ABookWaitsWhileItsWorkerHasMuchToTake) {
+  Backpressure roomy({100 * kLagBytes, kLagBytes}, sequencer_);
   const auto has_room = [&](BookNumber book) { return roomy.TryReserve({book, 1}) != nullptr; };
-  Commit(7, kDeliveryBytes / 2);
+  Commit(7, kLagBytes / 2);
   EXPECT_TRUE(has_room(7));
-  Commit(7, kDeliveryBytes / 2);
+  Commit(7, kLagBytes / 2);
   EXPECT_FALSE(has_room(7));
   EXPECT_TRUE(has_room(9));  // Another book of that worker.
   EXPECT_THAT(Enqueue({7, 1, {}, [] { return absl::CancelledError("left"); }}, roomy).get(),
@@ -199,6 +199,9 @@ TEST_F(BackpressureTest, ABookWaitsWhileItsWorkerHasAWholeDeliveryToTake) {
   std::future<absl::Status> waiting = Enqueue({7, 1, {}, absl::OkStatus}, roomy);
   EXPECT_THAT(queues_.Take(1), testing::SizeIs(2));
   EXPECT_OK(waiting.get());
+
+  Commit(7, kLagBytes);  // The worker never acknowledges, although it is not away.
+  EXPECT_OK(Enqueue({7, 1, {}, absl::OkStatus}, roomy).get());
 }
 
 TEST_F(BackpressureTest, AWaitThatIsCancelledNamesTheLimit) {

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "server/protocol/change_codec.h"
+#include "server/protocol/heartbeat.h"
 
 namespace binfleet {
 namespace {
@@ -257,6 +258,7 @@ std::vector<QueuedChange> DeliveryQueues::Take(WorkerId worker) {
   }
   if (taken.empty()) return taken;
   found->fresh_bytes = 0;
+  found->delivering_since = MonotonicNow();
   found->gather_until = total >= kGatherBytes ? MonotonicTime() : MonotonicNow() + kGatherTime;
   if (total >= kGatherBytes) progress_.SignalAll();  // A book may have stopped lagging.
   return taken;
@@ -277,6 +279,7 @@ void DeliveryQueues::Acknowledge(WorkerId worker, std::span<const QueuedChange> 
   }
   if (const std::shared_ptr<Worker> found = FindWorker(worker)) {
     found->commands_taken = false;
+    found->delivering_since.reset();
     Wake(*found);
   }
   progress_.SignalAll();
@@ -420,14 +423,16 @@ std::map<BookNumber, uint64_t> DeliveryQueues::BlockedBooks() const {
 }
 
 bool DeliveryQueues::Lags(BookNumber book) const {
-  if (bytes_ < kDeliveryBytes) return false;
+  if (bytes_ < kLagBytes) return false;
   const absl::MutexLock lock(&mutex_);
   std::map<WorkerId, uint64_t> waiting;
   for (auto key = with_bytes_.lower_bound({book}); key != with_bytes_.end() && key->book == book;
        ++key) {
     const Shard& shard = shards_.at(*key);
     if (shard.is_behind() || IsStalled(*key, shard)) continue;
-    if ((waiting[shard.worker] += shard.queued_bytes) >= kDeliveryBytes) return true;
+    const std::optional<MonotonicTime> since = workers_.at(shard.worker)->delivering_since;
+    if (since && MonotonicNow() - *since > kAwayAfter) continue;
+    if ((waiting[shard.worker] += shard.queued_bytes) >= kLagBytes) return true;
   }
   return false;
 }

@@ -40,6 +40,8 @@ struct QueuedSlice {
 
 // About the most that one call takes to a worker.
 inline constexpr uint64_t kDeliveryBytes = uint64_t{8} << 20;
+// Enough for a worker's next call, while the tasks that waited for it to leave are being stored.
+inline constexpr uint64_t kLagBytes = uint64_t{4} << 20;
 
 // Knows how far each shard's home has come, and what it may be given next. No change leaves before
 // it is synced. The newest changes wait in memory; a shard that lacks older ones is *behind*, and
@@ -132,7 +134,8 @@ class DeliveryQueues {
   uint64_t bytes() const { return bytes_; }
   // The books with a shard whose changes cannot flow, with the bytes of each.
   std::map<BookNumber, uint64_t> BlockedBooks() const;
-  // Whether a worker that is taking the book's changes has a full delivery of them yet to take.
+  // Whether a worker that is taking the book's changes has kLagBytes of them yet to take. One
+  // whose present delivery has lasted kAwayAfter may hang, and does not count.
   bool Lags(BookNumber book) const;
 
  private:
@@ -167,6 +170,7 @@ class DeliveryQueues {
     bool away = false;
     bool gathering = false;
     MonotonicTime gather_until;
+    std::optional<MonotonicTime> delivering_since;  // From Take until Acknowledge.
     absl::CondVar sendable;
     absl::CondVar recoverable;
   };
