@@ -4,7 +4,7 @@ import pytest
 from daemons import call, outcome
 
 
-@pytest.mark.parametrize("protocol", [0, 2, 4])
+@pytest.mark.parametrize("protocol", [0, 3, 5])
 def test_a_worker_with_another_protocol_is_refused(programs, protocol):
     request = {"protocol": protocol, "version": "9.8.7"}
     with programs.coordinator().channel() as channel:
@@ -12,7 +12,7 @@ def test_a_worker_with_another_protocol_is_refused(programs, protocol):
         (status,) = call(channel, "GetStatus")
     assert code == "FAILED_PRECONDITION"
     assert f"worker (binfleet 9.8.7) speaks protocol {protocol}" in message
-    assert f"coordinator (binfleet {status.version}) protocol 3" in message
+    assert f"coordinator (binfleet {status.version}) protocol 4" in message
     assert not status.workers
 
 
