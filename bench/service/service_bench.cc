@@ -178,19 +178,11 @@ absl::StatusOr<std::vector<std::string>> RunSink(const Case& run,
 absl::StatusOr<std::string> Describe(const Target& target, const Fleet& fleet) {
   BF_ASSIGN_OR_RETURN(const std::vector<BookSummary> books, fleet.ListBooks());
   BF_ASSIGN_OR_RETURN(const FleetStatus status, fleet.GetStatus());
-  std::vector<std::string> workers;
-  for (const FleetStatus::Worker& worker : status.workers) {
-    const pid_t process =
-        workers.size() < target.workers.size() ? target.workers[workers.size()] : 0;
-    workers.push_back(absl::StrFormat(R"({"model": "%s", "bytes": %d, "host_bytes": %d})",
-                                      worker.model, worker.memory_used,
-                                      MemoryOf(process, "VmRSS:")));
-  }
-  return absl::StrFormat(
-      R"("cells": %d, "workers": %s, "journal_bytes": %d, "checkpoint_bytes": %d, )"
-      R"("coordinator_peak_bytes": %d, "nccl_merges": %d, "grpc_merges": %d)",
-      books[0].histograms[0].cells, List(workers), status.journal_bytes, status.checkpoint_bytes,
-      MemoryOf(target.coordinators.front(), "VmHWM:"), status.merges.nccl, status.merges.grpc);
+  return absl::StrFormat(R"("cells": %d, "journal_bytes": %d, "checkpoint_bytes": %d, )"
+                         R"("coordinator_peak_bytes": %d, "nccl_merges": %d, "grpc_merges": %d)",
+                         books[0].histograms[0].cells, status.journal_bytes,
+                         status.checkpoint_bytes, MemoryOf(target.coordinators.front(), "VmHWM:"),
+                         status.merges.nccl, status.merges.grpc);
 }
 
 absl::Status RunCase(const Options& options, const Target& target, const Case& run) {
@@ -221,14 +213,13 @@ absl::Status RunCase(const Options& options, const Target& target, const Case& r
   for (int pass = 0; pass < run.passes; ++pass) {
     BF_ASSIGN_OR_RETURN(passes.emplace_back(), RunPass(run, senders, pass, target, read));
   }
-  BF_ASSIGN_OR_RETURN(const std::vector<double> projections, Check(run, inputs, book));
+  BF_RETURN_IF_ERROR(Check(run, inputs, book));
   BF_ASSIGN_OR_RETURN(const std::string facts, Describe(target, fleet));
   const size_t inputs_sent = inputs.size() * run.repeat;
   std::cout << absl::StrFormat(
-                   R"({"rows": %d, "tasks": %d, "passes": %s, "sink_passes": %s, "disk": %g, )"
-                   R"("projections": [%s], %s})",
+                   R"({"rows": %d, "tasks": %d, "passes": %s, "sink_passes": %s, "disk": %g, %s})",
                    run.rows * inputs_sent, run.tasks() * inputs_sent, List(passes), List(sink),
-                   disk, absl::StrJoin(projections, ", "), facts)
+                   disk, facts)
             << '\n'
             << std::flush;
   return run.keep_book ? absl::OkStatus() : fleet.DeleteBook(book.ref());

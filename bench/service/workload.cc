@@ -8,7 +8,6 @@
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_format.h"
-#include "absl/time/clock.h"
 #include "core/status.h"
 
 namespace binfleet::bench {
@@ -177,23 +176,17 @@ Spec MakeSpec(const Case& run) {
   return spec;
 }
 
-absl::StatusOr<std::vector<double>> Check(const Case& run, const std::vector<Input>& inputs,
-                                          const Book& book) {
+absl::Status Check(const Case& run, const std::vector<Input>& inputs, const Book& book) {
   std::vector<std::future<Marginal>> sums(run.bins.size() + (run.labels > 0 ? 1 : 0));
   for (size_t axis = 0; axis < sums.size(); ++axis) {
     sums[axis] = std::async(std::launch::async, SumOnto, std::cref(run), std::cref(inputs), axis);
   }
-  for (const std::future<Marginal>& sum : sums) sum.wait();
-  std::vector<double> seconds;
   for (size_t axis = 0; axis < sums.size(); ++axis) {
-    const absl::Time start = absl::Now();
     BF_ASSIGN_OR_RETURN(const Histogram result, book.Read({kHistogram, {{axis}}}));
-    seconds.push_back(absl::ToDoubleSeconds(absl::Now() - start));
     BF_RETURN_IF_ERROR(Annotate(Compare(run, result, sums[axis].get()), "axis ", axis));
   }
   BF_RETURN_IF_ERROR(CheckLedger(run, book));
-  if (run.read_whole) BF_RETURN_IF_ERROR(CheckWhole(run, inputs, book));
-  return seconds;
+  return run.read_whole ? CheckWhole(run, inputs, book) : absl::OkStatus();
 }
 
 }  // namespace binfleet::bench

@@ -59,9 +59,8 @@ std::vector<Input> Generate(const Case& run);
 Spec MakeSpec(const Case& run);
 
 // Compares the projection onto every axis with sums that are made without binfleet, and the ledger
-// with the tasks' keys. Returns the seconds that each projection took.
-absl::StatusOr<std::vector<double>> Check(const Case& run, const std::vector<Input>& inputs,
-                                          const Book& book);
+// with the tasks' keys.
+absl::Status Check(const Case& run, const std::vector<Input>& inputs, const Book& book);
 
 }  // namespace binfleet::bench
 
