@@ -287,6 +287,18 @@ void KeepNcclOnLoopback(const WorkerOptions& options) {
   setenv("NCCL_RAS_ENABLE", "0", /*replace=*/0);
 }
 
+// By default, malloc gives each batch's memory back to the system, and faults it in again.
+void TuneMalloc(bool for_coordinator) {
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  if (!for_coordinator) {
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    return;
+  }
+  // Each arena keeps what it has once needed, and a coordinator's batches visit all.
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  mallopt(M_ARENA_MAX, std::max(4, static_cast<int>(std::thread::hardware_concurrency()) * 3 / 8));
+}
+
 // Prints the help or the error. The status is that of `binfleet`, and not one of CLI11's many.
 int Exit(const CLI::App& app, const CLI::ParseError& error) {
   constexpr int kBadUsage = 2;
@@ -340,14 +352,7 @@ int Main(int argc, char** argv) {
   StartLogging(role, daemon.log);
   // The system's Abseil is built with this on, and then walks a graph at every lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  // By default, malloc gives each batch's memory back to the system, and faults it in again.
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, role == "coordinator" ? 4 << 20 : 32 << 20);
-  // Each of malloc's arenas keeps what it has once needed, and a coordinator's batches visit all.
-  if (role == "coordinator") {
-    mallopt(M_ARENA_MAX,
-            std::max(4, static_cast<int>(std::thread::hardware_concurrency()) * 3 / 8));
-  }
+  TuneMalloc(/*for_coordinator=*/role == "coordinator");
   const absl::Status status = [&] {
     if (role == "move") return RunMove(move);
     Lifetime lifetime(daemon.parent);

@@ -2,13 +2,13 @@
 #ifndef BINFLEET_SERVER_PROTOCOL_CHANGE_CODEC_H_
 #define BINFLEET_SERVER_PROTOCOL_CHANGE_CODEC_H_
 
+#include <string>
+#include <tuple>
+
 #include "absl/status/statusor.h"
 #include "core/batch.h"
 #include "core/layout.h"
 #include "server/protocol/messages.h"
-
-#include <string>
-#include <tuple>
 
 namespace binfleet {
 

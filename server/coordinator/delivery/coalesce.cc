@@ -1,9 +1,10 @@
 #include "server/coordinator/delivery/coalesce.h"
-#include "server/protocol/change_codec.h"
 
 #include <algorithm>
 #include <map>
 #include <tuple>
+
+#include "server/protocol/change_codec.h"
 
 namespace binfleet {
 namespace {

@@ -7,6 +7,12 @@
 #include "core/status.h"
 
 namespace binfleet {
+namespace {
+
+// Of the log, read and sent at once.
+constexpr uint64_t kReplayBytes = uint64_t{16} << 20;
+
+}  // namespace
 
 bool ShardLoader::Step() {
   if (!recovery_) recovery_ = link_.queues().TakeRecovery(link_.worker->id());
@@ -52,8 +58,8 @@ absl::Status ShardLoader::Load(const DeliveryQueues::Recovery& recovery) {
 absl::Status ShardLoader::Replay(const DeliveryQueues::Recovery& recovery) {
   if (!shipment_) {
     BF_ASSIGN_OR_RETURN(std::vector<LoggedChange> logged,
-                        link_.shards.sequencer().log().ReadChanges(
-                            recovery.shard, recovery.after, recovery.until, 2 * kDeliveryBytes));
+                        link_.shards.sequencer().log().ReadChanges(recovery.shard, recovery.after,
+                                                                   recovery.until, kReplayBytes));
     if (logged.empty()) {
       if (recovery.after < recovery.must_reach) {
         return absl::DataLossError(
