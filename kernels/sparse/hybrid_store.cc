@@ -45,8 +45,10 @@ HybridStore::HybridStore(std::shared_ptr<const Layout> layout, Backend& backend,
       pages_(*layout_, std::move(kernels), dense_) {}
 
 uint64_t HybridStore::bytes() const {
-  return dense_.count() * layout_->tile_bytes() + pages_.size() * ListedCellBytes(*layout_);
+  return dense_.count() * layout_->tile_bytes() + listed_bytes();
 }
+
+uint64_t HybridStore::listed_bytes() const { return pages_.size() * ListedCellBytes(*layout_); }
 
 uint64_t HybridStore::deferred_bytes() const {
   return pages_.tail_size() * ListedCellBytes(*layout_);

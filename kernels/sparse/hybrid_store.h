@@ -41,6 +41,7 @@ class HybridStore {
 
   // An upper bound on its memory, and on that of any other store that is given the same entries.
   uint64_t bytes() const;
+  uint64_t listed_bytes() const;  // The lists' part of that.
 
   // What it may yet take for entries that it has: tails use spare places, which their pages get
   // anew.

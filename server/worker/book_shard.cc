@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "core/cell_memory.h"
 #include "core/status.h"
 #include "server/protocol/plan_codec.h"
 
@@ -71,10 +70,7 @@ void BookShard::ListUses(const std::set<uint32_t>& histograms, worker_pb::ShardU
   *use.mutable_applied() = uses_at_.ToProto();
   for (const uint32_t histogram : histograms) {
     const auto found = uses_.find(histogram);
-    if (found == uses_.end()) continue;
-    worker_pb::MemoryUse& one = *use.add_uses();
-    one.set_histogram(histogram);
-    one.set_bytes(found->second);
+    if (found != uses_.end()) *use.add_uses() = found->second;
   }
 }
 
@@ -92,9 +88,10 @@ absl::Status BookShard::Change(std::span<const worker_pb::Change* const> changes
   }
   BF_ASSIGN_OR_RETURN(HistogramShard * histogram, Find(change.histogram()));
   BF_RETURN_IF_ERROR(changes.size() > 1 ? histogram->Scatter(changes) : histogram->Apply(change));
-  if (IsAlwaysDense(histogram->layout())) return absl::OkStatus();
-  const absl::MutexLock lock(&status_mutex_);
-  uses_[change.histogram()] = histogram->cells().bytes();
+  if (auto use = UseOf(change.histogram(), *histogram)) {
+    const absl::MutexLock lock(&status_mutex_);
+    uses_[change.histogram()] = *std::move(use);
+  }
   return absl::OkStatus();
 }
 

@@ -123,7 +123,7 @@ class BookShard {
   mutable absl::Mutex status_mutex_;  // Never held during any work.
   LogPosition applied_ ABSL_GUARDED_BY(status_mutex_);
   // What the histograms take at `uses_at_`, at most.
-  std::map<uint32_t, uint64_t> uses_ ABSL_GUARDED_BY(status_mutex_);
+  std::map<uint32_t, worker_pb::MemoryUse> uses_ ABSL_GUARDED_BY(status_mutex_);
   LogPosition uses_at_ ABSL_GUARDED_BY(status_mutex_);
   absl::Status health_ ABSL_GUARDED_BY(status_mutex_);
 };

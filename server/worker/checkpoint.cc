@@ -256,8 +256,9 @@ absl::StatusOr<worker_pb::Checkpoint> WriteCheckpoint(ObjectAccess& store, const
   }
   BF_ASSIGN_OR_RETURN(worker_pb::Checkpoint written, writer.Finish());
   written.set_delta(delta);
-  for (const auto& [index, histogram] : histograms)
-    AppendUse(index, histogram, *written.mutable_uses());
+  for (const auto& [index, histogram] : histograms) {
+    if (const auto use = UseOf(index, histogram)) *written.add_uses() = *use;
+  }
   return written;
 }
 

@@ -54,9 +54,10 @@ absl::Status HistogramShard::Apply(const worker_pb::Change& change) {
 absl::Status HistogramShard::Scatter(std::span<const worker_pb::Change* const> changes) {
   for (size_t first = 0, end = 0; first < changes.size(); first = end) {
     const worker_pb::Entries& entries = changes[first]->entries();
+    const EntriesForm form = FormOf(entries);
     std::optional<worker_pb::Entries> joined;
     for (end = first + 1; end < changes.size() && cells_->listed_count() > 0; ++end) {
-      if (FormOf(changes[end]->entries()) != FormOf(entries)) break;
+      if (FormOf(changes[end]->entries()) != form) break;
       if (!joined) joined = entries;
       Append(changes[end]->entries(), *joined);
     }
@@ -119,12 +120,13 @@ void HistogramShard::NoteChanged(const Column& cells) {
   saved_count_ = 0;
 }
 
-void AppendUse(uint32_t index, const HistogramShard& histogram,
-               google::protobuf::RepeatedPtrField<worker_pb::MemoryUse>& uses) {
-  if (IsAlwaysDense(histogram.layout())) return;
-  worker_pb::MemoryUse& use = *uses.Add();
+std::optional<worker_pb::MemoryUse> UseOf(uint32_t index, const HistogramShard& histogram) {
+  if (IsAlwaysDense(histogram.layout())) return std::nullopt;
+  worker_pb::MemoryUse use;
   use.set_histogram(index);
   use.set_bytes(histogram.cells().bytes());
+  use.set_listed_bytes(histogram.cells().listed_bytes());
+  return use;
 }
 
 }  // namespace binfleet

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -53,9 +54,8 @@ class HistogramShard {
 // By their indices in the book.
 using HistogramShards = std::map<uint32_t, HistogramShard>;
 
-// Lists the histogram's memory, unless the coordinator knows it.
-void AppendUse(uint32_t index, const HistogramShard& histogram,
-               google::protobuf::RepeatedPtrField<worker_pb::MemoryUse>& uses);
+// Empty if the coordinator knows the histogram's memory without a report.
+std::optional<worker_pb::MemoryUse> UseOf(uint32_t index, const HistogramShard& histogram);
 
 }  // namespace binfleet
 

@@ -229,6 +229,33 @@ TEST_P(NumbersTest, ATrillionCellsCostOnlyThoseThatAreFilled) {
   EXPECT_THAT(book.Read({"h"}), FailsWith(absl::StatusCode::kResourceExhausted, "snapshot"));
 }
 
+TEST_P(NumbersTest, CrowdedListsTurnDenseOnlyWhereMemoryIsAmple) {
+  // The last range of a block has a tile that lies wholly in the next, which has no label yet.
+  constexpr int64_t kBins = 1'100'000;
+  constexpr uint64_t kDenseBytes = uint64_t{135} * 8192 * sizeof(double);
+  std::vector<int64_t> x;
+  for (int64_t i = 0; i < kBins; i += 10) x.push_back(i);
+  for (const uint64_t budget : {5 * kDenseBytes, 3 * kDenseBytes}) {
+    Start({.workers = 1, .memory_bytes = budget});
+    const Book book = MakeBook({{Axis::IntCategory("id", {}, true), Cells("x", kBins)}});
+    std::vector<double> expected(kBins);
+    for (int pass = 0; pass < 2; ++pass) {
+      ASSERT_OK(FillOnce(book, {{7, x}}));
+      for (const int64_t i : x) ++expected[i];
+      EXPECT_EQ(Values(book.Read({"h"})), expected);
+    }
+    const uint64_t bytes = Connect().ListBooks()->at(0).histograms[0].bytes;
+    if (kDenseBytes <= budget / 4) {
+      EXPECT_EQ(bytes, kDenseBytes);
+    } else {
+      EXPECT_LE(bytes, budget / 4);
+    }
+
+    ASSERT_OK(FillOnce(book, {{8, std::vector<int64_t>{0, 5000, kBins - 1}}}));
+    EXPECT_THAT(Values(book.Read({"h", {{0}}})), ElementsAre(2 * x.size(), 3));
+  }
+}
+
 TEST_P(NumbersTest, ResultsLargerThanAPieceArriveWhole) {
   constexpr int64_t kBins = 5'000'000;  // 40 MB
   Start();

@@ -68,6 +68,29 @@ def test_a_scattered_row_costs_a_few_words_once_the_workers_have_reported(fleet,
     assert 24 <= summary.histograms[0].bytes / len(values) <= 43
 
 
+@pytest.mark.parametrize("placement", ["sharded", "replicated"])
+def test_crowded_lists_turn_dense_and_outlive_a_restart_and_a_snapshot(device, tmp_path, placement):
+    """The label's last range has a tile beyond the cells of any label."""
+    label = hist.axis.StrCategory([], growth=True, name="label")
+    expected = hist.Hist(label, *wide("xy", 1047).axes, storage="Weight")
+    options = {"workers": 1, "device": device, "memory": "1GiB", "data_dir": tmp_path / "fleet"}
+    with binfleet.local(**options) as own:
+        book = own.book("book", {"h": expected}, placement=placement)
+        bins, weight = scattered(10, 300_000, rank=2, bins=1047)
+        for _ in range(2):
+            book["h"].fill("a", *(bins + 0.5), weight=weight)
+            expected.fill("a", *(bins + 0.5), weight=weight)
+            assert book["h"].sum() == expected.sum()
+        assert own.books()[0].histograms[0].bytes >= 1047**2 * 16
+    with binfleet.local(**options) as own:
+        book = own["book"]
+        assert_same(book["h"].to_hist(), expected)
+        assert len(book["h"].to_coo().cells) == np.count_nonzero(expected.values())
+        book.snapshot(tmp_path / "book.h5")
+        assert_same(binfleet.load(tmp_path / "book.h5")["h"], expected)
+        np.testing.assert_array_equal(book["h"].max("x").values(), expected.values().max(axis=1))
+
+
 def test_a_running_sum_of_nearly_empty_histograms_stays_small(device):
     spec = binfleet.Spec(
         hist.axis.IntCategory([], growth=True), *wide("xy", 400).axes, storage="Weight"

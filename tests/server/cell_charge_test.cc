@@ -59,5 +59,31 @@ TEST(CellChargeTest, AReportMayOvertakeTheCommitOrPrecedeItsUndoing) {
   EXPECT_EQ(charge.BytesAfter({0, 5000, true}), 1000);
 }
 
+TEST(CellChargeTest, ListsAreCrowdedAtAQuarterOfTheArraysThatWouldReplaceThem) {
+  CellCharge charge;
+  Commit(charge, 1, 1000, /*range_bytes=*/1000);
+  EXPECT_FALSE(charge.HasCrowdedLists({}));
+  charge.Report({1, 1}, 249, 249);
+  EXPECT_FALSE(charge.HasCrowdedLists({}));
+  charge.Report({1, 1}, 250, 250);
+  EXPECT_TRUE(charge.HasCrowdedLists({}));
+  EXPECT_FALSE(charge.HasCrowdedLists({.range_bytes = 4}));
+
+  // One promotion is enough, though reports from before it still come.
+  Commit(charge, 2, CellCharge::Growth::kAllDense);
+  charge.Report({2, 0}, 300, 300);
+  EXPECT_EQ(charge.bytes(), 1000);
+  EXPECT_FALSE(charge.HasCrowdedLists({}));
+  charge.Report({2, 1}, 1000, 0);
+  EXPECT_FALSE(charge.HasCrowdedLists({}));
+
+  // Arrays do not count towards the next ones.
+  Commit(charge, 3, 100, /*range_bytes=*/400);
+  charge.Report({3, 1}, 1099, 99);
+  EXPECT_FALSE(charge.HasCrowdedLists({}));
+  charge.Report({3, 1}, 1100, 100);
+  EXPECT_TRUE(charge.HasCrowdedLists({}));
+}
+
 }  // namespace
 }  // namespace binfleet

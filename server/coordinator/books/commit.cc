@@ -12,11 +12,15 @@
 #include "core/cell_memory.h"
 #include "core/check.h"
 #include "core/status.h"
+#include "core/tile_lists.h"
 #include "proto/spec_codec.h"
 #include "server/protocol/change_codec.h"
 
 namespace binfleet {
 namespace {
+
+// The cells that one change makes dense. Reads get their turn between two.
+constexpr size_t kPromotedBytesPerChange = size_t{1} << 30;
 
 // Collects the changes of one log entry, with those that open histograms.
 class EntryBuilder {
@@ -34,6 +38,7 @@ class EntryBuilder {
     for (ShardPayload& payload : payloads) {
       if (payload.changes.empty() && payload.extents.empty()) continue;
       AddRanges(histogram, payload);
+      layouts_[histogram.index] = histogram.layout.get();
       Delivery& delivery = deliveries_[payload.shard];
       const bool is_stored = !payload.extents.empty();
       std::ranges::move(payload.changes,
@@ -49,13 +54,14 @@ class EntryBuilder {
   absl::Status Append(ObjectPin segment = nullptr) {
     const BookState& book = state_.book();
     RangeOwnership& ownership = state_->ranges;
+    BF_RETURN_IF_ERROR(book.shards().Charge(book.number(), charges_));
+    for (const auto& [shard, histogram] : charges_.promoted) AddPromotion(shard, histogram);
     std::map<ShardId, uint32_t> last_parts;
     for (auto& [shard, delivery] : deliveries_) {
       last_parts[shard] = delivery.CountChanges() - 1;
       if (ownership.latest().contains(shard)) delivery.previous = ownership.latest().at(shard);
     }
     entry_.mutable_commit()->set_book(book.number());
-    BF_RETURN_IF_ERROR(book.shards().Charge(book.number(), charges_));
     for (const auto& [shard, histogram, bytes] : charges_.totals) {
       AddShare(histogram, shard).set_bytes(bytes);
     }
@@ -109,10 +115,26 @@ class EntryBuilder {
     extended_.emplace_back(histogram.index, &payload);
   }
 
+  // Makes the ranges dense that the shard had before this entry.
+  void AddPromotion(ShardId shard, uint32_t histogram) {
+    const Layout& layout = *layouts_.at(histogram);
+    std::vector<uint64_t> tiles;
+    for (const uint64_t range : state_->ranges.Of(histogram).at(shard).Sorted()) {
+      const Run run = TilesOfRange(layout, range);
+      for (uint64_t i = 0; i < run.count; ++i) tiles.push_back(run.first + i);
+    }
+    for (const auto piece : IntoPieces(tiles, layout, kPromotedBytesPerChange)) {
+      worker_pb::Change change;
+      *change.mutable_reserve() = ToProto(piece);
+      AddChange(shard, histogram, std::move(change));
+    }
+  }
+
   const BookState::Locked& state_;
   stored_pb::Entry& entry_;
   Deliveries deliveries_;
   ShardTable::Charges charges_;
+  std::map<uint32_t, const Layout*> layouts_;
   // The payloads that bring their shards new ranges, with their histograms.
   std::vector<std::pair<uint32_t, const ShardPayload*>> extended_;
 };

@@ -40,14 +40,17 @@ int RangeShift(const Layout& layout) {
   return std::max(std::min(usual, kMaxRangeShift), block_shift - kMaxRangesShift);
 }
 
-uint64_t DenseBytes(const Layout& layout, std::span<const uint64_t> ranges) {
+Run TilesOfRange(const Layout& layout, uint64_t range) {
   const int shift = RangeShift(layout) - layout.tile_shift();
   const uint64_t end =
       ((layout.max_blocks() * layout.cells_per_block() - 1) >> layout.tile_shift()) + 1;
+  const uint64_t first = std::min(range << shift, end);
+  return {first, std::min((range + 1) << shift, end) - first};
+}
+
+uint64_t DenseBytes(const Layout& layout, std::span<const uint64_t> ranges) {
   uint64_t tiles = 0;
-  for (const uint64_t range : ranges) {
-    tiles += std::min((range + 1) << shift, end) - std::min(range << shift, end);
-  }
+  for (const uint64_t range : ranges) tiles += TilesOfRange(layout, range).count;
   return SaturatedProduct(tiles, layout.tile_bytes());
 }
 

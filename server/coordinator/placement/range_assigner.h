@@ -21,6 +21,8 @@ absl::StatusOr<Placement> ChoosePlacement(Placement wanted, const Layout& layout
 // Range r of a histogram holds cells [r << shift, (r + 1) << shift), which are whole tiles.
 int RangeShift(const Layout& layout);
 
+Run TilesOfRange(const Layout& layout, uint64_t range);
+
 // What the ranges would take if all their tiles were dense.
 uint64_t DenseBytes(const Layout& layout, std::span<const uint64_t> ranges);
 

@@ -11,6 +11,9 @@ namespace {
 // Beyond this, later tasks share an entry, and are refunded together.
 constexpr size_t kMaxUnreported = 64;
 
+// Lists are crowded once the arrays for all of them would take at most this many times as much.
+constexpr uint64_t kMaxDenseBytesPerListed = 4;
+
 // Of a task that is not in the log yet.
 constexpr LogPosition kUnplaced = {UINT64_MAX, 0};
 
@@ -23,6 +26,16 @@ uint64_t CellCharge::refundable() const {
 uint64_t CellCharge::BytesAfter(const Growth& growth) const {
   return std::min(SaturatedSum(range_bytes_, growth.range_bytes),
                   SaturatedSum(bytes_, growth.max_bytes));
+}
+
+bool CellCharge::HasCrowdedLists(const Growth& growth) const {
+  const auto ends_lists = [](const Unreported& one) { return one.bytes == Growth::kAllDense; };
+  if (!reported_ || reported_listed_ == 0 || std::ranges::any_of(unreported_, ends_lists)) {
+    return false;
+  }
+  const uint64_t all = SaturatedSum(range_bytes_, growth.range_bytes);
+  const uint64_t dense = std::min(*reported_ - reported_listed_, all);
+  return (all - dense) / kMaxDenseBytesPerListed <= reported_listed_;
 }
 
 void CellCharge::Add(const Growth& growth) {
@@ -47,11 +60,12 @@ void CellCharge::Undo(const Growth& growth) {
   if (growth.is_reported) unreported_.pop_back();
 }
 
-void CellCharge::Report(LogPosition applied, uint64_t bytes) {
+void CellCharge::Report(LogPosition applied, uint64_t bytes, uint64_t listed_bytes) {
   // A worker that is replaying lacks changes whose charges have been forgotten.
   if (applied < reported_at_) return;
   reported_at_ = applied;
   reported_ = bytes;
+  reported_listed_ = std::min(listed_bytes, bytes);
   Refund();
 }
 

@@ -15,6 +15,9 @@ namespace binfleet {
 class CellCharge {
  public:
   struct Growth {
+    // Marks a task that also makes every tile of the shard's ranges dense.
+    static constexpr uint64_t kAllDense = UINT64_MAX;
+
     uint64_t range_bytes = 0;  // What its new ranges would take if they were dense.
     uint64_t max_bytes = 0;    // See MaxGrowth.
     bool is_reported = false;  // Otherwise the charge is final.
@@ -31,13 +34,17 @@ class CellCharge {
 
   uint64_t BytesAfter(const Growth& growth) const;
 
+  // Whether the lists are so full that arrays, which fill several times as fast, would waste
+  // little.
+  bool HasCrowdedLists(const Growth& growth) const;
+
   // One of the next two follows each Add, before the next.
   void Add(const Growth& growth);
   void SetPosition(LogPosition last_change);
   void Undo(const Growth& growth);
 
   // The histogram took this much once the changes up to `applied` had been made.
-  void Report(LogPosition applied, uint64_t bytes);
+  void Report(LogPosition applied, uint64_t bytes, uint64_t listed_bytes = 0);
 
  private:
   struct Unreported {
@@ -52,6 +59,7 @@ class CellCharge {
   uint64_t bytes_before_ = 0;  // For Undo.
   LogPosition reported_at_;
   std::optional<uint64_t> reported_;
+  uint64_t reported_listed_ = 0;
   std::vector<Unreported> unreported_;  // In the order of the log.
 };
 

@@ -7,6 +7,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -88,6 +89,8 @@ class ShardTable {
     std::vector<Part> parts;  // Each shard and histogram once.
     // Set by Charge: the book's charges that have changed, which the commit's entry must record.
     std::vector<Total> totals;
+    // Likewise: the shards and histograms whose ranges the commit must make dense.
+    std::vector<std::pair<ShardId, uint32_t>> promoted;
   };
 
   // Before a commit. On an error nothing has changed: RESOURCE_EXHAUSTED if the book could then not
@@ -188,6 +191,10 @@ class ShardTable {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status ExplainShortage(BookShards& book, const std::map<ShardId, uint64_t>& bytes,
                                absl::Status shortage) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Raises the parts, and the shards' growth in `bytes`, for which arrays pay and have ample room.
+  void PromoteCrowdedLists(const BookShards& book, Charges& charges,
+                           std::map<ShardId, uint64_t>& bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Applies `change` to one charge, and passes the difference on to the shard and its home.
   void UpdateCharge(ShardKey key, uint32_t histogram, absl::FunctionRef<void(CellCharge&)> change)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -12,6 +12,10 @@
 namespace binfleet {
 namespace {
 
+// Lists turn dense early only within this part of a worker's budget, so that a fleet which is short
+// of memory does not spend it on speed.
+constexpr uint64_t kBudgetPerEarlyDense = 4;
+
 uint64_t Total(std::span<const uint64_t> bytes) { return std::reduce(bytes.begin(), bytes.end()); }
 
 uint64_t GrowthOf(const std::map<ShardId, uint64_t>& bytes, ShardId shard) {
@@ -40,7 +44,7 @@ void ShardTable::RestoreCharge(ShardKey shard, uint32_t histogram, uint64_t rang
   const auto use = std::ranges::find(newest.uses(), histogram, &worker_pb::MemoryUse::histogram);
   if (use == newest.uses().end()) return;
   UpdateCharge(shard, histogram, [&](CellCharge& charge) {
-    charge.Report(LogPosition::Of(newest.place()), use->bytes());
+    charge.Report(LogPosition::Of(newest.place()), use->bytes(), use->listed_bytes());
   });
 }
 
@@ -116,6 +120,32 @@ absl::Status ShardTable::ExplainShortage(BookShards& book, const std::map<ShardI
       "the workers have yet to report what earlier tasks needed; until then ", shortage.message()));
 }
 
+void ShardTable::PromoteCrowdedLists(const BookShards& book, Charges& charges,
+                                     std::map<ShardId, uint64_t>& bytes) {
+  const auto is_away = [](const auto& one) {
+    return one.second.committed && one.second.lacks_memory();
+  };
+  for (auto& [id, histogram, growth] : charges.parts) {
+    const ShardRecord& shard = book.shards.at(id);
+    const auto found = shard.charges.find(histogram);
+    if (found == shard.charges.end() || !found->second.HasCrowdedLists(growth)) continue;
+    const absl::StatusOr<WorkerTable::Entry> home = workers_.Find(shard.worker);
+    if (!home.ok() || std::ranges::any_of(book.shards, is_away)) return;
+    CellCharge::Growth promoted = growth;
+    promoted.max_bytes = CellCharge::Growth::kAllDense;
+    const uint64_t extra = found->second.BytesAfter(promoted) - found->second.BytesAfter(growth);
+    uint64_t used = SaturatedSum(home->used, extra);
+    for (const auto& [other, more] : bytes) {
+      const ShardRecord& grown = book.shards.at(other);
+      if (!grown.committed || grown.worker == shard.worker) used = SaturatedSum(used, more);
+    }
+    if (used > home->budget() / kBudgetPerEarlyDense) continue;
+    growth = promoted;
+    bytes[id] += extra;
+    charges.promoted.emplace_back(id, histogram);
+  }
+}
+
 absl::Status ShardTable::Charge(BookNumber book, Charges& charges) {
   const absl::MutexLock lock(&mutex_);
   BookShards& own = map_.books().at(book);
@@ -134,6 +164,7 @@ absl::Status ShardTable::Charge(BookNumber book, Charges& charges) {
     if (absl::IsResourceExhausted(fits)) return ExplainShortage(own, bytes, std::move(fits));
     BF_RETURN_IF_ERROR(fits);
   }
+  PromoteCrowdedLists(own, charges, bytes);
 
   for (const auto& [id, histogram, growth] : charges.parts) {
     CellCharge& charge = own.shards.at(id).charges[histogram];
@@ -206,8 +237,9 @@ void ShardTable::UndoCharge(BookNumber book, const Charges& charges) {
 void ShardTable::ApplyUses(ShardKey key, LogPosition applied,
                            const google::protobuf::RepeatedPtrField<worker_pb::MemoryUse>& uses) {
   for (const worker_pb::MemoryUse& use : uses) {
-    UpdateCharge(key, use.histogram(),
-                 [&](CellCharge& charge) { charge.Report(applied, use.bytes()); });
+    UpdateCharge(key, use.histogram(), [&](CellCharge& charge) {
+      charge.Report(applied, use.bytes(), use.listed_bytes());
+    });
   }
 }
 
