@@ -69,12 +69,13 @@ __global__ void __launch_bounds__(tuning::kThreads, 4)
   });
 }
 
+template <typename Key>
 __global__ void __launch_bounds__(tuning::kThreads, 4)
-    KeyRows(const __grid_constant__ IrregularRows rows, uint32_t bins, uint32_t no_key,
-            uint64_t* out) {
+    KeyRows(const __grid_constant__ IrregularRows rows, uint32_t bins, uint32_t no_key, Key* out) {
   ForEachCell(rows, [&](uint64_t row, uint64_t bin) {
     const uint64_t group = rows.group.present() ? ValueAt<uint64_t>(rows.group, row) : 0;
-    out[row] = (bin == kDropped ? no_key : group * bins + bin) << 32 | row;
+    const uint64_t key = bin == kDropped ? no_key : group * bins + bin;
+    out[row] = sizeof(Key) == 1 ? key : key << 32 | row;
   });
 }
 
@@ -109,6 +110,12 @@ cudaError_t LaunchBin(const Gpu& gpu, const RowsView& rows, uint64_t* cells) {
 
 cudaError_t LaunchKeyRows(const Gpu& gpu, const RowsView& rows, uint32_t bins, uint32_t no_key,
                           uint64_t* out) {
+  KeyRows<<<BlocksToLocate(rows), tuning::kThreads, 0, gpu.stream>>>({rows}, bins, no_key, out);
+  return cudaGetLastError();
+}
+
+cudaError_t LaunchKeyRows(const Gpu& gpu, const RowsView& rows, uint32_t bins, uint32_t no_key,
+                          uint8_t* out) {
   KeyRows<<<BlocksToLocate(rows), tuning::kThreads, 0, gpu.stream>>>({rows}, bins, no_key, out);
   return cudaGetLastError();
 }

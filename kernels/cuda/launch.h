@@ -41,14 +41,16 @@ cudaError_t LaunchFillInOrder(const Gpu& gpu, const RowsView& rows, const CellMa
 cudaError_t LaunchFillInSlabs(const Gpu& gpu, const RowsView& rows, const CellMap& map,
                               const Slabs& slabs);
 
-// Writes the keys of a SpreadView, for rows of one entry with `bins` cells in each
-// group.
+// Write the keys of a SpreadView, for rows of one entry with `bins` cells in each group. To be
+// sorted, a key is the upper half of a word, and its row the lower. Teams have few keys.
 cudaError_t LaunchKeyRows(const Gpu& gpu, const RowsView& rows, uint32_t bins, uint32_t no_key,
                           uint64_t* out);
-// The first takes the keys in the order of the rows, and the second sorted.
-cudaError_t LaunchAddInTeams(const Gpu& gpu, const SpreadView& view, const CellMap& map,
-                             uint32_t teams);
-cudaError_t LaunchAddSorted(const Gpu& gpu, const SpreadView& view, const CellMap& map);
+cudaError_t LaunchKeyRows(const Gpu& gpu, const RowsView& rows, uint32_t bins, uint32_t no_key,
+                          uint8_t* out);
+cudaError_t LaunchAddInTeams(const Gpu& gpu, const SpreadView& view, const uint8_t* keys,
+                             const CellMap& map, uint32_t teams);
+cudaError_t LaunchAddSorted(const Gpu& gpu, const SpreadView& view, const uint64_t* sorted,
+                            const CellMap& map);
 
 cudaError_t LaunchClassify(const Gpu& gpu, const ClassView& view);
 // Writes the column's values in these rows, in its WidestType.

@@ -44,13 +44,14 @@ constexpr int kMinBlocks =
 
 template <Storage S>
 __global__ void __launch_bounds__(tuning::kThreads, kMinBlocks<S>)
-    AddSorted(const __grid_constant__ SpreadView view, const __grid_constant__ CellMap map) {
+    AddSorted(const __grid_constant__ SpreadView view, const uint64_t* keyed,
+              const __grid_constant__ CellMap map) {
   constexpr int kN = tuning::kCountItems;
   const uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
   const uint32_t k = thread % view.width;
   const uint32_t begin = thread / view.width * tuning::kSortedStretchRows;
   const uint32_t end = min(begin + tuning::kSortedStretchRows, view.rows);
-  const auto* sorted = reinterpret_cast<const uint32_t*>(view.keyed);
+  const auto* sorted = reinterpret_cast<const uint32_t*>(keyed);
   const auto row_at = [&](uint32_t i) { return __ldg(sorted + 2 * min(i, end - 1)); };
   const auto key_at = [&](uint32_t i) { return i < end ? __ldg(sorted + 2 * i + 1) : view.no_key; };
   uint32_t key = key_at(begin);
@@ -87,7 +88,8 @@ __global__ void __launch_bounds__(tuning::kThreads, kMinBlocks<S>)
 // too, which spares a branch.
 template <Storage S, typename Weight>
 __global__ void __launch_bounds__(tuning::kTeamThreads, 1)
-    AddInTeams(const __grid_constant__ SpreadView view, const __grid_constant__ CellMap map) {
+    AddInTeams(const __grid_constant__ SpreadView view, const uint8_t* row_keys,
+               const __grid_constant__ CellMap map) {
   constexpr int kN = tuning::kTeamLoadBytes / sizeof(Weight);
   struct alignas(sizeof(Cell<S>)) Slot : Cell<S> {};
   const uint32_t width = view.width;
@@ -106,25 +108,25 @@ __global__ void __launch_bounds__(tuning::kTeamThreads, 1)
 
   // The next rows are on their way while these are added.
   Weight next[kN];
+  uint32_t next_keys[kN / 4];
   const auto load = [&](uint32_t first) {
     if (first + kN > view.rows) return;
 #pragma unroll
     for (int i = 0; i < kN; ++i) next[i] = __ldcs(weights + (first + i) * width);
+    const auto* packed = reinterpret_cast<const uint32_t*>(row_keys + first);
+#pragma unroll
+    for (int i = 0; i < kN / 4; ++i) next_keys[i] = __ldg(packed + i);
   };
   const uint32_t step = gridDim.x * teams * kN;
   uint32_t first = (blockIdx.x * teams + team) * kN;
   for (load(first); first + kN <= view.rows; first += step) {
-    const auto* keyed = reinterpret_cast<const Vector*>(view.keyed + first);
     uint32_t keys[kN];
     Weight now[kN];
 #pragma unroll
-    for (int i = 0; i < kN; i += 2) {
-      const Vector pair = __ldg(keyed + i / 2);
-      keys[i] = pair.y;
-      keys[i + 1] = pair.w;
+    for (int i = 0; i < kN; ++i) {
+      keys[i] = next_keys[i / 4] >> (i % 4 * 8) & 0xff;
+      now[i] = next[i];
     }
-#pragma unroll
-    for (int i = 0; i < kN; ++i) now[i] = next[i];
     load(first + step);
     // Two at a time, since each waits for shared memory.
 #pragma unroll
@@ -139,7 +141,7 @@ __global__ void __launch_bounds__(tuning::kTeamThreads, 1)
     }
   }
   for (; first < view.rows; ++first) {
-    Slot& last = own[(view.keyed[first] >> 32) * width];
+    Slot& last = own[row_keys[first] * width];
     last = add(last, weights[first * width]);
   }
   __syncthreads();
@@ -157,22 +159,24 @@ auto* TeamKernel(ColumnType weight) {
 
 }  // namespace
 
-cudaError_t LaunchAddInTeams(const Gpu& gpu, const SpreadView& view, const CellMap& map,
-                             uint32_t teams) {
+cudaError_t LaunchAddInTeams(const Gpu& gpu, const SpreadView& view, const uint8_t* keys,
+                             const CellMap& map, uint32_t teams) {
   auto* kernel = map.storage == Storage::kWeight ? TeamKernel<Storage::kWeight>(view.weight.type)
                                                  : TeamKernel<Storage::kDouble>(view.weight.type);
   if (const cudaError_t error = AllowShared(kernel, gpu); error != cudaSuccess) return error;
   const size_t bytes =
       size_t{teams} * (view.no_key + 1) * view.width * map.cell_words * sizeof(Word);
-  kernel<<<gpu.multiprocessors, teams * view.width, bytes, gpu.stream>>>(view, map);
+  kernel<<<gpu.multiprocessors, teams * view.width, bytes, gpu.stream>>>(view, keys, map);
   return cudaGetLastError();
 }
 
-cudaError_t LaunchAddSorted(const Gpu& gpu, const SpreadView& view, const CellMap& map) {
+cudaError_t LaunchAddSorted(const Gpu& gpu, const SpreadView& view, const uint64_t* sorted,
+                            const CellMap& map) {
   const uint64_t threads = uint64_t{BlocksFor(view.rows, tuning::kSortedStretchRows)} * view.width;
   return VisitStorage(map.storage, [&](auto storage) {
     AddSorted<decltype(storage)::value>
-        <<<BlocksFor(threads, tuning::kThreads), tuning::kThreads, 0, gpu.stream>>>(view, map);
+        <<<BlocksFor(threads, tuning::kThreads), tuning::kThreads, 0, gpu.stream>>>(view, sorted,
+                                                                                    map);
     return cudaGetLastError();
   });
 }

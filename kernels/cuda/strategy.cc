@@ -93,7 +93,7 @@ bool SummingRowsPays(uint64_t rows, uint32_t width, uint64_t groups, uint64_t bi
 uint32_t PlanTeams(const Gpu& gpu, Storage storage, const Column& weight, uint32_t width,
                    uint32_t keys) {
   const bool sums_floats = storage == Storage::kDouble || storage == Storage::kWeight;
-  if (!sums_floats || !weight.is_array() || !weight.is_float()) return 0;
+  if (!sums_floats || !weight.is_array() || !weight.is_float() || keys > UINT8_MAX) return 0;
   const uint64_t copy_bytes = (uint64_t{keys} + 1) * width * CellWords(storage) * sizeof(Word);
   const uint32_t teams =
       std::min<uint64_t>(tuning::kTeamThreads / width, gpu.shared_bytes / copy_bytes);

@@ -43,7 +43,7 @@ inline constexpr uint64_t kMinSummedWeights = 1 << 22;
 inline constexpr uint64_t kMinRowsPerSummedBin = 2;
 // A block of teams has up to this many threads, and needs half of them to keep memory busy.
 inline constexpr uint32_t kTeamThreads = 512;
-// The weights that each of those threads has on their way: an even number of either type.
+// The weights that each of those threads has on their way: a multiple of four of either type.
 inline constexpr int kTeamLoadBytes = 96;
 // The sorted rows that a thread sums. It adds to global memory at least once for them.
 inline constexpr uint32_t kSortedStretchRows = 128;

@@ -122,7 +122,6 @@ inline RowsView OneEntryPerRow(RowsView rows) {
 
 // Rows of `width` weights. A row's key is its group and bins.
 struct SpreadView {
-  const uint64_t* keyed = nullptr;  // A key in the upper half, and its row in the lower.
   uint32_t rows = 0;
   uint32_t width = 0;
   uint32_t no_key = 0;  // Of a dropped row. It is above all others.
