@@ -11,6 +11,7 @@
 #include "client/python/held_fill.h"
 #include "nanobind/stl/optional.h"
 #include "nanobind/stl/string.h"
+#include "nanobind/stl/vector.h"
 
 namespace binfleet::python {
 namespace {
@@ -40,20 +41,27 @@ ColumnType TypeOfFormat(const char* format) {
   // NOLINTEND(google-runtime-int)
 }
 
-std::optional<Column> ViewNumPyArray(nb::handle array) {
+// A C-contiguous array of one or two dimensions.
+struct PlainArray {
+  Column column;
+  std::optional<size_t> width;  // Of a matrix.
+};
+
+std::optional<PlainArray> ViewNumPyArray(nb::handle array) {
   Py_buffer buffer;
-  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_FORMAT | PyBUF_C_CONTIGUOUS) != 0) {
     PyErr_Clear();
     return std::nullopt;
   }
-  std::optional<Column> column;
+  std::optional<PlainArray> plain;
   const ColumnType type = TypeOfFormat(buffer.format);
-  if (type != ColumnType::kNone && buffer.ndim == 1 && buffer.strides[0] == buffer.itemsize &&
+  if (type != ColumnType::kNone && (buffer.ndim == 1 || buffer.ndim == 2) &&
       reinterpret_cast<uintptr_t>(buffer.buf) % SizeOf(type) == 0) {
-    column.emplace(type, buffer.buf, buffer.shape[0]);
+    plain = {Column(type, buffer.buf, buffer.len / buffer.itemsize)};
+    if (buffer.ndim == 2) plain->width = buffer.shape[1];
   }
   PyBuffer_Release(&buffer);  // The array owns the memory, and the buffer none of it.
-  return column;
+  return plain;
 }
 
 std::optional<std::string> ToUtf8(nb::handle text) {
@@ -68,31 +76,65 @@ std::optional<std::string> ToUtf8(nb::handle text) {
 // method returns false for what is not plain.
 class PlainViewer {
  public:
-  PlainViewer(nb::handle ndarray, nb::handle unwrap) : ndarray_(ndarray), unwrap_(unwrap) {}
+  PlainViewer(nb::handle ndarray, nb::handle unwrap, nb::handle each)
+      : ndarray_(ndarray), unwrap_(unwrap), each_(each) {}
 
-  nb::object View(const nb::tuple& args, const nb::dict& kwargs, nb::handle weight,
-                  nb::handle sample) && {
-    Fill& fill = held_.fill;
-    fill.coordinates.reserve(args.size() + kwargs.size());
-    for (const nb::handle data : args) {
-      if (!ViewCoordinate(data, fill.coordinates.emplace_back())) return nb::none();
+  nb::tuple View(const nb::tuple& args, const nb::dict& kwargs, nb::handle weight,
+                 nb::handle sample) && {
+    if (!ViewAll(args, kwargs, weight, sample)) {
+      return nb::make_tuple(nb::none(), nb::none(), nb::none());
     }
-    for (const auto [key, data] : kwargs) {
-      Coordinate& coordinate = fill.coordinates.emplace_back();
-      std::optional<std::string> axis = ToUtf8(key);
-      if (!axis || !ViewCoordinate(data, coordinate)) return nb::none();
-      coordinate.axis = *std::move(axis);
-    }
-    if (!weight.is_none() && !ViewNumbers(weight, fill.weight)) return nb::none();
-    if (!sample.is_none() && !ViewNumbers(sample, fill.sample)) return nb::none();
-    if (!gpu_arrays_.empty()) fill.owner = std::make_shared<GpuArrays>(std::move(gpu_arrays_));
-    return nb::make_tuple(std::move(held_), ordinal_);
+    if (!gpu_arrays_.empty())
+      held_.fill.owner = std::make_shared<GpuArrays>(std::move(gpu_arrays_));
+    const nb::object unchecked = DescribeUnlabelledSpread();
+    return nb::make_tuple(std::move(held_), ordinal_, unchecked);
   }
 
  private:
   using GpuArrays = std::vector<nb::ndarray<>>;  // Any thread may let go of these.
 
+  bool ViewAll(const nb::tuple& args, const nb::dict& kwargs, nb::handle weight,
+               nb::handle sample) {
+    Fill& fill = held_.fill;
+    fill.coordinates.reserve(args.size() + kwargs.size());
+    for (const nb::handle data : args) {
+      if (!ViewCoordinate(data, fill.coordinates.emplace_back())) return false;
+    }
+    for (const auto [key, data] : kwargs) {
+      Coordinate& coordinate = fill.coordinates.emplace_back();
+      std::optional<std::string> axis = ToUtf8(key);
+      if (!axis || !ViewCoordinate(data, coordinate)) return false;
+      coordinate.axis = *std::move(axis);
+    }
+    if (!sample.is_none() && !ViewNumbers(sample, fill.sample)) return false;
+    if (!spread_) return weight.is_none() || ViewNumbers(weight, fill.weight);
+
+    const std::optional<PlainArray> matrix = ViewArray(weight);
+    if (!matrix || !matrix->width) return false;
+    fill.weight = matrix->column;
+    width_ = *matrix->width;
+    const Column& labels = fill.coordinates[*spread_].values;
+    return !labels.present() || labels.size == width_;
+  }
+
+  nb::object DescribeUnlabelledSpread() const {
+    if (!spread_) return nb::none();
+    const Coordinate& coordinate = held_.fill.coordinates[*spread_];
+    if (coordinate.values.present()) return nb::none();
+    return coordinate.axis.empty() ? nb::make_tuple(*spread_, width_)
+                                   : nb::make_tuple(coordinate.axis, width_);
+  }
+
+  bool ViewEach(nb::handle each, Coordinate& coordinate) {
+    if (std::exchange(spread_, held_.fill.coordinates.size() - 1)) return false;
+    coordinate.each = true;
+    const nb::object labels = each.attr("_labels");
+    return labels.is_none() || (ViewNumbers(labels.attr("values"), coordinate.values) &&
+                                nb::try_cast(labels.attr("strings"), coordinate.strings));
+  }
+
   bool ViewCoordinate(nb::handle data, Coordinate& coordinate) {
+    if (data.type().is(each_)) return ViewEach(data, coordinate);
     if (!PyUnicode_CheckExact(data.ptr())) return ViewNumbers(data, coordinate.values);
     std::optional<std::string> label = ToUtf8(data);
     if (!label) return false;
@@ -102,7 +144,6 @@ class PlainViewer {
   }
 
   bool ViewNumbers(nb::handle data, Column& column) {
-    if (data.type().is(ndarray_)) return ViewArray(data, column);
     if (PyFloat_CheckExact(data.ptr())) {
       column = PyFloat_AsDouble(data.ptr());
       return true;
@@ -112,40 +153,45 @@ class PlainViewer {
       column = PyLong_AsLongLongAndOverflow(data.ptr(), &overflow);
       return overflow == 0;
     }
-    const nb::object array = unwrap_(data);
-    if (array.is_none()) return false;
-    if (array.type().is(ndarray_)) return ViewArray(array, column);
-    return ViewGpuArray(data, array, column);
+    const std::optional<PlainArray> array = ViewArray(data);
+    if (!array || array->width) return false;
+    column = array->column;
+    return true;
   }
 
-  bool ViewGpuArray(nb::handle array, nb::handle description, Column& column) {
+  std::optional<PlainArray> ViewArray(nb::handle data) {
+    nb::object array = data.type().is(ndarray_) ? nb::borrow(data) : unwrap_(data);
+    if (array.is_none()) return std::nullopt;
+    if (!array.type().is(ndarray_)) return ViewGpuArray(data, array);
+    return ViewNumPyArray(held_.numpy_arrays.emplace_back(std::move(array)));
+  }
+
+  std::optional<PlainArray> ViewGpuArray(nb::handle array, nb::handle description) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): CuPy gives the address as a number.
     auto* data = reinterpret_cast<void*>(nb::cast<uintptr_t>(description[0]));
-    const auto size = nb::cast<size_t>(description[1]);
+    const auto shape = nb::cast<nb::tuple>(description[1]);
     const ColumnType type = TypeOfFormat(nb::cast<std::string>(description[2]).c_str());
     const int ordinal = nb::cast<int>(description[3]);
-    if (type == ColumnType::kNone || reinterpret_cast<uintptr_t>(data) % SizeOf(type) != 0 ||
+    if (type == ColumnType::kNone || (shape.size() != 1 && shape.size() != 2) ||
+        reinterpret_cast<uintptr_t>(data) % SizeOf(type) != 0 ||
         std::exchange(ordinal_, ordinal).value_or(ordinal) != ordinal) {
-      return false;
+      return std::nullopt;
     }
-    column = {type, data, size, /*on_device=*/true};
+    std::optional<size_t> width;
+    if (shape.size() == 2) width = nb::cast<size_t>(shape[1]);
+    const size_t size = nb::cast<size_t>(shape[0]) * width.value_or(1);
     gpu_arrays_.emplace_back(data, 1, &size, array);
-    return true;
-  }
-
-  bool ViewArray(nb::handle array, Column& column) {
-    const std::optional<Column> viewed = ViewNumPyArray(array);
-    if (!viewed) return false;
-    column = *viewed;
-    held_.numpy_arrays.push_back(nb::borrow(array));
-    return true;
+    return PlainArray{Column(type, data, size, /*on_device=*/true), width};
   }
 
   const nb::handle ndarray_;
   const nb::handle unwrap_;
+  const nb::handle each_;
   HeldFill held_;
   GpuArrays gpu_arrays_;
   std::optional<int> ordinal_;
+  std::optional<size_t> spread_;  // The coordinate that is an each().
+  size_t width_ = 0;              // Of its weights.
 };
 
 }  // namespace
@@ -156,10 +202,10 @@ void BindPlainFills(nb::module_& module) {
   module.def(
       "view_plain",
       [ndarray](const nb::tuple& args, const nb::dict& kwargs, nb::handle weight, nb::handle sample,
-                nb::handle unwrap) {
-        return PlainViewer(ndarray, unwrap).View(args, kwargs, weight, sample);
+                nb::handle unwrap, nb::handle each) {
+        return PlainViewer(ndarray, unwrap, each).View(args, kwargs, weight, sample);
       },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
 }
 
 }  // namespace binfleet::python

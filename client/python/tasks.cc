@@ -55,12 +55,12 @@ void BindTasks(nb::module_& module) {
   module.def("same_ends", &SameEnds);
   module.def("exit_with_failure", &ExitWithFailure);
   nb::class_<Task>(module, "Task")
-      .def(
-          "add",
-          [](Task& self, const std::string& histogram, const HeldFill& held, Backend* backend) {
-            Invoke([&] { return self.Add(histogram, held.fill, backend); });
-          },
-          nb::arg(), nb::arg(), nb::arg().none())
+      .def("add",
+           [](Task& self, const HeldFill& held, const nb::tuple& target) {
+             const auto histogram = nb::cast<std::string>(target[0]);
+             auto* backend = target[1].is_none() ? nullptr : nb::cast<Backend*>(target[1]);
+             Invoke([&] { return self.Add(histogram, held.fill, backend); });
+           })
       .def("add_blocks",
            [](Task& self, const std::string& histogram, const std::vector<BlockLabels>& blocks) {
              return ValueOf([&] { return self.AddBlocks(histogram, blocks); });

@@ -11,8 +11,10 @@ from same_hist import assert_same
 import binfleet
 from binfleet import _core
 from binfleet._columns import plain_array
+from binfleet._fill import Each
 
 X = np.array([0, 1, 1, 3, 2, 100])
+W = np.arange(24.0).reshape(6, 4)
 
 
 def template(storage="Weight", bins=4):
@@ -45,7 +47,16 @@ PLAIN = [
     {"process": "Z→μμ\0"},
     {"x": ak.Array(X), "weight": ak.with_parameter(ak.Array(X / 2), "__doc__", "weights")},
     {"x": indexed([5, 0, 0, 3], ak.Array(X))},
+    {"process": binfleet.each(list("abca")), "weight": W},
+    {"x": binfleet.each(), "weight": W},
+    {"x": binfleet.each([0.5, 7, 2, 2]), "weight": W.astype("f4")},
+    {"x": binfleet.each(), "weight": W[:0]},
+    # The caller refuses these.
+    {"x": binfleet.each(), "weight": W.reshape(12, 2)},
+    {"process": binfleet.each(), "weight": W},
+    {"y": binfleet.each(), "weight": W},
     # The library refuses these.
+    {"process": binfleet.each(list("abcd")), "weight": W[1:]},
     {"process": 1},
     {"process": "long" * 10_000},
     {"x": "a"},
@@ -67,7 +78,15 @@ CONVERTED = [
     {"weight": 2**63},
     {"weight": "a"},
     {"process": "\ud800"},
-    {"process": binfleet.each(["a", "b"]), "weight": np.ones((6, 2))},
+    {"process": binfleet.each(["a", "b"])},
+    {"process": binfleet.each(["a", "b"]), "weight": 1.0},
+    {"process": binfleet.each(["a", "b"]), "weight": W[:, :2]},
+    {"process": binfleet.each(["a", "b"]), "weight": W.reshape(12, 2).ravel()},
+    {"process": binfleet.each(["a", "b"]), "x": 1, "weight": W},
+    {"process": binfleet.each(["a", "b"]), "x": binfleet.each(), "weight": W.reshape(3, 2, 4)},
+    {"process": binfleet.each(["a", "b"]), "x": binfleet.each(), "weight": W.reshape(3, 8)},
+    {"process": binfleet.each(list("abcd")), "weight": np.asfortranarray(W)},
+    {"weight": W},
     {"x": ak.Array([1, None])},
     {"x": ak.Array([[1], []])},
     {"x": ak.Array(X.reshape(3, 2))},
@@ -84,10 +103,11 @@ def test_both_paths_give_the_same_cells_or_error(monkeypatch, plain, cases):
     for case in cases:
         columns = {"process": "a", "x": X} | case
         named = {name: data for name, data in columns.items() if name not in ("weight", "sample")}
-        viewed = _core.view_plain((), named, case.get("weight"), case.get("sample"), plain_array)
+        weight, sample = case.get("weight"), case.get("sample")
+        viewed, *_ = _core.view_plain((), named, weight, sample, plain_array, Each)
         assert (viewed is not None) == plain, case
         with monkeypatch.context() as patch:
-            patch.setattr(_core, "view_plain", lambda *_: None)
+            patch.setattr(_core, "view_plain", lambda *_: (None, None, None))
             expected = outcome(columns)
         assert outcome(columns) == expected, case
 

@@ -61,7 +61,7 @@ def column(data: Any) -> Column:
 
 
 def plain_array(data: Any) -> Any:
-    """The NumPy array that an awkward array merely wraps, or where a flat CuPy array lies."""
+    """The NumPy array that an awkward array merely wraps, or where a CuPy array lies."""
     library = _gpu.library(data)
     if library == "cupy":
         return _gpu.describe_cupy(data)

@@ -193,12 +193,15 @@ def view_plain(
     weight: object,
     sample: object,
     unwrap: Callable[[Any], Any],
+    each: type,
     /,
-) -> tuple[Fill, int | None] | None:
-    """A fill and the number of its GPU, or None if an argument would need converting.
+) -> tuple[Fill | None, int | None, tuple[int | str, int] | None]:
+    """A fill, or None if an argument would need converting, and the number of its GPU.
 
-    It knows str, float, int and flat NumPy arrays. `unwrap` turns anything else into a NumPy array,
-    None, or a GPU array's address, length, type code and GPU.
+    It knows str, float, int, flat NumPy arrays, and one `each` with its weight matrix. If that has
+    no labels, the last item is its axis and the matrix's width, which the caller must compare.
+    `unwrap` turns anything else into a NumPy array, None, or a GPU array's address, shape, type
+    code and GPU.
     """
 
 def number_rows(rows: NDArray[np.uint8], codes: NDArray[np.uint32], /) -> list[int]: ...
@@ -269,7 +272,8 @@ def poisson_nll_local(
 def redact_urls(text: str, /) -> str: ...
 
 class Task:
-    def add(self, histogram: str, fill: Fill, backend: Backend | None, /) -> None: ...
+    def add(self, fill: Fill, target: tuple[str, Backend | None], /) -> None:
+        """The target is a histogram, and the device that bins the rows."""
     def add_blocks(self, histogram: str, blocks: Sequence[Sequence[_Label]], /) -> list[int]:
         """Returns the number of each in this task."""
     def add_cells(self, histogram: str, runs: _Words, words: _Words, weighted: bool, /) -> None: ...

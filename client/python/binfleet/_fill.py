@@ -5,13 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from binfleet import _core, _flatten, _gpu
 from binfleet._columns import Column, column, plain_array
 from binfleet._spec import Spec
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -100,8 +102,8 @@ class ConvertedRows:
             elif made.missing is not None:
                 self.columns[name] = Column(np.empty(0))
 
-    def send(self, add: Callable[[_core.Fill], None]) -> None:
-        """Calls `add` with views of the columns."""
+    def send(self, add: Callable[[_core.Fill, _T], None], detail: _T) -> None:
+        """Calls `add` with views of the columns, and `detail`. A closure would take longer."""
         stream = _gpu.backend(self.device).stream if self.device else 0
         on_gpu = []
 
@@ -120,7 +122,7 @@ class ConvertedRows:
             name = axis if isinstance(axis, str) else ""
             coordinates.append((name, view(made), made.strings if made else None, spreads))
         weight, sample = self.columns.get("weight"), self.columns.get("sample")
-        add(_core.Fill(coordinates, view(weight), view(sample)))
+        add(_core.Fill(coordinates, view(weight), view(sample)), detail)
         _gpu.hand_back(on_gpu, stream)
 
 
@@ -137,11 +139,11 @@ class PlainRows:
     def columns(self) -> dict[int | str, Column]:
         return _convert(*self._given).columns
 
-    def send(self, add: Callable[[_core.Fill], None]) -> None:
+    def send(self, add: Callable[[_core.Fill, _T], None], detail: _T) -> None:
         if self._ordinal is None or _gpu.is_cupy_stream_default(self._ordinal):
-            add(self._fill)
+            add(self._fill, detail)
         else:
-            _convert(*self._given).send(add)
+            _convert(*self._given).send(add, detail)
 
 
 Rows: TypeAlias = ConvertedRows | PlainRows
@@ -221,8 +223,11 @@ class Fillable(ABC):
         threads, where 0 means all cores; elsewhere that has no effect.
         """
         given = self._fill_spec(), args, kwargs, weight, sample
-        plain = _core.view_plain(args, kwargs, weight, sample, plain_array)
-        self._add(PlainRows(plain[0], plain[1], given) if plain else _convert(*given), threads)
+        fill, ordinal, spread = _core.view_plain(args, kwargs, weight, sample, plain_array, Each)
+        if fill is None or (spread and _count_bins(given[0], spread[0]) != spread[1]):
+            self._add(_convert(*given), threads)
+        else:
+            self._add(PlainRows(fill, ordinal, given), threads)
         return self
 
     def fill_flattened(

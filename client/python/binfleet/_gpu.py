@@ -86,14 +86,14 @@ def export(array: Any, stream: int) -> object:
     return array.__dlpack__(stream=stream)
 
 
-def describe_cupy(array: Any) -> tuple[int, int, str, int] | None:
-    """A flat array's address, length, type code and GPU. DLPack takes ten times as long."""
-    if type(array) is not sys.modules["cupy"].ndarray or array.ndim != 1:
+def describe_cupy(array: Any) -> tuple[int, tuple[int, ...], str, int] | None:
+    """A contiguous array's address, shape, type code and GPU. DLPack takes ten times as long."""
+    if type(array) is not sys.modules["cupy"].ndarray:
         return None
-    memory, size = array.data, array.size
-    if size == 0 or not array.flags.c_contiguous:
+    if array.size == 0 or not array.flags.c_contiguous:
         return None
-    return memory.ptr, size, array.dtype.char, memory.device_id
+    memory = array.data
+    return memory.ptr, array.shape, array.dtype.char, memory.device_id
 
 
 def is_cupy_stream_default(ordinal: int) -> bool:

@@ -121,7 +121,7 @@ class Hist(Fillable, Readable["Hist"]):
             )
         _gpu.backend(self._device)  # Raises where a fork has made it unusable.
         with self._lock.checked():
-            rows.send(lambda fill: self._core.add(fill, count))
+            rows.send(self._core.add, count)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Sets bins as hist does. A value that is long enough sets the flow bins of open ends."""

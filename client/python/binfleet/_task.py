@@ -137,7 +137,7 @@ class Task:
         with self._lock.checked():
             core = self._running()
             try:
-                rows.send(lambda fill: core.add(histogram, fill, backend))
+                rows.send(core.add, (histogram, backend))
             except ExistsError:
                 with raising_conflicts():  # It is too slow to enter for every fill.
                     raise
