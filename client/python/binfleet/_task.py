@@ -67,6 +67,7 @@ class Task:
         self._lock = _fork.Lock()
         self._filled = False
         self._histograms: set[str] = set()  # Those that it has filled.
+        self._handles: dict[str, TaskHistogram] = {}
         self._gpus: set[_core.Backend] = set()
         self._duplicate: bool | None = None
         self._bytes_sent = 0
@@ -115,7 +116,12 @@ class Task:
         return self._bytes_sent
 
     def __getitem__(self, histogram: str) -> TaskHistogram:
-        return TaskHistogram(self, histogram, self._book.spec(histogram))
+        handle = self._handles.get(histogram) if isinstance(histogram, str) else None
+        if handle is None:
+            handle = TaskHistogram(self, histogram, self._book.spec(histogram))
+            if self._in_block:  # Its end breaks the cycle, so a forgotten task is freed at once.
+                self._handles[histogram] = handle
+        return handle
 
     def __setitem__(self, histogram: str, value: TaskHistogram) -> None:
         """Python ends `task[name] += h` with this call."""
@@ -218,6 +224,7 @@ class Task:
         traceback: TracebackType | None,
     ) -> None:
         self._in_block = False
+        self._handles.clear()
         _open_blocks.leave(self)
         if kind is not None:
             self.abandon()
