@@ -103,7 +103,7 @@ class PlainViewer {
     for (const auto [key, data] : kwargs) {
       Coordinate& coordinate = fill.coordinates.emplace_back();
       std::optional<std::string> axis = ToUtf8(key);
-      if (!axis || !ViewCoordinate(data, coordinate)) return false;
+      if (!axis || axis->empty() || !ViewCoordinate(data, coordinate)) return false;
       coordinate.axis = *std::move(axis);
     }
     if (!sample.is_none() && !ViewNumbers(sample, fill.sample)) return false;

@@ -87,6 +87,7 @@ CONVERTED = [
     {"process": binfleet.each(["a", "b"]), "x": binfleet.each(), "weight": W.reshape(3, 8)},
     {"process": binfleet.each(list("abcd")), "weight": np.asfortranarray(W)},
     {"weight": W},
+    {"": binfleet.each(), "weight": W},
     {"x": ak.Array([1, None])},
     {"x": ak.Array([[1], []])},
     {"x": ak.Array(X.reshape(3, 2))},

@@ -85,5 +85,14 @@ TEST(CellChargeTest, ListsAreCrowdedAtAQuarterOfTheArraysThatWouldReplaceThem) {
   EXPECT_TRUE(charge.HasCrowdedLists({}));
 }
 
+TEST(CellChargeTest, ASmallCrowdedListDoesNotPromoteALargeShardAgain) {
+  CellCharge charge;
+  Commit(charge, 1, 6400, /*range_bytes=*/6400);
+  charge.Report({1, 1}, 6300 + 99, 99);
+  EXPECT_FALSE(charge.HasCrowdedLists({}));
+  charge.Report({1, 1}, 6300 + 100, 100);
+  EXPECT_TRUE(charge.HasCrowdedLists({}));
+}
+
 }  // namespace
 }  // namespace binfleet

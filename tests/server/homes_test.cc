@@ -54,6 +54,37 @@ TEST_F(HomesTest, ABookGivesWayToTheFillsOfAnotherOnlyOnceItIsIdle) {
   EXPECT_EQ(status.unloaded_bytes(), 6 * kUnit);
 }
 
+TEST_F(HomesTest, ListsDoNotTurnDenseInRoomThatAnotherShardMustMoveTo) {
+  Start();
+  const FakeWorker& first = AddWorker(40);
+  const FakeWorker& second = AddWorker(40);
+  const ShardKey crowded = AddBook("book", first, 0);
+  const ShardKey one = AddShard(crowded.book, second, 1);
+  const ShardKey other = AddShard(crowded.book, second, 1);
+  ShardTable::Charges listed = {{{crowded.id, 0, {8 * kUnit, 2 * kUnit, /*is_reported=*/true}}}};
+  ASSERT_OK(shards().Charge(crowded.book, listed));
+  shards().ConfirmCharge(crowded.book, listed, {{crowded.id, {}}});
+  Settle();
+  worker_pb::ShardUse use;
+  use.set_home(first.shards.begin()->first);
+  use.add_uses()->set_bytes(2 * kUnit);
+  use.mutable_uses(0)->set_listed_bytes(2 * kUnit);
+  shards().ReportUse(crowded, use);
+
+  const auto promotes = [&](uint64_t units) {
+    const CellCharge::Growth growth = {units * kUnit, units * kUnit};
+    ShardTable::Charges charges = {{{crowded.id, 0, {0, 1, /*is_reported=*/true}},
+                                    {one.id, 0, growth},
+                                    {other.id, 0, growth}}};
+    EXPECT_OK(shards().Charge(crowded.book, charges));
+    shards().UndoCharge(crowded.book, charges);
+    return !charges.promoted.empty();
+  };
+  EXPECT_FALSE(promotes(32));
+  EXPECT_FALSE(promotes(6));  // The book would take over a quarter of the fleet.
+  EXPECT_TRUE(promotes(5));
+}
+
 TEST_F(HomesTest, ReadsTakeTheMemoryAtOnceAndInTurn) {
   Start();
   const FakeWorker& worker = AddWorker(10);

@@ -13,6 +13,9 @@ constexpr size_t kMaxUnreported = 64;
 
 // Lists are crowded once the arrays for all of them would take at most this many times as much.
 constexpr uint64_t kMaxDenseBytesPerListed = 4;
+// A promotion logs every tile of the shard. So it waits for lists of this part of the whole, or the
+// log would grow with the square of the labels.
+constexpr uint64_t kMaxShardBytesPerListed = 64;
 
 // Of a task that is not in the log yet.
 constexpr LogPosition kUnplaced = {UINT64_MAX, 0};
@@ -35,7 +38,8 @@ bool CellCharge::HasCrowdedLists(const Growth& growth) const {
   }
   const uint64_t all = SaturatedSum(range_bytes_, growth.range_bytes);
   const uint64_t dense = std::min(*reported_ - reported_listed_, all);
-  return (all - dense) / kMaxDenseBytesPerListed <= reported_listed_;
+  return (all - dense) / kMaxDenseBytesPerListed <= reported_listed_ &&
+         all / kMaxShardBytesPerListed <= reported_listed_;
 }
 
 void CellCharge::Add(const Growth& growth) {

@@ -191,6 +191,8 @@ class ShardTable {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status ExplainShortage(BookShards& book, const std::map<ShardId, uint64_t>& bytes,
                                absl::Status shortage) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasAmpleRoom(const BookShards& book, const std::map<ShardId, uint64_t>& bytes,
+                    const WorkerTable::Entry& home) const ABSL_SHARED_LOCKS_REQUIRED(mutex_);
   // Raises the parts, and the shards' growth in `bytes`, for which arrays pay and have ample room.
   void PromoteCrowdedLists(const BookShards& book, Charges& charges,
                            std::map<ShardId, uint64_t>& bytes)

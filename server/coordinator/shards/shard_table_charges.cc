@@ -12,7 +12,7 @@
 namespace binfleet {
 namespace {
 
-// Lists turn dense early only within this part of a worker's budget, so that a fleet which is short
+// Lists turn dense early only within this part of the budgets, so that a fleet which is short
 // of memory does not spend it on speed.
 constexpr uint64_t kBudgetPerEarlyDense = 4;
 
@@ -120,28 +120,38 @@ absl::Status ShardTable::ExplainShortage(BookShards& book, const std::map<ShardI
       "the workers have yet to report what earlier tasks needed; until then ", shortage.message()));
 }
 
+bool ShardTable::HasAmpleRoom(const BookShards& book, const std::map<ShardId, uint64_t>& bytes,
+                              const WorkerTable::Entry& home) const {
+  uint64_t at_home = home.used;
+  uint64_t in_book = 0;
+  for (const auto& [id, shard] : book.shards) {
+    const uint64_t growth = GrowthOf(bytes, id);
+    if (!shard.committed || shard.worker == home.worker->id())
+      at_home = SaturatedSum(at_home, growth);
+    in_book = SaturatedSum(in_book, SaturatedSum(shard.footprint(), growth));
+  }
+  // The task may have fitted only because a large shard can move to this home.
+  return at_home <= home.budget() / kBudgetPerEarlyDense &&
+         in_book <= Total(PresentBudgets()) / kBudgetPerEarlyDense &&
+         CheckCapacity(book, bytes).ok();
+}
+
 void ShardTable::PromoteCrowdedLists(const BookShards& book, Charges& charges,
                                      std::map<ShardId, uint64_t>& bytes) {
-  const auto is_away = [](const auto& one) {
-    return one.second.committed && one.second.lacks_memory();
-  };
   for (auto& [id, histogram, growth] : charges.parts) {
     const ShardRecord& shard = book.shards.at(id);
     const auto found = shard.charges.find(histogram);
     if (found == shard.charges.end() || !found->second.HasCrowdedLists(growth)) continue;
     const absl::StatusOr<WorkerTable::Entry> home = workers_.Find(shard.worker);
-    if (!home.ok() || std::ranges::any_of(book.shards, is_away)) return;
+    if (!home.ok()) continue;
     CellCharge::Growth promoted = growth;
     promoted.max_bytes = CellCharge::Growth::kAllDense;
     const uint64_t extra = found->second.BytesAfter(promoted) - found->second.BytesAfter(growth);
-    uint64_t used = SaturatedSum(home->used, extra);
-    for (const auto& [other, more] : bytes) {
-      const ShardRecord& grown = book.shards.at(other);
-      if (!grown.committed || grown.worker == shard.worker) used = SaturatedSum(used, more);
-    }
-    if (used > home->budget() / kBudgetPerEarlyDense) continue;
+    std::map<ShardId, uint64_t> raised = bytes;
+    raised[id] = SaturatedSum(raised[id], extra);
+    if (!HasAmpleRoom(book, raised, *home)) continue;
     growth = promoted;
-    bytes[id] += extra;
+    bytes = std::move(raised);
     charges.promoted.emplace_back(id, histogram);
   }
 }
