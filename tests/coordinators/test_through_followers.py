@@ -89,6 +89,19 @@ def test_each_storage(several, storage, placement):
         np.testing.assert_allclose(found.view()[field], expected.view()[field], 1e-12, 1e-12)
 
 
+def test_a_followers_task_makes_crowded_lists_dense(several, follower):
+    bins = 2**20
+    expected = hist.Hist(hist.axis.Integer(0, bins, underflow=False, overflow=False))
+    fleet = several.connect(follower)
+    book = fleet.book("book", {"h": expected})
+    for first in range(3):
+        rows = np.arange(first, bins, 8)
+        with several.routed_by(follower):
+            book["h"].fill(rows)
+        assert book["h"].to_hist() == expected.fill(rows)
+    assert fleet.books()[0].histograms[0].bytes == 8 * bins
+
+
 def test_new_and_known_labels_from_two_followers_at_once(several):
     book = several.connect().book("book", {"h": wide(growing())})
 
