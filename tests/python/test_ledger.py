@@ -57,7 +57,7 @@ def test_rounding_passes_and_other_work_conflicts(new_book, bins, storage, optio
         return run(book, *(("h", part | {"process": process}) for part in parts))
 
     assert not send().duplicate
-    before = book["h"].sum()
+    before = book["h"].to_coo()
     assert send(pieces=300).duplicate
     assert send(weight=WEIGHTS.astype("f4"), x=VALUES + (np.arange(60_000) < 3) / bins).duplicate
     others = [{"weight": WEIGHTS * 1.001}, {"x": VALUES[::-1]}, {"process": "dy"}]
@@ -66,7 +66,9 @@ def test_rounding_passes_and_other_work_conflicts(new_book, bins, storage, optio
     for changes in others:
         with pytest.raises(binfleet.ConflictError, match=r"'a\.root'.*another key.*allow_changes"):
             send(**changes)
-    assert book["h"].sum() == before
+    after = book["h"].to_coo()
+    np.testing.assert_array_equal(after.indices, before.indices)
+    assert after.cells.tobytes() == before.cells.tobytes()
     assert list(book["h"].axes["process"]) == ["tt"]
 
 
