@@ -44,6 +44,23 @@ HWY_INLINE Reals Within(Reals x, Reals lowest, Reals highest) {
   return Max(Min(x, highest), lowest);
 }
 
+// The values of `table` at these indices, which are not negative.
+template <typename T>
+HWY_INLINE auto LookUp(const T* table, Ints indices) {
+  static_assert(sizeof(T) == sizeof(double));
+  const hn::ScalableTag<T> tag;
+#if HWY_TARGET == HWY_AVX2
+  // A gather waits for the old contents of its target, which may be the last result of the previous
+  // rows. GCC clears the target only if it cannot tell that the mask is full.
+  const __m256d mask = BitCast(kReal, Not(indices)).raw;
+  const auto* numbers = reinterpret_cast<const double*>(table);
+  return BitCast(
+      tag, Reals{_mm256_mask_i64gather_pd(Zero(kReal).raw, numbers, indices.raw, mask, sizeof(T))});
+#else
+  return GatherIndex(tag, table, indices);
+#endif
+}
+
 // Prefetches the input kReadAheadBytes after `next`. That may be past the array's end.
 HWY_INLINE void ReadAhead(const void* next) {
   __builtin_prefetch(static_cast<const char*>(next) + kReadAheadBytes);

@@ -35,7 +35,7 @@ HWY_INLINE Reals CircularIndex(const Binner& binner, Reals x) {
 HWY_INLINE Reals SearchEdges(const Binner& binner, Ints found, int64_t count, Reals x) {
   for (int64_t left = count + 1; left > 1; left -= left / 2) {
     const Ints probe = Add(found, Set(kInt, left / 2));
-    const auto below = Lt(x, GatherIndex(kReal, binner.edges, probe));
+    const auto below = Lt(x, LookUp(binner.edges, probe));
     found = IfThenElse(RebindMask(kInt, below), found, probe);
   }
   const Reals index = Min(ToReals(found), Broadcast(binner.bins));
@@ -70,16 +70,16 @@ struct GuidedBinner : Binner {
 HWY_INLINE Reals GuidedIndex(const GuidedBinner& binner, Reals x) {
   const Reals position = Mul(Sub(x, Set(kReal, binner.low)), Set(kReal, binner.scale));
   const Ints slot = ToInts(Floor(Within(position, Zero(kReal), Broadcast(binner.last_slot))));
-  return SearchEdges(binner, GatherIndex(kInt, binner.before, slot), binner.most_edges, x);
+  return SearchEdges(binner, LookUp(binner.before, slot), binner.most_edges, x);
 }
 
 HWY_INLINE Reals StepIndex(const Binner& binner, Ints key) {
-  Ints offset = Zero(kInt);  // In bytes.
+  Ints offset = Zero(kInt);  // In words.
   for (int64_t left = binner.step_count; left > 1; left -= left / 2) {
-    const Ints probe = Add(offset, Set(kInt, left / 2 * int64_t{sizeof(Step)}));
-    offset = IfThenElse(Lt(key, GatherOffset(kInt, &binner.steps->from, probe)), offset, probe);
+    const Ints probe = Add(offset, Set(kInt, left / 2 * int64_t{sizeof(Step) / sizeof(int64_t)}));
+    offset = IfThenElse(Lt(key, LookUp(&binner.steps->from, probe)), offset, probe);
   }
-  return ToReals(GatherOffset(kInt, &binner.steps->index, offset));
+  return ToReals(LookUp(&binner.steps->index, offset));
 }
 
 HWY_INLINE Reals ThresholdIndex(const Binner& binner, Reals x) {
