@@ -84,6 +84,7 @@ def test_each_kind_of_edit_survives_a_kill_of_all(start, flags):
         if flags:
             cluster.await_checkpoints()
         edit()
+        model.check()  # The charges are upper bounds until the workers have reported.
         listing = cluster.fleet.books()
         cluster.restart_all()
         model.check()
